@@ -1,0 +1,1 @@
+"""Where circuits run: the simulator, or a device."""

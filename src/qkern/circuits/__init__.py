@@ -1,0 +1,1 @@
+"""The batched circuit description, and its rewriting and drawing."""

@@ -1,0 +1,164 @@
+"""One circuit description for a whole batch: shared operations, and a row of angles per sample."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qkern.circuits.gates import GATES, PAULIS
+from qkern.support.rows import Array
+
+ROTATION, PREPARE, BARRIER = "rotation", "prepare", "barrier"
+
+
+class Operation(NamedTuple):
+    """One of four things, by `name`.
+
+    - A key of `GATES`.
+    - `ROTATION`: exp(−i·angle·P/2), where P has `paulis[k]` on `qubits[k]`. It takes one column.
+    - `PREPARE`: takes qubits from |0…0> to real, normalised amplitudes, one column each.
+    - `BARRIER`: does nothing, but a device's compiler may not merge gates across it.
+    """
+
+    name: str
+    qubits: tuple[int, ...]
+    paulis: str = ""
+
+    @property
+    def n_columns(self) -> int:
+        return 2 ** len(self.qubits) if self.name == PREPARE else int(self.name == ROTATION)
+
+
+Operations = tuple[Operation, ...]
+
+
+def with_columns(operations: Operations) -> Iterator[tuple[Operation, int]]:
+    """Each operation with its first column of angles: they take the columns in order."""
+    column = 0
+    for operation in operations:
+        yield operation, column
+        column += operation.n_columns
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Circuit:
+    """`operations` applied to |0…0>, once for each row of `angles` (rows × columns).
+
+    Build one from `gates`, `rotations` and `preparation`, joined by `then`. A circuit of one row
+    joins a batch of any length.
+    """
+
+    n_qubits: int
+    operations: Operations
+    angles: Array
+
+    def __len__(self) -> int:
+        return len(self.angles)
+
+    def __getitem__(self, rows: Any) -> "Circuit":
+        return self.with_angles(np.atleast_2d(self.angles[rows]))
+
+    def with_angles(self, angles: Array) -> "Circuit":
+        return Circuit(self.n_qubits, self.operations, angles)
+
+    def then(self, *others: "Circuit") -> "Circuit":
+        """This circuit, followed by the others."""
+        parts = (self, *others)
+        lengths = {len(part) for part in parts} - {1}
+        if len(lengths) > 1:
+            raise ValueError(f"Circuits of {sorted(lengths)} rows cannot be joined row by row.")
+        n_rows = max(lengths, default=1)
+        blocks = [np.broadcast_to(part.angles, (n_rows, part.angles.shape[1])) for part in parts]
+        operations = tuple(operation for part in parts for operation in part.operations)
+        return Circuit(max(part.n_qubits for part in parts), operations, np.hstack(blocks))
+
+    def repeat(self, times: int) -> "Circuit":
+        return Circuit(self.n_qubits, self.operations * times, np.tile(self.angles, times))
+
+    def inverse(self) -> "Circuit":
+        from qkern.circuits.lowering import expand_preparations
+
+        circuit = expand_preparations(self)
+        operations = tuple(
+            operation._replace(name=GATES[operation.name].inverse)
+            if operation.name in GATES
+            else operation
+            for operation in reversed(circuit.operations)
+        )
+        return Circuit(self.n_qubits, operations, -circuit.angles[:, ::-1])
+
+    def to_qiskit(self, row: int | None = None) -> Any:
+        """A Qiskit circuit: with the angles of `row`, or else with a parameter for each angle."""
+        from qkern.circuits.qiskit_io import to_qiskit
+
+        return to_qiskit(self, row)
+
+    def to_qasm(self, row: int = 0) -> str:
+        """The OpenQASM 3 program of one row."""
+        from qkern.circuits.qasm import to_qasm
+
+        return to_qasm(self, row)
+
+    def __str__(self) -> str:
+        from qkern.circuits.drawing import draw
+
+        return draw(self)
+
+    def __repr__(self) -> str:
+        return f"<Circuit: {self.n_qubits} qubits, {len(self.operations)} operations, {len(self)} rows>"
+
+
+Targets = Iterable[int | Sequence[int]]
+
+
+def _layer(name: str, paulis: str, targets: Targets, width: int, angles: Array) -> Circuit:
+    groups = [
+        (int(target),) if isinstance(target, int | np.integer) else tuple(map(int, target))
+        for target in targets
+    ]
+    for qubits in groups:
+        if len(qubits) != width or len(set(qubits)) != width or min(qubits) < 0:
+            raise ValueError(
+                f"{paulis or name} acts on {width} different qubits, numbered from 0; got {qubits}."
+            )
+    operations = tuple(Operation(name, qubits, paulis) for qubits in groups)
+    n_columns = len(operations) * operations[0].n_columns if operations else 0
+    if angles.ndim != 2 or angles.shape[1] != n_columns:
+        raise ValueError(
+            f"{len(groups)} {paulis or name} operations need angles of shape (rows, {n_columns}); "
+            f"got {angles.shape}."
+        )
+    return Circuit(1 + max(map(max, groups), default=-1), operations, angles)
+
+
+def gates(name: str, targets: Targets) -> Circuit:
+    """A fixed gate on each target: `gates("h", range(3))`, `gates("cx", [(0, 1), (1, 2)])`."""
+    if name not in GATES:
+        raise ValueError(f"There is no gate {name!r}. The gates are {', '.join(GATES)}.")
+    return _layer(name, "", targets, GATES[name].n_qubits, np.empty((1, 0)))
+
+
+def rotations(paulis: str, targets: Targets, angles: Any) -> Circuit:
+    """exp(−i·angle·P/2) on each target, with `paulis[k]` on the target's k-th qubit.
+
+    `angles` has shape (rows, targets), or (targets,) or () where all rows share them.
+    """
+    if not paulis or set(paulis) - set(PAULIS):
+        raise ValueError(f"A rotation's axis is a string of X, Y and Z; got {paulis!r}.")
+    targets = list(targets)
+    angles = np.full(len(targets), angles) if np.ndim(angles) == 0 else np.asarray(angles)
+    return _layer(ROTATION, paulis, targets, len(paulis), np.atleast_2d(angles))
+
+
+def preparation(qubits: Sequence[int], amplitudes: Array) -> Circuit:
+    """Take `qubits`, still in |0…0>, to real unit vectors of shape (rows, 2**len(qubits))."""
+    return _layer(PREPARE, "", [qubits], len(qubits), np.atleast_2d(amplitudes))
+
+
+def barrier(n_qubits: int) -> Circuit:
+    return _layer(BARRIER, "", [range(n_qubits)], n_qubits, np.empty((1, 0)))
+
+
+def identity(n_qubits: int) -> Circuit:
+    return Circuit(n_qubits, (), np.empty((1, 0)))

@@ -1,0 +1,47 @@
+"""The gate table.
+
+Qubit 0 is the lowest bit of a basis state's index. Likewise, the first qubit that a gate is given
+is the lowest bit of its matrix's index. A gate's name here is its name in Qiskit and OpenQASM.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qkern.support.rows import Array
+
+
+class Gate(NamedTuple):
+    matrix: Array
+    inverse: str
+
+    @property
+    def n_qubits(self) -> int:
+        return len(self.matrix).bit_length() - 1
+
+
+def _gate(matrix: object, inverse: str) -> Gate:
+    return Gate(np.array(matrix, dtype=complex), inverse)
+
+
+_ROOT_X = np.array([[1 + 1j, 1 - 1j], [1 - 1j, 1 + 1j]]) / 2
+
+GATES = {
+    "h": _gate(np.array([[1, 1], [1, -1]]) * 0.5**0.5, "h"),
+    "x": _gate([[0, 1], [1, 0]], "x"),
+    "y": _gate([[0, -1j], [1j, 0]], "y"),
+    "z": _gate(np.diag([1, -1]), "z"),
+    "s": _gate(np.diag([1, 1j]), "sdg"),
+    "sdg": _gate(np.diag([1, -1j]), "s"),
+    "t": _gate(np.diag([1, 1j**0.5]), "tdg"),
+    "tdg": _gate(np.diag([1, (-1j) ** 0.5]), "t"),
+    "sx": _gate(_ROOT_X, "sxdg"),
+    "sxdg": _gate(_ROOT_X.conj(), "sx"),
+    "cx": _gate(np.eye(4)[[0, 3, 2, 1]], "cx"),  # control, then target
+    "cz": _gate(np.diag([1, 1, 1, -1]), "cz"),
+    "swap": _gate(np.eye(4)[[0, 2, 1, 3]], "swap"),
+}
+
+# The generators of rotations, and for each the gate G with P = G† Z G.
+PAULIS = {letter: GATES[letter.lower()].matrix for letter in "XYZ"}
+TO_Z_BASIS = {"X": "h", "Y": "sx"}

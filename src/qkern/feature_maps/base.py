@@ -1,0 +1,92 @@
+"""What every feature map shares."""
+
+from abc import ABC, abstractmethod
+from itertools import combinations
+from typing import Any, Self
+
+import numpy as np
+
+from qkern.circuits.circuit import Circuit
+from qkern.support.params import FINITE, Configurable, one_of
+from qkern.support.rows import Array, as_rows
+
+BANDWIDTH = [FINITE, "array-like"]
+ENTANGLEMENT = [one_of("full", "linear", "circular"), "array-like"]
+
+
+class FeatureMap(Configurable, ABC):
+    """Turns rows into circuits. A new map writes `encode`, and nothing else."""
+
+    @abstractmethod
+    def encode(self, X: Array) -> Circuit:
+        """The circuit of checked rows (rows × columns). Only its angles may depend on the values."""
+
+    def for_rows(self, *tables: Array) -> Self:
+        """The map that encodes these tables, in any pieces, with the same operations.
+
+        It is called once with all rows of a job, so it is the place to refuse a row by its number
+        or to size a register.
+        """
+        self._validate_params()
+        return self
+
+    def circuit(self, X: Any) -> Circuit:
+        """The batched circuit of the rows X. `print` draws it."""
+        rows = as_rows(X)
+        return self.for_rows(rows).checked_encode(rows)
+
+    def checked_encode(self, X: Array) -> Circuit:
+        """`encode`, with a row of finite angles for each row of X."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            circuit = self.encode(X)
+        name = type(self).__name__
+        if not isinstance(circuit, Circuit) or len(circuit) not in (1, len(X)):
+            raise TypeError(
+                f"{name}.encode must return a Circuit of {len(X)} rows; got {circuit!r}."
+            )
+        if not np.isfinite(circuit.angles).all():
+            raise ValueError(
+                f"{name} gave angles that are NaN or infinite, for values as large as "
+                f"{np.abs(X).max():.3g}. Scale the columns, and check the map's parameters."
+            )
+        if len(circuit) == len(X):
+            return circuit
+        return circuit.with_angles(circuit.angles.repeat(len(X), axis=0))
+
+
+def times_bandwidth(X: Array, bandwidth: Any) -> Array:
+    if np.ndim(bandwidth) and np.shape(bandwidth) != X.shape[1:]:
+        raise ValueError(
+            f"bandwidth must be one number, or one for each of the {X.shape[1]} columns; "
+            f"got shape {np.shape(bandwidth)}."
+        )
+    return X * np.asarray(bandwidth)
+
+
+def qubit_groups(entanglement: Any, n_qubits: int, size: int = 2) -> Array:
+    """The groups of `size` qubits that interact, in Qiskit's order: shape (groups, size)."""
+    groups: list[Any]
+    if size == 1:
+        groups = list(range(n_qubits))
+    elif not isinstance(entanglement, str):
+        groups = _listed_groups(entanglement, n_qubits, size)
+    elif entanglement == "full":
+        groups = list(combinations(range(n_qubits), size))
+    else:
+        wraps = entanglement == "circular" and n_qubits > size
+        starts = range(1 - size if wraps else 0, n_qubits - size + 1)
+        groups = [[(start + k) % n_qubits for k in range(size)] for start in starts]
+    return np.array(groups, dtype=np.intp).reshape(-1, size)
+
+
+def _listed_groups(listed: Any, n_qubits: int, size: int) -> list[Any]:
+    for group in listed:
+        if np.ndim(group) != 1 or len(group) < 2 or any(q not in range(n_qubits) for q in group):
+            raise ValueError(
+                f"Qubits are linked in pairs of whole numbers from 0 to {n_qubits - 1}, as these "
+                f"rows take {n_qubits} qubits; got {group!r}."
+            )
+    groups = [group for group in listed if len(group) == size]
+    if len(listed) and not groups:
+        raise ValueError(f"A term on {size} qubits needs groups of {size} qubits; got {listed!r}.")
+    return groups

@@ -1,0 +1,77 @@
+"""Maps of one qubit per column, made of layers of rotations."""
+
+from typing import Any
+
+import numpy as np
+
+from qkern.circuits.circuit import Circuit, gates, rotations
+from qkern.feature_maps.base import (
+    BANDWIDTH,
+    ENTANGLEMENT,
+    FeatureMap,
+    qubit_groups,
+    times_bandwidth,
+)
+from qkern.support.params import COUNT, FINITE, one_of
+from qkern.support.rows import Array
+
+
+class AngleFeatureMap(FeatureMap):
+    """One rotation by x_j on each qubit, so K(x, y) = Π cos²((x_j − y_j)/2).
+
+    A Z rotation does nothing to |0>, so with `rotation="z"` a layer of H comes first.
+    """
+
+    _parameter_constraints = {"rotation": [one_of("x", "y", "z")], "bandwidth": BANDWIDTH}
+
+    def __init__(self, rotation: str = "y", *, bandwidth: Any = 1.0) -> None:
+        self.rotation = rotation
+        self.bandwidth = bandwidth
+
+    def encode(self, X: Array) -> Circuit:
+        qubits = range(X.shape[1])
+        turn = rotations(self.rotation.upper(), qubits, times_bandwidth(X, self.bandwidth))
+        return gates("h", qubits).then(turn) if self.rotation == "z" else turn
+
+
+class IQPFeatureMap(FeatureMap):
+    """`reps` × [H, RZ(x_j), exp(−i·x_j·x_k·Z_jZ_k/2)], as in Bowles, Ahmed and Schuld."""
+
+    _parameter_constraints = {"reps": [COUNT], "entanglement": ENTANGLEMENT, "bandwidth": BANDWIDTH}
+
+    def __init__(self, reps: int = 1, *, entanglement: Any = "full", bandwidth: Any = 1.0) -> None:
+        self.reps = reps
+        self.entanglement = entanglement
+        self.bandwidth = bandwidth
+
+    def encode(self, X: Array) -> Circuit:
+        X = times_bandwidth(X, self.bandwidth)
+        qubits = range(X.shape[1])
+        pairs = qubit_groups(self.entanglement, len(qubits))
+        couple = rotations("ZZ", pairs.tolist(), X[:, pairs[:, 0]] * X[:, pairs[:, 1]])
+        return gates("h", qubits).then(rotations("Z", qubits, X), couple).repeat(self.reps)
+
+
+class HamiltonianFeatureMap(FeatureMap):
+    """H, then `reps` × [exp(−iγ·x_j·Z_j), exp(−i(π/2)γ²(1−x_j)(1−x_k)·X_jX_k)].
+
+    The map of Metcalf et al., for x in [0, 2]. γ is the bandwidth, and qubits interact up to
+    `distance` apart.
+    """
+
+    _parameter_constraints = {"reps": [COUNT], "distance": [COUNT], "bandwidth": [FINITE]}
+
+    def __init__(self, reps: int = 2, *, distance: int = 1, bandwidth: float = 1.0) -> None:
+        self.reps = reps
+        self.distance = distance
+        self.bandwidth = bandwidth
+
+    def encode(self, X: Array) -> Circuit:
+        qubits = range(X.shape[1])
+        pairs = [(j, k) for j in qubits for k in qubits[j + 1 : j + 1 + self.distance]]
+        first, second = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
+        couplings = np.pi * self.bandwidth**2 * (1 - X[:, first]) * (1 - X[:, second])
+        step = rotations("Z", qubits, 2 * self.bandwidth * X).then(
+            rotations("XX", pairs, couplings)
+        )
+        return gates("h", qubits).then(step.repeat(self.reps))

@@ -1,0 +1,92 @@
+"""The Pauli family of Havlíček et al., with Qiskit's conventions and gates."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from qkern.circuits.circuit import Circuit, gates, rotations
+from qkern.circuits.lowering import to_z_rotations
+from qkern.feature_maps.base import (
+    BANDWIDTH,
+    ENTANGLEMENT,
+    FeatureMap,
+    qubit_groups,
+    times_bandwidth,
+)
+from qkern.support.params import COUNT
+from qkern.support.rows import Array
+
+_CONSTRAINTS = {"reps": [COUNT], "entanglement": ENTANGLEMENT, "bandwidth": BANDWIDTH}
+
+
+class PauliFeatureMap(FeatureMap):
+    """`reps` × [H, then exp(−i·φ_S(x)·P_S) for each Pauli term and each group S of qubits].
+
+    φ is x_j on one qubit and Π(π − x_j) on several. As in Qiskit, a term's last letter acts on the
+    first qubit of its group. `entanglement` is "full", "linear", "circular" or a list of groups,
+    and `bandwidth` (a number, or one per column) multiplies X.
+    """
+
+    _parameter_constraints = _CONSTRAINTS | {"paulis": ["array-like"]}
+
+    def __init__(
+        self,
+        paulis: Sequence[str] = ("Z", "ZZ"),
+        *,
+        reps: int = 2,
+        entanglement: Any = "full",
+        bandwidth: Any = 1.0,
+    ) -> None:
+        self.paulis = paulis
+        self.reps = reps
+        self.entanglement = entanglement
+        self.bandwidth = bandwidth
+
+    def encode(self, X: Array) -> Circuit:
+        X = times_bandwidth(X, self.bandwidth)
+        return _pauli_layer(X, self.paulis, self.entanglement).repeat(self.reps)
+
+
+class ZZFeatureMap(FeatureMap):
+    """The map of Havlíček et al.: `PauliFeatureMap` with the terms Z and ZZ."""
+
+    _parameter_constraints = _CONSTRAINTS
+
+    def __init__(self, reps: int = 2, *, entanglement: Any = "full", bandwidth: Any = 1.0) -> None:
+        self.reps = reps
+        self.entanglement = entanglement
+        self.bandwidth = bandwidth
+
+    def encode(self, X: Array) -> Circuit:
+        X = times_bandwidth(X, self.bandwidth)
+        return _pauli_layer(X, ("Z", "ZZ"), self.entanglement).repeat(self.reps)
+
+
+class ZFeatureMap(FeatureMap):
+    """`reps` × [H, exp(−i·x_j·Z_j)]: a product state."""
+
+    _parameter_constraints = _CONSTRAINTS
+
+    def __init__(self, reps: int = 2, *, bandwidth: Any = 1.0) -> None:
+        self.reps = reps
+        self.bandwidth = bandwidth
+
+    def encode(self, X: Array) -> Circuit:
+        return _pauli_layer(times_bandwidth(X, self.bandwidth), ("Z",), ()).repeat(self.reps)
+
+
+def _pauli_layer(X: Array, terms: Sequence[str], entanglement: Any) -> Circuit:
+    n_qubits = X.shape[1]
+    evolutions = []
+    for term in terms:
+        if not isinstance(term, str) or set(term) - set("IXYZ") or not term.strip("I"):
+            raise ValueError(f'A Pauli term is a string of X, Y, Z and I, like "ZZ"; got {term!r}.')
+        groups = qubit_groups(entanglement, n_qubits, len(term))
+        phases = X if len(term) == 1 else (np.pi - X)[:, groups.T].prod(axis=1)
+        letters = term[::-1]
+        acting = groups[:, [letter != "I" for letter in letters]]
+        evolutions.append(rotations(letters.replace("I", ""), acting.tolist(), 2 * phases))
+    layer = gates("h", range(n_qubits)).then(*evolutions)
+    # Noise follows each gate, so even a lone X or Y term keeps Qiskit's change of basis.
+    return Circuit(n_qubits, to_z_rotations(layer.operations), layer.angles)

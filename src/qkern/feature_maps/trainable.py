@@ -1,0 +1,125 @@
+"""Maps with angles of their own, `theta`, which `TrainedKernel` can learn."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from qkern.circuits.circuit import Circuit, gates, identity, rotations
+from qkern.feature_maps.base import (
+    BANDWIDTH,
+    ENTANGLEMENT,
+    FeatureMap,
+    qubit_groups,
+    times_bandwidth,
+)
+from qkern.support.params import COUNT, FINITE
+from qkern.support.rows import Array
+
+
+class TrainableFeatureMap(FeatureMap):
+    """A map whose `theta` is one number for all its angles, or an array of `theta_shape`."""
+
+    theta: Any
+
+    @abstractmethod
+    def theta_shape(self, n_columns: int) -> tuple[int, ...]: ...
+
+    def full_theta(self, n_columns: int) -> Array:
+        shape = self.theta_shape(n_columns)
+        if np.shape(self.theta) not in ((), shape):
+            raise ValueError(
+                f"For {n_columns} columns, theta must be one number or have shape {shape}; "
+                f"got shape {np.shape(self.theta)}."
+            )
+        return np.zeros(shape) + np.asarray(self.theta)
+
+
+class CovariantFeatureMap(TrainableFeatureMap):
+    """RY(θ_j), CZ on the edges, then RZ(−2x_{2j+1}) and RX(−2x_{2j}) on qubit j (Glick et al.).
+
+    Two columns go on each qubit. θ = π/2 makes the graph state of `edges`, which are given as
+    `entanglement` is for other maps.
+    """
+
+    _parameter_constraints = {
+        "edges": ENTANGLEMENT,
+        "theta": [FINITE, "array-like"],
+        "bandwidth": BANDWIDTH,
+    }
+
+    def __init__(
+        self, edges: Any = "linear", *, theta: Any = np.pi / 2, bandwidth: Any = 1.0
+    ) -> None:
+        self.edges = edges
+        self.theta = theta
+        self.bandwidth = bandwidth
+
+    def theta_shape(self, n_columns: int) -> tuple[int, ...]:
+        return (n_columns // 2,)
+
+    def encode(self, X: Array) -> Circuit:
+        if X.shape[1] % 2:
+            raise ValueError(
+                f"CovariantFeatureMap puts two columns on each qubit; got {X.shape[1]} columns. "
+                "Drop one, or add a column of zeros."
+            )
+        X = times_bandwidth(X, self.bandwidth)
+        qubits = range(X.shape[1] // 2)
+        return rotations("Y", qubits, self.full_theta(X.shape[1])).then(
+            gates("cz", qubit_groups(self.edges, len(qubits)).tolist()),
+            rotations("Z", qubits, -2 * X[:, 1::2]),
+            rotations("X", qubits, -2 * X[:, 0::2]),
+        )
+
+
+class ReuploadingFeatureMap(TrainableFeatureMap):
+    """`reps` × [for each column c: RY(x_c) and RZ(θ_c) on qubit c mod `n_qubits`; CX on the pairs].
+
+    Any number of columns fits on `n_qubits` qubits, by default one each. When the columns wrap
+    round, an RX(π/2) between the rounds keeps those on one qubit from simply adding up.
+    `theta` has shape (reps, columns).
+    """
+
+    _parameter_constraints = {
+        "reps": [COUNT],
+        "n_qubits": [COUNT, None],
+        "entanglement": ENTANGLEMENT,
+        "theta": [FINITE, "array-like"],
+        "bandwidth": BANDWIDTH,
+    }
+
+    def __init__(
+        self,
+        reps: int = 2,
+        *,
+        n_qubits: int | None = None,
+        entanglement: Any = "linear",
+        theta: Any = 0.0,
+        bandwidth: Any = 1.0,
+    ) -> None:
+        self.reps = reps
+        self.n_qubits = n_qubits
+        self.entanglement = entanglement
+        self.theta = theta
+        self.bandwidth = bandwidth
+
+    def theta_shape(self, n_columns: int) -> tuple[int, ...]:
+        return (self.reps, n_columns)
+
+    def encode(self, X: Array) -> Circuit:
+        X = times_bandwidth(X, self.bandwidth)
+        n_columns = X.shape[1]
+        n_qubits = self.n_qubits or n_columns
+        entangle = gates("cx", qubit_groups(self.entanglement, n_qubits).tolist())
+        layers = []
+        for theta in self.full_theta(n_columns):
+            for start in range(0, n_columns, n_qubits):
+                columns = slice(start, start + n_qubits)
+                qubits = range(min(n_qubits, n_columns - start))
+                if start:
+                    layers.append(gates("sx", qubits))
+                layers.append(rotations("Y", qubits, X[:, columns]))
+                layers.append(rotations("Z", qubits, theta[columns]))
+            layers.append(entangle)
+        return identity(n_qubits).then(*layers)

@@ -1,0 +1,1 @@
+"""Kernels, and the tiling that fills their matrices."""

@@ -1,0 +1,98 @@
+"""What every kernel shares."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from qkern.backends.base import Backend, Encode, Pairing
+from qkern.backends.plan import Plan
+from qkern.backends.simulator import Simulator
+from qkern.feature_maps.base import FeatureMap
+from qkern.feature_maps.pauli import ZZFeatureMap
+from qkern.feature_maps.scaling import Scaling
+from qkern.kernels import tiling
+from qkern.support.params import Configurable
+from qkern.support.rows import Array, as_rows, column_names, require_same_columns
+
+
+class Job(NamedTuple):
+    """A pairing, and the rows in the form that it prepares. Y is None for X against itself."""
+
+    pairing: Pairing
+    X: Array
+    Y: Array | None
+
+
+class Kernel(Configurable, ABC):
+    """A similarity of rows. A new kernel writes `_job`, and nothing else."""
+
+    scaling: Scaling | None = None
+
+    @property
+    def exact(self) -> bool:
+        """Whether values are free of shots and noise."""
+        return True
+
+    @abstractmethod
+    def _job(self, X: Array, Y: Array | None) -> Job:
+        """The work for checked and scaled rows."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from training rows. Most kernels have nothing to learn, and need no fit."""
+        return self
+
+    def __call__(self, X: Any, Y: Any = None) -> Array:
+        """The matrix k(X_i, Y_j), of shape (len(X), len(Y)). Y defaults to X."""
+        return tiling.matrix(*self._job(*self._rows(X, Y)))
+
+    def blocks(self, X: Any, Y: Any) -> Iterator[tuple[slice, Array]]:
+        """Yield `(rows, k(X[rows], Y))` in order, a few megabytes at a time."""
+        pairing, left, right = self._job(*self._rows(X, Y))
+        return tiling.strips(pairing, left, left if right is None else right)
+
+    def dot(self, X: Any, Y: Any, weights: Array) -> Array:
+        """k(X, Y) @ weights, without ever holding the matrix."""
+        return np.concatenate([block @ weights for _, block in self.blocks(X, Y)])
+
+    def plan(self, X: Any, Y: Any = None) -> Plan:
+        """What `self(X, Y)` would take. Nothing is simulated or submitted."""
+        job = self._job(*self._rows(X, Y))
+        return replace(job.pairing.plan(), memory_bytes=tiling.peak_bytes(*job))
+
+    def _rows(self, X: Any, Y: Any) -> tuple[Array, Array | None]:
+        self._validate_params()
+        scale = self.scaling or (lambda rows: rows)
+        left = as_rows(X)
+        if Y is None:
+            return scale(left), None
+        require_same_columns(column_names(Y), column_names(X))
+        right = as_rows(Y, "Y")
+        if left.shape[1] != right.shape[1]:
+            raise ValueError(
+                f"X has {left.shape[1]} columns and Y has {right.shape[1]}; they must be the same."
+            )
+        return scale(left), scale(right)
+
+
+class QuantumKernel(Kernel):
+    """A kernel of the states that a feature map prepares on a backend."""
+
+    feature_map: FeatureMap | None
+    backend: Backend | None
+
+    _default_parts = {"feature_map": ZZFeatureMap, "backend": Simulator}
+    _parameter_constraints = {
+        "feature_map": [FeatureMap, None],
+        "backend": [Backend, None],
+        "scaling": [Scaling, None],
+    }
+
+    @property
+    def exact(self) -> bool:
+        return self._part("backend").exact
+
+    def _encoder(self, X: Array, Y: Array | None) -> Encode:
+        return self._part("feature_map").for_rows(*([X] if Y is None else [X, Y])).checked_encode

@@ -1,0 +1,32 @@
+"""The overlap of encoded states."""
+
+from qkern.backends.base import Backend
+from qkern.feature_maps.base import FeatureMap
+from qkern.feature_maps.scaling import Scaling
+from qkern.kernels.base import Job, QuantumKernel
+from qkern.support.rows import Array
+
+
+class FidelityKernel(QuantumKernel):
+    """K(x, y) = |<Φ(x)|Φ(y)>|².
+
+    Parameters
+    ----------
+    feature_map : prepares |Φ(x)>. Default `ZZFeatureMap()`.
+    backend : where the circuits run. Default `Simulator()`, which is exact.
+    scaling : applied to rows before the map. By default they are used as angles, untouched.
+    """
+
+    def __init__(
+        self,
+        feature_map: FeatureMap | None = None,
+        *,
+        backend: Backend | None = None,
+        scaling: Scaling | None = None,
+    ) -> None:
+        self.feature_map = feature_map
+        self.backend = backend
+        self.scaling = scaling
+
+    def _job(self, X: Array, Y: Array | None) -> Job:
+        return Job(self._part("backend").pairing(self._encoder(X, Y), X, Y), X, Y)

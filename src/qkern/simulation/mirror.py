@@ -1,0 +1,12 @@
+"""Completing a symmetric matrix."""
+
+from qkern.support.jit import compiled
+from qkern.support.rows import Array
+
+
+@compiled
+def mirror(out: Array, top: int, bottom: int, left: int, right: int) -> None:
+    """Copy the entries of a tile that lie above the diagonal to their places below it."""
+    for column in range(left, right):
+        for row in range(top, min(bottom, column)):
+            out[column, row] = out[row, column]

@@ -1,0 +1,1 @@
+"""Whole studies: the comparison, the kernel search and the reproductions."""

@@ -1,0 +1,1 @@
+"""Settings, threads, progress, files and checks that every layer uses."""

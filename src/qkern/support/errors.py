@@ -1,0 +1,40 @@
+"""Refusals that several layers make."""
+
+import importlib
+from decimal import Decimal
+from types import ModuleType
+
+import psutil
+
+
+class TooLargeError(MemoryError, ValueError):
+    """A job was refused, before anything was allocated, because it cannot fit in memory."""
+
+
+def format_bytes(n_bytes: float) -> str:
+    for power, unit in enumerate(("bytes", "kB", "MB", "GB", "TB", "PB")):
+        if n_bytes < 999.5 * 1000**power:
+            return f"{n_bytes / 1000**power:.3g} {unit}"
+    return f"{Decimal(n_bytes):.1e} bytes"  # 2**4096 overflows a float
+
+
+def fits_in_memory(n_bytes: float) -> bool:
+    return n_bytes < 1e8 or n_bytes < 0.8 * psutil.virtual_memory().available
+
+
+def require_memory(n_bytes: float, what: str, remedy: str) -> None:
+    """Refuse a result that the machine's free memory cannot hold."""
+    if not fits_in_memory(n_bytes):
+        free = format_bytes(psutil.virtual_memory().available)
+        raise TooLargeError(f"{what} needs {format_bytes(n_bytes)}, and {free} is free. {remedy}")
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module}, which comes with qkern's {extra!r} extra. "
+            f'In a checkout of qkern, run: pip install ".[{extra}]"'
+        ) from error

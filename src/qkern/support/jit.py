@@ -1,0 +1,21 @@
+"""The one way that loops are compiled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+_OPTIONS = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile on first use, release the GIL, and keep the machine code on disk."""
+    try:
+        return numba.njit(function, cache=True, **(_OPTIONS | options))
+    except RuntimeError:  # neither the install nor the user's cache folder can be written
+        return numba.njit(function, **(_OPTIONS | options))
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A small helper of compiled loops, which LLVM merges into its callers."""
+    return numba.njit(function, forceinline=True, **_OPTIONS)

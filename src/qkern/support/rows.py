@@ -1,0 +1,50 @@
+"""Checking rows of numbers, with errors that name the row or the column."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import check_array
+
+Array: TypeAlias = NDArray[Any]
+
+
+def as_rows(X: Any, name: str = "X") -> Array:
+    """A finite, C-ordered float64 matrix with at least one row and one column."""
+    rows = X
+    if not (type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size):
+        rows = check_array(X, dtype=np.float64, ensure_all_finite=False, input_name=name)
+    require_finite(rows, name, column_names(X))
+    return np.ascontiguousarray(rows)
+
+
+def require_finite(rows: Array, name: str, columns: Sequence[Any] | None = None) -> None:
+    if np.isfinite(rows).all():
+        return
+    row, column = np.argwhere(~np.isfinite(rows))[0]
+    kind = "NaN" if np.isnan(rows[row, column]) else "infinity"
+    where = column if columns is None else repr(columns[column])
+    raise ValueError(
+        f"Input {name} contains {kind} at row {row}, column {where}. "
+        "Drop that row or fill the value in, for example with sklearn.impute.SimpleImputer."
+    )
+
+
+def column_names(X: Any) -> list[Any] | None:
+    return list(X.columns) if hasattr(X, "columns") else None
+
+
+def require_same_columns(given: Sequence[Any] | None, expected: Sequence[Any] | None) -> None:
+    """Refuse named columns that are missing, extra or out of order."""
+    if given is None or expected is None or list(given) == list(expected):
+        return
+    missing = [name for name in expected if name not in given]
+    extra = [name for name in given if name not in expected]
+    faults = [
+        f"{kind} {names}" for kind, names in (("missing", missing), ("extra", extra)) if names
+    ]
+    raise ValueError(
+        f"The columns do not match: {', '.join(faults) or f'they are in the order {list(given)}'}. "
+        f"Pass the columns {list(expected)}, in that order."
+    )

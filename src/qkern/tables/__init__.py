@@ -1,0 +1,1 @@
+"""Reading table files, and preparing their mixed columns for a model."""

@@ -106,7 +106,8 @@ class Circuit:
         return draw(self)
 
     def __repr__(self) -> str:
-        return f"<Circuit: {self.n_qubits} qubits, {len(self.operations)} operations, {len(self)} rows>"
+        size = f"{self.n_qubits} qubits, {len(self.operations)} operations, {len(self)} rows"
+        return f"<Circuit: {size}>"
 
 
 Targets = Iterable[int | Sequence[int]]

@@ -19,7 +19,7 @@ class FeatureMap(Configurable, ABC):
 
     @abstractmethod
     def encode(self, X: Array) -> Circuit:
-        """The circuit of checked rows (rows × columns). Only its angles may depend on the values."""
+        """The circuit of a matrix of checked rows. Only its angles may depend on their values."""
 
     def for_rows(self, *tables: Array) -> Self:
         """The map that encodes these tables, in any pieces, with the same operations.

@@ -40,7 +40,8 @@ def encode_labels(y: Array) -> tuple[Array, Array]:
     classes, codes = np.unique(y, return_inverse=True)
     if len(classes) < 2:
         raise ValueError(
-            f"The target holds only one class, {classes.tolist()[0]!r}. Classifying needs two or more."
+            f"The target holds only one class, {classes.tolist()[0]!r}. "
+            "Classifying needs rows of two or more."
         )
     return classes, codes
 

@@ -1,0 +1,96 @@
+"""Timing qkern and its peers on the same input, and checking that they agree."""
+
+import gc
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Contender = Callable[[Any], Callable[[], Any]]
+"""Takes the input, sets itself up untimed, and returns the call to time."""
+
+
+def equal_to(tolerance):
+    def check(ours, theirs):
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance)
+
+    return check
+
+
+def scores_within(margin):
+    def check(ours, theirs):
+        if ours < theirs - margin:
+            raise AssertionError(f"qkern scored {ours:.4f}, and the peer {theirs:.4f}")
+
+    return check
+
+
+@dataclass
+class Case:
+    name: str
+    make_input: Callable[[np.random.Generator], Any]
+    ours: Contender
+    peers: dict[str, Contender] = field(default_factory=dict)
+    target: float | None = 2
+    agree: Callable[[Any, Any], None] = field(default_factory=lambda: equal_to(1e-9))
+    peer_share: float = 1.0
+    """The part of the work that the peers do, where all would take hours. Times are scaled up."""
+    remark: Callable[[Any], str] | None = None
+    """Says something of a contender's result, such as its accuracy."""
+    reason: str = ""
+    """Shown if the ratio is under the target."""
+
+
+@dataclass
+class Timing:
+    seconds: float
+    peak_bytes: float
+    result: Any
+
+
+def _memory(field_name):
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(re.search(rf"{field_name}:\s+(\d+)", status)[1])
+
+
+def _timed(call):
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result
+
+
+def measure(contender, make_input, *, fresh):
+    """The best warm time, and the most memory that a call added, for the input of seed 0.
+
+    With `fresh`, each timed call has a new input, so that no cache can answer. Peers repeat one
+    input, which spares them compiling again.
+    """
+    gc.collect()
+    time.sleep(0.2)  # the last contender's idle threads spin for a while
+    call = contender(make_input(np.random.default_rng(0)))
+    Path("/proc/self/clear_refs").write_text("5")
+    before = _memory("VmRSS")
+    first, result = _timed(call)
+    peak = _memory("VmHWM") - before
+    # Compiling is a small part of a call this long, so it is not run again.
+    times = [first] if first > 8 else []
+    while not times or (sum(times) < 1.5 and len(times) < 30):
+        if fresh:
+            call = contender(make_input(np.random.default_rng(len(times) + 1)))
+        times.append(_timed(call)[0])
+    return Timing(min(times), peak, result)
+
+
+def run(case):
+    """The timings of qkern and of each peer."""
+    ours = measure(case.ours, case.make_input, fresh=True)
+    peers = {}
+    for name, peer in case.peers.items():
+        peers[name] = measure(peer, case.make_input, fresh=False)
+        peers[name].seconds /= case.peer_share
+        case.agree(ours.result, peers[name].result)
+    return ours, peers

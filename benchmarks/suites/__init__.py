@@ -1,0 +1,1 @@
+"""Each module here has `cases()`, which yields the rows of one table."""

@@ -1,0 +1,97 @@
+"""Ridge least squares with a free bias: min Σ s_i‖φ_i·W + b − y_i‖² + ridge·‖W‖²."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg import lstsq, solve_triangular
+from scipy.linalg.lapack import dtpqrt
+
+from qkern.support.rows import Array
+
+_PANEL = 32
+
+
+@dataclass
+class LeastSquares:
+    """All rows seen so far, as the triangle R of the QR factors of [1, Φ, Y].
+
+    This is recursive least squares in its square-root form. Its size does not depend on the number
+    of rows, and the condition number is never squared, as it is in the normal equations.
+    """
+
+    triangle: Array
+    n_basis: int
+
+    @classmethod
+    def empty(cls, n_basis: int, n_targets: int) -> Self:
+        side = 1 + n_basis + n_targets
+        return cls(np.zeros((side, side), order="F"), n_basis)
+
+    def add(self, basis: Array, targets: Array, weights: Array | None = None) -> Self:
+        """Take in rows: `basis` is (rows, n_basis), and `targets` is (rows, n_targets)."""
+        rows = np.empty((len(basis), len(self.triangle)), order="F")
+        rows[:, 0], rows[:, 1 : 1 + self.n_basis], rows[:, 1 + self.n_basis :] = 1, basis, targets
+        if weights is not None:
+            rows *= np.sqrt(weights)[:, None]
+        self.triangle = _absorb(self.triangle, rows)
+        return self
+
+    def add_blocks(
+        self, blocks: Iterable[tuple[slice, Array]], targets: Array, weights: Array | None = None
+    ) -> Self:
+        """`add` each `(rows, basis)`, as `Kernel.blocks` yields them."""
+        for rows, basis in blocks:
+            self.add(basis, targets[rows], None if weights is None else weights[rows])
+        return self
+
+    def solve(self, ridge: float, transform: Array | None = None) -> tuple[Array, Array]:
+        """W of shape (n_basis, n_targets), and b of shape (n_targets,).
+
+        With a `transform` T, W = T·U and the penalty is on U. So T = K^(−1/2) of the landmarks
+        gives kernel ridge regression, with no product for each row. A ridge of 0 gives the
+        shortest of the best solutions.
+        """
+        end = 1 + self.n_basis
+        # Below its first row, the triangle is that of the centred columns.
+        basis, targets = self.triangle[1:end, 1:end], self.triangle[1:end, end:]
+        if transform is not None:
+            basis = basis @ transform
+        size = basis.shape[1]
+        if ridge > 0:
+            prior = np.diag(np.r_[np.full(size, ridge**0.5), np.zeros(targets.shape[1])])
+            top = _absorb(prior, np.hstack([basis, targets]))[:size]
+            coef = solve_triangular(top[:, :size], top[:, size:], check_finite=False)
+        else:
+            coef = lstsq(basis, targets, cond=size * np.finfo(float).eps)[0]
+        if transform is not None:
+            coef = transform @ coef
+        sums = self.triangle[0]
+        return coef, (sums[end:] - sums[1:end] @ coef) / sums[0]
+
+
+def _absorb(triangle: Array, rows: Array) -> Array:
+    """The R of the triangle stacked on the rows, which are overwritten."""
+    return dtpqrt(0, min(_PANEL, len(triangle)), triangle, rows, overwrite_b=True)[0]
+
+
+def leave_one_out(
+    basis: Array, targets: Array, ridges: Array, weights: Array | None = None
+) -> Array:
+    """Each row's prediction by the fit to all others: shape (ridges, rows, n_targets).
+
+    It is y − (y − ŷ)/(1 − h), with h the row's leverage. One eigendecomposition serves every
+    ridge. That is accurate enough to compare ridges above about 1e-12·‖basis‖².
+    """
+    weights = np.ones(len(basis)) if weights is None else weights
+    shares = weights / weights.sum()
+    centred, mean = basis - shares @ basis, shares @ targets
+    rooted = centred * np.sqrt(weights)[:, None]
+    spectrum, directions = np.linalg.eigh(rooted.T @ rooted)
+    scores = centred @ directions
+    shrink = 1 / (np.maximum(spectrum, 0) + np.asarray(ridges)[:, None])
+    moments = scores.T @ (weights[:, None] * (targets - mean))
+    fitted = mean + np.tensordot(shrink[:, :, None] * moments, scores, (1, 1)).transpose(0, 2, 1)
+    leverage = shares + weights * (shrink @ np.square(scores, out=scores).T)
+    return targets - (targets - fitted) / np.maximum(1 - leverage, 1e-12)[:, :, None]

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import Ridge
+
+from qkern.models.least_squares import LeastSquares, leave_one_out
+
+
+@pytest.fixture
+def problem():
+    rng = np.random.default_rng(0)
+    return rng.normal(2, 1, (40, 7)), rng.normal(size=(40, 3)), rng.uniform(0, 2, 40)
+
+
+@pytest.mark.parametrize("step", [1, 9, 40])
+def test_any_blocks_give_the_ridge_of_scikit_learn(problem, step):
+    basis, targets, weights = problem
+    blocks = [(slice(i, i + step), basis[i : i + step]) for i in range(0, 40, step)]
+    coef, bias = LeastSquares.empty(7, 3).add_blocks(blocks, targets, weights).solve(0.3)
+    oracle = Ridge(0.3).fit(basis, targets, weights)
+    np.testing.assert_allclose(coef, oracle.coef_.T, atol=1e-12)
+    np.testing.assert_allclose(bias, oracle.intercept_, atol=1e-12)
+
+
+def test_a_transform_equals_transformed_columns(problem):
+    basis, targets, _ = problem
+    transform = np.random.default_rng(1).normal(size=(7, 4))
+    coef, bias = LeastSquares.empty(7, 3).add(basis, targets).solve(2.0, transform)
+    oracle = Ridge(2.0).fit(basis @ transform, targets)
+    np.testing.assert_allclose(basis @ coef + bias, oracle.predict(basis @ transform), atol=1e-12)
+
+
+def test_a_condition_number_that_ruins_the_normal_equations():
+    basis = np.vander(np.linspace(0, 1, 200), 14)[:, :-1]
+    assert np.linalg.cond(basis) > 1e9
+    coef, _ = LeastSquares.empty(13, 1).add(basis, basis.sum(axis=1, keepdims=True)).solve(0)
+    np.testing.assert_allclose(coef, 1, atol=1e-5)
+
+
+def test_without_a_ridge_equal_columns_share_their_weight(problem):
+    column = problem[0][:, :1]
+    coef, _ = LeastSquares.empty(2, 1).add(np.hstack([column, column]), 2 * column).solve(0)
+    np.testing.assert_allclose(coef, 1)
+
+
+def test_leave_one_out_equals_refitting(problem):
+    basis, targets, weights = problem
+    weights[3] = 0
+    predictions = leave_one_out(basis, targets, np.array([1e-3, 5.0]), weights)
+    for ridge, predicted in zip([1e-3, 5.0], predictions, strict=True):
+        for row in (0, 3, 39):
+            rest = np.arange(40) != row
+            oracle = Ridge(ridge).fit(basis[rest], targets[rest], weights[rest])
+            np.testing.assert_allclose(predicted[row], oracle.predict(basis[[row]])[0], atol=1e-10)

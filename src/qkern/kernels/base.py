@@ -1,10 +1,13 @@
 """What every kernel shares."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import joblib
 import numpy as np
 
 from qkern.backends.base import Backend, Encode, Pairing
@@ -13,9 +16,10 @@ from qkern.backends.simulator import Simulator
 from qkern.feature_maps.base import FeatureMap
 from qkern.feature_maps.pauli import ZZFeatureMap
 from qkern.feature_maps.scaling import Scaling
-from qkern.kernels import tiling
+from qkern.kernels import on_disk, tiling
 from qkern.support.params import Configurable
 from qkern.support.rows import Array, as_rows, column_names, require_same_columns
+from qkern.support.threads import parallel_matmul
 
 
 class Job(NamedTuple):
@@ -55,7 +59,19 @@ class Kernel(Configurable, ABC):
 
     def dot(self, X: Any, Y: Any, weights: Array) -> Array:
         """k(X, Y) @ weights, without ever holding the matrix."""
-        return np.concatenate([block @ weights for _, block in self.blocks(X, Y)])
+        out = np.empty((np.shape(X)[0], *np.shape(weights)[1:]))
+        for rows, block in self.blocks(X, Y):
+            parallel_matmul(block, weights, out[rows])
+        return out
+
+    def to_file(self, path: str | os.PathLike[str], X: Any, Y: Any = None) -> Array:
+        """Write the matrix to a .npy file, of any size, and return it memory-mapped.
+
+        The file appears only when it is whole. If the run is killed, the same call resumes it.
+        """
+        left, right = self._rows(X, Y)
+        fingerprint = joblib.hash((self, left, right))
+        return on_disk.write(Path(path), fingerprint, *self._job(left, right))
 
     def plan(self, X: Any, Y: Any = None) -> Plan:
         """What `self(X, Y)` would take. Nothing is simulated or submitted."""

@@ -19,3 +19,9 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """A small helper of compiled loops, which LLVM merges into its callers."""
     return numba.njit(function, forceinline=True, **_OPTIONS)
+
+
+def subroutine(function: Callable[..., Any]) -> Any:
+    """A larger helper of compiled loops. It cannot allocate, which spares counting references."""
+    private = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(function, **(_OPTIONS | private))

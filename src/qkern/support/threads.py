@@ -13,10 +13,12 @@ from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the controller looks for it)
 from threadpoolctl import ThreadpoolController
 
 from qkern.support.config import config_context, get_config
+from qkern.support.rows import Array
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -89,6 +91,12 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     for helper in started:
         helper.result()
     return results
+
+
+def parallel_matmul(a: Array, b: Array, out: Array) -> None:
+    """`out[:] = a @ b` on these threads. BLAS's own would spin afterwards, and slow the loops."""
+    most = max(-(-len(a) // get_config().n_threads), 2**20 // max(1, np.size(b)))
+    parallel_map(lambda rows: np.matmul(a[rows], b, out=out[rows]), spans(len(a), most))
 
 
 def spans(length: int, most: int) -> list[slice]:

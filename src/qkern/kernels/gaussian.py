@@ -1,0 +1,43 @@
+"""The classical Gaussian kernel."""
+
+from typing import Any
+
+import numpy as np
+
+from qkern.backends.base import Pairing
+from qkern.backends.plan import Plan
+from qkern.feature_maps.scaling import Scaling
+from qkern.kernels.base import Job, Kernel
+from qkern.simulation.gaussian import gaussians
+from qkern.support.params import POSITIVE
+from qkern.support.rows import Array
+
+
+class GaussianKernel(Kernel):
+    """K(x, y) = exp(−‖x − y‖² / 2σ²), after the `scaling` if there is one."""
+
+    _parameter_constraints = {"sigma": [POSITIVE], "scaling": [Scaling, None]}
+
+    def __init__(self, sigma: float = 1.0, *, scaling: Scaling | None = None) -> None:
+        self.sigma = sigma
+        self.scaling = scaling
+
+    def _job(self, X: Array, Y: Array | None) -> Job:
+        return Job(GaussianPairing(self.sigma, X.shape[1]), X, Y)
+
+
+class GaussianPairing(Pairing):
+    def __init__(self, sigma: float, n_columns: int) -> None:
+        self.sigma = sigma
+        self.row_bytes = 8 * n_columns
+        self.pair_seconds = 1e-9 + 3e-11 * n_columns
+
+    def plan(self) -> Plan:
+        return Plan("classical", "a Gaussian kernel runs no circuit")
+
+    def prepare(self, rows: Array) -> Any:
+        # A new view, since the same object on both sides would mean a symmetric tile.
+        return np.require(rows, requirements="CW").view()
+
+    def pair(self, left: Any, right: Any, out: Array) -> None:
+        gaussians(left, right, self.sigma, out)

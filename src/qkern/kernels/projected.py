@@ -1,0 +1,85 @@
+"""A Gaussian kernel on what each qubit shows alone."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from qkern.backends.base import Backend, Encode
+from qkern.backends.plan import Plan
+from qkern.feature_maps.base import FeatureMap
+from qkern.feature_maps.scaling import Scaling
+from qkern.kernels import cluster
+from qkern.kernels.base import Job, QuantumKernel
+from qkern.kernels.gaussian import GaussianPairing
+from qkern.support.config import get_config
+from qkern.support.params import POSITIVE, one_of
+from qkern.support.rows import Array
+from qkern.support.threads import spans
+
+
+class ProjectedKernel(QuantumKernel):
+    """K(x, y) = exp(−γ Σ_j Σ_{P∈XYZ} (<P_j>_x − <P_j>_y)²).
+
+    It takes three circuits a row, where a fidelity kernel takes one a pair. `gamma="scale"` is one
+    over the summed variances of the expectations. `fit` fixes it, as `gamma_`, so that it never
+    depends on the rows being predicted. The other parameters are those of `FidelityKernel`.
+    """
+
+    _parameter_constraints = QuantumKernel._parameter_constraints | {
+        "gamma": [POSITIVE, one_of("scale")]
+    }
+
+    def __init__(
+        self,
+        feature_map: FeatureMap | None = None,
+        *,
+        gamma: float | str = 1.0,
+        backend: Backend | None = None,
+        scaling: Scaling | None = None,
+    ) -> None:
+        self.feature_map = feature_map
+        self.gamma = gamma
+        self.backend = backend
+        self.scaling = scaling
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        if self.gamma == "scale":
+            spread = float(self.transform(X).var(axis=0).sum())
+            self.gamma_ = 1 / spread if spread > 1e-20 else 1.0
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """<X>, <Y> and <Z> of qubit 0, then of qubit 1, and so on: shape (rows, 3 × qubits)."""
+        rows, _ = self._rows(X, None)
+        return self._features(rows)
+
+    def plan(self, X: Any, Y: Any = None) -> Plan:
+        left, right = self._rows(X, Y)
+        rows = left if right is None else np.vstack([left, right])
+        plan = self._part("backend").plan_bloch_vectors(self._encoder(rows, None), rows)
+        matrix_bytes = 8 * len(left) * len(left if right is None else right)
+        return replace(plan, memory_bytes=plan.memory_bytes + matrix_bytes)
+
+    def _job(self, X: Array, Y: Array | None) -> Job:
+        if self.gamma == "scale":
+            check_is_fitted(self, msg='gamma="scale" is learned: call fit first, or give a number.')
+        gamma = self.gamma_ if isinstance(self.gamma, str) else self.gamma
+        # Both sides go together, so that a device gets them in the same jobs.
+        features = self._features(X if Y is None else np.vstack([X, Y]))
+        pairing = GaussianPairing((2 * gamma) ** -0.5, features.shape[1])
+        return Job(pairing, features[: len(X)], None if Y is None else features[len(X) :])
+
+    def _features(self, rows: Array) -> Array:
+        backend, encode = self._part("backend"), self._encoder(rows, None)
+        client = get_config().client
+        if client is None or not backend.exact:
+            return _project(backend, encode, rows)
+        pieces = spans(len(rows), cluster.rows_per_task(client, len(rows)))
+        calls = ((backend, encode, rows[piece]) for piece in pieces)
+        return np.concatenate(list(cluster.run(client, _project, calls)))
+
+
+def _project(backend: Backend, encode: Encode, rows: Array) -> Array:
+    return backend.bloch_vectors(encode, rows).mean.reshape(len(rows), -1)

@@ -1,0 +1,199 @@
+"""Vectors of eight floats for compiled loops.
+
+LLVM's automatic vectoriser gives up on short strides and on possible aliasing, which is most of a
+simulator. These vectors lower to whatever registers the processor has. They support +, − and *,
+with each other and with scalars. Nothing here checks bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from qkern.support.jit import inlined
+from qkern.support.rows import Array
+
+LANE_BITS = 3
+LANES = 1 << LANE_BITS
+_INDEX = ir.IntType(32)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Array:
+    """`np.empty` that starts on a cache line, so that no vector straddles two."""
+    n_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    memory = np.empty(n_bytes + 64, np.uint8)
+    start = -memory.__array_interface__["data"][0] % 64
+    return memory[start : start + n_bytes].view(dtype).reshape(shape)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(name=f"Vector({dtype})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, LANES))
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INDEX, LANES), lanes))
+
+
+def _as_vector(context: Any, builder: Any, value: Any, given: Any, wanted: Vector) -> Any:
+    vector_type = context.get_value_type(wanted)
+    if given == wanted:
+        return value
+    if isinstance(given, Vector):
+        convert = builder.fpext if wanted.dtype == types.float64 else builder.fptrunc
+        return convert(value, vector_type)
+    scalar = context.cast(builder, value, given, wanted.dtype)
+    first = builder.insert_element(ir.Constant(vector_type, None), scalar, _INDEX(0))
+    return _shuffle(builder, first, first, [0] * LANES)
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    vector_type = context.get_value_type(Vector(array_type.dtype))
+    return builder.bitcast(builder.gep(data, [index]), vector_type.as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """The vector that starts `index` elements after the array's first."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, *values), align=4)
+
+    return Vector(array.dtype)(array, types.intp), build
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write a vector, or a scalar in every lane, `index` elements after the array's first."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> None:
+        vector = _as_vector(context, builder, values[2], value, Vector(array.dtype))
+        builder.store(vector, _address(context, builder, array, *values[:2]), align=4)
+
+    return types.void(array, types.intp, value), build
+
+
+@intrinsic
+def splat(_: Any, like: Any, value: Any) -> Any:
+    """A scalar in every lane, in the precision of the array or vector `like`."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _as_vector(context, builder, values[1], value, signature.return_type)
+
+    return Vector(like.dtype)(like, value), build
+
+
+@intrinsic
+def lane(_: Any, vector: Any, index: Any) -> Any:
+    def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.extract_element(*values)
+
+    return vector.dtype(vector, types.intp), build
+
+
+@inlined
+def store_in_row(out: Array, row: int, column: int, vector: Any) -> None:
+    """Write as many lanes as fit into `out[row, column:]`. The rows of `out` may have gaps."""
+    if column + LANES <= out.shape[1]:
+        store(out, row * (out.strides[0] // out.itemsize) + column, vector)
+    else:
+        for k in range(out.shape[1] - column):
+            out[row, column + k] = lane(vector, k)
+
+
+def _flipped(builder: Any, vector: Any, bit: int) -> Any:
+    return _shuffle(builder, vector, vector, [index ^ (1 << bit) for index in range(LANES)])
+
+
+@intrinsic(prefer_literal=True)
+def flip(_: Any, vector: Any, bit: Any) -> Any:
+    """Swap the lanes whose numbers differ in `bit`, a constant."""
+
+    def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return _flipped(builder, values[0], bit.literal_value)
+
+    return vector(vector, bit), build
+
+
+@intrinsic
+def by_parity(_: Any, mask: Any, even: Any, odd: Any) -> Any:
+    """Each lane from `even` or `odd`, by the parity of the bits its number shares with `mask`."""
+
+    def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        byte, word = ir.IntType(8), values[0].type
+        patterns = sum(
+            ((mask & index).bit_count() & 1) << (LANES * mask + index)
+            for mask in range(LANES)
+            for index in range(LANES)
+        )
+        shift = builder.mul(builder.and_(values[0], word(LANES - 1)), word(LANES))
+        pattern = builder.trunc(builder.lshr(word(patterns), shift), byte)
+        is_odd = builder.bitcast(pattern, ir.VectorType(ir.IntType(1), LANES))
+        return builder.select(is_odd, values[2], values[1])
+
+    return even(types.int64, even, odd), build
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        sums = values[0]
+        for bit in reversed(range(LANE_BITS)):
+            sums = builder.fadd(sums, _flipped(builder, sums, bit))
+        return builder.extract_element(sums, _INDEX(0))
+
+    return vector.dtype(vector), build
+
+
+@intrinsic
+def rint(_: Any, vector: Any) -> Any:
+    def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        kind = ir.FunctionType(values[0].type, [values[0].type])
+        name = f"llvm.rint.v{LANES}f{vector.dtype.bitwidth}"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+    return vector(vector), build
+
+
+def _define(instruction: str, *operators: Callable[..., Any]) -> None:
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        vector = left if isinstance(left, Vector) else right
+
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            operands = [
+                _as_vector(context, builder, value, given, vector)
+                for value, given in zip(values, signature.args, strict=True)
+            ]
+            return getattr(builder, instruction)(*operands, flags=("contract",))
+
+        return vector(left, right), build
+
+    def choose(left, right):  # type: ignore[no-untyped-def]  # Numba compares the signatures
+        if isinstance(left, Vector) or isinstance(right, Vector):
+            return lambda left, right: apply(left, right)
+        return None
+
+    for function in operators:
+        overload(function, jit_options={"forceinline": True})(choose)
+
+
+_define("fadd", operator.add, operator.iadd)
+_define("fsub", operator.sub, operator.isub)
+_define("fmul", operator.mul, operator.imul)

@@ -1,0 +1,1 @@
+"""Dense statevectors: fused layers, vectorised loops, Gram tiles and the adjoint gradient."""

@@ -1,0 +1,196 @@
+"""The statevector engine."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from qkern.circuits.circuit import PREPARE, Circuit
+from qkern.circuits.lowering import expand_preparations
+from qkern.simulation.engine import Engine
+from qkern.simulation.simd import LANE_BITS, LANES, aligned_empty
+from qkern.simulation.statevector import gram, sweeps
+from qkern.simulation.statevector.local import BLOCK
+from qkern.simulation.statevector.program import Program, compile_program, is_real
+from qkern.support.config import get_config
+from qkern.support.rows import Array
+from qkern.support.threads import parallel_map, spans
+
+_TASK_AMPLITUDES = 2**16
+_WIDEST_TIMED = 60
+
+
+class StatevectorEngine(Engine):
+    """States are arrays of shape (rows, 2, padded size): real parts, then imaginary parts.
+
+    They are right up to one global phase that all rows share.
+    """
+
+    method = "statevector"
+
+    def __init__(self, sample: Circuit, dtype: Any = np.float64) -> None:
+        self.n_qubits, self.dtype = sample.n_qubits, np.dtype(dtype)
+        self._registers = _leading_registers(sample)
+        self._expands = any(op.name == PREPARE for op in sample.operations[len(self._registers) :])
+        if self._expands:
+            sample, self._registers = expand_preparations(sample[:1]), []
+        self._operations = sample.operations
+        # Idle qubits fill a vector. A gap after each plane spreads the planes over the cache's sets.
+        self._width = max(self.n_qubits, LANE_BITS)
+        self._size = 2**self._width
+        self._stride = self._size + (LANES if self._size > gram.SHORT else 0)
+        self.row_bytes = 2 * self._stride * self.dtype.itemsize
+        permutes = any(operation.name in ("cx", "swap") for operation in self._operations)
+        self._spare = self._size if permutes else 0
+        self.scratch_bytes = get_config().n_threads * (self._spare * self.dtype.itemsize + 2**24)
+
+    @cached_property
+    def program(self) -> Program:
+        return compile_program(self._operations, self._width)
+
+    def seconds(self, n_states: int, n_pairs: int) -> float:
+        if self.n_qubits > _WIDEST_TIMED:
+            return np.inf
+        program = self.program
+        n_gates = np.count_nonzero(np.diff(program.factor_starts[1:]))
+        per_state = self._size * (1e-9 * len(program.permutes) + 1e-10 * n_gates)
+        per_state += 1e-8 * len(self._operations)
+        per_pair = 5e-10 + self._size * (1.5e-11 if is_real(program) else 4e-11)
+        return n_states * per_state + n_pairs * per_pair * self.dtype.itemsize / 8
+
+    def prepare(self, circuit: Circuit, initial: Array | None = None) -> Array:
+        """The circuit's states, from |0…0> or from `initial`, all of which one row may serve."""
+        angles = self._angles(circuit)
+        states = self._empty(len(angles if initial is None else initial))
+        program, from_zero = self.program, initial is None and not self._registers
+
+        def run(rows: slice) -> None:
+            if initial is not None:
+                states[rows] = initial[rows]
+            elif self._registers:
+                self._load_registers(angles[rows], states[rows])
+            values = angles if len(angles) == 1 else angles[rows]
+            sweeps.evolve(states[rows], from_zero, program, values, self._scratch())
+
+        self._by_rows(run, len(states))
+        return states
+
+    def fidelities(self, left: Array, right: Array, out: Array) -> None:
+        gram.fidelities(left, right, 2**self.n_qubits, is_real(self.program), out)
+
+    def bloch_vectors(self, states: Array) -> Array:
+        out = np.empty((len(states), self.n_qubits, 3))
+        self._by_rows(lambda r: sweeps.bloch_vectors(states[r], self._size, out[r]), len(states))
+        return out
+
+    def probabilities(self, states: Array, qubits: Sequence[int]) -> Array:
+        """The distribution of outcomes on `qubits`: shape (rows, 2**len(qubits))."""
+        n, parts = self.n_qubits, self._planes(states)
+        tensor = np.einsum("rpz,rpz->rz", parts, parts).reshape(len(states), *[2] * n)
+        kept = np.moveaxis(tensor, [n - qubit for qubit in qubits], range(n, n - len(qubits), -1))
+        return kept.reshape(len(states), -1, 2 ** len(qubits)).sum(axis=1, dtype=np.float64)
+
+    def expectations(self, states: Array, diagonal: Array) -> Array:
+        """<ψ|D|ψ> for each row, where D is diagonal, with 2**n_qubits entries."""
+        parts = self._planes(states)
+
+        def run(rows: slice) -> Array:
+            return (np.square(parts[rows]) @ diagonal).sum(axis=1)
+
+        return np.concatenate(self._by_rows(run, len(states)))
+
+    def gradient(self, circuit: Circuit, states: Array, cotangents: Array) -> Array:
+        """∂L/∂angles, shaped as the circuit's angles, for a loss with dL = 2·Re<cotangent|dψ>.
+
+        `states` are the circuit's final states. A one-row circuit gets the sum over all of them.
+        """
+        return self._adjoint(circuit, states, lambda rows, bras: np.copyto(bras, cotangents[rows]))
+
+    def expectation_gradient(
+        self, circuit: Circuit, states: Array, diagonal: Array, weights: Array
+    ) -> Array:
+        """`gradient` for L = Σ weights · `expectations`."""
+        padded = np.zeros(self._stride)
+        padded[: len(diagonal)] = diagonal
+
+        def fill(rows: slice, bras: Array) -> None:
+            factors = weights[rows, None, None] * padded[: self._size]
+            np.multiply(states[rows, :, : self._size], factors, out=bras[:, :, : self._size])
+
+        return self._adjoint(circuit, states, fill)
+
+    def to_complex(self, states: Array) -> Array:
+        """Shape (rows, 2**n_qubits)."""
+        parts = self._planes(states)
+        return parts[:, 0] + 1j * parts[:, 1]
+
+    def from_complex(self, amplitudes: Array) -> Array:
+        states = self._empty(len(amplitudes))
+        states[:, :, 2**self.n_qubits :] = 0
+        parts = self._planes(states)
+        parts[:, 0], parts[:, 1] = amplitudes.real, amplitudes.imag
+        return states
+
+    def _adjoint(
+        self, circuit: Circuit, states: Array, fill_bras: Callable[[slice, Array], None]
+    ) -> Array:
+        if self._registers or self._expands:
+            raise ValueError("The amplitudes of a state preparation have no gradient.")
+        angles, program = self._angles(circuit), self.program
+
+        def run(rows: slice) -> Array:
+            kets, bras = self._empty(rows.stop - rows.start), self._empty(rows.stop - rows.start)
+            kets[:] = states[rows]
+            fill_bras(rows, bras)
+            values = angles if len(angles) == 1 else angles[rows]
+            gradient = np.zeros_like(values)
+            sweeps.backpropagate(kets, bras, program, values, self._scratch(), gradient)
+            return gradient
+
+        parts = np.concatenate(self._by_rows(run, len(states)))
+        return parts.sum(axis=0, keepdims=True) if len(angles) == 1 else parts
+
+    def _angles(self, circuit: Circuit) -> Array:
+        angles = (expand_preparations(circuit) if self._expands else circuit).angles
+        # The loops check no bounds, so a circuit of another shape must not reach them.
+        if circuit.n_qubits != self.n_qubits or not (
+            self._expands or circuit.operations == self._operations
+        ):
+            raise ValueError("A feature map must give the same operations for all rows.")
+        return np.require(angles, np.float64, "CW")
+
+    def _load_registers(self, angles: Array, states: Array) -> None:
+        """Write the product of the registers' amplitudes, with all higher qubits in |0>."""
+        amplitudes, column = angles[:, : self._registers[0]], self._registers[0]
+        for size in self._registers[1:]:
+            outer = angles[:, column : column + size, None] * amplitudes[:, None, :]
+            amplitudes, column = outer.reshape(len(angles), -1), column + size
+        states[:] = 0
+        states[:, 0, : amplitudes.shape[1]] = amplitudes
+
+    def _planes(self, states: Array) -> Array:
+        return states[:, :, : 2**self.n_qubits]
+
+    def _empty(self, n_rows: int) -> Array:
+        return aligned_empty((n_rows, 2, self._stride), self.dtype)
+
+    def _scratch(self) -> sweeps.Scratch:
+        block, plane = (aligned_empty((size,), self.dtype) for size in (BLOCK, self._spare))
+        return sweeps.Scratch(np.empty((self._width, 4), complex), block, plane)
+
+    def _by_rows(self, run: Callable[[slice], Any], n_rows: int) -> list[Any]:
+        # A row has a fixed cost too, about that of 64 amplitudes.
+        return parallel_map(run, spans(n_rows, _TASK_AMPLITUDES // (self._size + 64)))
+
+
+def _leading_registers(circuit: Circuit) -> list[int]:
+    """The sizes of the preparations that open a circuit, side by side from qubit 0 upwards."""
+    sizes, first = [], 0
+    for operation in circuit.operations:
+        stop = first + len(operation.qubits)
+        if operation.name != PREPARE or operation.qubits != tuple(range(first, stop)):
+            break
+        sizes.append(operation.n_columns)
+        first = stop
+    return sizes

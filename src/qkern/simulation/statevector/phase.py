@@ -1,0 +1,141 @@
+"""Phase layers on one state.
+
+The phase of |z> is a sum of terms ±θ/2, signed by parities of z: the Walsh–Hadamard transform of
+the terms' angles. So a layer costs the same whatever the number and the weight of its terms.
+Phases are counted in turns, which makes reducing them exact.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from qkern.circuits.fusion import FIXED
+from qkern.simulation.simd import LANES, by_parity, load, rint, splat, store, total
+from qkern.simulation.statevector.local import BLOCK, read, times, write
+from qkern.simulation.statevector.program import Program
+from qkern.support.jit import inlined, subroutine
+from qkern.support.rows import Array
+
+# Taylor coefficients of cos(πt) and sin(πt)/t in t², highest first: exact to rounding for |t| ≤ ½.
+_COSINE, _SINE = (
+    tuple((-1) ** k * math.pi ** (2 * k + odd) / math.factorial(2 * k + odd) for k in range(11))[
+        ::-1
+    ]
+    for odd in (0, 1)
+)
+
+
+@inlined
+def _unit_circle(turns: Any) -> Any:
+    """exp(2πi·turns), as the square of the point at half the angle."""
+    t = turns - rint(turns)
+    square = t * t
+    cosine, sine = splat(t, _COSINE[0]), splat(t, _SINE[0])
+    for k in range(1, len(_SINE)):
+        cosine, sine = cosine * square + _COSINE[k], sine * square + _SINE[k]
+    sine *= t
+    return cosine * cosine - sine * sine, (sine + sine) * cosine
+
+
+@inlined
+def _signs(like: Array, mask: int, start: int, size: float) -> Any:
+    """±size, by the parity of `mask` with each of the eight indices from `start`."""
+    bits = mask & start
+    for shift in (32, 16, 8, 4, 2, 1):
+        bits ^= bits >> shift
+    signed = size * (1 - 2 * (bits & 1))
+    return by_parity(mask, splat(like, signed), splat(like, -signed))
+
+
+@subroutine
+def _walsh(values: Array, length: int) -> None:
+    """The Walsh–Hadamard transform across vectors. Within them, `_signs` does its work."""
+    step = LANES
+    while 4 * step <= length:
+        for quarter in range(0, length >> 2, LANES):
+            i = quarter + 3 * (quarter & -step)
+            a, b = load(values, i), load(values, i + step)
+            c, d = load(values, i + 2 * step), load(values, i + 3 * step)
+            a, b, c, d = a + b, a - b, c + d, c - d
+            store(values, i, a + c)
+            store(values, i + step, b + d)
+            store(values, i + 2 * step, a - c)
+            store(values, i + 3 * step, b - d)
+        step *= 4
+    if step < length:
+        for i in range(0, step, LANES):
+            a, b = load(values, i), load(values, i + step)
+            store(values, i, a + b)
+            store(values, i + step, a - b)
+
+
+@subroutine
+def _block_turns(
+    program: Program, layer: int, angles: Array, sign: float, start: int, length: int, out: Array
+) -> None:
+    for i in range(0, length, LANES):
+        store(out, i, 0.0)
+    for term in range(program.term_starts[layer], program.term_starts[layer + 1]):
+        column, mask = program.term_columns[term], program.term_masks[term]
+        angle = program.term_angles[term] if column == FIXED else angles[column]
+        turns = sign * angle * (-1 / (4 * math.pi))
+        slot = mask & (length - LANES)
+        store(out, slot, load(out, slot) + _signs(out, mask, start, turns - np.rint(turns)))
+    _walsh(out, length)
+
+
+@subroutine
+def apply_phases(
+    state: Array, size: int, program: Program, layer: int, angles: Array, sign: float, block: Array
+) -> None:
+    """Apply a layer's terms; with sign −1, their inverse. `block` is scratch space."""
+    if program.term_starts[layer] == program.term_starts[layer + 1]:
+        return
+    length = min(size, BLOCK)
+    for start in range(0, size, length):
+        _block_turns(program, layer, angles, sign, start, length, block)
+        for i in range(0, length, LANES):
+            write(state, start + i, times(read(state, start + i), _unit_circle(load(block, i))))
+
+
+@subroutine
+def add_phase_gradient(
+    ket: Array, bra: Array, size: int, program: Program, layer: int, block: Array, gradient: Array
+) -> None:
+    """Add Im<bra|Z…Z|ket> to each term's column: the same transform, the other way round."""
+    length = min(size, BLOCK)
+    for start in range(0, size, length):
+        for i in range(0, length, LANES):
+            a, b = read(ket, start + i), read(bra, start + i)
+            store(block, i, a[1] * b[0] - a[0] * b[1])
+        _walsh(block, length)
+        for term in range(program.term_starts[layer], program.term_starts[layer + 1]):
+            column, mask = program.term_columns[term], program.term_masks[term]
+            if column != FIXED:
+                sums = load(block, mask & (length - LANES))
+                gradient[column] += total(sums * _signs(block, mask, start, 1.0))
+
+
+@subroutine
+def permute(state: Array, program: Program, layer: int, sign: float, spare: Array) -> None:
+    """Apply a layer's permutation; with sign −1, its inverse. `spare` holds one plane."""
+    if not program.permutes[layer]:
+        return
+    destinations = program.destinations[layer]
+    size = 1 << len(destinations)
+    for plane in range(2):
+        values = state[plane]
+        for i in range(0, size, LANES):
+            store(spare, i, load(values, i))
+        # Along a Gray code one bit changes at a time, and so the destination by one XOR.
+        source = target = 0
+        for step in range(1, size):
+            bit = trailing_zeros(step)
+            source ^= 1 << bit
+            target ^= destinations[np.uint64(bit)]
+            if sign > 0:
+                values[np.uint64(target)] = spare[np.uint64(source)]
+            else:
+                values[np.uint64(source)] = spare[np.uint64(target)]

@@ -1,0 +1,196 @@
+"""Mixed columns as a matrix of numbers."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from qkern.support.params import Configurable
+from qkern.support.rows import Array
+from qkern.tables.numbers import MISSING
+from qkern.tables.roles import IDENTIFIER, reason_to_leave_out
+from qkern.tables.table import Column, Table, find_name, loosely
+from qkern.tables.wording import counted, listed, quoted
+
+MOST_CATEGORIES = 30
+_MARKED_SHARE = 0.05
+
+
+class TableEncoder(TransformerMixin, Configurable):
+    """Turns a table or DataFrame with text and gaps into finite numbers.
+
+    A gap among numbers takes the column's median, and where 5% of the training rows have one, a
+    further column marks them. Text gets a 0/1 column for each category, all 0 for an unseen one.
+    Ids, dates, free text and constant columns are left out. Nothing is scaled.
+
+    Parameters
+    ----------
+    target : the name of a column that is no feature, and that new rows need not have.
+    drop : names of columns to leave out.
+    keep : names of columns to use, whatever they look like.
+    """
+
+    def __init__(
+        self, target: str | None = None, *, drop: Sequence[str] = (), keep: Sequence[str] = ()
+    ) -> None:
+        self.target = target
+        self.drop = drop
+        self.keep = keep
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        table = Table.of(X)
+        self.names_, self.named_ = table.names, table.named
+        features = [column for column in table.columns if column.name != self.target]
+        reasons = {column.name: self._reason(column, table) for column in features}
+        if all(reasons.values()):  # with nothing else to go by, a running number is the feature
+            counting = [c.name for c in features if reasons[c.name] == IDENTIFIER and c.is_numeric]
+            reasons |= dict.fromkeys(counting)
+        self.left_out_ = {name: reason for name, reason in reasons.items() if reason}
+        self.medians_: dict[str, float] = {}
+        self.marked_: list[str] = []
+        self.categories_: dict[str, list[str]] = {}
+        for column in features:
+            if column.name in self.left_out_:
+                continue
+            if column.is_numeric:
+                self.medians_[column.name] = float(np.nanmedian(column.trusted_numbers()))
+                if np.isnan(column.numbers).mean() >= _MARKED_SHARE:
+                    self.marked_.append(column.name)
+            else:
+                self.categories_[column.name] = _categories(column)
+        if not self.medians_ and not self.categories_:
+            raise ValueError(
+                " ".join(["No column is left to learn from.", *self._left_out_notes()])
+                + " A table needs a target and at least one feature; --keep uses any column."
+            )
+        return self
+
+    def _reason(self, column: Column, table: Table) -> str | None:
+        if column.name in self.drop:
+            return "as asked"
+        return None if column.name in self.keep else reason_to_leave_out(column, table)
+
+    def transform(self, X: Any) -> Array:
+        """A row of numbers for each row. Columns are matched by name where both sides have names."""
+        table = Table.of(X)
+        parts = []
+        for name, column in self._match(table).items():
+            if name in self.categories_:
+                levels = self.categories_[name]
+                codes = _codes(column, levels)
+                parts += [codes == code for code in range(len(levels) == 2, len(levels))]
+                continue
+            if column.strays.any() and not column.is_numeric and not column.gaps.any():
+                raise ValueError(
+                    f"The model needs numbers, and not {table.locate(column, column.strays)}."
+                )
+            absent = np.isnan(column.trusted_numbers())
+            parts.append(np.where(absent, self.medians_[name], column.numbers))
+            if name in self.marked_:
+                parts.append(absent)
+        return np.stack(parts, axis=1, dtype=np.float64)
+
+    def _match(self, table: Table) -> dict[str, Column]:
+        check_is_fitted(self)
+        used = [name for name in self.names_ if name in self.medians_ or name in self.categories_]
+        if self.named_ and table.named:
+            return columns_by_name(table, used)
+        without_target = [name for name in self.names_ if name != self.target]
+        for names in (self.names_, without_target):
+            if len(names) == len(table.columns):
+                by_position = dict(zip(names, table.columns, strict=True))
+                return {name: by_position[name] for name in used}
+        raise ValueError(
+            f"Without names on both sides, columns go by position, and the table has "
+            f"{len(table.columns)}. It needs the {len(self.names_)} that the model was fitted on"
+            + (f", or {len(without_target)} without the target." if self.target else ".")
+        )
+
+    def describe(self, X: Any, *, fitted_on: bool = True) -> list[str]:
+        """Sentences on what becomes of these rows: all that is left out, filled in or retyped."""
+        table = Table.of(X)
+        columns = self._match(table)
+        numeric = [column for name, column in columns.items() if name in self.medians_]
+        notes = []
+        if fitted_on:
+            kinds = [f"{len(numeric)} numeric"] * bool(numeric)
+            if self.categories_:
+                kinds.append(f"{len(self.categories_)} of categories ({listed(self.categories_)})")
+            notes += [f"Features: {' and '.join(kinds)}.", *self._left_out_notes()]
+        elif not (self.named_ and table.named):
+            notes.append("Columns are matched by position.")
+        if units := [f"{quoted(c.name)} ({c.unit})" for c in numeric if c.unit]:
+            notes.append(f"Read as numbers, without their unit: {', '.join(units)}.")
+        if strays := [table.locate(c, c.strays) for c in numeric if c.strays.any()]:
+            rest = f" and those of {len(strays) - 5} more columns" if len(strays) > 5 else ""
+            notes.append(
+                f"Taken as missing, being no finite number: {', '.join(strays[:5])}{rest}."
+            )
+        if gaps := {c.name: count for c in numeric if (count := np.isnan(c.numbers).sum())}:
+            notes.append(
+                f"Filled {counted(sum(gaps.values()), 'missing value')} with the training median, "
+                f"in {listed(gaps, 5)}."
+            )
+        others = [
+            table.locate(columns[name], unmatched)
+            for name, levels in self.categories_.items()
+            if (unmatched := _codes(columns[name], levels) < 0).any()
+        ]
+        if others:
+            rest = f" and those of {len(others) - 3} more columns" if len(others) > 3 else ""
+            kind = "too rare" if fitted_on else "new or rare"
+            notes.append(f"Given no category, being {kind}: {', '.join(others[:3])}{rest}.")
+        return notes
+
+    def _left_out_notes(self) -> list[str]:
+        groups = defaultdict(list)
+        for name, reason in self.left_out_.items():
+            groups[reason].append(name)
+        parts = [f"{listed(names, 12)} ({reason})" for reason, names in groups.items()]
+        return [f"Left out: {'; '.join(parts)}."] if parts else []
+
+
+def columns_by_name(table: Table, wanted: Sequence[str]) -> dict[str, Column]:
+    # A column with exactly one wanted name must not stand in for another that looks alike.
+    exact, wanted_set = dict(zip(table.names, table.columns, strict=True)), set(wanted)
+    spare = [name for name in exact if name not in wanted_set]
+    found = {}
+    for name in wanted:
+        if name in exact:
+            found[name] = exact[name]
+        elif (index := find_name(name, spare)) is not None:
+            found[name] = exact[spare.pop(index)]
+    if missing := [name for name in wanted if name not in found]:
+        raise ValueError(
+            f"The table lacks {counted(len(missing), 'column')} that the model needs: "
+            f"{listed(missing)}. It has {listed(table.names, 20)}."
+        )
+    return found
+
+
+def _distinct(column: Column) -> tuple[Array, list[str]]:
+    codes, values = pd.factorize(column.text)
+    return codes, ["" if value in MISSING else value for value in values]
+
+
+def _categories(column: Column) -> list[str]:
+    """The commonest values that recur, sorted. All kinds of gap are the one category ""."""
+    codes, values = _distinct(column)
+    counts = pd.Series(np.bincount(codes)).groupby(values).sum()
+    counts = counts.sort_values(ascending=False, kind="stable")
+    recurring = counts[counts > 1] if (counts > 1).sum() > 1 else counts
+    return sorted(recurring.index[:MOST_CATEGORIES])
+
+
+def _codes(column: Column, levels: list[str]) -> Array:
+    """Each row's position among the levels, or −1. Case and spacing count only to tell two apart."""
+    codes, values = _distinct(column)
+    alike: dict[str, int] = {}
+    for code, level in enumerate(levels):
+        alike[loosely(level)] = -1 if loosely(level) in alike else code
+    exact = {level: code for code, level in enumerate(levels)}
+    return np.array([exact.get(v, alike.get(loosely(v), -1)) for v in values], int)[codes]

@@ -1,0 +1,115 @@
+"""Numbers as people write them: either decimal mark, grouped thousands, units and gaps."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from qkern.support.rows import Array
+
+MISSING = frozenset(
+    ["", "?", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "<NA>", "NaT", "\\N"]
+) | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#NV", "#WERT!"}
+# Among numbers these are gaps too. Among words they may be real categories.
+GAPS = MISSING | {"-", "--", "–", "—", ".", "..", "na", "None", "none", "missing", "unknown"}
+
+_CELL = re.compile(
+    r"(?P<sign>[+-]?)(?P<currency>[$€£¥₹]?) ?(?P<late_sign>-?)"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,]|[ '’](?=[0-9]{3}))*)(?P<exponent>[eE][+-]?[0-9]+)?"
+    r" ?(?P<unit>[%$€£¥₹]|°?[^\W\d_]{1,8}(?:/[^\W\d_]{1,4})?[23]?|°)?"
+)
+_SPELLINGS = {
+    mark: re.compile(
+        rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:(?:[{other} '’][0-9]{{2}})*[{other} '’][0-9]{{3}})+)"
+        rf"(?:[{mark}][0-9]*)?"
+    )
+    for mark, other in (".,", ",.")
+}
+
+
+class Reading(NamedTuple):
+    """A cell's value under each decimal mark that fits it, and its unit."""
+
+    values: dict[str, float]
+    unit: str
+
+
+@lru_cache(maxsize=2**14)
+def read_cell(cell: str) -> Reading | None:
+    """None where the text is no number."""
+    if len(cell) > 80:
+        return None
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
+    if cell.startswith("(") and cell.endswith(")"):  # an accountant's minus
+        cell = f"-{cell[1:-1]}"
+    if not (match := _CELL.fullmatch(cell)):
+        return None
+    sign = "-" if "-" in (match["sign"], match["late_sign"]) else ""
+    digits, exponent = match["digits"], match["exponent"] or ""
+    values = {
+        mark: float(sign + re.sub(rf"[^0-9{mark}]", "", digits).replace(",", ".") + exponent)
+        for mark, spelling in _SPELLINGS.items()
+        if spelling.fullmatch(digits) and (not exponent or digits.replace(mark, "").isdigit())
+    }
+    return Reading(values, match["currency"] or match["unit"] or "") if values else None
+
+
+def is_number(cell: str) -> bool:
+    return read_cell(cell) is not None
+
+
+def marks_shown(readings: Iterable[Reading | None]) -> set[str]:
+    """The decimal marks that some cell leaves no doubt about, as 0,25 does and 1,250 does not."""
+    return {next(iter(r.values)) for r in readings if r is not None and len(r.values) == 1}
+
+
+class Numbers(NamedTuple):
+    values: Array
+    """NaN where the cell is a gap or no finite number."""
+    gaps: Array
+    unit: str = ""
+    doubtful: int | None = None
+    """The first row whose value depends on a decimal mark that nothing settles."""
+
+
+def read_numbers(cells: Array, usual_mark: str | None) -> Numbers:
+    """Read a column. Its own cells settle the decimal mark, or else `usual_mark` does."""
+    if usual_mark == "." and (plain := _plain_numbers(cells)) is not None:
+        return plain
+    codes, distinct = pd.factorize(cells.astype(object))
+    readings = [read_cell(cell) for cell in distinct]
+    marks = marks_shown(readings) or {usual_mark}
+    mark = marks.pop() if len(marks) == 1 else None
+    units: Counter[str] = Counter()
+    for reading, count in zip(readings, np.bincount(codes), strict=True):
+        if reading is not None:
+            units[reading.unit] += count
+    unit = max(units, key=units.__getitem__, default="")
+    values, doubts = np.full(len(distinct), np.nan), np.zeros(len(distinct), bool)
+    for index, reading in enumerate(readings):
+        if reading is not None and reading.unit in ("", unit):
+            values[index] = reading.values.get(mark or ".", next(iter(reading.values.values())))
+            doubts[index] = mark is None and len(set(reading.values.values())) > 1
+    values[np.isinf(values)] = np.nan
+    gaps = np.array([cell in GAPS for cell in distinct], bool)
+    doubtful = int(doubts[codes].argmax()) if doubts.any() else None
+    return Numbers(values[codes], gaps[codes], unit, doubtful)
+
+
+def _plain_numbers(cells: Array) -> Numbers | None:
+    """The quick way, for a column that holds only what Python's `float` reads, and usual gaps."""
+    if (np.strings.find(cells, "_") >= 0).any():  # float("1_2") is 12
+        return None
+    with suppress(ValueError), np.errstate(over="ignore"):
+        empty = (cells == "") | (cells == "NA") | (cells == "?")
+        values = np.full(len(cells), np.nan)
+        values[~empty] = (cells[~empty] if empty.any() else cells).astype(np.float64)
+        return Numbers(np.where(np.isinf(values), np.nan, values), np.isnan(values))
+    return None

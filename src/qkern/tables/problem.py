@@ -1,0 +1,173 @@
+"""A table with its target: what is to be predicted, from which rows."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from qkern.support.rows import Array
+from qkern.tables.encoder import TableEncoder
+from qkern.tables.numbers import MISSING, read_cell
+from qkern.tables.table import Column, Table
+from qkern.tables.wording import counted, listed, quoted
+
+CLASSIFICATION, REGRESSION = "classification", "regression"
+MOST_NUMERIC_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Problem:
+    table: Table
+    """The rows that have a target, with all their columns."""
+    y: Array
+    task: str
+    encoder: TableEncoder
+    """Not fitted."""
+    groups: Array | None
+    notes: list[str]
+
+    @property
+    def classifies(self) -> bool:
+        return self.task == CLASSIFICATION
+
+
+def pose(
+    table: Table,
+    target: str | int = -1,
+    *,
+    task: str | None = None,
+    drop: Sequence[str | int] = (),
+    keep: Sequence[str | int] = (),
+    group: str | int | None = None,
+) -> Problem:
+    """Pick the target and the task. Columns are given by name or position."""
+    if task not in (None, CLASSIFICATION, REGRESSION):
+        raise ValueError(f'task must be "{CLASSIFICATION}" or "{REGRESSION}"; got {task!r}.')
+    column = table.column(target)
+    if len(table.columns) < 2:
+        raise ValueError(
+            f"The table has only one column, {quoted(column.name)}. It needs features and a "
+            "target, split by commas, semicolons, tabs, bars or spaces."
+        )
+    chosen = task or _guess_task(column)
+    y, present, remarks = (_labels if chosen == CLASSIFICATION else _values)(column, table)
+    notes = [*table.notes, _target_note(column, y, chosen, guessed=task is None), *remarks]
+    if not present.all():
+        notes.append(f"Left out the rows with no target: {table.locate(column, ~present)}.")
+    dropped = [table.column(key).name for key in drop]
+    groups = None
+    if group is not None:
+        grouping = table.column(group)
+        if grouping is column:
+            raise ValueError(f"{quoted(column.name)} cannot be both the target and the group.")
+        dropped.append(grouping.name)
+        groups = _group_codes(grouping)[present]
+    encoder = TableEncoder(column.name, drop=dropped, keep=[table.column(k).name for k in keep])
+    return Problem(
+        table if present.all() else table.take(present), y, chosen, encoder, groups, notes
+    )
+
+
+def _group_codes(column: Column) -> Array:
+    """A row with no group is a group of its own."""
+    text = pd.Series(column.text)
+    codes = pd.factorize(text)[0]
+    return np.where(text.isin(MISSING), len(codes) + np.arange(len(codes)), codes)
+
+
+def _guess_task(column: Column) -> str:
+    if not column.is_numeric:
+        return CLASSIFICATION
+    values = column.numbers[np.isfinite(column.numbers)]
+    count = len(pd.unique(values))
+    recur = count <= MOST_NUMERIC_CLASSES and 2 * count <= len(values)
+    return CLASSIFICATION if count <= 2 or (recur and not (values % 1).any()) else REGRESSION
+
+
+def _values(column: Column, table: Table) -> tuple[Array, Array, list[str]]:
+    if column.strays.any():
+        raise ValueError(
+            f"Regression needs a finite number as each target, and not "
+            f"{table.locate(column, column.strays)}. Correct or empty those cells, or use "
+            "--task classification."
+        )
+    y = column.trusted_numbers()[~column.gaps]
+    if not len(y) or y.min() == y.max():
+        raise ValueError(
+            f"The target {quoted(column.name)} never varies, so nothing can be learnt."
+        )
+    remarks = [f"The target is read without its unit, {column.unit}."] if column.unit else []
+    return y, ~column.gaps, remarks
+
+
+def _labels(column: Column, table: Table) -> tuple[Array, Array, list[str]]:
+    """Labels keep their spelling, so that predictions are written as the file has them."""
+    codes, spellings = pd.factorize(column.text)
+    counts = np.bincount(codes)
+    missing = _missing_labels(set(spellings))
+    present = np.array([spelling not in missing for spelling in spellings], bool)[codes]
+    odd = present & np.isnan(column.numbers) & (counts[codes] == 1)
+    if column.is_numeric and odd.any() and len(spellings) > 2:
+        raise ValueError(
+            f"The targets are numbers, but for {table.locate(column, odd)}. "
+            "Correct those cells, or empty them to leave their rows out."
+        )
+    usual: dict[str | float, str] = {}
+    for index in np.argsort(-counts, kind="stable"):
+        usual.setdefault(_meaning(spellings[index]), spellings[index])
+    labels = np.array([usual[_meaning(s)] for s in spellings], object)[codes][present]
+    classes = sorted(pd.unique(labels))
+    if len(classes) < 2:
+        holds = f"only one class, {quoted(classes[0])}" if classes else "no values"
+        raise ValueError(
+            f"The target {quoted(column.name)} holds {holds}. Classifying needs rows of two or "
+            "more classes; --target chooses another column."
+        )
+    if len(classes) > 10 and 2 * len(classes) > len(labels):
+        raise ValueError(
+            f"The target {quoted(column.name)} has {len(classes):,} different values in "
+            f"{len(labels):,} rows, too many to be classes. Choose another column with --target"
+            + (", or use --task regression." if column.is_numeric else ".")
+        )
+    remarks = []
+    folded = pd.Series(classes).str.casefold().str.rstrip(".")
+    if folded.duplicated().any():
+        alike = np.array(classes, object)[folded.duplicated(keep=False)]
+        remarks.append(f"These labels look alike but count as different classes: {listed(alike)}.")
+    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in classes):
+        labels = labels.astype(np.int64)
+    return labels, present, remarks
+
+
+def _missing_labels(spellings: set[str]) -> frozenset[str]:
+    """NA is a label beside other two-letter codes, or where it is one of only two values."""
+    others = spellings - MISSING
+    is_code = any(re.fullmatch("[A-Z]{2}", label) for label in others)
+    is_second = len(others) == 1 and not re.fullmatch(r"[-+0-9.]+", next(iter(others)))
+    return MISSING - {"NA"} if is_code or is_second else MISSING
+
+
+def _meaning(label: str) -> str | float:
+    """1, +1 and 1.0 are one label. Any other text, 01 among it, is itself."""
+    reading = read_cell(label)
+    if reading is None or reading.unit or re.match("0[0-9]", label) or len(label) > 15:
+        return label
+    values = set(reading.values.values())
+    return values.pop() if len(values) == 1 and min(values).is_integer() else label
+
+
+def _target_note(column: Column, y: Any, task: str, *, guessed: bool) -> str:
+    other = REGRESSION if task == CLASSIFICATION else CLASSIFICATION
+    may_be_other = guessed and column.is_numeric and not np.nansum(column.numbers % 1)
+    if task == REGRESSION:
+        what = f"numbers from {y.min():.6g} to {y.max():.6g}"
+    else:
+        counts = pd.Series(y).value_counts()
+        shown = ", ".join(f"{quoted(label, 30)}: {n:,}" for label, n in counts.head(6).items())
+        what = f"{counted(len(counts), 'class')} ({shown}{', …' if len(counts) > 6 else ''})"
+        may_be_other = may_be_other and len(counts) > 2
+    hint = f" To change that, use --task {other}." if may_be_other else ""
+    return f"Target: {quoted(column.name)}, {what}, so the task is {task}.{hint}"

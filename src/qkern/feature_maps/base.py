@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from itertools import combinations
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,7 @@ class FeatureMap(Configurable, ABC):
     def encode(self, X: Array) -> Circuit:
         """The circuit of a matrix of checked rows. Only its angles may depend on their values."""
 
-    def for_rows(self, *tables: Array) -> Self:
+    def for_rows(self, *tables: Array) -> "FeatureMap":
         """The map that encodes these tables, in any pieces, with the same operations.
 
         It is called once with all rows of a job, so it is the place to refuse a row by its number
@@ -30,7 +30,10 @@ class FeatureMap(Configurable, ABC):
         self._validate_params()
         return self
 
-    def circuit(self, X: Any) -> Circuit:
+    def circuit(self, X: Any) -> Circuit:  # RENAMED
+        return self(X)
+
+    def __call__(self, X: Any) -> Circuit:
         """The batched circuit of the rows X. `print` draws it."""
         rows = as_rows(X)
         return self.for_rows(rows).checked_encode(rows)

@@ -18,7 +18,7 @@ from qkern.support.rows import Array, as_rows, column_names, require_same_column
 
 
 class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kernel):
-    """K(x, y) ≈ k(x, L) k(L, L)⁻¹ k(L, y), for `n_components` landmarks L drawn from the fit's rows.
+    """K(x, y) ≈ k(x, L) k(L, L)⁻¹ k(L, y), for `n_components` landmarks L among the fit's rows.
 
     Once fitted it is both a kernel, and a transformer to features whose dot products are that
     kernel. The landmarks are in `components_`.

@@ -36,7 +36,7 @@ class StatevectorEngine(Engine):
         if self._expands:
             sample, self._registers = expand_preparations(sample[:1]), []
         self._operations = sample.operations
-        # Idle qubits fill a vector. A gap after each plane spreads the planes over the cache's sets.
+        # Idle qubits fill a vector. A gap after each plane spreads the planes over the cache.
         self._width = max(self.n_qubits, LANE_BITS)
         self._size = 2**self._width
         self._stride = self._size + (LANES if self._size > gram.SHORT else 0)

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-
 from qkern.circuits.fusion import FIXED
 from qkern.simulation.statevector import local, phase
 from qkern.simulation.statevector.program import Program

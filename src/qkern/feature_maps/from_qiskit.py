@@ -1,0 +1,43 @@
+"""A user's own Qiskit circuit as a feature map."""
+
+from typing import Any
+
+from qkern.circuits.circuit import Circuit
+from qkern.circuits.qiskit_io import from_qiskit
+from qkern.circuits.template import Template
+from qkern.feature_maps.base import BANDWIDTH, FeatureMap, times_bandwidth
+from qkern.support.rows import Array
+
+
+class QiskitFeatureMap(FeatureMap):
+    """Column k is bound to `circuit.parameters[k]`, in Qiskit's order, and runs on any backend.
+
+    Angles may be expressions of the parameters. In a model file the circuit is kept as plain gates
+    and formulas, so loading it needs no Qiskit.
+    """
+
+    _parameter_constraints = {"bandwidth": BANDWIDTH}
+
+    def __init__(self, circuit: Any, *, bandwidth: Any = 1.0) -> None:
+        self.circuit = circuit
+        self.bandwidth = bandwidth
+
+    def portable(self) -> "QiskitFeatureMap":
+        """The same map, with a `Template` in place of the Qiskit circuit."""
+        return QiskitFeatureMap(self._template(), bandwidth=self.bandwidth)
+
+    def for_rows(self, *tables: Array) -> FeatureMap:
+        self._validate_params()
+        return self.portable()
+
+    def encode(self, X: Array) -> Circuit:
+        template = self._template()
+        if X.shape[1] != template.n_columns:
+            raise ValueError(
+                f"The circuit has {template.n_columns} parameters, so it takes as many columns; "
+                f"got {X.shape[1]}. Bind any that are not data with assign_parameters."
+            )
+        return template.bind(times_bandwidth(X, self.bandwidth))
+
+    def _template(self) -> Template:
+        return self.circuit if isinstance(self.circuit, Template) else from_qiskit(self.circuit)

@@ -1,11 +1,20 @@
 """What a job will cost, worked out before it starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from qkern.circuits.circuit import BARRIER, Circuit
+from qkern.circuits.lowering import to_device_gates
+from qkern.support.errors import format_bytes
 
 
 @dataclass(frozen=True)
 class Plan:
-    """The method chosen for a job, the reason, and what it takes."""
+    """The method chosen for a job, the reason, and what it takes.
+
+    `qubits`, `depth` and `two_qubit_gates` are those of the largest circuit, and `memory_bytes` is
+    the peak. The rest are totals. `a + b` is one job after the other, and `a * 3` is three like it.
+    """
 
     method: str
     reason: str = ""
@@ -18,3 +27,71 @@ class Plan:
     jobs: int = 0
     memory_bytes: int = 0
     device_seconds: float | None = None
+
+    @classmethod
+    def of(
+        cls, circuit: Circuit, method: str, reason: str, count: int = 1, shots: int | None = None
+    ) -> "Plan":
+        """For `count` circuits like this one, in a device's gates, each with so many shots."""
+        depths, two_qubit_gates = [0] * circuit.n_qubits, 0
+        for name, qubits, _ in to_device_gates(circuit[:1]).operations:
+            depth = max(depths[qubit] for qubit in qubits) + (name != BARRIER)
+            two_qubit_gates += len(qubits) == 2 and name != BARRIER
+            for qubit in qubits:
+                depths[qubit] = depth
+        size = (circuit.n_qubits, max(depths, default=0), two_qubit_gates)
+        return cls(method, reason, *size, circuits=count, shots=count * int(shots or 0))
+
+    def __add__(self, other: "Plan") -> "Plan":
+        if not isinstance(other, Plan):
+            return NotImplemented
+        times = [plan.device_seconds for plan in (self, other) if plan.device_seconds is not None]
+        return Plan(
+            _join(" + ", self.method, other.method),
+            _join("; ", self.reason, other.reason),
+            max(self.qubits, other.qubits),
+            max(self.depth, other.depth),
+            max(self.two_qubit_gates, other.two_qubit_gates),
+            self.circuits + other.circuits,
+            self.shots + other.shots,
+            self.jobs + other.jobs,
+            max(self.memory_bytes, other.memory_bytes),
+            sum(times) if times else None,
+        )
+
+    def __radd__(self, other: int) -> "Plan":
+        return self if other == 0 else NotImplemented  # `sum` starts from 0
+
+    def __mul__(self, count: int) -> "Plan":
+        count = int(count)
+        return replace(
+            self,
+            circuits=self.circuits * count,
+            shots=self.shots * count,
+            jobs=self.jobs * count,
+            device_seconds=self.device_seconds and self.device_seconds * count,
+        )
+
+    __rmul__ = __mul__
+
+    def __str__(self) -> str:
+        counts = ("qubits", "depth", "two_qubit_gates", "circuits", "shots", "jobs")
+        lines = {"method": f"{self.method} ({self.reason})" if self.reason else self.method}
+        for name in counts:
+            lines[name.replace("two_qubit_", "two-qubit ")] = f"{getattr(self, name):,}"
+        lines["memory"] = format_bytes(self.memory_bytes)
+        if self.device_seconds is not None:
+            lines["device time"] = f"about {_format_seconds(self.device_seconds)}"
+        return "\n".join(f"{name:<17}{text}" for name, text in lines.items())
+
+
+def _join(separator: str, *texts: str) -> str:
+    parts = (part for text in texts if text for part in text.split(separator))
+    return separator.join(dict.fromkeys(parts))
+
+
+def _format_seconds(seconds: float) -> str:
+    for unit in ("days", "hours", "minutes"):
+        if (amount := seconds / timedelta(**{unit: 1}).total_seconds()) >= 2:
+            return f"{amount:,.1f} {unit}"
+    return f"{seconds:.3g} seconds"

@@ -1,29 +1,47 @@
 """The built-in simulator."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from qkern.backends.base import Backend, Encode, Estimate, Pairing, Readout
-from qkern.backends.engines import choose_engine
-from qkern.backends.plan import Plan
-from qkern.circuits.circuit import Circuit
-from qkern.simulation.engine import Engine
-from qkern.support.config import get_config
-from qkern.support.params import COUNT, one_of
-from qkern.support.progress import track
+from qkern.backends import sampling
+from qkern.backends.base import Estimate
+from qkern.backends.delegating import DelegatingBackend, Worker
+from qkern.backends.mitigated import Mitigated
+from qkern.backends.mitigation import CONSTRAINTS, Mitigation
+from qkern.backends.noise import Noise
+from qkern.backends.noiseless import Noiseless
+from qkern.backends.noisy import DensityRunner
+from qkern.support.params import COUNT, PROBABILITY, one_of
 from qkern.support.rows import Array
-from qkern.support.threads import spans
 
 
-class Simulator(Backend):
-    """Runs circuits on this computer: exactly, unless it is given shots or noise."""
+class Simulator(DelegatingBackend):
+    """Runs circuits on this computer: exactly, unless it is given shots or noise.
 
-    _parameter_constraints = {
+    Parameters
+    ----------
+    method : "statevector", "mps", "density", or "auto" for the fastest that is exact.
+    device : "cpu", "cuda" or "auto".
+    precision : "double" or "single". Density matrices are always double.
+    shots : for each circuit. None gives the limit of infinitely many.
+    noise : a `Noise`, which is simulated with density matrices.
+    mitigation : any of "readout", "zne", "depolarizing" and "bit_flip". Without noise they have
+        nothing to do.
+    zne_scales : the odd factors by which "zne" multiplies the noise.
+    truncation : how much weight a matrix product state may drop. With 0 it is exact.
+    random_state : with a number, a circuit gives the same shots every time. None draws afresh.
+    """
+
+    _default_parts = {"noise": Noise}
+    _parameter_constraints = CONSTRAINTS | {
         "method": [one_of("auto", "statevector", "mps", "density")],
         "device": [one_of("auto", "cpu", "cuda")],
         "precision": [one_of("double", "single")],
         "shots": [COUNT, None],
+        "noise": [Noise, None],
+        "truncation": [PROBABILITY],
         "random_state": ["random_state"],
     }
 
@@ -34,8 +52,9 @@ class Simulator(Backend):
         device: str = "auto",
         precision: str = "double",
         shots: int | None = None,
-        noise: Any = None,
+        noise: Noise | None = None,
         mitigation: Any = (),
+        zne_scales: Sequence[int] = (1, 3, 5),
         truncation: float = 0.0,
         random_state: Any = None,
     ) -> None:
@@ -45,6 +64,7 @@ class Simulator(Backend):
         self.shots = shots
         self.noise = noise
         self.mitigation = mitigation
+        self.zne_scales = zne_scales
         self.truncation = truncation
         self.random_state = random_state
 
@@ -52,58 +72,32 @@ class Simulator(Backend):
     def exact(self) -> bool:
         return self.shots is None and self.noise is None
 
-    def pairing(self, encode: Encode, X: Array, Y: Array | None) -> Pairing:
+    def sample(
+        self, probabilities: Array, values: Array, content: Array, draw: int = 0
+    ) -> Estimate:
+        """What `measure` gives for noiseless circuits whose outcome probabilities are known.
+
+        `probabilities` has shape (rows, outcomes), and `values` scores each outcome. A row's shots
+        are seeded by its row of `content`: any numbers that tell its circuit from others.
+        """
         self._validate_params()
-        n_states = len(X) + (0 if Y is None else len(Y))
-        n_pairs = len(X) * (len(X) + 1) // 2 if Y is None else len(X) * len(Y)
-        sample = encode(X[:1])
-        return ExactPairing(encode, sample, *choose_engine(self, sample, n_states, n_pairs))
+        if self.noise is not None:
+            raise ValueError("Noise acts on gates, so it needs the circuits. Set noise=None.")
+        salt = sampling.salt(sampling.seed_from(self.random_state), (), draw)
+        keys = sampling.row_keys(np.reshape(content, (len(probabilities), -1)), salt)
+        return sampling.estimate(probabilities.T[:-1], values, keys, self.shots)
 
-    def bloch_vectors(self, encode: Encode, X: Array) -> Estimate:
+    def _worker(self) -> Worker:
         self._validate_params()
-        sample = encode(X[:1])
-        engine, _ = choose_engine(self, sample, len(X), 0)
-        most = min(get_config().memory_budget / 2, 2**26) // (
-            engine.row_bytes + sample.angles.nbytes
-        )
-        blocks = track(spans(len(X), max(most, 2)), "Projecting states")
-        vectors = np.concatenate(
-            [engine.bloch_vectors(engine.prepare(encode(X[b]))) for b in blocks]
-        )
-        return Estimate(vectors, np.zeros_like(vectors))
-
-    def plan_bloch_vectors(self, encode: Encode, X: Array) -> Plan:
-        sample = encode(X[:1])
-        engine, reason = choose_engine(self, sample, len(X), 0)
-        return Plan(engine.method, reason, sample.n_qubits)
-
-    def measure(self, circuit: Circuit, readout: Readout, draw: int = 0) -> Estimate:
-        from qkern.simulation.statevector.engine import StatevectorEngine
-
-        engine = StatevectorEngine(circuit, np.float64)
-        values = readout.values
-        if values is None:
-            values = 1.0 - 2 * (np.bitwise_count(np.arange(2 ** len(readout.qubits))) % 2)
-        means = engine.probabilities(engine.prepare(circuit), readout.qubits) @ values
-        return Estimate(means, np.zeros_like(means))
-
-    def plan_measure(self, circuit: Circuit, readout: Readout) -> Plan:
-        return Plan("statevector", qubits=circuit.n_qubits, circuits=len(circuit))
-
-
-class ExactPairing(Pairing):
-    def __init__(self, encode: Encode, sample: Circuit, engine: Engine, reason: str) -> None:
-        self.encode, self.sample, self.engine, self.reason = encode, sample, engine, reason
-        # Building a row's angles passes through a few copies of them.
-        self.row_bytes = engine.row_bytes + 3 * sample.angles[0].nbytes
-        self.scratch_bytes = engine.scratch_bytes
-        self.pair_seconds = engine.seconds(0, 1)
-
-    def plan(self) -> Plan:
-        return Plan(self.engine.method, self.reason, self.sample.n_qubits)
-
-    def prepare(self, rows: Array) -> Any:
-        return self.engine.prepare(self.encode(rows))
-
-    def pair(self, left: Any, right: Any, out: Array) -> None:
-        self.engine.fidelities(left, right, out)
+        mitigation = Mitigation.parse(self.mitigation, self.zne_scales)
+        if self.noise is None and self.method != "density":
+            return Noiseless(self, mitigation)
+        if self.method not in ("auto", "density") or self.device == "cuda":
+            raise ValueError(
+                f"Noise needs density matrices, which run on the CPU; got method={self.method!r} "
+                f'and device={self.device!r}. Leave both at "auto".'
+            )
+        if self.noise is None:
+            mitigation = Mitigation(bit_flip=mitigation.bit_flip)
+        seed = sampling.seed_from(self.random_state)
+        return Mitigated(DensityRunner(self._part("noise"), self.shots, seed), mitigation)

@@ -1,0 +1,105 @@
+"""The choice of mitigation, and its arithmetic."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qkern.backends.base import Estimate
+from qkern.support.rows import Array
+
+METHODS = ("readout", "zne", "depolarizing", "bit_flip")
+CONSTRAINTS = {"mitigation": [str, tuple, list, set, None], "zne_scales": [tuple, list]}
+_TOLERATED_DIAGONAL = 0.9
+
+
+class Mitigation(NamedTuple):
+    readout: bool = False
+    scales: tuple[int, ...] = (1,)
+    depolarizing: bool = False
+    bit_flip: bool = False
+
+    @classmethod
+    def parse(cls, names: Any, zne_scales: Sequence[int]) -> "Mitigation":
+        names = [names] if isinstance(names, str) else list(names or ())
+        for name in names:
+            if name not in METHODS:
+                raise ValueError(f"mitigation takes any of {METHODS}; got {name!r}.")
+        scales: tuple[int, ...] = (1,)
+        if "zne" in names:
+            odd = {int(s) for s in zne_scales if isinstance(s, Integral) and s > 0 and s % 2}
+            if len(odd) < max(2, len(zne_scales)) or 1 not in odd:
+                raise ValueError(
+                    f"zne_scales takes 1 and other odd numbers, such as (1, 3); got {zne_scales}."
+                )
+            scales = tuple(sorted(odd))
+        return cls("readout" in names, scales, "depolarizing" in names, "bit_flip" in names)
+
+    def refuse_bit_flip(self) -> None:
+        if self.bit_flip:
+            raise ValueError(
+                'mitigation="bit_flip" counts outcomes close to all zeros, which has a meaning only '
+                'for FidelityKernel. Use "readout", "zne" or "depolarizing" here.'
+            )
+
+
+def undo_readout(confusion: Array) -> Array:
+    """The belief (see `scores`) under which mean scores are free of readout errors."""
+    contrast = np.abs(np.linalg.det(confusion))
+    if contrast.min() < 0.1:
+        qubit = contrast.argmin()
+        raise ValueError(
+            f"Readout errors cannot be undone: qubit {qubit} reads 1 with probability "
+            f"{confusion[qubit, 0, 1]:.2f} from |0> and {confusion[qubit, 1, 1]:.2f} from |1>. "
+            'Choose other qubits, or leave "readout" out of mitigation.'
+        )
+    return np.linalg.inv(confusion)
+
+
+def extrapolate(scales: Sequence[int], estimates: Sequence[Estimate]) -> Estimate:
+    """The polynomial through the estimates at their noise scales, at scale 0 (Richardson)."""
+    if len(scales) == 1:
+        return estimates[0]
+    weights = np.array([math.prod(t / (t - s) for t in scales if t != s) for s in scales])
+    means, variances = zip(*estimates, strict=True)
+    return Estimate(np.tensordot(weights, means, 1), np.tensordot(weights**2, variances, 1))
+
+
+def survival(mirrored: Estimate, floor: Array) -> Estimate:
+    """The share s of a state that its circuit's noise spares.
+
+    The circuit and its inverse should score 1, and score floor + s²·(1 − floor).
+    """
+    square, variance = (mirrored.mean - floor) / (1 - floor), mirrored.variance / (1 - floor) ** 2
+    if (square <= 1e-12 + np.sqrt(variance)).any():
+        raise ValueError(
+            'mitigation="depolarizing" has no signal to rescale: a circuit followed by its inverse '
+            "cannot be told from pure noise. Use fewer qubits or repetitions, or more shots."
+        )
+    return Estimate(np.sqrt(square), variance / (4 * square))
+
+
+def rescale(raw: Estimate, floor: Array, *survivals: Estimate) -> Estimate:
+    """floor + (raw − floor)/Πs, with its variance to first order."""
+    spared = math.prod(share.mean for share in survivals)
+    signal = (raw.mean - floor) / spared
+    doubt = sum(share.variance / share.mean**2 for share in survivals)
+    return Estimate(floor + signal, raw.variance / spared**2 + signal**2 * doubt)
+
+
+def flip_tolerance(diagonal: Array, floors: Array) -> int:
+    """The fewest tolerated flips that lift the diagonal to 0.9, or else the most on offer.
+
+    Entry d of each argument is the chance of at most d flips: in K(x, x), and in pure noise.
+    """
+    flips = min(np.count_nonzero(diagonal < _TOLERATED_DIAGONAL), len(diagonal) - 1)
+    if floors[flips] > 0.5:
+        warnings.warn(
+            f'mitigation="bit_flip" accepts up to {flips} flipped bits, and so {floors[flips]:.0%} '
+            'of all outcomes, which flattens the kernel. It suits wide circuits; prefer "readout".',
+            stacklevel=2,
+        )
+    return int(flips)

@@ -1,0 +1,76 @@
+"""What mitigation needs from a noisy simulator or a device: raw averages of circuits."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from qkern.backends.base import Encode, Estimate
+from qkern.backends.plan import Plan
+from qkern.circuits.circuit import Circuit, barrier
+from qkern.support.rows import Array
+
+Scorer: TypeAlias = Callable[[Array], Array]
+"""A score that holds its belief: from bits (outcomes, qubits) to shape (outcomes, values)."""
+
+NO_ROWS = slice(0, 0)
+
+
+def overlap(left: Circuit, right: Circuit) -> Circuit:
+    """Compute, then uncompute. The barrier keeps a compiler from cancelling one with the other."""
+    return left.then(barrier(left.n_qubits), right.inverse())
+
+
+class Request(NamedTuple):
+    """Circuits that share their operations, each ending in a measurement of `qubits`."""
+
+    encode: Encode
+    X: Array
+    qubits: tuple[int, ...]
+    draw: int = 0
+    scale: int = 1
+    """The odd factor by which folding multiplies the gates, and so their noise."""
+    calibrated: bool = False
+    """Whether the readout errors of the measured qubits are needed too."""
+    mirrored: bool = False
+    """Whether a row's circuit is followed by an inverse: its own, or its partner's."""
+    alone: slice = slice(None)
+    """The rows that run without a partner."""
+    left: slice = NO_ROWS
+    right: slice = NO_ROWS
+    """Each left row runs with each right row. If they are the same rows, each pair runs once."""
+
+    def circuit(self, rows: Any) -> Circuit:
+        """The unfolded circuit of some of the rows, each without a partner."""
+        circuit = self.encode(self.X[rows])
+        return overlap(circuit, circuit) if self.mirrored else circuit
+
+
+class Runner(ABC):
+    distributable: bool = True
+
+    @abstractmethod
+    def plan(self, requests: Sequence[Request]) -> Plan: ...
+
+    @abstractmethod
+    def run(self, requests: Sequence[Request]) -> None:
+        """Accept or refuse all that one job needs. The methods below ask for parts of it."""
+
+    @abstractmethod
+    def confusion(self, request: Request) -> Array:
+        """P(seen | true) for each measured qubit: shape (qubits, true, seen)."""
+
+    @abstractmethod
+    def averages(self, request: Request, scorer: Scorer) -> Estimate:
+        """The mean scores of each row of the request, run alone: shape (rows, values)."""
+
+    @abstractmethod
+    def footprint(self, request: Request) -> tuple[int, int, float]:
+        """The bytes of a prepared row, the working bytes, and the rough seconds of a pair."""
+
+    @abstractmethod
+    def prepare(self, request: Request, scorer: Scorer) -> Any:
+        """The request's rows, ready to be paired. The scorer gives one value."""
+
+    @abstractmethod
+    def overlaps(self, left: Any, right: Any) -> Callable[[slice, slice], Estimate]:
+        """A function that gives the mean scores of some left rows with some right rows."""

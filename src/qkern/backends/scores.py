@@ -1,0 +1,81 @@
+"""What a measured outcome counts for. A value is the mean score of its shots.
+
+A score takes `bits` of shape (outcomes, qubits) and returns shape (outcomes, values).
+`belief[q, seen, true]` is the weight that the bit seen on qubit q gives to each true bit. It is the
+identity, unless it undoes readout errors, and then some weights are negative.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from qkern.backends.base import Readout
+from qkern.support.rows import Array
+
+Score: TypeAlias = Callable[[Array, Array], Array]
+
+
+def each_z(belief: Array, bits: Array) -> Array:
+    signs = belief[:, :, 0] - belief[:, :, 1]
+    return np.where(bits, signs[:, 1], signs[:, 0])
+
+
+def parity(belief: Array, bits: Array) -> Array:
+    return each_z(belief, bits).prod(axis=1, keepdims=True)
+
+
+def up_to_flips(most: int, belief: Array, bits: Array) -> Array:
+    """For each d from 0 to `most`: 1 if at most d bits are set."""
+    exactly = np.zeros((len(bits), most + 1))
+    exactly[:, 0] = 1
+    for weights, seen in zip(belief, bits.T, strict=True):
+        flipped = exactly[:, :-1] * weights[seen, 1:]
+        exactly *= weights[seen, :1]
+        exactly[:, 1:] += flipped
+    return exactly.cumsum(axis=1)
+
+
+def within_flips(most: int, belief: Array, bits: Array) -> Array:
+    return up_to_flips(most, belief, bits)[:, -1:]
+
+
+def tabulated(values: Array, belief: Array, bits: Array) -> Array:
+    return on_each_qubit(belief, values)[bits @ (1 << np.arange(len(belief))), None]
+
+
+def score_of(readout: Readout) -> Score:
+    return parity if readout.values is None else partial(tabulated, np.asarray(readout.values))
+
+
+def on_each_qubit(matrices: Array, table: Array) -> Array:
+    """Apply the 2×2 `matrices[q]` to bit q of the table's last axis."""
+    shape = table.shape
+    for qubit, matrix in enumerate(matrices):
+        table = matrix @ table.reshape(-1, 2, 2**qubit)
+    return table.reshape(shape)
+
+
+def as_seen(n_qubits: int) -> Array:
+    return np.tile(np.eye(2), (n_qubits, 1, 1))
+
+
+def under_pure_noise(score: Score, n_qubits: int) -> Array:
+    """The mean score when every outcome is as likely as any other."""
+    return score(np.full((n_qubits, 2, 2), 0.5), np.zeros((1, n_qubits), np.uint8))[0]
+
+
+def check_readout(readout: Readout, n_qubits: int) -> None:
+    qubits, values = readout
+    if not qubits or len(set(qubits)) < len(qubits) or not set(qubits) <= set(range(n_qubits)):
+        raise ValueError(
+            f"A readout takes different qubits from 0 to {n_qubits - 1}; got {qubits}."
+        )
+    if values is None:
+        return
+    if np.shape(values) != (2 ** len(qubits),) or not np.isfinite(values).all():
+        raise ValueError(
+            f"A readout of {len(qubits)} qubits needs {2 ** len(qubits)} finite values; "
+            f"got shape {np.shape(values)}."
+        )

@@ -1,0 +1,1 @@
+"""Density matrices, held as the expectation values of all Pauli strings."""

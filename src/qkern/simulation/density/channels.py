@@ -1,0 +1,74 @@
+"""Noisy gates as Pauli transfer matrices.
+
+A state is the real vector of Tr(ρP) over the Pauli strings P. Digit q of a string's index, in base
+4, is its letter on qubit q, in the order I, X, Y, Z. A channel Λ is the real matrix
+Tr(P_i Λ(P_j))/d, and most of its entries are 0.
+"""
+
+from functools import cache, reduce
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from qkern.circuits.circuit import ROTATION, Operation
+from qkern.circuits.gates import GATES, PAULIS
+from qkern.support.rows import Array
+
+_PHASE_GATES = {
+    name for name, gate in GATES.items() if gate.n_qubits == 1 and not gate.matrix[0, 1]
+}
+
+
+class GateNoise(NamedTuple):
+    """What follows each gate: depolarising, then relaxation. Tuples, so that it can key a cache.
+
+    In `errors` and `durations`, entry [a][b] is for a gate on qubits a and b, and [a][a] for a gate
+    on a alone.
+    """
+
+    errors: tuple[tuple[float, ...], ...]
+    durations: tuple[tuple[float, ...], ...]
+    t1: tuple[float, ...]
+    t2: tuple[float, ...]
+    virtual_z: bool
+
+    def after(self, operation: Operation) -> Array:
+        qubits = operation.qubits
+        if self.virtual_z and (operation.paulis == "Z" or operation.name in _PHASE_GATES):
+            return np.eye(4)
+        first, last = qubits[0], qubits[-1]
+        duration = self.durations[first][last]
+        decays = [relaxation(duration, self.t1[qubit], self.t2[qubit]) for qubit in qubits]
+        matrix = reduce(np.kron, decays[::-1])
+        matrix[:, 1:] *= 1 - self.errors[first][last]
+        return matrix
+
+
+def relaxation(duration: float, t1: float, t2: float) -> Array:
+    """Decay towards |0>."""
+    across, along = np.exp(-duration / t2), np.exp(-duration / t1)
+    matrix = np.diag([1, across, across, along])
+    matrix[3, 0] = 1 - along
+    return matrix
+
+
+@cache
+def ideal(name: str, axis: str) -> Array:
+    """A, B and C, such that the gate's matrix is A + B·cos(angle) + C·sin(angle)."""
+    if name != ROTATION:
+        matrix = _transfer(GATES[name].matrix)
+        return np.stack([matrix, 0 * matrix, 0 * matrix])
+    none, half = np.eye(4), _transfer(PAULIS[axis])
+    quarter = _transfer((np.eye(2) - 1j * PAULIS[axis]) / np.sqrt(2))
+    return np.stack([(none + half) / 2, (none - half) / 2, quarter - (none + half) / 2])
+
+
+def _transfer(unitary: Array) -> Array:
+    letters = [np.eye(2), *(PAULIS[letter] for letter in "XYZ")]
+    n_qubits = len(unitary).bit_length() - 1
+    strings = np.array([reduce(np.kron, word) for word in product(letters, repeat=n_qubits)])
+    turned = unitary @ strings @ unitary.conj().T
+    matrix = np.einsum("iab,jba->ij", strings, turned).real / len(unitary)
+    whole = np.rint(matrix)
+    return np.where(np.abs(matrix - whole) < 1e-12, whole, matrix)  # zeros must be exact

@@ -1,0 +1,116 @@
+"""Running noisy circuits forwards on states, and backwards on measurements."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from qkern.circuits.circuit import Circuit
+from qkern.circuits.lowering import to_device_gates
+from qkern.simulation.density.channels import GateNoise
+from qkern.simulation.density.program import compile_program
+from qkern.support.jit import compiled, inlined
+from qkern.support.rows import Array
+from qkern.support.threads import parallel_map, spans
+
+
+def lanes(n_qubits: int) -> int:
+    """How many rows run side by side: enough to fill vectors, but few enough to fit in memory."""
+    return min(32, max(1, 2**23 // 4**n_qubits))
+
+
+def z_strings(qubits: Sequence[int]) -> Array:
+    """The index of the string with Z on each subset of the qubits, of which the first is bit 0."""
+    indices = np.zeros(1, np.int64)
+    for qubit in qubits:
+        indices = np.concatenate([indices, indices + 3 * 4**qubit])
+    return indices
+
+
+def states(circuit: Circuit, noise: GateNoise, scale: int = 1) -> Array:
+    """Tr(ρP) of each row's noisy state: shape (rows, 4**qubits)."""
+    return _run(circuit, noise, scale, False, np.ones((1, 2**circuit.n_qubits)))[0]
+
+
+def effects(circuit: Circuit, noise: GateNoise, scale: int, observables: Array) -> Array:
+    """What measuring after the circuit measures before it: shape (observables, rows, 4**qubits).
+
+    An observable is given by its 2**qubits coefficients of `z_strings`. The dot product of its
+    effect with a state is its mean, once that state has gone through the circuit.
+    """
+    return _run(circuit, noise, scale, True, observables)
+
+
+def _run(circuit: Circuit, noise: GateNoise, scale: int, backward: bool, starts: Array) -> Array:
+    circuit, n_qubits = to_device_gates(circuit), circuit.n_qubits
+    program = compile_program(circuit.operations, noise, scale, backward)
+    angles, strings = np.require(circuit.angles, np.float64, "CW"), z_strings(range(n_qubits))
+    out = np.empty((len(starts), len(circuit), 4**n_qubits))
+    width = min(lanes(n_qubits), len(circuit))
+
+    def run(task: tuple[int, slice]) -> None:
+        which, rows = task
+        start = np.ascontiguousarray(starts[which])
+        _evolve(*program, angles[rows], strings, start, width, out[which, rows])
+
+    per_task = width * max(1, 2**10 // 4**n_qubits)
+    chunks = spans(len(circuit), per_task)
+    parallel_map(run, [(which, rows) for which in range(len(starts)) for rows in chunks])
+    return out
+
+
+@inlined
+def _spread(index: int, qubit: int) -> int:
+    """Make room for the qubit's digit in the index."""
+    low = index & ((1 << 2 * qubit) - 1)
+    return (index - low) << 2 | low
+
+
+@compiled
+def _evolve(
+    blocks: Array,
+    places: Array,
+    terms: Array,
+    angles: Array,
+    strings: Array,
+    start: Array,
+    width: int,
+    out: Array,
+) -> None:
+    """Take `start` through the blocks, for `width` rows at a time, which lie along the last axis."""
+    size = out.shape[1]
+    state, before = np.empty((size, width)), np.empty((16, width))
+    factors, offsets = np.empty((256, width)), np.empty(16, np.int64)
+    for top in range(0, len(angles), width):
+        used = min(width, len(angles) - top)
+        state[:] = 0
+        for k in range(len(strings)):
+            state[strings[k]] = start[k]
+        for block in range(len(blocks)):
+            first, second, column, begin, end = blocks[block]
+            for lane in range(used):
+                angle = angles[top + lane, column] if column >= 0 else 0.0
+                cos, sin = math.cos(angle), math.sin(angle)
+                for e in range(begin, end):
+                    factors[e - begin, lane] = terms[e, 0] + terms[e, 1] * cos + terms[e, 2] * sin
+            side = 4 if second < 0 else 16
+            for k in range(side):
+                offsets[k] = (k & 3) << 2 * first | (k >> 2) << 2 * max(second, 0)
+            for group in range(size // side):
+                base = group if second < 0 else _spread(group, min(first, second))
+                base = _spread(base, max(first, second))
+                for k in range(side):
+                    source = base + offsets[k]
+                    for lane in range(used):
+                        before[k, lane] = state[source, lane]
+                for e in range(begin, end):
+                    target, k = base + offsets[places[e, 0]], places[e, 1]
+                    if e == begin or places[e, 0] != places[e - 1, 0]:
+                        for lane in range(used):
+                            state[target, lane] = factors[e - begin, lane] * before[k, lane]
+                    else:
+                        for lane in range(used):
+                            state[target, lane] += factors[e - begin, lane] * before[k, lane]
+        for k in range(size):
+            for lane in range(used):
+                out[top + lane, k] = state[k, lane]

@@ -1,0 +1,91 @@
+"""Fusing noisy gates into sparse blocks on one or two qubits."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from qkern.circuits.circuit import BARRIER, ROTATION, Operation, Operations, with_columns
+from qkern.circuits.gates import GATES
+from qkern.simulation.density.channels import GateNoise, ideal
+from qkern.support.rows import Array
+
+_SWAPPED = np.arange(16).reshape(4, 4).T.ravel()
+
+
+class Program(NamedTuple):
+    """Blocks to apply in order, each a sparse matrix whose entries are sorted by row."""
+
+    blocks: Array
+    """For each: first qubit, second qubit or −1, column of angles or −1, first and end entry."""
+    places: Array
+    """For each entry: row and column."""
+    terms: Array
+    """For each entry: a, b and c of a + b·cos(angle) + c·sin(angle)."""
+
+
+@dataclass
+class _Block:
+    qubits: tuple[int, ...]
+    column: int
+    terms: Array
+
+    def absorb(self, later: "_Block") -> None:
+        """Follow this block with one on its qubits. At most one of the two has an angle."""
+        terms = later.terms
+        if len(later.qubits) < len(self.qubits):
+            on_low = later.qubits[0] == self.qubits[0]
+            terms = np.kron(np.eye(4), terms) if on_low else np.kron(terms, np.eye(4))
+        elif later.qubits != self.qubits:
+            terms = terms[:, _SWAPPED][:, :, _SWAPPED]
+        self.terms = terms[0] @ self.terms if later.column < 0 else terms @ self.terms[0]
+        self.column = max(self.column, later.column)
+
+
+@lru_cache(maxsize=64)
+def compile_program(
+    operations: Operations, noise: GateNoise, scale: int, backward: bool
+) -> Program:
+    """The channel of device gates, each folded to `scale` gates: G, G†, G and so on.
+
+    Backward, it is the adjoint, which takes a measurement from the end to the start.
+    """
+    blocks: list[_Block] = []
+    latest: dict[int, int] = {}
+    for operation, column in with_columns(operations):
+        if operation.name == BARRIER:
+            continue
+        for gate in _folded(operation, column, noise, scale):
+            index = max(latest.get(qubit, -1) for qubit in gate.qubits)
+            fits = index >= 0 and set(gate.qubits) <= set(blocks[index].qubits)
+            if fits and min(gate.column, blocks[index].column) < 0:
+                blocks[index].absorb(gate)
+            else:
+                latest.update(dict.fromkeys(gate.qubits, len(blocks)))
+                blocks.append(gate)
+    if backward:
+        blocks = [_Block(b.qubits, b.column, b.terms.transpose(0, 2, 1)) for b in reversed(blocks)]
+    return _pack(blocks)
+
+
+def _folded(operation: Operation, column: int, noise: GateNoise, scale: int) -> list[_Block]:
+    name, qubits, axis = operation
+    if name == ROTATION:
+        both = (ideal(name, axis), ideal(name, axis) * np.array([1, 1, -1])[:, None, None])
+    else:
+        both, column = (ideal(name, ""), ideal(GATES[name].inverse, "")), -1
+    after = noise.after(operation)
+    return [_Block(qubits, column, after @ both[turn % 2]) for turn in range(scale)]
+
+
+def _pack(blocks: list[_Block]) -> Program:
+    table, places, terms, end = [], [np.empty((0, 2), np.int64)], [np.empty((0, 3))], 0
+    for block in blocks:
+        used = block.terms.any(axis=0)
+        used[~used.any(axis=1), 0] = True  # a row of zeros must still be written
+        places.append(np.argwhere(used))
+        terms.append(block.terms[:, used].T)
+        table.append((*(*block.qubits, -1)[:2], block.column, end, end := end + used.sum()))
+    arrays = (np.array(table, np.int64).reshape(-1, 5), np.vstack(places), np.vstack(terms))
+    return Program(*map(np.ascontiguousarray, arrays))

@@ -15,7 +15,7 @@ from qkern.tables.numbers import is_number
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _SAMPLE_ROWS = 200
-_BADLY_SPLIT = re.compile(r"[,;|\t]|^[0-9]+ +[-0-9.]+$")
+_BADLY_SPLIT = re.compile(r"[,;|\t]|^[0-9]+ +-?[0-9]")
 
 
 class Row(NamedTuple):

@@ -75,7 +75,7 @@ class TableEncoder(TransformerMixin, Configurable):
         return None if column.name in self.keep else reason_to_leave_out(column, table)
 
     def transform(self, X: Any) -> Array:
-        """A row of numbers for each row. Columns are matched by name where both sides have names."""
+        """A row of numbers for each row. Columns go by name where both sides have names."""
         table = Table.of(X)
         parts = []
         for name, column in self._match(table).items():
@@ -84,7 +84,7 @@ class TableEncoder(TransformerMixin, Configurable):
                 codes = _codes(column, levels)
                 parts += [codes == code for code in range(len(levels) == 2, len(levels))]
                 continue
-            if column.strays.any() and not column.is_numeric and not column.gaps.any():
+            if column.strays.mean() > 0.5:
                 raise ValueError(
                     f"The model needs numbers, and not {table.locate(column, column.strays)}."
                 )
@@ -187,7 +187,7 @@ def _categories(column: Column) -> list[str]:
 
 
 def _codes(column: Column, levels: list[str]) -> Array:
-    """Each row's position among the levels, or −1. Case and spacing count only to tell two apart."""
+    """Each row's position among the levels, or −1. Case and spacing only tell two apart."""
     codes, values = _distinct(column)
     alike: dict[str, int] = {}
     for code, level in enumerate(levels):

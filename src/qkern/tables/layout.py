@@ -48,9 +48,11 @@ class Layout:
         full = [row.cells for row in sample if len(row.cells) == self.width]
         self.needed = max(1, *map(filled_width, full))
         """The cells that a row must have. Any further ones come of a separator at its end."""
-        self.counts = [Counter(column) for column in zip(*full, strict=True)]
         self.numeric = [_mostly_numbers(column) for column in zip(*full[1:], strict=True)]
         self.numeric = self.numeric or [False] * self.width
+        if any(self.numeric):  # joined files repeat their header, which does not make it data
+            full = [c for i, c in enumerate(full) if any(map(is_number, c)) or c not in full[:i]]
+        self.counts = [Counter(column) for column in zip(*full, strict=True)]
 
     def votes(self, cells: list[str]) -> Votes:
         words = numbers = recurring = 0
@@ -59,15 +61,11 @@ class Layout:
                 continue
             if numeric and is_number(cell):
                 numbers += 1
-            elif counts[cell] > 1 and (not numeric or self._stands_among_data(cell, cells)):
+            elif counts[cell] > 1:
                 recurring += 1
             else:
                 words += numeric
         return Votes(words, numbers, recurring)
-
-    def _stands_among_data(self, cell: str, cells: list[str]) -> bool:
-        """Joined files repeat their header, which does not make it data."""
-        return any(cell in row.cells and row.cells != cells for row in self.sample[1:])
 
     def is_ragged(self, cells: list[str]) -> bool:
         return len(cells) < self.needed or any(cells[self.width :])

@@ -1,0 +1,245 @@
+import io
+
+import duckdb
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from qkern.tables.problem import pose
+from qkern.tables.reading import read_table
+
+ROWS = [
+    [1.5, 1200, "red", "yes"],
+    [2.25, 950, "blue", "no"],
+    [3.125, 2400, "red", "yes"],
+    [-0.5, 100, "blue", "no"],
+    [7.5, 1800, "red", "yes"],
+    [2.5, 30, "blue", "no"],
+]
+NAMES = ["x", "mass", "color", "label"]
+HEADER = "x,mass,color,label\n"
+BODY = "".join(",".join(map(str, row)) + "\n" for row in ROWS)
+PLAIN = HEADER + BODY
+SEMICOLONS = PLAIN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tables") / "t[1]*'.csv"
+
+    def read(content, **options):
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(path, **options)
+
+    return read
+
+
+def contents(table):
+    columns = [c.trusted_numbers() if c.is_numeric else c.text for c in table.columns]
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+SAME_TABLE = {
+    "plain": PLAIN,
+    "windows": "\ufeff" + PLAIN.replace("\n", "\r\n"),
+    "old mac": PLAIN.replace("\n", "\r"),
+    "doubled line ends": PLAIN.replace("\n", "\r\r\n"),
+    "utf-16": PLAIN.replace(",", "\t").encode("utf-16"),
+    "bars": PLAIN.replace(",", " | "),
+    "runs of spaces": PLAIN.replace(",", "   "),
+    "spaces and decimal commas": SEMICOLONS.replace(";", " "),
+    "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in PLAIN.splitlines()),
+    "decimal commas": SEMICOLONS,
+    "thousands points": SEMICOLONS.replace("1200", "1.200").replace("2400", "2.400"),
+    "thousands spaces": SEMICOLONS.replace("1200", "1\xa0200"),
+    "thousands commas": PLAIN.replace("1200", '"1,200"'),
+    "other digits": PLAIN.replace("950", "９５０").replace("-0.5", "−5E-1"),
+    "units": HEADER + "".join(f"{x} mm,${mass},{c},{y}\n" for x, mass, c, y in ROWS),
+    "title": "Field survey, spring\n\n" + PLAIN,
+    "padded title": "Survey,,,\nRows:,6,,\n,,,\n" + PLAIN,
+    "comments": "# made by hand\n" + PLAIN.replace("7.5", "# checked twice\n7.5"),
+    "excel's hint": "sep=;\n" + SEMICOLONS,
+    "group names": "size,size,kind,kind\n" + PLAIN,
+    "units row": HEADER + "mm,g,,\n" + BODY,
+    "dashes for units": HEADER + "-,-,-,-\n" + BODY,
+    "total": PLAIN + "Total,6480,,\n",
+    "footnote": PLAIN + "\nSource: our own weighing, 2024\n",
+    "code fence": f"```csv\n{PLAIN}```\n",
+    "blank rows": PLAIN.replace("7.5", "\n  \n,,,\n7.5") + ",,,\n\n",
+    "separator at each end": PLAIN.replace("\n", ",\n"),
+    "separator after data only": HEADER + BODY.replace("\n", ",\n"),
+    "joined files": PLAIN.replace("-0.5", HEADER + "-0.5"),
+}
+
+
+@pytest.mark.parametrize("name", SAME_TABLE)
+def test_ordinary_variants_give_the_same_table(read, name):
+    table = read(SAME_TABLE[name])
+    assert table.names == NAMES
+    assert contents(table) == ROWS
+
+
+def test_skipped_lines_are_named(read):
+    notes = read("Survey\n" + PLAIN + "Total,6480,,\n").notes
+    assert "line 1 ('Survey')" in notes[1]
+    assert "line 9 ('Total 6480')" in notes[1]
+
+
+@pytest.mark.parametrize(
+    ("content", "named"),
+    [
+        (BODY, False),
+        ("Survey\n" + BODY, False),
+        (BODY.replace("1.5", "?"), False),
+        (BODY.replace("1.5", "about 2"), False),
+        (BODY.replace("red,yes", "green,maybe", 1), False),
+        ("a,u\nb,v\na,v\nb,u\n", False),
+        ("kind,class\nb,v\na,v\nb,u\na,u\n", True),
+        ("0,1,2\n" + "".join(f"{i}.5,{i}.25,{i % 2}\n" for i in range(12)), True),
+        ("0,1,2\n" + "".join(f"{i % 3},{i % 2},{i % 4}\n" for i in range(30)), False),
+        ("400,410,kind\n" + "".join(f"0.{i},0.{i}5,{'ab'[i % 2]}\n" for i in range(30)), True),
+    ],
+)
+def test_header_is_told_from_data(read, content, named):
+    table = read(content)
+    assert table.named is named
+    assert len(table) == content.count("\n") - named - content.startswith("Survey")
+
+
+def test_header_option_overrides(read):
+    assert len(read(BODY, header=True)) == 5
+    assert len(read(PLAIN, header=False)) == 7
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "empty"),
+        ("\n ,,\n", "no rows"),
+        (HEADER, "no rows"),
+        (PLAIN.replace("950,blue,", "950,"), "Line 3 has 3 values"),
+        (PLAIN.replace("2.25", "2,25"), "Line 3 has 5 values"),
+        (PLAIN[:-8], "Line 7 has 3 values"),
+        (BODY.replace("1.5,1200,red,yes", "1.5,1200"), "Line 1 has 2 values"),
+        (HEADER + BODY.replace("1.5,1200,red,yes", "1.5"), "Line 2 has 1 value"),
+        ("x,mass,label\n" + BODY, "Line 1 has 3 values"),
+        (PLAIN.replace("950,blue", '950,"blue'), "Line 3 has a quotation mark"),
+        ("x,1.5,2.5\n" + "1,2,3\n4,5,6\n" * 3, "Line 1 mixes .* --header or --no-header"),
+        (bytes(range(256)) * 8, "Cannot read"),
+        (b"PK\x03\x04 cut short", "not a spreadsheet"),
+        (b"PAR1\0 cut short", "not a Parquet file"),
+    ],
+)
+def test_refusals_name_the_cause(read, content, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(content)
+
+
+def test_a_number_that_could_be_either_needs_the_option(read):
+    content = "a;b\n950;x\n1,200;y\n1,450;x\n"
+    with pytest.raises(ValueError, match=r"'1,200' on line 3 .* --decimal"):
+        contents(read(content))
+    assert read(content, decimal=",").columns[0].numbers.tolist() == [950, 1.2, 1.45]
+    assert read(content, decimal=".").columns[0].numbers.tolist() == [950, 1200, 1450]
+
+
+def test_one_column(read):
+    assert contents(read("x\n1,5\n2,25\n")) == [[1.5], [2.25]]
+    assert read('x\n1\n""\n3\n').columns[0].gaps.tolist() == [False, True, False]
+    assert contents(read("city\nNew York\nRome\nNew York\n"))[0] == ["New York"]
+    assert contents(read("1 200\n3 400\n")) == [[1, 200], [3, 400]]
+
+
+def test_names_are_made_unique(read):
+    assert read(",x,x,x (2)\n1,2,3,4\n5,6,7,8\n").names == ["column 1", "x", "x (3)", "x (2)"]
+
+
+def test_row_names_without_a_header_cell(read):
+    table = read('"a" "b"\n' + "".join(f'"r{i}" {i}.5 {i % 2}\n' for i in range(6)))
+    assert table.names == ["column 1", "a", "b"]
+
+
+def test_rows_beyond_the_first_chunk(read):
+    table = read("a,b\n" + "".join(f"{i},{i % 7}.5\n" for i in range(120_000)) + "Total,1\n")
+    np.testing.assert_array_equal(table.columns[0].numbers, np.arange(120_000))
+    assert table.lines[-1] == 120_001
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(data := io.BytesIO())
+    return data.getvalue()
+
+
+def test_spreadsheet(read):
+    offset = [[], ["Survey"], *([None, *row] for row in [NAMES, *ROWS])]
+    offset[4][1] = "2,25"
+    data = workbook(notes=[["Read me"]], data=offset, other=[["a", "b"], [1, 2]])
+    table = read(data)
+    assert (table.names, contents(table)) == (NAMES, ROWS)
+    assert table.lines[0] == 4
+    assert read(data, sheet="other").names == ["a", "b"]
+    with pytest.raises(ValueError, match="no sheet 'x'"):
+        read(data, sheet="x")
+
+
+def test_parquet(read, tmp_path):
+    frame = pd.DataFrame(ROWS, columns=NAMES)
+    extra = (
+        "timestamptz '2024-01-31 10:00:00+00' as at, 1.5::decimal(4, 2) as fee, null::int as gap"
+    )
+    duckdb.from_df(frame).project(f"*, {extra}").write_parquet(str(tmp_path / "t.parquet"))
+    table = read((tmp_path / "t.parquet").read_bytes())
+    assert [row[:4] for row in contents(table)] == ROWS
+    assert table.column("fee").numbers[0] == 1.5
+    assert table.column("gap").gaps.all()
+
+
+PIECES = [*',;\t| "\n\r.-', "1", "25", "1,200", "0.5", "a", "NA", "Total", "é", "\0", "# ", "1e999"]
+
+
+@settings(max_examples=300)
+@given(
+    st.one_of(
+        st.binary(max_size=200),
+        st.lists(st.sampled_from(PIECES), max_size=60).map("".join),
+        st.tuples(st.integers(0, len(PLAIN)), st.integers(0, 9), st.sampled_from(PIECES)).map(
+            lambda edit: PLAIN[: edit[0]] + edit[2] + PLAIN[edit[0] + edit[1] :]
+        ),
+    )
+)
+def test_any_bytes_give_finite_rows_or_a_refusal(read, content):
+    try:
+        problem = pose(read(content))
+        rows = problem.encoder.fit_transform(problem.table)
+    except ValueError as error:
+        refusal = str(error)
+    else:
+        assert np.isfinite(rows).all()
+        assert len(rows) == len(problem.y)
+        assert problem.encoder.describe(problem.table)
+        return
+    assert refusal.endswith(".")
+    assert not any(word in refusal for word in ("zip()", "iterable", "array", "codec"))
+
+
+@given(
+    st.lists(st.tuples(st.floats(-1e9, 1e9), st.integers(-(10**6), 10**6)), min_size=2, max_size=9),
+    st.sampled_from([",.", ";,", "\t,", "\t.", "|."]),
+)
+def test_numbers_come_back_exactly(read, rows, marks):
+    separator, decimal = marks
+    rows = [(0.5, 1), *rows]
+    lines = [
+        f"a{separator}b",
+        *(f"{a!r}".replace(".", decimal) + f"{separator}{b}" for a, b in rows),
+    ]
+    assert contents(read("\n".join(lines))) == [list(row) for row in rows]

@@ -41,7 +41,7 @@ class Mitigation(NamedTuple):
     def refuse_bit_flip(self) -> None:
         if self.bit_flip:
             raise ValueError(
-                'mitigation="bit_flip" counts outcomes close to all zeros, which has a meaning only '
+                'mitigation="bit_flip" counts outcomes near all zeros, which has a meaning only '
                 'for FidelityKernel. Use "readout", "zne" or "depolarizing" here.'
             )
 

@@ -101,7 +101,7 @@ class Noiseless(NamedTuple):
         if row_bytes + engine.scratch_bytes > (budget := get_config().memory_budget):
             raise TooLargeError(
                 f"Measuring a circuit of {circuit.n_qubits} qubits takes a statevector and "
-                f"{format_bytes(row_bytes + engine.scratch_bytes)} in all, and the memory budget is "
+                f"{format_bytes(row_bytes + engine.scratch_bytes)} in all; the memory budget is "
                 f"{format_bytes(budget)}. Use fewer qubits, or raise the budget with "
                 "config_context(memory_budget=...)."
             )

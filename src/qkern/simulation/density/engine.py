@@ -77,7 +77,7 @@ def _evolve(
     width: int,
     out: Array,
 ) -> None:
-    """Take `start` through the blocks, for `width` rows at a time, which lie along the last axis."""
+    """Take `start` through the blocks, for `width` rows at a time, along the last axis."""
     size = out.shape[1]
     state, before = np.empty((size, width)), np.empty((16, width))
     factors, offsets = np.empty((256, width)), np.empty(16, np.int64)

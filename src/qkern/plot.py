@@ -166,7 +166,7 @@ def _finish_curve(ax: Axes, across: str, up: str, label: str | None) -> Axes:
 
 
 def circuit(circuit: Circuit, *, ax: Axes | None = None) -> Axes:
-    """A circuit diagram, such as that of `feature_map.circuit(X[:1])`."""
+    """A circuit diagram, such as that of `feature_map(X[:1])`."""
     if len(circuit.operations) > _MOST_DRAWN_OPERATIONS:
         raise ValueError(
             f"The circuit has {len(circuit.operations):,} operations, and at most "

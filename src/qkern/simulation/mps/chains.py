@@ -1,0 +1,205 @@
+"""Engines for overlaps whose small bond follows from the operations alone. They never compress."""
+
+import math
+from abc import abstractmethod
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from qkern.circuits.circuit import PREPARE, Circuit, Operations
+from qkern.circuits.lowering import expand_preparations
+from qkern.simulation.engine import Engine, fill_tiles
+from qkern.simulation.mps import loops, tables
+from qkern.simulation.mps.network import Network, best_network
+from qkern.simulation.mps.reports import flush_level, warn_of_underflow
+from qkern.simulation.mps.stages import Stages, compile_stages
+from qkern.simulation.mps.steps import Step, to_steps, without_shared_ending
+from qkern.simulation.simd import LANES, aligned_empty
+from qkern.support.config import get_config
+from qkern.support.rows import Array
+
+MOST_LIVE_BITS = 18
+"""Beyond this an environment fits in no cache, and matrix products do better."""
+_TASK_SECONDS = 2e-4
+
+
+class Structure:
+    """What the overlaps of circuits with these operations need. Each part is worked out once."""
+
+    def __init__(self, n_qubits: int, operations: Operations) -> None:
+        self.n_qubits, self.operations = n_qubits, operations
+        steps = without_shared_ending(to_steps(n_qubits, operations)[0])
+        registers = [step for step in steps if step.name == PREPARE]
+        others = [step for step in steps if step.name != PREPARE]
+        prepared = {wire for step in registers for wire in step.wires}
+        self.is_product = all(len(s.wires) == 1 and s.wires[0] not in prepared for s in others)
+        self.expands = bool(registers) and not self.is_product
+        self.registers: list[Step] = registers if self.is_product else []
+        if self.is_product:
+            wires = {wire: k for k, wire in enumerate(sorted({s.wires[0] for s in others}))}
+            steps = [step._replace(wires=(wires[step.wires[0]],)) for step in others]
+            n_qubits = max(1, len(wires))
+        elif self.expands:
+            blank = np.zeros((1, sum(operation.n_columns for operation in operations)))
+            expanded = expand_preparations(Circuit(n_qubits, operations, blank))
+            steps = without_shared_ending(to_steps(n_qubits, expanded.operations)[0])
+        self.steps = steps
+        self.network: Network = best_network(n_qubits, steps)
+        self.is_ladder = not self.is_product and tables.is_ladder(self.network)
+
+    def angles(self, circuit: Circuit) -> Array:
+        """The matrix whose columns the steps name."""
+        # The loops check no bounds, so a circuit of another shape must not reach them.
+        if circuit.operations != self.operations:
+            raise ValueError("A feature map must give the same operations for all rows.")
+        return (expand_preparations(circuit) if self.expands else circuit).angles
+
+    @cached_property
+    def bond(self) -> int:
+        """No row's bond dimension is larger, once the gates that cancel are left out."""
+        halves = [len(register.wires) // 2 for register in self.registers]
+        return 2 ** int(max([0, *halves, *self.network.bond_bits()]))
+
+    @cached_property
+    def edits(self) -> Array:
+        return tables.as_array(tables.network_edits(self.network))
+
+    @cached_property
+    def ladder_edits(self) -> Array:
+        return tables.as_array(tables.ladder_edits(self.network))
+
+    @cached_property
+    def stages(self) -> Stages:
+        return compile_stages(self.network)
+
+    @cached_property
+    def factors(self) -> Array:
+        """For `loops.pair_products`: three features a qubit, and then each register's."""
+        n_wires = len(self.network.order) if self.steps else 0
+        widths = [3] * n_wires + [2 ** len(register.wires) for register in self.registers]
+        squared = np.arange(len(widths)) >= n_wires
+        return np.column_stack([np.cumsum(widths), squared]).astype(np.int64)
+
+
+structure_of = lru_cache(maxsize=32)(Structure)
+
+
+def chain_engine(sample: Circuit, dtype: Any = np.float64) -> "ChainEngine | None":
+    """The fastest of these engines for circuits like `sample`. None if its bond is too large."""
+    structure = structure_of(sample.n_qubits, sample.operations)
+    if structure.is_product:
+        return ProductEngine(structure, dtype)
+    if structure.is_ladder:
+        return LadderEngine(structure, dtype)
+    if structure.network.live_bits.max() <= MOST_LIVE_BITS:
+        return NetworkEngine(structure, dtype)
+    return None
+
+
+class ChainEngine(Engine):
+    """Prepared rows serve for overlaps only, since gates that cancel there are left out."""
+
+    method = "mps"
+
+    def __init__(self, structure: Structure, dtype: Any, n_numbers: int, n_products: float) -> None:
+        self.structure, self.dtype = structure, np.dtype(dtype)
+        self.row_bytes = n_numbers * self.dtype.itemsize
+        self._state_seconds = 4e-9 * len(structure.steps) + 5e-10 * n_numbers
+        self._pair_seconds = 5e-10 + 1.2e-11 * n_products
+
+    def seconds(self, n_states: int, n_pairs: int) -> float:
+        return n_states * self._state_seconds + n_pairs * self._pair_seconds
+
+    def fidelities(self, left: Array, right: Array, out: Array) -> None:
+        if len(out) > len(left) * LANES or out.shape[1] > len(right) * LANES:
+            raise ValueError(f"There are too few prepared rows to fill {out.shape} entries.")
+        symmetric = right is left
+
+        def fill(rows: slice, columns: slice, _: Array) -> None:
+            upper_only = symmetric and rows == columns
+            bounds = rows.start, rows.stop, columns.start, columns.stop, upper_only
+            self._pair(left, right, bounds, out)
+
+        side = int(math.sqrt(_TASK_SECONDS / self._pair_seconds))
+        least = max(LANES, min(64, max(out.shape) // (2 * get_config().n_threads)))
+        fill_tiles(out, symmetric, min(max(side, least), 256), fill)
+        warn_of_underflow(out, symmetric, self.structure.n_qubits, self.dtype)
+
+    def bloch_vectors(self, states: Array) -> Array:
+        raise TypeError("This engine gives overlaps. Choose one with no pairs for Bloch vectors.")
+
+    @abstractmethod
+    def _pair(self, left: Array, right: Array, bounds: loops.Bounds, out: Array) -> None: ...
+
+
+class ProductEngine(ChainEngine):
+    """Bond 1: a qubit gives (1 + r·r')/2 of its Bloch vectors, and a register gives (a·a')²."""
+
+    def __init__(self, structure: Structure, dtype: Any) -> None:
+        self._n_features = int(structure.factors[:, 0].max(initial=0))
+        super().__init__(structure, dtype, self._n_features, 1.5 * self._n_features)
+
+    def prepare(self, circuit: Circuit) -> Array:
+        structure = self.structure
+        angles = structure.angles(circuit)
+        n_blocks = -(-len(angles) // LANES)
+        features, start = aligned_empty((n_blocks, self._n_features, LANES), self.dtype), 0
+        if structure.steps:
+            amplitudes = tables.build_tables(structure.edits, angles, self.dtype)
+            loops.bloch_features(amplitudes, features)
+            start = 3 * len(structure.network.order)
+        if structure.registers:
+            columns = np.concatenate(
+                [step.column + np.arange(2 ** len(step.wires)) for step in structure.registers]
+            )
+            rows = np.arange(n_blocks * LANES).clip(max=len(angles) - 1).reshape(-1, 1, LANES)
+            features[:, start:] = angles[rows, columns[:, None]]
+        return features
+
+    def _pair(self, left: Array, right: Array, bounds: loops.Bounds, out: Array) -> None:
+        floor = flush_level(self.dtype, squared=True)
+        loops.pair_products(left, right, self.structure.factors, floor, bounds, out)
+        # Rounding can take 1 + r·r' just below 0.
+        tile = out[bounds[0] : bounds[1], bounds[2] : bounds[3]]
+        np.abs(tile, out=tile)
+
+
+class LadderEngine(ChainEngine):
+    """Phases on neighbouring wires of an even superposition: bond 2, and diagonal."""
+
+    def __init__(self, structure: Structure, dtype: Any) -> None:
+        super().__init__(structure, dtype, 4 * structure.n_qubits, 16 * structure.n_qubits - 8)
+
+    def prepare(self, circuit: Circuit) -> Array:
+        structure = self.structure
+        return tables.build_tables(structure.ladder_edits, structure.angles(circuit), self.dtype)
+
+    def _pair(self, left: Array, right: Array, bounds: loops.Bounds, out: Array) -> None:
+        loops.pair_ladders(left, right, flush_level(self.dtype), bounds, out)
+
+
+class NetworkEngine(ChainEngine):
+    """Any network, at a cost that doubles with each live variable."""
+
+    def __init__(self, structure: Structure, dtype: Any) -> None:
+        network = structure.network
+        bits = int(network.live_bits.max())
+        # An environment slows down as it outgrows each cache.
+        slowdown = 1.5 if bits <= 6 else 2.5 if bits <= 11 else 6
+        n_numbers = 2 * tables.n_entries(structure.edits)
+        super().__init__(structure, dtype, n_numbers, 5 * slowdown * network.cost)
+        self.scratch_bytes = get_config().n_threads * 2**bits * loops.SLOT * self.dtype.itemsize
+
+    def seconds(self, n_states: int, n_pairs: int) -> float:
+        return super().seconds(n_states, n_pairs and max(n_pairs, loops.ROWS * LANES))
+
+    def prepare(self, circuit: Circuit) -> Array:
+        return tables.build_tables(self.structure.edits, self.structure.angles(circuit), self.dtype)
+
+    def _pair(self, left: Array, right: Array, bounds: loops.Bounds, out: Array) -> None:
+        stages, terms, widest = self.structure.stages
+        places = np.arange(len(stages) + 1) % 2 * (widest * loops.SLOT)
+        work = aligned_empty((2 * widest * loops.SLOT,), self.dtype)
+        floor = flush_level(self.dtype)
+        loops.pair_networks(left, right, stages, terms, places, work, floor, bounds, out)

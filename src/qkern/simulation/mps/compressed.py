@@ -1,0 +1,190 @@
+"""The engine for any circuit whose bond turns out to be moderate, whatever its structure allows."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qkern.circuits.circuit import Circuit
+from qkern.circuits.lowering import expand_preparations
+from qkern.simulation.engine import Engine, fill_tiles
+from qkern.simulation.mps import products
+from qkern.simulation.mps.compression import Chain, schedule
+from qkern.simulation.mps.network import best_network
+from qkern.simulation.mps.reports import flush_level, warn_of_truncation, warn_of_underflow
+from qkern.simulation.mps.steps import to_steps, without_shared_ending
+from qkern.simulation.simd import LANES, aligned_empty
+from qkern.support.config import get_config
+from qkern.support.errors import TooLargeError, format_bytes
+from qkern.support.progress import progress
+from qkern.support.rows import Array
+from qkern.support.threads import parallel_map, serial_blas
+
+ROUNDING = {np.dtype(np.float64): 1e-13, np.dtype(np.float32): 1e-7}
+"""The norm that one compression may drop when no truncation is asked for."""
+_CALL_SECONDS = 1e-4
+_RUNAWAY_BOND = 128
+_REMEDIES = (
+    'Use entanglement="linear", fewer repetitions, a smaller bandwidth or fewer columns; accept a '
+    "bounded error with Simulator(truncation=...); or raise config_context(memory_budget=...)."
+)
+
+
+class TooSlowError(Exception):
+    """A trial state took longer than it was given."""
+
+
+class States(NamedTuple):
+    tensors: Array
+    starts: Array
+    bonds: Array
+    """(rows, qubits + 1)"""
+    bloch_vectors: Array
+    angles: Array
+    """How far each state may have turned from the exact one."""
+
+
+class _Row(NamedTuple):
+    tensors: Array
+    bonds: list[int]
+    bloch_vectors: Array
+    angle: float
+    seconds: float
+
+
+class CompressedEngine(Engine):
+    """Bonds depend on the angles, so this engine sizes itself on the sample's most entangling row.
+
+    That takes the time of one state. It raises TooLargeError if the bond outgrows the memory
+    budget, and TooSlowError if the state would take more than `patience` seconds. With
+    `for_pairs`, gates that cancel in an overlap are left out, and there are no Bloch vectors.
+    """
+
+    method = "mps"
+
+    def __init__(
+        self,
+        sample: Circuit,
+        dtype: Any = np.float64,
+        truncation: float = 0.0,
+        *,
+        for_pairs: bool = False,
+        patience: float = math.inf,
+    ) -> None:
+        self.n_qubits, self.dtype = sample.n_qubits, np.dtype(dtype)
+        self.truncation, self._for_pairs = truncation, for_pairs
+        self._operations, self._budget = sample.operations, get_config().memory_budget
+        sample = expand_preparations(sample)
+        steps, wire_of = to_steps(self.n_qubits, sample.operations)
+        steps = without_shared_ending(steps) if for_pairs else steps
+        network = best_network(self.n_qubits, steps)
+        self._layers = schedule(steps, network.order)
+        self._site_of = np.argsort(network.order)[wire_of]
+        self._most_bonds = np.exp2(np.minimum(network.bond_bits(), 30))
+        self._largest_bond = _largest_bond(self._most_bonds, self._budget)
+        self._n_compressions = np.zeros(self.n_qubits, int)
+        for _, fans in self._layers:
+            for fan in fans:
+                self._n_compressions[fan.first : fan.last] += 1
+        if _CALL_SECONDS * self._n_compressions.sum() > patience:
+            raise TooSlowError
+
+        columns = [step.column for step in steps if len(step.wires) > 1 and step.column >= 0]
+        hardest = sample.angles[np.abs(np.sin(sample.angles[:, columns])).sum(axis=1).argmax()]
+        with serial_blas():
+            trial = self._simulate(hardest, patience)
+        self._trial = hardest, trial
+        self.bond = max(trial.bonds)
+        # Joining the rows copies them, and other rows may be larger than this one.
+        self.row_bytes = 3 * trial.tensors.nbytes
+        self.scratch_bytes = get_config().n_threads * (trial.tensors.nbytes + 1024 * self.bond**2)
+        bonds = np.array(trial.bonds)
+        padded = bonds + -bonds % LANES
+        n_products = 6 * bonds[:-1] * padded[1:] * (padded[:-1] + padded[1:])
+        self._pair_seconds = 5e-8 * self.n_qubits + 1.2e-11 * float(n_products.sum())
+
+    def seconds(self, n_states: int, n_pairs: int) -> float:
+        return n_states * self._trial[1].seconds + n_pairs * self._pair_seconds
+
+    def prepare(self, circuit: Circuit) -> States:
+        if circuit.operations != self._operations:
+            raise ValueError("A feature map must give the same operations for all rows.")
+        held = [0]
+        with progress("Preparing states", len(circuit)) as advance:
+
+            def run(angles: Array) -> _Row:
+                known, row = self._trial
+                row = row if np.array_equal(angles, known) else self._simulate(angles)
+                held.append(row.tensors.nbytes)
+                if sum(held) > max(self._budget, len(circuit) * self.row_bytes):
+                    raise self._refusal(f"reaches {max(row.bonds)} in some rows")
+                advance()
+                return row
+
+            rows = parallel_map(run, expand_preparations(circuit).angles)
+        starts = np.cumsum([0, *(len(row.tensors) for row in rows)])
+        tensors = aligned_empty((starts[-1],), self.dtype)
+        np.concatenate([row.tensors for row in rows], out=tensors)
+        _, bonds, vectors, angles, _ = zip(*rows, strict=True)
+        if self.truncation > ROUNDING[self.dtype] ** 2 and max(angles) > ROUNDING[self.dtype]:
+            warn_of_truncation(self.truncation, max(angles))
+        return States(tensors, starts, np.array(bonds), np.array(vectors), np.array(angles))
+
+    def fidelities(self, left: States, right: States, out: Array) -> None:
+        if out.shape != (len(left.bonds), len(right.bonds)):
+            raise ValueError(f"The prepared rows do not match {out.shape} entries.")
+        symmetric, floor = right is left, flush_level(self.dtype)
+        size = products.work_size(max(left.bonds.max(), right.bonds.max()))
+
+        def fill(rows: slice, columns: slice, _: Array) -> None:
+            upper_only = symmetric and rows == columns
+            bounds = rows.start, rows.stop, columns.start, columns.stop, upper_only
+            work = aligned_empty((size,), self.dtype)
+            products.pair_dense(left[:3], right[:3], work, floor, bounds, out)
+
+        fill_tiles(out, symmetric, math.ceil(math.sqrt(1e-3 / self._pair_seconds)), fill)
+        warn_of_underflow(out, symmetric, self.n_qubits, self.dtype)
+
+    def bloch_vectors(self, states: States) -> Array:
+        if self._for_pairs:
+            raise TypeError("This engine gives overlaps. Choose one with no pairs instead.")
+        return states.bloch_vectors
+
+    def _simulate(self, angles: Array, patience: float = math.inf) -> _Row:
+        done, seconds = np.zeros(self.n_qubits, int), _CALL_SECONDS * self.n_qubits
+
+        def watch(cut: int, n_rows: int, n_columns: int, bond: int) -> None:
+            nonlocal seconds
+            # Times are modelled, never measured, so that a job always takes the same method.
+            seconds += _CALL_SECONDS + 2e-9 * n_rows * n_columns * min(n_rows, n_columns)
+            done[cut] += 1
+            if bond > self._largest_bond:
+                raise self._refusal(f"passes {self._largest_bond}")
+            # Waiting for such a bond to fill the memory would take minutes.
+            runs_away = bond >= _RUNAWAY_BOND and 3 * done[cut] <= self._n_compressions[cut]
+            if runs_away and self._most_bonds[cut] > self._largest_bond:
+                raise self._refusal(f"is {bond} within the first third of the couplings")
+            if seconds > patience:
+                raise TooSlowError
+
+        chain = Chain(self.n_qubits, max(math.sqrt(self.truncation), ROUNDING[self.dtype]), watch)
+        vectors = chain.run(self._layers, angles)[self._site_of]
+        bonds = [1, *(tensor.shape[2] for tensor in chain.tensors)]
+        return _Row(products.pack(chain.tensors, self.dtype), bonds, vectors, chain.angle, seconds)
+
+    def _refusal(self, what: str) -> TooLargeError:
+        return TooLargeError(
+            f"These states of {self.n_qubits} qubits are too entangled for a matrix product state "
+            f"within the memory budget of {format_bytes(self._budget)}: the bond dimension {what}. "
+            f"{_REMEDIES}"
+        )
+
+
+def _largest_bond(most_bonds: Array, budget: float) -> int:
+    """The largest bond at which two states fit in the budget, if no cut passes its own limit."""
+    low, high = 1, 2**30
+    while low < high:
+        middle = (low + high + 1) // 2
+        fits = 2 * 32 * np.square(np.minimum(most_bonds, middle)).sum() <= budget
+        low, high = (middle, high) if fits else (low, middle - 1)
+    return low

@@ -1,0 +1,190 @@
+"""One row's matrix product state, built coupling by coupling and compressed as it goes.
+
+Tensors have shape (left bond, 2, right bond). All couplings of a layer that begin on one site form
+a *fan*: a diagonal operator of bond 2, whatever their number and reach, since the bond need only
+carry that site's bit. So no qubit is ever swapped along the chain.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack, svd
+
+from qkern.circuits.circuit import ROTATION
+from qkern.circuits.gates import GATES, PAULIS
+from qkern.simulation.mps.steps import Step
+from qkern.support.rows import Array
+
+_PAULIS = np.array(list(PAULIS.values()))
+_CARRY = np.eye(2)[:, None, :].repeat(2, axis=1)
+_XOR = np.array([np.eye(2), np.eye(2)[::-1]])
+
+
+class Fan(NamedTuple):
+    """Couplings that span the sites `first` to `last`: pairs that share `first`, or one string."""
+
+    first: int
+    last: int
+    steps: list[Step]
+
+
+Layer = tuple[list[Step], list[Fan]]
+
+
+def schedule(steps: Sequence[Step], order: Sequence[int]) -> list[Layer]:
+    """Layers of one-qubit steps and then fans, on sites: the wires, counted along `order`."""
+    site_of = np.argsort(order).tolist()
+    local: list[list[Step]] = [[]]
+    fans: list[dict[tuple[int, int], list[Step]]] = [{}]
+    depth, was_coupled = [0] * len(order), [False] * len(order)
+    for index, step in enumerate(steps):
+        sites = tuple(sorted(site_of[wire] for wire in step.wires))
+        step = step._replace(wires=sites)
+        if len(sites) > 1:
+            layer = max(depth[site] for site in sites)
+            fans[layer].setdefault((sites[0], -1 if len(sites) == 2 else index), []).append(step)
+            for site in sites:
+                depth[site], was_coupled[site] = layer, True
+            continue
+        (site,) = sites
+        if was_coupled[site] and not step.diagonal:
+            depth[site], was_coupled[site] = depth[site] + 1, False
+        if depth[site] == len(local):
+            local.append([])
+            fans.append({})
+        local[depth[site]].append(step)
+    return [
+        (gates, [Fan(key[0], max(s.wires[-1] for s in v), v) for key, v in sorted(groups.items())])
+        for gates, groups in zip(local, fans, strict=True)
+    ]
+
+
+class Chain:
+    """A state in canonical form. Each compression may drop a part of norm `tolerance`.
+
+    `watch(cut, rows, columns, kept)` hears of each matrix that is compressed, and may raise.
+    """
+
+    def __init__(
+        self, n_sites: int, tolerance: float, watch: Callable[[int, int, int, int], None]
+    ) -> None:
+        self.tensors = [np.eye(2, 1, dtype=complex)[None]] * n_sites
+        self.centre, self.tolerance, self.watch = 0, tolerance, watch
+        self.angle = 0.0
+        """The state has turned no farther than this from the exact one."""
+
+    def run(self, layers: Sequence[Layer], angles: Array) -> Array:
+        """Apply the layers, leave the least bonds, and return each site's Bloch vector."""
+        phases = np.exp(1j * angles)
+        for gates, fans in layers:
+            for step in gates:
+                turns = step.name == ROTATION
+                matrix = np.diag([1, phases[step.column]]) if turns else GATES[step.name].matrix
+                self.tensors[step.wires[0]] = matrix @ self.tensors[step.wires[0]]
+            for fan in fans:
+                self._apply(fan.first, _operators(fan, phases))
+        return self._finish()
+
+    def _apply(self, first: int, operators: list[Array]) -> None:
+        tensors, last = self.tensors, first + len(operators) - 1
+        self._move(min(max(self.centre, first), last))
+        # Going left restores the canonical form, which makes what is dropped going right small.
+        carry = np.eye(tensors[last].shape[2], dtype=complex)[None]
+        for site in range(last, first - 1, -1):
+            left, _, right = tensors[site].shape
+            branches = (tensors[site].reshape(-1, right) @ carry).reshape(
+                len(carry), 1, left, 2, -1
+            )
+            weights = operators[site - first].transpose(2, 0, 1)[:, :, None, :, None]
+            matrix = (weights * branches).sum(axis=0).reshape(-1, 2 * carry.shape[2])
+            if site > first:
+                q, r = _qr(matrix.T)
+                matrix, carry = q.T, r.T.reshape(2, left, -1)
+            tensors[site] = matrix.reshape(len(matrix), 2, -1)
+        self.centre = first
+        self._move(last, compress=True)
+
+    def _move(self, target: int, compress: bool = False) -> None:
+        tensors = self.tensors
+        for site in range(self.centre, target):
+            matrix = tensors[site].reshape(-1, tensors[site].shape[2])
+            q, r = self._compressed_qr(site, matrix) if compress else _qr(matrix)
+            tensors[site] = q.reshape(len(tensors[site]), 2, -1)
+            tensors[site + 1] = (r @ tensors[site + 1].reshape(r.shape[1], -1)).reshape(
+                len(r), 2, -1
+            )
+        for site in range(self.centre, target, -1):
+            q, r = _qr(tensors[site].reshape(len(tensors[site]), -1).T)
+            self._hand_left(site, r.T, q.T)
+        self.centre = target
+
+    def _hand_left(self, site: int, weights: Array, basis: Array) -> None:
+        before = self.tensors[site - 1]
+        self.tensors[site] = basis.reshape(len(basis), 2, -1)
+        self.tensors[site - 1] = (before.reshape(-1, len(weights)) @ weights).reshape(
+            len(before), 2, -1
+        )
+
+    def _compressed_qr(self, cut: int, matrix: Array) -> tuple[Array, Array]:
+        """Pivoting reveals the rank nearly as well as an SVD, in a fraction of its time."""
+        packed, pivots, reflectors, *_ = lapack.zgeqp3(matrix, lwork=_work(matrix))
+        upper = np.triu(packed[: len(reflectors)])
+        rank, scale = self._rank((upper.real**2 + upper.imag**2).sum(axis=1))
+        self.watch(cut, *matrix.shape, rank)
+        r = np.empty((rank, len(pivots)), complex)
+        r[:, pivots - 1] = upper[:rank] * scale
+        return _orthonormal(packed, reflectors[:rank]), r
+
+    def _rank(self, weights: Array) -> tuple[int, float]:
+        """How many of these weights to keep, and the factor that then restores the norm."""
+        tails = np.cumsum(weights[::-1])[::-1]
+        rank = max(1, int(np.count_nonzero(tails > self.tolerance**2 * tails[0])))
+        dropped = tails[rank] if rank < len(tails) else 0.0
+        self.angle += math.asin(math.sqrt(dropped / tails[0]))
+        return rank, 1 / math.sqrt(tails[0] - dropped)
+
+    def _finish(self) -> Array:
+        self._move(len(self.tensors) - 1)
+        reduced = np.empty((len(self.tensors), 2, 2), complex)
+        for site in reversed(range(len(self.tensors))):
+            centre = self.tensors[site]
+            reduced[site] = np.einsum("lar,lbr->ab", centre, centre.conj())
+            if site:
+                matrix = centre.reshape(len(centre), -1)
+                # The divide-and-conquer driver is faster, but now and then fails to converge.
+                u, values, basis = svd(matrix, False, check_finite=False, lapack_driver="gesvd")
+                rank, scale = self._rank(values**2)
+                self._hand_left(site, u[:, :rank] * (values[:rank] * scale), basis[:rank])
+        self.centre = 0
+        return np.einsum("sab,pba->sp", reduced, _PAULIS).real
+
+
+def _operators(fan: Fan, phases: Array) -> list[Array]:
+    """The diagonal of a fan on each of its sites, of shape (left bond, 2, right bond)."""
+    operators = [_CARRY.astype(complex) for _ in range(fan.first, fan.last + 1)]
+    operators[0] = np.eye(2)[None]
+    for step in fan.steps:
+        for site in step.wires[1:-1]:
+            operators[site - fan.first] = _XOR
+        turn = phases[step.column] if step.name == ROTATION else None
+        by_bits = np.array([[1, 1], [1, -1]] if turn is None else [[1, turn], [turn, 1]])
+        operators[step.wires[-1] - fan.first] *= by_bits[:, :, None]
+    operators[-1] = operators[-1].sum(axis=2, keepdims=True)
+    return operators
+
+
+def _work(matrix: Array) -> int:
+    return 64 * (matrix.shape[1] + 1)
+
+
+def _qr(matrix: Array) -> tuple[Array, Array]:
+    packed, reflectors, *_ = lapack.zgeqrf(matrix, lwork=_work(matrix))
+    r = np.triu(packed[: len(reflectors)])
+    return _orthonormal(packed, reflectors), r
+
+
+def _orthonormal(packed: Array, reflectors: Array) -> Array:
+    columns = packed[:, : len(reflectors)]
+    return lapack.zungqr(columns, reflectors, lwork=_work(columns), overwrite_a=True)[0]

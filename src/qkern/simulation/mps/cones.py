@@ -1,0 +1,156 @@
+"""Bloch vectors of shallow circuits at any width: each qubit from its own light cone."""
+
+from collections import defaultdict
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from qkern.circuits.circuit import PREPARE, Circuit, Operations
+from qkern.circuits.lowering import expand_preparations
+from qkern.simulation.engine import Engine
+from qkern.simulation.mps import loops, tables
+from qkern.simulation.mps.network import best_network
+from qkern.simulation.mps.stages import Stages, compile_stages
+from qkern.simulation.mps.steps import LightCones, Step, to_steps
+from qkern.simulation.simd import aligned_empty
+from qkern.simulation.statevector.engine import StatevectorEngine
+from qkern.support.config import get_config
+from qkern.support.rows import Array
+from qkern.support.threads import parallel_map, spans
+
+_MOST_LIVE_BITS = 18
+_MOST_QUBITS = 22
+_TASK_SECONDS, _TASK_BYTES = 2e-3, 2**22
+
+
+class Cone:
+    """The circuit behind one wire, `target`, with its wires and columns counted from 0.
+
+    It is contracted as a network or simulated as a statevector, whichever is quicker.
+    """
+
+    def __init__(self, operations: Operations, target: int) -> None:
+        self.target = target
+        n_wires = 1 + max((max(operation.qubits) for operation in operations), default=0)
+        n_columns = sum(operation.n_columns for operation in operations)
+        self.circuit = Circuit(n_wires, operations, np.zeros((1, n_columns)))
+        by_vector = by_network = np.inf
+        if n_wires <= _MOST_QUBITS:
+            self.vector_engine = StatevectorEngine(self.circuit)
+            by_vector = self.vector_engine.seconds(1, 0) + 2e-10 * n_wires * 2**n_wires
+        self.expands = any(operation.name == PREPARE for operation in operations)
+        # A register alone is best as a statevector, and slow to write out as gates.
+        if not self.expands or by_vector > 1e-4:
+            steps, _ = to_steps(n_wires, expand_preparations(self.circuit).operations)
+            self.network = best_network(n_wires, steps, open_wire=target)
+            if self.network.live_bits.max() <= _MOST_LIVE_BITS:
+                by_network = 4e-9 * len(steps) + 3e-10 * self.network.cost
+        self.seconds, self.contracts = min(by_vector, by_network), by_network < by_vector
+
+    @cached_property
+    def program(self) -> tuple[Array, Stages]:
+        return tables.as_array(tables.network_edits(self.network)), compile_stages(self.network)
+
+    @cached_property
+    def sizes(self) -> tuple[int, int]:
+        """The bytes of one row, and of a thread's working space."""
+        angles = self.circuit.angles.nbytes
+        if not self.contracts:
+            return angles + self.vector_engine.row_bytes, self.vector_engine.row_bytes
+        edits, stages = self.program
+        return angles + 16 * tables.n_entries(edits), 16 * stages.widest * tables.ENTRY
+
+    def bloch_vectors(self, angles: Array) -> Array:
+        circuit = self.circuit.with_angles(angles)
+        if not self.contracts:
+            states = self.vector_engine.prepare(circuit)
+            return self.vector_engine.bloch_vectors(states)[:, self.target]
+        edits, (stages, terms, widest) = self.program
+        angles = expand_preparations(circuit).angles if self.expands else angles
+        work, out = aligned_empty((2 * widest * tables.ENTRY,), float), np.empty((len(angles), 3))
+        loops.reduce_rows(tables.build_tables(edits, angles, float), stages, terms, work, out)
+        return out
+
+
+Group = tuple[Cone, Array, Array]
+"""A cone, the qubits that have one like it, and for each of them its columns of angles."""
+
+
+@lru_cache(maxsize=32)
+def _groups(n_qubits: int, operations: Operations) -> list[Group] | None:
+    steps, wire_of = to_steps(n_qubits, operations)
+    light_cones = LightCones(n_qubits, steps)
+    cones: dict[tuple[Operations, int], Cone] = {}
+    qubits, columns = defaultdict(list), defaultdict(list)
+    for qubit, wire in enumerate(wire_of):
+        inside = light_cones[wire]
+        key = _renumbered(inside, wire)
+        if key not in cones:
+            cones[key] = Cone(*key)
+        cone = cones[key]
+        if cone.seconds == np.inf:
+            return None
+        qubits[cone].append(qubit)
+        columns[cone].append(
+            [step.column + k for step in inside for k in range(step.operation.n_columns)]
+        )
+    return [(cone, np.array(qubits[cone]), np.array(columns[cone], np.intp)) for cone in qubits]
+
+
+def _renumbered(steps: list[Step], target: int) -> tuple[Operations, int]:
+    wires = sorted({target, *(wire for step in steps for wire in step.wires)})
+    number = {wire: k for k, wire in enumerate(wires)}
+    moved = (step._replace(wires=tuple(number[wire] for wire in step.wires)) for step in steps)
+    return tuple(step.operation for step in moved), number[target]
+
+
+def cone_engine(sample: Circuit) -> "ConeEngine | None":
+    """The engine for circuits like `sample`, or None if some cone is too large."""
+    groups = _groups(sample.n_qubits, sample.operations)
+    return None if groups is None else ConeEngine(sample, groups)
+
+
+class ConeEngine(Engine):
+    """A prepared row is just its Bloch vectors. Cones of one shape are simulated as one batch."""
+
+    method = "light cones"
+
+    def __init__(self, sample: Circuit, groups: list[Group]) -> None:
+        self.n_qubits, self._operations, self._groups = sample.n_qubits, sample.operations, groups
+        self.widest = max(cone.circuit.n_qubits for cone, _, _ in groups)
+        self.row_bytes = 24 * self.n_qubits
+
+    @property
+    def scratch_bytes(self) -> int:  # type: ignore[override]
+        most = max(sum(cone.sizes) for cone, _, _ in self._groups)
+        return get_config().n_threads * (most + _TASK_BYTES)
+
+    def seconds(self, n_states: int, n_pairs: int) -> float:
+        return sum(3e-5 + n_states * len(qubits) * cone.seconds for cone, qubits, _ in self._groups)
+
+    def prepare(self, circuit: Circuit) -> Array:
+        if circuit.operations != self._operations:
+            raise ValueError("A feature map must give the same operations for all rows.")
+        out = np.empty((len(circuit), self.n_qubits, 3))
+
+        def run(task: tuple[Group, slice]) -> None:
+            (cone, qubits, columns), part = task
+            rows, members = np.divmod(np.arange(part.start, part.stop), len(qubits))
+            angles = circuit.angles[rows[:, None], columns[members]]
+            out[rows, qubits[members]] = cone.bloch_vectors(angles)
+
+        parallel_map(run, [(group, part) for group in self._groups for part in _parts(group, out)])
+        return out
+
+    def fidelities(self, left: Any, right: Any, out: Array) -> None:
+        raise TypeError("Light cones give Bloch vectors only. Choose an engine for pairs.")
+
+    def bloch_vectors(self, states: Array) -> Array:
+        return states
+
+
+def _parts(group: Group, out: Array) -> list[slice]:
+    cone, qubits, _ = group
+    most = min(max(8, _TASK_SECONDS / (cone.seconds + 1e-8)), _TASK_BYTES / cone.sizes[0])
+    return spans(len(out) * len(qubits), int(most))

@@ -1,0 +1,179 @@
+"""The numbers that stand for a state of small bond: one table for each variable of its network.
+
+Prepared rows are an array of shape (blocks, entries, 2, LANES). A block holds LANES rows, one in
+each lane, and an entry is a real part and an imaginary part.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qkern.circuits.circuit import ROTATION
+from qkern.circuits.gates import GATES
+from qkern.simulation.mps.network import Network
+from qkern.simulation.simd import LANES, aligned_empty, load, splat, store
+from qkern.simulation.statevector.local import times
+from qkern.simulation.statevector.phase import _unit_circle as unit_circle
+from qkern.support.jit import compiled, inlined
+from qkern.support.rows import Array
+from qkern.support.threads import parallel_map, spans
+
+ENTRY = 2 * LANES
+START, GATE, PHASE, SIGN = range(4)
+_ONE_QUBIT = [name for name, gate in GATES.items() if gate.n_qubits == 1]
+MATRICES = np.array([GATES[name].matrix for name in _ONE_QUBIT])
+
+
+class Edit(NamedTuple):
+    """A change to the table of `size` entries from `start`. An entry's parity is under `mask`.
+
+    - START sets the even entries to 1, and the odd ones to 0.
+    - GATE applies one-qubit gate number `argument` to the lowest bit.
+    - PHASE multiplies by exp(iθ) to the power `even` or `odd`, with θ in column `argument`.
+    - SIGN negates the entries that have all bits of `mask`.
+    """
+
+    kind: int
+    start: int
+    size: int
+    mask: int = 0
+    argument: int = 0
+    even: int = 0
+    odd: int = 1
+
+
+def table_starts(network: Network) -> list[int]:
+    """Where each variable's table begins, and then the number of entries."""
+    sizes = (2 ** len(network.reads(index)) for index in range(len(network.variables)))
+    return np.cumsum([0, *sizes]).tolist()
+
+
+def network_edits(network: Network) -> Iterable[Edit]:
+    starts = table_starts(network)
+    for index, variable in enumerate(network.variables):
+        table = starts[index], starts[index + 1] - starts[index]
+        bit_of = {member: 1 << bit for bit, member in enumerate(network.reads(index))}
+        yield Edit(START, *table, 0b01 if variable.previous is None else 0b11)
+        for step, members in [*((step, (index,)) for step in variable.run), *variable.couplings]:
+            mask = sum(bit_of[member] for member in members)
+            if step.name == ROTATION:
+                yield Edit(PHASE, *table, mask, step.column)
+            elif step.name == "cz":
+                yield Edit(SIGN, *table, mask)
+            else:
+                yield Edit(GATE, *table, mask, _ONE_QUBIT.index(step.name))
+
+
+def is_ladder(network: Network) -> bool:
+    """Whether the state is an even superposition with phases on wires and between neighbours."""
+    for index, variable in enumerate(network.variables):
+        mixing = [step.name for step in variable.run if not step.diagonal]
+        if variable.previous is not None or mixing not in (["h"], ["sx"], ["sxdg"]):
+            return False
+        if variable.run[0].diagonal or any(min(m) != index - 1 for _, m in variable.couplings):
+            return False
+    return True
+
+
+def ladder_edits(network: Network) -> Iterable[Edit]:
+    """For each wire, the phase that a 1 there gives after a 0, and after a 1, on the wire before.
+
+    A coupling's phase θ·(t xor s) is θ·t + θ·s·(1 − 2t), so a 0 needs no phase at all. Fixed
+    phases are the same in both states of an overlap, and are left out.
+    """
+    for index, variable in enumerate(network.variables):
+        yield Edit(START, 2 * index, 2)
+        for step in variable.run:
+            if step.name == ROTATION:
+                yield Edit(PHASE, 2 * index, 2, 0, step.column, even=1)
+        for step, _ in variable.couplings:
+            if step.name == ROTATION:
+                yield Edit(PHASE, 2 * index - 2, 2, 0, step.column, even=1)
+                yield Edit(PHASE, 2 * index, 2, 1, step.column, even=1, odd=-1)
+
+
+def as_array(edits: Iterable[Edit]) -> Array:
+    return np.array(list(edits), np.int64).reshape(-1, len(Edit._fields))
+
+
+def n_entries(edits: Array) -> int:
+    return int(edits[-1, 1] + edits[-1, 2])
+
+
+def build_tables(edits: Array, angles: Array, dtype: Any) -> Array:
+    angles = np.require(angles, np.float64, "CW")
+    tables = aligned_empty((-(-len(angles) // LANES), n_entries(edits), 2, LANES), dtype)
+
+    def build(blocks: slice) -> None:
+        rows = angles[blocks.start * LANES : blocks.stop * LANES]
+        _build(edits, MATRICES, rows, np.empty((angles.shape[1], LANES)), tables[blocks])
+
+    tasks = spans(len(tables), 2**14 // len(edits))
+    if len(tasks) == 1:
+        build(tasks[0])
+    else:
+        parallel_map(build, tasks)
+    return tables
+
+
+@inlined
+def read(values: Array, index: int) -> Any:
+    return load(values, index), load(values, index + LANES)
+
+
+@inlined
+def write(values: Array, index: int, value: Any) -> None:
+    store(values, index, value[0])
+    store(values, index + LANES, value[1])
+
+
+@inlined
+def add_product(sums: Any, a: Any, b: Any) -> Any:
+    return sums[0] + a[0] * b[0] - a[1] * b[1], sums[1] + a[0] * b[1] + a[1] * b[0]
+
+
+@inlined
+def _is_odd(bits: int) -> bool:
+    for shift in (16, 8, 4, 2, 1):
+        bits ^= bits >> shift
+    return bits & 1 == 1
+
+
+@inlined
+def _mix(m: complex, a: Any, n: complex, b: Any) -> Any:
+    return add_product(times((m.real, m.imag), a), (n.real, n.imag), b)
+
+
+@compiled
+def _build(edits: Array, matrices: Array, angles: Array, turns: Array, tables: Array) -> None:
+    for block in range(len(tables)):
+        for k in range(LANES):
+            row = min(block * LANES + k, len(angles) - 1)
+            for column in range(len(turns)):
+                turns[column, k] = angles[row, column] * (1 / (2 * math.pi))
+        for i in range(len(edits)):
+            kind, size, mask, argument = edits[i, 0], edits[i, 2], edits[i, 3], edits[i, 4]
+            first = (block * tables.shape[1] + edits[i, 1]) * ENTRY
+            if kind == PHASE:
+                exact = unit_circle(load(turns, argument * LANES))
+                cosine, sine = splat(tables, exact[0]), splat(tables, exact[1])
+                for entry in range(size):
+                    power, at = edits[i, 5 + _is_odd(entry & mask)], first + entry * ENTRY
+                    if power:
+                        write(tables, at, times(read(tables, at), (cosine, sine * power)))
+            elif kind == GATE:
+                for at in range(first, first + size * ENTRY, 2 * ENTRY):
+                    a, b = read(tables, at), read(tables, at + ENTRY)
+                    for bit in range(2):
+                        m, n = matrices[argument, bit, 0], matrices[argument, bit, 1]
+                        write(tables, at + bit * ENTRY, _mix(m, a, n, b))
+            elif kind == START:
+                for entry in range(size):
+                    write(tables, first + entry * ENTRY, (1.0 - _is_odd(entry & mask), 0.0))
+            else:
+                for entry in range(size):
+                    if entry & mask == mask:
+                        at = first + entry * ENTRY
+                        write(tables, at, times(read(tables, at), (-1.0, 0.0)))

@@ -1,0 +1,1 @@
+"""Running circuits through Qiskit. Nothing else in qkern imports Qiskit's runtime."""

@@ -1,0 +1,177 @@
+"""Any Qiskit device or sampler as a backend."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Self
+
+from sklearn.utils._param_validation import HasMethods, Interval
+
+from qkern.backends.delegating import DelegatingBackend
+from qkern.backends.device.family import Family
+from qkern.backends.mitigated import Mitigated
+from qkern.backends.mitigation import CONSTRAINTS, Mitigation
+from qkern.backends.plan import Plan
+from qkern.support.errors import import_extra
+from qkern.support.params import COUNT, COUNT_OR_ZERO, NON_NEGATIVE
+
+if TYPE_CHECKING:
+    from qkern.backends.device.runner import DeviceRunner
+
+MOST_EXECUTIONS = 10_000_000
+"""IBM's limit on the circuits times the shots of one job."""
+_MOST_CIRCUITS = 5_000
+_sessions: ContextVar[tuple[tuple[Family, Any, Any], ...]] = ContextVar("sessions", default=())
+
+
+def require_qiskit() -> None:
+    for module in ("qiskit", "qiskit_aer", "qiskit_ibm_runtime"):
+        import_extra(module, "qiskit")
+
+
+class QiskitBackend(DelegatingBackend):
+    """Runs circuits on a Qiskit device, and never runs the same one twice.
+
+    Parameters
+    ----------
+    backend : a BackendV2, to which circuits are compiled; or a SamplerV2 alone.
+    sampler : a SamplerV2. By default the runtime's `Sampler`, or for the devices of other providers
+        Qiskit's `BackendSamplerV2`.
+    shots : for each circuit.
+    mitigation : any of "readout", "zne", "depolarizing" and "bit_flip".
+    zne_scales : the odd factors by which "zne" multiplies the gates.
+    initial_layout : the physical qubit of each of ours. By default the best, chosen once per store.
+    max_executions : the most circuits × shots that this backend and its clones may send in all.
+    store : a folder that keeps the results. By default they last as long as this backend's clones.
+    run : a label. Results stored under another label are measured again.
+    options : those of the default sampler, such as `{"twirling": {"enable_gates": True}}`.
+    max_circuits : the most in one job, where the device's own limit is too high.
+    retries : how often a failed job is sent again.
+    group_jobs : whether the default sampler uses a batch for independent jobs, and a session for
+        the steps of an optimiser.
+    random_state : a seed for the default sampler on Aer and on the runtime's fake devices.
+    """
+
+    _parameter_constraints = CONSTRAINTS | {
+        "sampler": [HasMethods("run"), None],
+        "shots": [Interval(Integral, 1, MOST_EXECUTIONS, closed="both")],
+        "initial_layout": ["array-like", None],
+        "max_executions": [NON_NEGATIVE, None],
+        "store": [str, os.PathLike, None],
+        "run": [str, None],
+        "options": [dict, None],
+        "max_circuits": [COUNT, None],
+        "retries": [COUNT_OR_ZERO],
+        "group_jobs": ["boolean"],
+        "random_state": [COUNT_OR_ZERO, None],
+    }
+
+    def __init__(
+        self,
+        backend: Any,
+        *,
+        sampler: Any = None,
+        shots: int = 4096,
+        mitigation: Any = (),
+        zne_scales: Sequence[int] = (1, 3, 5),
+        initial_layout: Sequence[int] | None = None,
+        max_executions: float | None = None,
+        store: str | os.PathLike[str] | None = None,
+        run: str | None = None,
+        options: dict[str, Any] | None = None,
+        max_circuits: int | None = None,
+        retries: int = 2,
+        group_jobs: bool = True,
+        random_state: int | None = None,
+    ) -> None:
+        self.backend = backend
+        self.sampler = sampler
+        self.shots = shots
+        self.mitigation = mitigation
+        self.zne_scales = zne_scales
+        self.initial_layout = initial_layout
+        self.max_executions = max_executions
+        self.store = store
+        self.run = run
+        self.options = options
+        self.max_circuits = max_circuits
+        self.retries = retries
+        self.group_jobs = group_jobs
+        self.random_state = random_state
+        self._family = Family()
+
+    @property
+    def exact(self) -> bool:
+        return False
+
+    @contextmanager
+    def session(self, plan: Callable[[], Plan]) -> Iterator[None]:
+        runner = self._runner()
+        if runner.session is not None:
+            yield
+            return
+        if self.max_executions is not None:
+            runner.require_budget(plan().shots)
+        from qkern.backends.device.link import Group
+
+        with closing(Group(iterative=True)) as group:
+            token = _sessions.set((*_sessions.get(), (self._family, self.backend, group)))
+            try:
+                yield
+            finally:
+                _sessions.reset(token)
+
+    def detached(self) -> Self:
+        """A copy to save in a file. It has the device's name, and no device, sampler or account."""
+        device = self.backend
+        name = device if isinstance(device, str) else getattr(device, "name", "a sampler")
+        store = None if self.store is None else os.fspath(self.store)
+        plain = {"backend": name, "sampler": None, "store": store}
+        return type(self)(**self.get_params(deep=False) | plain)
+
+    def __sklearn_clone__(self) -> Self:
+        """Clones share the live device and sampler, and so their results and their budget."""
+        clone = type(self)(**self.get_params(deep=False))
+        clone._family = self._family
+        return clone
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self.__sklearn_clone__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if not isinstance(self.backend, str):
+            require_qiskit()
+            from qkern.backends.device.catalogue import without_account
+
+            state["backend"] = without_account(self.backend, self.sampler)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"_family": Family()} | state)
+
+    def _worker(self) -> Mitigated:
+        return Mitigated(self._runner(), Mitigation.parse(self.mitigation, self.zne_scales))
+
+    def _runner(self) -> "DeviceRunner":
+        require_qiskit()
+        from qkern.backends.device.link import Link
+        from qkern.backends.device.runner import DeviceRunner
+
+        self._validate_params()
+        if isinstance(self.backend, str):
+            raise ValueError(
+                f"This QiskitBackend has only the name {self.backend!r}, as a saved model does: a "
+                "file holds no connection. Give it a device with set_params(backend=...), on "
+                "kernel_ for a kernel model, or with --backend."
+            )
+        link = Link(self.backend, self.sampler, self.options, self.random_state)
+        limits = (self.max_circuits, getattr(link.device, "max_circuits", None))
+        job_size = min(MOST_EXECUTIONS // self.shots, _MOST_CIRCUITS, *filter(None, limits))
+        groups = (
+            g for f, device, g in _sessions.get() if f is self._family and device is self.backend
+        )
+        settings = self.__sklearn_clone__()  # a job under way does not see later changes
+        return DeviceRunner(settings, link, self._family, int(job_size), next(groups, None))

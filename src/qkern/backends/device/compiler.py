@@ -1,0 +1,108 @@
+"""One parametrised circuit in a device's own gates, the same in every process."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from qiskit import ClassicalRegister, QiskitError, QuantumCircuit
+from qiskit.transpiler import generate_preset_pass_manager
+
+from qkern.backends.device.store import digest
+from qkern.circuits.circuit import Circuit
+from qkern.support.rows import Array
+
+
+@dataclass(frozen=True)
+class Compiled:
+    circuit: Any
+    columns: Array
+    """The column of angles that each of the circuit's parameters takes."""
+    measured: tuple[int, ...]
+    """The physical qubit behind each classical bit."""
+    fingerprint: bytes
+    qubits: int
+    depth: int
+    two_qubit_gates: int
+    seconds: float
+
+
+def choose_layout(sample: Circuit, target: Any) -> list[int] | None:
+    """The physical qubits that suit the circuit best today. None if all are alike."""
+    if target is None or target.build_coupling_map() is None:
+        return None
+    circuit = sample.to_qiskit()
+    circuit.measure_all()
+    placed = generate_preset_pass_manager(2, target=target, seed_transpiler=0).run(circuit)
+    return placed.layout.initial_index_layout(filter_ancillas=True)
+
+
+def compile_circuit(
+    sample: Circuit, qubits: Sequence[int], scale: int, target: Any, layout: Sequence[int] | None
+) -> Compiled:
+    """The circuit, folded to `scale` times its gates, with `qubits` measured."""
+    circuit = sample.to_qiskit()
+    if target is not None:
+        # Higher levels rewrite gates by the day's error rates, and the store would not know them.
+        passes = generate_preset_pass_manager(
+            1, target=target, initial_layout=layout and list(layout), seed_transpiler=0
+        )
+        circuit = passes.run(circuit)
+    places = circuit.layout.final_index_layout() if circuit.layout else range(circuit.num_qubits)
+    if scale > 1:
+        # Folding comes after routing, so that the swaps are folded too.
+        once, back = circuit.copy(), _native(circuit.inverse(), target)
+        for part in [back, once] * (scale // 2):
+            circuit.barrier(_active(once) or [0])
+            circuit.compose(part, inplace=True)
+    return _measuring(circuit, [places[qubit] for qubit in qubits], target)
+
+
+def compile_calibration(measured: Sequence[int], bit: int, width: int, target: Any) -> Compiled:
+    """Prepare one bit on all the physical qubits, and read them."""
+    circuit = QuantumCircuit(width)
+    if bit:
+        circuit.x(measured)
+    return _measuring(_native(circuit, target), measured, target)
+
+
+def _native(circuit: Any, target: Any) -> Any:
+    if target is None:
+        return circuit
+    return generate_preset_pass_manager(0, target=target).translation.run(circuit)
+
+
+def _active(circuit: Any) -> list[int]:
+    used = {qubit for step in circuit.data if step.name != "barrier" for qubit in step.qubits}
+    return sorted(circuit.find_bit(qubit).index for qubit in used)
+
+
+def _measuring(circuit: Any, measured: Sequence[int], target: Any) -> Compiled:
+    circuit.add_register(bits := ClassicalRegister(len(measured), "meas"))
+    circuit.measure(measured, bits)
+    columns = np.array([parameter.index for parameter in circuit.parameters], dtype=np.intp)
+    try:
+        seconds = 0.0 if target is None else circuit.estimate_duration(target)
+    except QiskitError:  # the target has no durations
+        seconds = 0.0
+    return Compiled(
+        circuit,
+        columns,
+        tuple(measured),
+        _fingerprint(circuit, columns),
+        len(_active(circuit)),
+        circuit.depth(),
+        circuit.num_nonlocal_gates(),
+        seconds,
+    )
+
+
+def _fingerprint(circuit: Any, columns: Array) -> bytes:
+    """A digest of the gates. An angle counts by its value at a fixed point, not by its spelling."""
+    steps = [
+        [step.name, [circuit.find_bit(qubit).index for qubit in step.qubits]]
+        + [round(float(angle), 9) + 0.0 for angle in step.params]
+        for step in circuit.assign_parameters(np.sqrt(columns + 2.5)).data
+    ]
+    return digest(json.dumps(steps).encode())

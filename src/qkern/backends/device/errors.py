@@ -1,0 +1,13 @@
+"""What can go wrong around a device."""
+
+
+class StoreError(OSError):
+    """The store of measured results is damaged, unreadable, or of another format."""
+
+
+class JobError(RuntimeError):
+    """A job failed for good. The results of the jobs that finished are in the store."""
+
+
+class BudgetError(ValueError):
+    """Work was refused, before any of it was sent, because it would pass `max_executions`."""

@@ -1,0 +1,109 @@
+"""A description of a device and its sampler that changes only when their results would."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from qiskit.primitives import BaseSamplerV2
+from qiskit.providers import BackendV2
+from qiskit.providers.fake_provider import GenericBackendV2
+from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel
+from qiskit_ibm_runtime import Sampler
+from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
+
+from qkern.backends.device.store import digest
+
+_WITHOUT_EFFECT = {"id", "environment", "max_execution_time", "default_shots", "shots"}
+
+
+def identity(device: Any, sampler: Any) -> str:
+    """A real device is its name, as its calibration drifts. A simulator is its noise too."""
+    devices: dict[
+        int, Any
+    ] = {}  # a sampler mostly holds the same device, and noise is slow to read
+
+    def of_device(device: Any) -> Any:
+        if id(device) not in devices:
+            devices[id(device)] = _device(device)
+        return devices[id(device)]
+
+    def of_sampler(sampler: Any) -> Any:
+        held = vars(sampler).values()
+        inner = [of_sampler(part) for part in held if isinstance(part, BaseSamplerV2)]
+        settings = _plain({name: getattr(sampler, name, None) for name in ("options", "seed")})
+        kind = _library_class(sampler)
+        if len(inner) == 1 and not kind and not settings:  # it only wraps another
+            return inner[0]
+        backends = [part for part in held if isinstance(part, BackendV2)]
+        # The runtime's sampler does not go through a backend's `run`, which its options govern.
+        options = [] if isinstance(sampler, Sampler) else [_options(part) for part in backends]
+        noise = [_plain(part) for part in held if isinstance(part, NoiseModel)]
+        return [kind, settings, inner, [of_device(part) for part in backends], options, noise]
+
+    description = [device and of_device(device), of_sampler(sampler)]
+    return digest(json.dumps(description).encode()).hex()
+
+
+def _library_class(sampler: Any) -> str:
+    """The sampler of Qiskit's that this one is or extends: some heed a device's noise, some not."""
+    for kind in type(sampler).__mro__:
+        if kind.__module__.startswith("qiskit") and not kind.__name__.startswith("Base"):
+            return f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
+    return ""
+
+
+def _device(device: Any) -> list[Any]:
+    if isinstance(device, AerSimulator):
+        return [device.name, _plain(dict(device.options))]
+    if not isinstance(device, FakeBackendV2 | GenericBackendV2):
+        return [device.name]
+    target = device.target
+    gates = {
+        f"{name}{qubits}": (figures.error, figures.duration)
+        for name in target.operation_names
+        for qubits, figures in target[name].items()
+        if figures is not None
+    }
+    lives = [(life.t1, life.t2) for life in target.qubit_properties or () if life is not None]
+    return [device.name, _plain(gates), _plain(lives)]
+
+
+def _options(device: Any) -> Any:
+    if isinstance(device, AerSimulator):
+        return None  # they are part of its description
+    # A fake device adds its noise to its options at its first run. That must not look like a change.
+    if isinstance(device, FakeBackendV2 | GenericBackendV2):
+        if getattr(device, "sim", None) is None and getattr(device, "_sim", None) is None:
+            device._setup_sim()
+    return _plain(dict(device.options))
+
+
+def _plain(value: Any) -> Any:
+    """Lists, text and numbers only, in an order that does not vary between processes."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, bool | int | str):
+        return value
+    if isinstance(value, float):
+        return round(value, 15)
+    if isinstance(value, np.ndarray):
+        return digest((value.astype(complex).round(12) + 0).tobytes()).hex()
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, Mapping):
+        kept = (key for key in value if key not in _WITHOUT_EFFECT and value[key] is not None)
+        return [[str(key), _plain(value[key])] for key in sorted(kept, key=str)]
+    if isinstance(value, NoiseModel):
+        return sorted(json.dumps(_plain(error)) for error in value.to_dict()["errors"])
+    if isinstance(value, np.random.Generator):
+        return "generator"
+    if hasattr(value, "model_dump"):
+        return _plain(value.model_dump(exclude_defaults=True))
+    if hasattr(value, "to_sparse_list"):
+        return _plain(value.to_sparse_list())
+    if dataclasses.is_dataclass(value):
+        return _plain(vars(value))
+    return repr(value)  # at worst this holds an address, and the circuits are measured again

@@ -1,0 +1,232 @@
+"""Raw averages from a device: measure what the store lacks, then read the store."""
+
+import json
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qkern.backends.base import Estimate
+from qkern.backends.device import compiler, counts
+from qkern.backends.device.errors import BudgetError
+from qkern.backends.device.family import Family
+from qkern.backends.device.jobs import Dispatcher, pack
+from qkern.backends.device.link import Group, Link
+from qkern.backends.device.store import digest
+from qkern.backends.device.wanted import Experiment, Wanted, row_digests
+from qkern.backends.plan import Plan
+from qkern.backends.runner import Request, Runner, Scorer
+from qkern.circuits.circuit import BARRIER, Circuit, identity
+from qkern.support.progress import progress
+from qkern.support.rows import Array
+from qkern.support.threads import spans
+
+_JOB_SECONDS, _RESET_SECONDS = 2.0, 250e-6
+_NO_ANGLES = Request(identity(0).with_angles, np.empty((1, 0)), ())
+
+
+class _Rows(NamedTuple):
+    experiment: Experiment
+    digests: list[bytes]
+    scorer: Scorer
+
+
+class DeviceRunner(Runner):
+    distributable = False
+
+    def __init__(
+        self, settings: Any, link: Link, family: Family, job_size: int, session: Group | None
+    ) -> None:
+        """`settings` is the QiskitBackend."""
+        self.settings, self.link, self.family, self.session = settings, link, family, session
+        self.store, self.shots = family.store(settings.store), int(settings.shots)
+        self.job_size = job_size
+        self._layouts: dict[str, tuple[int, ...] | None] = {}
+
+    def plan(self, requests: Sequence[Request]) -> Plan:
+        everything = self._wanted(requests)
+        n_missing = self._discount(everything, pending=self.link.service is not None)
+        circuits = [wanted.experiment.compiled for wanted in everything]
+        n_jobs = -(-n_missing // self.job_size)
+        reset = getattr(self.link.device, "default_rep_delay", None) or _RESET_SECONDS
+        seconds = sum(w.n_missing() * (w.experiment.compiled.seconds + reset) for w in everything)
+        per_circuit = max(self.shots * len(c.measured) + 8 * len(c.columns) for c in circuits)
+        return Plan(
+            "device",
+            self.link.name,
+            qubits=max(circuit.qubits for circuit in circuits),
+            depth=max(circuit.depth for circuit in circuits),
+            two_qubit_gates=max(circuit.two_qubit_gates for circuit in circuits),
+            circuits=n_missing,
+            shots=n_missing * self.shots,
+            jobs=n_jobs,
+            memory_bytes=min(n_missing, self.job_size) * per_circuit,
+            device_seconds=seconds * self.shots + n_jobs * _JOB_SECONDS,
+        )
+
+    def run(self, requests: Sequence[Request]) -> None:
+        everything = self._wanted(requests)
+        if not self._discount(everything):
+            return
+        link, settings = self.link, self.settings
+        if link.service is not None and settings.store is None:
+            warnings.warn(
+                f"Results from {link.name} will be lost when this process ends. Give QiskitBackend "
+                'a folder to keep them in, such as store="runs/".',
+                stacklevel=2,
+            )
+        with self.store.lock(link.identity), ExitStack() as cleanup:
+            dispatcher = Dispatcher(
+                link, self.store, self.family.name, self.shots, settings.retries
+            )
+            dispatcher.recover()
+            n_missing = self._discount(everything)
+            self.require_budget(n_missing * self.shots)
+            n_jobs = -(-n_missing // self.job_size)
+            if settings.group_jobs:
+                dispatcher.group = self.session
+                if self.session is None and n_jobs > 1:
+                    dispatcher.group = Group(iterative=False)
+                    cleanup.callback(dispatcher.group.close)
+            self.store.add_notes(dict(chain(*(w.experiment.notes.items() for w in everything))))
+            with progress(f"Jobs on {link.name}", n_jobs) as advance:
+                dispatcher.send(pack(everything, self.job_size), advance)
+
+    def require_budget(self, executions: int) -> None:
+        most = self.settings.max_executions
+        if most is None or not executions:
+            return
+        if (spent := self.store.spent(self.family.name)) + executions > most:
+            raise BudgetError(
+                f"This needs {executions:,} executions (circuits × shots), {spent:,} are spent, and "
+                f"max_executions is {most:,.0f}. Nothing more was sent. Use fewer rows or shots, or "
+                "raise max_executions."
+            )
+
+    def confusion(self, request: Request) -> Array:
+        [row] = row_digests(identity(0))
+        ones = np.vstack(
+            [
+                self._read(experiment, [experiment.key(row, row)], lambda bits: bits).mean
+                for experiment in self._calibrations(request)
+            ]
+        ).T
+        return np.stack([1 - ones, ones], axis=2)
+
+    def averages(self, request: Request, scorer: Scorer) -> Estimate:
+        experiment, digests, _ = self.prepare(request, scorer)
+        return self._read(experiment, [experiment.key(row, row) for row in digests], scorer)
+
+    def footprint(self, request: Request) -> tuple[int, int, float]:
+        job_bytes = self.job_size * self.shots * len(request.qubits)
+        return 3 * request.encode(request.X[:1]).angles.nbytes + 64, job_bytes, 2e-5
+
+    def prepare(self, request: Request, scorer: Scorer) -> _Rows:
+        return _Rows(self._experiment(request), row_digests(request.encode(request.X)), scorer)
+
+    def overlaps(self, left: _Rows, right: _Rows) -> Callable[[slice, slice], Estimate]:
+        def tile(rows: slice, columns: slice) -> Estimate:
+            down, across = left.digests[rows], right.digests[columns]
+            keys = [left.experiment.key(one, other) for one in down for other in across]
+            estimate = self._read(left.experiment, keys, left.scorer)
+            return Estimate(*(field.reshape(len(down), len(across)) for field in estimate))
+
+        return tile
+
+    def _read(self, experiment: Experiment, keys: list[bytes], scorer: Scorer) -> Estimate:
+        n_bits = len(experiment.compiled.measured)
+        most = min(4096, 2**21 // (min(self.shots, 2**n_bits) * n_bits))
+        parts = [
+            counts.mean_scores(self.store.counts(keys[span]), n_bits, scorer)
+            for span in spans(len(keys), most)
+        ]
+        return Estimate(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _wanted(self, requests: Sequence[Request]) -> list[Wanted]:
+        calibrations = {
+            experiment.digest: Wanted(experiment, _NO_ANGLES)
+            for request in requests
+            if request.calibrated
+            for experiment in self._calibrations(request)
+        }
+        return [*calibrations.values(), *(Wanted(self._experiment(r), r) for r in requests)]
+
+    def _discount(self, everything: list[Wanted], pending: bool = False) -> int:
+        """How many circuits are neither in the store nor, with `pending`, on their way to it."""
+        jobs = self.store.pending(self.link.identity) if pending else []
+        for wanted in everything:
+            start = wanted.experiment.digest
+            sent = (key for job in jobs for key in job.each_key() if key.startswith(start))
+            wanted.discount(chain(self.store.keys(start), sent))
+        return sum(wanted.n_missing() for wanted in everything)
+
+    def _experiment(self, request: Request) -> Experiment:
+        sample, link = request.circuit(slice(1)), self.link
+        subject, layout = self._layout(sample)
+        qubits, scale = request.qubits, request.scale
+        compiled = self.family.remember(
+            (link.device, link.identity, sample.n_qubits, sample.operations, qubits, scale, layout),
+            lambda: compiler.compile_circuit(sample, qubits, scale, link.target, layout),
+        )
+        notes = {subject: json.dumps(layout)} if subject else {}
+        return self._named(compiled, request.draw, notes)
+
+    def _calibrations(self, request: Request) -> list[Experiment]:
+        compiled, target = self._experiment(request).compiled, self.link.target
+        measured, width = compiled.measured, compiled.circuit.num_qubits
+        both = self.family.remember(
+            (self.link.device, measured, width),
+            lambda: [compiler.compile_calibration(measured, bit, width, target) for bit in (0, 1)],
+        )
+        return [self._named(calibration, request.draw, {}) for calibration in both]
+
+    def _named(self, compiled: compiler.Compiled, draw: int, notes: dict[str, str]) -> Experiment:
+        facts = {
+            "circuit": compiled.fingerprint.hex(),
+            "measured": compiled.measured,
+            "shots": self.shots,
+            "device": self.link.identity,
+            "run": self.settings.run,
+            "draw": int(draw),
+        }
+        name = digest(json.dumps(facts).encode())
+        note = json.dumps(facts | {"device_name": self.link.name})
+        return Experiment(compiled, name, notes | {name.hex(): note})
+
+    def _layout(self, sample: Circuit) -> tuple[str, tuple[int, ...] | None]:
+        """The subject under which the store keeps a chosen layout, and the physical qubits.
+
+        The best qubits change with each calibration. Keeping the first choice keeps the circuits
+        the same, and with them the stored results.
+        """
+        link, given, n_qubits = self.link, self.settings.initial_layout, sample.n_qubits
+        if link.device is None and given is not None:
+            raise ValueError("initial_layout needs a device. Give it as the first argument.")
+        width = n_qubits if link.device is None else link.device.num_qubits or n_qubits
+        if n_qubits > width:
+            raise ValueError(
+                f"These circuits take {n_qubits} qubits, and {link.name} has {width}. Use fewer "
+                "columns, or a larger device."
+            )
+        if given is not None:
+            if not len(given) == len(set(given) & set(range(width))) == n_qubits:
+                raise ValueError(
+                    f"initial_layout must be {n_qubits} different qubits of {link.name}, from 0 to "
+                    f"{width - 1}; got {given}."
+                )
+            return "", tuple(map(int, given))
+        groups = {op.qubits for op in sample.operations if op.qubits[1:] and op.name != BARRIER}
+        graph = json.dumps([link.identity, self.settings.run, n_qubits, sorted(groups)])
+        subject = f"layout {digest(graph.encode()).hex()}"
+        if subject not in self._layouts:
+            kept = self.store.note(subject)
+            layout = (
+                self.family.remember(subject, lambda: compiler.choose_layout(sample, link.target))
+                if kept is None
+                else json.loads(kept)
+            )
+            self._layouts[subject] = tuple(layout) if layout else None
+        return subject, self._layouts[subject]

@@ -1,0 +1,209 @@
+"""The durable record of what a device has measured, and of the jobs that were sent to it.
+
+docs/devices.md gives the format. Every row carries a checksum, and is checked when it is read.
+"""
+
+import hashlib
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from qkern.backends.device.errors import StoreError
+from qkern.support.files import atomic_write
+
+FORMAT = 1
+DIGEST_BYTES = 16
+KEY_BYTES = 3 * DIGEST_BYTES
+PENDING, DONE, FAILED = "pending", "done", "failed"
+_APPLICATION = int.from_bytes(b"qkrn")
+_SCHEMA = f"""
+PRAGMA application_id = {_APPLICATION};
+PRAGMA user_version = {FORMAT};
+CREATE TABLE results (key BLOB PRIMARY KEY, counts BLOB, date TEXT, tag TEXT, checksum BLOB)
+    WITHOUT ROWID;
+CREATE TABLE jobs (tag TEXT PRIMARY KEY, device TEXT, spender TEXT, state TEXT, job_id TEXT,
+    date TEXT, executions INTEGER, shapes TEXT, keys BLOB, checksum BLOB);
+CREATE INDEX jobs_by_state ON jobs (state);
+CREATE TABLE notes (subject TEXT PRIMARY KEY, note TEXT, checksum BLOB);
+"""
+
+
+class JobRecord(NamedTuple):
+    """Written before the job is sent, so that a killed run leaves a trace of it."""
+
+    tag: str
+    device: str
+    spender: str
+    state: str
+    job_id: str
+    date: str
+    executions: int
+    shapes: str
+    """JSON: the number of circuits and of measured bits in each of the job's parts."""
+    keys: bytes
+    """The key of each circuit, one after another."""
+
+    def each_key(self) -> list[bytes]:
+        return [self.keys[k : k + KEY_BYTES] for k in range(0, len(self.keys), KEY_BYTES)]
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def digest(content: bytes) -> bytes:
+    return hashlib.blake2b(content, digest_size=DIGEST_BYTES).digest()
+
+
+def _checksum(row: Iterable[Any]) -> bytes:
+    fields = (field if isinstance(field, bytes) else str(field).encode() for field in row)
+    return digest(b"".join([len(field).to_bytes(4, "little") + field for field in fields]))
+
+
+class Store:
+    """A folder with one SQLite file. Until something is written, it need not exist.
+
+    Each call opens a connection of its own, so threads and forked processes may share a Store.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], *, durable: bool = True) -> None:
+        self.folder = Path(folder).expanduser().absolute()
+        self.file = self.folder / "results.sqlite"
+        self._durable = durable
+        if self.folder.exists() and not self.folder.is_dir():
+            raise StoreError(f"A store is a folder, and {self.folder} is a file.")
+
+    def verify(self) -> None:
+        """Read everything. Damage to a key would otherwise pass for a circuit that never ran."""
+        with self._connection() as database:
+            if (verdict := database.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+                raise self._damaged(verdict)
+        for table in ("results", "jobs", "notes"):
+            for _ in self._select(table, "1"):
+                pass
+
+    def keys(self, experiment: bytes) -> Iterator[bytes]:
+        """The keys of the results that begin with this digest."""
+        query = "SELECT key FROM results WHERE key BETWEEN ? AND ?"
+        with self._connection() as database:
+            for (key,) in database.execute(
+                query, (experiment, experiment.ljust(KEY_BYTES, b"\xff"))
+            ):
+                yield key
+
+    def counts(self, keys: Sequence[bytes]) -> list[bytes]:
+        distinct = set(keys)
+        where = f"key IN ({','.join('?' * len(distinct))})"
+        found = {row[0]: row[1] for row in self._select("results", where, *distinct)}
+        if len(found) < len(distinct):
+            raise self._damaged("a result that was measured is missing")
+        return [found[key] for key in keys]
+
+    def pending(self, device: str) -> list[JobRecord]:
+        rows = self._select("jobs", "state = ? AND device = ?", PENDING, device)
+        return [JobRecord(*row) for row in rows]
+
+    def spent(self, spender: str) -> int:
+        rows = self._select("jobs", "spender = ? AND state != ?", spender, FAILED)
+        return sum(JobRecord(*row).executions for row in rows)
+
+    def note(self, subject: str) -> str | None:
+        rows = list(self._select("notes", "subject = ?", subject))
+        return rows[0][1] if rows else None
+
+    def add_notes(self, notes: dict[str, str]) -> None:
+        self._write(("IGNORE", "notes", notes.items()))
+
+    def record(self, job: JobRecord) -> None:
+        self._write(("REPLACE", "jobs", [job]))
+
+    def fail(self, job: JobRecord) -> None:
+        self.record(job._replace(state=FAILED, keys=b""))
+
+    def finish(self, job: JobRecord, counts: Sequence[bytes]) -> None:
+        """Keep all of a job's results or none. Each has the date on which the job was sent."""
+        pairs = zip(job.each_key(), counts, strict=True)
+        self._write(
+            ("IGNORE", "results", [(key, blob, job.date, job.tag) for key, blob in pairs]),
+            ("REPLACE", "jobs", [job._replace(state=DONE, keys=b"")]),
+        )
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        """Wait until no other thread or process holds this name. Death releases it."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        file = self.folder / f"{name}.lock"
+        with self._reporting(), closing(sqlite3.connect(file, timeout=0.25)) as database:
+            while True:  # in short waits, so that Ctrl-C gets through
+                try:
+                    database.executescript("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE")
+                    break
+                except sqlite3.OperationalError as error:
+                    if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                        raise
+            yield
+
+    def _select(self, table: str, where: str, *values: Any) -> Iterator[list[Any]]:
+        with self._connection() as database:
+            for *row, checksum in database.execute(f"SELECT * FROM {table} WHERE {where}", values):
+                if checksum != _checksum(row):
+                    raise self._damaged(f"a row of its {table} does not match its checksum")
+                yield row
+
+    def _write(self, *changes: tuple[str, str, Iterable[Sequence[Any]]]) -> None:
+        if not self.file.exists():
+            self._create()
+        with self._connection() as database, database:
+            if not self._durable:
+                database.execute("PRAGMA synchronous = OFF")
+            for on_conflict, table, rows in changes:
+                if sealed := [(*row, _checksum(row)) for row in rows]:
+                    marks = ",".join("?" * len(sealed[0]))
+                    insert = f"INSERT OR {on_conflict} INTO {table} VALUES ({marks})"
+                    database.executemany(insert, sealed)
+
+    def _create(self) -> None:
+        # The file appears whole, so an empty one is known to be damaged.
+        with self.lock("create"), closing(_empty_database()) as database:
+            if not self.file.exists():
+                with atomic_write(self.file) as file:
+                    file.write(database.serialize())
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        with self._reporting():
+            exists = self.file.exists()
+            opened = sqlite3.connect(self.file, timeout=600) if exists else _empty_database()
+            with closing(opened) as database:
+                if database.execute("PRAGMA application_id").fetchone() != (_APPLICATION,):
+                    raise self._damaged("it is not a store of qkern")
+                if (found := database.execute("PRAGMA user_version").fetchone()[0]) != FORMAT:
+                    raise StoreError(
+                        f"{self.file} has format {found}, and this qkern reads format {FORMAT}. "
+                        "Upgrade qkern, or give another folder as the store."
+                    )
+                yield database
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        # SQLite quotes a damaged schema in its message, which then may not decode.
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            raise self._damaged(str(error)) from error
+
+    def _damaged(self, detail: str) -> StoreError:
+        return StoreError(
+            f"The store {self.file} is damaged or cannot be used: {detail}. Restore it from a "
+            "backup, or move it aside to measure again."
+        )
+
+
+def _empty_database() -> sqlite3.Connection:
+    database = sqlite3.connect(":memory:")
+    database.executescript(_SCHEMA)
+    return database

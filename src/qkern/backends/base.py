@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, TypeAlias
 
 from qkern.backends.plan import Plan
@@ -39,6 +40,10 @@ class Pairing(ABC):
     def pair(self, left: Any, right: Any, out: Array) -> None:
         """Fill `out[i, j]` with k(left_i, right_j). If `right is left`, it must be symmetric."""
 
+    def variances(self, left: Any, right: Any, out: Array) -> None:
+        """Fill `out` with the variance that sampling gives each entry of `pair`."""
+        out[:] = 0
+
 
 class Readout(NamedTuple):
     """A number for each outcome of measuring `qubits`, of which the first is the lowest bit.
@@ -62,6 +67,10 @@ class Backend(Configurable, ABC):
     @abstractmethod
     def exact(self) -> bool:
         """Whether values are free of shots and noise."""
+
+    def session(self, plan: Callable[[], Plan]) -> AbstractContextManager[None]:
+        """A block of calls that belong together, so a device can check their whole cost first."""
+        return nullcontext()
 
     @abstractmethod
     def pairing(self, encode: Encode, X: Array, Y: Array | None) -> Pairing:

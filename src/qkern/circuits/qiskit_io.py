@@ -10,7 +10,9 @@ from qkern.circuits.lowering import to_device_gates
 from qkern.circuits.template import FUNCTIONS, Formula, Template
 from qkern.support.errors import import_extra
 
-_ROTATIONS = {"p": "Z"} | {f"r{axes.lower()}": axes for axes in ["X", "Y", "Z", "XX", "YY", "ZZ", "ZX"]}
+_ROTATIONS = {"p": "Z"} | {
+    f"r{axes.lower()}": axes for axes in ("X", "Y", "Z", "XX", "YY", "ZZ", "ZX")
+}
 
 
 def to_qiskit(circuit: Circuit, row: int | None = None) -> Any:

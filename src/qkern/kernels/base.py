@@ -2,7 +2,8 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -64,6 +65,16 @@ class Kernel(Configurable, ABC):
             parallel_matmul(block, weights, out[rows])
         return out
 
+    def dot_variance(self, X: Any, Y: Any, weights: Array) -> Array:
+        """The variance that shots give each value of `dot`. Entries are sampled independently."""
+        pairing, left, right = self._job(*self._rows(X, Y))
+        strips = tiling.strips(_Variances(pairing), left, left if right is None else right)
+        return np.concatenate([block @ np.square(weights) for _, block in strips])
+
+    def session(self, plan: Callable[[], Plan]) -> AbstractContextManager[None]:
+        """A block of calls that belong together, so a device can check their whole cost first."""
+        return nullcontext()
+
     def to_file(self, path: str | os.PathLike[str], X: Any, Y: Any = None) -> Array:
         """Write the matrix to a .npy file, of any size, and return it memory-mapped.
 
@@ -110,5 +121,26 @@ class QuantumKernel(Kernel):
     def exact(self) -> bool:
         return self._part("backend").exact
 
+    def session(self, plan: Callable[[], Plan]) -> AbstractContextManager[None]:
+        return self._part("backend").session(plan)
+
     def _encoder(self, X: Array, Y: Array | None) -> Encode:
         return self._part("feature_map").for_rows(*([X] if Y is None else [X, Y])).checked_encode
+
+
+class _Variances(Pairing):
+    """A pairing's variances in place of its values."""
+
+    def __init__(self, values: Pairing) -> None:
+        self.values = values
+        self.row_bytes, self.scratch_bytes = values.row_bytes, values.scratch_bytes
+        self.distributable = values.distributable
+
+    def plan(self) -> Plan:
+        return self.values.plan()
+
+    def prepare(self, rows: Array) -> Any:
+        return self.values.prepare(rows)
+
+    def pair(self, left: Any, right: Any, out: Array) -> None:
+        self.values.variances(left, right, out)

@@ -68,6 +68,11 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kernel):
             left if right is None else np.vstack([left, right]), self.components_
         )
 
+    def dot_variance(self, X: Any, Y: Any, weights: Array) -> Array:
+        """The share of the entries k(X, L). Those of Y and of the landmarks count as known."""
+        on_landmarks = self.normalization_ @ (self.transform(Y).T @ weights)
+        return self.kernel_.dot_variance(X, self.components_, on_landmarks)
+
     @property
     def _n_features_out(self) -> int:
         return len(self.components_)

@@ -12,7 +12,7 @@ from qkern.feature_maps.base import FeatureMap
 from qkern.feature_maps.scaling import Scaling
 from qkern.kernels import cluster
 from qkern.kernels.base import Job, QuantumKernel
-from qkern.kernels.gaussian import GaussianPairing
+from qkern.kernels.gaussian import GaussianKernel, GaussianPairing
 from qkern.support.config import get_config
 from qkern.support.params import POSITIVE, one_of
 from qkern.support.rows import Array
@@ -62,10 +62,31 @@ class ProjectedKernel(QuantumKernel):
         matrix_bytes = 8 * len(left) * len(left if right is None else right)
         return replace(plan, memory_bytes=plan.memory_bytes + matrix_bytes)
 
+    def dot_variance(self, X: Any, Y: Any, weights: Array) -> Array:
+        """To first order in the expectations' errors, which all entries of a row share."""
+        left, right = self._rows(X, Y)
+        rows = np.vstack([left, left if right is None else right])
+        estimate = self._part("backend").bloch_vectors(self._encoder(rows, None), rows)
+        (f, g), (f_variance, g_variance) = (
+            np.split(part.reshape(len(rows), -1), [len(left)]) for part in estimate
+        )
+        gamma, variances = self._gamma(), []
+        for piece, block in GaussianKernel((2 * gamma) ** -0.5).blocks(f, g):
+            for values, own, own_variance in zip(block, f[piece], f_variance[piece], strict=True):
+                slopes = 2 * gamma * values[:, None] * (g - own)
+                through_x = own_variance @ np.square(slopes.T @ weights)
+                through_y = (np.square(slopes) * g_variance).sum(axis=1) @ np.square(weights)
+                variances.append(through_x + through_y)
+        return np.array(variances)
+
+    def _gamma(self) -> float:
+        if not isinstance(self.gamma, str):
+            return self.gamma
+        check_is_fitted(self, msg='gamma="scale" is learned: call fit first, or give a number.')
+        return self.gamma_
+
     def _job(self, X: Array, Y: Array | None) -> Job:
-        if self.gamma == "scale":
-            check_is_fitted(self, msg='gamma="scale" is learned: call fit first, or give a number.')
-        gamma = self.gamma_ if isinstance(self.gamma, str) else self.gamma
+        gamma = self._gamma()
         # Both sides go together, so that a device gets them in the same jobs.
         features = self._features(X if Y is None else np.vstack([X, Y]))
         pairing = GaussianPairing((2 * gamma) ** -0.5, features.shape[1])

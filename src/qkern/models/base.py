@@ -8,8 +8,10 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
+from qkern.support.params import one_of
 from qkern.support.rows import Array, column_names, require_finite, require_same_columns
 
+CLASS_WEIGHT = [one_of("balanced"), dict, None]
 _FLOAT_ROWS = {"dtype": np.float64, "order": "C", "ensure_all_finite": False}
 
 

@@ -37,14 +37,34 @@ def class_pairs(n_classes: int) -> list[tuple[int, int]]:
 def one_vs_one(pair_decisions: Array, n_classes: int) -> Array:
     """Combine a column for each of `class_pairs`, positive for its second class, into decisions.
 
-    Votes decide, and the summed decisions, squashed to under a third of a vote, break ties.
+    A class's score is its margin against its closest rival, so only a class that beats all others
+    is positive. Where none does, the class with the most votes takes the highest of the scores.
     """
+    return pair_decisions[:, 0] if n_classes == 2 else _deciding_pairs(pair_decisions, n_classes)[0]
+
+
+def one_vs_one_std(pair_decisions: Array, pair_stds: Array, n_classes: int) -> Array:
+    """The standard errors of `one_vs_one`: each is that of the pair that sets the score."""
     if n_classes == 2:
-        return pair_decisions[:, 0]
-    first, second = np.eye(n_classes)[np.array(class_pairs(n_classes)).T]
-    votes = (pair_decisions > 0) @ second + (pair_decisions <= 0) @ first
-    margins = pair_decisions @ (second - first)
-    return votes + margins / (3 * (np.abs(margins) + 1))
+        return pair_stds[:, 0]
+    return np.take_along_axis(pair_stds, _deciding_pairs(pair_decisions, n_classes)[1], axis=1)
+
+
+def _deciding_pairs(pair_decisions: Array, n_classes: int) -> tuple[Array, Array]:
+    """Each class's score, and the pair that it comes from."""
+    ends, rows = np.array(class_pairs(n_classes)), np.arange(len(pair_decisions))
+    scores = np.empty((len(rows), n_classes))
+    pairs, votes = np.empty((2, len(rows), n_classes), int)
+    for own in range(n_classes):
+        columns, is_second = np.nonzero(ends == own)
+        margins = pair_decisions[:, columns] * (2 * is_second - 1)
+        closest = margins.argmin(axis=1)
+        scores[:, own], pairs[:, own] = margins[rows, closest], columns[closest]
+        votes[:, own] = np.where(is_second, margins > 0, margins >= 0).sum(axis=1)
+    elected, highest = votes.argmax(axis=1), scores.argmax(axis=1)
+    for table in (scores, pairs):
+        table[rows, elected], table[rows, highest] = table[rows, highest], table[rows, elected]
+    return scores, pairs
 
 
 def fit_temperature(decisions: Array, codes: Array, weights: Array | None = None) -> float:

@@ -18,20 +18,26 @@ def generator(random_state: Any) -> np.random.Generator:
 
 
 def subsample(strata: Array, most: int, rng: np.random.Generator) -> Array:
-    """About `most` sorted row numbers, in proportion to the strata but with some rows of each."""
+    """`most` sorted row numbers, in proportion to the strata, but with some rows of each first."""
     if len(strata) <= most:
         return np.arange(len(strata))
     order = rng.permutation(len(strata))
     order = order[np.argsort(strata[order], kind="stable")]
     _, starts, counts = np.unique(strata[order], return_index=True, return_counts=True)
+    ranks = np.arange(len(order)) - np.repeat(starts, counts)
     floor = max(1, most // (10 * len(counts)))
-    quotas = np.minimum(counts, np.maximum(counts * most // len(strata), floor))
-    return np.sort(np.concatenate([order[s : s + q] for s, q in zip(starts, quotas, strict=True)]))
+    priority = np.where(ranks < floor, ranks - floor, ranks / np.repeat(counts, counts))
+    return np.sort(order[np.argpartition(priority, most - 1)[:most]])
 
 
 def quantile_strata(y: Array, count: int = 10) -> Array:
     """Strata of equal size for a continuous target."""
     return np.argsort(np.argsort(y, kind="stable")) * count // len(y)
+
+
+def fold_count(n_rows: int) -> int:
+    """More folds for fewer rows, where each held-out row is a larger loss and fits are cheap."""
+    return 10 if n_rows <= 60 else 5 if n_rows <= 600 else 3
 
 
 def folds(X: Array, strata: Array, count: int, rng: np.random.Generator) -> list[Fold]:

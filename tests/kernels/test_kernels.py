@@ -1,0 +1,136 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import reference
+from scipy.spatial.distance import cdist
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import RidgeClassifier
+from sklearn.pipeline import make_pipeline
+
+import qkern
+from qkern import (
+    AngleFeatureMap,
+    FidelityKernel,
+    GaussianKernel,
+    Nystroem,
+    ProjectedKernel,
+    Simulator,
+    ZZFeatureMap,
+)
+
+ROWS = np.random.default_rng(0).uniform(0, 2, (21, 3))
+KERNELS = [
+    FidelityKernel(),
+    FidelityKernel(backend=Simulator("mps")),
+    FidelityKernel(backend=Simulator(shots=100, random_state=0)),
+    ProjectedKernel(),
+    GaussianKernel(),
+]
+each_kernel = pytest.mark.parametrize("kernel", KERNELS, ids=str)
+
+
+def test_two_tables_of_one_length_are_not_taken_for_the_same():
+    values = FidelityKernel(AngleFeatureMap("y"))([[0], [1]], [[2], [3]])
+    np.testing.assert_allclose(values, [[0.292, 0.005], [0.770, 0.292]], atol=5e-4)
+
+
+@each_kernel
+def test_no_earlier_call_changes_a_result(kernel):
+    A, B = ROWS[:10].copy(), ROWS[10:20]
+    expected = clone(kernel)(B, A), clone(kernel)(A + 1, A + 1)
+    kernel(A, A)
+    np.testing.assert_array_equal(kernel(B, A), expected[0])
+    A += 1
+    np.testing.assert_array_equal(kernel(A, A), expected[1])
+
+
+@each_kernel
+@pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (-np.inf, "infinity")])
+def test_values_that_are_not_finite_are_named(kernel, value, word):
+    bad = ROWS.copy()
+    bad[4, 2] = value
+    with pytest.raises(ValueError, match=f"X contains {word} at row 4, column 2"):
+        kernel(bad)
+    with pytest.raises(ValueError, match=f"Y contains {word} at row 4, column 'c'"):
+        kernel(ROWS, pd.DataFrame(bad, columns=list("abc")))
+
+
+@each_kernel
+def test_columns_must_match(kernel):
+    frame = pd.DataFrame(ROWS, columns=list("abc"))
+    with pytest.raises(ValueError, match="3 columns and Y has 2"):
+        kernel(ROWS, ROWS[:, :2])
+    with pytest.raises(ValueError, match=r"order \['b', 'a', 'c'\]"):
+        kernel(frame, frame[list("bac")])
+
+
+@each_kernel
+def test_dot_is_the_matrix_times_the_weights(kernel):
+    weights = np.arange(10.0).reshape(5, 2)
+    np.testing.assert_allclose(
+        kernel.dot(ROWS, ROWS[:5], weights), kernel(ROWS, ROWS[:5]) @ weights
+    )
+
+
+def test_settings_survive_clone_and_pickle():
+    kernel = FidelityKernel().set_params(feature_map__reps=3, backend__precision="single")
+    for copy in (clone(kernel), pickle.loads(pickle.dumps(kernel))):
+        assert (copy.feature_map.reps, copy.backend.precision) == (3, "single")
+    with pytest.raises(ValueError, match="repz"):
+        kernel.set_params(feature_map__repz=1)
+
+
+@pytest.mark.parametrize("n_qubits", [3, 10])
+def test_single_precision_is_close(n_qubits):
+    X = np.random.default_rng(0).uniform(0, 6, (20, n_qubits))
+    error = FidelityKernel(backend=Simulator(precision="single"))(X) - FidelityKernel()(X)
+    assert 1e-10 < np.abs(error).max() < 1e-5
+
+
+@pytest.mark.parametrize("n_rows", [3, 100_000])
+def test_a_statevector_too_wide_is_refused_before_any_row_is_encoded(n_rows):
+    kernel = FidelityKernel(ZZFeatureMap(), backend=Simulator("statevector"))
+    with pytest.raises(qkern.TooLargeError, match=r"50 qubits.*PB.*linear"):
+        kernel(np.ones((n_rows, 50)))
+
+
+def test_a_matrix_too_large_is_refused():
+    with pytest.raises(qkern.TooLargeError, match=r"2,000,000 × 2,000,000.*32 TB.*to_file"):
+        GaussianKernel()(np.zeros((2_000_000, 1)))
+
+
+@pytest.mark.parametrize("n_columns", [1, 7, 70])
+def test_the_gaussian_kernel_is_its_formula_even_far_from_the_origin(n_columns):
+    X = np.random.default_rng(0).normal(1e8, 1, (300, n_columns))
+    expected = np.exp(-cdist(X, X, "sqeuclidean") / (2 * 3.0**2))
+    np.testing.assert_allclose(GaussianKernel(3.0)(X), expected, rtol=1e-13)
+    np.testing.assert_allclose(GaussianKernel(3.0)(X[:11], X), expected[:11], rtol=1e-13)
+
+
+def test_the_projected_kernel_is_its_formula():
+    features = reference.bloch_vectors(ZZFeatureMap()(ROWS)).reshape(len(ROWS), -1)
+    expected = np.exp(-0.7 * cdist(features, features, "sqeuclidean"))
+    np.testing.assert_allclose(ProjectedKernel(gamma=0.7)(ROWS), expected, atol=1e-13)
+    np.testing.assert_allclose(ProjectedKernel(gamma=0.7)(ROWS[:2], ROWS), expected[:2], atol=1e-13)
+
+
+def test_the_projected_kernel_fixes_gamma_at_fit():
+    kernel = ProjectedKernel(gamma="scale")
+    with pytest.raises(NotFittedError, match="call fit"):
+        kernel(ROWS)
+    kernel.fit(ROWS)
+    np.testing.assert_allclose(kernel(ROWS[:2], ROWS[5:7]), kernel(ROWS)[:2, 5:7])
+    assert kernel.gamma_ == pytest.approx(1 / kernel.transform(ROWS).var(axis=0).sum())
+
+
+def test_nystroem_is_exact_once_the_landmarks_span_the_feature_space():
+    X, y = qkern.datasets.make_havlicek(200, random_state=0)
+    nystroem = Nystroem(FidelityKernel(), 40).fit(X)
+    features = nystroem.transform(X)
+    assert features.shape == (200, 40)
+    np.testing.assert_allclose(features @ features.T, FidelityKernel()(X), atol=1e-9)
+    np.testing.assert_allclose(nystroem(X[:5], X), FidelityKernel()(X[:5], X), atol=1e-9)
+    assert make_pipeline(nystroem, RidgeClassifier(0.01)).fit(X, y).score(X, y) == 1

@@ -1,0 +1,128 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qkern import FidelityKernel, GaussianKernel, Simulator, config_context
+from qkern.backends.base import Pairing
+from qkern.kernels import tiling
+
+
+class Products(Pairing):
+    """k(x, y) = x·y. It counts its work, and can fail on a given tile."""
+
+    row_bytes = 100
+
+    def __init__(self, fail_at=None):
+        self.n_prepared = self.n_tiles = 0
+        self.fail_at = fail_at
+
+    def plan(self):
+        raise NotImplementedError
+
+    def prepare(self, rows):
+        self.n_prepared += len(rows)
+        return rows.copy()
+
+    def pair(self, left, right, out):
+        self.n_tiles += 1
+        if self.n_tiles == self.fail_at:
+            raise KeyboardInterrupt
+        out[:] = left @ right.T
+
+
+def column(n_rows, start=1):
+    return np.arange(start, start + n_rows, dtype=float)[:, None]
+
+
+@given(st.integers(1, 40), st.none() | st.integers(1, 40), st.integers(2, 90), st.integers(1, 30))
+def test_any_shape_under_any_budget(n_rows, n_columns, capacity, side):
+    X, Y = column(n_rows), n_columns and column(n_columns, 100)
+    pairing = Products()
+    pairing.pair_seconds = 1 / side**2
+    with config_context(memory_budget=100 * capacity):
+        np.testing.assert_array_equal(tiling.matrix(pairing, X, Y), X @ (X if Y is None else Y).T)
+
+
+def test_rows_that_fit_are_prepared_once():
+    pairing = Products()
+    pairing.pair_seconds = 1 / 100
+    tiling.matrix(pairing, column(50), None)
+    assert (pairing.n_prepared, pairing.n_tiles) == (50, 15)
+    pairing = Products()
+    strips = [block.sum() for _, block in tiling.strips(pairing, column(3000), column(2000))]
+    assert len(strips) > 1
+    assert pairing.n_prepared == 5000
+    assert sum(strips) == column(3000).sum() * column(2000).sum()
+
+
+def test_memory_stays_within_the_budget():
+    X = np.random.default_rng(0).uniform(0, 6, (150, 16))
+    kernel = FidelityKernel(backend=Simulator("statevector"))
+    expected = kernel(X[:5], X[-5:])
+    tracemalloc.start()
+    with config_context(memory_budget=8e7, n_threads=2):
+        ours, planned = kernel(X), kernel.plan(X).memory_bytes
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak <= planned <= 8e7 + ours.nbytes
+    np.testing.assert_allclose(ours[:5, -5:], expected, atol=1e-14)
+
+
+class Interruptible(GaussianKernel):
+    pairing = None
+
+    def _job(self, X, Y):
+        return Interruptible.pairing, X, Y
+
+
+def test_a_file_resumes_with_the_missing_tiles_only(tmp_path):
+    path, X = tmp_path / "gram.npy", column(40)
+    path.write_text("old")
+    with config_context(memory_budget=2000):
+        Interruptible.pairing = Products(fail_at=7)
+        with pytest.raises(KeyboardInterrupt):
+            Interruptible().to_file(path, X)
+        assert path.read_text() == "old"
+        Interruptible.pairing = Products()
+        np.testing.assert_array_equal(Interruptible().to_file(tmp_path / "b.npy", -X), X @ X.T)
+        assert Interruptible.pairing.n_tiles == 10
+        Interruptible.pairing = Products()
+        np.testing.assert_array_equal(Interruptible().to_file(path, X), X @ X.T)
+    assert Interruptible.pairing.n_tiles == 4
+    assert {file.name for file in tmp_path.iterdir()} == {"gram.npy", "b.npy"}
+
+
+def test_a_draft_of_other_rows_is_not_resumed(tmp_path):
+    with config_context(memory_budget=2000):
+        Interruptible.pairing = Products(fail_at=7)
+        with pytest.raises(KeyboardInterrupt):
+            Interruptible().to_file(tmp_path / "gram.npy", column(40))
+        Interruptible.pairing, X = Products(), column(40, 5)
+        np.testing.assert_array_equal(Interruptible().to_file(tmp_path / "gram.npy", X), X @ X.T)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+def test_a_file_resumes_after_a_kill(tmp_path):
+    script = """
+import numpy, qkern
+with qkern.config_context(memory_budget=400):
+    qkern.GaussianKernel(50).to_file("gram.npy", numpy.arange(1.0, 901)[:, None])
+"""
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path) as process:
+        while not list(tmp_path.glob("*.tiles")) and process.poll() is None:
+            time.sleep(0.01)
+        time.sleep(0.1)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    assert not (tmp_path / "gram.npy").exists()
+    resumed = GaussianKernel(50).to_file(tmp_path / "gram.npy", column(900))
+    np.testing.assert_array_equal(resumed, GaussianKernel(50)(column(900)))
+    assert not list(tmp_path.glob("*.partial"))

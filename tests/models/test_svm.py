@@ -1,0 +1,201 @@
+import numpy as np
+import pandas as pd
+import published
+import pytest
+from sklearn.base import clone
+from sklearn.datasets import load_iris, load_wine, make_blobs, make_friedman1
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV, cross_val_score, train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.svm import SVC, SVR
+
+from qkern import (
+    FidelityKernel,
+    GaussianKernel,
+    IQPFeatureMap,
+    Nystroem,
+    ProjectedKernel,
+    QuantumSVC,
+    QuantumSVR,
+    Simulator,
+    TooLargeError,
+    ZZFeatureMap,
+    datasets,
+)
+from qkern.models import svm_solver
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("class_weight", [None, {0: 3.0, 1: 0.5}])
+def test_a_given_kernel_and_c_give_scikit_learns_svc(n_classes, class_weight):
+    X, y = make_blobs(150, centers=n_classes, cluster_std=4, random_state=0)
+    weights = np.random.default_rng(0).uniform(0.5, 2, 150)
+    settings = {"C": 2.0, "class_weight": class_weight}
+    ours = QuantumSVC(GaussianKernel(3.0), **settings).fit(X, y, weights)
+    theirs = SVC(kernel=GaussianKernel(3.0), **settings).fit(X, y, weights)
+    new = np.random.default_rng(1).uniform(-12, 12, (3000, 2))
+    np.testing.assert_array_equal(ours.predict(new), theirs.predict(new))
+    if n_classes == 2:
+        np.testing.assert_allclose(ours.decision_function(new), theirs.decision_function(new))
+    assert ours.C_ == 2.0
+    assert not hasattr(ours, "cv_results_")
+
+
+def test_a_given_kernel_c_and_epsilon_give_scikit_learns_svr():
+    X, y = make_friedman1(120, random_state=0)
+    ours = QuantumSVR(GaussianKernel(1.0), C=20.0, epsilon=0.3).fit(X, y)
+    theirs = SVR(gamma=0.5, C=20.0, epsilon=0.3).fit(X, y)
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=0.02)
+
+
+def test_the_original_points_of_havlicek():
+    X, y, X_test, y_test = published.havlicek()
+    assert QuantumSVC(FidelityKernel(ZZFeatureMap()), C=1).fit(X, y).score(X_test, y_test) == 1
+    assert QuantumSVC().fit(X, y).score(X_test, y_test) >= 0.98
+
+
+def test_the_published_iqp_scores():
+    verified = pd.read_csv(published.path("bowles/verified.csv"))
+    settings = pd.read_csv(published.path("bowles/published.csv"))
+    settings = settings[settings["model"] == "IQPKernelClassifier"].set_index("task")
+    tasks = verified["task"][verified["iqp_train_and_test_exact"]]
+    assert len(tasks) == 16
+    for task in tasks:
+        given = dict(item.split("=") for item in settings.loc[task, "hyperparameters"].split(";"))
+        kernel = FidelityKernel(IQPFeatureMap(int(given["repeats"])))
+        model = make_pipeline(
+            MinMaxScaler((-np.pi / 2, np.pi / 2)), QuantumSVC(kernel, C=float(given["C"]))
+        )
+        X, y, X_test, y_test = published.bowles(task)
+        scores = model.fit(X, y).score(X, y), model.score(X_test, y_test)
+        expected = settings.loc[task, ["train_accuracy", "test_accuracy"]].to_numpy(float)
+        np.testing.assert_allclose(scores, expected, atol=1e-6, err_msg=task)
+
+
+def test_one_default_serves_raw_columns_angles_and_intricate_boundaries():
+    board = np.random.default_rng(0).uniform(0, 400, (900, 2))
+    for (X, y), least in [
+        (load_wine(return_X_y=True), 0.95),
+        (datasets.make_havlicek(200, random_state=3), 0.98),
+        ((board, (board // 100).sum(axis=1) % 2), 0.9),
+    ]:
+        X, X_test, y, y_test = train_test_split(X, y, random_state=0)
+        assert QuantumSVC().fit(X, y).score(X_test, y_test) >= least
+
+
+@pytest.mark.parametrize("scale", [1e-8, 1, 1e8])
+def test_the_regressor_takes_targets_of_any_scale(scale):
+    X, y = make_friedman1(400, n_features=5, random_state=0)
+    model = QuantumSVR().fit(X[:300] * 1000, (y[:300] + 1e4) * scale)
+    assert model.score(X[300:] * 1000, (y[300:] + 1e4) * scale) > 0.97
+
+
+def test_a_constant_target_is_predicted():
+    X = np.random.default_rng(0).normal(size=(20, 2))
+    np.testing.assert_allclose(QuantumSVR().fit(X, np.full(20, 3.0)).predict(X), 3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "method"), [(QuantumSVC, "decision_function"), (QuantumSVR, "predict")]
+)
+def test_the_chosen_kernel_keeps_its_scaling_through_clone(kind, method):
+    X, y = load_wine(return_X_y=True)
+    tuned = kind().fit(X, y)
+    again = kind(clone(tuned.kernel_), C=tuned.C_).fit(X, y)
+    np.testing.assert_allclose(getattr(again, method)(X), getattr(tuned, method)(X), atol=1e-12)
+
+
+def test_what_is_given_is_not_tuned():
+    X, y = load_iris(return_X_y=True)
+    assert {p["C"] for p in QuantumSVC(C=7.0).fit(X, y).cv_results_["params"]} == {7.0}
+    kernel = FidelityKernel(ZZFeatureMap(bandwidth=0.1))
+    model = QuantumSVC(kernel).fit(X, y)
+    np.testing.assert_array_equal(model.kernel_(X), kernel(X))
+    assert len(model.cv_results_["params"]) == 4
+
+
+def test_stopping_early_along_c_changes_no_held_out_value():
+    X, y = load_iris(return_X_y=True)
+    gram, weights, rows = GaussianKernel(0.5)(X), np.ones(150), np.arange(150)
+    folds, Cs = [(rows[rows % 2 == k], rows[rows % 2 != k]) for k in (0, 1)], [0.3, 300, 3000]
+    each = [svm_solver.held_out(gram, y, weights, folds, [C])[0] for C in Cs]
+    np.testing.assert_allclose(svm_solver.held_out(gram, y, weights, folds, Cs), each, atol=1e-3)
+
+
+def test_prediction_evaluates_support_vectors_only(monkeypatch):
+    X, y = load_iris(return_X_y=True)
+    model, sizes, job = QuantumSVC().fit(X, y), [], FidelityKernel._job
+    monkeypatch.setattr(
+        FidelityKernel, "_job", lambda k, A, B: sizes.append(len(B)) or job(k, A, B)
+    )
+    model.predict(X)
+    assert sizes == [len(model.support_)]
+    assert len(model.support_) < 100
+
+
+def test_a_grid_over_nested_parameters_scores_as_hand_built_models():
+    X, y = load_wine(return_X_y=True)
+    grid = {"quantumsvc__kernel__feature_map__bandwidth": [0.2, 3.0]}
+    search = GridSearchCV(make_pipeline(StandardScaler(), QuantumSVC(C=1)), grid, cv=3).fit(X, y)
+    for bandwidth, score in zip([0.2, 3.0], search.cv_results_["mean_test_score"], strict=True):
+        kernel = FidelityKernel(IQPFeatureMap(entanglement="linear", bandwidth=bandwidth))
+        model = make_pipeline(StandardScaler(), QuantumSVC(kernel, C=1))
+        assert score == pytest.approx(cross_val_score(model, X, y, cv=3).mean())
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_probabilities_are_calibrated(n_classes):
+    X, y = make_blobs(2500, centers=np.eye(n_classes) * 1.5, random_state=0)
+    model = QuantumSVC(probability=True).fit(X[:500], y[:500])
+    probabilities = model.predict_proba(X[500:])
+    accuracy = model.score(X[500:], y[500:])
+    assert probabilities.max(axis=1).mean() == pytest.approx(accuracy, abs=0.05)
+    truth = np.exp(1.5 * X[500:]) / np.exp(1.5 * X[500:]).sum(axis=1, keepdims=True)
+    assert log_loss(y[500:], probabilities) < log_loss(y[500:], truth) + 0.05
+    assert not hasattr(QuantumSVC(), "predict_proba")
+
+
+def test_weights_count_as_rows():
+    X, y = make_blobs([190, 10], centers=[[0, 0], [1.5, 1.5]], random_state=0)
+    plain, balanced = (QuantumSVC(class_weight=w).fit(X, y) for w in (None, "balanced"))
+    rare = np.random.default_rng(0).normal(1.5, 1, (500, 2))
+    assert balanced.predict(rare).mean() > plain.predict(rare).mean() + 0.3
+    dropped = QuantumSVC().fit(X, y, sample_weight=np.arange(200) >= 50)
+    expected = QuantumSVC().fit(X[50:], y[50:])
+    np.testing.assert_allclose(dropped.decision_function(X), expected.decision_function(X))
+    np.testing.assert_array_equal(X[dropped.support_], dropped.support_vectors_)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [FidelityKernel(), ProjectedKernel(gamma=0.5), Nystroem(FidelityKernel(), 12)],
+    ids=str,
+)
+def test_standard_errors_match_the_spread_of_repeated_runs(kernel):
+    X, y = datasets.make_havlicek(46, random_state=0)
+    model = QuantumSVC(kernel, C=1).fit(X[6:], y[6:])
+    assert not model.decision_std(X[:6]).any()
+    measured = getattr(model.kernel_, "kernel_", model.kernel_)
+    runs = []
+    for seed in range(150):
+        measured.set_params(backend=Simulator(shots=2000, random_state=seed))
+        runs.append(model.decision_function(X[:6]))
+    ratios = model.decision_std(X[:6]) / np.std(runs, axis=0)
+    np.testing.assert_allclose(ratios, 1, atol=0.25)
+
+
+def test_a_sampled_matrix_is_repaired_and_still_classifies():
+    X, y = load_iris(return_X_y=True)
+    kernel = QuantumSVC().fit(X, y).kernel_.set_params(backend=Simulator(shots=200, random_state=0))
+    repaired, raw = (QuantumSVC(kernel, C=3, repair=r).fit(X[::2], y[::2]) for r in (True, False))
+    assert repaired.score(X[1::2], y[1::2]) > 0.85
+    assert not np.allclose(repaired.decision_function(X), raw.decision_function(X))
+    errors = repaired.decision_std(X)
+    assert errors.shape == (150, 3)
+    assert errors.min() > 0
+
+
+def test_too_many_rows_are_refused_before_tuning():
+    with pytest.raises(TooLargeError, match="QuantumRidgeClassifier"):
+        QuantumSVC().fit(np.zeros((1_000_000, 1)), np.arange(1_000_000) % 2)

@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from qkern import diagnostics
 from qkern.circuits.circuit import Circuit
-from qkern.circuits.drawing import lay_out
+from qkern.circuits.drawing import Placed, lay_out
 from qkern.support.rows import Array, as_rows, column_names
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
@@ -173,12 +173,9 @@ def circuit(circuit: Circuit, *, ax: Axes | None = None) -> Axes:
             f"{_MOST_DRAWN_OPERATIONS:,} can be drawn. Draw the map on fewer columns."
         )
     placed = lay_out(circuit)
-    widths = np.zeros(1 + max((moment for moment, _ in placed), default=0))
-    for moment, labels in placed:
-        longest = max(len(line) for label in labels.values() for line in label.split("("))
-        widths[moment] = max(widths[moment], 0.55 + 0.14 * longest)
+    widths = _moment_widths(placed)
     centers, length = np.cumsum(widths) - widths / 2, widths.sum() + 0.2
-    ax = _axes(ax, (min(0.5 * length + 0.6, 60), min(0.5 * circuit.n_qubits + 0.3, 60)))
+    ax = _axes(ax, circuit_size(circuit))
     ax.set(xlim=(-0.2, length), ylim=(circuit.n_qubits - 0.5, -0.5), aspect="equal", xticks=[])
     ax.set_yticks(range(circuit.n_qubits), [f"q{qubit}" for qubit in range(circuit.n_qubits)])
     ax.tick_params(length=0)
@@ -192,6 +189,20 @@ def circuit(circuit: Circuit, *, ax: Axes | None = None) -> Axes:
         for qubit, label in labels.items():
             _draw_label(ax, centers[moment], qubit, label, size)
     return ax
+
+
+def circuit_size(circuit: Circuit) -> tuple[float, float]:
+    """The width and height, in inches, of a figure that suits the diagram."""
+    length = _moment_widths(lay_out(circuit)).sum()
+    return min(0.5 * length + 0.7, 60), min(0.5 * circuit.n_qubits + 0.3, 60)
+
+
+def _moment_widths(placed: list[Placed]) -> Array:
+    widths = np.zeros(1 + max((moment for moment, _ in placed), default=0))
+    for moment, labels in placed:
+        longest = max(len(line) for label in labels.values() for line in label.split("("))
+        widths[moment] = max(widths[moment], 0.45 + 0.14 * longest)
+    return widths
 
 
 def _draw_label(ax: Axes, x: float, qubit: int, label: str, size: float) -> None:

@@ -1,0 +1,62 @@
+"""The `qkern` command. Its modules import the library inside functions, so help is instant."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from qkern.cli import compare, fit, kernel, plan, predict, reproduce
+from qkern.cli.terminal import say
+
+app = App(
+    name="qkern",
+    help="Classify tables with quantum kernels, and find out whether they help.",
+    version=lambda: version("qkern"),
+    default_parameter=Parameter(negative=(), show_default=False),
+    help_format="plaintext",
+    exit_on_error=False,
+    print_error=False,
+    suppress_keyboard_interrupt=False,
+    result_action="return_none",
+)
+for position, module in enumerate((compare, fit, predict, kernel, plan, reproduce)):
+    app.command(module.run, name=module.__name__.rpartition(".")[2], sort_key=position)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. Any failure is one message and a non-zero exit."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: say(f"Warning: {message}", aside=True)
+            app(arguments)
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        _stop("Interrupted.", 130)
+    except BrokenPipeError:  # as after `| head`; Python would complain again while closing
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except CycloptsError as error:
+        _stop(f"Error: {error} See --help.", 2)
+    except Exception as error:
+        if os.environ.get("QKERN_DEBUG"):
+            raise
+        _stop(f"Error: {_explain(error)}", 1)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if isinstance(error, ValueError | OSError | ImportError | RuntimeError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "The memory ran out. Use fewer rows or columns, or a smaller --memory."
+    return f"{type(error).__name__}: {error}. Set QKERN_DEBUG=1 to see where it arose."
+
+
+def _stop(message: str, status: int) -> NoReturn:
+    say(message, aside=True)
+    sys.exit(status)

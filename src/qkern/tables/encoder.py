@@ -94,9 +94,23 @@ class TableEncoder(TransformerMixin, Configurable):
                 parts.append(absent)
         return np.stack(parts, axis=1, dtype=np.float64)
 
-    def _match(self, table: Table) -> dict[str, Column]:
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """A name for each column of `transform`."""
+        names = []
+        for name in self._used():
+            if name in self.categories_:
+                levels = self.categories_[name]
+                names += [f"{name} = {level}" for level in levels[len(levels) == 2 :]]
+            else:
+                names += [name, f"{name} is missing"][: 1 + (name in self.marked_)]
+        return np.array(names, object)
+
+    def _used(self) -> list[str]:
         check_is_fitted(self)
-        used = [name for name in self.names_ if name in self.medians_ or name in self.categories_]
+        return [name for name in self.names_ if name in self.medians_ or name in self.categories_]
+
+    def _match(self, table: Table) -> dict[str, Column]:
+        used = self._used()
         if self.named_ and table.named:
             return columns_by_name(table, used)
         without_target = [name for name in self.names_ if name != self.target]

@@ -1,0 +1,71 @@
+"""The only types that a model file may hold.
+
+A file names qkern's classes as attributes of this module, so they can move without breaking it.
+The name of this module, and each name that was ever listed here, must stay.
+"""
+
+import importlib
+from typing import Any
+
+_PUBLIC = """
+    AmplitudeFeatureMap AngleFeatureMap CoherentFeatureMap CovariantFeatureMap HamiltonianFeatureMap
+    IQPFeatureMap PauliFeatureMap QiskitFeatureMap ReuploadingFeatureMap ZFeatureMap ZZFeatureMap
+    Circuit Scaling FidelityKernel GaussianKernel Nystroem ProjectedKernel TrainedKernel
+    Noise QiskitBackend Simulator
+    QuantumRBFClassifier QuantumRBFRegressor QuantumRidge QuantumRidgeClassifier QuantumSVC
+    QuantumSVR RBFNetworkClassifier RBFNetworkRegressor TensorSVC VariationalClassifier
+"""
+HOMES = dict.fromkeys(_PUBLIC.split(), "qkern") | {
+    "Operation": "qkern.circuits.circuit",
+    "Template": "qkern.circuits.template",
+    "LeastSquares": "qkern.models.least_squares",
+    "Ansatz": "qkern.models.variational.ansatz",
+    "CircuitModel": "qkern.models.variational.model",
+    "TableEncoder": "qkern.tables.encoder",
+    "TableModel": "qkern.tables.model",
+}
+
+# Trees, libsvm models and sparse matrices are missing on purpose: compiled code follows their
+# indices unchecked, so a made-up file could crash the process.
+_OTHERS = {
+    "builtins": "bool dict float int list object slice str tuple",
+    "collections": "defaultdict",
+    "numpy": """abs absolute bool dtype exp expm1 float16 float32 float64 int8 int16 int32 int64 log
+        log1p longlong ndarray object_ sqrt square str_ uint8 uint16 uint32 uint64""",
+    "numpy.ma": "MaskedArray",
+    "numpy.random": "RandomState",
+    "sklearn.compose": "ColumnTransformer TransformedTargetRegressor",
+    "sklearn.decomposition": "PCA TruncatedSVD",
+    "sklearn.feature_selection": "SelectKBest VarianceThreshold f_classif f_regression",
+    "sklearn.impute": "MissingIndicator SimpleImputer",
+    "sklearn.metrics": "_PassthroughScorer",
+    "sklearn.model_selection": "GridSearchCV KFold StratifiedKFold",
+    "sklearn.pipeline": "FeatureUnion Pipeline",
+    "sklearn.preprocessing": """FunctionTransformer MaxAbsScaler MinMaxScaler Normalizer
+        OneHotEncoder OrdinalEncoder PolynomialFeatures PowerTransformer QuantileTransformer
+        RobustScaler StandardScaler""",
+}
+
+
+# The ways in which skops may build them. Methods, partials and `__reduce__` are not among these.
+_LOADERS = """
+    JsonNode DictNode DefaultDictNode ListNode TupleNode SliceNode TypeNode FunctionNode ObjectNode
+    NdArrayNode MaskedArrayNode DTypeNode RandomStateNode
+"""
+
+
+def accepts(node: dict[str, Any]) -> bool:
+    """Whether an entry of a skops schema may be built."""
+    module, name = node["__module__"], node["__class__"]
+    if node["__loader__"] not in _LOADERS.split():
+        return False
+    if module == __name__:
+        return name in HOMES
+    public = module.split("._")[0].removesuffix(".mtrand").removesuffix(".core")
+    return name in _OTHERS.get(public, "").split()
+
+
+def __getattr__(name: str) -> Any:
+    if name not in HOMES:
+        raise AttributeError(name)
+    return getattr(importlib.import_module(HOMES[name]), name)

@@ -1,0 +1,135 @@
+"""Who takes part, on how many rows and columns: a budget of work, never of the clock."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from qkern.models.rbf.classifier import QuantumRBFClassifier
+from qkern.models.rbf.network import RBFNetworkClassifier, RBFNetworkRegressor
+from qkern.models.rbf.regressor import QuantumRBFRegressor
+from qkern.models.rbf.tensor_svc import TensorSVC
+from qkern.study.comparison import baselines, kernel_models
+from qkern.study.comparison.scoring import CLASSICAL, QUANTUM
+from qkern.study.comparison.splitting import Rows
+from qkern.study.deployment import matrix_fits
+
+_ROWS, _TUNING_ROWS, _COLUMNS = 2000, 600, 200
+_FEWEST_ROWS, _WORK = 400, 2000 * 150
+_MOST_SEARCHED_COLUMNS = 8
+
+
+class Entrant(NamedTuple):
+    name: str
+    family: str
+    about: str
+    fit: Callable[[Rows], Any]
+
+
+class Lineup(NamedTuple):
+    entrants: list[Entrant]
+    n_rows: int
+    n_tuning_rows: int
+    n_columns: int
+    cuts: list[str]
+
+
+def draw_up(
+    n_rows: int, n_columns: int, n_classes: int, budget: float, *, grouped: bool, for_device: bool
+) -> Lineup:
+    """`n_classes` is 0 for a regression."""
+    columns = min(n_columns, max(2, int(_COLUMNS * budget**0.5)))
+    # Boosting grows a tree for each class, over every column, and kernels grow with the columns.
+    row_work = (columns + 10) * (2 + (n_classes if n_classes > 2 else 1)) / 3
+    most_rows = min(_ROWS * budget, max(_FEWEST_ROWS * budget, _WORK * budget / row_work))
+    rows = min(n_rows, max(50, int(round(most_rows, -1))))
+    tuning_rows = max(40, int(_TUNING_ROWS * budget**0.5))
+    cuts = []
+    if rows < n_rows:
+        cuts.append(f"used a stratified sample of {rows:,} of the {n_rows:,} rows")
+    if tuning_rows < 0.8 * rows:
+        cuts.append(f"tuned on {tuning_rows:,} of each fold's training rows")
+    if columns < n_columns:
+        cuts.append(f"kept the {columns} of {n_columns:,} columns that each fold ranked highest")
+    suffix = ("SVC" if n_classes else "SVR") if matrix_fits(rows * 4 // 5) else "ridge"
+    entrants, networks = _always(suffix, n_classes > 0, for_device), _networks(n_classes > 0)
+    extras = [
+        (_trained(suffix), budget >= 0.5),
+        (networks, budget >= 0.5 and n_classes <= 12 * budget),
+        (_searched(suffix), budget >= 1 and 2 <= columns <= _MOST_SEARCHED_COLUMNS),
+    ]
+    remarks, left_out = [], []
+    for group, affordable in extras:
+        if not affordable:
+            left_out += [entrant.name for entrant in group]
+        elif grouped and group is networks:
+            remarks.append("The RBF networks sit out, as their own tuning cannot follow groups.")
+        else:
+            entrants += group
+    if left_out:
+        cuts.append(f"left out {', '.join(left_out)}")
+    if cuts:
+        remarks.insert(0, f"To stay within the work budget (--budget), it {'; '.join(cuts)}.")
+    if suffix == "ridge":
+        remarks.append(
+            "An exact kernel matrix would not fit in memory, so kernel ridge models "
+            "(QuantumRidgeClassifier, QuantumRidge) stream the rows past landmarks."
+        )
+    return Lineup(entrants, rows, tuning_rows, columns, remarks)
+
+
+def _always(suffix: str, classifies: bool, for_device: bool) -> list[Entrant]:
+    linear, floor = (
+        ("Logistic regression", "Majority class") if classifies else ("Linear ridge", "Mean")
+    )
+    fidelity = partial(kernel_models.fidelity, for_device=for_device)
+    # Equal scores keep this order, so the plainest model of a family leads it.
+    return [
+        Entrant(f"Quantum {suffix}", QUANTUM, "overlaps of IQP or ZZ states", fidelity),
+        Entrant(f"Projected quantum {suffix}", QUANTUM, "single-qubit views of IQP states",
+                kernel_models.projected),
+        Entrant(floor, CLASSICAL, "the floor: it ignores the features", baselines.floor),
+        Entrant(linear, CLASSICAL, "a weighted sum of the columns", baselines.linear),
+        Entrant(f"RBF {suffix}", CLASSICAL, "a Gaussian kernel", kernel_models.gaussian),
+        Entrant("Gradient boosting", CLASSICAL, "a sum of decision trees", baselines.boosting),
+    ]  # fmt: skip
+
+
+def _trained(suffix: str) -> list[Entrant]:
+    quantum, classical = (partial(kernel_models.trained, quantum=q) for q in (True, False))
+    return [
+        Entrant(
+            f"Trained quantum {suffix}", QUANTUM, "IQP, a bandwidth learnt per column", quantum
+        ),
+        Entrant(
+            f"Trained RBF {suffix}", CLASSICAL, "Gaussian, a width learnt per column", classical
+        ),
+    ]
+
+
+def _searched(suffix: str) -> list[Entrant]:
+    about = "a search of Pauli terms, graphs and depth"
+    return [Entrant(f"Searched quantum {suffix}", QUANTUM, about, kernel_models.searched)]
+
+
+def _networks(classifies: bool) -> list[Entrant]:
+    """Their basis is a classical Gaussian, so their winning is no sign of quantum help."""
+    kinds = {"RBF network": RBFNetworkRegressor, "Tensor RBF network": QuantumRBFRegressor}
+    if classifies:
+        kinds = {
+            "RBF network": RBFNetworkClassifier,
+            "Tensor RBF network": QuantumRBFClassifier,
+            "Tensor SVC": TensorSVC,
+        }
+    return [
+        Entrant(
+            name, CLASSICAL, f"{kind.__name__}, on a Gaussian basis", partial(_self_tuned, kind)
+        )
+        for name, kind in kinds.items()
+    ]
+
+
+def _self_tuned(kind: type, rows: Rows) -> Any:
+    model = kind(random_state=rows.seed)
+    if "class_weight" in model.get_params():
+        model.set_params(class_weight=rows.class_weight)
+    return model.fit(rows.X, rows.y)

@@ -1,0 +1,104 @@
+"""Scores of held-out predictions, their intervals, and the verdict."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from qkern.support.rows import Array
+
+ACCURACY, BALANCED_ACCURACY, R2 = "accuracy", "balanced_accuracy", "r2"
+QUANTUM, CLASSICAL, NO_DIFFERENCE = "quantum", "classical", "no difference"
+LEVEL = 0.01
+NEGLIGIBLE = 0.005
+"""A smaller gap is no verdict, however sure. Near-perfect fits differ by solver tolerances."""
+
+
+class Interval(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def is_skewed(codes: Array) -> bool:
+    counts = np.bincount(codes)
+    return bool(counts.max() >= 2 * counts.min())
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Each metric is the mean of a credit for each row, so one variance formula serves them all."""
+
+    metric: str
+    y: Array
+    folds: Array
+    """The fold in which each row was held out."""
+    groups: Array
+    """Rows of one group are not independent of each other."""
+
+    def credits(self, predicted: Array) -> Array:
+        if self.metric == R2:
+            return 1 - ((predicted - self.y) / self.y.std()) ** 2
+        return (predicted == self.y) * self._weights()
+
+    def _weights(self) -> Array:
+        if self.metric != BALANCED_ACCURACY:
+            return np.ones(len(self.y))
+        counts = np.bincount(self.y)
+        return len(self.y) / (np.count_nonzero(counts) * counts[self.y])
+
+    def _variance(self, credits: Array) -> float:
+        """Of the mean credit: the larger of what the groups and what the folds show.
+
+        The folds' models share training rows, which the factor of Nadeau and Bengio allows for.
+        """
+        residuals = credits - credits.mean()
+        if self.metric == BALANCED_ACCURACY:  # the class sizes are given, not drawn
+            totals, counts = np.bincount(self.y, credits), np.bincount(self.y)
+            residuals = credits - totals[self.y] / counts[self.y]
+        variances = []
+        for units in (self.groups, self.folds):
+            sums = np.bincount(units, residuals)
+            variances.append((sums**2).sum() * len(sums) / (len(sums) - 1) / len(credits) ** 2)
+        n_folds = self.folds.max() + 1
+        return max(variances) * (1 + n_folds / (n_folds - 1))
+
+    def _quantile(self, tail: float) -> float:
+        return float(stdtrit(self.groups.max(), 1 - tail))
+
+    def interval(self, credits: Array) -> Interval:
+        """A model's score with a 95% interval: Wilson's for shares, so that 100% still has one."""
+        score, variance, t = float(credits.mean()), self._variance(credits), self._quantile(0.025)
+        if self.metric == R2:
+            return Interval(score, score - t * variance**0.5, min(1.0, score + t * variance**0.5))
+        score = min(score, 1.0)
+        independent = len(credits) ** 2 / (np.bincount(self.groups, self._weights()) ** 2).sum()
+        size = independent if variance < 1e-20 else score * (1 - score) / variance
+        size = min(size, independent)
+        center = (score + t**2 / (2 * size)) / (1 + t**2 / size)
+        half = t * np.sqrt(score * (1 - score) / size + (t / (2 * size)) ** 2) / (1 + t**2 / size)
+        low, high = np.clip([center - half, center + half], [0, score], [score, 1]).tolist()
+        return Interval(score, low, high)
+
+    def gap(self, quantum: list[Array], classical: list[Array]) -> Interval:
+        """The best quantum score less the best classical one, with a paired 99% interval.
+
+        A side is ahead only if one of its models beats every model of the other. It gets a try for
+        each of its models, so the level is divided by their number.
+        """
+        means = np.array([[(q - c).mean() for c in classical] for q in quantum])
+        variances = np.array([[self._variance(q - c) for c in classical] for q in quantum])
+        if self.metric != R2:  # never seeing two models disagree does not prove that they cannot
+            variances += (self._weights() ** 2).mean() / len(self.y) ** 2
+        errors = np.sqrt(variances)
+        lows = means - self._quantile(LEVEL / 2 / len(quantum)) * errors
+        highs = means + self._quantile(LEVEL / 2 / len(classical)) * errors
+        value = means.min(axis=1).max()
+        return Interval(float(value), float(lows.min(axis=1).max()), float(highs.max(axis=0).min()))
+
+
+def verdict(gap: Interval) -> str:
+    if abs(gap.value) < NEGLIGIBLE:
+        return NO_DIFFERENCE
+    return QUANTUM if gap.low > 0 else CLASSICAL if gap.high < 0 else NO_DIFFERENCE

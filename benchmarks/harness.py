@@ -14,8 +14,15 @@ Contender = Callable[[Any], Callable[[], Any]]
 """Takes the input, sets itself up untimed, and returns the call to time."""
 
 
+def angles(n_rows, n_columns):
+    return lambda rng: rng.uniform(0, 2 * np.pi, (n_rows, n_columns))
+
+
 def equal_to(tolerance):
     def check(ours, theirs):
+        # A sample of a huge matrix's rows spares the memory of comparing it whole.
+        rows = slice(None, None, 1 + np.size(ours) // 10**7) if np.ndim(ours) else ()
+        ours, theirs = np.asarray(ours)[rows], np.asarray(theirs)[rows]
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance)
 
     return check

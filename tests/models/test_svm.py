@@ -2,7 +2,10 @@ import numpy as np
 import pandas as pd
 import published
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris, load_wine, make_blobs, make_friedman1
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, cross_val_score, train_test_split
@@ -24,6 +27,7 @@ from qkern import (
     datasets,
 )
 from qkern.models import svm_solver
+from qkern.models.multiclass import class_scores, one_vs_one
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
@@ -62,10 +66,10 @@ def test_the_published_iqp_scores():
     tasks = verified["task"][verified["iqp_train_and_test_exact"]]
     assert len(tasks) == 16
     for task in tasks:
-        given = dict(item.split("=") for item in settings.loc[task, "hyperparameters"].split(";"))
-        kernel = FidelityKernel(IQPFeatureMap(int(given["repeats"])))
+        stated = dict(item.split("=") for item in settings.loc[task, "hyperparameters"].split(";"))
+        kernel = FidelityKernel(IQPFeatureMap(int(stated["repeats"])))
         model = make_pipeline(
-            MinMaxScaler((-np.pi / 2, np.pi / 2)), QuantumSVC(kernel, C=float(given["C"]))
+            MinMaxScaler((-np.pi / 2, np.pi / 2)), QuantumSVC(kernel, C=float(stated["C"]))
         )
         X, y, X_test, y_test = published.bowles(task)
         scores = model.fit(X, y).score(X, y), model.score(X_test, y_test)
@@ -115,12 +119,22 @@ def test_what_is_given_is_not_tuned():
     assert len(model.cv_results_["params"]) == 4
 
 
-def test_stopping_early_along_c_changes_no_held_out_value():
-    X, y = load_iris(return_X_y=True)
-    gram, weights, rows = GaussianKernel(0.5)(X), np.ones(150), np.arange(150)
-    folds, Cs = [(rows[rows % 2 == k], rows[rows % 2 != k]) for k in (0, 1)], [0.3, 300, 3000]
-    each = [svm_solver.held_out(gram, y, weights, folds, [C])[0] for C in Cs]
-    np.testing.assert_allclose(svm_solver.held_out(gram, y, weights, folds, Cs), each, atol=1e-3)
+@given(st.integers(0, 2**32), st.integers(8, 60), st.sampled_from([0, 2, 4]))
+def test_cross_validation_gives_libsvms_held_out_values(seed, n_rows, n_classes):
+    rng = np.random.default_rng(seed)
+    gram, weights = GaussianKernel(1.0)(rng.normal(size=(n_rows, 4))), rng.uniform(0.5, 2, n_rows)
+    margin = None if n_classes else svm_solver.Margin(20.0, 100.0)
+    y = np.arange(n_rows) % n_classes if n_classes else rng.normal(500, 100, n_rows)
+    train, test, unit = np.arange(3, n_rows), np.arange(3), 100 if margin else 1
+    Cs = [unit * C for C in (0.3, 3, 30, 300)]
+    outputs = svm_solver.held_out(gram, y, weights, [(train, test)], Cs, margin)
+    for C, ours in zip(Cs, outputs[:, test], strict=True):
+        fit = svm_solver.solve(gram[3:, 3:], y[train], weights[train], C, margin)
+        block = gram[:3, 3:][:, fit.support]
+        theirs = svm_solver.pair_decisions(block, fit.dual_coef, fit.n_support, fit.intercept)
+        theirs = theirs[:, 0] if margin else class_scores(one_vs_one(theirs, n_classes))
+        # Sorted, since a margin within the tolerance of 0 can move a vote.
+        np.testing.assert_allclose(np.sort(ours), np.sort(theirs), atol=0.01 * unit)
 
 
 def test_prediction_evaluates_support_vectors_only(monkeypatch):
@@ -151,8 +165,10 @@ def test_probabilities_are_calibrated(n_classes):
     probabilities = model.predict_proba(X[500:])
     accuracy = model.score(X[500:], y[500:])
     assert probabilities.max(axis=1).mean() == pytest.approx(accuracy, abs=0.05)
-    truth = np.exp(1.5 * X[500:]) / np.exp(1.5 * X[500:]).sum(axis=1, keepdims=True)
-    assert log_loss(y[500:], probabilities) < log_loss(y[500:], truth) + 0.05
+    platt = CalibratedClassifierCV(SVC(kernel="precomputed", C=model.C_), ensemble=False)
+    platt.fit(model.kernel_(X[:500]), y[:500])
+    theirs = platt.predict_proba(model.kernel_(X[500:], X[:500]))
+    assert log_loss(y[500:], probabilities) < log_loss(y[500:], theirs) + 0.01
     assert not hasattr(QuantumSVC(), "predict_proba")
 
 

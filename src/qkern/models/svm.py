@@ -41,7 +41,7 @@ class _SupportVectorMachine(KernelMachine):
         part = data.take(chosen)
         folds = selection.folds(part.X, part.strata, selection.fold_count(len(chosen)), rng)
         # Weights multiply C, so the grid is relative to them, and to a regression's targets.
-        unit = (margin.unit if margin else 1) / data.weights.mean()
+        unit = (margin.unit if margin else 1) / float(data.weights.mean())
         Cs = [unit * C for C in C_GRID] if isinstance(self.C, str) else [self.C]
 
         def held_out(gram: Array, values: list[float]) -> Array:

@@ -1,4 +1,4 @@
-"""Support vector machines on a given Gram matrix, solved by scikit-learn's libsvm."""
+"""Support vector machines on a given Gram matrix: the fit, by libsvm, and its cross-validation."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -9,9 +9,9 @@ from sklearn.svm import SVC, SVR
 
 from qkern.models.multiclass import class_pairs, class_scores, one_vs_one
 from qkern.models.selection import Fold
+from qkern.models.svm_path import TOLERANCE, solve_path
+from qkern.support.jit import compiled
 from qkern.support.rows import Array
-
-_TOLERANCE = 1e-3
 
 
 class Solution(NamedTuple):
@@ -40,7 +40,7 @@ def solve(gram: Array, y: Array, weights: Array, C: float, margin: Margin | None
     svm = (
         SVC(kernel="precomputed", C=C, random_state=0)
         if margin is None
-        else SVR(kernel="precomputed", C=C, epsilon=margin.epsilon, tol=_TOLERANCE * margin.unit)
+        else SVR(kernel="precomputed", C=C, epsilon=margin.epsilon, tol=TOLERANCE * margin.unit)
     )
     with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
         svm.fit(gram, y, sample_weight=weights)
@@ -84,34 +84,58 @@ def held_out(
 
     The shape is (Cs, rows) for a regression, and (Cs, rows, classes) for class scores.
     """
-    shape = () if margin else (y.max() + 1,)
-    outputs = np.zeros((len(Cs), len(y), *shape))
+    n_classes = 0 if margin else y.max() + 1
+    outputs = np.zeros((len(Cs), len(y), n_classes) if n_classes else (len(Cs), len(y)))
+
+    def path(train: Array, test: Array, targets: Array, epsilon: float, unit: float) -> Array:
+        limits = weights[train]
+        lower, upper = (-limits, limits) if margin else np.sort([0 * limits, targets * limits], 0)
+        square, block = (_submatrix(gram, rows, train) for rows in (train, test))
+        coefficients, biases = solve_path(
+            square, targets, lower, upper, epsilon, np.divide(Cs, unit)
+        )
+        return coefficients @ block.T + biases[:, None]
+
     for train, test in folds:
+        if margin:
+            mean, unit = y[train].mean(), margin.unit
+            values = path(train, test, (y[train] - mean) / unit, margin.epsilon / unit, unit)
+            outputs[:, test] = mean + unit * values
+            continue
         seen = np.unique(y[train])
-        if margin is None and len(seen) == 1:
+        if len(seen) == 1:
             outputs[:, test, seen[0]] = 1
             continue
-        square, block = (gram.take(rows, 0).take(train, 1) for rows in (train, test))
-        for index, C in enumerate(Cs):
-            fit = solve(square, y[train], weights[train], C, margin)
-            values = pair_decisions(
-                block[:, fit.support], fit.dual_coef, fit.n_support, fit.intercept
+        members, pairs = [train[y[train] == label] for label in seen], []
+        for a, b in class_pairs(len(seen)):
+            signs = np.repeat([-1.0, 1.0], [len(members[a]), len(members[b])])
+            pairs.append(
+                path(np.concatenate([members[a], members[b]]), test, signs, 0.0, 1.0).ravel()
             )
-            if margin:
-                outputs[index:, test] = values[:, 0]
-            else:
-                scores = class_scores(one_vs_one(values, len(seen)))
-                # A class that this fold has not seen scores below all others.
-                outputs[index:, test] = scores.min(axis=1, keepdims=True) - 1
-                outputs[index:, test[:, None], seen] = scores
-            # If no coefficient has reached its bound, every larger C has the same solution.
-            if (np.abs(fit.dual_coef) < 0.999 * C * weights[train][fit.support]).all():
-                break
+        scores = class_scores(one_vs_one(np.transpose(pairs), len(seen))).reshape(
+            len(Cs), len(test), -1
+        )
+        # A class that this fold has not seen scores below all others.
+        outputs[:, test] = scores.min(axis=2, keepdims=True) - 1
+        outputs[:, test[:, None], seen] = scores
     return outputs
 
 
+@compiled
+def _submatrix(matrix: Array, rows: Array, columns: Array) -> Array:
+    out = np.empty((len(rows), len(columns)))
+    for i in range(len(rows)):
+        for j in range(len(columns)):
+            out[i, j] = matrix[rows[i], columns[j]]
+    return out
+
+
 def row_scores(outputs: Array, y: Array) -> Array:
-    """For `held_out` outputs: 1 for a right class and 0 for a wrong one, or each row's share of R²."""
-    if outputs.ndim == 3:
-        return (outputs.argmax(axis=2) == y).astype(float)
-    return 1 - np.square((outputs - y) / (y.std() or 1))
+    """For `held_out` outputs: each row's share of R², or 1 for a right class and 0 for a wrong one.
+
+    Equal accuracies are common, so a millionth of the hinge loss is taken off to break ties.
+    """
+    if outputs.ndim == 2:
+        return 1 - np.square((outputs - y) / (y.std() or 1))
+    margins = outputs[:, np.arange(len(y)), y] * (2 if outputs.shape[2] == 2 else 1)
+    return (outputs.argmax(axis=2) == y) - 1e-6 * np.clip(1 - margins, 0, 2)

@@ -19,6 +19,7 @@ from qkern.support.threads import parallel_map
 BANDWIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)
 _FEW_COLUMNS, _REPEATED_QUBITS = 6, 12
 _MOST_ANGLES = 8
+_NEGLIGIBLE = 1e-5
 
 
 class Family(NamedTuple):
@@ -28,7 +29,7 @@ class Family(NamedTuple):
 
 
 def chain_kernel(bandwidth: float = 1.0, scaling: Scaling | None = None) -> FidelityKernel:
-    """The IQP kernel along a line of qubits. It has bond dimension 2, so it is exact at any width."""
+    """The IQP kernel along a line of qubits. Its bond dimension is 2, at any width."""
     return FidelityKernel(
         IQPFeatureMap(entanglement="linear", bandwidth=bandwidth), scaling=scaling
     )
@@ -37,10 +38,10 @@ def chain_kernel(bandwidth: float = 1.0, scaling: Scaling | None = None) -> Fide
 def default_families(X: Array, weights: Array | None = None) -> list[Family]:
     """The kernels that a model tries when it is given none. Each takes raw rows."""
     n_columns, standard = X.shape[1], Scaling.standard(X, weights)
-    n_varying = max(1, np.count_nonzero(standard.scale))
+    n_varying = max(1, int(np.count_nonzero(standard.scale)))
     families = [Family([chain_kernel(b / n_varying**0.5, standard) for b in BANDWIDTHS])]
     if n_varying <= _FEW_COLUMNS:
-        # A few qubits span too few functions for an intricate boundary, so each column gets several.
+        # A few qubits span too few functions for an intricate boundary, so columns get several.
         copies = -(-_REPEATED_QUBITS // n_varying)
         repeat = np.tile(np.eye(n_columns)[:, np.argsort(standard.scale == 0)[:n_varying]], copies)
         repeated = Scaling(standard.center, scale=standard.scale, projection=repeat)
@@ -93,7 +94,7 @@ def choose(
         leader = start + int(np.argmax(means[start:stop] >= means[start:stop].max() - 1e-12))
         gain = means[leader] - means[best]
         error = np.linalg.norm(shares * (scores[leader] - scores[best] - gain))
-        if gain > family.handicap * error + 1e-12:
+        if start == 0 or gain > family.handicap * error + _NEGLIGIBLE:
             best = leader
         start = stop
     params = [{"kernel": kernel, name: value} for kernel in kernels for value in values]

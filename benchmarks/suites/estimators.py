@@ -1,0 +1,164 @@
+"""The SVMs and ridge models, through the estimator and through a Pipeline."""
+
+from functools import partial
+
+import numpy as np
+from sklearn import kernel_approximation
+from sklearn.base import clone
+from sklearn.datasets import make_classification, make_friedman1
+from sklearn.linear_model import RidgeClassifier
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler, scale
+from sklearn.svm import SVC, SVR
+
+import qkern
+from benchmarks import simulators
+from benchmarks.harness import Case, angles, equal_to, scores_within
+from qkern.models.svm import C_GRID
+from qkern.models.tuning import BANDWIDTHS
+
+TEST_ROWS = 5000
+ZZ = qkern.ZZFeatureMap(bandwidth=0.3)
+
+
+def table(n_rows, n_columns, generate=make_classification, **settings):
+    def make(rng):
+        X, y = generate(n_rows + TEST_ROWS, n_columns, random_state=rng.integers(2**31), **settings)
+        return X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:]
+
+    return make
+
+
+def fitting(model):
+    """Times the fit alone. The result scores the model when it is called."""
+
+    def set_up(data):
+        X, y, X_test, y_test = data
+        return lambda: partial(clone(model).fit(X, y).score, X_test, y_test)
+
+    return set_up
+
+
+def fit_case(name, make_input, ours, peers, target=2):
+    peers = {peer: fitting(model) for peer, model in peers.items()}
+    check = scores_within(0.01)
+    return Case(
+        name,
+        make_input,
+        fitting(ours),
+        peers,
+        target,
+        agree=lambda our_score, their_score: check(our_score(), their_score()),
+        remark=lambda score: f"scores {score():.3f}",
+    )
+
+
+def grid_search(svm, n_columns):
+    grid = {"C": C_GRID, "gamma": np.square(BANDWIDTHS) / (4 * n_columns)}
+    return make_pipeline(StandardScaler(), GridSearchCV(svm, grid, cv=3, n_jobs=-1))
+
+
+def standard_friedman(n_rows, n_columns, random_state):
+    X, y = make_friedman1(n_rows, n_columns, noise=1.0, random_state=random_state)
+    return X, scale(y)
+
+
+def given_kernel_ours(data):
+    X, y, X_test, _ = data
+    model = make_pipeline(MinMaxScaler(), qkern.QuantumSVC(qkern.FidelityKernel(ZZ), C=1))
+    return lambda: model.fit(X, y).decision_function(X_test[: len(X)])
+
+
+def given_kernel_qulacs(data):
+    X, y, X_test, _ = data
+    rows = MinMaxScaler().fit(X).transform(np.vstack([X, X_test[: len(X)]]))
+    prepare = simulators.qulacs_states(ZZ, rows, lambda state: state.get_vector())
+
+    def run():
+        train, test = np.split(prepare(), 2)
+        svm = SVC(kernel="precomputed").fit(simulators.squared_overlaps(train, train), y)
+        block = simulators.squared_overlaps(test, train[svm.support_])
+        return block @ svm.dual_coef_[0] + svm.intercept_
+
+    return run
+
+
+def fitted_on(X):
+    return qkern.QuantumSVC(qkern.FidelityKernel(ZZ), C=1).fit(X[1:], X[1:, 0] > X[1:, 1])
+
+
+def one_row_ours(X):
+    model = fitted_on(X)
+    model.predict(X[1:2])
+    return partial(model.decision_function, X[:1])
+
+
+def one_row_qulacs(X):
+    """The states of the support vectors are kept, as a careful user would keep them."""
+    model = fitted_on(X)
+    support, new = (
+        simulators.qulacs_states(ZZ, rows, lambda state: state.get_vector())
+        for rows in (model.support_vectors_, X[:1])
+    )
+    kept = support()
+    return lambda: simulators.squared_overlaps(new(), kept) @ model.dual_coef_[0] + model.intercept_
+
+
+def cases():
+    noisy = {"n_informative": 6, "flip_y": 0.05}
+    for n_rows in (200, 2000):
+        yield fit_case(
+            f"self-tuning `QuantumSVC`, {n_rows:,} × 8",
+            table(n_rows, 8, **noisy),
+            qkern.QuantumSVC(),
+            {"`GridSearchCV(SVC())`": grid_search(SVC(), 8)},
+        )
+    yield fit_case(
+        "self-tuning `QuantumSVC`, 2,000 × 60, 5 classes",
+        table(2000, 60, n_informative=12, n_classes=5),
+        qkern.QuantumSVC(),
+        {"`GridSearchCV(SVC())`": grid_search(SVC(), 60)},
+    )
+    yield fit_case(
+        "self-tuning `QuantumSVR`, 2,000 × 10",
+        table(2000, 10, standard_friedman),
+        qkern.QuantumSVR(),
+        {"`GridSearchCV(SVR())`": grid_search(SVR(), 10)},
+    )
+    yield fit_case(
+        "self-tuning `QuantumSVC`, 20,000 × 8", table(20_000, 8, **noisy), qkern.QuantumSVC(), {}
+    )
+    for n_rows, n_qubits in [(40, 4), (1500, 10)]:
+        yield Case(
+            f"Pipeline with the ZZ kernel, fit and predict, {n_rows:,} × {n_qubits}",
+            table(n_rows, n_qubits),
+            given_kernel_ours,
+            {"Qulacs and `SVC`": given_kernel_qulacs},
+            agree=equal_to(5e-3),
+        )
+    for n_qubits in (4, 12):
+        yield Case(
+            f"predicting one row, 500 training rows × {n_qubits} qubits",
+            angles(501, n_qubits),
+            one_row_ours,
+            {"Qulacs": one_row_qulacs},
+        )
+    classical = kernel_approximation.Nystroem(n_components=1000, random_state=0)
+    yield fit_case(
+        "self-tuning `QuantumRidgeClassifier`, 300,000 × 8, 1,000 landmarks",
+        table(300_000, 8, **noisy),
+        qkern.QuantumRidgeClassifier(n_landmarks=1000),
+        {
+            "classical `Nystroem` and ridge": make_pipeline(
+                StandardScaler(), classical, RidgeClassifier()
+            )
+        },
+        target=1,
+    )
+    yield fit_case(
+        "self-tuning `QuantumRidgeClassifier`, 1,000,000 × 8",
+        table(1_000_000, 8, **noisy),
+        qkern.QuantumRidgeClassifier(),
+        {},
+    )

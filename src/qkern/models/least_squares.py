@@ -70,6 +70,11 @@ class LeastSquares:
         sums = self.triangle[0]
         return coef, (sums[end:] - sums[1:end] @ coef) / sums[0]
 
+    def squared_error(self, coef: Array) -> float:
+        """Σ s_i‖φ_i·W + b − y_i‖² over the rows so far, with the best b for this W."""
+        end = 1 + self.n_basis
+        return float(np.square(self.triangle[1:, 1:end] @ coef - self.triangle[1:, end:]).sum())
+
 
 def _absorb(triangle: Array, rows: Array) -> Array:
     """The R of the triangle stacked on the rows, which are overwritten."""

@@ -1,0 +1,106 @@
+"""Coherent states, whose overlaps are Gaussians."""
+
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import gammaln, pdtrc, softmax, xlogy
+from sklearn.base import clone
+from sklearn.utils._param_validation import Interval
+
+from qkern.circuits.circuit import Circuit, identity, preparation
+from qkern.feature_maps.base import FeatureMap
+from qkern.support.errors import TooLargeError
+from qkern.support.params import COUNT, FINITE, POSITIVE
+from qkern.support.rows import Array
+
+_WIDEST_REGISTER = 14
+
+
+class CoherentFeatureMap(FeatureMap):
+    """⊗_j |ψ_j>, with |ψ_j> ∝ Σ_{k<N} α^k/√k! |k> for α = (x_j − center_j)/σ.
+
+    Two such states overlap by exp(−‖x − y‖²/2σ²), so their fidelity is exp(−‖x − y‖²/σ²).
+
+    Parameters
+    ----------
+    sigma : the width σ.
+    center : a number, or one for each column. It changes no overlap, but N grows as α². By default
+        it is the middle of each column's range, over all rows of a job.
+    register_qubits : log₂ N, for all columns or for each. By default, the fewest that will do.
+    tolerance : the most probability that such a default may cut from a column's state.
+    """
+
+    _parameter_constraints = {
+        "sigma": [POSITIVE],
+        "center": [FINITE, "array-like", None],
+        "register_qubits": [COUNT, "array-like", None],
+        "tolerance": [Interval(Real, 0, 1, closed="neither")],
+    }
+
+    def __init__(
+        self,
+        sigma: float = 1.0,
+        *,
+        center: Any = None,
+        register_qubits: Any = None,
+        tolerance: float = 1e-10,
+    ) -> None:
+        self.sigma = sigma
+        self.center = center
+        self.register_qubits = register_qubits
+        self.tolerance = tolerance
+
+    def sized_for(self, *tables: Array) -> Self:
+        """A copy with each column's centre and register filled in, however large they are."""
+        self._validate_params()
+        low = np.min([table.min(axis=0) for table in tables], axis=0)
+        high = np.max([table.max(axis=0) for table in tables], axis=0)
+        center = low / 2 + high / 2 if self.center is None else _per_column(self.center, len(low))
+        if self.register_qubits is None:
+            with np.errstate(over="ignore"):
+                photons = np.square(np.maximum(high - center, center - low) / self.sigma)
+            # The number k is Poisson with mean α², so this is the probability that k ≥ N.
+            tails = pdtrc(2.0 ** np.arange(1, 64)[:, None] - 1, np.minimum(photons, 1e18))
+            qubits = 1 + np.count_nonzero(tails > self.tolerance, axis=0)
+        else:
+            qubits = _per_column(self.register_qubits, len(low))
+            if qubits.dtype.kind not in "iu" or qubits.min() < 1:
+                raise ValueError(f"register_qubits are whole numbers from 1; got {qubits}.")
+        return clone(self).set_params(center=center, register_qubits=qubits)
+
+    def for_rows(self, *tables: Array) -> Self:
+        sized = self.sized_for(*tables)
+        column = int(np.argmax(sized.register_qubits))
+        if (width := sized.register_qubits[column]) > _WIDEST_REGISTER:
+            raise TooLargeError(
+                f"At sigma={self.sigma:g}, the coherent states of column {column} take 2^{width} "
+                f"levels, and as many gates; the limit is 2^{_WIDEST_REGISTER}. Scale the columns, "
+                "or raise sigma. GaussianKernel gives the same overlaps without circuits."
+            )
+        return sized
+
+    def registers(self, first_qubit: int = 0) -> list[range]:
+        """The qubits of each column, for a map that has been sized."""
+        stops = first_qubit + np.cumsum(self.register_qubits)
+        return list(map(range, stops - self.register_qubits, stops))
+
+    def amplitudes(self, X: Array, column: int) -> Array:
+        """One column's states, of shape (rows, N), for a map that has been sized."""
+        alpha = (X[:, column, None] - self.center[column]) / self.sigma
+        k = np.arange(2 ** int(self.register_qubits[column]))
+        sizes = np.sqrt(softmax(2 * xlogy(k, np.abs(alpha)) - gammaln(k + 1), axis=1))
+        return np.where((alpha < 0) & (k % 2 == 1), -sizes, sizes)
+
+    def encode(self, X: Array) -> Circuit:
+        registers = enumerate(self.registers())
+        return identity(0).then(*(preparation(q, self.amplitudes(X, j)) for j, q in registers))
+
+
+def _per_column(values: Any, n_columns: int) -> Array:
+    if np.ndim(values) and np.shape(values) != (n_columns,):
+        raise ValueError(
+            f"center and register_qubits are one number, or one for each of the {n_columns} "
+            f"columns; got shape {np.shape(values)}."
+        )
+    return np.full(n_columns, values)

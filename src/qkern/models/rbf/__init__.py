@@ -1,0 +1,1 @@
+"""Radial basis function networks, with free weights or weights that form a tensor network."""

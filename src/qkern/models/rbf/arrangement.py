@@ -1,0 +1,83 @@
+"""Which centre sits in which slot of the product state, which decides how well it classifies.
+
+The class is the top bit of a slot, and the other bits are a rank within the class. There the
+weights are shares p = softmax(bits(rank)·u), with u_j = log tan θ_j. Ranks and u are chosen to
+narrow the gap ‖Σ r_t p_t φ(x_t)‖² + Σ p_t²/2C between the weighted means of the two classes. That
+is the dual problem of a soft-margin SVM, so heavy slots go to the centres near the boundary.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from qkern.models.rbf.exchange import narrow_gap
+from qkern.models.rbf.tensor import n_bits, product_state
+from qkern.support.rows import Array
+
+PENALTIES = (0.1, 1.0, 10.0, 100.0)
+"""The values of C that tuning tries. An arrangement passes through them on its way to a greater."""
+
+
+@dataclass(frozen=True)
+class Network:
+    """scale·w(θ)[slots]·f(x) + bias, for two classes. It is positive for the second."""
+
+    slots: Array
+    theta: Array
+    scale: float = 1.0
+    bias: float = 0.0
+    losses: list[float] = field(default_factory=list)
+
+    @property
+    def weights(self) -> Array:
+        return self.scale * product_state(self.theta)[self.slots]
+
+    @property
+    def signs(self) -> Array:
+        """r: −1 for a centre of the first class, and +1 for one of the second."""
+        return 1.0 - 2 * (self.slots >> (len(self.theta) - 1))
+
+
+def from_shares(slots: Array, logits: Array, total: float, bias: float) -> Network:
+    """The network whose weights are r·total·softmax(bits·logits), within each class."""
+    theta = np.arctan(np.exp(logits))
+    sizes = product_state(np.append(theta, np.pi / 4))[slots]
+    second, first = np.bincount(slots >> len(logits), sizes) * 2**0.5
+    top = -np.arctan2(second, first)
+    return Network(slots, np.append(theta, top), total * np.hypot(1 / first, 1 / second), bias)
+
+
+class Arrangement:
+    """The ranks and u for one Gram matrix, whose rows before `split` are of the first class.
+
+    It starts as the Parzen classifier, θ = (π/4, …, π/4, −π/4), with each class in the order of its
+    margins under the class means. `weights` multiplies C for each row.
+    """
+
+    def __init__(self, gram: Array, split: int, weights: Array) -> None:
+        self.split, self.weights, self.C = split, weights, 0.0
+        # The signed shares sum to 0, so a constant changes nothing but the rounding.
+        self.gram = np.subtract(gram, gram[0].mean() + 1e-6, out=np.empty(gram.shape, np.float32))
+        counts = np.array([split, len(gram) - split])
+        outputs = self.gram @ np.repeat(np.float32([-1, 1] / counts), counts)
+        orders = (np.argsort(-outputs[:split]), np.argsort(outputs[split:]))
+        self.ranks = np.concatenate([np.argsort(order) for order in orders])
+        self.logits = np.zeros(n_bits(counts.max()))
+
+    def network(self, C: float, rounds: int) -> Network:
+        """Move on to a greater C, with at most so many rounds at each stop. C = 0 is the start."""
+        if C == 0:
+            theta = np.append(np.full(len(self.logits), np.pi / 4), -np.pi / 4)
+            return Network(self._slots(), theta)
+        for stop in [*(stop for stop in PENALTIES if self.C < stop < C), C]:
+            ridge = np.float32(np.clip(0.5 / (stop * self.weights), 1e-6, 1e6))
+            shares, slope = narrow_gap(
+                self.gram, ridge, self.split, self.ranks, self.logits, rounds
+            )
+        self.C = C
+        first, second = np.add.reduceat(shares * slope, [0, self.split], dtype=float)
+        total = 2 / max(first + second, 1e-12)
+        return from_shares(self._slots(), self.logits, total, total * (first - second) / 2)
+
+    def _slots(self) -> Array:
+        return self.ranks + ((np.arange(len(self.ranks)) < self.split) << len(self.logits))

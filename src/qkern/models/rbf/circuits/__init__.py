@@ -1,0 +1,1 @@
+"""The quantum RBF network as gate-level circuits (Shao, section II)."""

@@ -1,0 +1,264 @@
+"""The quantum RBF network (Shao, sections I.B and II)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils._param_validation import Interval
+
+from qkern.backends.base import Backend
+from qkern.backends.plan import Plan
+from qkern.backends.simulator import Simulator
+from qkern.circuits.circuit import Circuit
+from qkern.feature_maps.coherent import CoherentFeatureMap
+from qkern.kernels.base import Kernel
+from qkern.kernels.gaussian import GaussianKernel
+from qkern.models.base import new_rows
+from qkern.models.rbf.arrangement import Network
+from qkern.models.rbf.basis import scaled
+from qkern.models.rbf.circuits.hybrid import MeasuredLoss
+from qkern.models.rbf.circuits.overlaps import KINDS, Overlaps, Tests
+from qkern.models.rbf.circuits.running import Meter
+from qkern.models.rbf.circuits.steps import build
+from qkern.models.rbf.pairs import pair_rows, squared_norms
+from qkern.models.rbf.product import PairBlock, ProductClassifier
+from qkern.models.rbf.tensor import shifted
+from qkern.models.rbf.training import LOSSES, OPTIMIZERS, Loss, Trainer
+from qkern.models.rbf.tuning import Recipe
+from qkern.support.optimizers import Callback
+from qkern.support.params import NON_NEGATIVE, one_of
+from qkern.support.rows import Array
+from qkern.support.threads import serial_blas
+
+
+class DecisionCircuits(NamedTuple):
+    """A circuit for each row. Its decision is `gain`·<Z> of qubit 0, plus `bias`."""
+
+    circuit: Circuit
+    gain: Array
+    bias: float
+
+
+class QuantumRBFClassifier(ProductClassifier):
+    """scale·w(θ)·f(x) + bias, where f_t(x) = exp(−‖x − x_t‖²/2σ²) and w = ⊗_j (cos θ_j, sin θ_j).
+
+    Parameters
+    ----------
+    sigma : "auto" scales the columns and tunes the width. A number is a width in the data's own
+        units, and "paper" is the greatest distance between rows over √(2M).
+    backend : where the circuits run, for training θ and for prediction. None uses the formula.
+    kernel : any qkern kernel, in place of the Gaussian. It has a backend of its own.
+    C : how strongly the centres are arranged to widen the margin, or "auto". With 0, training
+        starts from the Parzen classifier.
+    loss : "plain" is the paper's equation 6. "normalized" is equation 26, where f has norm 1.
+        "relaxed" is equation 6, but a row that starts beyond ±1 has its own output as its target.
+    optimizer : "lm" (Levenberg–Marquardt), "newton" or "gd".
+    max_iter, tol : training ends after so many steps, or once one changes the loss by under `tol`
+        of it. Under shots or noise every step is taken.
+    fit_scale, fit_intercept : whether the output has a scale and a bias. The paper's has neither.
+    circuit : "direct" overlap, the "paper"'s block encoding, or its "sign" test on computed f(x).
+    amplification : rounds of amplitude estimation, with 1, 2, 4, … Grover steps. 0 only samples.
+    max_centers : beyond so many rows, those nearest the boundary become the centres.
+    class_weight : "balanced", or a weight for each label.
+    callback : given a `Step` after each step, whose `start` numbers the pair of classes. It ends
+        that pair's training by returning True.
+    random_state : seeds the folds and samples. None is a fixed seed.
+
+    Attributes
+    ----------
+    theta_ : for each pair of classes, 1 + ⌈log₂ centres of its larger class⌉ angles.
+    slots_, scale_, intercept_ : for each pair, its centres' places in w, its scale and its bias.
+    centers_, center_classes_ : the centres, sorted by class, and their positions in `classes_`.
+    kernel_, sigma_, C_, cv_results_ : what tuning chose, and what it tried.
+    n_iter_, loss_curve_ : the steps, and the loss at the start of each, averaged over the pairs.
+    """
+
+    _default_parts = {"backend": Simulator}
+    _parameter_constraints = ProductClassifier._parameter_constraints | {
+        "backend": [Backend, None],
+        "C": [one_of("auto"), NON_NEGATIVE],
+        "loss": [one_of(*LOSSES)],
+        "optimizer": [one_of(*OPTIMIZERS)],
+        "fit_scale": ["boolean"],
+        "fit_intercept": [one_of("auto"), "boolean"],
+        "circuit": [one_of(*KINDS)],
+        "amplification": [Interval(Integral, 0, 10, closed="both")],
+        "callback": [callable, None],
+    }
+
+    def __init__(
+        self,
+        sigma: Any = "auto",
+        *,
+        backend: Backend | None = None,
+        kernel: Kernel | None = None,
+        C: Any = "auto",
+        loss: str = "relaxed",
+        optimizer: str = "lm",
+        max_iter: int = 10,
+        tol: float = 1e-2,
+        fit_scale: bool = True,
+        fit_intercept: Any = "auto",
+        circuit: str = "direct",
+        amplification: int = 0,
+        max_centers: Any = "auto",
+        class_weight: Any = None,
+        callback: Callback | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.sigma = sigma
+        self.backend = backend
+        self.kernel = kernel
+        self.C = C
+        self.loss = loss
+        self.optimizer = optimizer
+        self.max_iter = max_iter
+        self.tol = tol
+        self.fit_scale = fit_scale
+        self.fit_intercept = fit_intercept
+        self.circuit = circuit
+        self.amplification = amplification
+        self.max_centers = max_centers
+        self.class_weight = class_weight
+        self.callback = callback
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from rows X, of shape (rows, columns), and their labels y.
+
+        Tuning and the order of the centres are classical. With a backend, circuits then train θ.
+        """
+        self._validate_params()
+        meter, draws, networks = self.backend and self._meter(), count(1), []
+        runner = self.backend or self.kernel or GaussianKernel()
+        with runner.session(lambda: self.plan(X, y)), serial_blas():
+            for pair, (network, loss, intercept) in enumerate(self._starts(X, y)):
+                trainer, moments = self._trainer(intercept, self.callback), loss.moments
+                if meter:
+                    moments = partial(self._measured(pair, network, loss).moments, meter, draws)
+                    trainer = trainer if meter.backend.exact else replace(trainer, tol=0)
+                networks.append(trainer.train(network, moments, pair))
+        return self._record(networks)
+
+    def plan(self, X: Any, y: Any = None) -> Plan:
+        """The cost of predicting X, or with y of fitting, if every step is taken. Nothing runs.
+
+        Without a backend it gives the size of the circuits that one would run.
+        """
+        if self.kernel is not None and not isinstance(self.kernel, GaussianKernel):
+            return super().plan(X, y)
+        if y is None:
+            return self._plan_rows(new_rows(self, X))
+        meter, draft, step = self._meter(), clone(self), Plan("")
+        for pair, (network, loss, _) in enumerate(draft._starts(X, y)):
+            thetas = shifted(network.theta, self.optimizer == "newton")
+            step = sum(map(meter.plan, draft._measured(pair, network, loss).tests(thetas)), step)
+        return step * (self.max_iter and self.max_iter + 1)
+
+    def circuits(self, X: Any, pair: int = 0) -> DecisionCircuits:
+        """The circuits that decide the rows X, for one of the pairs of classes (0, 1), (0, 2), …
+
+        `circuit.to_qiskit(row)` and `circuit.to_qasm(row)` export them.
+        """
+        X = new_rows(self, X)
+        self._meter()
+        if pair not in range(len(self.theta_)):
+            raise ValueError(f"pair is a number from 0 to {len(self.theta_) - 1}; got {pair!r}.")
+        tests, gain = self._pair_tests(pair, X, self.kernel_(X, self.centers_))
+        circuit = build(tests.steps(tests.inputs))
+        return DecisionCircuits(circuit, gain * tests.gain, float(self.intercept_[pair]))
+
+    def _starts(self, X: Any, y: Any) -> Iterator[tuple[Network, Loss, bool]]:
+        """Each pair's network before training, its loss, and whether it has a bias."""
+        recipe, arranged = self._arrange(X, y)
+        return (
+            (*self._calibrated(network, gram, weights, recipe), recipe.fit_intercept)
+            for network, gram, weights in arranged
+        )
+
+    def _calibrated(
+        self, network: Network, gram: Array, weights: Array, recipe: Recipe
+    ) -> tuple[Network, Loss]:
+        # The Parzen classifier has no margin to relax.
+        name = "plain" if self.loss == "relaxed" and not recipe.C else self.loss
+        loss = Loss.of(name, network, gram, weights)
+        return self._trainer(recipe.fit_intercept).calibrate(network, loss.moments), loss
+
+    def _train(self, network: Network, gram: Array, weights: Array, recipe: Recipe) -> Network:
+        network, loss = self._calibrated(network, gram, weights, recipe)
+        return self._trainer(recipe.fit_intercept).train(network, loss.moments)
+
+    def _trainer(self, intercept: bool, callback: Callback | None = None) -> Trainer:
+        return Trainer(self.optimizer, self.max_iter, self.tol, self.fit_scale, intercept, callback)
+
+    def _intercepts(self) -> Sequence[bool]:
+        return (True, False) if self.fit_intercept == "auto" else (bool(self.fit_intercept),)
+
+    def _normalizes(self) -> bool:
+        return self.loss == "normalized"
+
+    def _blur(self, network: Network) -> float:
+        if self.backend is None:
+            return 0.0
+        gain = len(network.slots) ** (1 if self.circuit == "paper" else 0.5)
+        return abs(network.scale) * gain * Meter(self.backend, self.amplification).resolution
+
+    def _meter(self) -> Meter:
+        self._validate_params()
+        if self.kernel is not None and not isinstance(self.kernel, GaussianKernel):
+            raise ValueError(
+                "The network's own circuits make a Gaussian basis. With another kernel, leave "
+                "backend=None and give that kernel the backend."
+            )
+        return Meter(self._part("backend"), self.amplification)
+
+    def _overlaps(self, pair: int, slots: Array, m: int, X: Array) -> Overlaps:
+        """A pair's circuits, with registers that also hold the scaled rows X."""
+        centers = scaled(self.kernel_, self.centers_[pair_rows(self.center_classes_)[pair]])
+        tables = (centers, X) if len(X) else (centers,)
+        return Overlaps(centers, slots, m, CoherentFeatureMap(self.sigma_).sized_for(*tables))
+
+    def _measured(self, pair: int, network: Network, loss: Loss) -> MeasuredLoss:
+        overlaps = self._overlaps(pair, network.slots, len(network.theta), np.empty(0))
+        return MeasuredLoss(loss, overlaps, self.circuit)
+
+    def _pair_tests(self, pair: int, X: Array, basis: Array) -> tuple[Tests, Array]:
+        """The tests of w·f(x), and what multiplies each in the pair's decision."""
+        theta, rows = self.theta_[pair], scaled(self.kernel_, X)
+        basis = basis[:, pair_rows(self.center_classes_)[pair]]
+        overlaps = self._overlaps(pair, self.slots_[pair], len(theta), rows)
+        gain = squared_norms(basis) ** -0.5 if self.output_layer_.normalized else np.ones(len(X))
+        return overlaps.outputs(self.circuit, rows, basis, theta[None]), self.scale_[pair] * gain
+
+    def _decision_tests(
+        self, X: Array
+    ) -> Iterator[tuple[slice, Array, Iterator[tuple[Tests, Array]]]]:
+        """For each block: its rows, their summed basis values, and the tests of those in reach."""
+        for rows, basis in self.kernel_.blocks(X, self.centers_):
+            totals = basis.sum(axis=1)
+            near = ~self._out_of_reach(totals)
+            of_pair = partial(self._pair_tests, X=X[rows][near], basis=basis[near])
+            yield rows, totals, map(of_pair, range(len(self.theta_)))
+
+    def _plan_rows(self, X: Array) -> Plan:
+        meter, blocks = self._meter(), self._decision_tests(X)
+        return sum((meter.plan(tests) for *_, pairs in blocks for tests, _ in pairs), Plan(""))
+
+    def _pair_decisions(self, X: Array, with_variance: bool) -> Iterator[PairBlock]:
+        if self.backend is None:
+            yield from super()._pair_decisions(X, with_variance)
+            return
+        meter = self._meter()
+        with meter.backend.session(lambda: self._plan_rows(X)):
+            for rows, totals, pairs in self._decision_tests(X):
+                near = ~self._out_of_reach(totals)
+                outputs, variances = np.zeros((2, len(totals), len(self.theta_)))
+                for pair, (tests, gain) in enumerate(pairs):
+                    mean, variance = meter.run(tests, draw=0)
+                    outputs[near, pair], variances[near, pair] = gain * mean, gain**2 * variance
+                yield PairBlock(rows, totals, outputs + self.intercept_, variances)

@@ -1,0 +1,215 @@
+"""What the classifiers with product-state weights share: all but the training of θ."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.utils._param_validation import Interval
+
+from qkern.backends.plan import Plan
+from qkern.kernels.base import Kernel
+from qkern.models.base import CLASS_WEIGHT, encode_labels, new_rows, row_weights, training_rows
+from qkern.models.multiclass import class_scores, fit_temperature, one_vs_one, one_vs_one_std
+from qkern.models.rbf.arrangement import PENALTIES, Arrangement, Network
+from qkern.models.rbf.basis import (
+    RBFClassifier,
+    canonical_order,
+    require_distinct_rows,
+    robust_scaling,
+    search_widths,
+)
+from qkern.models.rbf.exchange import MOST_CENTERS
+from qkern.models.rbf.pairs import OutputLayer, pair_problems
+from qkern.models.rbf.tuning import TUNING_ROWS, Recipe, Trial, Validation, training_matrix
+from qkern.models.selection import generator, subsample
+from qkern.support.errors import require_memory
+from qkern.support.params import COUNT_OR_ZERO, NON_NEGATIVE, one_of
+from qkern.support.progress import track
+from qkern.support.rows import Array
+from qkern.support.threads import serial_blas
+
+_ROUNDS = 16
+
+
+class PairBlock(NamedTuple):
+    """Some rows, the sum of each one's basis values, and each pair's decisions for them."""
+
+    rows: slice
+    totals: Array
+    outputs: Array
+    variances: Array
+
+
+class ProductClassifier(RBFClassifier):
+    """Tunes on a sample, picks and arranges the centres, and trains each pair of classes."""
+
+    C: Any
+    max_centers: Any
+    class_weight: Any
+    random_state: Any
+
+    _parameter_constraints = RBFClassifier._parameter_constraints | {
+        "max_centers": [one_of("auto"), Interval(Integral, 2, MOST_CENTERS, closed="both")],
+        "max_iter": [COUNT_OR_ZERO],
+        "tol": [NON_NEGATIVE],
+        "class_weight": CLASS_WEIGHT,
+    }
+
+    @abstractmethod
+    def _train(self, network: Network, gram: Array, weights: Array, recipe: Recipe) -> Network:
+        """An arranged network, trained on the Gram matrix of its centres."""
+
+    def _intercepts(self) -> Sequence[bool]:
+        return (True,)
+
+    def _normalizes(self) -> bool:
+        return False
+
+    def _blur(self, network: Network) -> float:
+        return 0.0
+
+    def _arrange(self, X: Any, y: Any) -> tuple[Recipe, Iterator[tuple[Network, Array, Array]]]:
+        """Tune, and choose the centres. Then each pair's network, Gram matrix and row weights."""
+        X, y = training_rows(self, X, y)
+        self.classes_, codes = encode_labels(y)
+        require_distinct_rows(X)
+        weights = np.maximum(row_weights(X, y, None, self.class_weight), 1e-12)
+        rng = generator(self.random_state)
+        most = self._most_centers(X, len(self.classes_))
+        if most < len(self.classes_):
+            raise ValueError(f"max_centers={most} is too few for {len(self.classes_)} classes.")
+        require_memory(20 * min(most, len(X)) ** 2, "The centres' matrix", "Lower max_centers.")
+
+        def ordered(rows: Array) -> Array:
+            return rows[canonical_order(X[rows], codes[rows])]
+
+        def draw(count: int) -> Array:
+            return ordered(subsample(codes, count, rng))
+
+        chosen = draw(most)
+        sample = chosen if len(chosen) == min(len(X), TUNING_ROWS) else draw(TUNING_ROWS)
+        validation = Validation(X[sample], codes[sample], weights[sample], rng, self._blur)
+        best = self._tune(validation, X[chosen], y[chosen], rng)
+        recipe = best.recipe
+        kernel = self.kernel_ = recipe.kernel
+        if len(chosen) < len(X) and recipe.C > 0:
+            chosen = ordered(_informative_rows(X, codes, most, validation, best, rng))
+        gram = (
+            validation.gram(kernel)
+            if np.array_equal(chosen, sample)
+            else training_matrix(kernel, X[chosen])
+        )
+        self.centers_, self.center_classes_ = X[chosen], codes[chosen]
+        problems = track(pair_problems(gram, codes[chosen], weights[chosen]), "Pairs of classes")
+        return recipe, (
+            (Arrangement(matrix, split, own).network(recipe.C, _ROUNDS), matrix, own)
+            for matrix, split, own in problems
+        )
+
+    def _most_centers(self, X: Array, n_classes: int) -> int:
+        if self.max_centers == "auto":
+            return int(np.clip(max(512 * X.shape[1] * n_classes, len(X) / 32), 2048, 6144))
+        return self.max_centers
+
+    def _plan_fit(self, kernel: Kernel, X: Array, y: Array) -> Plan:
+        most, plan = self._most_centers(X, len(np.unique(y))), kernel.plan(X[:TUNING_ROWS])
+        if len(X) > min(most, TUNING_ROWS):
+            plan += kernel.plan(X[:most])
+        return plan + kernel.plan(X, X[:TUNING_ROWS]) if len(X) > most else plan
+
+    def decision_function(self, X: Any) -> Array:
+        """Shape (rows,) for two classes, positive for `classes_[1]`. Else (rows, classes)."""
+        X, parts = new_rows(self, X), []
+        for rows, totals, outputs, _ in self._pair_decisions(X, with_variance=False):
+            decisions = one_vs_one(outputs, len(self.classes_))
+            parts.append(self._defer_to_nearest(X[rows], totals, decisions))
+        return np.concatenate(parts)
+
+    def decision_std(self, X: Any) -> Array:
+        """The standard error that shots give each decision. It is 0 without them."""
+        blocks = self._pair_decisions(new_rows(self, X), with_variance=True)
+        n_classes = len(self.classes_)
+        return np.concatenate(
+            [one_vs_one_std(b.outputs, b.variances**0.5, n_classes) for b in blocks]
+        )
+
+    def _classes_of_centers(self, numbers: Array) -> Array:
+        return self.center_classes_[numbers]
+
+    def _pair_decisions(self, X: Array, with_variance: bool) -> Iterator[PairBlock]:
+        ones = np.ones(len(self.centers_))
+        with serial_blas():
+            for rows, basis in self.kernel_.blocks(X, self.centers_):
+                outputs = self.output_layer_(basis)
+                variances = np.zeros_like(outputs)
+                if with_variance and not self.kernel_.exact:
+                    weights = self.output_layer_.pair_weights()
+                    variances = self.kernel_.dot_variance(X[rows], self.centers_, weights)
+                    variances *= self.output_layer_.gains(basis) ** 2
+                yield PairBlock(rows, basis @ ones, outputs, variances)
+
+    def _tune(self, validation: Validation, X: Array, y: Array, rng: np.random.Generator) -> Trial:
+        penalties = PENALTIES if self.C == "auto" else (self.C,)
+
+        def screen(kernel: Kernel) -> list[Trial]:
+            return validation.screen(kernel, penalties, self._intercepts())
+
+        def top_score(trials: list[Trial]) -> float:
+            return max(trial.score for trial in trials)
+
+        if (given := self._given_basis(X, y)) is not None:
+            screened = screen(given)
+        else:
+            by_width = search_widths(X, robust_scaling(X), rng, screen, top_score)
+            screened = [trial for trials in by_width for trial in trials]
+        finalists = validation.finish(screened, self._train, self._normalizes())
+        best = max(finalists, key=lambda trial: trial.score)
+        trained = {trial.recipe: trial for trial in finalists}
+        trials = [trained.get(trial.recipe, trial) for trial in screened]
+        params = [
+            {"sigma": getattr(kernel, "sigma", None), "C": C, "fit_intercept": intercept}
+            for kernel, C, intercept in (trial.recipe for trial in trials)
+        ]
+        scores = np.array([trial.score for trial in trials])
+        self._record_tuning(params, scores, trained=np.array([t.recipe in trained for t in trials]))
+        self.C_ = best.recipe.C
+        held_out = one_vs_one(best.decisions, len(self.classes_))
+        self.temperature_ = fit_temperature(held_out, validation.codes[validation.held_out])
+        return best
+
+    def _record(self, networks: list[Network]) -> Self:
+        self.theta_ = [network.theta for network in networks]
+        self.slots_ = [network.slots for network in networks]
+        self.scale_ = np.array([network.scale for network in networks])
+        self.output_layer_ = OutputLayer.of(networks, self.center_classes_, self._normalizes())
+        self.intercept_ = self.output_layer_.bias
+        curves = [network.losses for network in networks]
+        self.n_iter_ = max(map(len, curves))
+        padded = [curve + curve[-1:] * (self.n_iter_ - len(curve)) for curve in curves]
+        self.loss_curve_ = np.mean(padded, axis=0).tolist()
+        return self
+
+
+def _informative_rows(
+    X: Array, codes: Array, most: int, validation: Validation, best: Trial, rng: np.random.Generator
+) -> Array:
+    """At most `most` centres for a table that has more rows.
+
+    A quarter are drawn evenly. The rest are drawn where the tuning sample's classifier is unsure.
+    That choice is blind to a row's label, so it leaves the odds of the classes at each place alone.
+    """
+    train = validation.folds[0][0]
+    layer = OutputLayer.of(best.networks[0], validation.codes[train], best.normalized)
+    kept = subsample(codes, max(most // 4, codes.max() + 1), rng)
+    rest = rng.permutation(np.delete(np.arange(len(X)), kept))
+    for start in range(0, len(rest), 1024):
+        if len(kept) >= most:
+            break
+        rows = rest[start : start + 1024]
+        decisions = layer(best.recipe.kernel(X[rows], validation.X[train]))
+        guesses = class_scores(one_vs_one(decisions, layer.coef.shape[1])).argmax(axis=1)
+        unsure = layer.margins(decisions, guesses).min(axis=1) < rng.uniform(0.5, 1, len(rows))
+        kept = np.append(kept, rows[unsure][: most - len(kept)])
+    return kept

@@ -1,0 +1,147 @@
+"""A support vector machine whose dual weights are a product state (Shao, section IV)."""
+
+from dataclasses import replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from scipy.optimize import OptimizeResult, minimize
+from scipy.special import softmax
+from sklearn.utils._param_validation import Interval
+
+from qkern.kernels.base import Kernel
+from qkern.models.rbf.arrangement import Network, from_shares
+from qkern.models.rbf.product import ProductClassifier
+from qkern.models.rbf.tuning import Recipe
+from qkern.support.params import COUNT, one_of
+from qkern.support.rows import Array
+from qkern.support.threads import serial_blas
+
+
+class TensorSVC(ProductClassifier):
+    """Σ v_t·k(x, x_t) + b, with v = A·r·softmax(bits·u) within each class and u_j = log tan θ_j.
+
+    Both constraints of the SVM's dual hold by construction. Every centre has a weight, so there
+    are no support vectors. Attributes are as for `QuantumRBFClassifier`.
+
+    Parameters
+    ----------
+    sigma : "auto" scales the columns and tunes the Gaussian's width. A number is a width in the
+        data's own units, and "paper" is the greatest distance between rows over √(2M).
+    kernel : any qkern kernel, in place of the Gaussian.
+    C : the penalty on margins under 1, or "auto". With `solver="dual"`, infinity is a hard margin.
+    solver : "primal" minimises ½vᵀKv + C·Σ max(0, 1 − r(Kv + b))². "dual" maximises
+        Σ|v| − ½vᵀ(K + I/2C)v, which is the paper's equation 35 when C is infinite.
+    max_iter, tol : L-BFGS ends after so many steps, or once a step gains under `tol` of the value.
+    max_centers : beyond so many rows, those nearest the boundary become the centres.
+    class_weight : "balanced", or a weight for each label.
+    random_state : seeds the folds and samples. None is a fixed seed.
+    """
+
+    _parameter_constraints = ProductClassifier._parameter_constraints | {
+        "C": [one_of("auto"), Interval(Real, 0, np.inf, closed="right")],
+        "solver": [one_of("primal", "dual")],
+        "max_iter": [COUNT],
+    }
+
+    def __init__(
+        self,
+        sigma: Any = "auto",
+        *,
+        kernel: Kernel | None = None,
+        C: Any = "auto",
+        solver: str = "primal",
+        max_iter: int = 30,
+        tol: float = 1e-4,
+        max_centers: Any = "auto",
+        class_weight: Any = None,
+        random_state: Any = None,
+    ) -> None:
+        self.sigma = sigma
+        self.kernel = kernel
+        self.C = C
+        self.solver = solver
+        self.max_iter = max_iter
+        self.tol = tol
+        self.max_centers = max_centers
+        self.class_weight = class_weight
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from rows X, of shape (rows, columns), and their labels y."""
+        with self._session(X, y), serial_blas():
+            recipe, arranged = self._arrange(X, y)
+            return self._record([self._train(*pair, recipe) for pair in arranged])
+
+    def _train(self, network: Network, gram: Array, weights: Array, recipe: Recipe) -> Network:
+        if self.solver == "primal" and np.isinf(recipe.C):
+            raise ValueError('An infinite C is a hard margin, which needs solver="dual".')
+        problem = MarginProblem(network, gram, recipe.C * weights)
+        objective = problem.primal if self.solver == "primal" else problem.dual
+        total = np.abs(network.weights).sum() / 2
+        point = np.append(np.log(np.tan(network.theta[:-1])), [np.log(total), network.bias])
+        losses: list[float] = []
+
+        def record(intermediate_result: OptimizeResult) -> None:
+            losses.append(float(intermediate_result.fun))
+
+        result = minimize(
+            objective,
+            point,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=[(-30, 30)] * (len(point) - 1) + [(None, None)],
+            callback=record,
+            options={"maxiter": self.max_iter, "ftol": self.tol, "gtol": 0},
+        )
+        # L-BFGS returns when it can gain nothing at all. Further steps would stand still.
+        n_steps = self.max_iter if self.tol == 0 else 1
+        losses += [float(result.fun)] * (n_steps - len(losses))
+        bias = result.x[-1] if self.solver == "primal" else problem.dual_bias(result.x)
+        trained = from_shares(network.slots, result.x[:-2], np.exp(result.x[-2]), bias)
+        return replace(trained, losses=losses)
+
+
+class MarginProblem:
+    """The objectives of one pair of classes, with their gradients, at points (u, log A, b)."""
+
+    def __init__(self, network: Network, gram: Array, penalties: Array) -> None:
+        self.gram, self.penalties, self.signs = gram, penalties, network.signs
+        self.bits = 1.0 * ((network.slots[:, None] >> np.arange(len(network.theta) - 1)) & 1)
+        self.split = np.count_nonzero(self.signs < 0)
+        self.classes = (slice(0, self.split), slice(self.split, None))
+
+    def primal(self, point: Array) -> tuple[float, Array]:
+        weights = self._weights(point)
+        outputs = self.gram @ weights
+        shortfall = np.maximum(1 - self.signs * (outputs + point[-1]), 0)
+        by_output = -2 * self.penalties * self.signs * shortfall
+        gradient = self._pull_back(weights, outputs + self.gram @ by_output, by_output.sum())
+        return weights @ outputs / 2 + self.penalties @ shortfall**2, gradient
+
+    def dual(self, point: Array) -> tuple[float, Array]:
+        """Minus the dual objective, which does not depend on b."""
+        weights = self._weights(point)
+        outputs = self._soft_outputs(weights)
+        gradient = self._pull_back(weights, outputs - self.signs, 0.0)
+        return weights @ (outputs / 2 - self.signs), gradient
+
+    def dual_bias(self, point: Array) -> float:
+        """The b that puts the boundary midway between the weighted means of the classes."""
+        weights = self._weights(point)
+        return -np.average(self._soft_outputs(weights), weights=np.abs(weights))
+
+    def _soft_outputs(self, weights: Array) -> Array:
+        return self.gram @ weights + weights / (2 * self.penalties)
+
+    def _weights(self, point: Array) -> Array:
+        logits = self.bits @ point[:-2]
+        shares = np.concatenate([softmax(logits[own]) for own in self.classes])
+        return np.exp(point[-2]) * self.signs * shares
+
+    def _pull_back(self, weights: Array, by_weight: Array, by_bias: float) -> Array:
+        pulls = weights * by_weight
+        by_logit = np.concatenate(
+            [pulls[c] - weights[c] * (pulls[c].sum() / weights[c].sum()) for c in self.classes]
+        )
+        return np.append(by_logit @ self.bits, [pulls.sum(), by_bias])

@@ -1,0 +1,170 @@
+"""Cross-validation of a product-state classifier's width, C and bias."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from qkern.kernels.base import Kernel
+from qkern.kernels.gaussian import GaussianKernel
+from qkern.kernels.repair import Repair
+from qkern.models.rbf.arrangement import Arrangement, Network
+from qkern.models.rbf.pairs import OutputLayer, Problem, pair_problems, submatrix
+from qkern.models.selection import folds
+from qkern.support.rows import Array
+from qkern.support.threads import parallel_map
+
+_FOLDED_ROWS, TUNING_ROWS = 1500, 3000
+_SPLIT_ROWS = 1250
+_ROUNDS = 6
+_FINALISTS = 3
+_SOFTNESS = 0.2
+
+
+class Recipe(NamedTuple):
+    kernel: Kernel
+    C: float
+    fit_intercept: bool
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A recipe, its networks on each fold, and how they did on the held-out rows."""
+
+    recipe: Recipe
+    networks: Sequence[Sequence[Network]]
+    decisions: Array
+    normalized: bool
+    score: float
+
+
+Train = Callable[[Network, Array, Array, Recipe], Network]
+"""Trains an arranged network, given its Gram matrix and row weights."""
+
+
+class Validation:
+    """Three folds of rows that are sorted by class or, if the rows are many, a single split.
+
+    `blur` gives the standard deviation that shots would add to a network's output. Scores allow
+    for it, which steers a model that will run on a device towards strong signals.
+    """
+
+    def __init__(
+        self,
+        X: Array,
+        codes: Array,
+        weights: Array,
+        rng: np.random.Generator,
+        blur: Callable[[Network], float],
+    ) -> None:
+        self.X, self.codes, self.weights, self.blur = X, codes, weights, blur
+        everything = np.arange(len(X))
+        if len(X) <= _FOLDED_ROWS:
+            splits = folds(X, codes, 3, rng)
+        else:
+            tenths = [test for _, test in folds(X, codes, 10, rng)]
+            cut = max(1, len(tenths) * _SPLIT_ROWS // len(X))
+            train = np.sort(np.concatenate(tenths[: min(cut, 7)] or [everything]))
+            splits = [(train, np.delete(everything, train))] if len(train) < len(X) else []
+        # A class that a fold would hold out whole is trained on as well: it has to be recalled.
+        self.folds = [
+            (np.union1d(train, np.flatnonzero(~np.isin(codes, codes[train]))), test)
+            for train, test in splits or [(everything, everything)]
+        ]
+        self.held_out = np.concatenate([test for _, test in self.folds])
+        self._kept: dict[Kernel, Array] = {}
+
+    def gram(self, kernel: Kernel) -> Array:
+        """Of all rows. A Gaussian's is not kept, as it costs less to compute than to hold."""
+        if isinstance(kernel, GaussianKernel):
+            return training_matrix(kernel, self.X)
+        if kernel not in self._kept:
+            self._kept[kernel] = training_matrix(kernel, self.X)
+        return self._kept[kernel]
+
+    def screen(
+        self, kernel: Kernel, penalties: Sequence[float], intercepts: Sequence[bool]
+    ) -> list[Trial]:
+        """A trial of the untrained networks for each C and choice of bias."""
+        paths, bases = [], []
+        for problems, basis in self._matrices(kernel):
+            arrangements = (Arrangement(*problem) for problem in problems)
+            paths.append([[each.network(C, _ROUNDS) for C in penalties] for each in arrangements])
+            bases.append(basis)
+        trials = []
+        for (index, C), intercept in product(enumerate(penalties), intercepts):
+            networks = [
+                [replace(path[index], bias=path[index].bias * intercept) for path in of_fold]
+                for of_fold in paths
+            ]
+            trials.append(self._judge(Recipe(kernel, C, intercept), networks, bases))
+        return trials
+
+    def finish(self, screened: Sequence[Trial], train: Train, normalized: bool) -> list[Trial]:
+        """Train the best trials, of different widths if there are enough, and judge them again."""
+        ranked = sorted(screened, key=lambda trial: -trial.score)
+        leaders = {trial.recipe.kernel: trial for trial in reversed(ranked)}
+        ranked.sort(key=lambda trial: trial is not leaders[trial.recipe.kernel])
+
+        def retry(trial: Trial) -> Trial:
+            networks, bases = [], []
+            matrices = self._matrices(trial.recipe.kernel)
+            for arranged, (problems, basis) in zip(trial.networks, matrices, strict=True):
+                pairs = zip(arranged, problems, strict=True)
+                networks.append([train(n, gram, w, trial.recipe) for n, (gram, _, w) in pairs])
+                bases.append(basis)
+            return self._judge(trial.recipe, networks, bases, normalized)
+
+        return parallel_map(retry, ranked[:_FINALISTS])
+
+    def _matrices(self, kernel: Kernel) -> Iterator[tuple[Iterator[Problem], Array]]:
+        """For each fold: the problem of each pair, and the basis values of the held-out rows."""
+        is_split = len(self.folds) == 1 and isinstance(kernel, GaussianKernel)
+        whole = np.empty(0) if is_split else self.gram(kernel)
+        for train, test in self.folds:
+            gram, basis = (
+                kernel(self.X[rows], self.X[train]) if is_split else submatrix(whole, rows, train)
+                for rows in (train, test)
+            )
+            yield pair_problems(gram, self.codes[train], self.weights[train]), basis
+
+    def _judge(
+        self,
+        recipe: Recipe,
+        networks: Sequence[Sequence[Network]],
+        bases: Sequence[Array],
+        normalized: bool = False,
+    ) -> Trial:
+        decisions, margins, blurs = [], [], []
+        for (train, test), of_fold, basis in zip(self.folds, networks, bases, strict=True):
+            layer = OutputLayer.of(of_fold, self.codes[train], normalized)
+            outputs = layer(basis)
+            own = layer.pairs_of(self.codes[test])
+            blur = np.array([self.blur(network) for network in of_fold]) * layer.gains(basis)
+            blurs.append(np.take_along_axis(np.broadcast_to(blur, outputs.shape), own, axis=1))
+            margins.append(layer.margins(outputs, self.codes[test]))
+            decisions.append(outputs.astype(np.float32))
+        score = margin_score(np.vstack(margins), np.vstack(blurs), self.weights[self.held_out])
+        return Trial(recipe, networks, np.vstack(decisions), normalized, score)
+
+
+def training_matrix(kernel: Kernel, X: Array) -> Array:
+    """The Gram matrix, repaired if it was measured."""
+    if isinstance(kernel, GaussianKernel):
+        return kernel(X, X)  # computing both triangles is faster than mirroring one
+    return kernel(X) if kernel.exact else Repair(kernel(X)).matrix
+
+
+def margin_score(margins: Array, blur: Array | float = 0.0, weights: Array | None = None) -> float:
+    """The accuracy, averaged with a smooth form of it that breaks ties by the margins.
+
+    A row is right if all its margins are positive, after noise of standard deviation `blur`.
+    """
+    accuracy, smooth = (
+        float(np.average(ndtr((margins / np.hypot(blur, width)).min(axis=1)), weights=weights))
+        for width in (1e-100, _SOFTNESS)
+    )
+    return (accuracy + smooth) / 2

@@ -95,11 +95,11 @@ def flip_tolerance(diagonal: Array, floors: Array) -> int:
 
     Entry d of each argument is the chance of at most d flips: in K(x, x), and in pure noise.
     """
-    flips = min(np.count_nonzero(diagonal < _TOLERATED_DIAGONAL), len(diagonal) - 1)
+    flips = min(int((diagonal < _TOLERATED_DIAGONAL).sum()), len(diagonal) - 1)
     if floors[flips] > 0.5:
         warnings.warn(
             f'mitigation="bit_flip" accepts up to {flips} flipped bits, and so {floors[flips]:.0%} '
             'of all outcomes, which flattens the kernel. It suits wide circuits; prefer "readout".',
             stacklevel=2,
         )
-    return int(flips)
+    return flips

@@ -77,7 +77,7 @@ class Noise(Configurable):
         t2 = np.minimum(t2, 2 * t1)
         gates, reads = _calibrations(target), target.get("measure", {})
         coupled = [figures for group, figures in gates.items() if len(group) == 2]
-        typical = {1: (0.0, 0.0), 2: np.median(coupled or [(0.0, 0.0)], axis=0)}
+        typical: dict[int, Any] = {1: (0.0, 0.0), 2: np.median(coupled or [(0.0, 0.0)], axis=0)}
         errors, times = np.zeros((2, len(chosen), len(chosen)))
         for a, b in combinations_with_replacement(range(len(chosen)), 2):
             group = frozenset((chosen[a], chosen[b]))
@@ -144,9 +144,9 @@ class Noise(Configurable):
         return given[tuple(map(slice, shape))]
 
 
-def _calibrations(target: Any) -> dict[frozenset[int], tuple[float, float]]:
+def _calibrations(target: Any) -> dict[frozenset[int], tuple[float, ...]]:
     """The error and the duration of the best driven gate on each qubit and each coupled pair."""
-    best: dict[frozenset[int], tuple[float, float]] = {}
+    best: dict[frozenset[int], tuple[float, ...]] = {}
     for name in target.operation_names:
         if name in ("id", "delay", "reset") or name.startswith(("measure", "reset")):
             continue

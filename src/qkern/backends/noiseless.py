@@ -7,7 +7,7 @@ import numpy as np
 
 from qkern.backends import sampling
 from qkern.backends.base import Encode, Estimate, Pairing, Readout
-from qkern.backends.engines import choose_engine
+from qkern.backends.engines import choose_engine, statevector_engine
 from qkern.backends.mitigation import Mitigation
 from qkern.backends.plan import Plan
 from qkern.backends.runner import overlap
@@ -37,7 +37,7 @@ class Noiseless(NamedTuple):
     def pairing(self, encode: Encode, X: Array, Y: Array | None) -> Pairing:
         n_states = len(X) + (0 if Y is None else len(Y))
         n_pairs = len(X) * (len(X) + 1) // 2 if Y is None else len(X) * len(Y)
-        sample, shots = encode(X[:1]), self.simulator.shots
+        sample, shots = _sample(encode, X), self.simulator.shots
         engine, reason = choose_engine(self.simulator, sample, n_states, n_pairs)
         exact = ExactPairing(encode, sample, engine, reason, n_states)
         return SampledPairing(exact, n_pairs, shots, self._salt(sample)) if shots else exact
@@ -88,14 +88,13 @@ class Noiseless(NamedTuple):
 
     def _projection(self, encode: Encode, X: Array) -> tuple[Circuit, Engine, str, int]:
         self.mitigation.refuse_bit_flip()
-        sample = encode(X[:1])
+        sample = _sample(encode, X)
         engine, reason = choose_engine(self.simulator, sample, len(X), 0)
         return sample, engine, reason, _with_angles(engine, sample)
 
     def _measurement(self, circuit: Circuit, readout: Readout) -> tuple[StatevectorEngine, int]:
         self.mitigation.refuse_bit_flip()
-        dtype = np.float64 if self.simulator.precision == "double" else np.float32
-        engine = StatevectorEngine(circuit, dtype)
+        engine = statevector_engine(self.simulator, circuit, len(circuit))
         # The probabilities and their copy take as much as the state; the outcomes are sorted too.
         row_bytes = 2 * engine.row_bytes + 32 * 2 ** len(readout.qubits)
         if row_bytes + engine.scratch_bytes > (budget := get_config().memory_budget):
@@ -110,6 +109,11 @@ class Noiseless(NamedTuple):
     def _salt(self, sample: Circuit, *context: int) -> Array:
         seed = sampling.seed_from(self.simulator.random_state)
         return sampling.salt(seed, sample.operations, *context)
+
+
+def _sample(encode: Encode, X: Array) -> Circuit:
+    """A few rows from all over the job, since an engine may size itself by their entanglement."""
+    return encode(np.ascontiguousarray(X[:: -(-len(X) // 4)]))
 
 
 def _with_angles(engine: Engine, sample: Circuit) -> int:

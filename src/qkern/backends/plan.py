@@ -81,7 +81,7 @@ class Plan:
             lines[name.replace("two_qubit_", "two-qubit ")] = f"{getattr(self, name):,}"
         lines["memory"] = format_bytes(self.memory_bytes)
         if self.device_seconds is not None:
-            lines["device time"] = f"about {_format_seconds(self.device_seconds)}"
+            lines["device time"] = f"about {format_seconds(self.device_seconds)}"
         return "\n".join(f"{name:<17}{text}" for name, text in lines.items())
 
 
@@ -90,7 +90,7 @@ def _join(separator: str, *texts: str) -> str:
     return separator.join(dict.fromkeys(parts))
 
 
-def _format_seconds(seconds: float) -> str:
+def format_seconds(seconds: float) -> str:
     for unit in ("days", "hours", "minutes"):
         if (amount := seconds / timedelta(**{unit: 1}).total_seconds()) >= 2:
             return f"{amount:,.1f} {unit}"

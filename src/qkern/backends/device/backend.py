@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
+from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
@@ -129,7 +130,13 @@ class QiskitBackend(DelegatingBackend):
         name = device if isinstance(device, str) else getattr(device, "name", "a sampler")
         store = None if self.store is None else os.fspath(self.store)
         plain = {"backend": name, "sampler": None, "store": store}
-        return type(self)(**self.get_params(deep=False) | plain)
+        copy = type(self)(**self.get_params(deep=False) | plain)
+        del copy._family
+        return copy
+
+    @cached_property
+    def _family(self) -> Family:
+        return Family()  # for a copy that was detached or loaded
 
     def __sklearn_clone__(self) -> Self:
         """Clones share the live device and sampler, and so their results and their budget."""
@@ -148,9 +155,6 @@ class QiskitBackend(DelegatingBackend):
 
             state["backend"] = without_account(self.backend, self.sampler)
         return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"_family": Family()} | state)
 
     def _worker(self) -> Mitigated:
         return Mitigated(self._runner(), Mitigation.parse(self.mitigation, self.zne_scales))

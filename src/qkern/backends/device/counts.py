@@ -16,7 +16,7 @@ def _entry(n_bits: int) -> np.dtype[Any]:
 
 
 def pack(shots: Array, n_bits: int) -> bytes:
-    """The counts of one circuit, from Qiskit's bytes (shots, bytes), which have the highest first."""
+    """The counts of one circuit, from Qiskit's array (shots, bytes), highest byte first."""
     if n_bits <= 8:
         every = np.bincount(shots[:, 0])
         outcomes, counts = np.flatnonzero(every), every[every > 0]

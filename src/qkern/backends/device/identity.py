@@ -74,10 +74,10 @@ def _device(device: Any) -> list[Any]:
 def _options(device: Any) -> Any:
     if isinstance(device, AerSimulator):
         return None  # they are part of its description
-    # A fake device adds its noise to its options at its first run. That must not look like a change.
-    if isinstance(device, FakeBackendV2 | GenericBackendV2):
-        if getattr(device, "sim", None) is None and getattr(device, "_sim", None) is None:
-            device._setup_sim()
+    # A fake device adds its noise to its options at its first run, which is no change of device.
+    has_run = vars(device).get("sim") or vars(device).get("_sim")
+    if isinstance(device, FakeBackendV2 | GenericBackendV2) and not has_run:
+        device._setup_sim()
     return _plain(dict(device.options))
 
 

@@ -101,9 +101,9 @@ class DeviceRunner(Runner):
             return
         if (spent := self.store.spent(self.family.name)) + executions > most:
             raise BudgetError(
-                f"This needs {executions:,} executions (circuits × shots), {spent:,} are spent, and "
-                f"max_executions is {most:,.0f}. Nothing more was sent. Use fewer rows or shots, or "
-                "raise max_executions."
+                f"This needs {executions:,} executions (circuits × shots), {spent:,} are spent, "
+                f"and max_executions is {most:,.0f}. None of it was sent. Use fewer rows or shots, "
+                "or raise max_executions."
             )
 
     def confusion(self, request: Request) -> Array:

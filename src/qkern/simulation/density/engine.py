@@ -44,7 +44,7 @@ def effects(circuit: Circuit, noise: GateNoise, scale: int, observables: Array) 
 def _run(circuit: Circuit, noise: GateNoise, scale: int, backward: bool, starts: Array) -> Array:
     circuit, n_qubits = to_device_gates(circuit), circuit.n_qubits
     program = compile_program(circuit.operations, noise, scale, backward)
-    angles, strings = np.require(circuit.angles, np.float64, "CW"), z_strings(range(n_qubits))
+    angles, strings = np.require(circuit.angles, np.float64, ["C", "W"]), z_strings(range(n_qubits))
     out = np.empty((len(starts), len(circuit), 4**n_qubits))
     width = min(lanes(n_qubits), len(circuit))
 

@@ -1,0 +1,169 @@
+from functools import cache
+
+import numpy as np
+import pytest
+import reference
+from hypothesis import given, settings
+from qiskit.circuit.library import pauli_feature_map
+from qiskit.quantum_info import DensityMatrix, Pauli, average_gate_fidelity
+from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel, depolarizing_error, thermal_relaxation_error
+from qiskit_ibm_runtime.fake_provider import FakeManilaV2
+
+from qkern import (
+    AmplitudeFeatureMap,
+    FidelityKernel,
+    Noise,
+    PauliFeatureMap,
+    ProjectedKernel,
+    Simulator,
+    TooLargeError,
+    ZZFeatureMap,
+)
+from qkern.backends.base import Readout
+from qkern.backends.runner import overlap
+from qkern.circuits.circuit import gates
+
+X = np.random.default_rng(0).uniform(0, 6, (4, 3))
+UNEVEN = Noise(
+    [0.01, 0.03, 0.002],
+    two_qubit=[[0, 0.05, 0.02], [0.04, 0, 0.08], [0.01, 0.03, 0]],
+    readout=[[0.01, 0.06], [0.03, 0.02], [0, 0.1]],
+    t1=[50, 20, 80],
+    t2=[70, 10, 160],
+    one_qubit_time=[0.1, 0.3, 0.2],
+    two_qubit_time=1.5,
+)
+
+
+@cache
+def channel(noise, qubits):
+    """Aer's error for a gate on these qubits."""
+    kind = "one_qubit" if len(qubits) == 1 else "two_qubit"
+    p, time = (np.asarray(getattr(noise, name)) for name in (kind, f"{kind}_time"))
+    p, time = (float(value[qubits] if value.ndim else value) for value in (p, time))
+    decays = [thermal_relaxation_error(noise.t1[q], noise.t2[q], time) for q in qubits]
+    decay = decays[0] if len(qubits) == 1 else decays[0].expand(decays[1])
+    return depolarizing_error(p, len(qubits)).compose(decay).to_quantumchannel()
+
+
+def noisy_state(circuit, noise=UNEVEN):
+    state = DensityMatrix.from_int(0, 2**circuit.num_qubits)
+    for step in circuit.data:
+        qubits = tuple(circuit.find_bit(qubit).index for qubit in step.qubits)
+        if step.name != "barrier":
+            state = state.evolve(step.operation, qubits).evolve(channel(noise, qubits), qubits)
+    return state
+
+
+def seen(state, qubits):
+    """The distribution of what is read from these qubits."""
+    confusion = np.ones((1, 1))
+    for up, down in np.array(UNEVEN.readout)[list(qubits)]:
+        confusion = np.kron([[1 - up, down], [up, 1 - down]], confusion)
+    return confusion @ state.probabilities(qubits)
+
+
+@pytest.mark.parametrize("paulis", [["Z", "ZZ"], ["X", "Y", "ZY"], ["XYZ"]])
+def test_the_kernel_is_aers_on_qiskits_own_circuits(paulis):
+    model = NoiseModel()
+    model.add_all_qubit_quantum_error(depolarizing_error(0.01, 1), ["h", "p", "rx", "sx", "sxdg"])
+    model.add_all_qubit_quantum_error(depolarizing_error(0.04, 2), ["cx"])
+    bound = [pauli_feature_map(3, paulis=paulis).assign_parameters(row) for row in X]
+    circuits = [left.compose(right.inverse()) for left in bound for right in bound]
+    for circuit in circuits:
+        circuit.save_probabilities()
+    result = AerSimulator(method="density_matrix", noise_model=model).run(circuits).result()
+    expected = np.reshape([result.data(k)["probabilities"][0] for k in range(16)], (4, 4))
+    backend = Simulator(noise=Noise(0.01, two_qubit=0.04))
+    measured = FidelityKernel(PauliFeatureMap(paulis), backend=backend)(X)
+    np.testing.assert_allclose(measured, expected, rtol=0, atol=1e-12)
+    assert measured.diagonal().max() < 0.9
+
+
+@pytest.mark.parametrize(
+    ("feature_map", "rows"), [(ZZFeatureMap(1), X), (AmplitudeFeatureMap(), np.hstack([X, -X]))]
+)
+def test_relaxation_and_readout_in_the_kernel(feature_map, rows):
+    circuit, kernel = feature_map.circuit(rows), FidelityKernel(feature_map)
+    kernel.set_params(backend__noise=UNEVEN)
+    pairs = [overlap(circuit[i], circuit[j]).to_qiskit(0) for i in range(4) for j in range(4)]
+    expected = np.reshape([seen(noisy_state(pair), range(3))[0] for pair in pairs], (4, 4))
+    np.testing.assert_allclose(kernel(rows[:3], rows), expected[:3], rtol=0, atol=1e-10)
+    upper = np.triu(expected) + np.triu(expected, 1).T
+    np.testing.assert_allclose(kernel(rows), upper, rtol=0, atol=1e-10)
+
+
+@settings(max_examples=20)
+@given(reference.circuits(max_qubits=3, max_operations=15))
+def test_any_circuit_under_uneven_noise(circuit):
+    qubits = tuple(range(circuit.n_qubits))[::-2]
+    values = np.arange(2.0 ** len(qubits)) ** 2
+    measured = Simulator(noise=UNEVEN).measure(circuit, Readout(qubits, values)).mean
+    expected = seen(noisy_state(circuit.to_qiskit(1)), qubits) @ values
+    assert measured[1] == pytest.approx(expected, abs=1e-10)
+
+
+def test_bloch_vectors_pay_for_their_change_of_basis():
+    vectors = Simulator(noise=UNEVEN).bloch_vectors(ZZFeatureMap().checked_encode, X).mean
+    for axis, turn in enumerate([gates("h", range(3)), gates("sx", range(3)), gates("h", [])]):
+        state = noisy_state(ZZFeatureMap().circuit(X).then(turn).to_qiskit(2))
+        expected = [seen(state, [qubit]) @ [1, -1] for qubit in range(3)]
+        np.testing.assert_allclose(vectors[2, :, axis], expected, atol=1e-10)
+
+
+@given(reference.circuits(max_qubits=5, max_operations=25))
+def test_density_matrices_without_noise_are_exact(circuit):
+    backend, out = Simulator("density"), np.empty((3, 3))
+    pairing = backend.pairing(circuit.with_angles, circuit.angles, None)
+    pairing.pair(rows := pairing.prepare(circuit.angles), rows, out)
+    np.testing.assert_allclose(out, reference.fidelities(circuit), atol=1e-11)
+    vectors = backend.bloch_vectors(circuit.with_angles, circuit.angles).mean
+    np.testing.assert_allclose(vectors, reference.bloch_vectors(circuit), atol=1e-11)
+
+
+def test_full_depolarising_leaves_nothing():
+    rows = np.random.default_rng(0).uniform(0, 6, (70, 2))
+    np.testing.assert_allclose(FidelityKernel(backend=Simulator(noise=Noise(1.0)))(rows), 0.25)
+
+
+def test_a_devices_calibration_is_kept():
+    device = FakeManilaV2()
+    noise, target = Noise.from_backend(device, qubits=[3, 2, 0]), device.target
+    assert noise.readout[0] == target["measure"][3,].error
+    assert noise.t1[1] == target.qubit_properties[2].t1
+    reported = min(target["cx"][pair].error for pair in [(2, 3), (3, 2)])
+    assert 1 - average_gate_fidelity(channel(noise, (0, 1))) == pytest.approx(reported)
+    assert 1 - average_gate_fidelity(channel(noise, (1,))) == pytest.approx(target["sx"][2,].error)
+    assert noise.two_qubit[0, 2] > 0
+    phases = gates("h", [0]).then(gates("s", [0] * 40), gates("h", [0]))
+    spared = Simulator(noise=noise, mitigation="readout").measure(phases, Readout((0,))).mean
+    bare = noisy_state(gates("h", [0, 0]).to_qiskit(0), noise).expectation_value(Pauli("Z"))
+    assert spared[0] == pytest.approx(bare.real)
+
+
+@pytest.mark.parametrize("kind", [FidelityKernel, ProjectedKernel])
+@pytest.mark.parametrize("n_qubits", [14, 600])
+def test_too_wide_is_refused(kind, n_qubits):
+    feature_map, backend = ZZFeatureMap(entanglement="linear"), Simulator(noise=Noise(0.01))
+    with pytest.raises(TooLargeError, match=f"density matrix of {n_qubits} qubits.*without noise"):
+        kind(feature_map, backend=backend)(np.ones((5, n_qubits)))
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"noise__one_qubit": 1.5}, "one_qubit"),
+        ({"noise__readout": [0.1, np.nan, 0]}, "readout takes values from 0 to 1"),
+        ({"noise__readout": [0.1, 0.1]}, "For 3 qubits"),
+        ({"noise__two_qubit": [0.1] * 3}, r"shape \(3, 3\)"),
+        ({"noise__t1": 10}, "Give one_qubit_time"),
+        ({"noise__t1": 10, "noise__t2": 21, "noise__one_qubit_time": 1}, "at most 2·t1"),
+        ({"noise": Noise(), "method": "mps"}, "needs density matrices"),
+        ({"noise": 0.1}, "noise"),
+        ({"shots": 0}, "shots"),
+    ],
+)
+def test_bad_settings_name_the_cause(parameters, message):
+    with pytest.raises(ValueError, match=message):
+        FidelityKernel(backend=Simulator().set_params(**parameters))(X)

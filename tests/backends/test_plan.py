@@ -1,0 +1,43 @@
+import numpy as np
+
+from qkern import FidelityKernel, Noise, ProjectedKernel, Simulator, ZZFeatureMap
+from qkern.backends.base import Readout
+from qkern.backends.plan import Plan
+
+X = np.random.default_rng(0).uniform(0, 6, (10, 3))
+
+
+def test_totals_add_and_sizes_take_the_largest():
+    first = Plan("mps", "narrow", 8, 10, 4, circuits=5, shots=50, jobs=1, memory_bytes=700)
+    second = Plan("device", "", 2, 30, 1, 2, 20, 2, 100, device_seconds=1.5)
+    assert first + second == Plan("mps + device", "narrow", 8, 30, 4, 7, 70, 3, 700, 1.5)
+    assert sum([first, second, second]) == first + second * 2 == first + 2 * second
+    assert (first * 3).device_seconds is None
+
+
+def test_text_gives_every_figure():
+    text = str(Plan("device", "fake", 2, 30, 8, 1200, 4_915_200, 1, 2_000_000, 7200.0))
+    assert " ".join(text.split()) == (
+        "method device (fake) qubits 2 depth 30 two-qubit gates 8 circuits 1,200 shots 4,915,200 "
+        "jobs 1 memory 2 MB device time about 2.0 hours"
+    )
+
+
+def test_depth_and_gates_are_qiskits():
+    circuit = ZZFeatureMap().circuit(X)
+    plan, exported = FidelityKernel().plan(X), circuit.to_qiskit(0)
+    assert (plan.depth, plan.two_qubit_gates) == (exported.depth(), exported.count_ops()["cx"])
+    assert (plan.qubits, plan.circuits, plan.shots) == (3, 10, 0)
+
+
+def test_counts_under_shots_and_mitigation():
+    def counts(plan):
+        return plan.circuits, plan.shots, plan.two_qubit_gates
+
+    sampled = Simulator(shots=100)
+    assert counts(FidelityKernel(backend=sampled).plan(X)) == (55, 5500, 24)
+    assert counts(ProjectedKernel(backend=sampled).plan(X)) == (30, 3000, 12)
+    noisy = Simulator(shots=100, noise=Noise(0.01), mitigation=("zne", "depolarizing"))
+    assert counts(FidelityKernel(backend=noisy).plan(X)) == (165, 16500, 120)
+    assert FidelityKernel(backend=noisy).plan(X[:4], X[4:]).circuits == 3 * (24 + 10)
+    assert noisy.plan_measure(ZZFeatureMap().circuit(X), Readout((0,))).circuits == 3 * 2 * 10

@@ -54,7 +54,7 @@ def _explain(error: Exception) -> str:
         return str(error)
     if isinstance(error, MemoryError):
         return "The memory ran out. Use fewer rows or columns, or a smaller --memory."
-    return f"{type(error).__name__}: {error}. Set QKERN_DEBUG=1 to see where it arose."
+    return f"{type(error).__name__} ({error}). Set QKERN_DEBUG=1 to see where it arose."
 
 
 def _stop(message: str, status: int) -> NoReturn:

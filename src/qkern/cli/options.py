@@ -161,10 +161,11 @@ class BackendChoice:
 
         names = ("shots", "store", "max_executions", "mitigation")
         given = {name: getattr(self, name) for name in names if getattr(self, name)}
-        backend = backend_from_name(self.backend or "simulator", random_state=seed, **given)
-        if like is None or self.backend != getattr(like, "backend", None):
-            return backend
-        return like.set_params(**given, **({"backend": backend.backend} if self.backend else {}))
+        backend: Any = backend_from_name(self.backend or "simulator", random_state=seed, **given)
+        if hasattr(backend, "detached"):
+            is_same = backend.detached().backend == getattr(like, "backend", None)
+            return like.set_params(backend=backend.backend, **given) if is_same else backend
+        return backend if self.backend or like is None else like.set_params(**given)
 
 
 @Parameter(name="*", group=_RUNNING)

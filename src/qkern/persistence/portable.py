@@ -16,6 +16,10 @@ def portable(part: Any) -> Any:
     """Containers and estimators are copied, and arrays are shared. `part` does not change."""
     if isinstance(part, Backend) and hasattr(part, "detached"):
         part = part.detached()
+        settings = portable(part.get_params(deep=False))
+        vars(part).clear()  # what it has measured and spent stays behind
+        vars(part).update(settings)
+        return part
     if isinstance(part, QiskitFeatureMap):
         return part.portable()
     if isinstance(part, os.PathLike):

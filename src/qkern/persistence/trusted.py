@@ -19,6 +19,7 @@ HOMES = dict.fromkeys(_PUBLIC.split(), "qkern") | {
     "Operation": "qkern.circuits.circuit",
     "Template": "qkern.circuits.template",
     "LeastSquares": "qkern.models.least_squares",
+    "OutputLayer": "qkern.models.rbf.pairs",
     "Ansatz": "qkern.models.variational.ansatz",
     "CircuitModel": "qkern.models.variational.model",
     "TableEncoder": "qkern.tables.encoder",

@@ -68,14 +68,17 @@ def _arrange(
     decimal: str | None,
     fallback_mark: str | None,
 ) -> Table:
-    rows = _not_blank(rows)
-    sample = [_tidied(row) for row in islice(rows, _SAMPLE_ROWS)]
+    # Among rows to predict, one with all values missing holds its place, or the rest would shift.
+    rows = _not_blank(rows, keep_gaps=bool(known))
+    head = [_tidied(row) for row in islice(rows, _SAMPLE_ROWS)]
+    sample = [row for row in head if any(row.cells) or len(row.cells) == 1]
     if not sample:
         raise ValueError("It is empty.")
     layout = Layout(sample)
     top = layout.top(header, known)
     skipped = list(top.skipped)
-    body = _without_footer(chain(sample[top.first_data :], rows), layout, skipped)
+    above = sample[top.first_data - 1].line if top.header else sample[top.first_data].line - 1
+    body = _without_footer(chain((r for r in head if r.line > above), rows), layout, skipped)
     lines, cells = _columns(body, layout, top.header, skipped)
     names = (top.header or []) + [""] * layout.width
     # A stray separator makes an empty column at an edge, unless the columns are just as expected.
@@ -98,9 +101,17 @@ def _tidied(row: Row) -> Row:
     return Row(row.line, [tidy(cell) for cell in row.cells])
 
 
-def _not_blank(rows: Iterator[Row]) -> Iterator[Row]:
-    # A single column's empty value is written as "", and is a row.
-    return (row for row in rows if "".join(row.cells).strip(" \t\0\xa0\x1a") or row.cells == [""])
+def _not_blank(rows: Iterator[Row], keep_gaps: bool) -> Iterator[Row]:
+    """With `keep_gaps`, rows of bare separators stay, unless they end the file."""
+    gaps: list[Row] = []
+    for row in rows:
+        # A single column's missing value is written as "", and is a row.
+        if "".join(row.cells).strip(" \t\0\xa0\x1a") or row.cells == [""]:
+            yield from gaps
+            gaps.clear()
+            yield row
+        elif keep_gaps and len(row.cells) > 1:
+            gaps.append(row)
 
 
 def _without_footer(rows: Iterator[Row], layout: Layout, skipped: list[Row]) -> Iterator[list[Row]]:
@@ -110,8 +121,10 @@ def _without_footer(rows: Iterator[Row], layout: Layout, skipped: list[Row]) -> 
         held += chunk
         yield held[:-_FOOTER_ROWS]
         held = held[-_FOOTER_ROWS:]
-    while len(held) > 1 and layout.is_footer(_tidied(held[-1]), held[-2]):
-        skipped.append(held.pop())
+    filled = [_tidied(row) for row in held if any(row.cells)]
+    while len(filled) > 1 and layout.is_footer(filled[-1], filled[-2]):
+        skipped.append(filled.pop())
+        held = [row for row in held if row.line <= filled[-1].line]
     yield held
 
 
@@ -133,7 +146,7 @@ def _columns(
                 if cells[0].startswith("#") and layout.is_ragged(cells) and " " in cells[0]:
                     skipped.append(Row(line, cells))
                     continue
-                if cells == [""]:
+                if not any(cells):
                     continue
                 if layout.is_ragged(cells):
                     raise ValueError(

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from qkern import diagnostics
-from qkern.backends.plan import _format_seconds as format_seconds
+from qkern.backends.plan import format_seconds
 from qkern.backends.simulator import Simulator
 from qkern.kernels.projected import ProjectedKernel
 from qkern.study.deployment import describe_kernel

@@ -16,10 +16,11 @@ from qkern.models.svm import C_GRID, QuantumSVC, QuantumSVR
 from qkern.models.tuning import Family
 from qkern.study.comparison.splitting import Rows
 from qkern.study.deployment import matrix_fits, repeats_columns
+from qkern.study.search import search_kernel
 from qkern.support.rows import Array
 
 _TRAINING_ROWS, _TRAINING_STEPS = 300, 20
-_SEARCH_ROWS, _SEARCH_BUDGET = 200, 20
+_SEARCH_ROWS, _SEARCH_BUDGET = 200, 36
 
 
 def tuned_svm(rows: Rows, families: list[Family]) -> Any:
@@ -76,15 +77,19 @@ def trained(rows: Rows, *, quantum: bool) -> Any:
     trainer = TrainedKernel(
         start, max_rows=_TRAINING_ROWS, max_iter=_TRAINING_STEPS, random_state=rows.seed
     )
-    kernel = trainer.fit(rows.X, rows.y).kernel_
+    kernel = trainer.fit(rows.X, _target(rows)).kernel_
     scales = [factor * trainer.bandwidths_ for factor in (0.3, 0.6, 1.2)]
     return tuned_svm(rows, [Family([clone(kernel).set_params(scaling__scale=s) for s in scales])])
 
 
 def searched(rows: Rows) -> Any:
-    from qkern.study.search import search_kernel
-
+    settings = {"class_weight": rows.class_weight, "random_state": rows.seed}
     found = search_kernel(
-        rows.X, rows.y, budget=_SEARCH_BUDGET, max_rows=_SEARCH_ROWS, random_state=rows.seed
+        rows.X, _target(rows), budget=_SEARCH_BUDGET, max_rows=_SEARCH_ROWS, **settings
     )
     return tuned_svm(rows, [Family([found.kernel])])
+
+
+def _target(rows: Rows) -> Array:
+    """Whole numbers would be taken for classes, so a regression's are moved off them."""
+    return rows.y if rows.classifies else (rows.y - rows.y.min()) / np.ptp(rows.y) + 0.5

@@ -51,22 +51,21 @@ def draw_up(
     if columns < n_columns:
         cuts.append(f"kept the {columns} of {n_columns:,} columns that each fold ranked highest")
     suffix = ("SVC" if n_classes else "SVR") if matrix_fits(rows * 4 // 5) else "ridge"
-    entrants, networks = _always(suffix, n_classes > 0, for_device), _networks(n_classes > 0)
-    extras = [
-        (_trained(suffix), budget >= 0.5),
-        (networks, budget >= 0.5 and n_classes <= 12 * budget),
-        (_searched(suffix), budget >= 1 and 2 <= columns <= _MOST_SEARCHED_COLUMNS),
-    ]
-    remarks, left_out = [], []
+    entrants, remarks = _always(suffix, n_classes > 0, for_device), []
+    left_out: list[Entrant] = []
+    extras = [(_trained(suffix), budget >= 0.5)]
+    if grouped:
+        remarks.append(
+            "The RBF networks and the search sit out: their tuning cannot follow groups."
+        )
+    else:
+        extras.append((_networks(n_classes > 0), budget >= 0.5 and n_classes <= 12 * budget))
+    if not (grouped or for_device):  # the search may choose a kernel of many more qubits
+        extras.append((_searched(suffix), budget >= 1 and columns <= _MOST_SEARCHED_COLUMNS))
     for group, affordable in extras:
-        if not affordable:
-            left_out += [entrant.name for entrant in group]
-        elif grouped and group is networks:
-            remarks.append("The RBF networks sit out, as their own tuning cannot follow groups.")
-        else:
-            entrants += group
+        (entrants if affordable else left_out).extend(group)
     if left_out:
-        cuts.append(f"left out {', '.join(left_out)}")
+        cuts.append(f"left out {', '.join(entrant.name for entrant in left_out)}")
     if cuts:
         remarks.insert(0, f"To stay within the work budget (--budget), it {'; '.join(cuts)}.")
     if suffix == "ridge":

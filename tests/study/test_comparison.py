@@ -1,0 +1,140 @@
+from dataclasses import replace
+
+import known_tables as known
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import balanced_accuracy_score, r2_score
+
+import qkern
+from qkern.study.comparison import contest, scoring
+from qkern.study.comparison.lineup import draw_up
+from qkern.study.comparison.scoring import Scorer
+from qkern.study.comparison.splitting import assign_folds, join_duplicates
+from qkern.tables.problem import pose
+from qkern.tables.table import Table
+
+
+def test_havlicek_data_needs_the_quantum_kernel():
+    result = qkern.compare(*qkern.datasets.load("havlicek"))
+    assert result.verdict == "quantum"
+    assert result.models[0].family == result.models[0]["family"] == "quantum"
+    assert (result.kernel.qubits, result.kernel.cheap_to_simulate) == (2, True)
+    assert result.kernel.training_circuits == 400 * 399 // 2
+    assert "ZZFeatureMap" in result.kernel.description
+    assert {m.family for m in result.models if "Gaussian" in m.about} == {"classical"}
+    assert len(result.models) == 12
+
+
+def test_a_table_for_trees_is_classical():
+    result = qkern.compare(*known.made_for_trees(0), budget=0.4)
+    assert (result.verdict, result.models[0].name) == ("classical", "Gradient boosting")
+
+
+@pytest.mark.parametrize("make_table", [known.random_labels, known.linear_rule])
+def test_no_false_verdict(make_table):
+    assert known.verdicts(make_table, 2, budget=0.4)["quantum"] == 0
+
+
+def test_equal_models_are_rarely_told_apart_though_each_side_has_many_tries():
+    rng, rows = np.random.default_rng(0), np.arange(200)
+    scorer = Scorer(scoring.ACCURACY, rows % 2, rows % 5, rows)
+
+    def verdict(quantum_rate):
+        quantum, classical = ([*1.0 * (rng.random((4, 200)) < p)] for p in (quantum_rate, 0.7))
+        return scoring.verdict(scorer.gap(quantum, classical))
+
+    assert sum(verdict(0.7) != "no difference" for _ in range(200)) <= 2
+    assert (verdict(0.99), verdict(0.3)) == ("quantum", "classical")
+
+
+def test_credits_average_to_scikit_learns_metrics():
+    rng, rows = np.random.default_rng(0), np.arange(90)
+    y, guess = rng.choice(3, (2, 90), p=[0.7, 0.2, 0.1])
+    for metric, oracle in ((scoring.BALANCED_ACCURACY, balanced_accuracy_score), ("r2", r2_score)):
+        scorer = Scorer(metric, y, rows % 5, rows)
+        score, low, high = scorer.interval(scorer.credits(guess))
+        assert low < score == pytest.approx(oracle(y, guess))
+        assert score < high
+
+
+def test_duplicates_and_groups_stay_together_and_classes_are_spread():
+    X = np.array([[0.0], [1], [-0.0], [2], [3], [4]])
+    assert join_duplicates(X, None).tolist() == [0, 1, 0, 2, 3, 4]
+    assert join_duplicates(X, np.array([7, 8, 9, 9, 8, 5])).tolist() == [0, 1, 0, 0, 1, 2]
+    groups, strata = np.arange(100) // 2, 1 * (np.arange(100) < 20)
+    folds = assign_folds(groups, strata, 5, np.random.default_rng(0))
+    assert (folds[::2] == folds[1::2]).all()
+    assert np.bincount(folds[strata == 1]).tolist() == [4] * 5
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_recalling_a_twin_earns_nothing(grouped):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(40, 3)).repeat(3, axis=0), rng.integers(2, size=40).repeat(3)
+    options = {"groups": np.arange(120) // 3} if grouped else {}
+    result = qkern.compare(X + grouped * rng.normal(0, 1e-3, X.shape), y, budget=0.3, **options)
+    assert result.models[0].score < 0.8
+
+
+def mixed(rng, n_rows=50):
+    frame = pd.DataFrame({"a": rng.normal(size=n_rows), "b": rng.choice([*"uvw"], n_rows)})
+    frame["y"] = np.where(frame["a"] + (frame["b"] == "u") > 1.2, "rare", "usual")
+    frame.loc[::7, "a"] = np.nan
+    return frame
+
+
+def test_held_out_rows_change_nothing_that_is_fitted():
+    frame, held_out = mixed(np.random.default_rng(0)), np.arange(50) >= 40
+    arena, *_ = contest._arena(pose(Table.of(frame)), 1, False, np.random.default_rng(0))
+    frame.loc[40:, ["a", "b"]] = [1e6, "new"]
+    other = replace(arena, table=Table.of(frame), y=np.where(held_out, 1 - arena.y, arena.y))
+    first, second = arena.fold(held_out), other.fold(held_out)
+    assert vars(first.encoder) == vars(second.encoder)
+    assert not np.array_equal(first.X_test, second.X_test)
+    for entrant in arena.lineup.entrants:
+        answers = (fold.fit(entrant).predict(first.rows.X + 0.3) for fold in (first, second))
+        np.testing.assert_array_equal(*answers)
+
+
+def test_a_dataframe_with_text_gaps_and_skewed_classes():
+    frame = mixed(np.random.default_rng(0), 80)
+    frame.loc[3, "y"] = None
+    with qkern.config_context(n_threads=2):
+        result = qkern.compare(frame[["a", "b"]], frame["y"], budget=0.3)
+    assert (result.metric, result.n_rows) == ("balanced_accuracy", 79)
+    assert next(m.score for m in result.models if m.name == "Majority class") == pytest.approx(0.5)
+    assert result.models[0].score > 0.8
+    assert "no target" in str(result)
+    with qkern.config_context(n_threads=1):
+        assert result == qkern.compare(frame[["a", "b"]], frame["y"], budget=0.3)
+
+
+def test_a_continuous_target_on_more_rows_and_columns_than_the_budget_allows():
+    X = np.random.default_rng(0).normal(size=(400, 60))
+    result = qkern.compare(X, 3 * X[:, 50] + 100, budget=0.04)
+    assert (result.metric, result.n_rows, result.n_rows_used) == ("r2", 400, 80)
+    assert result.leader("classical").score > 0.99
+    assert "80 of the 400 rows" in result.cuts[0]
+    assert "40 of 60 columns" in result.cuts[0]
+
+
+def test_ridge_models_stand_in_when_the_matrix_is_too_large():
+    lineup = draw_up(10**6, 5, 2, 100, grouped=False, for_device=False)
+    assert lineup.entrants[0].name == "Quantum ridge"
+    assert "would not fit in memory" in lineup.cuts[-1]
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "cause"),
+    [
+        (np.eye(4), [0, 1, 0, 1], "at least 10 rows"),
+        (np.eye(12), [0, 1], "12 rows, so the target needs as many"),
+        (np.eye(12), [1] * 12, "only one class"),
+        (np.ones((12, 2)), [0, 1] * 6, "No column is left"),
+        (np.ones(12), [0, 1] * 6, "rows and columns"),
+    ],
+)
+def test_refusals(X, y, cause):
+    with pytest.raises(ValueError, match=cause):
+        qkern.compare(X, y)

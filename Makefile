@@ -11,7 +11,7 @@ test: .venv/installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 # These two variables hold OpenBLAS to an older processor, which would slow the peers most.
 bench: .venv/installed-bench

@@ -38,6 +38,8 @@ from .models.svm import QuantumSVR as QuantumSVR
 from .models.variational.classifier import VariationalClassifier as VariationalClassifier
 from .persistence import load as load
 from .persistence import save as save
+from .simulation.mps import TruncationWarning as TruncationWarning
+from .simulation.mps import UnderflowWarning as UnderflowWarning
 from .study.comparison import compare as compare
 from .study.search import search_kernel as search_kernel
 from .support.config import config_context as config_context

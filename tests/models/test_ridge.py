@@ -49,6 +49,13 @@ def test_it_tunes_itself_on_raw_columns():
     assert QuantumRidge().fit(X[:90] * 1e3, y[:90]).score(X[90:] * 1e3, y[90:]) > 0.9
 
 
+def test_probabilities_are_as_confident_as_they_are_right():
+    rows, labels = make_moons(3000, noise=0.4, random_state=0)
+    model = QuantumRidgeClassifier(probability=True).fit(rows[:500], labels[:500])
+    confidence = model.predict_proba(rows[500:]).max(axis=1).mean()
+    assert confidence == pytest.approx(model.score(rows[500:], labels[500:]), abs=0.05)
+
+
 def test_many_rows_stream_without_their_matrix():
     rows, labels = make_moons(100_000, noise=0.2, random_state=0)
     model = QuantumRidgeClassifier(n_landmarks=200).fit(rows[:300], labels[:300])

@@ -42,12 +42,12 @@ def test_states_longer_than_a_cache_block(n_qubits, dtype, tolerance):
     )
 
 
-@pytest.mark.parametrize("n_qubits", [1, 4, 6, 7, 12])
-@pytest.mark.parametrize(("n_left", "n_right"), [(1, 1), (3, 21), (401, 9), (5, 803), (790, None)])
+@pytest.mark.parametrize("n_qubits", [1, 4, 7, 8, 13])
+@pytest.mark.parametrize(
+    ("n_left", "n_right"), [(1, 1), (3, 21), (521, 9), (35, 40), (2, 1030), (7, None), (530, None)]
+)
 @pytest.mark.parametrize("axis", ["Y", "X"])
 def test_gram_tiles_of_every_shape(n_qubits, n_left, n_right, axis):
-    if n_qubits == 12 and n_right is None:
-        n_left = 30
     rng = np.random.default_rng(0)
     turns = [
         rotations(axis, range(n_qubits), rng.normal(size=(rows, n_qubits)))

@@ -8,27 +8,38 @@ from qkern.backends.base import Pairing
 from qkern.backends.plan import Plan
 from qkern.feature_maps.scaling import Scaling
 from qkern.kernels.base import Job, Kernel
+from qkern.simulation.cuda import gaussian as on_gpu
 from qkern.simulation.gaussian import gaussians
-from qkern.support.params import POSITIVE
+from qkern.support.params import POSITIVE, one_of
 from qkern.support.rows import Array
 
 
 class GaussianKernel(Kernel):
-    """K(x, y) = exp(−‖x − y‖² / 2σ²), after the `scaling` if there is one."""
+    """K(x, y) = exp(−‖x − y‖² / 2σ²), after the `scaling` if there is one.
 
-    _parameter_constraints = {"sigma": [POSITIVE], "scaling": [Scaling, None]}
+    `device` is that of `Simulator`.
+    """
 
-    def __init__(self, sigma: float = 1.0, *, scaling: Scaling | None = None) -> None:
+    _parameter_constraints = {
+        "sigma": [POSITIVE],
+        "scaling": [Scaling, None],
+        "device": [one_of("auto", "cpu", "cuda")],
+    }
+
+    def __init__(
+        self, sigma: float = 1.0, *, scaling: Scaling | None = None, device: str = "auto"
+    ) -> None:
         self.sigma = sigma
         self.scaling = scaling
+        self.device = device
 
     def _job(self, X: Array, Y: Array | None) -> Job:
-        return Job(GaussianPairing(self.sigma, X.shape[1]), X, Y)
+        return Job(GaussianPairing(self.sigma, X.shape[1], self.device), X, Y)
 
 
 class GaussianPairing(Pairing):
-    def __init__(self, sigma: float, n_columns: int) -> None:
-        self.sigma = sigma
+    def __init__(self, sigma: float, n_columns: int, device: str) -> None:
+        self.sigma, self.device = sigma, device
         self.row_bytes = 8 * n_columns
         self.pair_seconds = 1e-9 + 3e-11 * n_columns
 
@@ -40,4 +51,4 @@ class GaussianPairing(Pairing):
         return np.require(rows, requirements="CW").view()
 
     def pair(self, left: Any, right: Any, out: Array) -> None:
-        gaussians(left, right, self.sigma, out)
+        (on_gpu.gaussians if self.device == "cuda" else gaussians)(left, right, self.sigma, out)

@@ -89,7 +89,8 @@ class ProjectedKernel(QuantumKernel):
         gamma = self._gamma()
         # Both sides go together, so that a device gets them in the same jobs.
         features = self._features(X if Y is None else np.vstack([X, Y]))
-        pairing = GaussianPairing((2 * gamma) ** -0.5, features.shape[1])
+        device = getattr(self.backend, "device", "cpu")
+        pairing = GaussianPairing((2 * gamma) ** -0.5, features.shape[1], device)
         return Job(pairing, features[: len(X)], None if Y is None else features[len(X) :])
 
     def _features(self, rows: Array) -> Array:

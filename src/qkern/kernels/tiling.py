@@ -71,7 +71,7 @@ class Tiler:
         self.client = config.client if pairing.distributable else None
         self.capacity = max(2, int((config.memory_budget - pairing.scratch_bytes) // row_bytes))
         by_time = math.sqrt(_TILE_SECONDS / max(pairing.pair_seconds, 1e-12))
-        by_need = max(_AMPLE_ROWS, _AMPLE_BYTES // row_bytes)
+        by_need = max(_AMPLE_ROWS * math.sqrt(config.n_threads), _AMPLE_BYTES // row_bytes)
         self.side = max(1, int(min(self.capacity // 2, by_time, by_need, longest_side)))
         self._held: dict[int, Any] = {}
 

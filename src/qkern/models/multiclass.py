@@ -6,6 +6,8 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from qkern.support.rows import Array
 
@@ -23,6 +25,25 @@ class DecidingClassifier(ClassifierMixin):
         """The class of each row."""
         winners = class_scores(self.decision_function(X)).argmax(axis=1)
         return self.classes_[winners]
+
+
+class CalibratedClassifier(DecidingClassifier):
+    """Has `predict_proba` if it is asked to: its fit then sets `temperature_` on held-out rows."""
+
+    probability: bool
+    temperature_: float
+
+    def _wants_probabilities(self) -> bool:
+        if not self.probability:
+            raise AttributeError("predict_proba needs probability=True when the model is fitted.")
+        return True
+
+    @available_if(_wants_probabilities)
+    def predict_proba(self, X: Any) -> Array:
+        """A probability for each of `classes_`. The largest is that of the predicted class."""
+        decisions = self.decision_function(X)
+        check_is_fitted(self, "temperature_", msg="Fit the model again, with probability=True.")
+        return probabilities(decisions, self.temperature_)
 
 
 def class_scores(decisions: Array) -> Array:

@@ -14,7 +14,7 @@ from qkern.models import selection
 from qkern.models.base import CLASS_WEIGHT
 from qkern.models.kernel_machine import KernelMachine, Training
 from qkern.models.least_squares import LeastSquares
-from qkern.models.multiclass import DecidingClassifier
+from qkern.models.multiclass import CalibratedClassifier, fit_temperature
 from qkern.support.errors import require_memory
 from qkern.support.params import COUNT, POSITIVE, one_of
 from qkern.support.rows import Array
@@ -47,7 +47,7 @@ class _KernelRidge(KernelMachine):
         held = streamed.memory_bytes - 8 * (len(X) - count) * count + _bytes_to_solve(count)
         return kernel.plan(X[:count]) + replace(streamed, memory_bytes=held)
 
-    def _fit(self, data: Training, targets: Array) -> None:
+    def _fit(self, data: Training, targets: Array, calibrate: bool = False) -> None:
         """Fit targets of shape (rows,) or (rows, outputs)."""
         count = self._n_landmarks(len(data.X))
         require_memory(
@@ -62,11 +62,13 @@ class _KernelRidge(KernelMachine):
         unit = float(data.weights.mean())
         alphas = [unit * a for a in ALPHA_GRID] if isinstance(self.alpha, str) else [self.alpha]
 
-        def row_scores(kernel: Kernel) -> Array:
+        def held_out_errors(kernel: Kernel, values: list[float]) -> Array:
             among = np.searchsorted(landmarks, chosen)
             square = kernel(data.X[chosen]) if self.kernel is None else gram[np.ix_(among, among)]
-            errors = leave_one_out_errors(square, columns[chosen], data.weights[chosen], alphas)
-            return self._row_scores(columns[chosen], errors)
+            return leave_one_out_errors(square, columns[chosen], data.weights[chosen], values)
+
+        def row_scores(kernel: Kernel) -> Array:
+            return self._row_scores(columns[chosen], held_out_errors(kernel, alphas))
 
         self._fit_given_kernel(data)
         if self.kernel is None:
@@ -87,6 +89,10 @@ class _KernelRidge(KernelMachine):
                 coef = coef if repair is None else repair.weights(landmarks, coef)
         self.support_, self.support_vectors_ = data.positions[landmarks], data.X[landmarks]
         self.dual_coef_, self.intercept_ = coef.reshape(-1, *targets.shape[1:]), bias
+        if calibrate:
+            errors = held_out_errors(self.kernel_, [self.alpha_]).reshape(targets[chosen].shape)
+            decisions = targets[chosen] - errors
+            self.temperature_ = fit_temperature(decisions, data.y[chosen], data.weights[chosen])
 
     def _solve_streamed(
         self, gram: Array, landmarks: Array, data: Training, targets: Array
@@ -186,14 +192,17 @@ class QuantumRidge(RegressorMixin, _KernelRidge):
         return self._outputs(X)
 
 
-class QuantumRidgeClassifier(DecidingClassifier, _KernelRidge):
+class QuantumRidgeClassifier(CalibratedClassifier, _KernelRidge):
     """`QuantumRidge` on targets of +1 for a row's class and −1 for the others.
 
-    It is the classifier for more rows than an SVM's matrix allows. `class_weight` is "balanced",
-    or a weight for each class.
+    It is the classifier for more rows than an SVM's matrix allows. `class_weight` and
+    `probability` are those of `QuantumSVC`.
     """
 
-    _parameter_constraints = _KernelRidge._parameter_constraints | {"class_weight": CLASS_WEIGHT}
+    _parameter_constraints = _KernelRidge._parameter_constraints | {
+        "class_weight": CLASS_WEIGHT,
+        "probability": ["boolean"],
+    }
 
     def __init__(
         self,
@@ -202,6 +211,7 @@ class QuantumRidgeClassifier(DecidingClassifier, _KernelRidge):
         alpha: float | str = "auto",
         n_landmarks: int | str = "auto",
         class_weight: Any = None,
+        probability: bool = False,
         repair: bool = True,
         random_state: Any = None,
     ) -> None:
@@ -209,6 +219,7 @@ class QuantumRidgeClassifier(DecidingClassifier, _KernelRidge):
         self.alpha = alpha
         self.n_landmarks = n_landmarks
         self.class_weight = class_weight
+        self.probability = probability
         self.repair = repair
         self.random_state = random_state
 
@@ -216,7 +227,7 @@ class QuantumRidgeClassifier(DecidingClassifier, _KernelRidge):
         data = self._training(X, y, sample_weight)
         n_classes = len(self.classes_)
         members = data.y == 1 if n_classes == 2 else data.y[:, None] == np.arange(n_classes)
-        self._fit(data, np.where(members, 1.0, -1.0))
+        self._fit(data, np.where(members, 1.0, -1.0), self.probability)
         return self
 
     def decision_function(self, X: Any) -> Array:

@@ -5,8 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from qkern.kernels.base import Kernel
 from qkern.models import multiclass, selection, svm_solver
@@ -70,7 +68,7 @@ class _SupportVectorMachine(KernelMachine):
             self.temperature_ = multiclass.fit_temperature(scores, part.y, part.weights)
 
 
-class QuantumSVC(multiclass.DecidingClassifier, _SupportVectorMachine):
+class QuantumSVC(multiclass.CalibratedClassifier, _SupportVectorMachine):
     """The quantum kernel classifier of Havlíček et al. Several classes go one against one.
 
     Parameters
@@ -111,7 +109,6 @@ class QuantumSVC(multiclass.DecidingClassifier, _SupportVectorMachine):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        vars(self).pop("temperature_", None)
         self._fit(self._training(X, y, sample_weight), None, self.probability)
         return self
 
@@ -119,18 +116,6 @@ class QuantumSVC(multiclass.DecidingClassifier, _SupportVectorMachine):
         """Positive for `classes_[1]`; for more classes, each one's least margin over a rival."""
         blocks = self._pair_decisions(X)
         return np.concatenate([multiclass.one_vs_one(b, len(self.classes_)) for b in blocks])
-
-    def _wants_probabilities(self) -> bool:
-        if not self.probability:
-            raise AttributeError("predict_proba needs probability=True when the model is fitted.")
-        return True
-
-    @available_if(_wants_probabilities)
-    def predict_proba(self, X: Any) -> Array:
-        """A probability for each of `classes_`. The largest is that of the predicted class."""
-        decisions = self.decision_function(X)
-        check_is_fitted(self, "temperature_", msg="Fit the model again, with probability=True.")
-        return multiclass.probabilities(decisions, self.temperature_)
 
     def decision_std(self, X: Any) -> Array:
         """The standard error that shots give each decision; 0 on an exact backend."""

@@ -1,10 +1,12 @@
 """What an exact method of simulation provides."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
 from qkern.circuits.circuit import Circuit
+from qkern.support.config import get_config
 from qkern.support.rows import Array
 from qkern.support.threads import parallel_map, spans
 
@@ -48,6 +50,10 @@ def fill_tiles(
     """
     from qkern.simulation.mirror import mirror
 
+    if out.size > side**2:
+        # On many cores, smaller tiles keep them all busy.
+        share = out.size / (1 + symmetric) / get_config().n_threads
+        side = min(side, max(64, math.isqrt(int(share)) + 1))
     row_spans = spans(out.shape[0], side)
     tallest = -(-out.shape[0] // len(row_spans))
     column_spans = row_spans if symmetric else spans(out.shape[1], side * (side // tallest))

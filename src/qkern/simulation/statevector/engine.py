@@ -43,7 +43,10 @@ class StatevectorEngine(Engine):
         self.row_bytes = 2 * self._stride * self.dtype.itemsize
         permutes = any(operation.name in ("cx", "swap") for operation in self._operations)
         self._spare = self._size if permutes else 0
-        self.scratch_bytes = get_config().n_threads * (self._spare * self.dtype.itemsize + 2**24)
+        # A small budget holds few rows, whose tiles need less.
+        config = get_config()
+        for_tiles = min(config.n_threads * gram.SCRATCH_BYTES, int(config.memory_budget / 3))
+        self.scratch_bytes = for_tiles + config.n_threads * self._spare * self.dtype.itemsize
 
     @cached_property
     def program(self) -> Program:

@@ -1,74 +1,105 @@
 """Squared overlaps of two batches of states, each of shape (rows, 2, padded size)."""
 
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from qkern.simulation.engine import fill_tiles
-from qkern.simulation.simd import LANES, aligned_empty, load, splat, store_in_row
+from qkern.simulation.simd import LANES, aligned_empty, load, splat, store_in_row, total
+from qkern.simulation.statevector.local import add_overlap, read
 from qkern.support.config import get_config
 from qkern.support.jit import compiled, inlined
 from qkern.support.rows import Array
-from qkern.support.threads import parallel_map, spans
+from qkern.support.threads import parallel_map
 
-SHORT = 64
-"""Up to this many amplitudes, BLAS's temporaries cost more than its products save."""
-TILE = 384
-_CHUNK = 1024
+# With no more amplitudes or rows than these, BLAS spends longer copying than multiplying.
+SHORT, _THIN = 128, 32
+_TILE, _CHUNK = 512, 4096
+SCRATCH_BYTES = 8 * _TILE * (2 * _CHUNK + 6 * _TILE)
+"""The most that one thread holds."""
 
 
 def fidelities(left: Array, right: Array, size: int, real: bool, out: Array) -> None:
     """Fill `out` with |<left_i|right_j>|², from the first `size` amplitudes of each state."""
     symmetric = right is left
-    if size <= SHORT:
 
-        def fill(rows: slice, columns: slice, tile: Array) -> None:
-            panel = aligned_empty((size, 2, LANES), left.dtype)
-            _short_tile(left[rows], right[columns], panel, symmetric and rows == columns, tile)
+    def fill_short(rows: slice, columns: slice, tile: Array) -> None:
+        panel = aligned_empty((size, 2, LANES), left.dtype)
+        _short_tile(left[rows], right[columns], panel, symmetric and rows == columns, tile)
 
-        fill_tiles(out, symmetric, 256, fill)
-        return
-
-    def fill_by_products(rows: slice, columns: slice, tile: Array) -> None:
+    def fill_long(rows: slice, columns: slice, tile: Array) -> None:
         a = left[rows]
         b = a if symmetric and rows == columns else right[columns]
+        thin = min(tile.shape) <= _THIN
+        add_up = partial(_thin_overlaps, a, b, b is a) if thin else partial(_products, a, b, real)
         # A lone tile leaves threads idle, so they share out its amplitudes instead.
-        shares = spans(size, max(_CHUNK, -(-size // get_config().n_threads)))
-        sums, *others = parallel_map(lambda share: _products(a, b, share, real), shares)
+        n_shares = min(get_config().n_threads, 1 + tile.size * size // 2**19)
+        edges = [LANES * (size // LANES * k // n_shares) for k in range(n_shares + 1)]
+        sums, *others = parallel_map(lambda ends: add_up(*ends), pairwise(np.unique(edges)))
         for other in others:
             sums += other
-        if real:
-            np.square(sums[0], out=tile)
+        if thin or real:
+            np.einsum("pij,pij->ij", sums, sums, out=tile)
         else:
             (_square_own if b is a else _square_crossed)(sums, tile)
 
-    fill_tiles(out, symmetric, TILE, fill_by_products)
+    if size <= SHORT and (size < LANES or len(left) > 2):
+        fill_tiles(out, symmetric, 256, fill_short)
+    else:
+        fill_tiles(out, symmetric, _TILE, fill_long)
 
 
-def _products(a: Array, b: Array, amplitudes: slice, real: bool) -> Array:
+def _products(a: Array, b: Array, real: bool, start: int, stop: int) -> Array:
     """The real matrix products from which the overlaps of a = A + iB and b = C + iD follow.
 
     Three suffice: AC', BD' and (A + B)(C − D)'. If b is a, AB' and the symmetric (A + B)(A + B)'
-    do. The amplitudes go a chunk at a time, so that the sums of planes are still in cache.
+    do. The amplitudes go a chunk at a time, which bounds the memory for the sums of planes.
     """
     shape = (1 if real else 2 if b is a else 3, len(a), len(b))
     sums, products = np.empty(shape, a.dtype), np.empty(shape, a.dtype)
-    # Thin batches would spend their time in Python, unless their chunks are longer.
-    chunk = _CHUNK * max(1, 64 // max(len(a), len(b)))
-    for start in range(amplitudes.start, amplitudes.stop, chunk):
-        part = slice(start, min(start + chunk, amplitudes.stop))
+    for first in range(start, stop, _CHUNK):
+        part = slice(first, min(first + _CHUNK, stop))
         A, B, C, D = a[:, 0, part], a[:, 1, part], b[:, 0, part], b[:, 1, part]
-        if real:
-            operands = [(A, C)]
-        elif b is a:
-            operands = [(A, B), (both := A + B, both)]
-        else:
-            operands = [(A, C), (B, D), (A + B, C - D)]
-        first = start == amplitudes.start
-        for (x, y), product in zip(operands, sums if first else products, strict=True):
-            np.matmul(x, y.T, out=product)
-        if not first:
+        results = sums if first == start else products
+        np.matmul(A, (B if b is a and not real else C).T, out=results[0])
+        if not real:
+            both = A + B
+            np.matmul(both, (both if b is a else C - D).T, out=results[-1])
+            del both
+        if len(results) == 3:
+            np.matmul(B, D.T, out=results[1])
+        if first != start:
             sums += products
+    return sums
+
+
+@compiled
+def _thin_overlaps(a: Array, b: Array, upper_only: bool, start: int, stop: int) -> Array:
+    """Real and imaginary parts of the overlaps, two rows by two, a cached stretch at a time."""
+    sums = np.zeros((2, len(a), len(b)))
+    zero = splat(a, 0.0), splat(a, 0.0)
+    stretch = 512 if min(len(a), len(b)) > 2 else 8192
+    for first in range(start, stop, stretch):
+        for j in range(0, len(b), 2):
+            b0, b1 = b[j], b[min(j + 1, len(b) - 1)]
+            for i in range(0, j + 1 if upper_only else len(a), 2):
+                a0, a1 = a[i], a[min(i + 1, len(a) - 1)]
+                s00 = s01 = s10 = s11 = zero
+                for k in range(first, min(first + stretch, stop), LANES):
+                    x0, x1, y0, y1 = read(a0, k), read(a1, k), read(b0, k), read(b1, k)
+                    s00, s01 = add_overlap(s00, x0, y0), add_overlap(s01, x0, y1)
+                    s10, s11 = add_overlap(s10, x1, y0), add_overlap(s11, x1, y1)
+                for row, column, (re, im) in (
+                    (i, j, s00),
+                    (i, j + 1, s01),
+                    (i + 1, j, s10),
+                    (i + 1, j + 1, s11),
+                ):
+                    if row < len(a) and column < len(b):
+                        sums[0, row, column] += total(re)
+                        sums[1, row, column] += total(im)
     return sums
 
 

@@ -202,7 +202,7 @@ def start_as_product(state: Array, matrices: Array) -> None:
 
 
 @inlined
-def _add_overlap(sums: Any, a: Any, b: Any) -> Any:
+def add_overlap(sums: Any, a: Any, b: Any) -> Any:
     """sums + a·conj(b)."""
     return sums[0] + a[0] * b[0] + a[1] * b[1], sums[1] + a[1] * b[0] - a[0] * b[1]
 
@@ -229,8 +229,8 @@ def reduced_matrix(ket: Array, bra: Array, size: int, qubit: int) -> Any:
             same = crossed = zero
             for i in range(start, min(size, start + BLOCK), LANES):
                 a, b = read(ket, i), read(bra, i)
-                same = _add_overlap(same, a, b)
-                crossed = _add_overlap(crossed, a, _partner(b, qubit))
+                same = add_overlap(same, a, b)
+                crossed = add_overlap(crossed, a, _partner(b, qubit))
             m00 += _total_where(same, 1.0, 0.0, qubit)
             m01 += _total_where(crossed, 1.0, 0.0, qubit)
             m10 += _total_where(crossed, 0.0, 1.0, qubit)
@@ -242,8 +242,8 @@ def reduced_matrix(ket: Array, bra: Array, size: int, qubit: int) -> Any:
             i = _with_zero_bit(half, qubit)
             a0, a1 = read(ket, i), read(ket, i + (1 << qubit))
             b0, b1 = read(bra, i), read(bra, i + (1 << qubit))
-            s00, s01 = _add_overlap(s00, a0, b0), _add_overlap(s01, a0, b1)
-            s10, s11 = _add_overlap(s10, a1, b0), _add_overlap(s11, a1, b1)
+            s00, s01 = add_overlap(s00, a0, b0), add_overlap(s01, a0, b1)
+            s10, s11 = add_overlap(s10, a1, b0), add_overlap(s11, a1, b1)
         m00, m01 = m00 + _complex_total(s00), m01 + _complex_total(s01)
         m10, m11 = m10 + _complex_total(s10), m11 + _complex_total(s11)
     return m00, m01, m10, m11

@@ -28,7 +28,7 @@ _COSINE, _SINE = (
 
 
 @inlined
-def _unit_circle(turns: Any) -> Any:
+def unit_circle(turns: Any) -> Any:
     """exp(2πi·turns), as the square of the point at half the angle."""
     t = turns - rint(turns)
     square = t * t
@@ -97,7 +97,7 @@ def apply_phases(
     for start in range(0, size, length):
         _block_turns(program, layer, angles, sign, start, length, block)
         for i in range(0, length, LANES):
-            write(state, start + i, times(read(state, start + i), _unit_circle(load(block, i))))
+            write(state, start + i, times(read(state, start + i), unit_circle(load(block, i))))
 
 
 @subroutine

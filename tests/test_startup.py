@@ -1,0 +1,61 @@
+"""What a new process loads, compiles and can do without."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+import qkern
+
+FIT = """
+import numba.core.event, qkern
+X, y = qkern.datasets.load("iris")
+with numba.core.event.install_recorder("numba:compile") as compiled:
+    qkern.QuantumSVC().fit(X, y).predict(X)
+    qkern.FidelityKernel()(X), qkern.ProjectedKernel()(X)
+print(len(compiled.buffer))
+"""
+
+
+def python(code, **environment):
+    run = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stderr
+    return run.stdout
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import qkern",
+        "import runpy; sys.argv = ['qkern', '--help']; runpy.run_module('qkern', run_name='__main__')",
+    ],
+    ids=["import", "help"],
+)
+def test_starting_loads_neither_scikit_learn_nor_numba(code):
+    loaded = python(f"import atexit, sys; atexit.register(lambda: print(*sys.modules)); {code}")
+    assert "qkern" in loaded.split()
+    assert not {"sklearn", "numba"} & set(loaded.split())
+
+
+def test_a_second_process_compiles_nothing():
+    python(FIT)
+    assert python(FIT) == "0\n"
+
+
+def test_it_runs_where_numba_can_cache_nothing():
+    code = """
+import numba.core.caching, qkern
+numba.core.caching.CacheImpl._locator_classes = []
+from qkern.simulation.mirror import mirror
+print(qkern.GaussianKernel(1)([[0], [2]])[1, 0], mirror.stats.cache_path)
+"""
+    value, cache = python(code).split()
+    assert (float(value), cache) == (pytest.approx(0.1353352832), "None")
+
+
+@pytest.mark.parametrize("name", qkern.__all__)
+def test_every_public_name_has_a_docstring(name):
+    assert getattr(qkern, name).__doc__

@@ -1,4 +1,4 @@
-"""Runs every Python block of the README and the docs as a test, in a temporary folder for each page."""
+"""Runs each Python block of the README and the docs as a test, in a temporary folder."""
 
 import contextlib
 import tempfile

@@ -30,7 +30,7 @@ def python(code, **environment):
     "code",
     [
         "import qkern",
-        "import runpy; sys.argv = ['qkern', '--help']; runpy.run_module('qkern', run_name='__main__')",
+        "import runpy; sys.argv[1:] = ['--help']; runpy.run_module('qkern', run_name='__main__')",
     ],
     ids=["import", "help"],
 )

@@ -8,7 +8,7 @@ import qkern
 
 
 def _features(rng):
-    return rng.normal(size=(rng.integers(60, 161), rng.integers(2, 9)))
+    return rng.normal(size=(rng.integers(50, 121), rng.integers(2, 6)))
 
 
 def random_labels(seed):

@@ -16,6 +16,7 @@ from qkern import diagnostics
 from qkern.circuits.circuit import Circuit
 from qkern.circuits.drawing import Placed, lay_out
 from qkern.support.rows import Array, as_rows, column_names
+from qkern.tables.wording import printable, shortened
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a7a7a")
@@ -31,15 +32,16 @@ def _axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
     return pyplot.subplots(figsize=size, layout="constrained")[1]
 
 
-def _literal(text: Any) -> str:
-    """Text that matplotlib will not read as a formula."""
-    return str(text).replace("$", r"\$")
+def _literal(text: Any, most: int = 60) -> str:
+    """Shortened text that matplotlib will not read as a formula."""
+    return printable(shortened(str(text), most)).replace("$", r"\$")
 
 
 def _legend(ax: Axes, handles: list[Any], labels: Any) -> None:
-    legend = ax.legend(handles, [" "] * len(handles), fontsize="small", framealpha=0.9)
+    beside: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "handletextpad": 0}
+    legend = ax.legend(handles, [" "] * len(handles), fontsize="small", frameon=False, **beside)
     for entry, label in zip(legend.get_texts(), labels, strict=True):
-        entry.set_text(_literal(label))  # set afterwards, since a leading _ hides an entry
+        entry.set_text(_literal(label, 16))  # set afterwards, since a leading _ hides an entry
 
 
 def decision_regions(
@@ -123,7 +125,7 @@ def gram_matrix(K: Any, y: Any = None, *, colorbar: bool = True, ax: Axes | None
         for end in ends[:-1]:
             ax.axhline(end, color="white", linewidth=0.7)
             ax.axvline(end, color="white", linewidth=0.7)
-        labels = [_literal(str(label)[:12]) for label in classes]
+        labels = [_literal(label, 12) for label in classes]
         ax.set_xticks(ends - counts / 2, labels, rotation=90 * (sum(map(len, labels)) > 24))
         ax.set_yticks(ends - counts / 2, labels)
     return ax

@@ -76,7 +76,8 @@ def test_every_listed_class_exists():
 def test_a_new_process_gives_the_same_decisions(saved, path):
     model, data = saved
     path.write_bytes(data)
-    code = f"import sys, qkern; print(qkern.load(sys.argv[1]).decision_function({X.tolist()}).tolist())"
+    code = "import sys, qkern; model = qkern.load(sys.argv[1])\n"
+    code += f"print(model.decision_function({X.tolist()}).tolist())"
     output = subprocess.run([sys.executable, "-c", code, path], capture_output=True, check=True)
     assert json.loads(output.stdout) == model.decision_function(X).tolist()
 

@@ -4,6 +4,7 @@ import known_tables as known
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, r2_score
 
 import qkern
@@ -20,7 +21,7 @@ def test_havlicek_data_needs_the_quantum_kernel():
     assert result.verdict == "quantum"
     assert result.models[0].family == result.models[0]["family"] == "quantum"
     assert (result.kernel.qubits, result.kernel.cheap_to_simulate) == (2, True)
-    assert result.kernel.training_circuits == 400 * 399 // 2
+    assert result.kernel.training_circuits == 400 * 401 // 2
     assert "ZZFeatureMap" in result.kernel.description
     assert {m.family for m in result.models if "Gaussian" in m.about} == {"classical"}
     assert len(result.models) == 12
@@ -38,22 +39,31 @@ def test_no_false_verdict(make_table):
 
 def test_equal_models_are_rarely_told_apart_though_each_side_has_many_tries():
     rng, rows = np.random.default_rng(0), np.arange(200)
-    scorer = Scorer(scoring.ACCURACY, rows % 2, rows % 5, rows)
+    scorer = Scorer(scoring.ACCURACY, rows % 2, 5, rows)
 
     def verdict(quantum_rate):
-        quantum, classical = ([*1.0 * (rng.random((4, 200)) < p)] for p in (quantum_rate, 0.7))
+        quantum, classical = ([*1.0 * (rng.random((4, 1, 200)) < p)] for p in (quantum_rate, 0.7))
         return scoring.verdict(scorer.gap(quantum, classical))
 
     assert sum(verdict(0.7) != "no difference" for _ in range(200)) <= 2
     assert (verdict(0.99), verdict(0.3)) == ("quantum", "classical")
 
 
+def test_the_interval_is_that_of_nadeau_and_bengio():
+    rng, rows = np.random.default_rng(0), np.arange(100)
+    quantum, classical = rng.normal(size=(2, 3, 100))
+    gap = Scorer(scoring.R2, rng.normal(size=100), 5, rows).gap([quantum], [classical])
+    of_one_fold = (quantum - classical).var(axis=1, ddof=1).mean() / 20
+    half = stats.t(99).ppf(0.995) * np.sqrt((1 / 15 + 20 / 80) * of_one_fold)
+    assert gap == pytest.approx((quantum - classical).mean() + np.array([0, -half, half]))
+
+
 def test_credits_average_to_scikit_learns_metrics():
     rng, rows = np.random.default_rng(0), np.arange(90)
     y, guess = rng.choice(3, (2, 90), p=[0.7, 0.2, 0.1])
     for metric, oracle in ((scoring.BALANCED_ACCURACY, balanced_accuracy_score), ("r2", r2_score)):
-        scorer = Scorer(metric, y, rows % 5, rows)
-        score, low, high = scorer.interval(scorer.credits(guess))
+        scorer = Scorer(metric, y, 5, rows)
+        score, low, high = scorer.interval(scorer.credits(guess[None]))
         assert low < score == pytest.approx(oracle(y, guess))
         assert score < high
 

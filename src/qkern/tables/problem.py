@@ -166,7 +166,7 @@ def _target_note(column: Column, y: Any, task: str, *, guessed: bool) -> str:
         what = f"numbers from {y.min():.6g} to {y.max():.6g}"
     else:
         counts = pd.Series(y).value_counts()
-        shown = ", ".join(f"{quoted(label, 30)}: {n:,}" for label, n in counts.head(6).items())
+        shown = ", ".join(f"{quoted(label, 45)}: {n:,}" for label, n in counts.head(6).items())
         what = f"{counted(len(counts), 'class')} ({shown}{', …' if len(counts) > 6 else ''})"
         may_be_other = may_be_other and len(counts) > 2
     hint = f" To change that, use --task {other}." if may_be_other else ""

@@ -4,10 +4,13 @@ from collections.abc import Iterable
 from typing import Any
 
 
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
 def quoted(text: Any, most: int = 50) -> str:
     """Shortened and in quotes, with control characters spelled out."""
-    text = str(text)
-    return repr(text if len(text) <= most else f"{text[: most - 1]}…")
+    return repr(shortened(str(text), most))
 
 
 def listed(names: Iterable[Any], most: int = 8) -> str:

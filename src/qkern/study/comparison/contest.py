@@ -16,11 +16,11 @@ from qkern.backends.base import Backend
 from qkern.models import selection
 from qkern.study.comparison import scoring
 from qkern.study.comparison.cost import KernelCost
-from qkern.study.comparison.folds import Arena
+from qkern.study.comparison.folds import OUTER_FOLDS, Arena
 from qkern.study.comparison.lineup import Entrant, draw_up
 from qkern.study.comparison.result import Comparison, Exhibit
-from qkern.study.comparison.scoring import CLASSICAL, QUANTUM, Scorer
-from qkern.study.comparison.splitting import assign_folds, join_duplicates
+from qkern.study.comparison.scoring import CLASSICAL, QUANTUM, Interval, Scorer
+from qkern.study.comparison.splitting import join_duplicates, strata_of
 from qkern.study.deployment import describe_backend, twin_on
 from qkern.support.progress import progress
 from qkern.support.rows import Array
@@ -28,7 +28,6 @@ from qkern.support.threads import parallel_map
 from qkern.tables.problem import Problem, pose
 from qkern.tables.table import Column, Table, unique_names
 
-OUTER_FOLDS = 5
 _FEWEST_ROWS, _FEWEST_GROUPS = 10, 4
 _DEVICE_ROWS = (60, 40)
 
@@ -95,19 +94,21 @@ def compare_problem(
         raise ValueError(f"budget is a positive number, where 1 is the default; got {budget!r}.")
     rng = selection.generator(random_state)
     arena, labels, notes = _arena(problem, budget, backend is not None, rng)
-    strata = arena.y if arena.classifies else selection.quantile_strata(arena.y)
-    fold_of_row = assign_folds(arena.groups, strata, OUTER_FOLDS, rng)
     metric = scoring.BALANCED_ACCURACY if arena.balanced else scoring.ACCURACY
-    scorer = Scorer(metric if arena.classifies else scoring.R2, arena.y, fold_of_row, arena.groups)
-    entrants = arena.lineup.entrants
+    n_folds = min(OUTER_FOLDS, int(arena.groups.max()) + 1)
+    scorer = Scorer(metric if arena.classifies else scoring.R2, arena.y, n_folds, arena.groups)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a candidate that converges badly just loses
-        credits = [scorer.credits(row) for row in _held_out_predictions(arena, fold_of_row)]
-        ranked = sorted(zip(entrants, credits, strict=True), key=lambda p: -p[1].mean().round(12))
+        rounds = [_play_round(arena, scorer, rng)]
+        ranked, gap = _standings(arena, scorer, rounds)
+        if scoring.is_close_call(gap):
+            rounds += [_play_round(arena, scorer, rng) for _ in range(arena.lineup.spare_rounds)]
+            ranked, gap = _standings(arena, scorer, rounds)
         best = next(entrant for entrant, _ in ranked if entrant.family == QUANTUM)
         whole = arena.fold(np.zeros(len(arena.y), bool))
         model = whole.fit(best)
-    gap = scorer.gap(*([c for e, c in ranked if e.family == side] for side in (QUANTUM, CLASSICAL)))
+    if len(rounds) > 1:
+        notes.append(f"The call was close, so the folds were drawn {len(rounds)} times.")
     models = []
     for (name, family, about, _), credit in ranked:
         score, low, high = scorer.interval(credit)
@@ -119,7 +120,7 @@ def compare_problem(
         models=models,
         task=problem.task,
         n_rows_used=len(arena.y),
-        n_folds=int(fold_of_row.max()) + 1,
+        n_folds=n_folds,
         gap=gap,
         kernel=KernelCost.of(model, whole.rows.X),
         notes=notes,
@@ -127,7 +128,7 @@ def compare_problem(
         best=Exhibit(
             model, whole.encoder.get_feature_names_out()[whole.columns], whole.rows.X, labels
         ),
-        device=backend and _device_trial(backend, best, arena, scorer),
+        device=backend and _device_trial(backend, best, arena, scorer, rng),
     )
 
 
@@ -142,8 +143,7 @@ def _arena(
     n_classes = int(y.max()) + 1 if problem.classifies else 0
     grouped = problem.groups is not None
     lineup = draw_up(*X.shape, n_classes, budget, grouped=grouped, for_device=for_device)
-    strata = y if problem.classifies else selection.quantile_strata(y)
-    used = selection.subsample(strata, lineup.n_rows, rng)
+    used = selection.subsample(strata_of(y, problem.classifies), lineup.n_rows, rng)
     groups = join_duplicates(X[used], None if problem.groups is None else problem.groups[used])
     n_groups = groups.max() + 1
     if len(used) < _FEWEST_ROWS or n_groups < _FEWEST_GROUPS:
@@ -160,9 +160,21 @@ def _arena(
     return Arena(*parts, balanced, lineup, int(rng.integers(2**31))), problem.y[used], notes
 
 
-def _held_out_predictions(arena: Arena, fold_of_row: Array) -> Array:
-    """Shape (entrants, rows)."""
-    entrants = arena.lineup.entrants
+def _standings(
+    arena: Arena, scorer: Scorer, rounds: list[Array]
+) -> tuple[list[tuple[Entrant, Array]], Interval]:
+    """The entrants with their credits, best first, and the gap between the families."""
+    pairs = zip(arena.lineup.entrants, np.stack(rounds, axis=1), strict=True)
+    ranked = sorted(pairs, key=lambda pair: -pair[1].mean().round(12))
+    sides = (
+        [c for entrant, c in ranked if entrant.family == side] for side in (QUANTUM, CLASSICAL)
+    )
+    return ranked, scorer.gap(*sides)
+
+
+def _play_round(arena: Arena, scorer: Scorer, rng: np.random.Generator) -> Array:
+    """Each entrant's credit for each row, from the fold that holds the row out."""
+    entrants, fold_of_row = arena.lineup.entrants, arena.draw_folds(rng)
     folds = [arena.fold(fold_of_row == k) for k in range(fold_of_row.max() + 1)]
     predictions = np.empty((len(entrants), len(arena.y)), arena.y.dtype)
     openmp = ThreadpoolController().select(user_api="openmp")
@@ -177,20 +189,19 @@ def _held_out_predictions(arena: Arena, fold_of_row: Array) -> Array:
     tasks = [(index, k) for k in range(len(folds)) for index in range(len(entrants))]
     with progress("Comparing", len(tasks)) as advance:
         parallel_map(run, tasks)
-    return predictions
+    return scorer.credits(predictions)
 
 
 def _device_trial(
-    backend: Backend, entrant: Entrant, arena: Arena, scorer: Scorer
+    backend: Backend, entrant: Entrant, arena: Arena, scorer: Scorer, rng: np.random.Generator
 ) -> dict[str, Any]:
     """Tune on the simulator, then train and test only the chosen model on the backend."""
-    held_out = scorer.folds == 0
+    held_out = arena.draw_folds(rng) == 0
     fold = arena.fold(held_out)
-    tuned, rng = fold.fit(entrant), selection.generator(arena.seed)
+    tuned = fold.fit(entrant)
     y_test = arena.y[held_out]
-    test_strata = y_test if arena.classifies else selection.quantile_strata(y_test)
     train = selection.subsample(fold.rows.strata, _DEVICE_ROWS[0], rng)
-    test = selection.subsample(test_strata, _DEVICE_ROWS[1], rng)
+    test = selection.subsample(strata_of(y_test, arena.classifies), _DEVICE_ROWS[1], rng)
     X, y, X_test = fold.rows.X[train], fold.rows.y[train], fold.X_test[test]
     credits = replace(scorer, y=y_test[test]).credits
     measured, exact = twin_on(backend, tuned), clone(tuned).fit(X, y)

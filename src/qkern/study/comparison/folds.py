@@ -10,10 +10,12 @@ from sklearn.feature_selection import f_classif, f_regression
 
 from qkern.study.comparison import baselines
 from qkern.study.comparison.lineup import Entrant, Lineup
-from qkern.study.comparison.splitting import Rows
+from qkern.study.comparison.splitting import Rows, assign_folds, strata_of
 from qkern.support.rows import Array
 from qkern.tables.encoder import TableEncoder
 from qkern.tables.table import Table
+
+OUTER_FOLDS = 5
 
 
 class Fold(NamedTuple):
@@ -40,6 +42,9 @@ class Arena:
     balanced: bool
     lineup: Lineup
     seed: int
+
+    def draw_folds(self, rng: np.random.Generator) -> Array:
+        return assign_folds(self.groups, strata_of(self.y, self.classifies), OUTER_FOLDS, rng)
 
     def fold(self, held_out: Array) -> Fold:
         """Prepare the columns from the rows that are not held out."""

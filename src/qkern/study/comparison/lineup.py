@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from qkern.models.rbf.classifier import QuantumRBFClassifier
 from qkern.models.rbf.network import RBFNetworkClassifier, RBFNetworkRegressor
 from qkern.models.rbf.regressor import QuantumRBFRegressor
@@ -30,6 +32,8 @@ class Lineup(NamedTuple):
     n_rows: int
     n_tuning_rows: int
     n_columns: int
+    spare_rounds: int
+    """Further rounds of cross-validation that a close call may take."""
     cuts: list[str]
 
 
@@ -73,7 +77,8 @@ def draw_up(
             "An exact kernel matrix would not fit in memory, so kernel ridge models "
             "(QuantumRidgeClassifier, QuantumRidge) stream the rows past landmarks."
         )
-    return Lineup(entrants, rows, tuning_rows, columns, remarks)
+    spare_rounds = int(np.clip(most_rows // rows - 1, 0, 2))
+    return Lineup(entrants, rows, tuning_rows, columns, spare_rounds, remarks)
 
 
 def _always(suffix: str, classifies: bool, for_device: bool) -> list[Entrant]:

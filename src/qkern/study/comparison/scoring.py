@@ -28,12 +28,14 @@ def is_skewed(codes: Array) -> bool:
 
 @dataclass(frozen=True)
 class Scorer:
-    """Each metric is the mean of a credit for each row, so one variance formula serves them all."""
+    """Each metric is the mean of a credit for each row, so one variance formula serves them all.
+
+    Credits have shape (rounds, rows), where a round of cross-validation holds each row out once.
+    """
 
     metric: str
     y: Array
-    folds: Array
-    """The fold in which each row was held out."""
+    n_folds: int
     groups: Array
     """Rows of one group are not independent of each other."""
 
@@ -49,20 +51,18 @@ class Scorer:
         return len(self.y) / (np.count_nonzero(counts) * counts[self.y])
 
     def _variance(self, credits: Array) -> float:
-        """Of the mean credit: the larger of what the groups and what the folds show.
+        """Of the mean credit. The folds' models share training rows, so their errors are related.
 
-        The folds' models share training rows, which the factor of Nadeau and Bengio allows for.
+        Nadeau and Bengio allow for that with (1/fits + test rows/training rows) times the variance
+        of one fold's score. Here the rows give that variance, as five folds give too rough a one.
         """
-        residuals = credits - credits.mean()
-        if self.metric == BALANCED_ACCURACY:  # the class sizes are given, not drawn
-            totals, counts = np.bincount(self.y, credits), np.bincount(self.y)
-            residuals = credits - totals[self.y] / counts[self.y]
+        strata = self.y if self.metric == BALANCED_ACCURACY else np.zeros(len(self.y), int)
         variances = []
-        for units in (self.groups, self.folds):
-            sums = np.bincount(units, residuals)
-            variances.append((sums**2).sum() * len(sums) / (len(sums) - 1) / len(credits) ** 2)
-        n_folds = self.folds.max() + 1
-        return max(variances) * (1 + n_folds / (n_folds - 1))
+        for row in credits:  # the sizes of the strata are given, not drawn
+            residuals = row - np.bincount(strata, row)[strata] / np.bincount(strata)[strata]
+            sums = np.bincount(self.groups, residuals)
+            variances.append(sums.var(ddof=1) * len(sums) / len(row) ** 2)
+        return float(np.mean(variances)) * (1 / len(credits) + self.n_folds / (self.n_folds - 1))
 
     def _quantile(self, tail: float) -> float:
         return float(stdtrit(self.groups.max(), 1 - tail))
@@ -73,7 +73,7 @@ class Scorer:
         if self.metric == R2:
             return Interval(score, score - t * variance**0.5, min(1.0, score + t * variance**0.5))
         score = min(score, 1.0)
-        independent = len(credits) ** 2 / (np.bincount(self.groups, self._weights()) ** 2).sum()
+        independent = len(self.y) ** 2 / (np.bincount(self.groups, self._weights()) ** 2).sum()
         size = independent if variance < 1e-20 else score * (1 - score) / variance
         size = min(size, independent)
         center = (score + t**2 / (2 * size)) / (1 + t**2 / size)
@@ -102,3 +102,9 @@ def verdict(gap: Interval) -> str:
     if abs(gap.value) < NEGLIGIBLE:
         return NO_DIFFERENCE
     return QUANTUM if gap.low > 0 else CLASSICAL if gap.high < 0 else NO_DIFFERENCE
+
+
+def is_close_call(gap: Interval) -> bool:
+    """Whether there is no verdict, but an interval half as wide would give one."""
+    halved = Interval(gap.value, (gap.low + gap.value) / 2, (gap.high + gap.value) / 2)
+    return verdict(gap) == NO_DIFFERENCE != verdict(halved)

@@ -15,6 +15,10 @@ from qkern.support.rows import Array
 INNER_FOLDS = 3
 
 
+def strata_of(y: Array, classifies: bool) -> Array:
+    return y if classifies else selection.quantile_strata(y)
+
+
 def join_duplicates(X: Array, groups: Array | None) -> Array:
     """Numbers from 0, equal for rows that share their values or their group, also by a chain."""
     hashes = pd.util.hash_pandas_object(pd.DataFrame(X + 0.0), index=False)  # −0 becomes 0
@@ -64,7 +68,7 @@ class Rows:
 
     @property
     def strata(self) -> Array:
-        return self.y if self.classifies else selection.quantile_strata(self.y)
+        return strata_of(self.y, self.classifies)
 
     @cached_property
     def tuning(self) -> tuple[Array, list[selection.Fold]]:

@@ -64,11 +64,16 @@ def _kernel_pictures(best: "Exhibit") -> list[Picture]:
     )
     difference = diagnostics.geometric_difference(classical, quantum, 1e-2)
     pattern = "Bright blocks on the diagonal" if classifies else "A bright diagonal band"
+
+    def draw_matrix(ax: Axes) -> None:
+        plot.gram_matrix(quantum, y if classifies else None, ax=ax)
+        ax.images[0].set_clim(np.quantile(quantum, 0.01), 1)  # a wide kernel is near 1 throughout
+
     matrix = _picture(
         "Kernel matrix",
         f"{len(X)} rows, sorted by the target. {pattern} would mean that the kernel sees it "
         f"directly. The centred alignment is {diagnostics.alignment(quantum, y):.2f}, out of 1.",
-        lambda ax: plot.gram_matrix(quantum, y if classifies else None, ax=ax),
+        draw_matrix,
     )
 
     def draw_spectra(ax: Axes) -> None:

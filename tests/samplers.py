@@ -125,16 +125,8 @@ class RemoteSampler(BaseSamplerV2):
 
     def __init__(self, service, after=lambda job: job):
         self.service, self.after = service, after
-        self.options = Options()
+        self.options = SimpleNamespace(environment=SimpleNamespace(job_tags=["mine"]))
 
     def run(self, pubs, *, shots=None):
         pubs = [SamplerPub.coerce(pub, shots) for pub in pubs]
         return self.after(self.service.accept(pubs, self.options.environment.job_tags))
-
-
-class Options:
-    def __init__(self):
-        self.environment = SimpleNamespace(job_tags=["mine"])
-
-    def __repr__(self):
-        return "Options()"

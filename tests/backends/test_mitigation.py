@@ -13,7 +13,7 @@ PAPER = Noise(1e-3, two_qubit=0.0373, readout=0.05)
 
 
 def everything(rows, **settings):
-    backend, circuit = Simulator(**settings), ZZFeatureMap().circuit(rows)
+    backend, circuit = Simulator(**settings), ZZFeatureMap()(rows)
     return [
         FidelityKernel(backend=backend)(rows),
         FidelityKernel(backend=backend)(rows[:2], rows[2:]),
@@ -88,7 +88,7 @@ def test_many_different_readout_errors_keep_mean_and_variance():
 def test_bit_flip_tolerance_counts_outcomes_near_zero():
     backend = Simulator(noise=Noise(readout=0.05), mitigation="bit_flip")
     kernel, index = FidelityKernel(backend=backend), np.arange(64)
-    circuit = ZZFeatureMap().circuit(WIDE)
+    circuit = ZZFeatureMap()(WIDE)
     true = np.abs(reference.states(circuit[0].then(circuit.inverse()))) ** 2
     flipped = np.bitwise_count(index[:, None] ^ index).astype(int)
     seen = true @ (0.05**flipped * 0.95 ** (6 - flipped))

@@ -19,6 +19,7 @@ from qkern import (
     Simulator,
     TooLargeError,
     ZZFeatureMap,
+    config_context,
 )
 from qkern.backends.base import Readout
 from qkern.backends.runner import overlap
@@ -85,7 +86,7 @@ def test_the_kernel_is_aers_on_qiskits_own_circuits(paulis):
     ("feature_map", "rows"), [(ZZFeatureMap(1), X), (AmplitudeFeatureMap(), np.hstack([X, -X]))]
 )
 def test_relaxation_and_readout_in_the_kernel(feature_map, rows):
-    circuit, kernel = feature_map.circuit(rows), FidelityKernel(feature_map)
+    circuit, kernel = feature_map(rows), FidelityKernel(feature_map)
     kernel.set_params(backend__noise=UNEVEN)
     pairs = [overlap(circuit[i], circuit[j]).to_qiskit(0) for i in range(4) for j in range(4)]
     expected = np.reshape([seen(noisy_state(pair), range(3))[0] for pair in pairs], (4, 4))
@@ -107,7 +108,7 @@ def test_any_circuit_under_uneven_noise(circuit):
 def test_bloch_vectors_pay_for_their_change_of_basis():
     vectors = Simulator(noise=UNEVEN).bloch_vectors(ZZFeatureMap().checked_encode, X).mean
     for axis, turn in enumerate([gates("h", range(3)), gates("sx", range(3)), gates("h", [])]):
-        state = noisy_state(ZZFeatureMap().circuit(X).then(turn).to_qiskit(2))
+        state = noisy_state(ZZFeatureMap()(X).then(turn).to_qiskit(2))
         expected = [seen(state, [qubit]) @ [1, -1] for qubit in range(3)]
         np.testing.assert_allclose(vectors[2, :, axis], expected, atol=1e-10)
 
@@ -148,6 +149,17 @@ def test_too_wide_is_refused(kind, n_qubits):
     feature_map, backend = ZZFeatureMap(entanglement="linear"), Simulator(noise=Noise(0.01))
     with pytest.raises(TooLargeError, match=f"density matrix of {n_qubits} qubits.*without noise"):
         kind(feature_map, backend=backend)(np.ones((5, n_qubits)))
+
+
+@pytest.mark.parametrize("n_threads", [1, 128])
+def test_the_widest_jobs_keep_to_the_budget(n_threads):
+    mitigated = {"shots": 100, "mitigation": ("readout", "zne", "depolarizing")}
+    for n_qubits, more in [(12, {}), (10, mitigated)]:
+        kernel = FidelityKernel(backend=Simulator(noise=Noise(0.01, readout=0.01), **more))
+        with config_context(n_threads=n_threads, memory_budget=1.5e9):
+            assert kernel.plan(np.ones((50, n_qubits))).memory_bytes < 1.51e9
+            with pytest.raises(TooLargeError):
+                kernel.plan(np.ones((50, n_qubits + 1)))
 
 
 @pytest.mark.parametrize(

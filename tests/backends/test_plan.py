@@ -24,7 +24,7 @@ def test_text_gives_every_figure():
 
 
 def test_depth_and_gates_are_qiskits():
-    circuit = ZZFeatureMap().circuit(X)
+    circuit = ZZFeatureMap()(X)
     plan, exported = FidelityKernel().plan(X), circuit.to_qiskit(0)
     assert (plan.depth, plan.two_qubit_gates) == (exported.depth(), exported.count_ops()["cx"])
     assert (plan.qubits, plan.circuits, plan.shots) == (3, 10, 0)
@@ -40,4 +40,4 @@ def test_counts_under_shots_and_mitigation():
     noisy = Simulator(shots=100, noise=Noise(0.01), mitigation=("zne", "depolarizing"))
     assert counts(FidelityKernel(backend=noisy).plan(X)) == (165, 16500, 120)
     assert FidelityKernel(backend=noisy).plan(X[:4], X[4:]).circuits == 3 * (24 + 10)
-    assert noisy.plan_measure(ZZFeatureMap().circuit(X), Readout((0,))).circuits == 3 * 2 * 10
+    assert noisy.plan_measure(ZZFeatureMap()(X), Readout((0,))).circuits == 3 * 2 * 10

@@ -18,7 +18,7 @@ from qkern.backends import sampling
 from qkern.backends.base import Readout
 
 X = np.random.default_rng(0).uniform(0, 6, (30, 3))
-CIRCUIT = ZZFeatureMap().circuit(X)
+CIRCUIT = ZZFeatureMap()(X)
 NOISY = {"noise": Noise(0.002, two_qubit=0.01, readout=0.03), "mitigation": ("readout", "zne")}
 KINDS = pytest.mark.parametrize("settings", [{}, NOISY], ids=["noiseless", "mitigated"])
 
@@ -162,4 +162,4 @@ def test_bad_readouts_are_refused():
     with pytest.raises(ValueError, match="needs 4 finite values"):
         Simulator().measure(CIRCUIT, Readout((0, 1), np.ones(3)))
     with pytest.raises(TooLargeError, match="50 qubits"):
-        Simulator().measure(ZZFeatureMap().circuit(np.ones((1, 50))), Readout((0,)))
+        Simulator().measure(ZZFeatureMap()(np.ones((1, 50))), Readout((0,)))

@@ -130,9 +130,8 @@ class MitigatedPairing(Pairing):
             right=slice(0 if Y is None else len(X), n_given),
         )
         self.requests = worker.folded(self.whole)
-        row_bytes, self.scratch_bytes, seconds = worker.runner.footprint(self.requests[0])
-        self.row_bytes = row_bytes * len(self.requests)
-        self.pair_seconds = seconds * len(self.requests)
+        footprint = worker.runner.footprint(self.requests)
+        self.row_bytes, self.scratch_bytes, self.pair_seconds = footprint
         self.distributable = worker.runner.distributable
 
     def plan(self) -> Plan:

@@ -4,6 +4,7 @@ A kernel entry is Tr(E_y·ρ_x), where E_y is the measurement taken backwards th
 inverse circuit of y. So M rows need 2M simulations and one product, and not M²/2 simulations.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -61,13 +62,14 @@ class DensityRunner(Runner):
                 result[:, rows, index] = drawn
         return Estimate(*result)
 
-    def footprint(self, request: Request) -> tuple[int, int, float]:
-        n_qubits, n_effects = len(request.qubits), 1
-        if self.shots and request.calibrated:
+    def footprint(self, requests: Sequence[Request]) -> tuple[int, int, float]:
+        n_qubits, n_effects = len(requests[0].qubits), 1
+        if self.shots and requests[0].calibrated:
             alike = np.ndim(self.noise.readout) == 0
             n_effects = n_qubits if alike else min(2**n_qubits, _MOST_LEVELS) - 1
-        scratch = self._require_room(n_qubits, 2 * (1 + n_effects))
-        return 8 * 4**n_qubits * (1 + n_effects), scratch, n_effects * (5e-8 + 4e-11 * 4**n_qubits)
+        n_matrices = len(requests) * (1 + n_effects)
+        scratch = self._require_room(n_qubits, 2 * n_matrices)
+        return 8 * 4**n_qubits * n_matrices, scratch, n_matrices * (3e-8 + 3e-11 * 4**n_qubits)
 
     def prepare(self, request: Request, scorer: Scorer) -> "_Rows":
         circuit = request.encode(request.X)
@@ -126,7 +128,7 @@ class DensityRunner(Runner):
     def _require_room(self, n_qubits: int, n_matrices: int) -> int:
         """Refuse unless so many density matrices fit beside the working bytes; return those."""
         config, size = get_config(), 8 * 4**n_qubits
-        scratch = size * engine.lanes(n_qubits) * config.n_threads
+        scratch = size * math.prod(engine.workspace(n_qubits))
         if (needed := scratch + n_matrices * size) > config.memory_budget:
             raise TooLargeError(
                 f"A density matrix of {n_qubits} qubits takes {format_bytes(size)}, this job needs "

@@ -64,8 +64,8 @@ class Runner(ABC):
         """The mean scores of each row of the request, run alone: shape (rows, values)."""
 
     @abstractmethod
-    def footprint(self, request: Request) -> tuple[int, int, float]:
-        """The bytes of a prepared row, the working bytes, and the rough seconds of a pair."""
+    def footprint(self, requests: Sequence[Request]) -> tuple[int, int, float]:
+        """The bytes of a row prepared for all, the working bytes, and a pair's rough seconds."""
 
     @abstractmethod
     def prepare(self, request: Request, scorer: Scorer) -> Any:

@@ -89,6 +89,20 @@ def _hash_rows(words: Array, shared: Array) -> Array:
 
 
 @inlined
+def _mass_ratio(n: float, odds: float, count: float, mode: float) -> float:
+    """P(count)/P(mode) of a binomial. Near the mode, a product is quicker than lgamma."""
+    if abs(count - mode) > 20:
+        log_ratio = math.lgamma(mode + 1) + math.lgamma(n - mode + 1)
+        log_ratio -= math.lgamma(count + 1) + math.lgamma(n - count + 1)
+        return math.exp(log_ratio + (count - mode) * math.log(odds))
+    above, below = 1.0, 1.0
+    for k in range(int(min(count, mode)), int(max(count, mode))):
+        above *= odds * (n - k)
+        below *= k + 1
+    return above / below if count > mode else below / above
+
+
+@inlined
 def _binomial(n: float, p: float, state: Any) -> tuple[float, Any]:
     """An exact draw for p ≤ ½: by inversion for small means, else by Hörmann's BTRS rejection."""
     odds = p / (1 - p)
@@ -114,9 +128,7 @@ def _binomial(n: float, p: float, state: Any) -> tuple[float, Any]:
         if edge >= 0.07 and v <= 0.92 - 4.2 / b:
             return count, state
         hat = v * (2.83 + 5.1 / b) * spread / (a / edge**2 + b)
-        log_ratio = math.lgamma(mode + 1) + math.lgamma(n - mode + 1)
-        log_ratio -= math.lgamma(count + 1) + math.lgamma(n - count + 1)
-        if math.log(hat) <= log_ratio + (count - mode) * math.log(odds):
+        if hat <= _mass_ratio(n, odds, count, mode):
             return count, state
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from qiskit import ClassicalRegister, QiskitError, QuantumCircuit
 from qiskit.transpiler import generate_preset_pass_manager
+from qiskit.transpiler.passes import VF2Layout
 
 from qkern.backends.device.store import digest
 from qkern.circuits.circuit import Circuit
@@ -34,6 +35,10 @@ def choose_layout(sample: Circuit, target: Any) -> list[int] | None:
         return None
     circuit = sample.to_qiskit()
     circuit.measure_all()
+    # Where no swaps are needed this one pass does, and it is far quicker to set up than them all.
+    (search := VF2Layout(target=target, seed=0, call_limit=10**6, max_trials=25_000))(circuit)
+    if layout := search.property_set["layout"]:
+        return [layout[qubit] for qubit in circuit.qubits]
     placed = generate_preset_pass_manager(2, target=target, seed_transpiler=0).run(circuit)
     return placed.layout.initial_index_layout(filter_ancillas=True)
 

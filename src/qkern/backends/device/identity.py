@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -104,6 +105,6 @@ def _plain(value: Any) -> Any:
         return _plain(value.model_dump(exclude_defaults=True))
     if hasattr(value, "to_sparse_list"):
         return _plain(value.to_sparse_list())
-    if dataclasses.is_dataclass(value):
+    if dataclasses.is_dataclass(value) or isinstance(value, SimpleNamespace):
         return _plain(vars(value))
     return repr(value)  # at worst this holds an address, and the circuits are measured again

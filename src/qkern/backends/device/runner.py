@@ -120,9 +120,12 @@ class DeviceRunner(Runner):
         experiment, digests, _ = self.prepare(request, scorer)
         return self._read(experiment, [experiment.key(row, row) for row in digests], scorer)
 
-    def footprint(self, request: Request) -> tuple[int, int, float]:
-        job_bytes = self.job_size * self.shots * len(request.qubits)
-        return 3 * request.encode(request.X[:1]).angles.nbytes + 64, job_bytes, 2e-5
+    def footprint(self, requests: Sequence[Request]) -> tuple[int, int, float]:
+        request = requests[0]
+        row_bytes = 3 * request.encode(request.X[:1]).angles.nbytes + 64
+        # The runtime holds a job's results with a byte for each bit.
+        job_bytes = min(self.job_size, len(requests) * len(request.X) ** 2) * self.shots
+        return len(requests) * row_bytes, job_bytes * len(request.qubits), len(requests) * 2e-5
 
     def prepare(self, request: Request, scorer: Scorer) -> _Rows:
         return _Rows(self._experiment(request), row_digests(request.encode(request.X)), scorer)

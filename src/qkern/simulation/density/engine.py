@@ -9,14 +9,18 @@ from qkern.circuits.circuit import Circuit
 from qkern.circuits.lowering import to_device_gates
 from qkern.simulation.density.channels import GateNoise
 from qkern.simulation.density.program import compile_program
+from qkern.support.config import config_context, get_config
 from qkern.support.jit import compiled, inlined
 from qkern.support.rows import Array
 from qkern.support.threads import parallel_map, spans
 
 
-def lanes(n_qubits: int) -> int:
-    """How many rows run side by side: enough to fill vectors, but few enough to fit in memory."""
-    return min(32, max(1, 2**23 // 4**n_qubits))
+def workspace(n_qubits: int) -> tuple[int, int]:
+    """The threads, and the rows that each runs side by side, within a quarter of the budget."""
+    config = get_config()
+    n_matrices = max(1, int(min(config.memory_budget / 4, 2**32)) // (8 * 4**n_qubits))
+    n_threads = min(config.n_threads, n_matrices)
+    return n_threads, min(32, n_matrices // n_threads)
 
 
 def z_strings(qubits: Sequence[int]) -> Array:
@@ -46,7 +50,8 @@ def _run(circuit: Circuit, noise: GateNoise, scale: int, backward: bool, starts:
     program = compile_program(circuit.operations, noise, scale, backward)
     angles, strings = np.require(circuit.angles, np.float64, ["C", "W"]), z_strings(range(n_qubits))
     out = np.empty((len(starts), len(circuit), 4**n_qubits))
-    width = min(lanes(n_qubits), len(circuit))
+    n_threads, lanes = workspace(n_qubits)
+    width = min(lanes, len(circuit))
 
     def run(task: tuple[int, slice]) -> None:
         which, rows = task
@@ -55,7 +60,8 @@ def _run(circuit: Circuit, noise: GateNoise, scale: int, backward: bool, starts:
 
     per_task = width * max(1, 2**10 // 4**n_qubits)
     chunks = spans(len(circuit), per_task)
-    parallel_map(run, [(which, rows) for which in range(len(starts)) for rows in chunks])
+    with config_context(n_threads=n_threads):
+        parallel_map(run, [(which, rows) for which in range(len(starts)) for rows in chunks])
     return out
 
 

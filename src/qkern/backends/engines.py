@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 
 from qkern.circuits.circuit import Circuit
+from qkern.simulation.cuda import card
+from qkern.simulation.cuda.chains import CudaNetworkEngine, fits_a_thread
+from qkern.simulation.cuda.statevector import CudaStatevectorEngine
 from qkern.simulation.engine import Engine
 from qkern.simulation.mps.chains import ChainEngine, chain_engine
 from qkern.simulation.mps.compressed import CompressedEngine, TooSlowError
@@ -28,13 +31,13 @@ def choose_engine(
 ) -> tuple[Engine, str]:
     """The engine for circuits like `sample`, and the reason. With no pairs, for Bloch vectors."""
     if simulator.method == "statevector":
-        return statevector_engine(simulator, sample, n_states), "this method was asked for"
-    dtype = _dtype(simulator)
-    structured = chain_engine(sample, dtype) if n_pairs else cone_engine(sample)
-    best: Engine | None = structured if structured and _fits(structured) else None
+        engine = statevector_engine(simulator, sample, n_states)
+        return engine, _reason(engine, simulator)
+    structured = _structured(simulator, sample, n_pairs)
+    best = structured if structured and _fits(structured) else None
     seconds = best.seconds(n_states, n_pairs) if best else math.inf
     if simulator.method == "auto" and seconds > _INSTANT_SECONDS:
-        vector = StatevectorEngine(sample, dtype)
+        vector = _statevector(simulator, sample)
         if _fits(vector) and (by_vector := vector.seconds(n_states, n_pairs)) < seconds:
             best, seconds = vector, by_vector
     if best is None:
@@ -45,21 +48,48 @@ def choose_engine(
             trial = _compressed(simulator, sample, n_pairs, patience)
             if _TRIAL_MARGIN * trial.seconds(n_states, n_pairs) < seconds:
                 best = trial
-    return best, _reason(best, simulator.method)
+    return best, _reason(best, simulator)
 
 
 def statevector_engine(simulator: Any, sample: Circuit, n_rows: int) -> StatevectorEngine:
-    """The simulator's statevector engine for circuits like `sample`, if two states fit."""
-    engine = StatevectorEngine(sample, _dtype(simulator))
-    if not _fits(engine):
-        raise TooLargeError(
-            f"A statevector of {sample.n_qubits} qubits takes {format_bytes(engine.row_bytes)}, "
-            f"a job holds at least two, and the memory budget is "
-            f"{format_bytes(get_config().memory_budget)}. Use fewer columns; or, for a kernel, "
-            'entanglement="linear" with method="auto" or "mps"; or raise the budget with '
-            "config_context(memory_budget=...)."
-        )
-    return engine
+    """The simulator's statevector engine for circuits like `sample`, if two states fit.
+
+    `n_rows` does not yet sway the choice, as device="auto" is always the CPU.
+    """
+    engine = _statevector(simulator, sample)
+    if _fits(engine):
+        return engine
+    if simulator.device == "cuda":
+        limit, remedy = f"the GPU has {format_bytes(card.usable_bytes())}", 'use precision="single"'
+    else:
+        limit = f"the memory budget is {format_bytes(get_config().memory_budget)}"
+        remedy = "raise the budget with config_context(memory_budget=...)"
+    raise TooLargeError(
+        f"A statevector of {sample.n_qubits} qubits takes {_state_size(engine)}, a job needs room "
+        f"for several, and {limit}. Use fewer columns; or, for a kernel, "
+        f'entanglement="linear" with method="auto" or "mps"; or {remedy}.'
+    )
+
+
+def _statevector(simulator: Any, sample: Circuit) -> StatevectorEngine:
+    kind = CudaStatevectorEngine if simulator.device == "cuda" else StatevectorEngine
+    return kind(sample, _dtype(simulator))
+
+
+def _structured(simulator: Any, sample: Circuit, n_pairs: int) -> Engine | None:
+    """The engine that the circuit's structure allows at any width, if there is one."""
+    if simulator.device == "cuda":
+        card.cupy()  # a missing card is an error even where this job would not use it
+    if not n_pairs:
+        return cone_engine(sample)
+    chain = chain_engine(sample, _dtype(simulator))
+    if chain and simulator.device == "cuda" and fits_a_thread(chain.structure):
+        return CudaNetworkEngine(chain.structure, chain.dtype)
+    return chain
+
+
+def _state_size(engine: StatevectorEngine) -> str:
+    return format_bytes(2 * engine.dtype.itemsize * 2**engine.n_qubits)
 
 
 def _dtype(simulator: Any) -> type:
@@ -78,16 +108,19 @@ def _compressed(
     )
 
 
-def _reason(engine: Engine, method: str) -> str:
+def _reason(engine: Any, simulator: Any) -> str:
     if isinstance(engine, ChainEngine):
-        finding = f"the gates keep the bond dimension within {engine.structure.bond}"
+        reason = f"the gates keep the bond dimension within {engine.structure.bond}"
     elif isinstance(engine, ConeEngine):
-        finding = f"no qubit depends on more than {engine.widest} qubits"
+        reason = f"no qubit depends on more than {engine.widest} qubits"
     elif isinstance(engine, CompressedEngine):
-        how = (
-            f"truncation={engine.truncation:g}" if engine.truncation else "compression to rounding"
-        )
-        finding = f"with {how}, a trial state has bond dimension {engine.bond}"
+        how = f"truncation={engine.truncation:g}" if engine.truncation else "exact compression"
+        reason = f"with {how}, a trial state has bond dimension {engine.bond}"
     else:
-        finding = f"a state takes {format_bytes(engine.row_bytes)}"
-    return finding + (", and no exact method is cheaper" if method == "auto" else "")
+        reason = f"a state takes {_state_size(engine)}"
+    if simulator.method == "auto":
+        reason += ", and no exact method is cheaper"
+    if simulator.device == "cuda":
+        on_card = isinstance(engine, CudaStatevectorEngine | CudaNetworkEngine)
+        reason += "; it runs on the GPU" if on_card else "; this method runs on the CPU only"
+    return reason

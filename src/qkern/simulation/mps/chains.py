@@ -10,17 +10,15 @@ import numpy as np
 from qkern.circuits.circuit import PREPARE, Circuit, Operations
 from qkern.circuits.lowering import expand_preparations
 from qkern.simulation.engine import Engine, fill_tiles
-from qkern.simulation.mps import loops, tables
+from qkern.simulation.mps import loops, sweeps, tables
 from qkern.simulation.mps.network import Network, best_network
 from qkern.simulation.mps.reports import flush_level, warn_of_underflow
-from qkern.simulation.mps.stages import Stages, compile_stages
+from qkern.simulation.mps.stages import MOST_LIVE_BITS, Stages, compile_stages
 from qkern.simulation.mps.steps import Step, to_steps, without_shared_ending
 from qkern.simulation.simd import LANES, aligned_empty
 from qkern.support.config import get_config
 from qkern.support.rows import Array
 
-MOST_LIVE_BITS = 18
-"""Beyond this an environment fits in no cache, and matrix products do better."""
 _TASK_SECONDS = 2e-4
 
 
@@ -106,10 +104,17 @@ class ChainEngine(Engine):
         self.structure, self.dtype = structure, np.dtype(dtype)
         self.row_bytes = n_numbers * self.dtype.itemsize
         self._state_seconds = 4e-9 * len(structure.steps) + 5e-10 * n_numbers
-        self._pair_seconds = 5e-10 + 1.2e-11 * n_products
+        self._pair_seconds = 5e-10 + 1e-11 * n_products
 
     def seconds(self, n_states: int, n_pairs: int) -> float:
         return n_states * self._state_seconds + n_pairs * self._pair_seconds
+
+    def bloch_vectors(self, states: Array) -> Array:
+        raise TypeError("This engine gives overlaps. Choose one with no pairs for Bloch vectors.")
+
+
+class _VectorEngine(ChainEngine):
+    """Pairs rows on the CPU, a vector of pairs at a time."""
 
     def fidelities(self, left: Array, right: Array, out: Array) -> None:
         if len(out) > len(left) * LANES or out.shape[1] > len(right) * LANES:
@@ -126,14 +131,11 @@ class ChainEngine(Engine):
         fill_tiles(out, symmetric, min(max(side, least), 256), fill)
         warn_of_underflow(out, symmetric, self.structure.n_qubits, self.dtype)
 
-    def bloch_vectors(self, states: Array) -> Array:
-        raise TypeError("This engine gives overlaps. Choose one with no pairs for Bloch vectors.")
-
     @abstractmethod
     def _pair(self, left: Array, right: Array, bounds: loops.Bounds, out: Array) -> None: ...
 
 
-class ProductEngine(ChainEngine):
+class ProductEngine(_VectorEngine):
     """Bond 1: a qubit gives (1 + r·r')/2 of its Bloch vectors, and a register gives (a·a')²."""
 
     def __init__(self, structure: Structure, dtype: Any) -> None:
@@ -165,7 +167,7 @@ class ProductEngine(ChainEngine):
         np.abs(tile, out=tile)
 
 
-class LadderEngine(ChainEngine):
+class LadderEngine(_VectorEngine):
     """Phases on neighbouring wires of an even superposition: bond 2, and diagonal."""
 
     def __init__(self, structure: Structure, dtype: Any) -> None:
@@ -179,7 +181,7 @@ class LadderEngine(ChainEngine):
         loops.pair_ladders(left, right, flush_level(self.dtype), bounds, out)
 
 
-class NetworkEngine(ChainEngine):
+class NetworkEngine(_VectorEngine):
     """Any network, at a cost that doubles with each live variable."""
 
     def __init__(self, structure: Structure, dtype: Any) -> None:
@@ -189,7 +191,7 @@ class NetworkEngine(ChainEngine):
         slowdown = 1.5 if bits <= 6 else 2.5 if bits <= 11 else 6
         n_numbers = 2 * tables.n_entries(structure.edits)
         super().__init__(structure, dtype, n_numbers, 5 * slowdown * network.cost)
-        self.scratch_bytes = get_config().n_threads * 2**bits * loops.SLOT * self.dtype.itemsize
+        self.scratch_bytes = get_config().n_threads * 2**bits * sweeps.SLOT * self.dtype.itemsize
 
     def seconds(self, n_states: int, n_pairs: int) -> float:
         return super().seconds(n_states, n_pairs and max(n_pairs, loops.ROWS * LANES))
@@ -199,7 +201,6 @@ class NetworkEngine(ChainEngine):
 
     def _pair(self, left: Array, right: Array, bounds: loops.Bounds, out: Array) -> None:
         stages, terms, widest = self.structure.stages
-        places = np.arange(len(stages) + 1) % 2 * (widest * loops.SLOT)
-        work = aligned_empty((2 * widest * loops.SLOT,), self.dtype)
+        work = aligned_empty((2 * widest * sweeps.SLOT,), self.dtype)
         floor = flush_level(self.dtype)
-        loops.pair_networks(left, right, stages, terms, places, work, floor, bounds, out)
+        sweeps.pair_networks(left, right, stages, terms, work, floor, bounds, out)

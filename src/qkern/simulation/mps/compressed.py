@@ -22,7 +22,7 @@ from qkern.support.threads import parallel_map, serial_blas
 
 ROUNDING = {np.dtype(np.float64): 1e-13, np.dtype(np.float32): 1e-7}
 """The norm that one compression may drop when no truncation is asked for."""
-_CALL_SECONDS = 1e-4
+_CALL_SECONDS = 8e-5
 _RUNAWAY_BOND = 128
 _REMEDIES = (
     'Use entanglement="linear", fewer repetitions, a smaller bandwidth or fewer columns; accept a '
@@ -40,8 +40,6 @@ class States(NamedTuple):
     bonds: Array
     """(rows, qubits + 1)"""
     bloch_vectors: Array
-    angles: Array
-    """How far each state may have turned from the exact one."""
 
 
 class _Row(NamedTuple):
@@ -128,7 +126,7 @@ class CompressedEngine(Engine):
         _, bonds, vectors, angles, _ = zip(*rows, strict=True)
         if self.truncation > ROUNDING[self.dtype] ** 2 and max(angles) > ROUNDING[self.dtype]:
             warn_of_truncation(self.truncation, max(angles))
-        return States(tensors, starts, np.array(bonds), np.array(vectors), np.array(angles))
+        return States(tensors, starts, np.array(bonds), np.array(vectors))
 
     def fidelities(self, left: States, right: States, out: Array) -> None:
         if out.shape != (len(left.bonds), len(right.bonds)):
@@ -156,14 +154,17 @@ class CompressedEngine(Engine):
         def watch(cut: int, n_rows: int, n_columns: int, bond: int) -> None:
             nonlocal seconds
             # Times are modelled, never measured, so that a job always takes the same method.
-            seconds += _CALL_SECONDS + 2e-9 * n_rows * n_columns * min(n_rows, n_columns)
+            seconds += _CALL_SECONDS + 8e-10 * n_rows * n_columns * min(n_rows, n_columns)
             done[cut] += 1
             if bond > self._largest_bond:
                 raise self._refusal(f"passes {self._largest_bond}")
-            # Waiting for such a bond to fill the memory would take minutes.
-            runs_away = bond >= _RUNAWAY_BOND and 3 * done[cut] <= self._n_compressions[cut]
-            if runs_away and self._most_bonds[cut] > self._largest_bond:
-                raise self._refusal(f"is {bond} within the first third of the couplings")
+            # Filling the memory can take minutes, so early growth is extrapolated.
+            share = done[cut] / self._n_compressions[cut]
+            expected = min(bond / share**3, self._most_bonds[cut])
+            if bond >= _RUNAWAY_BOND and share <= 0.5 and expected > self._largest_bond:
+                raise self._refusal(
+                    f"is {bond} with {1 - share:.0%} of the couplings still to come"
+                )
             if seconds > patience:
                 raise TooSlowError
 

@@ -88,35 +88,46 @@ class Chain:
         return self._finish()
 
     def _apply(self, first: int, operators: list[Array]) -> None:
+        """Apply a fan. Its bond doubles the state's, so each is compressed before it is stored."""
         tensors, last = self.tensors, first + len(operators) - 1
         self._move(min(max(self.centre, first), last))
-        # Going left restores the canonical form, which makes what is dropped going right small.
-        carry = np.eye(tensors[last].shape[2], dtype=complex)[None]
-        for site in range(last, first - 1, -1):
+        # What lies right of each cut, in an orthonormal basis. Only the triangle of a QR is needed.
+        beyond = {last: np.eye(tensors[last].shape[2], dtype=complex)}
+        for site in range(last, first, -1):
             left, _, right = tensors[site].shape
-            branches = (tensors[site].reshape(-1, right) @ carry).reshape(
-                len(carry), 1, left, 2, -1
+            operator = operators[site - first].transpose(2, 0, 1)[:, :, None, :, None]
+            carried = beyond[site].reshape(len(operator), right, -1)
+            branches = (tensors[site].reshape(-1, right) @ carried).reshape(
+                len(carried), left, 2, -1
             )
-            weights = operators[site - first].transpose(2, 0, 1)[:, :, None, :, None]
-            matrix = (weights * branches).sum(axis=0).reshape(-1, 2 * carry.shape[2])
-            if site > first:
-                q, r = _qr(matrix.T)
-                matrix, carry = q.T, r.T.reshape(2, left, -1)
-            tensors[site] = matrix.reshape(len(matrix), 2, -1)
-        self.centre = first
-        self._move(last, compress=True)
+            matrix = _mix(operator, branches[:, None]).reshape(2 * left, -1)
+            beyond[site - 1] = _triangle(matrix.T).T
+        behind = np.eye(len(tensors[first]), dtype=complex)[None]
+        for site in range(first, last + 1):
+            left, _, right = tensors[site].shape
+            branches = (behind @ tensors[site].reshape(left, -1)).reshape(
+                len(behind), -1, 2, 1, right
+            )
+            matrix = _mix(operators[site - first][:, None, :, :, None], branches)
+            matrix = matrix.reshape(2 * len(matrix), -1)
+            if site < last:
+                basis, scale = self._range(site, matrix @ beyond[site])
+                behind = ((scale * basis.conj().T) @ matrix).reshape(-1, 2, right).swapaxes(0, 1)
+                matrix = basis
+            tensors[site] = matrix.reshape(len(matrix) // 2, 2, -1)
+        self.centre = last
 
-    def _move(self, target: int, compress: bool = False) -> None:
+    def _move(self, target: int) -> None:
         tensors = self.tensors
         for site in range(self.centre, target):
-            matrix = tensors[site].reshape(-1, tensors[site].shape[2])
-            q, r = self._compressed_qr(site, matrix) if compress else _qr(matrix)
-            tensors[site] = q.reshape(len(tensors[site]), 2, -1)
-            tensors[site + 1] = (r @ tensors[site + 1].reshape(r.shape[1], -1)).reshape(
-                len(r), 2, -1
+            q, r = np.linalg.qr(tensors[site].reshape(-1, tensors[site].shape[2]))
+            after = r @ tensors[site + 1].reshape(r.shape[1], -1)
+            tensors[site], tensors[site + 1] = (
+                q.reshape(-1, 2, len(r)),
+                after.reshape(len(r), 2, -1),
             )
         for site in range(self.centre, target, -1):
-            q, r = _qr(tensors[site].reshape(len(tensors[site]), -1).T)
+            q, r = np.linalg.qr(tensors[site].reshape(len(tensors[site]), -1).T)
             self._hand_left(site, r.T, q.T)
         self.centre = target
 
@@ -127,15 +138,17 @@ class Chain:
             len(before), 2, -1
         )
 
-    def _compressed_qr(self, cut: int, matrix: Array) -> tuple[Array, Array]:
-        """Pivoting reveals the rank nearly as well as an SVD, in a fraction of its time."""
-        packed, pivots, reflectors, *_ = lapack.zgeqp3(matrix, lwork=_work(matrix))
+    def _range(self, cut: int, matrix: Array) -> tuple[Array, float]:
+        """A basis for nearly all of a matrix's columns, and the factor that restores its norm.
+
+        A QR with pivoting reveals the rank nearly as well as an SVD, in a fraction of its time.
+        """
+        work = 64 * (matrix.shape[1] + 1)
+        packed, _, reflectors, *_ = lapack.zgeqp3(matrix, lwork=work)
         upper = np.triu(packed[: len(reflectors)])
         rank, scale = self._rank((upper.real**2 + upper.imag**2).sum(axis=1))
-        self.watch(cut, *matrix.shape, rank)
-        r = np.empty((rank, len(pivots)), complex)
-        r[:, pivots - 1] = upper[:rank] * scale
-        return _orthonormal(packed, reflectors[:rank]), r
+        self.watch(cut, len(matrix), matrix.shape[1], rank)
+        return lapack.zungqr(packed[:, :rank], reflectors[:rank], work, overwrite_a=True)[0], scale
 
     def _rank(self, weights: Array) -> tuple[int, float]:
         """How many of these weights to keep, and the factor that then restores the norm."""
@@ -152,9 +165,7 @@ class Chain:
             centre = self.tensors[site]
             reduced[site] = np.einsum("lar,lbr->ab", centre, centre.conj())
             if site:
-                matrix = centre.reshape(len(centre), -1)
-                # The divide-and-conquer driver is faster, but now and then fails to converge.
-                u, values, basis = svd(matrix, False, check_finite=False, lapack_driver="gesvd")
+                u, values, basis = _svd(centre.reshape(len(centre), -1))
                 rank, scale = self._rank(values**2)
                 self._hand_left(site, u[:, :rank] * (values[:rank] * scale), basis[:rank])
         self.centre = 0
@@ -175,16 +186,21 @@ def _operators(fan: Fan, phases: Array) -> list[Array]:
     return operators
 
 
-def _work(matrix: Array) -> int:
-    return 64 * (matrix.shape[1] + 1)
+def _svd(matrix: Array) -> tuple[Array, Array, Array]:
+    try:
+        return np.linalg.svd(matrix, full_matrices=False)
+    except np.linalg.LinAlgError:  # its driver is fast, but on rare matrices does not converge
+        return svd(matrix, full_matrices=False, lapack_driver="gesvd")
 
 
-def _qr(matrix: Array) -> tuple[Array, Array]:
-    packed, reflectors, *_ = lapack.zgeqrf(matrix, lwork=_work(matrix))
-    r = np.triu(packed[: len(reflectors)])
-    return _orthonormal(packed, reflectors), r
+def _triangle(matrix: Array) -> Array:
+    packed = lapack.zgeqrf(matrix, lwork=8 * matrix.shape[1], overwrite_a=True)[0]
+    return np.triu(packed[: min(matrix.shape)])
 
 
-def _orthonormal(packed: Array, reflectors: Array) -> Array:
-    columns = packed[:, : len(reflectors)]
-    return lapack.zungqr(columns, reflectors, lwork=_work(columns), overwrite_a=True)[0]
+def _mix(weights: Array, branches: Array) -> Array:
+    """Σ weights·branches over the first axis, which has one or two entries."""
+    mixed = weights[0] * branches[0]
+    if len(weights) > 1:
+        mixed += weights[1] * branches[1]
+    return mixed

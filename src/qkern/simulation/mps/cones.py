@@ -9,9 +9,9 @@ import numpy as np
 from qkern.circuits.circuit import PREPARE, Circuit, Operations
 from qkern.circuits.lowering import expand_preparations
 from qkern.simulation.engine import Engine
-from qkern.simulation.mps import loops, tables
+from qkern.simulation.mps import sweeps, tables
 from qkern.simulation.mps.network import best_network
-from qkern.simulation.mps.stages import Stages, compile_stages
+from qkern.simulation.mps.stages import MOST_LIVE_BITS, Stages, compile_stages
 from qkern.simulation.mps.steps import LightCones, Step, to_steps
 from qkern.simulation.simd import aligned_empty
 from qkern.simulation.statevector.engine import StatevectorEngine
@@ -19,7 +19,6 @@ from qkern.support.config import get_config
 from qkern.support.rows import Array
 from qkern.support.threads import parallel_map, spans
 
-_MOST_LIVE_BITS = 18
 _MOST_QUBITS = 22
 _TASK_SECONDS, _TASK_BYTES = 2e-3, 2**22
 
@@ -44,7 +43,7 @@ class Cone:
         if not self.expands or by_vector > 1e-4:
             steps, _ = to_steps(n_wires, expand_preparations(self.circuit).operations)
             self.network = best_network(n_wires, steps, open_wire=target)
-            if self.network.live_bits.max() <= _MOST_LIVE_BITS:
+            if self.network.live_bits.max() <= MOST_LIVE_BITS:
                 by_network = 4e-9 * len(steps) + 3e-10 * self.network.cost
         self.seconds, self.contracts = min(by_vector, by_network), by_network < by_vector
 
@@ -69,7 +68,7 @@ class Cone:
         edits, (stages, terms, widest) = self.program
         angles = expand_preparations(circuit).angles if self.expands else angles
         work, out = aligned_empty((2 * widest * tables.ENTRY,), float), np.empty((len(angles), 3))
-        loops.reduce_rows(tables.build_tables(edits, angles, float), stages, terms, work, out)
+        sweeps.reduce_rows(tables.build_tables(edits, angles, float), stages, terms, work, out)
         return out
 
 

@@ -17,11 +17,6 @@ from qkern.support.jit import compiled, inlined, subroutine
 from qkern.support.rows import Array
 
 
-def packed_sizes(bonds: Array) -> Array:
-    """The numbers in each packed tensor, for bonds that begin and end with 1."""
-    return 2 * bonds[..., :-1] * -(-bonds[..., 1:] // LANES) * ENTRY
-
-
 def pack(tensors: Sequence[Array], dtype: Any) -> Array:
     """Each tensor as a matrix of a row for each bit and left index, all in one flat array."""
     panels = []

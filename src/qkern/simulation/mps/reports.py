@@ -23,14 +23,14 @@ class TruncationWarning(UserWarning):
         self.bound = bound
 
 
-def _least_fidelity(dtype: np.dtype) -> float:
+def least_fidelity(dtype: np.dtype) -> float:
     return 2.0**-1000 if dtype == np.float64 else 2.0**-110
 
 
 @cache
 def flush_level(dtype: np.dtype, squared: bool = False) -> float:
     """Adding and subtracting this takes to 0 an amplitude, or a fidelity, that would underflow."""
-    return _least_fidelity(dtype) ** (1 if squared else 0.5) / float(np.finfo(dtype).eps)
+    return least_fidelity(dtype) ** (1 if squared else 0.5) / float(np.finfo(dtype).eps)
 
 
 def warn_of_underflow(out: Array, symmetric: bool, n_qubits: int, dtype: np.dtype) -> None:
@@ -42,8 +42,8 @@ def warn_of_underflow(out: Array, symmetric: bool, n_qubits: int, dtype: np.dtyp
         remedy = 'precision="double", ' if dtype != np.float64 else ""
         warnings.warn(
             f"Most kernel values underflow to 0: these states of {n_qubits} qubits are so nearly "
-            f"orthogonal that their fidelities are under {_least_fidelity(dtype):.0e}, and no model "
-            f"can learn from them. Use {remedy}a smaller bandwidth (about 1/√columns on "
+            f"orthogonal that their fidelities are under {least_fidelity(dtype):.0e}, and no "
+            f"model can learn from them. Use {remedy}a smaller bandwidth (about 1/√columns on "
             "standardised columns), fewer columns, or a ProjectedKernel.",
             UnderflowWarning,
             stacklevel=2,

@@ -13,6 +13,9 @@ from qkern.simulation.mps.network import Network
 from qkern.simulation.mps.tables import table_starts
 from qkern.support.rows import Array
 
+MOST_LIVE_BITS = 18
+"""Beyond this an environment fits in no cache, and matrix products do better."""
+
 Label = tuple[int, int]
 """A variable, and 1 if it is the left state's own copy."""
 

@@ -15,7 +15,7 @@ from qkern.circuits.gates import GATES
 from qkern.simulation.mps.network import Network
 from qkern.simulation.simd import LANES, aligned_empty, load, splat, store
 from qkern.simulation.statevector.local import times
-from qkern.simulation.statevector.phase import _unit_circle as unit_circle
+from qkern.simulation.statevector.phase import unit_circle
 from qkern.support.jit import compiled, inlined
 from qkern.support.rows import Array
 from qkern.support.threads import parallel_map, spans
@@ -103,7 +103,7 @@ def n_entries(edits: Array) -> int:
 
 
 def build_tables(edits: Array, angles: Array, dtype: Any) -> Array:
-    angles = np.require(angles, np.float64, "CW")
+    angles = np.require(angles, np.float64, ["C", "W"])
     tables = aligned_empty((-(-len(angles) // LANES), n_entries(edits), 2, LANES), dtype)
 
     def build(blocks: slice) -> None:

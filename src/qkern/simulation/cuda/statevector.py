@@ -1,0 +1,114 @@
+"""The statevector engine on the GPU. Its states stay there, and all else is NumPy's."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from qkern.circuits.circuit import Circuit
+from qkern.simulation.cuda import card
+from qkern.simulation.cuda.layers import Layer, empty_states, reduced_matrices
+from qkern.simulation.statevector.engine import StatevectorEngine
+from qkern.simulation.statevector.program import is_real
+from qkern.support.rows import Array
+from qkern.support.threads import spans
+
+_SPEED_UP = 100
+"""Assumed, and only used to weigh methods against each other and to size tiles."""
+_UPLOAD_AMPLITUDES = 2**22
+
+
+class CudaStatevectorEngine(StatevectorEngine):
+    def __init__(self, sample: Circuit, dtype: Any = np.float64) -> None:
+        super().__init__(sample, dtype)
+        self.row_bytes, self.scratch_bytes = card.as_budget_share(self.row_bytes), 0
+
+    def seconds(self, n_states: int, n_pairs: int) -> float:
+        return super().seconds(n_states, n_pairs) / _SPEED_UP + 5e-10 * n_pairs
+
+    def prepare(self, circuit: Circuit, initial: Any = None) -> Any:
+        angles = self._angles(circuit)
+        states = empty_states(len(angles if initial is None else initial), self._size, self.dtype)
+        if initial is not None:
+            states[:] = initial
+        elif self._registers:
+            for rows in spans(len(angles), _UPLOAD_AMPLITUDES // self._size):
+                loaded = self._empty(rows.stop - rows.start)
+                self._load_registers(angles[rows], loaded)
+                states[rows] = card.upload(loaded[:, :, : self._size])
+        for layer in self._layers(angles):
+            if layer.index == 0 and initial is None and not self._registers:
+                layer.start(states)
+            else:
+                layer.apply_gates(states)
+            states = layer.apply_phases(states)
+        return states
+
+    def fidelities(self, left: Any, right: Any, out: Array) -> None:
+        if not (real := is_real(self.program)):
+            sums, differences = left[:, 0] + left[:, 1], right[:, 0] - right[:, 1]
+
+        def compute(rows: slice, columns: slice) -> Any:
+            re = left[rows, 0] @ right[columns, 0].T
+            if real:
+                return re * re
+            # Three real products give a complex one.
+            other = left[rows, 1] @ right[columns, 1].T
+            im = sums[rows] @ differences[columns].T - re + other
+            re += other
+            return re * re + im * im
+
+        card.fill_from_card(out, right is left, compute)
+
+    def bloch_vectors(self, states: Any) -> Array:
+        reduced = reduced_matrices(states, states)[:, : self.n_qubits]
+        coherence, height = reduced[..., 1, 0], reduced[..., 0, 0] - reduced[..., 1, 1]
+        return np.stack([2 * coherence.real, 2 * coherence.imag, height.real], axis=-1)
+
+    def probabilities(self, states: Any, qubits: Sequence[int]) -> Array:
+        parts = spans(len(states), _UPLOAD_AMPLITUDES // self._size)
+        on_cpu = super().probabilities
+        return np.concatenate([on_cpu(states[rows].get(), qubits) for rows in parts])
+
+    def expectations(self, states: Any, diagonal: Array) -> Array:
+        squares = states[:, 0] * states[:, 0] + states[:, 1] * states[:, 1]
+        return (squares @ self._padded(diagonal)).get()
+
+    def gradient(self, circuit: Circuit, states: Any, cotangents: Any) -> Array:
+        if self._registers or self._expands:
+            raise ValueError("The amplitudes of a state preparation have no gradient.")
+        angles = self._angles(circuit)
+        kets, bras = self._copy(states), self._copy(cotangents)
+        gradient = np.zeros((len(states), angles.shape[1]))
+        for layer in reversed(self._layers(angles)):
+            kets = layer.apply_phases(kets, inverse=True)
+            bras = layer.apply_phases(bras, inverse=True)
+            layer.add_gradient(kets, bras, gradient)
+            if layer.index:
+                layer.apply_gates(kets, inverse=True)
+                layer.apply_gates(bras, inverse=True)
+        return gradient.sum(axis=0, keepdims=True) if len(angles) == 1 else gradient
+
+    def expectation_gradient(
+        self, circuit: Circuit, states: Any, diagonal: Array, weights: Array
+    ) -> Array:
+        cotangents = states * card.upload(weights[:, None, None], self.dtype)
+        cotangents *= self._padded(diagonal)
+        return self.gradient(circuit, states, cotangents)
+
+    def to_complex(self, states: Any) -> Array:
+        return super().to_complex(states.get())
+
+    def from_complex(self, amplitudes: Array) -> Any:
+        return self._copy(card.upload(super().from_complex(amplitudes)[:, :, : self._size]))
+
+    def _layers(self, angles: Array) -> list[Layer]:
+        return [Layer(self.program, index, angles) for index in range(len(self.program.permutes))]
+
+    def _copy(self, states: Any) -> Any:
+        copy = empty_states(len(states), self._size, self.dtype)
+        copy[:] = states
+        return copy
+
+    def _padded(self, diagonal: Array) -> Any:
+        return card.upload(np.pad(diagonal, (0, self._size - len(diagonal))), np.float64)

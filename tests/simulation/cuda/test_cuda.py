@@ -1,0 +1,159 @@
+import pickle
+
+import numpy as np
+import pytest
+import reference
+from hypothesis import given, settings
+
+import qkern
+from qkern import FidelityKernel, ProjectedKernel, Simulator
+from qkern.circuits.circuit import gates, preparation, rotations
+from qkern.simulation import gaussian as cpu_gaussian
+from qkern.simulation.cuda import card
+from qkern.simulation.cuda.gaussian import gaussians
+from qkern.simulation.cuda.statevector import CudaStatevectorEngine
+from qkern.simulation.mps import UnderflowWarning
+from qkern.simulation.statevector.engine import StatevectorEngine
+from qkern.support.errors import TooLargeError
+
+pytestmark = pytest.mark.usefixtures("gpu")
+ROWS = np.random.default_rng(0).normal(size=(21, 6)) / 2
+MAPS = [
+    qkern.ZZFeatureMap(),
+    qkern.AngleFeatureMap(),
+    qkern.AmplitudeFeatureMap(),
+    qkern.IQPFeatureMap(entanglement="linear"),
+    qkern.HamiltonianFeatureMap(),
+    qkern.ReuploadingFeatureMap(theta=0.4),
+]
+
+
+def assert_close(ours, theirs, tolerance=1e-12):
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance)
+
+
+@settings(max_examples=15)
+@given(reference.circuits(max_qubits=6, max_operations=25))
+def test_states_and_gradients_of_random_circuits(circuit):
+    rng = np.random.default_rng(1)
+    diagonal, weights = rng.normal(size=2**circuit.n_qubits), rng.normal(size=len(circuit))
+    results = []
+    for engine in (CudaStatevectorEngine(circuit), StatevectorEngine(circuit)):
+        states = engine.prepare(circuit)
+        again = engine.prepare(circuit[:1], states)
+        cotangents = engine.from_complex(engine.to_complex(again))
+        results.append(
+            [
+                engine.to_complex(again),
+                engine.probabilities(states, [circuit.n_qubits - 1]),
+                engine.expectations(states, diagonal),
+                engine.gradient(circuit, states, cotangents),
+                engine.expectation_gradient(circuit[:1], again, diagonal, weights),
+            ]
+        )
+    for ours, theirs in zip(*results, strict=True):
+        assert_close(ours, theirs)
+
+
+def test_gates_beyond_one_block(monkeypatch):
+    monkeypatch.setattr(card, "TILE_BITS", 6)
+    card._module.cache_clear()
+    rng, qubits = np.random.default_rng(2), range(11)
+    turns = [rotations(axis, qubits, rng.normal(size=(2, 11))) for axis in "YX"]
+    circuit = turns[0].then(gates("cx", [(k, (k + 4) % 11) for k in qubits]), turns[1])
+    engine = CudaStatevectorEngine(circuit)
+    states = engine.prepare(circuit)
+    card._module.cache_clear()
+    assert_close(engine.to_complex(states), reference.states(circuit))
+
+
+def test_a_register_that_does_not_lead():
+    amplitudes = np.array([[0.6, 0, 0.8, 0], [0.5, -0.5, 0.5, 0.5]])
+    circuit = gates("h", [0]).then(preparation([2, 1], amplitudes), gates("cx", [(1, 0)]))
+    engine = CudaStatevectorEngine(circuit)
+    assert_close(engine.bloch_vectors(engine.prepare(circuit)), reference.bloch_vectors(circuit))
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("double", 1e-12), ("single", 2e-5)])
+@pytest.mark.parametrize("method", ["statevector", "mps", "auto"])
+@pytest.mark.parametrize("feature_map", MAPS)
+def test_kernels_equal_the_reference(feature_map, method, precision, tolerance):
+    kernel = FidelityKernel(
+        feature_map, backend=Simulator(method, device="cuda", precision=precision)
+    )
+    expected, K = reference.fidelities(feature_map(ROWS)), kernel(ROWS)
+    assert_close(K, expected, tolerance)
+    assert np.array_equal(K, K.T)
+    assert_close(kernel(ROWS[:4], ROWS[4:]), expected[:4, 4:], tolerance)
+
+
+def test_thirteen_qubits():
+    X = np.random.default_rng(3).normal(size=(2, 13)) / 20
+    on_card, on_cpu = (Simulator("statevector", device=device) for device in ("cuda", "cpu"))
+    assert_close(FidelityKernel(backend=on_card)(X), FidelityKernel(backend=on_cpu)(X))
+
+
+def test_a_wide_chain_runs_on_the_card():
+    X = np.random.default_rng(4).normal(size=(9, 200)) / 100
+    feature_map = qkern.ZZFeatureMap(entanglement="linear")
+    kernel = FidelityKernel(feature_map, backend=Simulator(device="cuda"))
+    assert "runs on the GPU" in kernel.plan(X).reason
+    assert_close(kernel(X), FidelityKernel(feature_map)(X))
+    with pytest.warns(UnderflowWarning):
+        assert np.count_nonzero(kernel(np.tile(100 * X[:3], 8))) == 3
+
+
+def test_a_method_without_a_kernel_says_so():
+    kernel = ProjectedKernel(MAPS[3], backend=Simulator(device="cuda"))
+    assert "CPU only" in kernel.plan(np.ones((2, 100))).reason
+
+
+@pytest.mark.parametrize("method", ["statevector", "mps"])
+def test_states_that_exceed_the_card_are_tiled(monkeypatch, method):
+    monkeypatch.setattr(card, "usable_bytes", lambda: 20_000)
+    empty, upload, sizes = card.cupy().empty, card.upload, []
+    monkeypatch.setattr(card.cupy(), "empty", lambda *a: sizes.append((b := empty(*a)).nbytes) or b)
+    monkeypatch.setattr(card, "upload", lambda *a: sizes.append((b := upload(*a)).nbytes) or b)
+    kernel = FidelityKernel(MAPS[3], backend=Simulator(method, device="cuda"))
+    assert_close(kernel(ROWS), reference.fidelities(MAPS[3](ROWS)))
+    assert max(sizes) < 20_000 / 3
+
+
+def test_a_state_that_exceeds_the_card_is_refused():
+    with pytest.raises(TooLargeError, match=r"45 qubits takes 563 TB.*the GPU has"):
+        FidelityKernel(backend=Simulator("statevector", device="cuda"))(np.ones((2, 45)))
+
+
+def test_gaussians():
+    rng = np.random.default_rng(5)
+    X, Y = 1e6 + rng.normal(size=(19, 37)), 1e6 + rng.normal(size=(35, 37))
+    for right in (X, Y):
+        ours, theirs = np.empty((2, len(X), len(right)))
+        gaussians(X, right, 6, ours)
+        cpu_gaussian.gaussians(X, right, 6, theirs)
+        assert_close(ours, theirs)
+
+
+def test_projected_kernel():
+    kernel = ProjectedKernel(backend=Simulator("statevector", device="cuda"))
+    assert_close(kernel(ROWS[:5]), ProjectedKernel()(ROWS[:5]))
+
+
+@pytest.mark.parametrize("n_columns", [2, 5])
+def test_variational_training_takes_the_same_steps(n_columns):
+    X, y = ROWS[:10, :n_columns], np.arange(10) % 2
+    settings = {"depth": 1, "optimizer": "adam", "max_iter": 3, "n_restarts": 1, "random_state": 0}
+    ours, theirs = (
+        qkern.VariationalClassifier(MAPS[0], backend=Simulator(device=device), **settings).fit(X, y)
+        for device in ("cuda", "cpu")
+    )
+    assert_close(ours.loss_curve_, theirs.loss_curve_, 1e-10)
+    assert_close(ours.decision_function(X), theirs.decision_function(X), 1e-7)
+
+
+def test_a_pairing_can_go_to_another_process():
+    for method in ("statevector", "mps"):
+        pairing = Simulator(method, device="cuda").pairing(MAPS[3].checked_encode, ROWS, None)
+        copy, out = pickle.loads(pickle.dumps(pairing)), np.empty((3, 3))
+        copy.pair(copy.prepare(ROWS[:3]), copy.prepare(ROWS[:3]), out)
+        assert_close(out, reference.fidelities(MAPS[3](ROWS[:3])))

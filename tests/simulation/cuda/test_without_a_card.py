@@ -1,0 +1,50 @@
+import shutil
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from qkern import FidelityKernel, IQPFeatureMap, Simulator
+from qkern.simulation.cuda import card
+
+X = np.ones((2, 3))
+
+
+@pytest.fixture(autouse=True)
+def forget_the_card():
+    card.cupy.cache_clear()
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_kernels_compile_without_warnings(dtype, tmp_path):
+    (tmp_path / "kernels.cu").write_text(card.source(), encoding="utf-8")
+    options = ["--cubin", "--gpu-architecture=sm_80", "--Werror=all-warnings"]
+    subprocess.run(
+        ["nvcc", *options, *card.definitions(dtype), "kernels.cu"], cwd=tmp_path, check=True
+    )
+    assert (tmp_path / "kernels.cubin").stat().st_size > 0
+
+
+@pytest.mark.parametrize("method", ["auto", "statevector", "mps"])
+def test_missing_cupy_names_the_extra(monkeypatch, method):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    with pytest.raises(ImportError, match="'gpu' extra"):
+        FidelityKernel(backend=Simulator(method, device="cuda"))(X)
+
+
+def test_a_missing_card_is_named(monkeypatch):
+    def count():
+        raise RuntimeError("cudaErrorNoDevice")
+
+    runtime = SimpleNamespace(getDeviceCount=count, CUDARuntimeError=RuntimeError)
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=SimpleNamespace(runtime=runtime)))
+    with pytest.raises(ValueError, match=r'cudaErrorNoDevice.*device="cpu"'):
+        FidelityKernel(backend=Simulator(device="cuda"))(X)
+
+
+def test_auto_stays_on_the_cpu(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    np.testing.assert_allclose(FidelityKernel(IQPFeatureMap())(X), 1)

@@ -2,6 +2,9 @@ from . import datasets as datasets
 from . import diagnostics as diagnostics
 from . import plot as plot
 from .backends.device.backend import QiskitBackend as QiskitBackend
+from .backends.device.errors import BudgetError as BudgetError
+from .backends.device.errors import JobError as JobError
+from .backends.device.errors import StoreError as StoreError
 from .backends.noise import Noise as Noise
 from .backends.simulator import Simulator as Simulator
 from .circuits.circuit import Circuit as Circuit

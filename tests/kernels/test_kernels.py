@@ -24,6 +24,7 @@ from qkern import (
 ROWS = np.random.default_rng(0).uniform(0, 2, (21, 3))
 KERNELS = [
     FidelityKernel(),
+    FidelityKernel(backend=Simulator("statevector")),
     FidelityKernel(backend=Simulator("mps")),
     FidelityKernel(backend=Simulator(shots=100, random_state=0)),
     ProjectedKernel(),
@@ -45,6 +46,9 @@ def test_no_earlier_call_changes_a_result(kernel):
     np.testing.assert_array_equal(kernel(B, A), expected[0])
     A += 1
     np.testing.assert_array_equal(kernel(A, A), expected[1])
+    for _ in range(2):
+        A += 1
+        np.testing.assert_allclose(kernel.dot(B, A, np.eye(10)), kernel(B, A), rtol=0, atol=1e-14)
 
 
 @each_kernel

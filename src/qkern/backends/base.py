@@ -36,6 +36,10 @@ class Pairing(ABC):
     @abstractmethod
     def prepare(self, rows: Array) -> Any: ...
 
+    def prepare_recurring(self, rows: Array) -> Any:
+        """`prepare` for rows that the next job may bring again, such as support vectors."""
+        return self.prepare(rows)
+
     @abstractmethod
     def pair(self, left: Any, right: Any, out: Array) -> None:
         """Fill `out[i, j]` with k(left_i, right_j). If `right is left`, it must be symmetric."""

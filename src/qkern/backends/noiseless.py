@@ -1,6 +1,7 @@
 """Jobs on pure states: exact values, or shots drawn from them."""
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from qkern.backends.engines import choose_engine, statevector_engine
 from qkern.backends.mitigation import Mitigation
 from qkern.backends.plan import Plan
 from qkern.backends.runner import overlap
-from qkern.circuits.circuit import Circuit
+from qkern.circuits.circuit import Circuit, Operations
 from qkern.simulation.engine import Engine, fill_tiles
 from qkern.simulation.statevector.engine import StatevectorEngine
 from qkern.support.config import get_config
@@ -141,8 +142,25 @@ class ExactPairing(Pairing):
     def prepare(self, rows: Array) -> Any:
         return self.engine.prepare(self.encode(rows))
 
+    def prepare_recurring(self, rows: Array) -> Any:
+        engine = self.engine
+        if type(engine) is not StatevectorEngine or len(rows) > rows_at_once(self.row_bytes):
+            return self.prepare(rows)
+        circuit = self.encode(rows)
+        angles = np.asarray(circuit.angles, np.float64).tobytes()
+        return _last_states(circuit.n_qubits, circuit.operations, len(rows), angles, engine.dtype)
+
     def pair(self, left: Any, right: Any, out: Array) -> None:
         self.engine.fidelities(left, right, out)
+
+
+@lru_cache(maxsize=1)
+def _last_states(
+    n_qubits: int, operations: Operations, n_rows: int, angles: bytes, dtype: Any
+) -> Array:
+    """Kept for models that predict row by row. The key is the whole circuit, so none is stale."""
+    circuit = Circuit(n_qubits, operations, np.frombuffer(angles).reshape(n_rows, -1))
+    return StatevectorEngine(circuit, dtype).prepare(circuit)
 
 
 class _Keyed(NamedTuple):

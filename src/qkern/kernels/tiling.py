@@ -38,7 +38,7 @@ def matrix(pairing: Pairing, X: Array, Y: Array | None) -> Array:
 
 def strips(pairing: Pairing, X: Array, Y: Array) -> Iterator[tuple[slice, Array]]:
     """Yield `(rows, k(X[rows], Y))` in order."""
-    tiler = Tiler(pairing, Y)
+    tiler = Tiler(pairing, Y, recurring=True)
     # If Y must be prepared again for each strip, the strips are taller.
     entries = _STRIP_ENTRIES * (1 if len(Y) + tiler.side <= tiler.capacity else 16)
     row_spans = spans(len(X), max(64, entries // len(Y)))
@@ -65,7 +65,13 @@ class Tiler:
     As many pieces of Y as fit are held while the pieces of X stream past them.
     """
 
-    def __init__(self, pairing: Pairing, Y: Array | None, longest_side: float = math.inf) -> None:
+    def __init__(
+        self,
+        pairing: Pairing,
+        Y: Array | None,
+        longest_side: float = math.inf,
+        recurring: bool = False,
+    ) -> None:
         self.pairing, self.Y = pairing, Y
         config, row_bytes = get_config(), max(1, pairing.row_bytes)
         self.client = config.client if pairing.distributable else None
@@ -73,6 +79,7 @@ class Tiler:
         by_time = math.sqrt(_TILE_SECONDS / max(pairing.pair_seconds, 1e-12))
         by_need = max(_AMPLE_ROWS * math.sqrt(config.n_threads), _AMPLE_BYTES // row_bytes)
         self.side = max(1, int(min(self.capacity // 2, by_time, by_need, longest_side)))
+        self._prepare_held = pairing.prepare_recurring if recurring else pairing.prepare
         self._held: dict[int, Any] = {}
 
     def fill(
@@ -115,7 +122,7 @@ class Tiler:
             if columns.start not in held:
                 if len(held) >= n_held:
                     del held[next(iter(held))]
-                held[columns.start] = pairing.prepare(Y[columns])
+                held[columns.start] = self._prepare_held(Y[columns])
             if self.Y is None and rows.start in held:
                 left = held[rows.start]
             elif left is None:

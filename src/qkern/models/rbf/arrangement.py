@@ -4,13 +4,16 @@ The class is the top bit of a slot, and the other bits are a rank within the cla
 weights are shares p = softmax(bits(rank)·u), with u_j = log tan θ_j. Ranks and u are chosen to
 narrow the gap ‖Σ r_t p_t φ(x_t)‖² + Σ p_t²/2C between the weighted means of the two classes. That
 is the dual problem of a soft-margin SVM, so heavy slots go to the centres near the boundary.
+
+There are three stages. The gap is first narrowed over free shares. Their order gives the ranks, and
+their sizes u. Exchanges of ranks, and Newton steps on u, then win back what that rounding lost.
 """
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from qkern.models.rbf.exchange import narrow_gap
+from qkern.models.rbf.exchange import match_logits, polish, relax
 from qkern.models.rbf.tensor import n_bits, product_state
 from qkern.support.rows import Array
 
@@ -48,10 +51,9 @@ def from_shares(slots: Array, logits: Array, total: float, bias: float) -> Netwo
 
 
 class Arrangement:
-    """The ranks and u for one Gram matrix, whose rows before `split` are of the first class.
+    """Networks for one Gram matrix, whose rows before `split` are of the first class.
 
-    It starts as the Parzen classifier, θ = (π/4, …, π/4, −π/4), with each class in the order of its
-    margins under the class means. `weights` multiplies C for each row.
+    `weights` multiplies C for each row.
     """
 
     def __init__(self, gram: Array, split: int, weights: Array) -> None:
@@ -59,25 +61,34 @@ class Arrangement:
         # The signed shares sum to 0, so a constant changes nothing but the rounding.
         self.gram = np.subtract(gram, gram[0].mean() + 1e-6, out=np.empty(gram.shape, np.float32))
         counts = np.array([split, len(gram) - split])
-        outputs = self.gram @ np.repeat(np.float32([-1, 1] / counts), counts)
-        orders = (np.argsort(-outputs[:split]), np.argsort(outputs[split:]))
-        self.ranks = np.concatenate([np.argsort(order) for order in orders])
-        self.logits = np.zeros(n_bits(counts.max()))
+        self.signs = np.repeat([-1, 1], counts).astype(np.float32)
+        self.shares = np.repeat(1 / counts, counts).astype(np.float32)
+        self.n_bits = n_bits(counts.max())
 
     def network(self, C: float, rounds: int) -> Network:
-        """Move on to a greater C, with at most so many rounds at each stop. C = 0 is the start."""
+        """Move on to a greater C, with about so many rounds of each stage.
+
+        C = 0 gives the Parzen classifier, θ = (π/4, …, π/4, −π/4), with each class in the order of
+        its margins under the class means.
+        """
         if C == 0:
-            theta = np.append(np.full(len(self.logits), np.pi / 4), -np.pi / 4)
-            return Network(self._slots(), theta)
+            margins = self.signs * (self.gram @ (self.signs * self.shares))
+            theta = np.append(np.full(self.n_bits, np.pi / 4), -np.pi / 4)
+            return Network(self._slots(self._ranks(margins)), theta)
         for stop in [*(stop for stop in PENALTIES if self.C < stop < C), C]:
-            ridge = np.float32(np.clip(0.5 / (stop * self.weights), 1e-6, 1e6))
-            shares, slope = narrow_gap(
-                self.gram, ridge, self.split, self.ranks, self.logits, rounds
-            )
-        self.C = C
+            ridge = np.clip(0.5 / (stop * self.weights), 1e-6, 1e6).astype(np.float32)
+            slope = relax(self.gram, ridge, self.split, self.shares, 2 * rounds)
+        self.C, ranks, logits = C, self._ranks(slope), np.empty(self.n_bits)
+        match_logits(self.split, ranks, self.shares, logits)
+        shares, slope = polish(self.gram, ridge, self.split, ranks, logits, rounds)
         first, second = np.add.reduceat(shares * slope, [0, self.split], dtype=float)
         total = 2 / max(first + second, 1e-12)
-        return from_shares(self._slots(), self.logits, total, total * (first - second) / 2)
+        return from_shares(self._slots(ranks), logits, total, total * (first - second) / 2)
 
-    def _slots(self) -> Array:
-        return self.ranks + ((np.arange(len(self.ranks)) < self.split) << len(self.logits))
+    def _ranks(self, margins: Array) -> Array:
+        """Within each class: by falling share, and then by rising margin."""
+        places = np.argsort(np.lexsort((margins, -self.shares, self.signs)))
+        return places - self.split * (self.signs > 0)
+
+    def _slots(self, ranks: Array) -> Array:
+        return ranks + ((self.signs < 0).astype(int) << self.n_bits)

@@ -44,7 +44,7 @@ class RBFModel(Configurable, ABC):
     @property
     def sigma_(self) -> float | None:
         """The Gaussian's width, in the units of `kernel_.scaling`. None for another kernel."""
-        return self.kernel_.sigma if isinstance(self.kernel_, GaussianKernel) else None
+        return width(self.kernel_)
 
     def plan(self, X: Any, y: Any = None) -> Plan:
         """What the basis function takes to predict X or, at most, to fit (X, y). Nothing runs."""
@@ -106,6 +106,19 @@ class RBFClassifier(DecidingClassifier, RBFModel):
 
     def _out_of_reach(self, totals: Array) -> Array:
         return (totals < REACH) & (self.sigma_ is not None)
+
+
+def faded(bias: Array, totals: Array) -> Array:
+    """A classifier's bias, scaled down where the basis values sum to under 1.
+
+    Each training row sees its own centre, and new rows do not. Under a narrow width, the whole bias
+    would outvote their few small basis values.
+    """
+    return bias * np.clip(totals, 0, 1)
+
+
+def width(kernel: Kernel) -> float | None:
+    return kernel.sigma if isinstance(kernel, GaussianKernel) else None
 
 
 def scaled(kernel: Kernel, X: Array) -> Array:

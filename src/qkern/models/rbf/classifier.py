@@ -1,11 +1,11 @@
 """The quantum RBF network (Shao, sections I.B and II)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import count
 from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from sklearn.base import clone
@@ -20,16 +20,15 @@ from qkern.kernels.base import Kernel
 from qkern.kernels.gaussian import GaussianKernel
 from qkern.models.base import new_rows
 from qkern.models.rbf.arrangement import Network
-from qkern.models.rbf.basis import scaled
+from qkern.models.rbf.basis import scaled, width
 from qkern.models.rbf.circuits.hybrid import MeasuredLoss
 from qkern.models.rbf.circuits.overlaps import KINDS, Overlaps, Tests
 from qkern.models.rbf.circuits.running import Meter
 from qkern.models.rbf.circuits.steps import build
-from qkern.models.rbf.pairs import pair_rows, squared_norms
+from qkern.models.rbf.pairs import Outputs, pair_rows
 from qkern.models.rbf.product import PairBlock, ProductClassifier
 from qkern.models.rbf.tensor import shifted
-from qkern.models.rbf.training import LOSSES, OPTIMIZERS, Loss, Trainer
-from qkern.models.rbf.tuning import Recipe
+from qkern.models.rbf.training import LOSSES, OPTIMIZERS, Loss, Moments, Trainer
 from qkern.support.optimizers import Callback
 from qkern.support.params import NON_NEGATIVE, one_of
 from qkern.support.rows import Array
@@ -41,7 +40,7 @@ class DecisionCircuits(NamedTuple):
 
     circuit: Circuit
     gain: Array
-    bias: float
+    bias: Array
 
 
 class QuantumRBFClassifier(ProductClassifier):
@@ -85,7 +84,7 @@ class QuantumRBFClassifier(ProductClassifier):
         "loss": [one_of(*LOSSES)],
         "optimizer": [one_of(*OPTIMIZERS)],
         "fit_scale": ["boolean"],
-        "fit_intercept": [one_of("auto"), "boolean"],
+        "fit_intercept": ["boolean"],
         "circuit": [one_of(*KINDS)],
         "amplification": [Interval(Integral, 0, 10, closed="both")],
         "callback": [callable, None],
@@ -103,7 +102,7 @@ class QuantumRBFClassifier(ProductClassifier):
         max_iter: int = 10,
         tol: float = 1e-2,
         fit_scale: bool = True,
-        fit_intercept: Any = "auto",
+        fit_intercept: bool = True,
         circuit: str = "direct",
         amplification: int = 0,
         max_centers: Any = "auto",
@@ -134,14 +133,16 @@ class QuantumRBFClassifier(ProductClassifier):
         Tuning and the order of the centres are classical. With a backend, circuits then train θ.
         """
         self._validate_params()
-        meter, draws, networks = self.backend and self._meter(), count(1), []
+        meter, trainer = self.backend and self._meter(), self._trainer(self.callback)
+        if meter and not meter.backend.exact:
+            trainer = replace(trainer, tol=0)
+        draws, networks = count(1), []
         runner = self.backend or self.kernel or GaussianKernel()
         with runner.session(lambda: self.plan(X, y)), serial_blas():
-            for pair, (network, loss, intercept) in enumerate(self._starts(X, y)):
-                trainer, moments = self._trainer(intercept, self.callback), loss.moments
+            for pair, (network, loss) in enumerate(self._starts(X, y)):
+                moments: Moments = loss.moments
                 if meter:
-                    moments = partial(self._measured(pair, network, loss).moments, meter, draws)
-                    trainer = trainer if meter.backend.exact else replace(trainer, tol=0)
+                    moments = partial(self._measured(pair, loss).moments, meter, draws)
                 networks.append(trainer.train(network, moments, pair))
         return self._record(networks)
 
@@ -150,14 +151,14 @@ class QuantumRBFClassifier(ProductClassifier):
 
         Without a backend it gives the size of the circuits that one would run.
         """
-        if self.kernel is not None and not isinstance(self.kernel, GaussianKernel):
+        if self.backend is None and self.kernel is not None and width(self.kernel) is None:
             return super().plan(X, y)
         if y is None:
             return self._plan_rows(new_rows(self, X))
         meter, draft, step = self._meter(), clone(self), Plan("")
-        for pair, (network, loss, _) in enumerate(draft._starts(X, y)):
+        for pair, (network, loss) in enumerate(draft._starts(X, y)):
             thetas = shifted(network.theta, self.optimizer == "newton")
-            step = sum(map(meter.plan, draft._measured(pair, network, loss).tests(thetas)), step)
+            step = sum(map(meter.plan, draft._measured(pair, loss).tests(thetas)), step)
         return step * (self.max_iter and self.max_iter + 1)
 
     def circuits(self, X: Any, pair: int = 0) -> DecisionCircuits:
@@ -166,38 +167,32 @@ class QuantumRBFClassifier(ProductClassifier):
         `circuit.to_qiskit(row)` and `circuit.to_qasm(row)` export them.
         """
         X = new_rows(self, X)
-        self._meter()
+        self._require_gaussian()
         if pair not in range(len(self.theta_)):
             raise ValueError(f"pair is a number from 0 to {len(self.theta_) - 1}; got {pair!r}.")
-        tests, gain = self._pair_tests(pair, X, self.kernel_(X, self.centers_))
-        circuit = build(tests.steps(tests.inputs))
-        return DecisionCircuits(circuit, gain * tests.gain, float(self.intercept_[pair]))
+        basis = self.kernel_(X, self.centers_)
+        tests, outputs = self._tests(X, basis, pair), self.output_layer_(basis)
+        gain = outputs.gains[:, pair] * self.scale_[pair] * tests.gain
+        return DecisionCircuits(build(tests.steps(tests.inputs)), gain, outputs.biases[:, pair])
 
-    def _starts(self, X: Any, y: Any) -> Iterator[tuple[Network, Loss, bool]]:
-        """Each pair's network before training, its loss, and whether it has a bias."""
-        recipe, arranged = self._arrange(X, y)
-        return (
-            (*self._calibrated(network, gram, weights, recipe), recipe.fit_intercept)
-            for network, gram, weights in arranged
+    def _starts(self, X: Any, y: Any) -> Iterator[tuple[Network, Loss]]:
+        """Each pair's network before training, and its loss."""
+        arranged = self._arrange(X, y)
+        return ((pair[0], self._loss(*pair, self.C_)) for pair in arranged)
+
+    def _loss(self, network: Network, gram: Array, weights: Array, C: float) -> Loss:
+        # Only an arranged network, with its own scale and bias, has a margin at ±1 to relax.
+        has_margin = C > 0 and self.fit_scale and self.fit_intercept
+        name = "plain" if self.loss == "relaxed" and not has_margin else self.loss
+        return Loss.of(name, network, gram, weights)
+
+    def _train(self, network: Network, gram: Array, weights: Array, C: float) -> Network:
+        return self._trainer().train(network, self._loss(network, gram, weights, C).moments)
+
+    def _trainer(self, callback: Callback | None = None) -> Trainer:
+        return Trainer(
+            self.optimizer, self.max_iter, self.tol, self.fit_scale, self.fit_intercept, callback
         )
-
-    def _calibrated(
-        self, network: Network, gram: Array, weights: Array, recipe: Recipe
-    ) -> tuple[Network, Loss]:
-        # The Parzen classifier has no margin to relax.
-        name = "plain" if self.loss == "relaxed" and not recipe.C else self.loss
-        loss = Loss.of(name, network, gram, weights)
-        return self._trainer(recipe.fit_intercept).calibrate(network, loss.moments), loss
-
-    def _train(self, network: Network, gram: Array, weights: Array, recipe: Recipe) -> Network:
-        network, loss = self._calibrated(network, gram, weights, recipe)
-        return self._trainer(recipe.fit_intercept).train(network, loss.moments)
-
-    def _trainer(self, intercept: bool, callback: Callback | None = None) -> Trainer:
-        return Trainer(self.optimizer, self.max_iter, self.tol, self.fit_scale, intercept, callback)
-
-    def _intercepts(self) -> Sequence[bool]:
-        return (True, False) if self.fit_intercept == "auto" else (bool(self.fit_intercept),)
 
     def _normalizes(self) -> bool:
         return self.loss == "normalized"
@@ -208,57 +203,56 @@ class QuantumRBFClassifier(ProductClassifier):
         gain = len(network.slots) ** (1 if self.circuit == "paper" else 0.5)
         return abs(network.scale) * gain * Meter(self.backend, self.amplification).resolution
 
-    def _meter(self) -> Meter:
+    def _require_gaussian(self) -> None:
         self._validate_params()
-        if self.kernel is not None and not isinstance(self.kernel, GaussianKernel):
+        if self.kernel is not None and width(self.kernel) is None:
             raise ValueError(
                 "The network's own circuits make a Gaussian basis. With another kernel, leave "
                 "backend=None and give that kernel the backend."
             )
+
+    def _meter(self) -> Meter:
+        self._require_gaussian()
         return Meter(self._part("backend"), self.amplification)
 
-    def _overlaps(self, pair: int, slots: Array, m: int, X: Array) -> Overlaps:
-        """A pair's circuits, with registers that also hold the scaled rows X."""
+    def _overlaps(self, pair: int, slots: Array, *new: Array) -> Overlaps:
+        """A pair's circuits, with registers that also hold any new scaled rows."""
         centers = scaled(self.kernel_, self.centers_[pair_rows(self.center_classes_)[pair]])
-        tables = (centers, X) if len(X) else (centers,)
-        return Overlaps(centers, slots, m, CoherentFeatureMap(self.sigma_).sized_for(*tables))
+        coherent = CoherentFeatureMap(cast(float, self.sigma_)).sized_for(
+            np.vstack([centers, *new])
+        )
+        return Overlaps(centers, slots, int(slots.max()).bit_length(), coherent)
 
-    def _measured(self, pair: int, network: Network, loss: Loss) -> MeasuredLoss:
-        overlaps = self._overlaps(pair, network.slots, len(network.theta), np.empty(0))
-        return MeasuredLoss(loss, overlaps, self.circuit)
+    def _measured(self, pair: int, loss: Loss) -> MeasuredLoss:
+        return MeasuredLoss(loss, self._overlaps(pair, loss.slots), self.circuit)
 
-    def _pair_tests(self, pair: int, X: Array, basis: Array) -> tuple[Tests, Array]:
-        """The tests of w·f(x), and what multiplies each in the pair's decision."""
-        theta, rows = self.theta_[pair], scaled(self.kernel_, X)
-        basis = basis[:, pair_rows(self.center_classes_)[pair]]
-        overlaps = self._overlaps(pair, self.slots_[pair], len(theta), rows)
-        gain = squared_norms(basis) ** -0.5 if self.output_layer_.normalized else np.ones(len(X))
-        return overlaps.outputs(self.circuit, rows, basis, theta[None]), self.scale_[pair] * gain
+    def _tests(self, X: Array, basis: Array, pair: int) -> Tests:
+        """Of w·f(x) for each row, whose values at all centres are `basis`."""
+        rows, own = scaled(self.kernel_, X), basis[:, pair_rows(self.center_classes_)[pair]]
+        overlaps = self._overlaps(pair, self.slots_[pair], rows)
+        return overlaps.outputs(self.circuit, rows, own, self.theta_[pair][None])
 
-    def _decision_tests(
-        self, X: Array
-    ) -> Iterator[tuple[slice, Array, Iterator[tuple[Tests, Array]]]]:
-        """For each block: its rows, their summed basis values, and the tests of those in reach."""
+    def _blocks(self, X: Array) -> Iterator[tuple[slice, Outputs, Array, Iterator[Tests]]]:
+        """Some rows, their exact outputs, those within reach, and each pair's tests of these."""
         for rows, basis in self.kernel_.blocks(X, self.centers_):
-            totals = basis.sum(axis=1)
-            near = ~self._out_of_reach(totals)
-            of_pair = partial(self._pair_tests, X=X[rows][near], basis=basis[near])
-            yield rows, totals, map(of_pair, range(len(self.theta_)))
+            outputs = self.output_layer_(basis)
+            near = ~self._out_of_reach(outputs.totals)
+            pairs = range(len(self.theta_)) if near.any() else ()
+            yield rows, outputs, near, map(partial(self._tests, X[rows][near], basis[near]), pairs)
 
     def _plan_rows(self, X: Array) -> Plan:
-        meter, blocks = self._meter(), self._decision_tests(X)
-        return sum((meter.plan(tests) for *_, pairs in blocks for tests, _ in pairs), Plan(""))
+        meter = self._meter()
+        return sum((meter.plan(t) for *_, tests in self._blocks(X) for t in tests), Plan(""))
 
-    def _pair_decisions(self, X: Array, with_variance: bool) -> Iterator[PairBlock]:
+    def _pair_blocks(self, X: Array, with_variance: bool) -> Iterator[PairBlock]:
         if self.backend is None:
-            yield from super()._pair_decisions(X, with_variance)
+            yield from super()._pair_blocks(X, with_variance)
             return
         meter = self._meter()
         with meter.backend.session(lambda: self._plan_rows(X)):
-            for rows, totals, pairs in self._decision_tests(X):
-                near = ~self._out_of_reach(totals)
-                outputs, variances = np.zeros((2, len(totals), len(self.theta_)))
-                for pair, (tests, gain) in enumerate(pairs):
-                    mean, variance = meter.run(tests, draw=0)
-                    outputs[near, pair], variances[near, pair] = gain * mean, gain**2 * variance
-                yield PairBlock(rows, totals, outputs + self.intercept_, variances)
+            for rows, outputs, near, of_pairs in self._blocks(X):
+                sums, variances = np.zeros((2, *outputs.sums.shape))
+                for pair, tests in enumerate(of_pairs):
+                    sums[near, pair], variances[near, pair] = meter.run(tests, draw=0)
+                measured = outputs._replace(sums=self.scale_ * sums)
+                yield PairBlock(rows, measured, self.scale_**2 * variances)

@@ -59,7 +59,7 @@ class Design(NamedTuple):
         return sweeps
 
     def _slopes(self, sweep: Sweep) -> Array:
-        """The root mean square slope of a Gaussian network along each scaled column, in any unit."""
+        """How steep a Gaussian network is along each scaled column, up to a factor."""
         kernel, ridge = sweep.kernel, self.ridges[sweep.scores.argmax()]
         basis = kernel(self.X, self.landmarks)
         rows = LeastSquares.empty(len(self.landmarks), 1).add(basis, self.targets)

@@ -19,7 +19,9 @@ from qkern.models.rbf.basis import (
     RBFClassifier,
     RBFModel,
     canonical_order,
+    faded,
     require_distinct_rows,
+    width,
 )
 from qkern.models.rbf.design import RIDGES, Design, class_margins, cluster_means
 from qkern.models.rbf.tuning import margin_score
@@ -58,7 +60,7 @@ class LeastSquaresNetwork(RBFModel):
 
     @abstractmethod
     def _score(self, predictions: Array, targets: Array) -> Array:
-        """Of leave-one-out predictions (ridges, rows, outputs), for each ridge. Higher is better."""
+        """For each ridge, from predictions of shape (ridges, rows, outputs). Higher is better."""
 
     def _calibrate(self, held_out: Array, y: Array) -> None:
         """Learn what else the chosen leave-one-out predictions tell."""
@@ -88,7 +90,7 @@ class LeastSquaresNetwork(RBFModel):
         self.kernel_, self.centers_ = best.kernel, centers
         self.ridge_ = float(ridges[best.scores.argmax()] if self.ridge == "auto" else self.ridge)
         params = [
-            {"sigma": getattr(sweep.kernel, "sigma", None), "ridge": float(ridge)}
+            {"sigma": width(sweep.kernel), "ridge": float(ridge)}
             for sweep in sweeps
             for ridge in ridges
         ]
@@ -269,7 +271,7 @@ class RBFNetworkClassifier(RBFClassifier, FreeWeightNetwork):
         sums = self.kernel_.dot(
             X, self.centers_, np.pad(self.coef_, [(0, 0), (0, 1)], constant_values=1)
         )
-        decisions = squeezed(sums[:, :-1] + self.intercept_)
+        decisions = squeezed(sums[:, :-1] + faded(self.intercept_, sums[:, -1:]))
         return self._defer_to_nearest(X, sums[:, -1], decisions)
 
     def _classes_of_centers(self, numbers: Array) -> Array:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from qkern.models.multiclass import class_pairs
 from qkern.models.rbf.arrangement import Network
+from qkern.models.rbf.basis import faded
 from qkern.support.rows import Array
 
 Problem = tuple[Array, int, Array]
@@ -37,12 +38,26 @@ def pair_problems(gram: Array, codes: Array, weights: Array) -> Iterator[Problem
         yield submatrix(gram, rows, rows), int(counts[codes[rows[0]]]), weights[rows]
 
 
+class Outputs(NamedTuple):
+    """A decision for each row and pair, in parts: gains·sums + biases."""
+
+    sums: Array
+    gains: Array
+    biases: Array
+    totals: Array
+    """Each row's sum of basis values."""
+
+    @property
+    def decisions(self) -> Array:
+        return self.gains * self.sums + self.biases
+
+
 @dataclass
 class OutputLayer:
     """The networks of all pairs, in a form that evaluates them together.
 
-    `coef[t, c]` is the weight of centre t in the network of its own class against class c. With
-    `normalized`, each network divides its basis values by their norm.
+    `coef[t, c]` is the weight of centre t in the network of its own class against class c, and 1
+    for its own class. With `normalized`, each network divides its basis values by their norm.
     """
 
     codes: Array
@@ -52,24 +67,27 @@ class OutputLayer:
 
     @classmethod
     def of(cls, networks: Sequence[Network], codes: Array, normalized: bool = False) -> Self:
-        coef = np.zeros((len(codes), codes[-1] + 1))
+        coef = np.ones((len(codes), codes[-1] + 1))
         for network, rows in zip(networks, pair_rows(codes), strict=True):
             coef[rows, codes[rows[0]] + codes[rows[-1]] - codes[rows]] = network.weights
         return cls(codes, coef, np.array([network.bias for network in networks]), normalized)
 
-    def __call__(self, basis: Array) -> Array:
-        """The decision of each pair, shape (rows, pairs), for basis values (rows, centres)."""
-        first, second = np.triu_indices(self.coef.shape[1], 1)
-        sums = np.stack([basis[:, own] @ self.coef[own] for own in self._classes()], axis=1)
-        return (sums[:, first, second] + sums[:, second, first]) * self.gains(basis) + self.bias
-
-    def gains(self, basis: Array) -> Array | float:
-        """What multiplies the basis values in each row's decision of each pair."""
-        if not self.normalized:
-            return 1.0
-        first, second = np.triu_indices(self.coef.shape[1], 1)
-        squares = np.column_stack([squared_norms(basis[:, own]) for own in self._classes()])
-        return (squares[:, first] + squares[:, second]) ** -0.5
+    def __call__(self, basis: Array) -> Outputs:
+        """For basis values of shape (rows, centres)."""
+        n_classes = self.coef.shape[1]
+        first, second = np.triu_indices(n_classes, 1)
+        edges = np.searchsorted(self.codes, np.arange(n_classes + 1))
+        classes = [slice(*edge) for edge in pairwise(edges)]
+        table = np.stack([basis[:, own] @ self.coef[own] for own in classes], axis=1)
+        sums, totals = table[:, first, second] + table[:, second, first], table.diagonal(0, 1, 2)
+        if self.normalized:
+            squares = np.column_stack([squared_norms(basis[:, own]) for own in classes])
+            gains = (squares[:, first] + squares[:, second]) ** -0.5
+            biases = np.broadcast_to(self.bias, sums.shape)
+        else:
+            gains = np.broadcast_to(1.0, sums.shape)
+            biases = faded(self.bias, totals[:, first] + totals[:, second])
+        return Outputs(sums, gains, biases, totals.sum(axis=1))
 
     def pair_weights(self) -> Array:
         """The weights with a column for each pair: shape (centres, pairs)."""
@@ -88,10 +106,6 @@ class OutputLayer:
         """The decisions of `pairs_of` each row's class, signed towards that class."""
         own = np.take_along_axis(decisions, self.pairs_of(codes), axis=1)
         return np.where(np.arange(own.shape[1]) < codes[:, None], own, -own)
-
-    def _classes(self) -> list[slice]:
-        edges = np.searchsorted(self.codes, np.arange(self.coef.shape[1] + 1))
-        return [slice(*edge) for edge in pairwise(edges)]
 
 
 def squared_norms(basis: Array) -> Array:

@@ -1,7 +1,7 @@
 """What the classifiers with product-state weights share: all but the training of θ."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -19,10 +19,11 @@ from qkern.models.rbf.basis import (
     require_distinct_rows,
     robust_scaling,
     search_widths,
+    width,
 )
 from qkern.models.rbf.exchange import MOST_CENTERS
-from qkern.models.rbf.pairs import OutputLayer, pair_problems
-from qkern.models.rbf.tuning import TUNING_ROWS, Recipe, Trial, Validation, training_matrix
+from qkern.models.rbf.pairs import OutputLayer, Outputs, pair_problems
+from qkern.models.rbf.tuning import TUNING_ROWS, Trial, Validation, training_matrix
 from qkern.models.selection import generator, subsample
 from qkern.support.errors import require_memory
 from qkern.support.params import COUNT_OR_ZERO, NON_NEGATIVE, one_of
@@ -30,16 +31,15 @@ from qkern.support.progress import track
 from qkern.support.rows import Array
 from qkern.support.threads import serial_blas
 
-_ROUNDS = 16
+_ROUNDS = 10
 
 
 class PairBlock(NamedTuple):
-    """Some rows, the sum of each one's basis values, and each pair's decisions for them."""
+    """Some rows, their outputs, and the variance that shots give the outputs' sums."""
 
     rows: slice
-    totals: Array
-    outputs: Array
-    variances: Array
+    outputs: Outputs
+    variances: Array | float
 
 
 class ProductClassifier(RBFClassifier):
@@ -58,11 +58,8 @@ class ProductClassifier(RBFClassifier):
     }
 
     @abstractmethod
-    def _train(self, network: Network, gram: Array, weights: Array, recipe: Recipe) -> Network:
+    def _train(self, network: Network, gram: Array, weights: Array, C: float) -> Network:
         """An arranged network, trained on the Gram matrix of its centres."""
-
-    def _intercepts(self) -> Sequence[bool]:
-        return (True,)
 
     def _normalizes(self) -> bool:
         return False
@@ -70,7 +67,7 @@ class ProductClassifier(RBFClassifier):
     def _blur(self, network: Network) -> float:
         return 0.0
 
-    def _arrange(self, X: Any, y: Any) -> tuple[Recipe, Iterator[tuple[Network, Array, Array]]]:
+    def _arrange(self, X: Any, y: Any) -> Iterator[tuple[Network, Array, Array]]:
         """Tune, and choose the centres. Then each pair's network, Gram matrix and row weights."""
         X, y = training_rows(self, X, y)
         self.classes_, codes = encode_labels(y)
@@ -92,9 +89,8 @@ class ProductClassifier(RBFClassifier):
         sample = chosen if len(chosen) == min(len(X), TUNING_ROWS) else draw(TUNING_ROWS)
         validation = Validation(X[sample], codes[sample], weights[sample], rng, self._blur)
         best = self._tune(validation, X[chosen], y[chosen], rng)
-        recipe = best.recipe
-        kernel = self.kernel_ = recipe.kernel
-        if len(chosen) < len(X) and recipe.C > 0:
+        self.kernel_, self.C_ = kernel, C = best.recipe
+        if len(chosen) < len(X) and C > 0:
             chosen = ordered(_informative_rows(X, codes, most, validation, best, rng))
         gram = (
             validation.gram(kernel)
@@ -103,8 +99,8 @@ class ProductClassifier(RBFClassifier):
         )
         self.centers_, self.center_classes_ = X[chosen], codes[chosen]
         problems = track(pair_problems(gram, codes[chosen], weights[chosen]), "Pairs of classes")
-        return recipe, (
-            (Arrangement(matrix, split, own).network(recipe.C, _ROUNDS), matrix, own)
+        return (
+            (Arrangement(matrix, split, own).network(C, _ROUNDS), matrix, own)
             for matrix, split, own in problems
         )
 
@@ -122,39 +118,37 @@ class ProductClassifier(RBFClassifier):
     def decision_function(self, X: Any) -> Array:
         """Shape (rows,) for two classes, positive for `classes_[1]`. Else (rows, classes)."""
         X, parts = new_rows(self, X), []
-        for rows, totals, outputs, _ in self._pair_decisions(X, with_variance=False):
-            decisions = one_vs_one(outputs, len(self.classes_))
-            parts.append(self._defer_to_nearest(X[rows], totals, decisions))
+        for rows, outputs, _ in self._pair_blocks(X, with_variance=False):
+            decisions = one_vs_one(outputs.decisions, len(self.classes_))
+            parts.append(self._defer_to_nearest(X[rows], outputs.totals, decisions))
         return np.concatenate(parts)
 
     def decision_std(self, X: Any) -> Array:
         """The standard error that shots give each decision. It is 0 without them."""
-        blocks = self._pair_decisions(new_rows(self, X), with_variance=True)
-        n_classes = len(self.classes_)
-        return np.concatenate(
-            [one_vs_one_std(b.outputs, b.variances**0.5, n_classes) for b in blocks]
-        )
+        parts = [
+            one_vs_one_std(outputs.decisions, outputs.gains * variances**0.5, len(self.classes_))
+            for _, outputs, variances in self._pair_blocks(new_rows(self, X), with_variance=True)
+        ]
+        return np.concatenate(parts)
 
     def _classes_of_centers(self, numbers: Array) -> Array:
         return self.center_classes_[numbers]
 
-    def _pair_decisions(self, X: Array, with_variance: bool) -> Iterator[PairBlock]:
-        ones = np.ones(len(self.centers_))
-        with serial_blas():
-            for rows, basis in self.kernel_.blocks(X, self.centers_):
-                outputs = self.output_layer_(basis)
-                variances = np.zeros_like(outputs)
-                if with_variance and not self.kernel_.exact:
-                    weights = self.output_layer_.pair_weights()
-                    variances = self.kernel_.dot_variance(X[rows], self.centers_, weights)
-                    variances *= self.output_layer_.gains(basis) ** 2
-                yield PairBlock(rows, basis @ ones, outputs, variances)
+    def _pair_blocks(self, X: Array, with_variance: bool) -> Iterator[PairBlock]:
+        layer, kernel = self.output_layer_, self.kernel_
+        for rows, basis in kernel.blocks(X, self.centers_):
+            variances: Array | float = 0.0
+            if with_variance and not kernel.exact:
+                variances = kernel.dot_variance(X[rows], self.centers_, layer.pair_weights())
+            with serial_blas():
+                outputs = layer(basis)
+            yield PairBlock(rows, outputs, variances)
 
     def _tune(self, validation: Validation, X: Array, y: Array, rng: np.random.Generator) -> Trial:
         penalties = PENALTIES if self.C == "auto" else (self.C,)
 
         def screen(kernel: Kernel) -> list[Trial]:
-            return validation.screen(kernel, penalties, self._intercepts())
+            return validation.screen(kernel, penalties)
 
         def top_score(trials: list[Trial]) -> float:
             return max(trial.score for trial in trials)
@@ -168,13 +162,9 @@ class ProductClassifier(RBFClassifier):
         best = max(finalists, key=lambda trial: trial.score)
         trained = {trial.recipe: trial for trial in finalists}
         trials = [trained.get(trial.recipe, trial) for trial in screened]
-        params = [
-            {"sigma": getattr(kernel, "sigma", None), "C": C, "fit_intercept": intercept}
-            for kernel, C, intercept in (trial.recipe for trial in trials)
-        ]
+        params = [{"sigma": width(trial.recipe.kernel), "C": trial.recipe.C} for trial in trials]
         scores = np.array([trial.score for trial in trials])
         self._record_tuning(params, scores, trained=np.array([t.recipe in trained for t in trials]))
-        self.C_ = best.recipe.C
         held_out = one_vs_one(best.decisions, len(self.classes_))
         self.temperature_ = fit_temperature(held_out, validation.codes[validation.held_out])
         return best
@@ -208,7 +198,7 @@ def _informative_rows(
         if len(kept) >= most:
             break
         rows = rest[start : start + 1024]
-        decisions = layer(best.recipe.kernel(X[rows], validation.X[train]))
+        decisions = layer(best.recipe.kernel(X[rows], validation.X[train])).decisions
         guesses = class_scores(one_vs_one(decisions, layer.coef.shape[1])).argmax(axis=1)
         unsure = layer.margins(decisions, guesses).min(axis=1) < rng.uniform(0.5, 1, len(rows))
         kept = np.append(kept, rows[unsure][: most - len(kept)])

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import lstsq
+from scipy.linalg import lstsq, orth
 
 from qkern.kernels.base import Kernel
 from qkern.kernels.nystroem import inverse_root
@@ -60,7 +60,7 @@ class QuantumRBFRegressor(NetworkRegression):
         centers: Any = "auto",
         n_centers: Any = "auto",
         ridge: Any = "auto",
-        max_iter: int = 20,
+        max_iter: int = 50,
         tol: float = 1e-2,
         random_state: Any = None,
     ) -> None:
@@ -106,7 +106,7 @@ class QuantumRBFRegressor(NetworkRegression):
         """Give each core in turn its best values, in place, while the others stand still."""
         for site in range(len(cores)):
             to_weights = environment(cores, site)[slots]
-            span = np.linalg.qr(to_weights)[0]
+            span = orth(to_weights, rcond=1e-10)
             weights, bias = rows.solve(self.ridge_, span @ inverse_root(span.T @ gram @ span))
             core = lstsq(to_weights, weights, cond=1e-12, check_finite=False)[0]
             cores[site] = core.reshape(cores[site].shape)

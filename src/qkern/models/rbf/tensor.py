@@ -26,10 +26,10 @@ def contract(cores: Sequence[Array]) -> Array:
 
 def product_state(theta: Array) -> Array:
     """⊗_j (cos θ_j, sin θ_j), the state of bond 1, for angles of shape (..., m): (..., 2**m)."""
-    qubits = np.stack([np.cos(theta.T), np.sin(theta.T)], axis=-1)
-    state = qubits[0]
-    for qubit in qubits[1:]:
-        state = (qubit[..., :, None] * state[..., None, :]).reshape(*state.shape[:-1], -1)
+    qubits = np.stack([np.cos(theta), np.sin(theta)], axis=-1)
+    state = qubits[..., 0, :]
+    for j in range(1, theta.shape[-1]):
+        state = (qubits[..., j, :, None] * state[..., None, :]).reshape(*state.shape[:-1], -1)
     return state
 
 

@@ -12,7 +12,6 @@ from sklearn.utils._param_validation import Interval
 from qkern.kernels.base import Kernel
 from qkern.models.rbf.arrangement import Network, from_shares
 from qkern.models.rbf.product import ProductClassifier
-from qkern.models.rbf.tuning import Recipe
 from qkern.support.params import COUNT, one_of
 from qkern.support.rows import Array
 from qkern.support.threads import serial_blas
@@ -70,13 +69,13 @@ class TensorSVC(ProductClassifier):
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from rows X, of shape (rows, columns), and their labels y."""
         with self._session(X, y), serial_blas():
-            recipe, arranged = self._arrange(X, y)
-            return self._record([self._train(*pair, recipe) for pair in arranged])
+            arranged = self._arrange(X, y)
+            return self._record([self._train(*pair, self.C_) for pair in arranged])
 
-    def _train(self, network: Network, gram: Array, weights: Array, recipe: Recipe) -> Network:
-        if self.solver == "primal" and np.isinf(recipe.C):
+    def _train(self, network: Network, gram: Array, weights: Array, C: float) -> Network:
+        if self.solver == "primal" and np.isinf(C):
             raise ValueError('An infinite C is a hard margin, which needs solver="dual".')
-        problem = MarginProblem(network, gram, recipe.C * weights)
+        problem = MarginProblem(network, gram, C * weights)
         objective = problem.primal if self.solver == "primal" else problem.dual
         total = np.abs(network.weights).sum() / 2
         point = np.append(np.log(np.tan(network.theta[:-1])), [np.log(total), network.bias])
@@ -124,7 +123,7 @@ class MarginProblem:
         weights = self._weights(point)
         outputs = self._soft_outputs(weights)
         gradient = self._pull_back(weights, outputs - self.signs, 0.0)
-        return weights @ (outputs / 2 - self.signs), gradient
+        return float(weights @ (outputs / 2 - self.signs)), gradient
 
     def dual_bias(self, point: Array) -> float:
         """The b that puts the boundary midway between the weighted means of the classes."""

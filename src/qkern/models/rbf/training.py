@@ -7,7 +7,7 @@ and it is all one to the optimiser whether a matrix product or circuits supply t
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -66,6 +66,9 @@ class Expansion(NamedTuple):
     hessian: Array
     """Gauss and Newton's, unless second derivatives were asked for."""
 
+    def along(self, free: Array) -> tuple[Array, Array]:
+        return self.gradient[free], self.hessian[free][:, free]
+
 
 def expand(moments: Moments, point: Array, second: bool) -> Expansion:
     m, (scale, bias) = len(point) - 2, point[-2:]
@@ -91,6 +94,7 @@ class Trainer:
 
     A step takes one set of moments. If the loss has not fallen, the step is undone and the damping
     rises. Training ends when a step changes the loss by less than `tol` of it.
+    The loss is quadratic in the scale and the bias, so the first step solves for those alone.
     """
 
     optimizer: str
@@ -100,27 +104,26 @@ class Trainer:
     fit_intercept: bool
     callback: Callback | None = None
 
-    def calibrate(self, network: Network, moments: Moments) -> Network:
-        """The network with the least-squares scale and bias for its θ."""
-        (_, r, a), _, (_, ar, aa) = moments(network.theta[None])
-        covariance, variance = (ar - a * r, aa - a * a) if self.fit_intercept else (ar, aa)
-        scale = covariance / variance if self.fit_scale and variance > 1e-14 * aa else 1.0
-        return replace(network, scale=scale, bias=r - scale * a if self.fit_intercept else 0.0)
-
     def train(self, network: Network, moments: Moments, pair: int = 0) -> Network:
-        if not self.max_iter:
-            return network
-        point = np.append(network.theta, [network.scale, network.bias])
-        free = np.array([True] * len(network.theta) + [self.fit_scale, self.fit_intercept])
-        second = self.optimizer == "newton"
-        here, damping = expand(moments, point, second), 1e-2
+        scale = network.scale if self.fit_scale else 1.0
+        point = np.append(network.theta, [scale, network.bias * self.fit_intercept])
+        linear = np.append(np.zeros(len(network.theta), bool), [self.fit_scale, self.fit_intercept])
+        free = linear | (np.arange(len(point)) < len(network.theta))
+        second, damping = self.optimizer == "newton", 1e-2
         losses: list[float] = []
+        if self.max_iter:
+            here = expand(moments, point, second)
         while len(losses) < self.max_iter:
+            calibrates = not losses and linear.any()
             losses.append(float(here.loss))
             trial = point.copy()
-            trial[free] -= self._step(here.gradient[free], here.hessian[free][:, free], damping)
+            if calibrates:
+                trial[linear] -= _newton_step(*here.along(linear), 1e-9)
+            else:
+                method = _gradient_step if self.optimizer == "gd" else _newton_step
+                trial[free] -= method(*here.along(free), damping)
             there = expand(moments, trial, second)
-            settled = abs(here.loss - there.loss) < self.tol * here.loss
+            settled = not calibrates and abs(here.loss - there.loss) < self.tol * here.loss
             if there.loss < here.loss:
                 point, here, damping = trial, there, max(damping / 5, 1e-9)
             else:
@@ -130,12 +133,16 @@ class Trainer:
                 break
         return Network(network.slots, point[:-2], point[-2], point[-1], losses)
 
-    def _step(self, gradient: Array, hessian: Array, damping: float) -> Array:
-        if self.optimizer == "gd":  # the learning rate is the best for the local quadratic
-            curvature = abs(gradient @ hessian @ gradient) * (1 + 10 * damping)
-            return gradient * (gradient @ gradient) / curvature if curvature else 0 * gradient
-        sizes = np.sqrt(np.abs(np.diag(hessian)))
-        sizes += 1e-8 * sizes.max() + 1e-100
-        values, vectors = np.linalg.eigh(hessian / sizes / sizes[:, None])
-        # The absolute value turns a step towards a saddle into one away from it.
-        return vectors @ (vectors.T @ (gradient / sizes) / (np.abs(values) + damping)) / sizes
+
+def _gradient_step(gradient: Array, hessian: Array, damping: float) -> Array:
+    """The learning rate is the best one for the local quadratic."""
+    curvature = abs(gradient @ hessian @ gradient) * (1 + 10 * damping)
+    return gradient * (gradient @ gradient) / curvature if curvature else 0 * gradient
+
+
+def _newton_step(gradient: Array, hessian: Array, damping: float) -> Array:
+    sizes = np.sqrt(np.abs(np.diag(hessian)))
+    sizes += 1e-8 * sizes.max() + 1e-100
+    values, vectors = np.linalg.eigh(hessian / sizes / sizes[:, None])
+    # The absolute value turns a step towards a saddle into one away from it.
+    return vectors @ (vectors.T @ (gradient / sizes) / (np.abs(values) + damping)) / sizes

@@ -1,8 +1,7 @@
-"""Cross-validation of a product-state classifier's width, C and bias."""
+"""Cross-validation of a product-state classifier's width and C."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import product
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -19,15 +18,15 @@ from qkern.support.threads import parallel_map
 
 _FOLDED_ROWS, TUNING_ROWS = 1500, 3000
 _SPLIT_ROWS = 1250
-_ROUNDS = 6
+_ROUNDS = 3
 _FINALISTS = 3
 _SOFTNESS = 0.2
+_THRIFT = 0.003
 
 
 class Recipe(NamedTuple):
     kernel: Kernel
     C: float
-    fit_intercept: bool
 
 
 @dataclass(frozen=True)
@@ -41,8 +40,8 @@ class Trial:
     score: float
 
 
-Train = Callable[[Network, Array, Array, Recipe], Network]
-"""Trains an arranged network, given its Gram matrix and row weights."""
+Train = Callable[[Network, Array, Array, float], Network]
+"""Trains an arranged network, given its Gram matrix, row weights and C."""
 
 
 class Validation:
@@ -85,23 +84,17 @@ class Validation:
             self._kept[kernel] = training_matrix(kernel, self.X)
         return self._kept[kernel]
 
-    def screen(
-        self, kernel: Kernel, penalties: Sequence[float], intercepts: Sequence[bool]
-    ) -> list[Trial]:
-        """A trial of the untrained networks for each C and choice of bias."""
+    def screen(self, kernel: Kernel, penalties: Sequence[float]) -> list[Trial]:
+        """A trial of the untrained networks for each C."""
         paths, bases = [], []
         for problems, basis in self._matrices(kernel):
             arrangements = (Arrangement(*problem) for problem in problems)
             paths.append([[each.network(C, _ROUNDS) for C in penalties] for each in arrangements])
             bases.append(basis)
-        trials = []
-        for (index, C), intercept in product(enumerate(penalties), intercepts):
-            networks = [
-                [replace(path[index], bias=path[index].bias * intercept) for path in of_fold]
-                for of_fold in paths
-            ]
-            trials.append(self._judge(Recipe(kernel, C, intercept), networks, bases))
-        return trials
+        return [
+            self._judge(Recipe(kernel, C), [[path[k] for path in fold] for fold in paths], bases)
+            for k, C in enumerate(penalties)
+        ]
 
     def finish(self, screened: Sequence[Trial], train: Train, normalized: bool) -> list[Trial]:
         """Train the best trials, of different widths if there are enough, and judge them again."""
@@ -114,7 +107,7 @@ class Validation:
             matrices = self._matrices(trial.recipe.kernel)
             for arranged, (problems, basis) in zip(trial.networks, matrices, strict=True):
                 pairs = zip(arranged, problems, strict=True)
-                networks.append([train(n, gram, w, trial.recipe) for n, (gram, _, w) in pairs])
+                networks.append([train(n, gram, w, trial.recipe.C) for n, (gram, _, w) in pairs])
                 bases.append(basis)
             return self._judge(trial.recipe, networks, bases, normalized)
 
@@ -143,11 +136,14 @@ class Validation:
             layer = OutputLayer.of(of_fold, self.codes[train], normalized)
             outputs = layer(basis)
             own = layer.pairs_of(self.codes[test])
-            blur = np.array([self.blur(network) for network in of_fold]) * layer.gains(basis)
-            blurs.append(np.take_along_axis(np.broadcast_to(blur, outputs.shape), own, axis=1))
-            margins.append(layer.margins(outputs, self.codes[test]))
-            decisions.append(outputs.astype(np.float32))
+            blur = np.array([self.blur(network) for network in of_fold]) * outputs.gains
+            blurs.append(np.take_along_axis(blur, own, axis=1))
+            margins.append(layer.margins(outputs.decisions, self.codes[test]))
+            decisions.append(outputs.decisions.astype(np.float32))
         score = margin_score(np.vstack(margins), np.vstack(blurs), self.weights[self.held_out])
+        # Among near equals, smaller weights generalise as well, and need fewer shots on a device.
+        size = np.mean([abs(network.scale) for of_fold in networks for network in of_fold])
+        score -= _THRIFT * np.log10(1 + size)
         return Trial(recipe, networks, np.vstack(decisions), normalized, score)
 
 

@@ -39,7 +39,7 @@ class MeasuredLoss:
                 values[0].reshape(len(targets), -1) * gains[:, None], targets, shares, m
             )
         table = np.zeros((len(thetas) + 2,) * 2)
-        table[:2, :2] = [[1, shares @ targets], [0, shares @ targets**2]]
+        table[0, 0], table[0, 1], table[1, 1] = 1, shares @ targets, shares @ targets**2
         table[:2, 2:] = values[:2]
         table[2:, 2:][self._products(thetas)] = values[2]
         return (table + np.triu(table, 1).T)[: m + 3]

@@ -163,7 +163,7 @@ def _hadamard_test(*steps: Prepare | Circuit) -> Steps:
 
 
 def _products(qubits: range, if_zero: Array, if_one: Array) -> Steps:
-    """U(θ)† = ⊗ RY(2θ_j), with the first angles where qubit 0 is 0, and the second where it is 1."""
+    """U(θ)† = ⊗ RY(2θ_j), with one set of angles where qubit 0 is 0, and one where it is 1."""
 
     def states(j: int) -> Array:
         return product_state(np.stack([if_zero[:, [j]], if_one[:, [j]]], axis=1))

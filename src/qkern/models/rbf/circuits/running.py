@@ -37,8 +37,6 @@ class Meter:
 
     def run(self, tests: Tests, draw: int) -> Estimate:
         """The values of the tests, as measured."""
-        if not len(tests.inputs):
-            return Estimate(np.empty(0), np.empty(0))
         powers = grover_powers(self.amplification)
         # The longest circuit goes first: if it is refused, nothing has been paid for.
         measured = [self._measure(tests, power, draw) for power in reversed(powers)][::-1]
@@ -49,8 +47,6 @@ class Meter:
         return Estimate(tests.gain * mean, tests.gain**2 * variance)
 
     def plan(self, tests: Tests) -> Plan:
-        if not len(tests.inputs):
-            return Plan("")
         return sum((self._plan(tests, k) for k in grover_powers(self.amplification)), Plan(""))
 
     def _measure(self, tests: Tests, power: int, draw: int) -> Estimate:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from qkern.circuits.circuit import Circuit, Operation, gates, identity
 from qkern.circuits.lowering import multiplexed_preparation
@@ -81,7 +81,7 @@ def size(steps: Steps) -> Size:
 
 
 def _multiplexers(step: Prepare) -> Iterator[tuple[int, int, list[tuple[int, int]]]]:
-    """Each target, its number of gates, and where among them each control is first and last used."""
+    """Each target, its number of gates, and the places of each control's first and last use."""
     positions = range(len(step.qubits))
     for index in positions if step.inverted else reversed(positions):
         controls = (*step.qubits[index + 1 :], *step.controls)
@@ -95,10 +95,9 @@ def _multiplexers(step: Prepare) -> Iterator[tuple[int, int, list[tuple[int, int
         yield step.qubits[index], length, sorted(uses)
 
 
-def toffoli(a: int, b: int, target: int) -> Circuit:
-    """The textbook circuit of six CX gates."""
-    c = target
-    sequence = [
+def toffoli(a: int, b: int, c: int) -> Circuit:
+    """X on c if a and b are 1, in the textbook's six CX gates."""
+    sequence: list[Any] = [
         ("h", c), ("cx", b, c), ("tdg", c), ("cx", a, c), ("t", c), ("cx", b, c), ("tdg", c),
         ("cx", a, c), ("t", b), ("t", c), ("h", c), ("cx", a, b), ("t", a), ("tdg", b),
         ("cx", a, b),

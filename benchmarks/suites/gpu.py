@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from benchmarks.harness import Case, equal_to
+from benchmarks.suites.wide import uniform
 from qkern import FidelityKernel, Simulator, ZZFeatureMap
 from qkern.simulation.cuda import card
 
@@ -48,10 +49,6 @@ def pennylane_matrix(X):
 
     batches = np.array_split(X, -(-len(X) * 2 ** len(wires) // BATCH_AMPLITUDES))
     return lambda: np.asarray(overlaps([prepare(batch) for batch in batches]))
-
-
-def uniform(n_rows, n_columns, high):
-    return lambda rng: rng.uniform(0, high, (n_rows, n_columns))
 
 
 def cases():

@@ -134,14 +134,14 @@ def cases():
     truncated = Simulator("mps", truncation=CUTOFF)
     yield Case(
         "Hamiltonian map, distance 6, 100 qubits: 4 states and their overlaps",
-        uniform(4, 100, 0.097),
+        uniform(4, 100, 0.09),
         matrix(FidelityKernel(LONG_RANGE, backend=truncated)),
         {"quimb": quimb_matrix},
         target=1,
     )
     yield Case(
         "Hamiltonian map, distance 6, 100 qubits: 36 overlaps of given states",
-        uniform(2, 100, 0.097),
+        uniform(2, 100, 0.09),
         our_pairing,
         {"quimb": quimb_pairing},
         target=1,

@@ -63,7 +63,8 @@ extern "C" __global__ void apply_gates(
     number low, number first, number count) {
     __shared__ Complex tile[1 << TILE_BITS];
     const number size = 1LL << (low + count), between = first - low, block = blockIdx.x;
-    const number start = (block & ((1LL << between) - 1)) << low | block >> between << (first + count);
+    const number start =
+        (block & ((1LL << between) - 1)) << low | block >> between << (first + count);
     for (number k = threadIdx.x; k < size; k += THREADS) {
         number i = start | (k & ((1LL << low) - 1)) | k >> low << first;
         tile[k] = {re[i], im[i]};
@@ -169,8 +170,8 @@ extern "C" __global__ void pair_networks(
     out[pair] = fidelity < least ? 0 : fidelity;
 }
 
-// exp(-|left_i - right_j|^2 / (2 sigma^2)) from direct differences, which do not cancel as an expanded
-// square would. A block for each SIDE x SIDE entries.
+// exp(-|left_i - right_j|^2 / (2 sigma^2)) from direct differences, which do not cancel as an
+// expanded square would. A block for each SIDE x SIDE entries.
 extern "C" __global__ void gaussians(
     const double* left, const double* right, number depth, double inverse_sigma, double* out,
     number n_rows, number n_columns) {

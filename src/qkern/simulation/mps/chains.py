@@ -13,7 +13,7 @@ from qkern.simulation.engine import Engine, fill_tiles
 from qkern.simulation.mps import loops, sweeps, tables
 from qkern.simulation.mps.network import Network, best_network
 from qkern.simulation.mps.reports import flush_level, warn_of_underflow
-from qkern.simulation.mps.stages import MOST_LIVE_BITS, Stages, compile_stages
+from qkern.simulation.mps.stages import MOST_LIVE_BITS, Stages, compile_stages, most_bytes
 from qkern.simulation.mps.steps import Step, to_steps, without_shared_ending
 from qkern.simulation.simd import LANES, aligned_empty
 from qkern.support.config import get_config
@@ -191,7 +191,8 @@ class NetworkEngine(_VectorEngine):
         slowdown = 1.5 if bits <= 6 else 2.5 if bits <= 11 else 6
         n_numbers = 2 * tables.n_entries(structure.edits)
         super().__init__(structure, dtype, n_numbers, 5 * slowdown * network.cost)
-        self.scratch_bytes = get_config().n_threads * 2**bits * sweeps.SLOT * self.dtype.itemsize
+        work_bytes = 2**bits * sweeps.SLOT * self.dtype.itemsize
+        self.scratch_bytes = get_config().n_threads * work_bytes + most_bytes(network)
 
     def seconds(self, n_states: int, n_pairs: int) -> float:
         return super().seconds(n_states, n_pairs and max(n_pairs, loops.ROWS * LANES))

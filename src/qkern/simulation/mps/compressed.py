@@ -94,7 +94,7 @@ class CompressedEngine(Engine):
         self._trial = hardest, trial
         self.bond = max(trial.bonds)
         # Joining the rows copies them, and other rows may be larger than this one.
-        self.row_bytes = 3 * trial.tensors.nbytes
+        self.row_bytes = 2 * trial.tensors.nbytes
         self.scratch_bytes = get_config().n_threads * (trial.tensors.nbytes + 1024 * self.bond**2)
         bonds = np.array(trial.bonds)
         padded = bonds + -bonds % LANES

@@ -11,7 +11,7 @@ from qkern.circuits.lowering import expand_preparations
 from qkern.simulation.engine import Engine
 from qkern.simulation.mps import sweeps, tables
 from qkern.simulation.mps.network import best_network
-from qkern.simulation.mps.stages import MOST_LIVE_BITS, Stages, compile_stages
+from qkern.simulation.mps.stages import MOST_LIVE_BITS, Stages, compile_stages, most_bytes
 from qkern.simulation.mps.steps import LightCones, Step, to_steps
 from qkern.simulation.simd import aligned_empty
 from qkern.simulation.statevector.engine import StatevectorEngine
@@ -52,13 +52,11 @@ class Cone:
         return tables.as_array(tables.network_edits(self.network)), compile_stages(self.network)
 
     @cached_property
-    def sizes(self) -> tuple[int, int]:
-        """The bytes of one row, and of a thread's working space."""
+    def row_bytes(self) -> int:
         angles = self.circuit.angles.nbytes
-        if not self.contracts:
-            return angles + self.vector_engine.row_bytes, self.vector_engine.row_bytes
-        edits, stages = self.program
-        return angles + 16 * tables.n_entries(edits), 16 * stages.widest * tables.ENTRY
+        if self.contracts:
+            return angles + 16 * tables.table_starts(self.network)[-1]
+        return angles + self.vector_engine.row_bytes
 
     def bloch_vectors(self, angles: Array) -> Array:
         circuit = self.circuit.with_angles(angles)
@@ -119,11 +117,10 @@ class ConeEngine(Engine):
         self.n_qubits, self._operations, self._groups = sample.n_qubits, sample.operations, groups
         self.widest = max(cone.circuit.n_qubits for cone, _, _ in groups)
         self.row_bytes = 24 * self.n_qubits
-
-    @property
-    def scratch_bytes(self) -> int:  # type: ignore[override]
-        most = max(sum(cone.sizes) for cone, _, _ in self._groups)
-        return get_config().n_threads * (most + _TASK_BYTES)
+        networks = [cone.network for cone, _, _ in groups if cone.contracts]
+        rows = max(_TASK_BYTES, *(2 * cone.row_bytes for cone, _, _ in groups))
+        work = max((2 ** int(n.live_bits.max()) for n in networks), default=0) * 8 * tables.ENTRY
+        self.scratch_bytes = get_config().n_threads * (rows + work) + sum(map(most_bytes, networks))
 
     def seconds(self, n_states: int, n_pairs: int) -> float:
         return sum(3e-5 + n_states * len(qubits) * cone.seconds for cone, qubits, _ in self._groups)
@@ -151,5 +148,5 @@ class ConeEngine(Engine):
 
 def _parts(group: Group, out: Array) -> list[slice]:
     cone, qubits, _ = group
-    most = min(max(8, _TASK_SECONDS / (cone.seconds + 1e-8)), _TASK_BYTES / cone.sizes[0])
+    most = min(max(8, _TASK_SECONDS / (cone.seconds + 1e-8)), _TASK_BYTES / cone.row_bytes)
     return spans(len(out) * len(qubits), int(most))

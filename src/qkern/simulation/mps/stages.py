@@ -29,6 +29,11 @@ class Stages(NamedTuple):
     """The most entries that the environment has."""
 
 
+def most_bytes(network: Network) -> int:
+    """What the stages take if no two are alike."""
+    return int(12 * network.cost)
+
+
 def compile_stages(network: Network) -> Stages:
     variables, starts = network.variables, table_starts(network)
     stages, terms, n_terms = [], [], 0

@@ -160,7 +160,8 @@ def _spsa(
 ) -> Iterator[tuple[Array, float]]:
     """Spall's method: the slope along a random sign vector, from two losses.
 
-    Slopes are divided by their size so far, so no steps are spent on calibrating the gain. The
+    Slopes are divided by their size so far, so no steps are spent on calibrating the gain. It is
+    smaller for more parameters, as a random direction then strays further from the gradient. The
     loss of a step is the mean of its two.
     """
     square = 0.0
@@ -170,6 +171,6 @@ def _spsa(
         above, below = objective.losses(np.array([point + reach * signs, point - reach * signs]))
         slope = (above - below) / (2 * reach)
         square += (slope**2 - square) / step
-        gain = settings.learning_rate / (1 + step / 50) ** 0.602
+        gain = settings.learning_rate * 2.5 / np.sqrt(len(point)) / (1 + step / 50) ** 0.602
         point = point - gain * slope / (np.sqrt(square) + 1e-12) * signs
         yield point, (above + below) / 2

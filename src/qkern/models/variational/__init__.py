@@ -1,0 +1,1 @@
+"""The variational classifier of Havlíček et al."""

@@ -1,0 +1,98 @@
+"""The encoding of raw columns that the classifier finds when it is given no feature map."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from qkern.backends.simulator import Simulator
+from qkern.feature_maps.layered import AngleFeatureMap
+from qkern.feature_maps.scaling import Scaling
+from qkern.models.multiclass import probabilities
+from qkern.models.selection import Fold, folds, subsample
+from qkern.models.tuning import default_families
+from qkern.models.variational.ansatz import Ansatz
+from qkern.models.variational.measured import MeasuredReadouts
+from qkern.models.variational.model import CircuitModel
+from qkern.models.variational.objective import Target
+from qkern.models.variational.training import Trainer
+from qkern.support.optimizers import Optimizer
+from qkern.support.progress import track
+from qkern.support.rows import Array
+
+N_QUBITS = 4
+_DECAYS = (30.0, 3.0, 0.3)
+_MOST_ANGLES = 5
+_TUNING_STEPS = 100
+_TUNING_ROWS = 3000
+
+
+def linear_layer_model(X: Array, target: Target, ansatz: Ansatz) -> CircuitModel:
+    """Untrained: each circuit turns its qubits by its own weighted sums of the standard columns."""
+    n_circuits = target.signs.shape[1]
+    projection = np.zeros((X.shape[1], n_circuits * N_QUBITS))
+    scaling = Scaling.standard(X, target.weights).set_params(projection=projection)
+    return replace(CircuitModel.blank(AngleFeatureMap(), ansatz, n_circuits), scaling=scaling)
+
+
+def find_encoding(
+    X: Array,
+    target: Target,
+    ansatz_for: Callable[[int], Ansatz],
+    trainer: Trainer,
+    any_width: bool,
+    rng: np.random.Generator,
+) -> tuple[CircuitModel, bool]:
+    """The model for `trainer` to train, and whether it should go on from the angles that it has.
+
+    Cross-validation on the exact simulator chooses the decay of the linear layer, or else a map
+    that `QuantumSVC` would try on these raw values, if the ansatz can take `any_width`.
+    """
+    layered = linear_layer_model(X, target, ansatz_for(N_QUBITS))
+    n_circuits = len(layered.bias)
+    candidates = [replace(layered, decay=decay) for decay in _DECAYS]
+    if any_width and X.shape[1] <= _MOST_ANGLES:
+        kernels: list[Any] = [k for family in default_families(X) for k in family.kernels]
+        candidates += [
+            CircuitModel.blank(k.feature_map, ansatz_for(X.shape[1]), n_circuits)
+            for k in kernels
+            if k.scaling is None
+        ]
+
+    steps = trainer.optimizer.max_iter if trainer.learns_projection else _TUNING_STEPS
+    optimizer = Optimizer("lbfgs", min(steps, _TUNING_STEPS), tol=1e-3)
+    tuner = Trainer(Simulator(device="cpu"), optimizer, learns_bias=trainer.learns_bias)
+    sample = subsample(target.codes, max(_TUNING_ROWS // n_circuits, 40 * n_circuits), rng)
+    is_sampled, X, target = len(sample) < len(X), X[sample], target.of_rows(sample)
+    splits = folds(X, target.codes, 3, rng)
+    best, least = candidates[0], np.inf
+    for candidate in track(candidates, "Choosing the encoding"):
+        error = 0.0
+        for fold in splits:
+            if error < least:  # or else it has lost already
+                error += _held_out_error(candidate, X, target, tuner, fold, rng)
+        if error < least:
+            best, least = candidate, error
+    if best.scaling is None or (trainer.learns_projection and not is_sampled):
+        return best, False
+    # Either the layer must be ready before the trainer starts, or restarts are cheaper here.
+    best, _ = replace(tuner, n_starts=trainer.n_starts).train(best, X, target, rng, warm=False)
+    return best, trainer.learns_projection
+
+
+def _held_out_error(
+    model: CircuitModel,
+    X: Array,
+    target: Target,
+    tuner: Trainer,
+    fold: Fold,
+    rng: np.random.Generator,
+) -> float:
+    """The Brier score, which varies less than accuracy and forgives a confident miss."""
+    train, test = fold
+    model, _ = tuner.train(model, X[train], target.of_rows(train), rng, warm=False)
+    decisions = MeasuredReadouts(tuner.backend, model, X[test]).decisions().mean
+    misses = probabilities(decisions, 1 / target.sharpness)
+    misses[np.arange(len(test)), target.codes[test]] -= 1
+    return float(target.weights[test] @ np.square(misses).sum(axis=1))

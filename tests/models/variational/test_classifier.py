@@ -1,0 +1,236 @@
+import pickle
+from functools import reduce
+
+import numpy as np
+import published
+import pytest
+import reference
+from sklearn.base import clone
+from sklearn.datasets import load_iris, load_wine, make_moons
+from sklearn.model_selection import GridSearchCV, cross_val_score, train_test_split
+
+from qkern import (
+    AmplitudeFeatureMap,
+    AngleFeatureMap,
+    Noise,
+    Simulator,
+    TooLargeError,
+    VariationalClassifier,
+    ZZFeatureMap,
+)
+from qkern.circuits.gates import PAULIS
+from qkern.support.optimizers import OPTIMIZERS
+
+X, y = make_moons(40, noise=0.1, random_state=0)
+
+
+def small(**settings):
+    defaults = {"depth": 1, "n_restarts": 1, "max_iter": 30}
+    return VariationalClassifier(AngleFeatureMap(), **defaults | settings)
+
+
+class Counting(Simulator):
+    """Records the number of circuits in each batch that it is given."""
+
+    def measure(self, circuit, readout, draw=0):
+        vars(self).setdefault("batches", []).append(len(circuit))
+        return super().measure(circuit, readout, draw)
+
+
+def test_reaches_the_papers_accuracy_on_its_points():
+    scores = []
+    for depth in (2, 3, 4):
+        train, labels, test, answers = published.havlicek(depth)
+        model = VariationalClassifier(ZZFeatureMap(), depth=depth).fit(train, labels)
+        scores.append(model.score(test, answers))
+    assert np.mean(scores) >= 0.994
+
+
+def test_default_takes_raw_columns():
+    train, test, labels, answers = train_test_split(*load_wine(return_X_y=True), random_state=0)
+    assert VariationalClassifier().fit(train, labels).score(test, answers) >= 0.93
+
+
+def test_default_tunes_on_a_sample_of_many_rows_and_then_uses_all():
+    rows, labels = make_moons(4000, noise=0.1, random_state=0)
+    steps = []
+    model = VariationalClassifier(max_iter=25, callback=steps.append).fit(rows, labels)
+    assert {step.start for step in steps} == {0}
+    assert model.score(X, y) >= 0.95
+
+
+def test_default_recognises_angles():
+    angles = np.random.default_rng(0).uniform(0, 2 * np.pi, (400, 2))
+    parity = np.abs(reference.states(ZZFeatureMap()(angles))) ** 2 @ [1, -1, -1, 1]
+    angles, labels = angles[abs(parity) > 0.3], parity[abs(parity) > 0.3] > 0
+    model = VariationalClassifier().fit(angles[:40], labels[:40])
+    assert isinstance(model.feature_map_, ZZFeatureMap)
+    assert model.score(angles[40:], labels[40:]) >= 0.95
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"optimizer": "spsa"},
+        {"backend": Simulator(shots=500, random_state=0)},
+        {"backend": Simulator(precision="single")},
+    ],
+)
+def test_default_works_on_any_optimizer_and_backend(settings):
+    model = VariationalClassifier(n_restarts=1, max_iter=150, **settings).fit(100 * X + 5, y)
+    assert model.score(100 * X + 5, y) >= 0.85
+    assert model.loss_curve_[-1] < model.loss_curve_[0]
+
+
+def test_decisions_are_those_of_the_plain_circuit():
+    model = VariationalClassifier(ZZFeatureMap(), depth=2, max_iter=3).fit(X, y)
+    state = reference.states(ZZFeatureMap()(X[:1]))[0]
+    for layer, angles in enumerate(model.theta_[0]):
+        state = state * [1, 1, 1, -1] if layer else state
+        for qubit, pair in enumerate(angles):
+            for angle, axis in zip(pair, "YZ", strict=True):
+                turn = np.cos(angle / 2) * np.eye(2) - 1j * np.sin(angle / 2) * PAULIS[axis]
+                state = reference.apply(turn, (qubit,), state)
+    expected = np.abs(state) ** 2 @ [1, -1, -1, 1] + model.bias_[0]
+    assert model.decision_function(X[:1]) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+def test_each_optimizer_learns(optimizer):
+    model = small(optimizer=optimizer, max_iter=200).fit(X, y)
+    loss = np.logaddexp(0, -10 * (2 * y - 1) * model.decision_function(X)).mean()
+    assert loss < 0.5  # a constant gets log 2 = 0.69, and the best angles about 0.4
+
+
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+@pytest.mark.parametrize("feature_map", [None, ZZFeatureMap()])
+def test_callback_sees_each_step_and_can_end_the_fit(optimizer, feature_map):
+    steps = []
+    model = small(optimizer=optimizer, max_iter=5, tol=0, callback=steps.append)
+    model.set_params(feature_map=feature_map).fit(X, y)
+    assert [step.iteration for step in steps] == [1, 2, 3, 4, 5]
+    assert (model.n_iter_, model.loss_curve_) == (5, [step.loss for step in steps])
+
+    steps.clear()
+    model.set_params(n_restarts=3, callback=lambda step: steps.append(step) or len(steps) == 2)
+    assert model.fit(X, y).n_iter_ == len(steps) == 2
+
+
+def test_restarts_keep_the_best():
+    steps = []
+    model = small(n_restarts=4, max_iter=3, callback=steps.append).fit(X, y)
+    ends = {step.start: step.loss for step in steps}
+    assert len(set(ends.values())) == 4
+    assert model.loss_curve_[-1] == min(ends.values())
+
+
+@pytest.mark.parametrize("optimizer", ["auto", *OPTIMIZERS])
+def test_batches_that_hold_one_class(optimizer):
+    rows, names = load_iris(return_X_y=True)
+    model = small(optimizer=optimizer, batch_size=1, max_iter=8).fit(rows[:, 2:], names)
+    assert np.isfinite(model.loss_curve_).all()
+    assert model.predict_proba(rows[:, 2:]).shape == (150, 3)
+
+
+def test_probabilities_with_text_labels():
+    iris = load_iris()
+    labels = iris.target_names[iris.target]
+    model = VariationalClassifier(max_iter=30, n_restarts=1).fit(iris.data, labels)
+    chances = model.predict_proba(iris.data)
+    np.testing.assert_allclose(chances.sum(axis=1), 1)
+    np.testing.assert_array_equal(model.classes_[chances.argmax(axis=1)], model.predict(iris.data))
+    assert set(model.predict(iris.data)) == set(labels)
+
+
+@pytest.mark.parametrize("labels", [(0, 1), (1, 0), ("b", "a"), (True, False)])
+def test_labels_are_never_inverted(labels):
+    rows, target = np.repeat([[0.0, 0], [1, 1]], 10, axis=0), np.repeat(labels, 10)
+    assert VariationalClassifier(max_iter=20).fit(rows, target).score(rows, target) == 1
+
+
+def test_weights_count_as_repeated_rows():
+    counts = np.arange(40) % 3
+    weighted = small(max_iter=8).fit(X, y, sample_weight=counts)
+    repeated = small(max_iter=8).fit(X.repeat(counts, axis=0), y.repeat(counts))
+    np.testing.assert_allclose(weighted.theta_, repeated.theta_, atol=1e-7)
+    by_class = small(max_iter=8, class_weight={0: 1, 1: 4}).fit(X, y)
+    by_row = small(max_iter=8).fit(X, y, sample_weight=1 + 3 * y)
+    np.testing.assert_allclose(by_class.theta_, by_row.theta_)
+
+
+@pytest.mark.parametrize("feature_map", [None, AngleFeatureMap()])
+def test_warm_start_goes_on(feature_map):
+    model = small(max_iter=6, warm_start=True).set_params(feature_map=feature_map).fit(X, y)
+    reached = model.loss_curve_[-1]
+    assert model.fit(X, y).loss_curve_[0] < reached
+    with pytest.raises(ValueError, match=r"warm start needs the classes \[0, 1\], depth 1"):
+        model.set_params(depth=2).fit(X, y)
+
+
+def test_bias_can_stay_at_zero():
+    assert small(bias=False, optimizer="spsa").fit(X, y).bias_ == 0
+    assert small().fit(X, y).bias_ != 0
+
+
+def test_prediction_moves_to_another_backend_with_the_right_standard_error():
+    model = small().fit(X, y)
+    rows = np.random.default_rng(0).normal(size=(1500, 2))
+    exact = model.decision_function(rows)
+    assert not model.decision_std(rows).any()
+    model.set_params(backend__shots=4000, backend__random_state=0)
+    scores = (model.decision_function(rows) - exact) / model.decision_std(rows).clip(min=1e-3)
+    assert scores.std() == pytest.approx(1, abs=0.08)
+    model.set_params(backend=Simulator(noise=Noise(readout=0.1)))
+    expected = 0.8**2 * (exact - model.bias_) + model.bias_
+    np.testing.assert_allclose(model.decision_function(rows), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(("optimizer", "sets"), [("spsa", 2), ("adam", 13), ("cobyla", 1)])
+def test_a_step_is_one_batch_and_the_plan_counts_them(optimizer, sets):
+    backend = Counting(shots=100, random_state=0)
+    model = small(optimizer=optimizer, max_iter=4, n_restarts=2, backend=backend)
+    plan = model.plan(X, y)
+    assert not hasattr(backend, "batches")
+    assert not hasattr(model, "n_features_in_")
+    model.fit(X, y)
+    assert backend.batches == [40 * sets] * 8 + [40 * 2]
+    assert (plan.circuits, plan.shots) == (sum(backend.batches), 100 * sum(backend.batches))
+    assert model.plan(X[:7]).circuits == 7
+
+
+@pytest.mark.parametrize("feature_map", [None, ZZFeatureMap()])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_hyperplane_gives_the_decisions(feature_map, n_classes):
+    model = VariationalClassifier(feature_map, max_iter=2).fit(X, np.arange(40) % n_classes)
+    weights, features = model.pauli_weights(), model.pauli_features(X)
+    products = features @ weights.T if features.ndim == 2 else (features * weights).sum(axis=2)
+    decisions = products / 2 ** model.theta_.shape[2] + model.bias_
+    np.testing.assert_allclose(decisions, model.decision_function(X), atol=1e-12)
+
+
+def test_pauli_features_follow_their_labels():
+    model = VariationalClassifier(ZZFeatureMap(), max_iter=1).fit(X, y)
+    state, letters = reference.states(ZZFeatureMap()(X[:1]))[0], PAULIS | {"I": np.eye(2)}
+    for label, feature in zip(model.pauli_labels(), model.pauli_features(X[:1])[0], strict=True):
+        pauli = reduce(np.kron, map(letters.get, label))
+        assert feature == pytest.approx(np.vdot(state, pauli @ state).real)
+
+
+def test_settings_survive_a_grid_and_a_pickle():
+    search = GridSearchCV(small(max_iter=5), {"depth": [0, 2]}, cv=2).fit(X, y)
+    by_hand = [cross_val_score(small(max_iter=5, depth=d), X, y, cv=2).mean() for d in (0, 2)]
+    np.testing.assert_allclose(search.cv_results_["mean_test_score"], by_hand)
+    model = search.best_estimator_
+    for twin in (pickle.loads(pickle.dumps(model)), clone(model).fit(X, y)):
+        np.testing.assert_array_equal(twin.decision_function(X), model.decision_function(X))
+
+
+def test_refusals_name_their_cause():
+    with pytest.raises(TooLargeError, match="50 qubits"):
+        VariationalClassifier(ZZFeatureMap()).fit(np.eye(50), np.arange(50) % 2)
+    with pytest.raises(ValueError, match="each of the 4 outcomes"):
+        small(readout=[0, 1, 1]).fit(X, y)
+    with pytest.raises(ValueError, match="only one class"):
+        small().fit(X, y, sample_weight=y)
+    with pytest.raises(ValueError, match="row 2"):
+        VariationalClassifier(AmplitudeFeatureMap()).fit(np.eye(3, 2), [0, 1, 1], [0, 1, 1])

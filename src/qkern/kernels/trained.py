@@ -1,0 +1,202 @@
+"""A kernel that learns its bandwidths and circuit angles from the training rows."""
+
+import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from qkern.backends.plan import Plan
+from qkern.feature_maps.layered import IQPFeatureMap
+from qkern.feature_maps.scaling import Scaling
+from qkern.feature_maps.trainable import TrainableFeatureMap
+from qkern.kernels.base import Job, Kernel
+from qkern.kernels.criteria import misalignment, surprise, svm_objective, target_vector
+from qkern.kernels.fidelity import FidelityKernel
+from qkern.kernels.trainee import START_FACTORS, Trainee, with_fixed_gamma
+from qkern.simulation.mps import UnderflowWarning
+from qkern.support.optimizers import Callback, Optimizer, Step, is_told_to_stop
+from qkern.support.params import COUNT, NON_NEGATIVE, POSITIVE, one_of
+from qkern.support.rows import Array, as_rows, column_names, require_same_columns
+
+
+def _default_kernel() -> Kernel:
+    return FidelityKernel(IQPFeatureMap(entanglement="linear"))
+
+
+class TrainedKernel(Kernel):
+    """`kernel`, with a bandwidth for each column and its map's `theta` fitted to the target.
+
+    Exact kernels are trained by L-BFGS on analytic gradients, and the others by SPSA.
+
+    Parameters
+    ----------
+    kernel : a fidelity, projected or Gaussian kernel. Default: the IQP map on a line of qubits.
+    objective : "likelihood" raises that of a Gaussian process, which overfits least. "alignment"
+        raises the centred alignment. "svm" lowers the optimum of an SVM with penalty `C`.
+    train : "bandwidth", "theta", or "all" of those that the kernel has.
+    shrinkage : how strongly the bandwidths are drawn to their common start.
+    max_rows : larger tables are trained on a sample of this many rows.
+    max_iter, tol, callback : as in `VariationalClassifier`.
+
+    Attributes
+    ----------
+    kernel_ : a plain kernel, whose constructor parameters hold what was learned.
+    bandwidths_ : the factor on each column in that kernel's scaling.
+    n_iter_, loss_curve_ : the steps taken, and the loss after each.
+    """
+
+    _default_parts = {"kernel": _default_kernel}
+    _parameter_constraints = {
+        "kernel": [Kernel, None],
+        "objective": [one_of("likelihood", "alignment", "svm")],
+        "C": [POSITIVE],
+        "train": [one_of("all", "bandwidth", "theta")],
+        "shrinkage": [NON_NEGATIVE],
+        "max_rows": [COUNT],
+        "max_iter": [COUNT],
+        "tol": [NON_NEGATIVE],
+        "callback": [callable, None],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        kernel: Kernel | None = None,
+        *,
+        objective: str = "likelihood",
+        C: float = 1.0,
+        train: str = "all",
+        shrinkage: float = 0.1,
+        max_rows: int = 500,
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        callback: Callback | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.kernel = kernel
+        self.objective = objective
+        self.C = C
+        self.train = train
+        self.shrinkage = shrinkage
+        self.max_rows = max_rows
+        self.max_iter = max_iter
+        self.tol = tol
+        self.callback = callback
+        self.random_state = random_state
+
+    @property
+    def exact(self) -> bool:
+        return self._current().exact
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self._validate_params()
+        if y is None:
+            raise ValueError("TrainedKernel learns from the target: call fit(X, y).")
+        rows = as_rows(X)
+        y = target_vector(y, len(rows))
+        state = check_random_state(0 if self.random_state is None else self.random_state)
+        rng = np.random.default_rng(state.randint(2**31))
+        sample = _even_sample(y, self.max_rows, rng)
+        trainee, steps = self._trainee(rows[sample], y[sample]), self.max_iter
+        losses: list[float] = []
+        interrupted = False
+
+        def descend(trainee: Trainee, max_iter: int) -> Trainee:
+            nonlocal interrupted
+
+            def relay(step: Step) -> bool:
+                numbered = step._replace(iteration=len(losses) + step.iteration)
+                return is_told_to_stop(self.callback, numbered)
+
+            name = "spsa" if trainee.gram is None else "lbfgs"
+            optimizer = Optimizer(name, max_iter, self.tol, callback=relay)
+            point, curve, interrupted = optimizer.minimize(trainee, trainee.start, rng)
+            losses.extend(curve)
+            return trainee.moved_to(point)
+
+        with trainee.kernel.session(lambda: self.plan_fit(rows)), warnings.catch_warnings():
+            warnings.simplefilter("ignore", UnderflowWarning)  # trial bandwidths may be far off
+            if trainee.with_theta:
+                # Theta goes first, since bandwidths that suit a poor one would hold it there.
+                first = replace(trainee, kernel=with_fixed_gamma(trainee.kernel, trainee.X))
+                trainee = descend(first, steps if self.train == "theta" else -(-steps // 2))
+            if self.train != "theta" and len(losses) < steps and not interrupted:
+                trainee = descend(trainee.from_best_common_bandwidth(), steps - len(losses))
+        self.kernel_ = clone(trainee.kernel)
+        self.bandwidths_ = np.ones(rows.shape[1]) * (self.kernel_.scaling or Scaling()).scale
+        self.loss_curve_, self.n_iter_, self.columns_ = losses, len(losses), column_names(X)
+        return self
+
+    def plan(self, X: Any, Y: Any = None) -> Plan:
+        """What `self(X, Y)` would take, also before `fit`."""
+        return self._current().plan(X, Y)
+
+    def plan_fit(self, X: Any) -> Plan:
+        """What `fit` would take, at two matrices a step as under SPSA, if every step is taken."""
+        self._validate_params()
+        n_matrices = 2 * self.max_iter + (self.train != "theta") * (1 + len(START_FACTORS))
+        return self._part("kernel").plan(as_rows(X)[: self.max_rows]) * n_matrices
+
+    def session(self, plan: Callable[[], Plan]) -> AbstractContextManager[None]:
+        return self._current().session(plan)
+
+    def dot_variance(self, X: Any, Y: Any, weights: Array) -> Array:
+        return self._fitted(X).dot_variance(X, Y, weights)
+
+    def _rows(self, X: Any, Y: Any) -> tuple[Array, Array | None]:
+        return self._fitted(X)._rows(X, Y)
+
+    def _job(self, X: Array, Y: Array | None) -> Job:
+        return self.kernel_._job(X, Y)
+
+    def _current(self) -> Kernel:
+        return self.kernel_ if hasattr(self, "kernel_") else self._part("kernel")
+
+    def _fitted(self, X: Any) -> Kernel:
+        check_is_fitted(self, msg="TrainedKernel must learn first: call fit(X, y).")
+        require_same_columns(column_names(X), self.columns_)
+        return self.kernel_
+
+    def _trainee(self, X: Array, y: Array) -> Trainee:
+        kernel = clone(self._part("kernel"))
+        kernel._validate_params()
+        if "scaling" not in kernel.get_params(deep=False):
+            raise ValueError(
+                f"{type(kernel).__name__} has nothing to train. Put TrainedKernel directly around "
+                "a fidelity, projected or Gaussian kernel."
+            )
+        has_theta = isinstance(getattr(kernel, "feature_map", None), TrainableFeatureMap)
+        if self.train == "theta" and not has_theta:
+            raise ValueError(
+                'train="theta" needs a map that has one, such as CovariantFeatureMap. '
+                'Use train="bandwidth".'
+            )
+        criteria: dict[str, Any] = {
+            "likelihood": surprise,
+            "alignment": misalignment,
+            "svm": partial(svm_objective, C=self.C),
+        }
+        return Trainee(
+            kernel,
+            X,
+            partial(criteria[self.objective], y=y),
+            penalty=self.shrinkage / len(X),
+            with_bandwidths=False,
+            with_theta=has_theta and self.train != "bandwidth",
+        )
+
+
+def _even_sample(y: Array, most: int, rng: np.random.Generator) -> Array:
+    """At most `most` row numbers, spread evenly over the target's values."""
+    if len(y) <= most:
+        return np.arange(len(y))
+    order = rng.permutation(len(y))
+    order = order[np.argsort(y[order], kind="stable")]
+    return np.sort(order[np.linspace(0, len(y) - 1, most, dtype=int)])

@@ -1,0 +1,122 @@
+"""The gradient of Σ G_xy·|<x|y>|² at any width, by running a network's overlap backwards.
+
+It costs about three overlaps a pair, however many angles there are.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from qkern.simulation.mps import tables
+from qkern.simulation.mps.loops import add_conjugate_product, entry, offset
+from qkern.simulation.mps.network import Network
+from qkern.simulation.mps.stages import compile_stages
+from qkern.simulation.mps.tables import ENTRY, add_product, read, write
+from qkern.simulation.simd import LANES, aligned_empty, load, splat
+from qkern.support.jit import compiled, inlined
+from qkern.support.rows import Array
+from qkern.support.threads import parallel_map
+
+
+class OverlapGradient:
+    def __init__(self, network: Network) -> None:
+        self.edits = tables.as_array(tables.network_edits(network))
+        self.stages, self.terms, _ = compile_stages(network)
+        # Every environment is kept for the way back: the first holds 1, the last the overlap.
+        self.places = ENTRY * np.cumsum([0, 1, *self.stages[:, 1]])
+
+    def __call__(self, angles: Array, weights: Array) -> Array:
+        """∂/∂angles of Σ weights·K for symmetric weights, in the shape of `angles`."""
+        states = tables.build_tables(self.edits, angles, np.float64)
+        cotangents = np.zeros_like(states)
+        padded = np.zeros((len(angles), len(states) * LANES))
+        padded[:, : len(angles)] = 2 * weights  # a row is on the right of only half its pairs
+
+        def run(block: int) -> None:
+            values, slopes = (aligned_empty((self.places[-1],), np.float64) for _ in range(2))
+            _back_through_pairs(
+                states, block, padded, self.stages, self.terms, self.places, values, slopes,
+                cotangents[block],
+            )  # fmt: skip
+
+        parallel_map(run, range(len(states)))
+        kets, bras = (_by_rows(array)[: len(angles)] for array in (states, cotangents))
+        return _back_through_edits(self.edits, angles, kets, bras)
+
+
+def _by_rows(blocks: Array) -> Array:
+    return (blocks[:, :, 0] + 1j * blocks[:, :, 1]).swapaxes(1, 2).reshape(-1, blocks.shape[1])
+
+
+def _back_through_edits(edits: Array, angles: Array, kets: Array, bras: Array) -> Array:
+    """Undo the edits, all unitary, on the tables and their cotangents, and read off each phase."""
+    both, gradient = np.array([kets.T, bras.T]), np.zeros_like(angles)
+    for kind, start, size, mask, argument, even, odd in edits[::-1].tolist():
+        table, entries = both[:, start : start + size], np.arange(size)
+        if kind == tables.PHASE:
+            powers = np.where(np.bitwise_count(entries & mask) % 2, odd, even)
+            gradient[:, argument] -= 2 * powers @ (table[1].conj() * table[0]).imag
+            table *= np.exp(-1j * np.outer(powers, angles[:, argument]))
+        elif kind == tables.GATE:
+            inverse = tables.MATRICES[argument].conj().T
+            table[:] = (inverse @ table.reshape(2, -1, 2, len(angles))).reshape(table.shape)
+        elif kind == tables.SIGN:
+            table[:, entries & mask == mask] *= -1
+    return gradient
+
+
+@inlined
+def _zero(like: Array) -> Any:
+    return splat(like, 0.0), splat(like, 0.0)
+
+
+@compiled
+def _back_through_pairs(
+    states: Array,
+    block: int,
+    weights: Array,
+    stages: Array,
+    terms: Array,
+    places: Array,
+    values: Array,
+    slopes: Array,
+    cotangents: Array,
+) -> None:
+    """Add to the cotangents of one block of rows, on the right, from each row on the left."""
+    right, zero = offset(states, block * LANES), _zero(values)
+    write(values, 0, (1.0, 0.0))
+    for row in range(len(weights)):
+        left = offset(states, row)
+        for k in range(len(stages)):
+            term, table = stages[k, 0], stages[k, 3] * ENTRY
+            for output in range(stages[k, 1]):
+                sums = zero
+                for _ in range(stages[k, 2]):
+                    value = read(values, places[k] + terms[term, 0] * ENTRY)
+                    at, term = table + terms[term, 1] * ENTRY, term + 1
+                    if k % 2:
+                        sums = add_conjugate_product(sums, entry(states, left + at), value)
+                    else:
+                        sums = add_product(sums, read(states, right + at), value)
+                write(values, places[k + 1] + output * ENTRY, sums)
+
+        weight = load(weights, row * weights.shape[1] + block * LANES)
+        real, imaginary = read(values, places[-2])
+        write(slopes, places[-2], (weight * real, weight * imaginary))
+        for k in range(len(stages) - 1, -1, -1):
+            for at in range(places[k], places[k + 1], ENTRY):
+                write(slopes, at, zero)
+            term, table = stages[k, 0], stages[k, 3] * ENTRY
+            for output in range(stages[k, 1]):
+                slope = read(slopes, places[k + 1] + output * ENTRY)
+                for _ in range(stages[k, 2]):
+                    source = places[k] + terms[term, 0] * ENTRY
+                    at, term = table + terms[term, 1] * ENTRY, term + 1
+                    sums = read(slopes, source)
+                    if k % 2:
+                        write(slopes, source, add_product(sums, entry(states, left + at), slope))
+                    else:
+                        factor, value = read(states, right + at), read(values, source)
+                        write(slopes, source, add_conjugate_product(sums, factor, slope))
+                        sums = read(cotangents, at)
+                        write(cotangents, at, add_conjugate_product(sums, value, slope))

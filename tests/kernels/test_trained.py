@@ -1,0 +1,150 @@
+import numpy as np
+import pandas as pd
+import published
+import pytest
+from scipy.linalg import null_space
+from scipy.optimize import minimize
+from scipy.stats import multivariate_normal
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import train_test_split
+
+from qkern import (
+    CoherentFeatureMap,
+    CovariantFeatureMap,
+    FidelityKernel,
+    GaussianKernel,
+    IQPFeatureMap,
+    Nystroem,
+    ProjectedKernel,
+    QuantumSVC,
+    QuantumSVR,
+    ReuploadingFeatureMap,
+    Simulator,
+    TrainedKernel,
+    diagnostics,
+)
+from qkern.kernels import criteria
+
+ROWS = np.random.default_rng(0).normal(size=(400, 20))
+INSIDE = np.square(ROWS[:, :3]).sum(axis=1) < 2.37
+X, y = ROWS[:60, :3], ROWS[:60, 0] > 0
+
+
+@pytest.mark.parametrize(
+    "criterion",
+    [criteria.misalignment, criteria.surprise, lambda K, y: criteria.svm_objective(K, y, 2)],
+)
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_each_criterion_has_the_right_gradient(criterion, n_classes):
+    labels = np.argsort(np.argsort(X[:, 0] + X[:, 1] ** 2)) * n_classes // 60
+    K = rbf_kernel(X, gamma=0.3)
+    change = rbf_kernel(X[:, :2]) - K
+    expected = (
+        criterion(K + 1e-3 * change, labels)[0] - criterion(K - 1e-3 * change, labels)[0]
+    ) / 2e-3
+    assert np.vdot(criterion(K, labels)[1], change) == pytest.approx(expected, rel=5e-3)
+
+
+def test_surprise_is_a_gaussian_process_likelihood_up_to_a_constant():
+    target, contrasts = X[:, 0] + ROWS[:60, 5] / 2, null_space(np.ones((1, 60)))
+
+    def best_log_density(K):
+        def loss(logs):
+            covariance = np.exp(logs[0]) * contrasts.T @ K @ contrasts + np.exp(logs[1]) * np.eye(
+                59
+            )
+            return -multivariate_normal(cov=covariance).logpdf(target @ contrasts) / 59
+
+        return minimize(loss, [0.0, 0.0]).fun
+
+    first, second = rbf_kernel(X, gamma=0.1), rbf_kernel(X, gamma=0.5)
+    difference = criteria.surprise(first, target)[0] - criteria.surprise(second, target)[0]
+    assert difference == pytest.approx(best_log_density(first) - best_log_density(second), abs=1e-5)
+
+
+@pytest.mark.parametrize("objective", ["likelihood", "alignment", "svm"])
+def test_finds_the_graph_state_from_theta_near_zero(objective):
+    rows, labels = published.labelled("covariant/dataset_graph7.csv")
+    train, test, known, answers = train_test_split(rows, labels, test_size=0.5, random_state=0)
+    feature_map = CovariantFeatureMap([(0, 2), (3, 4), (2, 5), (1, 4), (2, 3), (4, 6)], theta=0.1)
+    kernel = TrainedKernel(FidelityKernel(feature_map), objective=objective)
+    assert QuantumSVC(kernel, C=1.0).fit(train, known).score(test, answers) >= 0.98
+    assert feature_map.theta == 0.1
+
+
+@pytest.mark.parametrize("objective", ["likelihood", "alignment", "svm"])
+def test_finds_three_informative_columns_among_twenty(objective):
+    kernel = TrainedKernel(objective=objective).fit(ROWS[:200], INSIDE[:200])
+    assert set(np.argsort(kernel.bandwidths_)[-3:]) == {0, 1, 2}
+    trained, single = (
+        QuantumSVC(k).fit(ROWS[:200], INSIDE[:200]).score(ROWS[200:], INSIDE[200:])
+        for k in (kernel.kernel_, None)
+    )
+    assert trained > single + 0.02
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        GaussianKernel(1.0),
+        ProjectedKernel(IQPFeatureMap(), gamma="scale"),
+        FidelityKernel(ReuploadingFeatureMap(n_qubits=2)),
+        FidelityKernel(CoherentFeatureMap(2.0)),
+        FidelityKernel(IQPFeatureMap(), backend=Simulator(shots=1000, random_state=0)),
+    ],
+    ids=["gaussian", "projected", "theta", "coherent", "shots"],
+)
+def test_what_is_learned_lives_in_a_plain_kernel(kernel):
+    raw = X * [100, 1, 0.01]
+    trained = TrainedKernel(kernel, objective="alignment", max_iter=20).fit(raw, y)
+    assert type(trained.kernel_) is type(kernel)
+    assert kernel.scaling is None
+    np.testing.assert_array_equal(clone(trained.kernel_)(raw), trained(raw))
+    assert diagnostics.alignment(trained(raw), y) > 0.55
+    assert trained.exact == kernel.exact
+
+
+def test_a_continuous_target():
+    target = np.sin(2 * ROWS[:, 0])
+    model = QuantumSVR(TrainedKernel(max_rows=80)).fit(ROWS[:200, :6], target[:200])
+    assert model.score(ROWS[200:, :6], target[200:]) > 0.9
+
+
+@pytest.mark.parametrize("train", ["all", "theta", "bandwidth"])
+def test_steps_are_counted_reported_and_limited_to_what_was_asked(train):
+    steps, kernel = [], FidelityKernel(ReuploadingFeatureMap(theta=0.5))
+    trained = TrainedKernel(kernel, train=train, max_iter=5, tol=0, callback=steps.append).fit(X, y)
+    assert [step.iteration for step in steps] == [1, 2, 3, 4, 5]
+    assert (trained.n_iter_, trained.loss_curve_) == (5, [step.loss for step in steps])
+    assert (trained.kernel_.scaling is None) == (train == "theta")
+    assert np.all(trained.kernel_.feature_map.theta == 0.5) == (train == "bandwidth")
+    assert trained.set_params(callback=lambda step: step.iteration == 2).fit(X, y).n_iter_ == 2
+
+
+def test_the_plan_counts_the_circuits_of_training():
+    pairs = []
+
+    class Counting(Simulator):
+        def pairing(self, encode, X, Y):
+            pairs.append(len(X) * (len(X) + 1) // 2)
+            return super().pairing(encode, X, Y)
+
+    kernel = FidelityKernel(backend=Counting(shots=10, random_state=0))
+    trained = TrainedKernel(kernel, max_rows=10, max_iter=3).fit(X, y)
+    assert sum(pairs) == trained.plan_fit(X).circuits
+
+
+def test_refusals_name_their_cause():
+    with pytest.raises(NotFittedError, match="call fit"):
+        TrainedKernel()(X)
+    with pytest.raises(ValueError, match="learns from the target"):
+        TrainedKernel().fit(X)
+    with pytest.raises(ValueError, match="Nystroem has nothing to train"):
+        TrainedKernel(Nystroem(GaussianKernel(), 5)).fit(X, y)
+    with pytest.raises(ValueError, match="needs classes"):
+        TrainedKernel(objective="svm").fit(X, X[:, 0])
+    frame = pd.DataFrame(X, columns=list("abc"))
+    with pytest.raises(ValueError, match=r"in the order \['c', 'b', 'a'\]"):
+        TrainedKernel(max_iter=1).fit(frame, y)(frame[["c", "b", "a"]])

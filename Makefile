@@ -3,10 +3,10 @@ BIN := .venv/bin
 
 .PHONY: demo test bench
 
-demo: .venv/installed
+demo: .venv/installed .venv/compiled
 	$(BIN)/qkern compare havlicek
 
-test: .venv/installed-test
+test: .venv/installed-test .venv/compiled
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -14,7 +14,7 @@ test: .venv/installed-test
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 # These two variables hold OpenBLAS to an older processor, which would slow the peers most.
-bench: .venv/installed-bench
+bench: .venv/installed-bench .venv/compiled
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/uv:
@@ -27,4 +27,9 @@ $(BIN)/uv:
 
 .venv/installed-%: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[$*]"
+	touch $@
+
+# Numba's cache does not notice a change in a helper that a compiled loop imports.
+.venv/compiled: $(shell grep -rlE --include='*.py' '@(inlined|subroutine|intrinsic)' src) | $(BIN)/uv
+	find src -name '*.nb[ic]' -delete
 	touch $@

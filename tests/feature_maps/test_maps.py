@@ -116,6 +116,11 @@ def test_bad_settings_name_their_cause(feature_map, message):
         FidelityKernel(feature_map)(np.ones((2, 3)))
 
 
+def test_full_entanglement_of_very_many_columns_is_refused_before_it_is_built():
+    with pytest.raises(qkern.TooLargeError, match=r'4096 qubits.*bytes.*"linear"'):
+        FidelityKernel()(np.ones((2, 4096)))
+
+
 def test_standard_scaling_at_any_magnitude():
     X = np.random.default_rng(0).normal(3, 2, (50, 4)) * [1, 1e200, 1e-200, 0] + [0, 0, 0, 0.1]
     scaled = Scaling.standard(X)(X)

@@ -130,6 +130,12 @@ def test_the_projected_kernel_fixes_gamma_at_fit():
     assert kernel.gamma_ == pytest.approx(1 / kernel.transform(ROWS).var(axis=0).sum())
 
 
+def test_a_projected_kernel_that_underflows_says_so():
+    X = np.random.default_rng(0).uniform(0, 2 * np.pi, (20, 500))
+    with pytest.warns(qkern.UnderflowWarning, match='gamma="scale"'):
+        assert ProjectedKernel(AngleFeatureMap())(X)[0, 1] == 0
+
+
 def test_nystroem_is_exact_once_the_landmarks_span_the_feature_space():
     X, y = qkern.datasets.make_havlicek(200, random_state=0)
     nystroem = Nystroem(FidelityKernel(), 40).fit(X)

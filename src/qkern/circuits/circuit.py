@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,9 +71,9 @@ class Circuit:
         if len(lengths) > 1:
             raise ValueError(f"Circuits of {sorted(lengths)} rows cannot be joined row by row.")
         n_rows = max(lengths, default=1)
-        blocks = [np.broadcast_to(part.angles, (n_rows, part.angles.shape[1])) for part in parts]
-        operations = tuple(operation for part in parts for operation in part.operations)
-        return Circuit(max(part.n_qubits for part in parts), operations, np.hstack(blocks))
+        blocks = [p.angles if len(p) == n_rows else p.angles.repeat(n_rows, axis=0) for p in parts]
+        operations = tuple(chain.from_iterable(part.operations for part in parts))
+        return Circuit(max(p.n_qubits for p in parts), operations, np.concatenate(blocks, axis=1))
 
     def repeat(self, times: int) -> "Circuit":
         return Circuit(self.n_qubits, self.operations * times, np.tile(self.angles, times))
@@ -114,23 +116,35 @@ Targets = Iterable[int | Sequence[int]]
 
 
 def _layer(name: str, paulis: str, targets: Targets, width: int, angles: Array) -> Circuit:
-    groups = [
-        (int(target),) if isinstance(target, int | np.integer) else tuple(map(int, target))
-        for target in targets
-    ]
-    for qubits in groups:
-        if len(qubits) != width or len(set(qubits)) != width or min(qubits) < 0:
-            raise ValueError(
-                f"{paulis or name} acts on {width} different qubits, numbered from 0; got {qubits}."
-            )
-    operations = tuple(Operation(name, qubits, paulis) for qubits in groups)
+    groups = _as_groups(targets)
+    n_qubits, operations = _operations(name, paulis, width, groups.shape, groups.tobytes())
     n_columns = len(operations) * operations[0].n_columns if operations else 0
     if angles.ndim != 2 or angles.shape[1] != n_columns:
         raise ValueError(
             f"{len(groups)} {paulis or name} operations need angles of shape (rows, {n_columns}); "
             f"got {angles.shape}."
         )
-    return Circuit(1 + max(map(max, groups), default=-1), operations, angles)
+    return Circuit(n_qubits, operations, angles)
+
+
+def _as_groups(targets: Targets) -> Array:
+    groups = np.asarray(targets if isinstance(targets, np.ndarray) else list(targets), np.intp)
+    return groups[:, None] if groups.ndim == 1 else groups
+
+
+@lru_cache(maxsize=256)
+def _operations(
+    name: str, paulis: str, width: int, shape: tuple[int, ...], content: bytes
+) -> tuple[int, Operations]:
+    """The width and the operations of a layer, which a map asks for again at every call."""
+    groups = np.frombuffer(content, np.intp).reshape(shape).tolist()
+    for qubits in groups:
+        if len(qubits) != width or len(set(qubits)) != width or min(qubits) < 0:
+            raise ValueError(
+                f"{paulis or name} acts on {width} different qubits, numbered from 0; got {qubits}."
+            )
+    operations = tuple(Operation(name, tuple(qubits), paulis) for qubits in groups)
+    return 1 + max(map(max, groups), default=-1), operations
 
 
 def gates(name: str, targets: Targets) -> Circuit:
@@ -147,7 +161,7 @@ def rotations(paulis: str, targets: Targets, angles: Any) -> Circuit:
     """
     if not paulis or set(paulis) - set(PAULIS):
         raise ValueError(f"A rotation's axis is a string of X, Y and Z; got {paulis!r}.")
-    targets = list(targets)
+    targets = _as_groups(targets)
     angles = np.full(len(targets), angles) if np.ndim(angles) == 0 else np.asarray(angles)
     return _layer(ROTATION, paulis, targets, len(paulis), np.atleast_2d(angles))
 

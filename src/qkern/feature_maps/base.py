@@ -1,17 +1,21 @@
 """What every feature map shares."""
 
+import math
 from abc import ABC, abstractmethod
+from functools import lru_cache
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from qkern.circuits.circuit import Circuit
+from qkern.support.errors import TooLargeError, format_bytes
 from qkern.support.params import FINITE, Configurable, one_of
 from qkern.support.rows import Array, as_rows
 
 BANDWIDTH = [FINITE, "array-like"]
 ENTANGLEMENT = [one_of("full", "linear", "circular"), "array-like"]
+_MOST_GROUPS = 50_000
 
 
 class FeatureMap(Configurable, ABC):
@@ -29,9 +33,6 @@ class FeatureMap(Configurable, ABC):
         """
         self._validate_params()
         return self
-
-    def circuit(self, X: Any) -> Circuit:  # RENAMED
-        return self(X)
 
     def __call__(self, X: Any) -> Circuit:
         """The batched circuit of the rows X. `print` draws it."""
@@ -68,18 +69,29 @@ def times_bandwidth(X: Array, bandwidth: Any) -> Array:
 
 def qubit_groups(entanglement: Any, n_qubits: int, size: int = 2) -> Array:
     """The groups of `size` qubits that interact, in Qiskit's order: shape (groups, size)."""
-    groups: list[Any]
     if size == 1:
-        groups = list(range(n_qubits))
-    elif not isinstance(entanglement, str):
-        groups = _listed_groups(entanglement, n_qubits, size)
-    elif entanglement == "full":
-        groups = list(combinations(range(n_qubits), size))
-    else:
+        return np.arange(n_qubits)[:, None]
+    if isinstance(entanglement, str):
+        return _named_groups(entanglement, n_qubits, size)
+    return np.array(_listed_groups(entanglement, n_qubits, size), np.intp).reshape(-1, size)
+
+
+@lru_cache(maxsize=32)
+def _named_groups(entanglement: str, n_qubits: int, size: int) -> Array:
+    if entanglement != "full":
         wraps = entanglement == "circular" and n_qubits > size
-        starts = range(1 - size if wraps else 0, n_qubits - size + 1)
-        groups = [[(start + k) % n_qubits for k in range(size)] for start in starts]
-    return np.array(groups, dtype=np.intp).reshape(-1, size)
+        starts = np.arange(1 - size if wraps else 0, n_qubits - size + 1)
+        groups = (starts[:, None] + np.arange(size)) % n_qubits
+    elif (count := math.comb(n_qubits, size)) <= _MOST_GROUPS:
+        groups = np.array(list(combinations(range(n_qubits), size)), np.intp).reshape(-1, size)
+    else:
+        raise TooLargeError(
+            f"Full entanglement of {n_qubits} qubits takes {count:,} gates a layer, over the limit "
+            f"of {_MOST_GROUPS:,}, and a statevector of {format_bytes(16 * 2**n_qubits)}. Use "
+            'fewer columns, or entanglement="linear".'
+        )
+    groups.flags.writeable = False
+    return groups
 
 
 def _listed_groups(listed: Any, n_qubits: int, size: int) -> list[Any]:

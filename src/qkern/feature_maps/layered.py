@@ -48,7 +48,7 @@ class IQPFeatureMap(FeatureMap):
         X = times_bandwidth(X, self.bandwidth)
         qubits = range(X.shape[1])
         pairs = qubit_groups(self.entanglement, len(qubits))
-        couple = rotations("ZZ", pairs.tolist(), X[:, pairs[:, 0]] * X[:, pairs[:, 1]])
+        couple = rotations("ZZ", pairs, X[:, pairs[:, 0]] * X[:, pairs[:, 1]])
         return gates("h", qubits).then(rotations("Z", qubits, X), couple).repeat(self.reps)
 
 

@@ -86,7 +86,7 @@ def _pauli_layer(X: Array, terms: Sequence[str], entanglement: Any) -> Circuit:
         phases = X if len(term) == 1 else (np.pi - X)[:, groups.T].prod(axis=1)
         letters = term[::-1]
         acting = groups[:, [letter != "I" for letter in letters]]
-        evolutions.append(rotations(letters.replace("I", ""), acting.tolist(), 2 * phases))
+        evolutions.append(rotations(letters.replace("I", ""), acting, 2 * phases))
     layer = gates("h", range(n_qubits)).then(*evolutions)
     # Noise follows each gate, so even a lone X or Y term keeps Qiskit's change of basis.
     return Circuit(n_qubits, to_z_rotations(layer.operations), layer.angles)

@@ -67,7 +67,7 @@ class CovariantFeatureMap(TrainableFeatureMap):
         X = times_bandwidth(X, self.bandwidth)
         qubits = range(X.shape[1] // 2)
         return rotations("Y", qubits, self.full_theta(X.shape[1])).then(
-            gates("cz", qubit_groups(self.edges, len(qubits)).tolist()),
+            gates("cz", qubit_groups(self.edges, len(qubits))),
             rotations("Z", qubits, -2 * X[:, 1::2]),
             rotations("X", qubits, -2 * X[:, 0::2]),
         )
@@ -111,7 +111,7 @@ class ReuploadingFeatureMap(TrainableFeatureMap):
         X = times_bandwidth(X, self.bandwidth)
         n_columns = X.shape[1]
         n_qubits = self.n_qubits or n_columns
-        entangle = gates("cx", qubit_groups(self.entanglement, n_qubits).tolist())
+        entangle = gates("cx", qubit_groups(self.entanglement, n_qubits))
         layers = []
         for theta in self.full_theta(n_columns):
             for start in range(0, n_columns, n_qubits):

@@ -48,7 +48,7 @@ class GaussianPairing(Pairing):
 
     def prepare(self, rows: Array) -> Any:
         # A new view, since the same object on both sides would mean a symmetric tile.
-        return np.require(rows, requirements="CW").view()
+        return np.require(rows, requirements=["C", "W"]).view()
 
     def pair(self, left: Any, right: Any, out: Array) -> None:
         (on_gpu.gaussians if self.device == "cuda" else gaussians)(left, right, self.sigma, out)

@@ -1,5 +1,6 @@
 """A Gaussian kernel on what each qubit shows alone."""
 
+import warnings
 from dataclasses import replace
 from typing import Any, Self
 
@@ -13,10 +14,13 @@ from qkern.feature_maps.scaling import Scaling
 from qkern.kernels import cluster
 from qkern.kernels.base import Job, QuantumKernel
 from qkern.kernels.gaussian import GaussianKernel, GaussianPairing
+from qkern.simulation.mps import UnderflowWarning
 from qkern.support.config import get_config
 from qkern.support.params import POSITIVE, one_of
 from qkern.support.rows import Array
 from qkern.support.threads import spans
+
+_LARGEST_EXPONENT = 700
 
 
 class ProjectedKernel(QuantumKernel):
@@ -89,6 +93,13 @@ class ProjectedKernel(QuantumKernel):
         gamma = self._gamma()
         # Both sides go together, so that a device gets them in the same jobs.
         features = self._features(X if Y is None else np.vstack([X, Y]))
+        if (exponent := 2 * gamma * features.var(axis=0).sum()) > _LARGEST_EXPONENT:
+            warnings.warn(
+                f"Most kernel values underflow to 0: with gamma={gamma:g} a typical one is "
+                f'exp(−{exponent:.0f}). Use gamma="scale", or a smaller number.',
+                UnderflowWarning,
+                stacklevel=2,
+            )
         device = getattr(self.backend, "device", "cpu")
         pairing = GaussianPairing((2 * gamma) ** -0.5, features.shape[1], device)
         return Job(pairing, features[: len(X)], None if Y is None else features[len(X) :])

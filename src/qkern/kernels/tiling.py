@@ -42,6 +42,7 @@ def strips(pairing: Pairing, X: Array, Y: Array) -> Iterator[tuple[slice, Array]
     # If Y must be prepared again for each strip, the strips are taller.
     entries = _STRIP_ENTRIES * (1 if len(Y) + tiler.side <= tiler.capacity else 16)
     row_spans = spans(len(X), max(64, entries // len(Y)))
+    blocks: Iterator[Array]
     if tiler.client is None:
         blocks = (tiler.fill(X[r], np.empty((r.stop - r.start, len(Y)))) for r in row_spans)
     else:

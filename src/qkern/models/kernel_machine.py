@@ -94,7 +94,7 @@ class KernelMachine(Configurable, ABC):
 
     def _fit_given_kernel(self, data: Training) -> None:
         for optional in ("cv_results_", "temperature_"):  # an earlier fit may have left them
-            vars(self).pop(optional, None)
+            self.__dict__.pop(optional, None)
         if self.kernel is not None:
             labels = self.classes_[data.y] if is_classifier(self) else data.y
             self.kernel_ = clone(self.kernel).fit(data.X, labels)

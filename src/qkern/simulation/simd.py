@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from qkern.support.jit import inlined
 from qkern.support.rows import Array
@@ -21,6 +21,8 @@ from qkern.support.rows import Array
 LANE_BITS = 3
 LANES = 1 << LANE_BITS
 _INDEX = ir.IntType(32)
+# Callers omit the first argument of an intrinsic, which its own type would not allow.
+intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Array:
@@ -169,6 +171,14 @@ def rint(_: Any, vector: Any) -> Any:
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
     return vector(vector), build
+
+
+@intrinsic
+def trailing_zeros(_: Any, number: Any) -> Any:
+    def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.false_bit)
+
+    return number(number), build
 
 
 def _define(instruction: str, *operators: Callable[..., Any]) -> None:

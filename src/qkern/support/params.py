@@ -1,6 +1,7 @@
 """Constructor parameters: their declared constraints, and nested ones that default to None."""
 
 from collections.abc import Callable
+from functools import cache
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -28,6 +29,11 @@ class Configurable(BaseEstimator):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {}
     _default_parts: ClassVar[dict[str, Callable[[], Any]]] = {}
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        return super()._get_param_names()  # reading the signature would dominate a small call
 
     def set_params(self, **params: Any) -> Self:
         for name, make_default in self._default_parts.items():

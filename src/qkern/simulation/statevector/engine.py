@@ -161,7 +161,7 @@ class StatevectorEngine(Engine):
             self._expands or circuit.operations == self._operations
         ):
             raise ValueError("A feature map must give the same operations for all rows.")
-        return np.require(angles, np.float64, "CW")
+        return np.require(angles, np.float64, ["C", "W"])
 
     def _load_registers(self, angles: Array, states: Array) -> None:
         """Write the product of the registers' amplitudes, with all higher qubits in |0>."""

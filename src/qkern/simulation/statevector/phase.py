@@ -9,10 +9,9 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from qkern.circuits.fusion import FIXED
-from qkern.simulation.simd import LANES, by_parity, load, rint, splat, store, total
+from qkern.simulation.simd import LANES, by_parity, load, rint, splat, store, total, trailing_zeros
 from qkern.simulation.statevector.local import BLOCK, read, times, write
 from qkern.simulation.statevector.program import Program
 from qkern.support.jit import inlined, subroutine

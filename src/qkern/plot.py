@@ -75,7 +75,8 @@ def decision_regions(
     classes = getattr(model, "classes_", None)
     if classes is None:
         image = ax.imshow(predicted.reshape(across.shape), **placing)
-        ax.scatter(*rows.T, c=y, norm=image.norm if y is not None else None, s=16, ec="white")
+        shading: Any = {"color": "0.2"} if y is None else {"c": y, "norm": image.norm}
+        ax.scatter(rows[:, 0], rows[:, 1], s=16, edgecolors="white", **shading)
         ax.figure.colorbar(image, ax=ax, label="prediction")
     else:
         colors = _class_colors(len(classes))

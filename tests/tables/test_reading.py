@@ -109,6 +109,11 @@ def test_header_is_told_from_data(read, content, named):
     assert len(table) == content.count("\n") - named - content.startswith("Survey")
 
 
+def test_expected_names_mark_a_header_of_numbers(read):
+    assert read("0,1\n5,7\n").names == ["column 1", "column 2"]
+    assert read("0,1\n5,7\n", known=["0", "1", "y"]).names == ["0", "1"]
+
+
 def test_header_option_overrides(read):
     assert len(read(BODY, header=True)) == 5
     assert len(read(PLAIN, header=False)) == 7
@@ -144,6 +149,14 @@ def test_a_number_that_could_be_either_needs_the_option(read):
         contents(read(content))
     assert read(content, decimal=",").columns[0].numbers.tolist() == [950, 1.2, 1.45]
     assert read(content, decimal=".").columns[0].numbers.tolist() == [950, 1200, 1450]
+
+
+def test_an_old_encoding_is_called_a_guess_and_can_be_given(read):
+    content = PLAIN.replace("blue", "très pâle").encode("cp1252")
+    assert "a guess; see --encoding" in read(content).notes[0]
+    assert read(content, encoding="cp1252").column("color").text[1] == "très pâle"
+    with pytest.raises(ValueError, match="no encoding 'x'"):
+        read(content, encoding="x")
 
 
 def test_one_column(read):

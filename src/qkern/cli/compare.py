@@ -39,9 +39,11 @@ def run(
 
     with running.applied():
         result = compare_problem(problem, budget=budget, backend=backend, random_state=running.seed)
-    say(str(result))
-    if json:
-        result.to_json(json)
-    if report:
-        result.to_html(report, Path(file).name)
+    try:
+        if json:
+            result.to_json(json)
+        if report:
+            result.to_html(report, Path(file).name)
+    finally:  # neither a full disk nor a closed pipe loses the other's copy
+        say(str(result))
     say(*(f"Wrote {path}." for path in (json, report) if path))

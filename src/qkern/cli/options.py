@@ -42,6 +42,8 @@ class Reading:
     """The decimal mark, for a file whose numbers leave it open."""
     sheet: str | None = None
     """The sheet of a spreadsheet. By default the first that holds a table."""
+    encoding: str | None = None
+    """That of a text file, such as cp1252. By default it is guessed."""
 
     def table(self, file: str, known: Sequence[str] = ()) -> "Table":
         """The file, or else the built-in data set of that name."""
@@ -50,7 +52,7 @@ class Reading:
         if not Path(file).exists() or Path(file).is_dir():
             return _built_in(file)
         mark = {"point": ".", "comma": ",", None: None}[self.decimal]
-        return read_table(file, header=self.header, decimal=mark, sheet=self.sheet, known=known)
+        return read_table(file, known=known, **vars(self) | {"decimal": mark})
 
 
 def _built_in(name: str) -> "Table":

@@ -1,11 +1,13 @@
 """`qkern predict`."""
 
+import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import qkern
 from qkern.cli.options import BackendChoice, Reading, Running
 from qkern.cli.terminal import check_outputs, destination, say
+from qkern.tables.wording import printable
 
 
 def run(
@@ -49,6 +51,10 @@ def run(
             results = [labels.tolist(), *probabilities.T.tolist()]
         else:
             names, results = ["prediction"], [estimator.predict(rows).tolist()]
+    if out is None and sys.stdout.isatty():  # labels must not drive the terminal
+        names, results[0] = (
+            [printable(str(text)) for text in part] for part in (names, results[0])
+        )
     with destination(out) as stream:
         write_csv(stream, [names])
         write_csv(stream, zip(*results, strict=True))
@@ -83,7 +89,7 @@ def load_with_rows(
         table = reading.table(file, list(getattr(model, "feature_names_in_", ())))
         rows, notes = rows_for(model, table)
     runner = circuit_runner(model)
-    saved = getattr(runner, "backend", None)
+    saved: Any = getattr(runner, "backend", None)
     if hasattr(saved, "detached") and device.backend is None:
         raise ValueError(
             f"{path} was fitted for {describe_backend(saved)}, and a model file holds no "

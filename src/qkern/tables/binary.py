@@ -42,7 +42,8 @@ def sheet_rows(data: bytes, wanted: str | None) -> tuple[Iterator[Row], str]:
     sheet = sheets[names.pop(index)]
     first_line = 1 + (sheet.start or (0, 0))[0]
     cells = sheet.to_python()
-    rows = (Row(line, list(map(_cell, row))) for line, row in enumerate(cells, first_line))
+    filled = ((line, row) for line, row in enumerate(cells, first_line) if set(row) != {""})
+    rows = (Row(line, list(map(_cell, row))) for line, row in filled)
     others = f" (not {listed(names)}; see --sheet)" if names else ""
     return rows, f"sheet {quoted(sheet.name)}{others}"
 

@@ -1,5 +1,6 @@
 """Text files as rows of cells."""
 
+import codecs
 import csv
 import io
 import re
@@ -24,13 +25,17 @@ class Row(NamedTuple):
 
 
 class TextFile:
-    """The bytes of a text file, with its encoding and separator worked out."""
+    """The bytes of a text file, with their encoding and separator."""
 
-    def __init__(self, data: bytes) -> None:
-        match = charset_normalizer.from_bytes(data).best()
-        if match is None:
-            raise ValueError("It is not a table in text, Excel or Parquet form.")
-        self.data, self.encoding = data, match.encoding
+    def __init__(self, data: bytes, encoding: str | None = None) -> None:
+        if encoding is None:
+            if (match := charset_normalizer.from_bytes(data).best()) is None:
+                raise ValueError("It is not a table in text, Excel or Parquet form.")
+            encoding = match.encoding
+        try:
+            self.data, self.encoding = data, codecs.lookup(encoding).name
+        except LookupError:
+            raise ValueError(f"There is no encoding {encoding!r}. Try utf-8 or cp1252.") from None
         self.separator = self._choose_separator()
 
     def _lines(self) -> Iterator[str]:

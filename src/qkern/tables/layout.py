@@ -212,5 +212,7 @@ def _mostly_numbers(cells: Sequence[str]) -> bool:
 
 
 def _holds(cells: list[str], names: set[str]) -> bool:
-    found = names & {loosely(cell) for cell in cells if not is_number(cell)}
-    return 2 * len(found) > min(len(names), len(cells))
+    """Whether a row is mostly these names. Names that are numbers count only if all are there."""
+    found = names & set(map(loosely, cells))
+    is_whole = len(found) == len(cells) >= max(2, len(names) - 1)
+    return is_whole or 2 * sum(not is_number(name) for name in found) > min(len(names), len(cells))

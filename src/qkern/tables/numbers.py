@@ -65,9 +65,10 @@ def is_number(cell: str) -> bool:
     return read_cell(cell) is not None
 
 
-def marks_shown(readings: Iterable[Reading | None]) -> set[str]:
-    """The decimal marks that some cell leaves no doubt about, as 0,25 does and 1,250 does not."""
-    return {next(iter(r.values)) for r in readings if r is not None and len(r.values) == 1}
+def settle_mark(readings: Iterable[Reading | None], fallback: str | None) -> str | None:
+    """The decimal mark that cells show, as 0,25 does and 1,250 does not. None if they show both."""
+    shown = {next(iter(r.values)) for r in readings if r is not None and len(r.values) == 1}
+    return None if len(shown) > 1 else next(iter(shown), fallback)
 
 
 class Numbers(NamedTuple):
@@ -85,8 +86,7 @@ def read_numbers(cells: Array, usual_mark: str | None) -> Numbers:
         return plain
     codes, distinct = pd.factorize(cells.astype(object))
     readings = [read_cell(cell) for cell in distinct]
-    marks = marks_shown(readings) or {usual_mark}
-    mark = marks.pop() if len(marks) == 1 else None
+    mark = settle_mark(readings, usual_mark)
     units: Counter[str] = Counter()
     for reading, count in zip(readings, np.bincount(codes), strict=True):
         if reading is not None:

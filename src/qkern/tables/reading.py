@@ -13,12 +13,11 @@ from qkern.support.rows import Array
 from qkern.tables import binary
 from qkern.tables.delimited import SEPARATORS, Row, TextFile
 from qkern.tables.layout import Layout
-from qkern.tables.numbers import marks_shown, read_cell
+from qkern.tables.numbers import read_cell, settle_mark
 from qkern.tables.table import TEXT, Column, Table, tidy, unique_names
 from qkern.tables.wording import counted, quoted
 
-_SAMPLE_ROWS, _FOOTER_ROWS, _CHUNK_CELLS = 200, 20, 200_000
-_MARK_WORDS = {".": "point", ",": "comma"}
+_SAMPLE_ROWS, _SAMPLE_CELLS, _FOOTER_ROWS, _CHUNK_CELLS = 200, 20_000, 20, 200_000
 
 
 def read_table(
@@ -27,6 +26,7 @@ def read_table(
     header: bool | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
     known: Sequence[str] = (),
 ) -> Table:
     """Read delimited text, a spreadsheet or Parquet, which are told apart by their content.
@@ -36,6 +36,7 @@ def read_table(
     header : whether the first row holds names. By default its cells decide.
     decimal : "." or ",", for numbers such as 1,250 where no other cell shows the decimal mark.
     sheet : the name of a spreadsheet's sheet. By default the first that holds a table.
+    encoding : that of a text file. By default it is guessed.
     known : the columns that are expected, which help to recognise a header.
     """
     require_memory(4 * Path(path).stat().st_size, f"Reading {path}", "Use a sample of its rows.")
@@ -47,11 +48,10 @@ def read_table(
             rows, form = binary.sheet_rows(data, sheet)
             table = _arrange(rows, header, known, decimal, None)
         else:
-            text = TextFile(data)
-            separator, encoding = text.separator, text.encoding.replace("_", "-")
-            fallback = "." if separator in (",", " ") else None
-            table = _arrange(text.rows(separator), header, known, decimal, fallback)
-            form = f"{encoding} text" + (f" split by {SEPARATORS[separator]}" if separator else "")
+            text = TextFile(data, encoding)
+            fallback = "." if text.separator in (",", " ") else None
+            table = _arrange(text.rows(text.separator), header, known, decimal, fallback)
+            form = _text_form(text, guessed=encoding is None)
         if not len(table):
             raise ValueError("It has no rows of data.")
     except ValueError as error:
@@ -59,6 +59,13 @@ def read_table(
     size = f"{counted(len(table), 'row')} and {counted(len(table.columns), 'column')}"
     summary = f"Read {size} from {form}, with {'a' if table.named else 'no'} header."
     return replace(table, notes=[summary, *table.notes])
+
+
+def _text_form(text: TextFile, guessed: bool) -> str:
+    is_sure = not guessed or text.encoding.startswith(("ascii", "utf"))
+    doubt = "" if is_sure else " (a guess; see --encoding)"
+    split = f" split by {SEPARATORS[text.separator]}" if text.separator else ""
+    return f"{text.encoding} text{doubt}{split}"
 
 
 def _arrange(
@@ -74,7 +81,7 @@ def _arrange(
     sample = [row for row in head if any(row.cells) or len(row.cells) == 1]
     if not sample:
         raise ValueError("It is empty.")
-    layout = Layout(sample)
+    layout = Layout(sample[: max(40, _SAMPLE_CELLS // len(sample[-1].cells))])
     top = layout.top(header, known)
     skipped = list(top.skipped)
     above = sample[top.first_data - 1].line if top.header else sample[top.first_data].line - 1
@@ -85,15 +92,15 @@ def _arrange(
     if top.header or len(cells) not in (len(known), len(known) - 1):
         used = [j for j, column in enumerate(cells) if names[j] or (column != "").any()] or [0]
         names, cells = names[used[0] :], cells[used[0] : used[-1] + 1]
-    marks = marks_shown(read_cell(c) for row in sample[top.first_data :] for c in row.cells[:300])
-    mark = decimal or (None if len(marks) > 1 else next(iter(marks), fallback_mark))
+    readings = (read_cell(cell) for row in sample[top.first_data :] for cell in row.cells[:300])
+    mark = decimal or settle_mark(readings, fallback_mark)
     columns = [
         Column.of_text(name, column, mark, lines)
         for name, column in zip(unique_names(names[: len(cells)]), cells, strict=True)
     ]
     notes = [_skipping_note(skipped)] if skipped else []
-    if mark == "," or len(marks) > 1:
-        notes.append(f"The decimal mark is a {_MARK_WORDS.get(mark or '', 'point or a comma')}.")
+    if mark == ",":
+        notes.append("The decimal mark is a comma.")
     return Table(columns, lines, top.header is not None, notes)
 
 

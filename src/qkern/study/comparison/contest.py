@@ -135,28 +135,31 @@ def compare_problem(
 def _arena(
     problem: Problem, budget: float, for_device: bool, rng: np.random.Generator
 ) -> tuple[Arena, Array, list[str]]:
-    """The rows that the budget allows, their targets as given, and notes on the whole table."""
+    """The rows that the budget allows, their targets as given, and notes on them."""
     # This encoder only sizes the job and finds duplicates. Each fold fits its own.
     overview = clone(problem.encoder).fit(problem.table)
     X = overview.transform(problem.table)
     y = pd.factorize(problem.y, sort=True)[0] if problem.classifies else problem.y
     n_classes = int(y.max()) + 1 if problem.classifies else 0
     grouped = problem.groups is not None
-    lineup = draw_up(*X.shape, n_classes, budget, grouped=grouped, for_device=for_device)
+    lineup = draw_up(len(X), X.shape[1], n_classes, budget, grouped=grouped, for_device=for_device)
     used = selection.subsample(strata_of(y, problem.classifies), lineup.n_rows, rng)
-    groups = join_duplicates(X[used], None if problem.groups is None else problem.groups[used])
+    table = problem.table.take(used)
+    if len(used) < len(X):  # the notes are about the rows that take part
+        X = overview.fit_transform(table)
+    groups = join_duplicates(X, None if problem.groups is None else problem.groups[used])
     n_groups = groups.max() + 1
     if len(used) < _FEWEST_ROWS or n_groups < _FEWEST_GROUPS:
         raise ValueError(
             f"A comparison needs at least {_FEWEST_ROWS} rows, in {_FEWEST_GROUPS} sets that share "
             f"neither values nor a group; this table has {len(used):,} in {n_groups:,}."
         )
-    notes = problem.notes + overview.describe(problem.table)
+    notes = problem.notes + overview.describe(table)
     if n_groups < len(used):
         what = "Groups and duplicate rows" if grouped else "Duplicate rows"
         notes.append(f"{what} stay on one side of each split: {n_groups:,} sets in all.")
     balanced = problem.classifies and scoring.is_skewed(y)
-    parts = (problem.table.take(used), problem.encoder, y[used], groups, problem.classifies)
+    parts = (table, problem.encoder, y[used], groups, problem.classifies)
     return Arena(*parts, balanced, lineup, int(rng.integers(2**31))), problem.y[used], notes
 
 

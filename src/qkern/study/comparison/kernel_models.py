@@ -55,7 +55,7 @@ def gaussian(rows: Rows) -> Any:
     count = sum(len(family.kernels) for family in tuning.default_families(rows.X))
     scaling = Scaling.standard(rows.X)
     # Between near rows, the chain kernel of bandwidth b/√d is a Gaussian of width √(2d)/b.
-    unit = (2 * max(1, np.count_nonzero(scaling.scale))) ** 0.5
+    unit = (2 * max(1, int(np.count_nonzero(scaling.scale)))) ** 0.5
     widths = unit / np.geomspace(tuning.BANDWIDTHS[0], 4 if count < 10 else 16, count)
     return tuned_svm(rows, [Family([GaussianKernel(s, scaling=scaling) for s in widths.tolist()])])
 

@@ -117,7 +117,10 @@ def _searched(suffix: str) -> list[Entrant]:
 
 def _networks(classifies: bool) -> list[Entrant]:
     """Their basis is a classical Gaussian, so their winning is no sign of quantum help."""
-    kinds = {"RBF network": RBFNetworkRegressor, "Tensor RBF network": QuantumRBFRegressor}
+    kinds: dict[str, type] = {
+        "RBF network": RBFNetworkRegressor,
+        "Tensor RBF network": QuantumRBFRegressor,
+    }
     if classifies:
         kinds = {
             "RBF network": RBFNetworkClassifier,

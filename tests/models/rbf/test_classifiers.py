@@ -142,6 +142,11 @@ def test_each_pair_has_one_angle_more_than_its_larger_class_has_bits():
     assert [len(theta) for theta in model.theta_] == [5, 6, 6]
 
 
+def test_a_target_of_too_many_classes_is_refused():
+    with pytest.raises(ValueError, match="129 classes"):
+        TensorSVC().fit(np.arange(387.0)[:, None], np.arange(387) // 3)
+
+
 def test_untrained_it_is_the_parzen_classifier_of_the_papers_width():
     X, y = datasets.make_moons(64, noise=0.3, random_state=0)
     plain = {"C": 0, "max_iter": 0, "fit_scale": False, "fit_intercept": False}

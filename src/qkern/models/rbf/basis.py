@@ -141,7 +141,8 @@ def nearest_centers(X: Array, centers: Array) -> Array:
     origin = centers.mean(axis=0)
     offsets = centers - origin
     halves = np.square(offsets).sum(axis=1) / 2
-    pieces = (np.nan_to_num(X[rows] - origin) for rows in spans(len(X), 2**21 // len(centers)))
+    X = np.clip(X - origin, -1e150, 1e150)
+    pieces = (X[rows] for rows in spans(len(X), 2**21 // len(centers)))
     return np.concatenate([(halves - piece @ offsets.T).argmin(axis=1) for piece in pieces])
 
 

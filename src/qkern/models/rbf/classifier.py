@@ -234,7 +234,7 @@ class QuantumRBFClassifier(ProductClassifier):
 
     def _blocks(self, X: Array) -> Iterator[tuple[slice, Outputs, Array, Iterator[Tests]]]:
         """Some rows, their exact outputs, those within reach, and each pair's tests of these."""
-        for rows, basis in self.kernel_.blocks(X, self.centers_):
+        for rows, basis in self._bases(X):
             outputs = self.output_layer_(basis)
             near = ~self._out_of_reach(outputs.totals)
             pairs = range(len(self.theta_)) if near.any() else ()

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from qkern.models.multiclass import class_pairs
 from qkern.models.rbf.arrangement import Network
 from qkern.models.rbf.basis import faded
 from qkern.support.rows import Array
@@ -18,24 +17,19 @@ Problem = tuple[Array, int, Array]
 
 def pair_rows(codes: Array) -> list[Array]:
     """The centres of each of `class_pairs`."""
-    rows = np.split(np.arange(len(codes)), np.cumsum(np.bincount(codes))[:-1])
-    return [np.concatenate([rows[a], rows[b]]) for a, b in class_pairs(len(rows))]
-
-
-def submatrix(matrix: Array, rows: Array, columns: Array) -> Array:
-    """`matrix[rows][:, columns]` for sorted numbers, without a copy if they leave nothing out."""
-    if (len(rows), len(columns)) == matrix.shape:
-        return matrix
-    out = np.empty((len(rows), len(columns)))
-    for row, target in zip(rows, out, strict=True):  # several times faster than np.ix_
-        matrix[row].take(columns, out=target, mode="clip")
-    return out
+    rows = [np.arange(own.start, own.stop) for own in _class_spans(codes)]
+    return [np.concatenate(pair) for pair in combinations(rows, 2)]
 
 
 def pair_problems(gram: Array, codes: Array, weights: Array) -> Iterator[Problem]:
-    counts = np.bincount(codes)
-    for rows in pair_rows(codes):
-        yield submatrix(gram, rows, rows), int(counts[codes[rows[0]]]), weights[rows]
+    classes = _class_spans(codes)
+    for pair in combinations(classes, 2):
+        matrix = gram if len(classes) == 2 else np.block([[gram[a, b] for b in pair] for a in pair])
+        yield matrix, pair[0].stop - pair[0].start, np.concatenate([weights[own] for own in pair])
+
+
+def _class_spans(codes: Array) -> list[slice]:
+    return [slice(*edge) for edge in pairwise(np.searchsorted(codes, np.arange(codes[-1] + 2)))]
 
 
 class Outputs(NamedTuple):
@@ -74,10 +68,8 @@ class OutputLayer:
 
     def __call__(self, basis: Array) -> Outputs:
         """For basis values of shape (rows, centres)."""
-        n_classes = self.coef.shape[1]
-        first, second = np.triu_indices(n_classes, 1)
-        edges = np.searchsorted(self.codes, np.arange(n_classes + 1))
-        classes = [slice(*edge) for edge in pairwise(edges)]
+        classes = _class_spans(self.codes)
+        first, second = np.triu_indices(len(classes), 1)
         table = np.stack([basis[:, own] @ self.coef[own] for own in classes], axis=1)
         sums, totals = table[:, first, second] + table[:, second, first], table.diagonal(0, 1, 2)
         if self.normalized:

@@ -29,9 +29,10 @@ from qkern.support.errors import require_memory
 from qkern.support.params import COUNT_OR_ZERO, NON_NEGATIVE, one_of
 from qkern.support.progress import track
 from qkern.support.rows import Array
-from qkern.support.threads import serial_blas
+from qkern.support.threads import serial_blas, spans
 
 _ROUNDS = 10
+_MOST_CLASSES = 128
 
 
 class PairBlock(NamedTuple):
@@ -75,6 +76,11 @@ class ProductClassifier(RBFClassifier):
         weights = np.maximum(row_weights(X, y, None, self.class_weight), 1e-12)
         rng = generator(self.random_state)
         most = self._most_centers(X, len(self.classes_))
+        if len(self.classes_) > _MOST_CLASSES:
+            raise ValueError(
+                f"The target has {len(self.classes_):,} classes, and a network for each pair of "
+                f"them is limited to {_MOST_CLASSES}. Use RBFNetworkClassifier, or a regressor."
+            )
         if most < len(self.classes_):
             raise ValueError(f"max_centers={most} is too few for {len(self.classes_)} classes.")
         require_memory(20 * min(most, len(X)) ** 2, "The centres' matrix", "Lower max_centers.")
@@ -134,9 +140,15 @@ class ProductClassifier(RBFClassifier):
     def _classes_of_centers(self, numbers: Array) -> Array:
         return self.center_classes_[numbers]
 
+    def _bases(self, X: Array) -> Iterator[tuple[slice, Array]]:
+        """Blocks of basis values, short enough that a value for each pair of classes fits too."""
+        for rows, basis in self.kernel_.blocks(X, self.centers_):
+            for part in spans(len(basis), 2**21 // len(self.classes_) ** 2):
+                yield slice(rows.start + part.start, rows.start + part.stop), basis[part]
+
     def _pair_blocks(self, X: Array, with_variance: bool) -> Iterator[PairBlock]:
         layer, kernel = self.output_layer_, self.kernel_
-        for rows, basis in kernel.blocks(X, self.centers_):
+        for rows, basis in self._bases(X):
             variances: Array | float = 0.0
             if with_variance and not kernel.exact:
                 variances = kernel.dot_variance(X[rows], self.centers_, layer.pair_weights())
@@ -165,8 +177,7 @@ class ProductClassifier(RBFClassifier):
         params = [{"sigma": width(trial.recipe.kernel), "C": trial.recipe.C} for trial in trials]
         scores = np.array([trial.score for trial in trials])
         self._record_tuning(params, scores, trained=np.array([t.recipe in trained for t in trials]))
-        held_out = one_vs_one(best.decisions, len(self.classes_))
-        self.temperature_ = fit_temperature(held_out, validation.codes[validation.held_out])
+        self.temperature_ = fit_temperature(best.decisions, validation.codes[validation.held_out])
         return best
 
     def _record(self, networks: list[Network]) -> Self:

@@ -10,14 +10,15 @@ from scipy.special import ndtr
 from qkern.kernels.base import Kernel
 from qkern.kernels.gaussian import GaussianKernel
 from qkern.kernels.repair import Repair
+from qkern.models.multiclass import one_vs_one
 from qkern.models.rbf.arrangement import Arrangement, Network
-from qkern.models.rbf.pairs import OutputLayer, Problem, pair_problems, submatrix
-from qkern.models.selection import folds
+from qkern.models.rbf.pairs import OutputLayer, Problem, pair_problems
+from qkern.models.selection import Fold, folds
 from qkern.support.rows import Array
 from qkern.support.threads import parallel_map
 
 _FOLDED_ROWS, TUNING_ROWS = 1500, 3000
-_SPLIT_ROWS = 1250
+_SPLIT_ROWS = 1200
 _ROUNDS = 3
 _FINALISTS = 3
 _SOFTNESS = 0.2
@@ -45,7 +46,7 @@ Train = Callable[[Network, Array, Array, float], Network]
 
 
 class Validation:
-    """Three folds of rows that are sorted by class or, if the rows are many, a single split.
+    """Held-out scores on rows that are sorted by class.
 
     `blur` gives the standard deviation that shots would add to a network's output. Scores allow
     for it, which steers a model that will run on a device towards strong signals.
@@ -60,26 +61,12 @@ class Validation:
         blur: Callable[[Network], float],
     ) -> None:
         self.X, self.codes, self.weights, self.blur = X, codes, weights, blur
-        everything = np.arange(len(X))
-        if len(X) <= _FOLDED_ROWS:
-            splits = folds(X, codes, 3, rng)
-        else:
-            tenths = [test for _, test in folds(X, codes, 10, rng)]
-            cut = max(1, len(tenths) * _SPLIT_ROWS // len(X))
-            train = np.sort(np.concatenate(tenths[: min(cut, 7)] or [everything]))
-            splits = [(train, np.delete(everything, train))] if len(train) < len(X) else []
-        # A class that a fold would hold out whole is trained on as well: it has to be recalled.
-        self.folds = [
-            (np.union1d(train, np.flatnonzero(~np.isin(codes, codes[train]))), test)
-            for train, test in splits or [(everything, everything)]
-        ]
+        self.folds = _folds(X, codes, rng)
         self.held_out = np.concatenate([test for _, test in self.folds])
         self._kept: dict[Kernel, Array] = {}
 
     def gram(self, kernel: Kernel) -> Array:
-        """Of all rows. A Gaussian's is not kept, as it costs less to compute than to hold."""
-        if isinstance(kernel, GaussianKernel):
-            return training_matrix(kernel, self.X)
+        """Of all rows. It is kept, so that no circuit runs twice."""
         if kernel not in self._kept:
             self._kept[kernel] = training_matrix(kernel, self.X)
         return self._kept[kernel]
@@ -115,14 +102,14 @@ class Validation:
 
     def _matrices(self, kernel: Kernel) -> Iterator[tuple[Iterator[Problem], Array]]:
         """For each fold: the problem of each pair, and the basis values of the held-out rows."""
-        is_split = len(self.folds) == 1 and isinstance(kernel, GaussianKernel)
-        whole = np.empty(0) if is_split else self.gram(kernel)
         for train, test in self.folds:
-            gram, basis = (
-                kernel(self.X[rows], self.X[train]) if is_split else submatrix(whole, rows, train)
-                for rows in (train, test)
-            )
+            gram, basis = (self._block(kernel, rows, train) for rows in (train, test))
             yield pair_problems(gram, self.codes[train], self.weights[train]), basis
+
+    def _block(self, kernel: Kernel, rows: Array, columns: Array) -> Array:
+        if isinstance(kernel, GaussianKernel):  # cheaper to compute than to keep and gather
+            return kernel(self.X[rows], self.X[columns])
+        return self.gram(kernel)[np.ix_(rows, columns)]
 
     def _judge(
         self,
@@ -139,12 +126,31 @@ class Validation:
             blur = np.array([self.blur(network) for network in of_fold]) * outputs.gains
             blurs.append(np.take_along_axis(blur, own, axis=1))
             margins.append(layer.margins(outputs.decisions, self.codes[test]))
-            decisions.append(outputs.decisions.astype(np.float32))
+            decisions.append(one_vs_one(outputs.decisions, layer.coef.shape[1]))
         score = margin_score(np.vstack(margins), np.vstack(blurs), self.weights[self.held_out])
         # Among near equals, smaller weights generalise as well, and need fewer shots on a device.
         size = np.mean([abs(network.scale) for of_fold in networks for network in of_fold])
         score -= _THRIFT * np.log10(1 + size)
-        return Trial(recipe, networks, np.vstack(decisions), normalized, score)
+        return Trial(recipe, networks, np.concatenate(decisions), normalized, score)
+
+
+def _folds(X: Array, codes: Array, rng: np.random.Generator) -> list[Fold]:
+    """The more rows there are, the fewer splits it takes to hold out enough of them."""
+    everything = np.arange(len(X))
+    if len(X) <= _FOLDED_ROWS:
+        splits = folds(X, codes, 3, rng)[: 3 if len(X) <= 1000 else 2]
+    else:
+        tenths = [test for _, test in folds(X, codes, 10, rng)]
+        held = tenths[max(1, len(tenths) * _SPLIT_ROWS // len(X)) :]
+        splits = []
+        if held:
+            test = np.sort(np.concatenate(held))
+            splits.append((np.delete(everything, test), test))
+    # A class that a fold would hold out whole is trained on as well: it has to be recalled.
+    return [
+        (np.union1d(train, np.flatnonzero(~np.isin(codes, codes[train]))), test)
+        for train, test in splits or [(everything, everything)]
+    ]
 
 
 def training_matrix(kernel: Kernel, X: Array) -> Array:

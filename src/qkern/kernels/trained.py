@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from qkern.backends.plan import Plan
 from qkern.feature_maps.layered import IQPFeatureMap
 from qkern.feature_maps.scaling import Scaling
-from qkern.feature_maps.trainable import TrainableFeatureMap
+from qkern.feature_maps.trainable import CovariantFeatureMap, TrainableFeatureMap
 from qkern.kernels.base import Job, Kernel
 from qkern.kernels.criteria import misalignment, surprise, svm_objective, target_vector
 from qkern.kernels.fidelity import FidelityKernel
@@ -40,7 +40,8 @@ class TrainedKernel(Kernel):
     kernel : a fidelity, projected or Gaussian kernel. Default: the IQP map on a line of qubits.
     objective : "likelihood" raises that of a Gaussian process, which overfits least. "alignment"
         raises the centred alignment. "svm" lowers the optimum of an SVM with penalty `C`.
-    train : "bandwidth", "theta", or "all" of those that the kernel has.
+    train : "bandwidth", "theta", or "all" of those that the kernel has. "auto" is all, but
+        leaves the columns of a covariant map alone, as scaling them breaks its symmetry.
     shrinkage : how strongly the bandwidths are drawn to their common start.
     max_rows : larger tables are trained on a sample of this many rows.
     max_iter, tol, callback : as in `VariationalClassifier`.
@@ -57,7 +58,7 @@ class TrainedKernel(Kernel):
         "kernel": [Kernel, None],
         "objective": [one_of("likelihood", "alignment", "svm")],
         "C": [POSITIVE],
-        "train": [one_of("all", "bandwidth", "theta")],
+        "train": [one_of("auto", "all", "bandwidth", "theta")],
         "shrinkage": [NON_NEGATIVE],
         "max_rows": [COUNT],
         "max_iter": [COUNT],
@@ -72,7 +73,7 @@ class TrainedKernel(Kernel):
         *,
         objective: str = "likelihood",
         C: float = 1.0,
-        train: str = "all",
+        train: str = "auto",
         shrinkage: float = 0.1,
         max_rows: int = 500,
         max_iter: int = 100,
@@ -126,8 +127,8 @@ class TrainedKernel(Kernel):
             if trainee.with_theta:
                 # Theta goes first, since bandwidths that suit a poor one would hold it there.
                 first = replace(trainee, kernel=with_fixed_gamma(trainee.kernel, trainee.X))
-                trainee = descend(first, steps if self.train == "theta" else -(-steps // 2))
-            if self.train != "theta" and len(losses) < steps and not interrupted:
+                trainee = descend(first, -(-steps // 2) if self._scales_columns() else steps)
+            if self._scales_columns() and len(losses) < steps and not interrupted:
                 trainee = descend(trainee.from_best_common_bandwidth(), steps - len(losses))
         self.kernel_ = clone(trainee.kernel)
         self.bandwidths_ = np.ones(rows.shape[1]) * (self.kernel_.scaling or Scaling()).scale
@@ -141,7 +142,7 @@ class TrainedKernel(Kernel):
     def plan_fit(self, X: Any) -> Plan:
         """What `fit` would take, at two matrices a step as under SPSA, if every step is taken."""
         self._validate_params()
-        n_matrices = 2 * self.max_iter + (self.train != "theta") * (1 + len(START_FACTORS))
+        n_matrices = 2 * self.max_iter + self._scales_columns() * (1 + len(START_FACTORS))
         return self._part("kernel").plan(as_rows(X)[: self.max_rows]) * n_matrices
 
     def session(self, plan: Callable[[], Plan]) -> AbstractContextManager[None]:
@@ -163,6 +164,11 @@ class TrainedKernel(Kernel):
         check_is_fitted(self, msg="TrainedKernel must learn first: call fit(X, y).")
         require_same_columns(column_names(X), self.columns_)
         return self.kernel_
+
+    def _scales_columns(self) -> bool:
+        feature_map = getattr(self._part("kernel"), "feature_map", None)
+        keeps_symmetry = self.train == "auto" and isinstance(feature_map, CovariantFeatureMap)
+        return self.train != "theta" and not keeps_symmetry
 
     def _trainee(self, X: Array, y: Array) -> Trainee:
         kernel = clone(self._part("kernel"))

@@ -77,7 +77,7 @@ def test_default_recognises_angles():
     ],
 )
 def test_default_works_on_any_optimizer_and_backend(settings):
-    model = VariationalClassifier(n_restarts=1, max_iter=150, **settings).fit(100 * X + 5, y)
+    model = VariationalClassifier(**settings).fit(100 * X + 5, y)
     assert model.score(100 * X + 5, y) >= 0.85
     assert model.loss_curve_[-1] < model.loss_curve_[0]
 
@@ -196,6 +196,14 @@ def test_a_step_is_one_batch_and_the_plan_counts_them(optimizer, sets):
     assert backend.batches == [40 * sets] * 8 + [40 * 2]
     assert (plan.circuits, plan.shots) == (sum(backend.batches), 100 * sum(backend.batches))
     assert model.plan(X[:7]).circuits == 7
+
+
+def test_the_default_encoding_is_found_without_spending_shots():
+    backend = Counting(shots=100, random_state=0)
+    model = VariationalClassifier(max_iter=4, backend=backend).fit(X, y)
+    assert backend.batches == [2 * 40] * 4
+    assert model.plan(X, y).circuits == sum(backend.batches)
+    assert model.score(X, y) >= 0.85
 
 
 @pytest.mark.parametrize("feature_map", [None, ZZFeatureMap()])

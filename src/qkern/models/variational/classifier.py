@@ -161,7 +161,8 @@ class VariationalClassifier(DecidingClassifier, Configurable):
             return readouts.plan(self.theta_.reshape(1, -1), len(readouts.inputs))
         rows, _, target = clone(self)._training_data(X, y, None, reset=True)
         trainer = self._trainer()
-        if self.warm_start and hasattr(self, "model_"):
+        is_prepared = self.feature_map is None and not trainer.backend.exact
+        if is_prepared or (self.warm_start and hasattr(self, "model_")):
             trainer = replace(trainer, n_starts=1)
         model = self._blank_model(rows, target)
         return trainer.plan(model.at(model.random_point(True, generator(0))), rows)

@@ -47,7 +47,8 @@ def find_encoding(
     """The model for `trainer` to train, and whether it should go on from the angles that it has.
 
     Cross-validation on the exact simulator chooses the decay of the linear layer, or else a map
-    that `QuantumSVC` would try on these raw values, if the ansatz can take `any_width`.
+    that `QuantumSVC` would try on these raw values, if the ansatz can take `any_width`. Shots are
+    dear, so under them training goes on from the exact optimum.
     """
     layered = linear_layer_model(X, target, ansatz_for(N_QUBITS))
     n_circuits = len(layered.bias)
@@ -74,11 +75,13 @@ def find_encoding(
                 error += _held_out_error(candidate, X, target, tuner, fold, rng)
         if error < least:
             best, least = candidate, error
-    if best.scaling is None or (trainer.learns_projection and not is_sampled):
+    if trainer.learns_projection and not is_sampled:
         return best, False
     # Either the layer must be ready before the trainer starts, or restarts are cheaper here.
-    best, _ = replace(tuner, n_starts=trainer.n_starts).train(best, X, target, rng, warm=False)
-    return best, trainer.learns_projection
+    best, _ = replace(tuner, n_starts=max(3, trainer.n_starts)).train(
+        best, X, target, rng, warm=False
+    )
+    return best, trainer.learns_projection or not trainer.backend.exact
 
 
 def _held_out_error(

@@ -56,10 +56,13 @@ class Trainer:
             model.point(with_projection) if warm else model.random_point(with_projection, rng)
             for _ in range(n_starts)
         )
+        optimizer = self.optimizer
+        if warm and optimizer.name == "spsa":  # its first steps are full size, even at an optimum
+            optimizer = replace(optimizer, learning_rate=optimizer.learning_rate / 4)
         session = self.backend.session(lambda: replace(self, n_starts=n_starts).plan(model, X))
         with session, serial_blas():  # every product here is too small to share out
             for start, point in enumerate(points):
-                descents.append(self.optimizer.minimize(loss.over(batches), point, rng, start))
+                descents.append(optimizer.minimize(loss.over(batches), point, rng, start))
                 if descents[-1].interrupted:
                     break
             ends = np.array([descent.point for descent in descents])

@@ -76,6 +76,7 @@ def pennylane(data):
 
     step = jax.jit(jax.value_and_grad(loss))
     theta, states = (jax.numpy.asarray(a) for a in (peer_angles(len(qubits)), feature_states(X)))
+    jax.block_until_ready(step(theta, states))  # compiles
     return lambda: jax.block_until_ready(step(theta, states))
 
 

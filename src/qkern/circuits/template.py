@@ -25,7 +25,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "atan": np.arctan,
     "conjugate": np.conj,
     "re": np.real,
-} | {name: getattr(np, name) for name in ("sin", "cos", "tan", "exp", "log", "sign")}
+    **{name: getattr(np, name) for name in ("sin", "cos", "tan", "exp", "log", "sign")},
+}
 
 
 @dataclass(frozen=True)

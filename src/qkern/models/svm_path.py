@@ -4,6 +4,8 @@ Tuning takes hundreds of small fits. Through scikit-learn each pays a millisecon
 the GIL for it and starts cold. Here each C starts from the last one's solution.
 """
 
+from typing import Any
+
 import numpy as np
 
 from qkern.support.jit import compiled, inlined
@@ -81,7 +83,7 @@ def _offsets(c: float, lower: float, upper: float, epsilon: float) -> tuple[floa
 
 
 @inlined
-def _key(value: float, index: int) -> int:
+def _key(value: float, index: int) -> Any:
     """An integer that sorts as the value does and ends in the index: an argmax that vectorises."""
     bits = np.float64(value).view(np.int64)
     ordered = bits ^ ((bits >> 63) & np.iinfo(np.int64).max)

@@ -5,15 +5,15 @@ from typing import Any
 
 import numba
 
-_OPTIONS = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
 
 
-def compiled(function: Callable[..., Any], **options: Any) -> Any:
+def compiled(function: Callable[..., Any]) -> Any:
     """Compile on first use, release the GIL, and keep the machine code on disk."""
     try:
-        return numba.njit(function, cache=True, **(_OPTIONS | options))
+        return numba.njit(function, cache=True, **_OPTIONS)
     except RuntimeError:  # neither the install nor the user's cache folder can be written
-        return numba.njit(function, **(_OPTIONS | options))
+        return numba.njit(function, **_OPTIONS)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
@@ -23,5 +23,5 @@ def inlined(function: Callable[..., Any]) -> Any:
 
 def subroutine(function: Callable[..., Any]) -> Any:
     """A larger helper of compiled loops. It cannot allocate, which spares counting references."""
-    private = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    private: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return numba.njit(function, **(_OPTIONS | private))

@@ -82,7 +82,7 @@ def _folded(operation: Operation, column: int, noise: GateNoise, scale: int) -> 
 def _pack(blocks: list[_Block]) -> Program:
     table, places, terms, end = [], [np.empty((0, 2), np.int64)], [np.empty((0, 3))], 0
     for block in blocks:
-        used = block.terms.any(axis=0)
+        used = np.asarray(block.terms.any(axis=0))
         used[~used.any(axis=1), 0] = True  # a row of zeros must still be written
         places.append(np.argwhere(used))
         terms.append(block.terms[:, used].T)

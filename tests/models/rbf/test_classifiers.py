@@ -142,6 +142,14 @@ def test_each_pair_has_one_angle_more_than_its_larger_class_has_bits():
     assert [len(theta) for theta in model.theta_] == [5, 6, 6]
 
 
+def test_many_centres_bring_a_second_look_at_finer_patterns():
+    X = np.random.default_rng(0).uniform(0, 16, (7000, 2))
+    y = np.floor(X).sum(axis=1) % 2
+    model = QuantumRBFClassifier(max_centers=5000).fit(X[:5000], y[:5000])
+    assert len(set(model.cv_results_["n_held_out"])) == 2
+    assert model.score(X[5000:], y[5000:]) > 0.8
+
+
 def test_a_target_of_too_many_classes_is_refused():
     with pytest.raises(ValueError, match="129 classes"):
         TensorSVC().fit(np.arange(387.0)[:, None], np.arange(387) // 3)

@@ -242,7 +242,8 @@ class QuantumRBFClassifier(ProductClassifier):
 
     def _plan_rows(self, X: Array) -> Plan:
         meter = self._meter()
-        return sum((meter.plan(t) for *_, tests in self._blocks(X) for t in tests), Plan(""))
+        plans = [meter.plan(each) for *_, tests in self._blocks(X) for each in tests]
+        return sum(plans, Plan("")) if plans else Plan("classical", "no row is near a centre")
 
     def _pair_blocks(self, X: Array, with_variance: bool) -> Iterator[PairBlock]:
         if self.backend is None:

@@ -1,11 +1,13 @@
 """What the classifiers with product-state weights share: all but the training of θ."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils._param_validation import Interval
 
 from qkern.backends.plan import Plan
@@ -23,16 +25,26 @@ from qkern.models.rbf.basis import (
 )
 from qkern.models.rbf.exchange import MOST_CENTERS
 from qkern.models.rbf.pairs import OutputLayer, Outputs, pair_problems
-from qkern.models.rbf.tuning import TUNING_ROWS, Trial, Validation, training_matrix
+from qkern.models.rbf.tuning import Trial, Validation, top_score, training_matrix
 from qkern.models.selection import generator, subsample
 from qkern.support.errors import require_memory
 from qkern.support.params import COUNT_OR_ZERO, NON_NEGATIVE, one_of
 from qkern.support.progress import track
 from qkern.support.rows import Array
-from qkern.support.threads import serial_blas, spans
+from qkern.support.threads import parallel_map, serial_blas, spans
 
 _ROUNDS = 10
 _MOST_CLASSES = 128
+
+
+class _Sample(NamedTuple):
+    """The rows to tune on, and how many of them a single split trains on."""
+
+    rows: int
+    trained: int
+
+
+_FIRST_LOOK, _SECOND_LOOK = _Sample(3000, 1200), _Sample(7000, 4200)
 
 
 class PairBlock(NamedTuple):
@@ -92,18 +104,18 @@ class ProductClassifier(RBFClassifier):
             return ordered(subsample(codes, count, rng))
 
         chosen = draw(most)
-        sample = chosen if len(chosen) == min(len(X), TUNING_ROWS) else draw(TUNING_ROWS)
-        validation = Validation(X[sample], codes[sample], weights[sample], rng, self._blur)
-        best = self._tune(validation, X[chosen], y[chosen], rng)
+
+        def validate(size: _Sample) -> Validation:
+            rows = chosen if len(chosen) == min(len(X), size.rows) else draw(size.rows)
+            return Validation(X[rows], codes[rows], weights[rows], rng, self._blur, size.trained)
+
+        validation, best = self._tune(validate, X[chosen], y[chosen], rng)
         self.kernel_, self.C_ = kernel, C = best.recipe
         if len(chosen) < len(X) and C > 0:
             chosen = ordered(_informative_rows(X, codes, most, validation, best, rng))
-        gram = (
-            validation.gram(kernel)
-            if np.array_equal(chosen, sample)
-            else training_matrix(kernel, X[chosen])
-        )
         self.centers_, self.center_classes_ = X[chosen], codes[chosen]
+        is_known = np.array_equal(self.centers_, validation.X)
+        gram = validation.gram(kernel) if is_known else training_matrix(kernel, self.centers_)
         problems = track(pair_problems(gram, codes[chosen], weights[chosen]), "Pairs of classes")
         return (
             (Arrangement(matrix, split, own).network(C, _ROUNDS), matrix, own)
@@ -116,10 +128,10 @@ class ProductClassifier(RBFClassifier):
         return self.max_centers
 
     def _plan_fit(self, kernel: Kernel, X: Array, y: Array) -> Plan:
-        most, plan = self._most_centers(X, len(np.unique(y))), kernel.plan(X[:TUNING_ROWS])
-        if len(X) > min(most, TUNING_ROWS):
+        most, plan = self._most_centers(X, len(np.unique(y))), kernel.plan(X[: _FIRST_LOOK.rows])
+        if len(X) > min(most, _FIRST_LOOK.rows):
             plan += kernel.plan(X[:most])
-        return plan + kernel.plan(X, X[:TUNING_ROWS]) if len(X) > most else plan
+        return plan + kernel.plan(X, X[: _FIRST_LOOK.rows]) if len(X) > most else plan
 
     def decision_function(self, X: Any) -> Array:
         """Shape (rows,) for two classes, positive for `classes_[1]`. Else (rows, classes)."""
@@ -156,29 +168,37 @@ class ProductClassifier(RBFClassifier):
                 outputs = layer(basis)
             yield PairBlock(rows, outputs, variances)
 
-    def _tune(self, validation: Validation, X: Array, y: Array, rng: np.random.Generator) -> Trial:
+    def _tune(
+        self,
+        validate: Callable[[_Sample], Validation],
+        X: Array,
+        y: Array,
+        rng: np.random.Generator,
+    ) -> tuple[Validation, Trial]:
+        """The best trial for a model with the centres X, and the rows that it won on."""
         penalties = PENALTIES if self.C == "auto" else (self.C,)
-
-        def screen(kernel: Kernel) -> list[Trial]:
-            return validation.screen(kernel, penalties)
-
-        def top_score(trials: list[Trial]) -> float:
-            return max(trial.score for trial in trials)
-
-        if (given := self._given_basis(X, y)) is not None:
-            screened = screen(given)
+        validation, given = validate(_FIRST_LOOK), self._given_basis(X, y)
+        screen = partial(validation.screen, penalties=penalties)
+        if given is not None:
+            screened = [screen(given)]
         else:
-            by_width = search_widths(X, robust_scaling(X), rng, screen, top_score)
-            screened = [trial for trials in by_width for trial in trials]
-        finalists = validation.finish(screened, self._train, self._normalizes())
-        best = max(finalists, key=lambda trial: trial.score)
-        trained = {trial.recipe: trial for trial in finalists}
-        trials = [trained.get(trial.recipe, trial) for trial in screened]
-        params = [{"sigma": width(trial.recipe.kernel), "C": trial.recipe.C} for trial in trials]
-        scores = np.array([trial.score for trial in trials])
-        self._record_tuning(params, scores, trained=np.array([t.recipe in trained for t in trials]))
+            screened = search_widths(X, robust_scaling(X), rng, screen, top_score)
+        trials, best = validation.finish(screened, self._train, self._normalizes())
+        if given is None and len(X) >= 3 * _FIRST_LOOK.trained:
+            # More rows may show a finer pattern, which wants a narrower width or a greater C.
+            validation, (kernel, C) = validate(_SECOND_LOOK), best.recipe
+            narrower = clone(kernel).set_params(sigma=kernel.get_params()["sigma"] / 2)
+            screen = partial(validation.screen, penalties=[c for c in penalties if c >= C / 10])
+            screened = parallel_map(screen, [kernel, narrower])
+            later, best = validation.finish(screened, self._train, self._normalizes())
+            trials += later
+        self._record_tuning(
+            [{"sigma": width(trial.recipe.kernel), "C": trial.recipe.C} for trial in trials],
+            np.array([trial.score for trial in trials]),
+            n_held_out=np.array([len(trial.decisions) for trial in trials]),
+        )
         self.temperature_ = fit_temperature(best.decisions, validation.codes[validation.held_out])
-        return best
+        return validation, best
 
     def _record(self, networks: list[Network]) -> Self:
         self.theta_ = [network.theta for network in networks]

@@ -19,6 +19,7 @@ from qkern.support.optimizers import Callback, Step, is_told_to_stop
 from qkern.support.rows import Array
 
 LOSSES = ("relaxed", "plain", "normalized")
+_SLIGHT_LOSS = 0.01  # beside targets of ±1: a smaller one is not worth refining
 OPTIMIZERS = ("gd", "newton", "lm")
 Moments = Callable[[Array], Array]
 """From rows of angles, the moments of [1, r, a for the first 1 + m rows] with [1, r, every a]."""
@@ -123,7 +124,8 @@ class Trainer:
                 method = _gradient_step if self.optimizer == "gd" else _newton_step
                 trial[free] -= method(*here.along(free), damping)
             there = expand(moments, trial, second)
-            settled = not calibrates and abs(here.loss - there.loss) < self.tol * here.loss
+            change = abs(here.loss - there.loss) / max(here.loss, _SLIGHT_LOSS)
+            settled = not calibrates and change < self.tol
             if there.loss < here.loss:
                 point, here, damping = trial, there, max(damping / 5, 1e-9)
             else:

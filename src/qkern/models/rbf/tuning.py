@@ -17,8 +17,7 @@ from qkern.models.selection import Fold, folds
 from qkern.support.rows import Array
 from qkern.support.threads import parallel_map
 
-_FOLDED_ROWS, TUNING_ROWS = 1500, 3000
-_SPLIT_ROWS = 1200
+_FOLDED_ROWS = 1500
 _ROUNDS = 3
 _FINALISTS = 3
 _SOFTNESS = 0.2
@@ -59,9 +58,10 @@ class Validation:
         weights: Array,
         rng: np.random.Generator,
         blur: Callable[[Network], float],
+        split_rows: int,
     ) -> None:
         self.X, self.codes, self.weights, self.blur = X, codes, weights, blur
-        self.folds = _folds(X, codes, rng)
+        self.folds = _folds(X, codes, split_rows, rng)
         self.held_out = np.concatenate([test for _, test in self.folds])
         self._kept: dict[Kernel, Array] = {}
 
@@ -83,8 +83,14 @@ class Validation:
             for k, C in enumerate(penalties)
         ]
 
-    def finish(self, screened: Sequence[Trial], train: Train, normalized: bool) -> list[Trial]:
-        """Train the best trials, of different widths if there are enough, and judge them again."""
+    def finish(
+        self, by_kernel: list[list[Trial]], train: Train, normalized: bool
+    ) -> tuple[list[Trial], Trial]:
+        """Train the best trials, of different widths if there are enough, and judge them again.
+
+        Returns every trial at its latest, and the best of those that were trained.
+        """
+        screened = [trial for trials in by_kernel for trial in trials]
         ranked = sorted(screened, key=lambda trial: -trial.score)
         leaders = {trial.recipe.kernel: trial for trial in reversed(ranked)}
         ranked.sort(key=lambda trial: trial is not leaders[trial.recipe.kernel])
@@ -98,7 +104,9 @@ class Validation:
                 bases.append(basis)
             return self._judge(trial.recipe, networks, bases, normalized)
 
-        return parallel_map(retry, ranked[:_FINALISTS])
+        trained = {trial.recipe: trial for trial in parallel_map(retry, ranked[:_FINALISTS])}
+        best = max(trained.values(), key=lambda trial: trial.score)
+        return [trained.get(trial.recipe, trial) for trial in screened], best
 
     def _matrices(self, kernel: Kernel) -> Iterator[tuple[Iterator[Problem], Array]]:
         """For each fold: the problem of each pair, and the basis values of the held-out rows."""
@@ -134,14 +142,21 @@ class Validation:
         return Trial(recipe, networks, np.concatenate(decisions), normalized, score)
 
 
-def _folds(X: Array, codes: Array, rng: np.random.Generator) -> list[Fold]:
-    """The more rows there are, the fewer splits it takes to hold out enough of them."""
+def top_score(trials: list[Trial]) -> float:
+    return max(trial.score for trial in trials)
+
+
+def _folds(X: Array, codes: Array, split_rows: int, rng: np.random.Generator) -> list[Fold]:
+    """The more rows there are, the fewer splits it takes to hold out enough of them.
+
+    A single split trains on at most about `split_rows`.
+    """
     everything = np.arange(len(X))
     if len(X) <= _FOLDED_ROWS:
         splits = folds(X, codes, 3, rng)[: 3 if len(X) <= 1000 else 2]
     else:
         tenths = [test for _, test in folds(X, codes, 10, rng)]
-        held = tenths[max(1, len(tenths) * _SPLIT_ROWS // len(X)) :]
+        held = tenths[max(1, int(len(tenths) * min(split_rows / len(X), 0.7))) :]
         splits = []
         if held:
             test = np.sort(np.concatenate(held))

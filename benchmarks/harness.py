@@ -83,7 +83,7 @@ def measure(contender, make_input, *, fresh):
     before = _memory("VmRSS")
     first, result = _timed(call)
     peak = _memory("VmHWM") - before
-    # Compiling is a small part of a call this long, so it is not run again.
+    # A call this long is not run again, so a peer must do any compiling in its set-up.
     times = [first] if first > 8 else []
     while not times or (sum(times) < 1.5 and len(times) < 30):
         if fresh:

@@ -67,6 +67,7 @@ def pennylane_results(feature_map, X, measure):
                 qml.PauliRot(angles[:, column], paulis, qubits)
         return measure(qml, sample.n_qubits)
 
+    results(feature_map(X).angles)
     return lambda: np.asarray(results(feature_map(X).angles))
 
 

@@ -4,6 +4,7 @@ import published
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from qiskit_aer import AerSimulator
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris, load_wine, make_blobs, make_friedman1
@@ -14,15 +15,18 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC, SVR
 
 from qkern import (
+    BudgetError,
     FidelityKernel,
     GaussianKernel,
     IQPFeatureMap,
     Nystroem,
     ProjectedKernel,
+    QiskitBackend,
     QuantumSVC,
     QuantumSVR,
     Simulator,
     TooLargeError,
+    TrainedKernel,
     ZZFeatureMap,
     datasets,
 )
@@ -210,6 +214,19 @@ def test_a_sampled_matrix_is_repaired_and_still_classifies():
     errors = repaired.decision_std(X)
     assert errors.shape == (150, 3)
     assert errors.min() > 0
+
+
+@pytest.mark.parametrize("wrap", [TrainedKernel, Nystroem])
+def test_a_devices_budget_covers_the_kernels_own_fit_too(wrap):
+    X, y = datasets.make_havlicek(8, random_state=0)
+    kernel = wrap(FidelityKernel(backend=QiskitBackend(AerSimulator(), shots=10)))
+    model = QuantumSVC(kernel, C=1)
+    needed = model.plan(X, y).shots
+    assert needed > kernel.plan_fit(X).shots > 0
+    model.set_params(kernel__kernel__backend__max_executions=needed - 1)
+    with pytest.raises(BudgetError):
+        model.fit(X, y)
+    assert model.plan(X, y).shots == needed
 
 
 def test_too_many_rows_are_refused_before_tuning():

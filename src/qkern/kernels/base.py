@@ -89,6 +89,10 @@ class Kernel(Configurable, ABC):
         job = self._job(*self._rows(X, Y))
         return replace(job.pairing.plan(), memory_bytes=tiling.peak_bytes(*job))
 
+    def plan_fit(self, X: Any) -> Plan:
+        """What `fit` would take: for most kernels, nothing."""
+        return Plan("")
+
     def _rows(self, X: Any, Y: Any) -> tuple[Array, Array | None]:
         self._validate_params()
         scale = self.scaling or (lambda rows: rows)
@@ -126,6 +130,22 @@ class QuantumKernel(Kernel):
 
     def _encoder(self, X: Array, Y: Array | None) -> Encode:
         return self._part("feature_map").for_rows(*([X] if Y is None else [X, Y])).checked_encode
+
+
+class WrappingKernel(Kernel):
+    """A kernel that is built on another: `kernel`, of which `fit` leaves a copy in `kernel_`."""
+
+    kernel_: Kernel
+
+    @property
+    def exact(self) -> bool:
+        return self._current().exact
+
+    def session(self, plan: Callable[[], Plan]) -> AbstractContextManager[None]:
+        return self._current().session(plan)
+
+    def _current(self) -> Kernel:
+        return self.kernel_ if hasattr(self, "kernel_") else self._part("kernel")
 
 
 class _Variances(Pairing):

@@ -10,14 +10,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qkern.backends.base import Pairing
 from qkern.backends.plan import Plan
-from qkern.kernels.base import Job, Kernel
+from qkern.kernels.base import Job, Kernel, WrappingKernel
 from qkern.kernels.fidelity import FidelityKernel
 from qkern.support.errors import require_memory
 from qkern.support.params import COUNT
 from qkern.support.rows import Array, as_rows, column_names, require_same_columns
 
 
-class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kernel):
+class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WrappingKernel):
     """K(x, y) ≈ k(x, L) k(L, L)⁻¹ k(L, y), for `n_components` landmarks L among the fit's rows.
 
     Once fitted it is both a kernel, and a transformer to features whose dot products are that
@@ -37,10 +37,6 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kernel):
         self.kernel = kernel
         self.n_components = n_components
         self.random_state = random_state
-
-    @property
-    def exact(self) -> bool:
-        return self._part("kernel").exact
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self._validate_params()
@@ -62,11 +58,14 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kernel):
         return self._features(rows)
 
     def plan(self, X: Any, Y: Any = None) -> Plan:
-        check_is_fitted(self)
+        """What `self(X, Y)` would take. Before `fit`, X stands for the training rows."""
         left, right = self._rows(X, Y)
-        return self.kernel_.plan(
-            left if right is None else np.vstack([left, right]), self.components_
-        )
+        landmarks = getattr(self, "components_", left[: self.n_components])
+        return self._current().plan(left if right is None else np.vstack([left, right]), landmarks)
+
+    def plan_fit(self, X: Any) -> Plan:
+        kernel = self._part("kernel")
+        return kernel.plan_fit(X) + kernel.plan(as_rows(X)[: self.n_components])
 
     def dot_variance(self, X: Any, Y: Any, weights: Array) -> Array:
         """The share of the entries k(X, L). Those of Y and of the landmarks count as known."""

@@ -1,8 +1,6 @@
 """A kernel that learns its bandwidths and circuit angles from the training rows."""
 
 import warnings
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -16,7 +14,7 @@ from qkern.backends.plan import Plan
 from qkern.feature_maps.layered import IQPFeatureMap
 from qkern.feature_maps.scaling import Scaling
 from qkern.feature_maps.trainable import CovariantFeatureMap, TrainableFeatureMap
-from qkern.kernels.base import Job, Kernel
+from qkern.kernels.base import Job, Kernel, WrappingKernel
 from qkern.kernels.criteria import misalignment, surprise, svm_objective, target_vector
 from qkern.kernels.fidelity import FidelityKernel
 from qkern.kernels.trainee import START_FACTORS, Trainee, with_fixed_gamma
@@ -30,7 +28,7 @@ def _default_kernel() -> Kernel:
     return FidelityKernel(IQPFeatureMap(entanglement="linear"))
 
 
-class TrainedKernel(Kernel):
+class TrainedKernel(WrappingKernel):
     """`kernel`, with a bandwidth for each column and its map's `theta` fitted to the target.
 
     Exact kernels are trained by L-BFGS on analytic gradients, and the others by SPSA.
@@ -92,10 +90,6 @@ class TrainedKernel(Kernel):
         self.callback = callback
         self.random_state = random_state
 
-    @property
-    def exact(self) -> bool:
-        return self._current().exact
-
     def fit(self, X: Any, y: Any = None) -> Self:
         self._validate_params()
         if y is None:
@@ -145,9 +139,6 @@ class TrainedKernel(Kernel):
         n_matrices = 2 * self.max_iter + self._scales_columns() * (1 + len(START_FACTORS))
         return self._part("kernel").plan(as_rows(X)[: self.max_rows]) * n_matrices
 
-    def session(self, plan: Callable[[], Plan]) -> AbstractContextManager[None]:
-        return self._current().session(plan)
-
     def dot_variance(self, X: Any, Y: Any, weights: Array) -> Array:
         return self._fitted(X).dot_variance(X, Y, weights)
 
@@ -156,9 +147,6 @@ class TrainedKernel(Kernel):
 
     def _job(self, X: Array, Y: Array | None) -> Job:
         return self.kernel_._job(X, Y)
-
-    def _current(self) -> Kernel:
-        return self.kernel_ if hasattr(self, "kernel_") else self._part("kernel")
 
     def _fitted(self, X: Any) -> Kernel:
         check_is_fitted(self, msg="TrainedKernel must learn first: call fit(X, y).")

@@ -60,6 +60,9 @@ class KernelMachine(Configurable, ABC):
         return self._plan_fit(self.kernel or tuning.default_families(rows)[0].kernels[0], rows)
 
     def _plan_fit(self, kernel: Kernel, X: Array) -> Plan:
+        return kernel.plan_fit(X) + self._plan_matrices(kernel, X)
+
+    def _plan_matrices(self, kernel: Kernel, X: Array) -> Plan:
         return kernel.plan(X)
 
     def _training(self, X: Any, y: Any, sample_weight: Any) -> Training:
@@ -97,7 +100,10 @@ class KernelMachine(Configurable, ABC):
             self.__dict__.pop(optional, None)
         if self.kernel is not None:
             labels = self.classes_[data.y] if is_classifier(self) else data.y
-            self.kernel_ = clone(self.kernel).fit(data.X, labels)
+            kernel = clone(self.kernel)
+            # Only the kernel's own fit is iterative, but a device's budget must cover it all.
+            with kernel.session(lambda: self._plan_fit(kernel, data.X)):
+                self.kernel_ = kernel.fit(data.X, labels)
 
     def _training_matrix(self, X: Array) -> tuple[Array, Repair | None]:
         """`kernel_` on the rows X and, if it was measured and so repaired, the repair."""

@@ -38,7 +38,7 @@ class _KernelRidge(KernelMachine):
             return n_rows if n_rows <= _MOST_EXACT_ROWS else _LANDMARKS
         return min(self.n_landmarks, n_rows)
 
-    def _plan_fit(self, kernel: Kernel, X: Array) -> Plan:
+    def _plan_matrices(self, kernel: Kernel, X: Array) -> Plan:
         count = self._n_landmarks(len(X))
         if count == len(X):
             return kernel.plan(X)
@@ -73,20 +73,17 @@ class _KernelRidge(KernelMachine):
         self._fit_given_kernel(data)
         if self.kernel is None:
             self.alpha_ = self._choose(data, "alpha", alphas, row_scores, data.weights[chosen])
-        with self.kernel_.session(lambda: self._plan_fit(self.kernel_, data.X)):
-            gram, repair = self._training_matrix(data.X[landmarks])
-            if self.kernel is not None:
-                self.alpha_ = alphas[0]
-                if alphas[1:]:
-                    self.alpha_ = self._choose(
-                        data, "alpha", alphas, row_scores, data.weights[chosen]
-                    )
-            if count < len(data.X):
-                measured = gram if repair is None else repair.measured
-                coef, bias = self._solve_streamed(measured, landmarks, data, columns)
-            else:
-                coef, bias = _solve_exact(gram, columns, self.alpha_ / data.weights)
-                coef = coef if repair is None else repair.weights(landmarks, coef)
+        gram, repair = self._training_matrix(data.X[landmarks])
+        if self.kernel is not None:
+            self.alpha_ = alphas[0]
+            if alphas[1:]:
+                self.alpha_ = self._choose(data, "alpha", alphas, row_scores, data.weights[chosen])
+        if count < len(data.X):
+            measured = gram if repair is None else repair.measured
+            coef, bias = self._solve_streamed(measured, landmarks, data, columns)
+        else:
+            coef, bias = _solve_exact(gram, columns, self.alpha_ / data.weights)
+            coef = coef if repair is None else repair.weights(landmarks, coef)
         self.support_, self.support_vectors_ = data.positions[landmarks], data.X[landmarks]
         self.dual_coef_, self.intercept_ = coef.reshape(-1, *targets.shape[1:]), bias
         if calibrate:

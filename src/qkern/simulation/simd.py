@@ -5,6 +5,8 @@ simulator. These vectors lower to whatever registers the processor has. They sup
 with each other and with scalars. Nothing here checks bounds.
 """
 
+import ctypes
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -27,10 +29,9 @@ intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Array:
     """`np.empty` that starts on a cache line, so that no vector straddles two."""
-    n_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.empty(n_bytes + 64, np.uint8)
-    start = -memory.__array_interface__["data"][0] % 64
-    return memory[start : start + n_bytes].view(dtype).reshape(shape)
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))
+    return np.ndarray(shape, dtype, memory, -address % 64)
 
 
 class Vector(types.Type):

@@ -36,10 +36,10 @@ def fit_and_predict(model):
     return set_up
 
 
-def grid_search(svm, n_columns, n_penalties=4):
+def grid_search(svm, n_columns, n_penalties=4, n_jobs=-1):
     """Three widths are the fewest that an RBF model tries, each with all of its penalties."""
     grid = {"C": np.geomspace(0.1, 100, n_penalties), "gamma": np.array([0.25, 1, 4]) / n_columns}
-    search = make_pipeline(StandardScaler(), GridSearchCV(svm, grid, cv=3, n_jobs=-1))
+    search = make_pipeline(StandardScaler(), GridSearchCV(svm, grid, cv=3, n_jobs=n_jobs))
     return {f"`GridSearchCV({type(svm).__name__}())`": search}
 
 
@@ -64,7 +64,7 @@ def cases():
         "self-tuning `QuantumRBFClassifier`, 200 × 8",
         table(200, 8, **noisy),
         CLASSIFIERS[0],
-        grid_search(SVC(), 8),
+        grid_search(SVC(), 8, n_jobs=1),  # at this size, workers cost more than they save
     )
     for model in (qkern.QuantumRBFRegressor(), qkern.RBFNetworkRegressor()):
         rows, peers = table(2000, 10, standard_friedman), grid_search(SVR(), 10, 15)

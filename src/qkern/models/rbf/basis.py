@@ -114,7 +114,7 @@ def faded(bias: Array, totals: Array) -> Array:
     Each training row sees its own centre, and new rows do not. Under a narrow width, the whole bias
     would outvote their few small basis values.
     """
-    return bias * np.clip(totals, 0, 1)
+    return bias * np.minimum(np.maximum(totals, 0), 1)
 
 
 def width(kernel: Kernel) -> float | None:

@@ -58,7 +58,7 @@ class QuantumRBFClassifier(ProductClassifier):
         "relaxed" is equation 6, but a row that starts beyond ±1 has its own output as its target.
     optimizer : "lm" (Levenberg–Marquardt), "newton" or "gd".
     max_iter, tol : training ends after so many steps, or once one changes the loss by under `tol`
-        of it. Under shots or noise every step is taken.
+        of it (or of 0.01). Under shots or noise every step is taken.
     fit_scale, fit_intercept : whether the output has a scale and a bias. The paper's has neither.
     circuit : "direct" overlap, the "paper"'s block encoding, or its "sign" test on computed f(x).
     amplification : rounds of amplitude estimation, with 1, 2, 4, … Grover steps. 0 only samples.

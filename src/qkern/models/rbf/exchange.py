@@ -6,7 +6,7 @@ Rows before `split` are of the first class. `shares` is p, which sums to 1 in ea
 
 import numpy as np
 
-from qkern.support.jit import compiled, inlined
+from qkern.support.jit import compiled, inlined, subroutine
 from qkern.support.rows import Array
 
 MOST_CENTERS = 2**16
@@ -61,7 +61,7 @@ def polish(
     return shares, slope
 
 
-@compiled
+@subroutine
 def _log_odds(ranks: Array, shares: Array, bit: int) -> float:
     ones = zeros = 1e-6
     for i in range(len(ranks)):
@@ -167,7 +167,7 @@ def _amount(shares: Array, slope: Array, i: int, j: int, distance: float, free: 
     return min(max(best, -shares[i]), shares[j]) if free else shares[j] - shares[i]
 
 
-@compiled
+@subroutine
 def _partner(
     similarity: Array, halves: Array, shares: Array, slope: Array, i: int, free: bool
 ) -> int:
@@ -185,7 +185,7 @@ def _partner(
     return int(best & mask) if best > mask else -1
 
 
-@compiled
+@subroutine
 def _add_difference(out: Array, factor: float, first: Array, second: Array) -> None:
     for k in range(len(out)):
         out[k] += factor * (first[k] - second[k])

@@ -11,10 +11,7 @@ from qkern.kernels.base import Kernel
 from qkern.kernels.nystroem import inverse_root
 from qkern.models.base import encode_labels, new_rows, training_rows
 from qkern.models.least_squares import LeastSquares
-from qkern.models.multiclass import (
-    class_scores,
-    fit_temperature,
-)
+from qkern.models.multiclass import class_scores, fit_temperature
 from qkern.models.rbf.basis import (
     RBFClassifier,
     RBFModel,
@@ -120,7 +117,7 @@ class LeastSquaresNetwork(RBFModel):
     def decision_std(self, X: Any) -> Array:
         """The standard error that a kernel's shots give each decision or prediction."""
         X = new_rows(self, X)
-        return squeezed(np.sqrt(self.kernel_.dot_variance(X, self.centers_, self.coef_)))
+        return _squeezed(np.sqrt(self.kernel_.dot_variance(X, self.centers_, self.coef_)))
 
     def _plan_fit(self, kernel: Kernel, X: Array, y: Array) -> Plan:
         centers = X[np.arange(self._n_centers(X)) % len(X)]
@@ -268,15 +265,14 @@ class RBFNetworkClassifier(RBFClassifier, FreeWeightNetwork):
     def decision_function(self, X: Any) -> Array:
         """Shape (rows,) for two classes, positive for `classes_[1]`. Else (rows, classes)."""
         X = new_rows(self, X)
-        sums = self.kernel_.dot(
-            X, self.centers_, np.pad(self.coef_, [(0, 0), (0, 1)], constant_values=1)
-        )
-        decisions = squeezed(sums[:, :-1] + faded(self.intercept_, sums[:, -1:]))
+        with_ones = np.column_stack([self.coef_, np.ones(len(self.coef_))])
+        sums = self.kernel_.dot(X, self.centers_, with_ones)
+        decisions = _squeezed(sums[:, :-1] + faded(self.intercept_, sums[:, -1:]))
         return self._defer_to_nearest(X, sums[:, -1], decisions)
 
     def _classes_of_centers(self, numbers: Array) -> Array:
         outputs = self.kernel_.dot(self.centers_[numbers], self.centers_, self.coef_)
-        return class_scores(squeezed(outputs + self.intercept_)).argmax(axis=1)
+        return class_scores(_squeezed(outputs + self.intercept_)).argmax(axis=1)
 
     def _targets(self, y: Array) -> Array:
         n_classes = len(self.classes_)
@@ -289,8 +285,8 @@ class RBFNetworkClassifier(RBFClassifier, FreeWeightNetwork):
         return np.array([margin_score(m[:, None]) for m in class_margins(predictions, targets)])
 
     def _calibrate(self, held_out: Array, y: Array) -> None:
-        self.temperature_ = fit_temperature(squeezed(held_out), y)
+        self.temperature_ = fit_temperature(_squeezed(held_out), y)
 
 
-def squeezed(outputs: Array) -> Array:
+def _squeezed(outputs: Array) -> Array:
     return outputs[:, 0] if outputs.shape[1] == 1 else outputs

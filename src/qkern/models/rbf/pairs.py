@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations, pairwise
 from typing import NamedTuple, Self
 
@@ -26,6 +27,11 @@ def pair_problems(gram: Array, codes: Array, weights: Array) -> Iterator[Problem
     for pair in combinations(classes, 2):
         matrix = gram if len(classes) == 2 else np.block([[gram[a, b] for b in pair] for a in pair])
         yield matrix, pair[0].stop - pair[0].start, np.concatenate([weights[own] for own in pair])
+
+
+@cache
+def _pair_ends(n_classes: int) -> tuple[Array, ...]:
+    return np.triu_indices(n_classes, 1)
 
 
 def _class_spans(codes: Array) -> list[slice]:
@@ -69,21 +75,21 @@ class OutputLayer:
     def __call__(self, basis: Array) -> Outputs:
         """For basis values of shape (rows, centres)."""
         classes = _class_spans(self.codes)
-        first, second = np.triu_indices(len(classes), 1)
-        table = np.stack([basis[:, own] @ self.coef[own] for own in classes], axis=1)
+        first, second = _pair_ends(len(classes))
+        table = np.array([basis[:, own] @ self.coef[own] for own in classes]).swapaxes(0, 1)
         sums, totals = table[:, first, second] + table[:, second, first], table.diagonal(0, 1, 2)
         if self.normalized:
             squares = np.column_stack([squared_norms(basis[:, own]) for own in classes])
             gains = (squares[:, first] + squares[:, second]) ** -0.5
             biases = np.broadcast_to(self.bias, sums.shape)
         else:
-            gains = np.broadcast_to(1.0, sums.shape)
+            gains = np.ones(sums.shape)
             biases = faded(self.bias, totals[:, first] + totals[:, second])
         return Outputs(sums, gains, biases, totals.sum(axis=1))
 
     def pair_weights(self) -> Array:
         """The weights with a column for each pair: shape (centres, pairs)."""
-        first, second = np.triu_indices(self.coef.shape[1], 1)
+        first, second = _pair_ends(self.coef.shape[1])
         own = self.codes[:, None]
         return self.coef[:, second] * (own == first) + self.coef[:, first] * (own == second)
 
@@ -91,7 +97,7 @@ class OutputLayer:
         """The pairs that each row's class is in, by the other class: shape (rows, classes − 1)."""
         n_classes = self.coef.shape[1]
         numbers = np.zeros((n_classes, n_classes), int)
-        numbers[np.triu_indices(n_classes, 1)] = np.arange(len(self.bias))
+        numbers[_pair_ends(n_classes)] = np.arange(len(self.bias))
         return (numbers + numbers.T)[~np.eye(n_classes, dtype=bool)].reshape(n_classes, -1)[codes]
 
     def margins(self, decisions: Array, codes: Array) -> Array:

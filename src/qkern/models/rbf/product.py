@@ -85,6 +85,7 @@ class ProductClassifier(RBFClassifier):
         X, y = training_rows(self, X, y)
         self.classes_, codes = encode_labels(y)
         require_distinct_rows(X)
+        # A weight of 0 would make the class's ridge infinite.
         weights = np.maximum(row_weights(X, y, None, self.class_weight), 1e-12)
         rng = generator(self.random_state)
         most = self._most_centers(X, len(self.classes_))
@@ -128,10 +129,11 @@ class ProductClassifier(RBFClassifier):
         return self.max_centers
 
     def _plan_fit(self, kernel: Kernel, X: Array, y: Array) -> Plan:
-        most, plan = self._most_centers(X, len(np.unique(y))), kernel.plan(X[: _FIRST_LOOK.rows])
-        if len(X) > min(most, _FIRST_LOOK.rows):
+        most, sample = self._most_centers(X, len(np.unique(y))), X[: _FIRST_LOOK.rows]
+        plan = kernel.plan(sample)
+        if len(X) > min(most, len(sample)):
             plan += kernel.plan(X[:most])
-        return plan + kernel.plan(X, X[: _FIRST_LOOK.rows]) if len(X) > most else plan
+        return plan + kernel.plan(X, sample) if len(X) > most else plan
 
     def decision_function(self, X: Any) -> Array:
         """Shape (rows,) for two classes, positive for `classes_[1]`. Else (rows, classes)."""

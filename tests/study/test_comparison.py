@@ -9,7 +9,6 @@ from sklearn.metrics import balanced_accuracy_score, r2_score
 
 import qkern
 from qkern.study.comparison import contest, scoring
-from qkern.study.comparison.lineup import draw_up
 from qkern.study.comparison.scoring import Scorer
 from qkern.study.comparison.splitting import assign_folds, join_duplicates
 from qkern.tables.problem import pose
@@ -130,9 +129,12 @@ def test_a_continuous_target_on_more_rows_and_columns_than_the_budget_allows():
 
 
 def test_ridge_models_stand_in_when_the_matrix_is_too_large():
-    lineup = draw_up(10**6, 5, 2, 100, grouped=False, for_device=False)
-    assert lineup.entrants[0].name == "Quantum ridge"
-    assert "would not fit in memory" in lineup.cuts[-1]
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    with qkern.config_context(memory_budget=2e5):
+        result = qkern.compare(X, X[:, 0] > X[:, 1], budget=0.2)
+    assert isinstance(result.best.model, qkern.QuantumRidgeClassifier)
+    assert result.leader("quantum").score > 0.9
+    assert "would not fit in memory" in result.cuts[-1]
 
 
 @pytest.mark.parametrize(
@@ -140,6 +142,7 @@ def test_ridge_models_stand_in_when_the_matrix_is_too_large():
     [
         (np.eye(4), [0, 1, 0, 1], "at least 10 rows"),
         (np.eye(12), [0, 1], "12 rows, so the target needs as many"),
+        (np.arange(808.0).reshape(-1, 2) ** 0.5, [f"c{i // 4}" for i in range(404)], "101 classes"),
         (np.eye(12), [1] * 12, "only one class"),
         (np.ones((12, 2)), [0, 1] * 6, "No column is left"),
         (np.ones(12), [0, 1] * 6, "rows and columns"),

@@ -16,18 +16,21 @@ from qkern.study.comparison.splitting import Rows
 from qkern.support.rows import Array
 
 _PENALTIES = np.geomspace(1e3, 1e-4, 20).tolist()
-_TREE_SIZES, _TREE_COUNTS, _TREE_STEP = (4, 24), 10, 8
+_TREE_SIZES, _TREE_COUNTS = (4, 24), 10
+TREE_STEP = 8
 
 
 def floor(rows: Rows) -> Any:
     return (DummyClassifier() if rows.classifies else DummyRegressor()).fit(rows.X, rows.y)
 
 
-def _best(rows: Rows, X: Array, predictions: Callable[..., Iterator[Array]]) -> int:
+def _best(
+    rows: Rows, X: Array, predictions: Callable[..., Iterator[Array]], most_folds: int | None = None
+) -> int:
     """The candidate of least held-out loss. `predictions(X, y, weights, X_test)` runs them all."""
     chosen, folds = rows.tuning
     losses = np.zeros(1)
-    for fold in folds:
+    for fold in folds[:most_folds]:
         train, test = (chosen[part] for part in fold)
         if np.ptp(rows.y[train]):
             guesses = np.array(
@@ -58,12 +61,14 @@ def linear(rows: Rows) -> Any:
     return make_pipeline(FunctionTransformer(scaling), model)
 
 
-def boosting(rows: Rows) -> Any:
+def boosting(rows: Rows, *, step: int) -> Any:
+    """Up to 10·`step` rounds. Under TREE_STEP, they learn faster and are tuned on one fold."""
+
     def fitted(size: int, steps: int, X: Array, y: Array, weights: Array) -> Any:
         kind = HistGradientBoostingClassifier if rows.classifies else HistGradientBoostingRegressor
         model = kind(
-            learning_rate=0.2,
-            max_iter=steps * _TREE_STEP,
+            learning_rate=0.2 if step >= TREE_STEP else 0.35,
+            max_iter=steps * step,
             max_leaf_nodes=size,
             min_samples_leaf=min(10, 2 + len(X) // 50),
             l2_regularization=1.0,
@@ -76,7 +81,9 @@ def boosting(rows: Rows) -> Any:
     def predictions(X: Array, y: Array, weights: Array, X_test: Array) -> Iterator[Array]:
         for size in _TREE_SIZES:
             stages = fitted(size, _TREE_COUNTS, X, y, weights).staged_predict(X_test)
-            yield from islice(stages, _TREE_STEP - 1, None, _TREE_STEP)
+            yield from islice(stages, step - 1, None, step)
 
-    size, steps = divmod(_best(rows, rows.X, predictions), _TREE_COUNTS)
+    size, steps = divmod(
+        _best(rows, rows.X, predictions, None if step >= TREE_STEP else 1), _TREE_COUNTS
+    )
     return fitted(_TREE_SIZES[size], steps + 1, rows.X, rows.y, rows.weights)

@@ -74,8 +74,9 @@ def trained(rows: Rows, *, quantum: bool) -> Any:
     """A width for each column. The Gaussian gets this too, or it alone would look like a gain."""
     start = tuning.chain_kernel() if quantum else GaussianKernel()
     start.set_params(scaling=Scaling.standard(rows.X))
+    most_rows = int(_TRAINING_ROWS / max(1, rows.X.shape[1] / 40) ** 0.5)
     trainer = TrainedKernel(
-        start, max_rows=_TRAINING_ROWS, max_iter=_TRAINING_STEPS, random_state=rows.seed
+        start, max_rows=most_rows, max_iter=_TRAINING_STEPS, random_state=rows.seed
     )
     kernel = trainer.fit(rows.X, _target(rows)).kernel_
     scales = [factor * trainer.bandwidths_ for factor in (0.3, 0.6, 1.2)]

@@ -89,6 +89,16 @@ def test_a_new_map_takes_one_method():
     assert FidelityKernel(Squares())([[1]], [[2]]) == pytest.approx(np.cos(1.5) ** 2)
 
 
+@pytest.mark.parametrize(("n_qubits", "n_angles"), [(1, 2), (2, 1)])
+def test_a_circuit_too_small_for_its_operations_is_refused(n_qubits, n_angles):
+    class Broken(qkern.FeatureMap):
+        def encode(self, X):
+            return qkern.Circuit(n_qubits, rotations("X", [0, 1], X).operations, X[:, :n_angles])
+
+    with pytest.raises(ValueError, match="take 2 qubits and 2 angles"):
+        FidelityKernel(Broken())(np.ones((3, 2)))
+
+
 def test_bandwidths_by_column():
     X = np.random.default_rng(0).normal(size=(4, 3))
     ours = FidelityKernel(qkern.ZZFeatureMap(bandwidth=[1, 0.5, 2]))(X)

@@ -43,6 +43,15 @@ def with_columns(operations: Operations) -> Iterator[tuple[Operation, int]]:
         column += operation.n_columns
 
 
+@lru_cache(maxsize=32)
+def extent(operations: Operations) -> tuple[int, int]:
+    """The qubits and the columns of angles that these operations take."""
+    qubits = [qubit for operation in operations for qubit in operation.qubits]
+    if min(qubits, default=0) < 0:
+        raise ValueError("Qubits are numbered from 0.")
+    return 1 + max(qubits, default=0), sum(operation.n_columns for operation in operations)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Circuit:
     """`operations` applied to |0…0>, once for each row of `angles` (rows × columns).

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from qkern.circuits.circuit import Circuit
+from qkern.circuits.circuit import Circuit, extent
 from qkern.support.errors import TooLargeError, format_bytes
 from qkern.support.params import FINITE, Configurable, one_of
 from qkern.support.rows import Array, as_rows
@@ -47,6 +47,13 @@ class FeatureMap(Configurable, ABC):
         if not isinstance(circuit, Circuit) or len(circuit) not in (1, len(X)):
             raise TypeError(
                 f"{name}.encode must return a Circuit of {len(X)} rows; got {circuit!r}."
+            )
+        # The compiled loops check no bounds.
+        n_qubits, n_columns = extent(circuit.operations)
+        if n_qubits > circuit.n_qubits or circuit.angles.shape[1:] != (n_columns,):
+            raise ValueError(
+                f"The operations of {name} take {n_qubits} qubits and {n_columns} angles; its "
+                f"circuit has {circuit.n_qubits} qubits and angles of shape {circuit.angles.shape}."
             )
         if not np.isfinite(circuit.angles).all():
             raise ValueError(

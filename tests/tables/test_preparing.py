@@ -24,6 +24,7 @@ def frame():
             "color": pd.Categorical(["red", "blue", "None"] * 20),
             "smokes": [True, False] * 30,
             "seen": pd.date_range("2024-01-01", periods=6).repeat(10),
+            "Start date": rng.integers(45_000, 45_300, 60),
             "site": "Rome",
             "remark": [f"came late on day {i}" for i in range(60)],
             "body mass index": rng.integers(18, 45, 60),
@@ -37,6 +38,7 @@ def test_mixed_columns(frame):
         "visit": "an identifier",
         "name": "an identifier",
         "seen": "dates or times",
+        "Start date": "dates or times",
         "site": "constant",
         "remark": "free text",
     }

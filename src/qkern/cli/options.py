@@ -52,7 +52,8 @@ class Reading:
         if not Path(file).exists() or Path(file).is_dir():
             return _built_in(file)
         mark = {"point": ".", "comma": ",", None: None}[self.decimal]
-        return read_table(file, known=known, **vars(self) | {"decimal": mark})
+        options: dict[str, Any] = vars(self) | {"decimal": mark}
+        return read_table(file, known=known, **options)
 
 
 def _built_in(name: str) -> "Table":

@@ -21,7 +21,8 @@ _DATE = re.compile(
     rf"|\d\d?[-. ]+{_MONTH}[-, ]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})([T, ]+{_TIME}.*)?|{_TIME}",
     re.IGNORECASE,
 )
-IDENTIFIER, CONSTANT = "an identifier", "constant"
+_DATE_NAME = re.compile(r"(?<![a-z])(date|datum|fecha)(?![a-z])", re.IGNORECASE)
+IDENTIFIER, CONSTANT, DATES = "an identifier", "constant", "dates or times"
 
 
 def reason_to_leave_out(column: Column, table: Table) -> str | None:
@@ -29,6 +30,8 @@ def reason_to_leave_out(column: Column, table: Table) -> str | None:
         values = column.numbers[np.isfinite(column.numbers)]
         if values.min() == values.max() and len(values) == len(table):
             return CONSTANT
+        if _DATE_NAME.search(column.name) and values.min() > 20_000:  # 45322, or 20240131
+            return DATES
         return IDENTIFIER if _is_numeric_id(column, table) else None
     counts = pd.Series(column.text).value_counts()
     present = counts[~counts.index.isin(MISSING)]
@@ -36,7 +39,7 @@ def reason_to_leave_out(column: Column, table: Table) -> str | None:
         return CONSTANT if len(present) else "empty"
     examples = present.index[:200]
     if np.mean([bool(_DATE.fullmatch(text)) for text in examples]) > 0.8:
-        return "dates or times"
+        return DATES
     words = np.mean([text.count(" ") + 1 for text in examples])
     mostly_distinct = 2 * len(present) > present.sum() and (len(present) > 5 or counts.max() == 1)
     if words >= 4 and (mostly_distinct or (present == 1).sum() >= 3):

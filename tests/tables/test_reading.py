@@ -159,6 +159,14 @@ def test_an_old_encoding_is_called_a_guess_and_can_be_given(read):
         read(content, encoding="x")
 
 
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [("très pâle", "cp1252"), ("niño", "cp1252"), ("красный", "cp1251"), ("赤い花", "cp932")],
+)
+def test_the_usual_encodings_of_windows_are_recognised(read, word, encoding):
+    assert read(PLAIN.replace("blue", word).encode(encoding)).column("color").text[1] == word
+
+
 def test_one_column(read):
     assert contents(read("x\n1,5\n2,25\n")) == [[1.5], [2.25]]
     assert read('x\n1\n""\n3\n').columns[0].gaps.tolist() == [False, True, False]

@@ -16,6 +16,8 @@ from qkern.tables.numbers import is_number
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _SAMPLE_ROWS = 200
+# Among all encodings, a table's few accents are mostly taken for those of a rare one.
+_ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 cp932 cp949 gbk"
 _BADLY_SPLIT = re.compile(r"[,;|\t]|^[0-9]+ +-?[0-9]")
 
 
@@ -29,8 +31,12 @@ class TextFile:
 
     def __init__(self, data: bytes, encoding: str | None = None) -> None:
         if encoding is None:
-            if (match := charset_normalizer.from_bytes(data).best()) is None:
-                raise ValueError("It is not a table in text, Excel or Parquet form.")
+            match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS.split()).best()
+            if match is None:
+                raise ValueError(
+                    "It is not a table in text, Excel or Parquet form. If it is text in an older "
+                    "encoding, name that, as in --encoding cp1252."
+                )
             encoding = match.encoding
         try:
             self.data, self.encoding = data, codecs.lookup(encoding).name

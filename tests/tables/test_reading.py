@@ -159,12 +159,19 @@ def test_an_old_encoding_is_called_a_guess_and_can_be_given(read):
         read(content, encoding="x")
 
 
+@pytest.mark.parametrize("word", ["très pâle", "niño", "Größe", "blå"])
+def test_western_windows_text_keeps_its_accents(read, word):
+    assert read(PLAIN.replace("blue", word).encode("cp1252")).column("color").text[1] == word
+
+
 @pytest.mark.parametrize(
-    ("word", "encoding"),
-    [("très pâle", "cp1252"), ("niño", "cp1252"), ("красный", "cp1251"), ("赤い花", "cp932")],
+    ("word", "encoding"), [("красный", "cp1251"), ("赤い花", "cp932"), ("maçã", "cp1252")]
 )
-def test_the_usual_encodings_of_windows_are_recognised(read, word, encoding):
-    assert read(PLAIN.replace("blue", word).encode(encoding)).column("color").text[1] == word
+def test_an_encoding_in_doubt_is_asked_for(read, word, encoding):
+    content = PLAIN.replace("blue", word).encode(encoding)
+    with pytest.raises(ValueError, match="--encoding"):
+        read(content)
+    assert read(content, encoding=encoding).column("color").text[1] == word
 
 
 def test_one_column(read):

@@ -16,8 +16,8 @@ from qkern.tables.numbers import is_number
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _SAMPLE_ROWS = 200
-# Among all encodings, a table's few accents are mostly taken for those of a rare one.
-_ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 cp932 cp949 gbk"
+# Given more to choose from, the guess takes a Western table's few accents for another script.
+_ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252"
 _BADLY_SPLIT = re.compile(r"[,;|\t]|^[0-9]+ +-?[0-9]")
 
 
@@ -35,7 +35,7 @@ class TextFile:
             if match is None:
                 raise ValueError(
                     "It is not a table in text, Excel or Parquet form. If it is text in an older "
-                    "encoding, name that, as in --encoding cp1252."
+                    "encoding, name that, as in --encoding cp1252 or cp1251."
                 )
             encoding = match.encoding
         try:

@@ -57,6 +57,17 @@ def test_the_interval_is_that_of_nadeau_and_bengio():
     assert gap == pytest.approx((quantum - classical).mean() + np.array([0, -half, half]))
 
 
+def test_the_quantum_models_share_the_level_and_the_default_takes_half():
+    rng, rows = np.random.default_rng(0), np.arange(100)
+    good, classical = rng.normal(size=(2, 1, 100))
+    scorer = Scorer(scoring.R2, rng.normal(size=100), 5, rows)
+    alone, poor = scorer.gap([good], [classical]), good - 9
+    error = (alone.value - alone.low) / stats.t(99).isf(0.005)
+    for side, share in [([good, poor, poor, poor], 1 / 2), ([poor, poor, good, poor], 1 / 6)]:
+        expected = alone.value - stats.t(99).isf(0.005 * share) * error
+        assert scorer.gap(side, [classical]).low == pytest.approx(expected)
+
+
 def test_credits_average_to_scikit_learns_metrics():
     rng, rows = np.random.default_rng(0), np.arange(90)
     y, guess = rng.choice(3, (2, 90), p=[0.7, 0.2, 0.1])

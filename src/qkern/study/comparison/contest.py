@@ -167,11 +167,9 @@ def _standings(
     arena: Arena, scorer: Scorer, rounds: list[Array]
 ) -> tuple[list[tuple[Entrant, Array]], Interval]:
     """The entrants with their credits, best first, and the gap between the families."""
-    pairs = zip(arena.lineup.entrants, np.stack(rounds, axis=1), strict=True)
+    pairs = list(zip(arena.lineup.entrants, np.stack(rounds, axis=1), strict=True))
     ranked = sorted(pairs, key=lambda pair: -pair[1].mean().round(12))
-    sides = (
-        [c for entrant, c in ranked if entrant.family == side] for side in (QUANTUM, CLASSICAL)
-    )
+    sides = ([c for entrant, c in pairs if entrant.family == side] for side in (QUANTUM, CLASSICAL))
     return ranked, scorer.gap(*sides)
 
 

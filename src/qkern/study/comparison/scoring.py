@@ -85,14 +85,18 @@ class Scorer:
         """The best quantum score less the best classical one, with a paired 99% interval.
 
         A side is ahead only if one of its models beats every model of the other. It gets a try for
-        each of its models, so the level is divided by their number.
+        each of its models, so they share the level (Bonferroni). The first quantum model is the
+        one that users get by default, and it takes half of its side's share.
         """
         means = np.array([[(q - c).mean() for c in classical] for q in quantum])
         variances = np.array([[self._variance(q - c) for c in classical] for q in quantum])
         if self.metric != R2:  # never seeing two models disagree does not prove that they cannot
             variances += (self._weights() ** 2).mean() / len(self.y) ** 2
         errors = np.sqrt(variances)
-        lows = means - self._quantile(LEVEL / 2 / len(quantum)) * errors
+        shares = np.ones(len(quantum))
+        shares[0] = max(1, len(quantum) - 1)
+        reaches = [[self._quantile(LEVEL / 2 * share)] for share in shares / shares.sum()]
+        lows = means - reaches * errors
         highs = means + self._quantile(LEVEL / 2 / len(classical)) * errors
         value = means.min(axis=1).max()
         return Interval(float(value), float(lows.min(axis=1).max()), float(highs.max(axis=0).min()))

@@ -1,12 +1,15 @@
-"""Run suites and print their tables. With --write, also put them into docs/benchmarks.md."""
+"""Run the timed suites, or those named, and print their tables. "quality" is all scored ones."""
 
 import argparse
 import importlib
+import io
 import pkgutil
 import re
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
-from benchmarks import harness, suites
+from benchmarks import harness, quality, suites
 from qkern.support.errors import format_bytes
 from qkern.support.files import atomic_write
 
@@ -41,26 +44,46 @@ def row(case):
     return f"| {' | '.join(cells)} |"
 
 
+def speed(module, only):
+    print(HEADER)
+    for case in module.cases():
+        if only in case.name:
+            print(row(case), flush=True)
+
+
+def write(name, tables):
+    page = PAGE.read_text(encoding="utf-8")
+    block = re.search(rf"(?s)<!-- {re.escape(name)} -->\n(.*?)<!-- end -->", page)
+    with atomic_write(PAGE) as file:
+        file.write(f"{page[: block.start(1)]}\n{tables.strip()}\n\n{page[block.end(1) :]}".encode())
+
+
+class Echo(io.StringIO):
+    """Keeps what is printed, and shows it too."""
+
+    def write(self, text):
+        print(text, end="", file=sys.__stdout__, flush=True)
+        return super().write(text)
+
+
 def main():
-    names = [module.name for module in pkgutil.iter_modules(suites.__path__)]
+    timed = [module.name for module in pkgutil.iter_modules(suites.__path__)]
+    scored = [f"quality.{module.name}" for module in pkgutil.iter_modules(quality.__path__)]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", default=names, help=", ".join(names))
+    parser.add_argument("suites", nargs="*", default=timed, help=", ".join([*timed, *scored]))
     choice = parser.add_mutually_exclusive_group()
-    choice.add_argument("--only", default="", help="run the rows whose name holds this text")
-    choice.add_argument("--write", action="store_true")
+    choice.add_argument("--only", default="", help="run the timed rows whose name holds this text")
+    choice.add_argument("--write", action="store_true", help="update docs/benchmarks.md")
     arguments = parser.parse_args()
-    for name in arguments.suites:
-        print(f"\n## {name}\n\n{HEADER}")
-        rows = []
-        for case in importlib.import_module(f"benchmarks.suites.{name}").cases():
-            if arguments.only in case.name:
-                rows.append(row(case))
-                print(rows[-1], flush=True)
-        if arguments.write and rows:
-            block = re.search(rf"(?s)<!-- {name} -->\n(.*?)<!-- end -->", page := PAGE.read_text())
-            table = "\n".join([HEADER, *rows, ""])
-            with atomic_write(PAGE) as file:
-                file.write((page[: block.start(1)] + table + page[block.end(1) :]).encode())
+    for name in scored if arguments.suites == ["quality"] else arguments.suites:
+        print(f"\n## {name}\n")
+        with redirect_stdout(Echo()) as printed:
+            if name in scored:
+                importlib.import_module(f"benchmarks.{name}").main()
+            else:
+                speed(importlib.import_module(f"benchmarks.suites.{name}"), arguments.only)
+        if arguments.write and printed.getvalue().strip() != HEADER:
+            write(name, printed.getvalue())
 
 
 if __name__ == "__main__":

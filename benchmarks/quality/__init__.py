@@ -1,0 +1,1 @@
+"""Each module here has `main()`, which prints tables of seeded scores."""

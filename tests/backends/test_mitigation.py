@@ -44,7 +44,8 @@ def test_extrapolation_cancels_one_order_for_each_scale(scales, order):
         noise = Noise(p / 3, two_qubit=p)
         return errors(X[:8], noise=noise, mitigation=["zne"], zne_scales=scales)
 
-    np.testing.assert_allclose(np.log2(at(2e-4) / at(1e-4)), order, atol=0.05)
+    # Kernel entries spend a third scale on a fit of the decay, and not on another order.
+    np.testing.assert_allclose(np.log2(at(2e-4) / at(1e-4)), [2, 2, *[order] * 3], atol=0.05)
 
 
 def test_extrapolation_lessens_relaxation():
@@ -52,10 +53,23 @@ def test_extrapolation_lessens_relaxation():
     assert (errors(X, noise=noise) > 2 * errors(X, noise=noise, mitigation="zne")).all()
 
 
-@pytest.mark.parametrize("shots", [None, 8192])
-def test_readout_and_extrapolation_cut_the_error_threefold(shots):
+@pytest.mark.parametrize("n_qubits", [2, 3])
+@pytest.mark.parametrize("shots", [None, 2000])
+def test_readout_and_extrapolation_cut_the_error_threefold(shots, n_qubits):
+    rows = X.reshape(-1)[: 24 * n_qubits].reshape(24, n_qubits)
     settings = {"noise": PAPER, "shots": shots, "random_state": 0}
-    assert errors(X, **settings)[0] > 3 * errors(X, **settings, mitigation=("readout", "zne"))[0]
+    mitigated = errors(rows, **settings, mitigation=("readout", "zne"))
+    assert errors(rows, **settings)[0] > 3 * mitigated[0]
+
+
+def test_the_fit_of_the_decay_is_exact_for_global_depolarising():
+    assert errors(X, noise=Noise(two_qubit=0.05), mitigation="zne")[:2].max() < 1e-12
+
+
+@pytest.mark.parametrize("shots", [None, 100])
+def test_extrapolation_of_pure_noise_stays_near_it(shots):
+    backend = Simulator(noise=Noise(0.9), shots=shots, mitigation="zne", random_state=0)
+    assert np.abs(FidelityKernel(backend=backend)(X) - 0.25).max() < 0.25
 
 
 def single_shots(flips, n_draws=150):

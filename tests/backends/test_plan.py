@@ -38,6 +38,6 @@ def test_counts_under_shots_and_mitigation():
     assert counts(FidelityKernel(backend=sampled).plan(X)) == (55, 5500, 24)
     assert counts(ProjectedKernel(backend=sampled).plan(X)) == (30, 3000, 12)
     noisy = Simulator(shots=100, noise=Noise(0.01), mitigation=("zne", "depolarizing"))
-    assert counts(FidelityKernel(backend=noisy).plan(X)) == (165, 16500, 120)
-    assert FidelityKernel(backend=noisy).plan(X[:4], X[4:]).circuits == 3 * (24 + 10)
+    assert counts(FidelityKernel(backend=noisy).plan(X)) == (3 * (55 + 1), 16800, 120)
+    assert FidelityKernel(backend=noisy).plan(X[:4], X[4:]).circuits == 3 * (24 + 10 + 1)
     assert noisy.plan_measure(ZZFeatureMap()(X), Readout((0,))).circuits == 3 * 2 * 10

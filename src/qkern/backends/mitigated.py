@@ -15,14 +15,15 @@ from qkern.backends import scores
 from qkern.backends.base import Encode, Estimate, Pairing, Readout
 from qkern.backends.mitigation import (
     Mitigation,
+    decay_weights,
     extrapolate,
     flip_tolerance,
+    polynomial_weights,
     rescale,
     survival,
-    undo_readout,
 )
 from qkern.backends.plan import Plan
-from qkern.backends.runner import NO_ROWS, Request, Runner, Scorer
+from qkern.backends.runner import NO_ROWS, Request, Runner
 from qkern.backends.sampling import row_keys
 from qkern.circuits.circuit import Circuit, gates
 from qkern.circuits.gates import TO_Z_BASIS
@@ -63,14 +64,12 @@ class Mitigated:
         calibrated = self.mitigation.readout
         return [request._replace(scale=s, calibrated=calibrated) for s in self.mitigation.scales]
 
-    def scorer(self, request: Request, score: scores.Score) -> Scorer:
-        if self.mitigation.readout:
-            return partial(score, undo_readout(self.runner.confusion(request)))
-        return partial(score, scores.as_seen(len(request.qubits)))
+    def at_scales(self, request: Request, score: scores.Score) -> list[Estimate]:
+        return [self.runner.averages(part, score) for part in self.folded(request)]
 
-    def extrapolated(self, request: Request, scorer: Scorer) -> Estimate:
-        parts = [self.runner.averages(part, scorer) for part in self.folded(request)]
-        return extrapolate(self.mitigation.scales, parts)
+    def extrapolated(self, request: Request, score: scores.Score) -> Estimate:
+        weights = polynomial_weights(self.mitigation.scales)
+        return extrapolate(weights, self.at_scales(request, score))
 
     def _bloch_requests(self, encode: Encode, X: Array) -> tuple[list[Request], Request]:
         along_z = Request(encode, X, tuple(range(encode(X[:1]).n_qubits)))
@@ -93,10 +92,10 @@ class Mitigated:
     ) -> list[Estimate]:
         """The mitigated means of each request. Without noise, `witness` gives the mirror 1."""
         self.runner.run(self._all_of(requests, mirror))
-        results = [self.extrapolated(request, self.scorer(request, score)) for request in requests]
+        results = [self.extrapolated(request, score) for request in requests]
         if not self.mitigation.depolarizing:
             return results
-        spared = survival(self.extrapolated(mirror, self.scorer(mirror, witness)), np.zeros(1))
+        spared = survival(self.extrapolated(mirror, witness), np.zeros(1))
         floor = scores.under_pure_noise(score, len(mirror.qubits))
         return [rescale(result, floor, spared) for result in results]
 
@@ -116,8 +115,10 @@ class MitigatedPairing(Pairing):
     def __init__(self, worker: Mitigated, encode: Encode, X: Array, Y: Array | None) -> None:
         self.worker = worker
         mitigation = worker.mitigation
-        # The flips to tolerate are judged on a fixed row, so training and test rows share them.
-        probe = np.full((int(mitigation.bit_flip), X.shape[1]), 0.5)
+        # Two scales only fix a line, which is the rule of Havlíček et al.
+        self._decays = len(mitigation.scales) > 2
+        # Flips and decay are judged on a fixed row, so training and test rows share them.
+        probe = np.full((int(mitigation.bit_flip or self._decays), X.shape[1]), 0.5)
         rows = np.vstack([X, probe] if Y is None else [X, Y, probe])
         n_given = len(rows) - len(probe)
         self.whole = Request(
@@ -138,12 +139,12 @@ class MitigatedPairing(Pairing):
         return self.worker.runner.plan(self.requests)
 
     def prepare(self, rows: Array) -> _Rows:
-        (scorer, floor), worker = self._scoring, self.worker
+        (score, floor, weights), worker = self._scoring, self.worker
         request = self._only(rows)
         spared = None
         if worker.mitigation.depolarizing:
-            spared = survival(worker.extrapolated(request, scorer), floor)
-        at_scales = [worker.runner.prepare(part, scorer) for part in worker.folded(request)]
+            spared = survival(extrapolate(weights, worker.at_scales(request, score)), floor)
+        at_scales = [worker.runner.prepare(part, score) for part in worker.folded(request)]
         keys = row_keys(request.encode(rows).angles, np.zeros(0, np.uint64))
         return _Rows(at_scales, keys, spared)
 
@@ -154,17 +155,20 @@ class MitigatedPairing(Pairing):
         self._fill(left, right, out, lambda estimate: estimate.variance)
 
     @cached_property
-    def _scoring(self) -> tuple[Scorer, Array]:
-        """Run the job. Return how its shots are scored, and what pure noise would score."""
+    def _scoring(self) -> tuple[scores.Score, Array, Array]:
+        """Run the job. Return a shot's score, that of pure noise, and the weights of the scales."""
         worker, n_qubits, flips = self.worker, len(self.whole.qubits), 0
+        probe, scales = self._only(self.whole.X[-1:]), worker.mitigation.scales
         worker.runner.run(self.requests)
         if worker.mitigation.bit_flip:
             choices = partial(scores.up_to_flips, n_qubits // 2)
-            probe = self._only(self.whole.X[-1:])
-            diagonal = worker.extrapolated(probe, worker.scorer(probe, choices)).mean[0]
+            diagonal = worker.extrapolated(probe, choices).mean[0]
             flips = flip_tolerance(diagonal, scores.under_pure_noise(choices, n_qubits))
         score = partial(scores.within_flips, flips)
-        return worker.scorer(self.whole, score), scores.under_pure_noise(score, n_qubits)
+        floor = scores.under_pure_noise(score, n_qubits)
+        if self._decays:
+            return score, floor, decay_weights(scales, worker.at_scales(probe, score), floor)
+        return score, floor, polynomial_weights(scales)
 
     def _only(self, rows: Array) -> Request:
         return self.whole._replace(X=rows, alone=slice(None), left=NO_ROWS, right=NO_ROWS)
@@ -172,15 +176,16 @@ class MitigatedPairing(Pairing):
     def _fill(
         self, left: _Rows, right: _Rows, out: Array, part: Callable[[Estimate], Array]
     ) -> None:
+        _, floor, weights = self._scoring
         tiles = list(map(self.worker.runner.overlaps, left.at_scales, right.at_scales))
 
         def fill(rows: slice, columns: slice, block: Array) -> None:
             raw = [tile(rows, columns) for tile in tiles]
-            estimate = extrapolate(self.worker.mitigation.scales, raw)
+            estimate = extrapolate(weights, raw)
             if left.spared is not None and right.spared is not None:
                 down = Estimate(*(field[rows] for field in left.spared))
                 across = Estimate(*(field[columns].T for field in right.spared))
-                estimate = rescale(estimate, self._scoring[1], down, across)
+                estimate = rescale(estimate, floor, down, across)
                 # A row's own entry is what measured its survival, so it is rescaled to 1.
                 same = left.keys[rows, None] == right.keys[columns]
                 estimate.mean[same], estimate.variance[same] = 1, 0

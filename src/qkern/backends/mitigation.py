@@ -14,6 +14,8 @@ from qkern.support.rows import Array
 METHODS = ("readout", "zne", "depolarizing", "bit_flip")
 CONSTRAINTS = {"mitigation": [str, tuple, list, set, None], "zne_scales": [tuple, list]}
 _TOLERATED_DIAGONAL = 0.9
+_LEAST_RATE = 0.1
+"""Extrapolation multiplies the error of the shots by about the inverse of a rate of decay."""
 
 
 class Mitigation(NamedTuple):
@@ -59,11 +61,32 @@ def undo_readout(confusion: Array) -> Array:
     return np.linalg.inv(confusion)
 
 
-def extrapolate(scales: Sequence[int], estimates: Sequence[Estimate]) -> Estimate:
-    """The polynomial through the estimates at their noise scales, at scale 0 (Richardson)."""
-    if len(scales) == 1:
+def polynomial_weights(scales: Sequence[int]) -> Array:
+    """Those that give the polynomial through values at these scales, at scale 0 (Richardson)."""
+    return np.array([math.prod(t / (t - s) for t in scales if t != s) for s in scales])
+
+
+def decay_weights(scales: Sequence[int], mirrored: Sequence[Estimate], floor: Array) -> Array:
+    """Those that give the least-squares fit of a + b·r^scale, at scale 0.
+
+    The rate r is that at which a circuit and its inverse, which should score 1, sink to the floor.
+    """
+    first, second = ((estimate.mean - floor).item() for estimate in mirrored[:2])
+    errors = [math.sqrt(estimate.variance.item()) for estimate in mirrored]
+    rate = 1.0  # with no signal to go by, a straight line amplifies the shots least
+    if first > 1e-9 + 4 * errors[0]:
+        # Both are lower bounds. The first counts readout errors too, which folding leaves alone.
+        by_folding = max((second - 2 * errors[1]) / first, 0) ** (1 / (scales[1] - 1))
+        rate = max(first / (1 - floor.item()), by_folding)
+    rate = min(max(rate, _LEAST_RATE), 1 - 1e-6)
+    lost = (1 - rate ** np.array(scales)) / (1 - rate)
+    return np.linalg.pinv(np.vander(lost, 2))[1]
+
+
+def extrapolate(weights: Array, estimates: Sequence[Estimate]) -> Estimate:
+    """The weighted sum of the estimates at each noise scale."""
+    if len(weights) == 1:
         return estimates[0]
-    weights = np.array([math.prod(t / (t - s) for t in scales if t != s) for s in scales])
     means, variances = zip(*estimates, strict=True)
     return Estimate(np.tensordot(weights, means, 1), np.tensordot(weights**2, variances, 1))
 

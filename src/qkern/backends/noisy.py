@@ -13,11 +13,12 @@ import numpy as np
 
 from qkern.backends import sampling
 from qkern.backends.base import Estimate
+from qkern.backends.mitigation import undo_readout
 from qkern.backends.noise import Noise
 from qkern.backends.noiseless import rows_at_once
 from qkern.backends.plan import Plan
-from qkern.backends.runner import Request, Runner, Scorer
-from qkern.backends.scores import on_each_qubit
+from qkern.backends.runner import Request, Runner
+from qkern.backends.scores import Score, as_seen, on_each_qubit
 from qkern.circuits.circuit import Circuit
 from qkern.simulation.density import engine
 from qkern.simulation.density.channels import GateNoise
@@ -44,13 +45,10 @@ class DensityRunner(Runner):
     def run(self, requests: Sequence[Request]) -> None:
         self._require_room(requests[0].encode(requests[0].X[:1]).n_qubits, 1)
 
-    def confusion(self, request: Request) -> Array:
-        return self.noise.confusion(max(request.qubits) + 1)[list(request.qubits)]
-
-    def averages(self, request: Request, scorer: Scorer) -> Estimate:
+    def averages(self, request: Request, score: Score) -> Estimate:
         n_qubits = request.encode(request.X[:1]).n_qubits
         noise, strings = self.noise.on_gates(n_qubits), engine.z_strings(request.qubits)
-        levels = self.levels(request, scorer)
+        levels = self.levels(request, score)
         result = np.empty((2, len(request.X), len(levels)))
         blocks = spans(len(request.X), rows_at_once(8 * 4**n_qubits + 32 * request.X.shape[1]))
         for rows in track(blocks, "Simulating noise"):
@@ -71,9 +69,9 @@ class DensityRunner(Runner):
         scratch = self._require_room(n_qubits, 2 * n_matrices)
         return 8 * 4**n_qubits * n_matrices, scratch, n_matrices * (3e-8 + 3e-11 * 4**n_qubits)
 
-    def prepare(self, request: Request, scorer: Scorer) -> "_Rows":
+    def prepare(self, request: Request, score: Score) -> "_Rows":
         circuit = request.encode(request.X)
-        [(values, observables)] = self.levels(request, scorer)
+        [(values, observables)] = self.levels(request, score)
         noise, keys = self.noise.on_gates(circuit.n_qubits), self.keys(request, circuit)
         return _Rows(circuit, noise, request.scale, keys, values, observables)
 
@@ -92,16 +90,18 @@ class DensityRunner(Runner):
         salt = sampling.salt(self.seed, circuit.operations, *context)
         return sampling.row_keys(circuit.angles, salt)
 
-    def levels(self, request: Request, scorer: Scorer) -> list[tuple[Array, Array]]:
-        """For each of the scorer's values: what a shot can score, and observables for the chances.
+    def levels(self, request: Request, score: Score) -> list[tuple[Array, Array]]:
+        """For each of the score's values: what a shot can score, and observables for the chances.
 
         There is an observable, in Z strings, for each level but the last.
         """
         n_qubits = len(request.qubits)
         bits = (np.arange(2**n_qubits)[:, None] >> np.arange(n_qubits)) & 1
-        to_strings = _WALSH @ self.confusion(request)
+        confusion = self.noise.confusion(max(request.qubits) + 1)[list(request.qubits)]
+        belief = undo_readout(confusion) if request.calibrated else as_seen(n_qubits)
+        to_strings = _WALSH @ confusion
         levels = []
-        for table in scorer(bits).T:
+        for table in score(belief, bits).T:
             # Without shots only the mean counts, and one observable gives it.
             values, shares = _levels(table) if self.shots else (np.array([1.0, 0]), table[None])
             levels.append((values, on_each_qubit(to_strings, shares)))

@@ -2,15 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from qkern.backends.base import Encode, Estimate
 from qkern.backends.plan import Plan
+from qkern.backends.scores import Score
 from qkern.circuits.circuit import Circuit, barrier
 from qkern.support.rows import Array
-
-Scorer: TypeAlias = Callable[[Array], Array]
-"""A score that holds its belief: from bits (outcomes, qubits) to shape (outcomes, values)."""
 
 NO_ROWS = slice(0, 0)
 
@@ -30,7 +28,7 @@ class Request(NamedTuple):
     scale: int = 1
     """The odd factor by which folding multiplies the gates, and so their noise."""
     calibrated: bool = False
-    """Whether the readout errors of the measured qubits are needed too."""
+    """Whether shots are scored so as to undo the readout errors of the measured qubits."""
     mirrored: bool = False
     """Whether a row's circuit is followed by an inverse: its own, or its partner's."""
     alone: slice = slice(None)
@@ -56,11 +54,7 @@ class Runner(ABC):
         """Accept or refuse all that one job needs. The methods below ask for parts of it."""
 
     @abstractmethod
-    def confusion(self, request: Request) -> Array:
-        """P(seen | true) for each measured qubit: shape (qubits, true, seen)."""
-
-    @abstractmethod
-    def averages(self, request: Request, scorer: Scorer) -> Estimate:
+    def averages(self, request: Request, score: Score) -> Estimate:
         """The mean scores of each row of the request, run alone: shape (rows, values)."""
 
     @abstractmethod
@@ -68,8 +62,8 @@ class Runner(ABC):
         """The bytes of a row prepared for all, the working bytes, and a pair's rough seconds."""
 
     @abstractmethod
-    def prepare(self, request: Request, scorer: Scorer) -> Any:
-        """The request's rows, ready to be paired. The scorer gives one value."""
+    def prepare(self, request: Request, score: Score) -> Any:
+        """The request's rows, ready to be paired. The score gives one value."""
 
     @abstractmethod
     def overlaps(self, left: Any, right: Any) -> Callable[[slice, slice], Estimate]:

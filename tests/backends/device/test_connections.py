@@ -91,5 +91,8 @@ def test_a_pickle_holds_no_token(monkeypatch):
     content = pickle.dumps(QiskitBackend(device))
     assert b"a-secret-token" not in content
     assert pickle.loads(content).backend == (device.name, "mine")
-    with pytest.raises(TypeError, match="holds your token"):
-        pickle.dumps(QiskitBackend(device, sampler=Sampler(mode=device)))
+    wrapper = Recorder()
+    wrapper.inner = Sampler(mode=device)
+    for backend in (QiskitBackend(device, sampler=wrapper.inner), QiskitBackend(wrapper)):
+        with pytest.raises(TypeError, match="holds your token"):
+            pickle.dumps(backend)

@@ -6,13 +6,15 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from qiskit.primitives import StatevectorSampler
 from qiskit.providers import BackendV2, Options
 from qiskit_aer import AerSimulator
-from qiskit_aer.noise import NoiseModel, depolarizing_error
+from qiskit_aer.noise import NoiseModel, ReadoutError, depolarizing_error
+from qiskit_aer.primitives import SamplerV2 as AerSampler
 from qiskit_ibm_runtime import Sampler
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 from samplers import Recorder, line_device
@@ -27,6 +29,7 @@ from qkern import (
     VariationalClassifier,
     ZZFeatureMap,
 )
+from qkern.backends.device import calibration, jobs
 from qkern.backends.device.errors import BudgetError, JobError
 
 X = np.random.default_rng(0).uniform(0, 6, (20, 2))
@@ -208,6 +211,70 @@ def test_a_new_calibration_does_not_move_the_circuits(tmp_path):
     [first] = kernel([], tmp_path)
     assert kernel(first, tmp_path) == []
     assert not set(kernel(first, None)[0]) & set(first)
+
+
+def test_new_circuits_get_a_readout_calibration_of_their_own_time(monkeypatch):
+    class Drifting:
+        flip, circuits = 0.0, 0
+
+        def run(self, pubs, *, shots):
+            self.circuits += sum(len(values) for _, values in pubs)
+            model = NoiseModel()
+            model.add_all_qubit_readout_error(ReadoutError([[1 - self.flip, self.flip], [0, 1]]))
+            sampler = AerSampler(seed=1, options={"backend_options": {"noise_model": model}})
+            return sampler.run(pubs, shots=shots)
+
+    sampler = Drifting()
+    kernel = FidelityKernel(backend=QiskitBackend(sampler, shots=4000, mitigation="readout"))
+
+    def measure(date, rows, n_circuits):
+        for module in (calibration, jobs):
+            monkeypatch.setattr(module, "now", lambda: f"2030-01-{date}:00:00+00:00")
+        planned, before = kernel.plan(rows).circuits, sampler.circuits
+        values = kernel(rows)
+        assert planned == sampler.circuits - before == n_circuits
+        np.testing.assert_allclose(values, FidelityKernel()(rows), atol=0.06)
+        return values
+
+    measure("01T08", X[:1], 1 + 2)
+    old = measure("01T09", X[:2], 2)
+    sampler.flip = 0.15
+    measure("04T08", X[:2], 0)
+    np.testing.assert_array_equal(measure("04T08", X[:3], 3 + 2)[:2, :2], old)
+    measure("09T08", X[:3], 0)
+
+
+class Wrapper:
+    """No subclass of Qiskit's, and its jobs have no id."""
+
+    def __init__(self, inner):
+        self.inner, self.itself, self.sizes = inner, self, []
+
+    def run(self, pubs, *, shots):
+        self.sizes.append(sum(len(values) for _, values in pubs))
+        return SimpleNamespace(result=self.inner.run(pubs, shots=shots).result)
+
+
+def test_wrappers_are_seen_through(tmp_path):
+    def kernel(sampler):
+        return FidelityKernel(backend=QiskitBackend(sampler, shots=20, store=tmp_path))
+
+    limited = Wrapper(Wrapper(Sampler(mode=aer(0.01))))
+    limited.max_circuits = 4
+    kernel(limited)(X[:3])
+    assert limited.sizes == [4, 2]
+    assert kernel(Sampler(mode=aer(0.01))).plan(X[:3]).circuits == 0
+    assert kernel(Wrapper(Wrapper(Sampler(mode=aer(0.02))))).plan(X[:3]).circuits == 6
+
+
+def test_workers_share_the_results_and_the_budget_without_a_store():
+    kernel = FidelityKernel(backend=QiskitBackend(AerSimulator(), shots=10, max_executions=100))
+    kernel(X[:3])
+    script = "import pickle, sys; kernel, rows = pickle.load(sys.stdin.buffer); kernel(rows)"
+    subprocess.run([sys.executable, "-c", script], input=pickle.dumps((kernel, X[:4])), check=True)
+    assert kernel.plan(X[:4]).circuits == 0
+    with pytest.raises(BudgetError, match="100 are spent"):
+        kernel(X[4:5])
 
 
 def test_another_process_compiles_the_same_circuits(tmp_path):

@@ -16,6 +16,7 @@ from qkern import AngleFeatureMap, FidelityKernel, QiskitBackend
 from qkern.backends.device import counts
 from qkern.backends.device.errors import StoreError
 from qkern.backends.device.store import PENDING, JobRecord, Store, digest, now
+from qkern.backends.scores import as_seen
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 ROWS = np.array([[0.0, 1.0], [0.5, 2.0], [3.0, 1.5]])
@@ -125,7 +126,7 @@ def test_what_is_stored_comes_back(results):
         assert (store.pending("device"), store.pending("other")) == ([job], [])
         store.finish(job, list(results.values()))
         store.verify()
-        assert store.counts(keys * 2) == list(results.values()) * 2
+        assert [counts for counts, _ in store.results(keys * 2)] == list(results.values()) * 2
         assert (list(store.keys(experiment)), list(store.keys(digest(b"")))) == (sorted(keys), [])
         assert (store.pending("device"), store.spent("me"), store.spent("you")) == ([], 7, 0)
 
@@ -134,6 +135,6 @@ def test_what_is_stored_comes_back(results):
 def test_counts_keep_every_bit(n_bits, shots, seed):
     bits = np.random.default_rng(seed).random((3, shots, n_bits)) < 0.1
     packed = [counts.pack(one, n_bits) for one in BitArray.from_bool_array(bits, "little").array]
-    mean, variance = counts.mean_scores(packed, n_bits, lambda seen: seen)
+    mean, variance = counts.mean_scores(packed, lambda _, seen: seen, as_seen(n_bits))
     np.testing.assert_allclose(mean, bits.mean(axis=1))
     np.testing.assert_allclose(variance, bits.var(axis=1, ddof=1) / shots, atol=1e-15)

@@ -172,7 +172,7 @@ class QiskitBackend(DelegatingBackend):
                 "kernel_ for a kernel model, or with --backend."
             )
         link = Link(self.backend, self.sampler, self.options, self.random_state)
-        limits = (self.max_circuits, getattr(link.device, "max_circuits", None))
+        limits = (getattr(part, "max_circuits", None) for part in (self, link.device, link.sampler))
         job_size = min(MOST_EXECUTIONS // self.shots, _MOST_CIRCUITS, *filter(None, limits))
         groups = (
             g for f, device, g in _sessions.get() if f is self._family and device is self.backend

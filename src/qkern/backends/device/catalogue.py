@@ -6,6 +6,8 @@ from qiskit.exceptions import QiskitError
 from qiskit_aer import AerSimulator
 from qiskit_ibm_runtime import IBMBackend, QiskitRuntimeService, fake_provider
 
+from qkern.backends.device.identity import held, layers
+
 
 def device_named(name: str, instance: str | None = None) -> Any:
     """Aer, a fake device of the runtime, or an IBM device through the user's saved account."""
@@ -43,12 +45,11 @@ class _Reconnect:
 
 def without_account(device: Any, sampler: Any) -> Any:
     """What to pickle for a device. One of IBM's holds a token, so it connects again by its name."""
-    for holder in (device, sampler):
-        if isinstance(getattr(holder, "_backend", None), IBMBackend) or (
-            sampler is not None and isinstance(holder, IBMBackend)
-        ):
-            raise TypeError(
-                "A sampler on an IBM device holds your token, and is not pickled. Give "
-                "QiskitBackend the device and options=..., or leave n_jobs at 1."
-            )
-    return _Reconnect(device) if isinstance(device, IBMBackend) else device
+    on_ibm = isinstance(device, IBMBackend)
+    samplers = [*layers(sampler), *([] if on_ibm else layers(device))]
+    if (on_ibm and sampler is not None) or any(held(layer, IBMBackend) for layer in samplers):
+        raise TypeError(
+            "A sampler on an IBM device holds your token, and is not pickled. Give "
+            "QiskitBackend the device and options=..., or leave n_jobs at 1."
+        )
+    return _Reconnect(device) if on_ibm else device

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from qkern.backends.base import Estimate
-from qkern.backends.runner import Scorer
+from qkern.backends.scores import Score
 from qkern.support.rows import Array
 
 
@@ -29,11 +29,13 @@ def pack(shots: Array, n_bits: int) -> bytes:
     return entries.tobytes()
 
 
-def mean_scores(packed: Sequence[bytes], n_bits: int, scorer: Scorer) -> Estimate:
+def mean_scores(packed: Sequence[bytes], score: Score, belief: Array) -> Estimate:
     """The mean score of each circuit's shots, and its sample variance: shape (circuits, values)."""
+    n_bits = len(belief)
     entries = np.frombuffer(b"".join(packed), _entry(n_bits))
     starts = np.cumsum([0, *map(len, packed[:-1])]) // entries.itemsize
-    scores = scorer(np.unpackbits(entries["outcome"], axis=1, count=n_bits, bitorder="little"))
+    bits = np.unpackbits(entries["outcome"], axis=1, count=n_bits, bitorder="little")
+    scores = score(belief, bits)
     counts = entries["count"][:, None].astype(np.float64)
     shots = np.add.reduceat(counts, starts)
     mean, square = (np.add.reduceat(counts * scores**power, starts) / shots for power in (1, 2))

@@ -20,25 +20,22 @@ class Family:
     """One budget, one set of compiled circuits, and one temporary store if none is given.
 
     A copy that is unpickled in the same process is this very object. In another it keeps the name,
-    under which a shared store counts what the family has spent.
+    under which a store counts what the family has spent, and the temporary store while that exists.
     """
 
-    def __init__(self, name: str | None = None) -> None:
+    def __init__(self, name: str | None = None, temporary: str | None = None) -> None:
         self.name = name or uuid.uuid4().hex
         self._memory: dict[Hashable, Any] = {}
-        self._temporary: str | None = None
+        self._temporary = temporary
         self._verified: set[Path] = set()
         _living[self.name] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _family_named, (self.name,)
+        return _family_named, (self.name, self._temporary_folder())
 
     def store(self, folder: str | os.PathLike[str] | None) -> Store:
         if folder is None:
-            if self._temporary is None:
-                self._temporary = tempfile.mkdtemp(prefix="qkern-")
-                finalize(self, _remove, self._temporary, os.getpid())
-            return Store(self._temporary, durable=False)
+            return Store(self._temporary_folder(), durable=False)
         store = Store(folder)
         if store.file not in self._verified:
             store.verify()
@@ -53,9 +50,15 @@ class Family:
             memory[key] = make()
         return memory[key]
 
+    def _temporary_folder(self) -> str:
+        if self._temporary is None or not Path(self._temporary).is_dir():
+            self._temporary = tempfile.mkdtemp(prefix="qkern-")
+            finalize(self, _remove, self._temporary, os.getpid())
+        return self._temporary
 
-def _family_named(name: str) -> Family:
-    return _living.get(name) or Family(name)
+
+def _family_named(name: str, temporary: str | None = None) -> Family:
+    return _living.get(name) or Family(name, temporary)
 
 
 def _remove(folder: str, owner: int) -> None:

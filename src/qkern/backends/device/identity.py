@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any
 
@@ -20,28 +20,49 @@ from qkern.backends.device.store import digest
 _WITHOUT_EFFECT = {"id", "environment", "max_execution_time", "default_shots", "shots"}
 
 
+def is_sampler(candidate: Any) -> bool:
+    """A wrapper need not derive from Qiskit's class."""
+    return callable(getattr(candidate, "run", None)) and not isinstance(candidate, BackendV2 | type)
+
+
+def layers(sampler: Any, outer: tuple[Any, ...] = ()) -> Iterator[Any]:
+    """The sampler, and those that it wraps at any depth."""
+    yield sampler
+    for part in _wrapped(sampler, outer):
+        yield from layers(part, (*outer, sampler))
+
+
+def held(sampler: Any, kind: type = object) -> list[Any]:
+    return [part for part in getattr(sampler, "__dict__", {}).values() if isinstance(part, kind)]
+
+
+def _wrapped(sampler: Any, outer: tuple[Any, ...]) -> list[Any]:
+    outer = (*outer, sampler)  # a part may refer back to its wrapper
+    parts = (part for part in held(sampler) if is_sampler(part) and part not in outer)
+    return [part for part in parts if isinstance(part, BaseSamplerV2) or _wrapped(part, outer)]
+
+
 def identity(device: Any, sampler: Any) -> str:
     """A real device is its name, as its calibration drifts. A simulator is its noise too."""
-    devices: dict[
-        int, Any
-    ] = {}  # a sampler mostly holds the same device, and noise is slow to read
+    # A sampler mostly holds the same device, and noise is slow to read.
+    devices: dict[int, Any] = {}
 
     def of_device(device: Any) -> Any:
         if id(device) not in devices:
             devices[id(device)] = _device(device)
         return devices[id(device)]
 
-    def of_sampler(sampler: Any) -> Any:
-        held = vars(sampler).values()
-        inner = [of_sampler(part) for part in held if isinstance(part, BaseSamplerV2)]
+    def of_sampler(sampler: Any, outer: tuple[Any, ...] = ()) -> Any:
+        inner = [of_sampler(part, (*outer, sampler)) for part in _wrapped(sampler, outer)]
         settings = _plain({name: getattr(sampler, name, None) for name in ("options", "seed")})
         kind = _library_class(sampler)
-        if len(inner) == 1 and not kind and not settings:  # it only wraps another
+        adds_nothing = not settings or [settings] == [part[1] for part in inner]
+        if len(inner) == 1 and not kind and adds_nothing:  # it only wraps another
             return inner[0]
-        backends = [part for part in held if isinstance(part, BackendV2)]
+        backends = held(sampler, BackendV2)
         # The runtime's sampler does not go through a backend's `run`, which its options govern.
         options = [] if isinstance(sampler, Sampler) else [_options(part) for part in backends]
-        noise = [_plain(part) for part in held if isinstance(part, NoiseModel)]
+        noise = [_plain(part) for part in held(sampler, NoiseModel)]
         return [kind, settings, inner, [of_device(part) for part in backends], options, noise]
 
     description = [device and of_device(device), of_sampler(sampler)]

@@ -117,7 +117,8 @@ class Dispatcher:
                 self.store.fail(record)
                 self._allow_retry(error, failures)
                 return self._submit(parts, failures + 1)
-        record = record._replace(job_id=str(job.job_id()))
+        # A wrapper's job may offer nothing but its result.
+        record = record._replace(job_id=str(job.job_id()) if hasattr(job, "job_id") else record.tag)
         self.store.record(record)
         return _Flight(parts, record, job, failures)
 
@@ -146,7 +147,8 @@ class Dispatcher:
 
     def _allow_retry(self, error: Exception, failures: int) -> None:
         if failures >= self.retries:
-            raise self._stopped(f"A job failed {failures + 1} times: {error}.") from error
+            problem = f"A job failed {failures + 1} times: {error}."
+            raise self._stopped(f"{problem} If it was too large, lower max_circuits.") from error
         if self.group is not None:
             self.group.close()  # it may have expired
 

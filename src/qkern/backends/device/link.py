@@ -4,14 +4,14 @@ import warnings
 from functools import cached_property
 from typing import Any
 
-from qiskit.primitives import BackendSamplerV2, BaseSamplerV2
+from qiskit.primitives import BackendSamplerV2
 from qiskit.providers import BackendV2
 from qiskit_aer import AerSimulator
 from qiskit_ibm_runtime import Batch, IBMBackend, Sampler, Session
 from qiskit_ibm_runtime.exceptions import IBMError, RuntimeJobNotFound
 from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
 
-from qkern.backends.device.identity import identity
+from qkern.backends.device.identity import held, identity, is_sampler, layers
 from qkern.backends.device.store import JobRecord, digest
 
 
@@ -42,13 +42,12 @@ class Group:
 
 class Link:
     def __init__(self, device: Any, sampler: Any, options: Any, seed: int | None) -> None:
-        if isinstance(device, BaseSamplerV2) and sampler is None:
+        if is_sampler(device) and sampler is None:
             device, sampler = None, device
         if sampler is not None and options is not None:
             raise ValueError("options are for the default sampler. Set them on your own sampler.")
         if device is None and sampler is not None:
-            held = (part for part in vars(sampler).values() if isinstance(part, BackendV2))
-            device = next(held, None)
+            device = next((d for layer in layers(sampler) for d in held(layer, BackendV2)), None)
         elif not isinstance(device, BackendV2):
             raise TypeError(
                 "QiskitBackend takes a Qiskit BackendV2, such as AerSimulator(), or a SamplerV2; "
@@ -63,8 +62,8 @@ class Link:
             sampler = BackendSamplerV2(backend=device, options=options)
         self.device, self.sampler = device, sampler
         self.name = type(sampler).__name__ if device is None else device.name
-        holders = ((device, "service"), (sampler, "service"), (sampler, "_service"))
-        services = (getattr(holder, name, None) for holder, name in holders)
+        holders = [device, *layers(sampler)]
+        services = (getattr(h, name, None) for h in holders for name in ("service", "_service"))
         self.service = next((service for service in services if hasattr(service, "job")), None)
         """Where jobs outlive this process, if anywhere."""
         if seed is not None and (self.service is not None or not self._own_runtime):

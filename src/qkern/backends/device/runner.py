@@ -11,6 +11,7 @@ import numpy as np
 
 from qkern.backends.base import Estimate
 from qkern.backends.device import compiler, counts
+from qkern.backends.device.calibration import Calibrations
 from qkern.backends.device.errors import BudgetError
 from qkern.backends.device.family import Family
 from qkern.backends.device.jobs import Dispatcher, pack
@@ -18,20 +19,20 @@ from qkern.backends.device.link import Group, Link
 from qkern.backends.device.store import digest
 from qkern.backends.device.wanted import Experiment, Wanted, row_digests
 from qkern.backends.plan import Plan
-from qkern.backends.runner import Request, Runner, Scorer
-from qkern.circuits.circuit import BARRIER, Circuit, identity
+from qkern.backends.runner import Request, Runner
+from qkern.backends.scores import Score, as_seen
+from qkern.circuits.circuit import BARRIER, Circuit
 from qkern.support.progress import progress
-from qkern.support.rows import Array
 from qkern.support.threads import spans
 
 _JOB_SECONDS, _RESET_SECONDS = 2.0, 250e-6
-_NO_ANGLES = Request(identity(0).with_angles, np.empty((1, 0)), ())
 
 
 class _Rows(NamedTuple):
     experiment: Experiment
     digests: list[bytes]
-    scorer: Scorer
+    score: Score
+    calibrations: Calibrations | None
 
 
 class DeviceRunner(Runner):
@@ -47,8 +48,7 @@ class DeviceRunner(Runner):
         self._layouts: dict[str, tuple[int, ...] | None] = {}
 
     def plan(self, requests: Sequence[Request]) -> Plan:
-        everything = self._wanted(requests)
-        n_missing = self._discount(everything, pending=self.link.service is not None)
+        everything, n_missing = self._wanted(requests, pending=self.link.service is not None)
         circuits = [wanted.experiment.compiled for wanted in everything]
         n_jobs = -(-n_missing // self.job_size)
         reset = getattr(self.link.device, "default_rep_delay", None) or _RESET_SECONDS
@@ -68,8 +68,7 @@ class DeviceRunner(Runner):
         )
 
     def run(self, requests: Sequence[Request]) -> None:
-        everything = self._wanted(requests)
-        if not self._discount(everything):
+        if not self._wanted(requests)[1]:
             return
         link, settings = self.link, self.settings
         if link.service is not None and settings.store is None:
@@ -83,7 +82,7 @@ class DeviceRunner(Runner):
                 link, self.store, self.family.name, self.shots, settings.retries
             )
             dispatcher.recover()
-            n_missing = self._discount(everything)
+            everything, n_missing = self._wanted(requests)
             self.require_budget(n_missing * self.shots)
             n_jobs = -(-n_missing // self.job_size)
             if settings.group_jobs:
@@ -106,19 +105,9 @@ class DeviceRunner(Runner):
                 "or raise max_executions."
             )
 
-    def confusion(self, request: Request) -> Array:
-        [row] = row_digests(identity(0))
-        ones = np.vstack(
-            [
-                self._read(experiment, [experiment.key(row, row)], lambda bits: bits).mean
-                for experiment in self._calibrations(request)
-            ]
-        ).T
-        return np.stack([1 - ones, ones], axis=2)
-
-    def averages(self, request: Request, scorer: Scorer) -> Estimate:
-        experiment, digests, _ = self.prepare(request, scorer)
-        return self._read(experiment, [experiment.key(row, row) for row in digests], scorer)
+    def averages(self, request: Request, score: Score) -> Estimate:
+        rows = self.prepare(request, score)
+        return self._read(rows, [rows.experiment.key(row, row) for row in rows.digests])
 
     def footprint(self, requests: Sequence[Request]) -> tuple[int, int, float]:
         request = requests[0]
@@ -127,37 +116,55 @@ class DeviceRunner(Runner):
         job_bytes = min(self.job_size, len(requests) * len(request.X) ** 2) * self.shots
         return len(requests) * row_bytes, job_bytes * len(request.qubits), len(requests) * 2e-5
 
-    def prepare(self, request: Request, scorer: Scorer) -> _Rows:
-        return _Rows(self._experiment(request), row_digests(request.encode(request.X)), scorer)
+    def prepare(self, request: Request, score: Score) -> _Rows:
+        experiment, digests = self._experiment(request), row_digests(request.encode(request.X))
+        calibrations = None
+        if request.calibrated:
+            calibrations = self._calibrations(experiment.compiled, request.draw)
+        return _Rows(experiment, digests, score, calibrations)
 
     def overlaps(self, left: _Rows, right: _Rows) -> Callable[[slice, slice], Estimate]:
         def tile(rows: slice, columns: slice) -> Estimate:
             down, across = left.digests[rows], right.digests[columns]
             keys = [left.experiment.key(one, other) for one in down for other in across]
-            estimate = self._read(left.experiment, keys, left.scorer)
+            estimate = self._read(left, keys)
             return Estimate(*(field.reshape(len(down), len(across)) for field in estimate))
 
         return tile
 
-    def _read(self, experiment: Experiment, keys: list[bytes], scorer: Scorer) -> Estimate:
-        n_bits = len(experiment.compiled.measured)
-        most = min(4096, 2**21 // (min(self.shots, 2**n_bits) * n_bits))
-        parts = [
-            counts.mean_scores(self.store.counts(keys[span]), n_bits, scorer)
-            for span in spans(len(keys), most)
-        ]
-        return Estimate(*map(np.concatenate, zip(*parts, strict=True)))
+    def _read(self, rows: _Rows, keys: list[bytes]) -> Estimate:
+        n_bits, calibrations = len(rows.experiment.compiled.measured), rows.calibrations
+        parts, order = [], []
+        for span in spans(len(keys), min(4096, 2**21 // (min(self.shots, 2**n_bits) * n_bits))):
+            packed, dates = zip(*self.store.results(keys[span]), strict=True)
+            numbers = np.array([calibrations.in_force(d) if calibrations else 0 for d in dates])
+            for number in np.unique(numbers):
+                belief = calibrations.belief(number) if calibrations else as_seen(n_bits)
+                chosen = np.flatnonzero(numbers == number)
+                parts.append(counts.mean_scores([packed[k] for k in chosen], rows.score, belief))
+                order.append(span.start + chosen)
+        places = np.concatenate(order).argsort()
+        return Estimate(*(np.concatenate(field)[places] for field in zip(*parts, strict=True)))
 
-    def _wanted(self, requests: Sequence[Request]) -> list[Wanted]:
-        calibrations = {
-            experiment.digest: Wanted(experiment, _NO_ANGLES)
-            for request in requests
+    def _wanted(
+        self, requests: Sequence[Request], pending: bool = False
+    ) -> tuple[list[Wanted], int]:
+        """All that the requests need, calibrations first, and how many circuits are missing."""
+        circuits = [Wanted(self._experiment(request), request) for request in requests]
+        n_missing = self._discount(circuits, pending)
+        readouts = {
+            (wanted.experiment.compiled.measured, request.draw): wanted.experiment.compiled
+            for request, wanted in zip(requests, circuits, strict=True)
             if request.calibrated
-            for experiment in self._calibrations(request)
         }
-        return [*calibrations.values(), *(Wanted(self._experiment(r), r) for r in requests)]
+        calibrations = [
+            wanted
+            for (_, draw), compiled in readouts.items()
+            for wanted in self._calibrations(compiled, draw).wanted(measuring=n_missing > 0)
+        ]
+        return calibrations + circuits, n_missing + self._discount(calibrations, pending)
 
-    def _discount(self, everything: list[Wanted], pending: bool = False) -> int:
+    def _discount(self, everything: list[Wanted], pending: bool) -> int:
         """How many circuits are neither in the store nor, with `pending`, on their way to it."""
         jobs = self.store.pending(self.link.identity) if pending else []
         for wanted in everything:
@@ -177,16 +184,18 @@ class DeviceRunner(Runner):
         notes = {subject: json.dumps(layout)} if subject else {}
         return self._named(compiled, request.draw, notes)
 
-    def _calibrations(self, request: Request) -> list[Experiment]:
-        compiled, target = self._experiment(request).compiled, self.link.target
+    def _calibrations(self, compiled: compiler.Compiled, draw: int) -> Calibrations:
+        target = self.link.target
         measured, width = compiled.measured, compiled.circuit.num_qubits
         both = self.family.remember(
             (self.link.device, measured, width),
             lambda: [compiler.compile_calibration(measured, bit, width, target) for bit in (0, 1)],
         )
-        return [self._named(calibration, request.draw, {}) for calibration in both]
+        return Calibrations(self.store, lambda n: [self._named(c, draw, {}, n) for c in both])
 
-    def _named(self, compiled: compiler.Compiled, draw: int, notes: dict[str, str]) -> Experiment:
+    def _named(
+        self, compiled: compiler.Compiled, draw: int, notes: dict[str, str], repeat: int = 0
+    ) -> Experiment:
         facts = {
             "circuit": compiled.fingerprint.hex(),
             "measured": compiled.measured,
@@ -194,7 +203,7 @@ class DeviceRunner(Runner):
             "device": self.link.identity,
             "run": self.settings.run,
             "draw": int(draw),
-        }
+        } | ({"repeat": repeat} if repeat else {})
         name = digest(json.dumps(facts).encode())
         note = json.dumps(facts | {"device_name": self.link.name})
         return Experiment(compiled, name, notes | {name.hex(): note})

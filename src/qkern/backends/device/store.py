@@ -95,10 +95,11 @@ class Store:
             ):
                 yield key
 
-    def counts(self, keys: Sequence[bytes]) -> list[bytes]:
+    def results(self, keys: Sequence[bytes]) -> list[tuple[bytes, str]]:
+        """The counts and the date of each."""
         distinct = set(keys)
         where = f"key IN ({','.join('?' * len(distinct))})"
-        found = {row[0]: row[1] for row in self._select("results", where, *distinct)}
+        found = {row[0]: (row[1], row[2]) for row in self._select("results", where, *distinct)}
         if len(found) < len(distinct):
             raise self._damaged("a result that was measured is missing")
         return [found[key] for key in keys]

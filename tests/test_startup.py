@@ -45,6 +45,20 @@ def test_a_second_process_compiles_nothing():
     assert python(FIT) == "0\n"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
+def test_a_fit_past_a_memory_cap_is_refused_before_it_tunes():
+    code = """
+import resource, numpy, psutil, qkern
+model, rows = qkern.QuantumSVC(), numpy.arange(20_000)
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 10**9, -1))
+try:
+    model.fit(rows[:, None], rows % 2)
+except qkern.TooLargeError as error:
+    print(hasattr(model, "kernel_"), error)
+"""
+    assert python(code).startswith("False The kernel matrix of 20,000 training rows needs 3.2 GB")
+
+
 def test_it_runs_where_numba_can_cache_nothing():
     code = """
 import numba.core.caching, qkern

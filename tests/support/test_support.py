@@ -1,5 +1,6 @@
 import io
 import multiprocessing
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,10 +9,10 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from qkern import FidelityKernel, config_context
-from qkern.support import progress
+from qkern.support import errors, progress
 from qkern.support.errors import format_bytes, import_extra
 from qkern.support.files import atomic_write
-from qkern.support.threads import parallel_map
+from qkern.support.threads import interruptibly, parallel_map
 
 X = np.random.default_rng(0).uniform(0, 6, (500, 8))
 
@@ -34,6 +35,31 @@ def test_an_error_stops_the_rest_and_gives_blas_its_threads_back(error):
         parallel_map(work, range(100))
     assert len(seen) <= 2
     assert threadpool_info() == before
+
+
+def test_ctrl_c_gets_past_a_call_that_ignores_it():
+    finish = threading.Event()
+
+    def stubborn():
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        finish.wait(60)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        interruptibly(stubborn)
+    signal.signal(signal.SIGINT, previous)
+    finish.set()
+    assert interruptibly(lambda: 3) == 3
+    with pytest.raises(ZeroDivisionError):
+        interruptibly(lambda: 1 / 0)
+
+
+def test_a_containers_limit_counts_as_the_free_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(errors, "_CONTAINER_LIMIT", limit := tmp_path / "memory.max")
+    limit.write_text("max\n")
+    assert errors.fits_in_memory(2e8)
+    limit.write_text("200000000\n")
+    assert not errors.fits_in_memory(2e8)
 
 
 def test_threads_may_call_one_kernel_at_once():

@@ -59,7 +59,8 @@ def _create(draft: Path, shape: tuple[int, int]) -> np.memmap:
         if hasattr(os, "posix_fallocate"):
             with draft.open("r+b") as file:
                 os.posix_fallocate(file.fileno(), 0, draft.stat().st_size)
-    except OSError:
+    except OSError as error:
         draft.unlink(missing_ok=True)
+        error.filename = error.filename or str(draft)
         raise
     return out

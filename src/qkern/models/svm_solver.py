@@ -12,6 +12,9 @@ from qkern.models.selection import Fold
 from qkern.models.svm_path import TOLERANCE, solve_path
 from qkern.support.jit import compiled
 from qkern.support.rows import Array
+from qkern.support.threads import interruptibly
+
+_QUICK_ROWS = 1000
 
 
 class Solution(NamedTuple):
@@ -42,8 +45,15 @@ def solve(gram: Array, y: Array, weights: Array, C: float, margin: Margin | None
         if margin is None
         else SVR(kernel="precomputed", C=C, epsilon=margin.epsilon, tol=TOLERANCE * margin.unit)
     )
-    with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-        svm.fit(gram, y, sample_weight=weights)
+
+    def fit() -> None:
+        with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+            svm.fit(gram, y, sample_weight=weights)
+
+    if len(y) > _QUICK_ROWS:
+        interruptibly(fit)
+    else:
+        fit()
     sign = -1 if len(svm.dual_coef_) > 1 else 1
     signed = sign * svm.dual_coef_, sign * svm.intercept_
     return Solution(svm.support_, *signed, svm.n_support_, svm.n_iter_)

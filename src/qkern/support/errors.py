@@ -1,10 +1,14 @@
 """Refusals that several layers make."""
 
 import importlib
+from contextlib import suppress
 from decimal import Decimal
+from pathlib import Path
 from types import ModuleType
 
 import psutil
+
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 class TooLargeError(MemoryError, ValueError):
@@ -18,14 +22,25 @@ def format_bytes(n_bytes: float) -> str:
     return f"{Decimal(n_bytes):.1e} bytes"  # 2**4096 overflows a float
 
 
+def free_memory() -> int:
+    """The bytes left on the machine, in its container and under `ulimit -v`: the least of them."""
+    process = psutil.Process()
+    used, free = process.memory_info(), [psutil.virtual_memory().available]
+    with suppress(OSError, ValueError):  # there is no such file, or it says "max"
+        free.append(int(_CONTAINER_LIMIT.read_text()) - used.rss)
+    if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        free.append(cap - used.vms)
+    return max(0, min(free))
+
+
 def fits_in_memory(n_bytes: float) -> bool:
-    return n_bytes < 1e8 or n_bytes < 0.8 * psutil.virtual_memory().available
+    return n_bytes < 1e8 or n_bytes < 0.8 * free_memory()
 
 
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
     """Refuse a result that the machine's free memory cannot hold."""
     if not fits_in_memory(n_bytes):
-        free = format_bytes(psutil.virtual_memory().available)
+        free = format_bytes(free_memory())
         raise TooLargeError(f"{what} needs {format_bytes(n_bytes)}, and {free} is free. {remedy}")
 
 

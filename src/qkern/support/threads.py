@@ -7,7 +7,7 @@ loops release the GIL and run on plain threads, and BLAS is held to one thread m
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache
@@ -91,6 +91,20 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     for helper in started:
         helper.result()
     return results
+
+
+def interruptibly(function: Callable[[], Result]) -> Result:
+    """Call compiled code that never looks for Ctrl-C. If one comes, the call is abandoned."""
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(function())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome.result()
 
 
 def parallel_matmul(a: Array, b: Array, out: Array) -> None:

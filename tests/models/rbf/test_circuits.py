@@ -214,3 +214,12 @@ def test_training_and_prediction_on_a_qiskit_backend(kind):
 def test_the_circuits_are_for_a_gaussian_basis():
     with pytest.raises(ValueError, match="give that kernel the backend"):
         QuantumRBFClassifier(kernel=FidelityKernel(), backend=Simulator()).fit(LINE, SIDES)
+
+
+def test_the_direct_test_spends_its_shots_on_the_heavy_centres():
+    X, y = make_moons(300, noise=0.1, random_state=0)
+    model = QuantumRBFClassifier().fit(X, y)
+    model.set_params(backend=Simulator(shots=4000, random_state=0))
+    gain = np.abs(model.output_layer_.pair_weights()).sum()
+    np.testing.assert_allclose(model.decision_std(X), gain / 4000**0.5, rtol=0.05)
+    assert model.score(X, y) > 0.97

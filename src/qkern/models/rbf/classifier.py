@@ -70,7 +70,8 @@ class QuantumRBFClassifier(ProductClassifier):
 
     Attributes
     ----------
-    theta_ : for each pair of classes, 1 + ⌈log₂ centres of its larger class⌉ angles.
+    theta_ : for each pair of classes, 1 + ⌈log₂ centres of its larger class⌉ angles. It is a
+        matrix of a row for each pair, or a list if their lengths differ.
     slots_, scale_, intercept_ : for each pair, its centres' places in w, its scale and its bias.
     centers_, center_classes_ : the centres, sorted by class, and their positions in `classes_`.
     kernel_, sigma_, C_, cv_results_ : what tuning chose, and what it tried.
@@ -200,8 +201,11 @@ class QuantumRBFClassifier(ProductClassifier):
     def _blur(self, network: Network) -> float:
         if self.backend is None:
             return 0.0
-        gain = len(network.slots) ** (1 if self.circuit == "paper" else 0.5)
-        return abs(network.scale) * gain * Meter(self.backend, self.amplification).resolution
+        power = 1 if self.circuit == "paper" else 0.5
+        gain = abs(network.scale) * len(network.slots) ** power
+        if self.circuit == "direct":
+            gain = np.abs(network.weights).sum()
+        return gain * Meter(self.backend, self.amplification).resolution
 
     def _require_gaussian(self) -> None:
         self._validate_params()

@@ -43,12 +43,13 @@ class Overlaps:
     def outputs(self, kind: str, X: Array, basis: Array, thetas: Array) -> Tests:
         """w(θ)·f(x) for each row x and then each row θ. `basis` holds f(x)."""
         inputs = np.hstack([X.repeat(len(thetas), axis=0), np.tile(thetas, (len(X), 1))])
+        weights = self._weights(thetas)
         steps, gain = {
-            "direct": (self._direct, len(self.centers) ** 0.5),
+            "direct": (self._direct, np.tile(_sizes(weights).sum(axis=1), len(X))),
             "paper": (self._through_density, len(self.centers) + 1.0),
             "sign": (self._sign, (np.square(basis).sum(axis=1).repeat(len(thetas)) + 1) / 2),
         }[kind]
-        values = basis @ self._weights(thetas).T
+        values = basis @ weights.T
         return Tests(
             lambda r: steps(r[:, : -self.m], r[:, -self.m :]), inputs, gain, values.ravel()
         )
@@ -98,14 +99,18 @@ class Overlaps:
         return [occupy, *self._load(index, index.stop, X)]
 
     def _direct(self, X: Array, thetas: Array) -> Steps:
-        """The overlap of equation 22 with |w>|ψ_x>. The test qubit is one more control."""
+        """The overlap of Σ √|w_t|·|t>|ψ_t> with Σ ±√|w_t|·|t>|ψ_x>, which qubit 0 chooses between.
+
+        That of equation 22 with |w>|ψ_x> is the same sum, but most of its shots go to light slots.
+        """
         index = range(1, 1 + self.m)
-        taken = self._in_slots(np.full(len(self.centers), len(self.centers) ** -0.5))
-        return _hadamard_test(
-            Prepare([0], index, lambda: np.stack([taken, np.eye(1, 2**self.m)[0]])[None]),
-            *_products(index, 0 * thetas, thetas),
-            *self._load([*index, 0], index.stop, X),
-        )
+
+        def halves() -> Array:
+            weights = self._weights(thetas)
+            roots = np.sqrt(_sizes(weights) / _sizes(weights).sum(axis=1, keepdims=True))
+            return self._in_slots(np.stack([roots, np.copysign(roots, weights)], axis=1).T).T
+
+        return _hadamard_test(Prepare([0], index, halves), *self._load([*index, 0], index.stop, X))
 
     def _through_density(self, X: Array, thetas: Array) -> Steps:
         """<w|ρ|x's slot>, where x is one more sample of ρ (equations 23 to 25)."""
@@ -156,6 +161,11 @@ class Overlaps:
 
     def _weights(self, thetas: Array) -> Array:
         return product_state(thetas)[:, self.slots]
+
+
+def _sizes(weights: Array) -> Array:
+    """|w|, never quite 0: a shifted state can lie wholly in the padding."""
+    return np.abs(weights) + 1e-100
 
 
 def _hadamard_test(*steps: Prepare | Circuit) -> Steps:

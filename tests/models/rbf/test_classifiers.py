@@ -169,3 +169,20 @@ def test_the_chosen_basis_and_penalty_give_the_same_model():
     tuned = TensorSVC().fit(X, y)
     again = TensorSVC(kernel=tuned.kernel_, C=tuned.C_).fit(X, y)
     np.testing.assert_allclose(again.decision_function(X), tuned.decision_function(X))
+
+
+@pytest.mark.parametrize("make", [QuantumRBFClassifier, RBFNetworkClassifier])
+def test_a_code_for_missing_values_does_not_flatten_its_column(make):
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    X[::20, 0] = -9999
+    y = X[:, 0] + X[:, 1] > 0
+    assert make().fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.9
+
+
+def test_the_angles_of_equal_pairs_form_a_matrix():
+    assert QuantumRBFClassifier().fit(*datasets.load_iris(return_X_y=True)).theta_.shape == (3, 7)
+
+
+def test_over_twenty_classes():
+    X, y = datasets.make_blobs(440, 6, centers=22, random_state=0)
+    assert QuantumRBFClassifier(4.0).fit(X[:220], y[:220]).score(X[220:], y[220:]) > 0.95

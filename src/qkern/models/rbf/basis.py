@@ -147,8 +147,13 @@ def nearest_centers(X: Array, centers: Array) -> Array:
 
 
 def robust_scaling(X: Array) -> Scaling:
-    """Standardise by the middle 98% of each column, so that a few outliers cannot flatten it."""
-    low, high = np.quantile(X, [0.01, 0.99], axis=0, method="nearest")
+    """Standardise by the bulk of each column, so that outliers cannot flatten it.
+
+    That is its middle 98%, as far as this lies within three spans of its middle 80%.
+    """
+    low, lower, upper, high = np.quantile(X, [0.01, 0.1, 0.9, 0.99], axis=0, method="nearest")
+    reach = np.where(lower < upper, 3 * (upper - lower), np.inf)
+    low, high = np.maximum(low, lower - reach), np.minimum(high, upper + reach)
     return Scaling.standard(np.where(low < high, np.clip(X, low, high), X))
 
 

@@ -203,7 +203,8 @@ class ProductClassifier(RBFClassifier):
         return validation, best
 
     def _record(self, networks: list[Network]) -> Self:
-        self.theta_ = [network.theta for network in networks]
+        thetas = [network.theta for network in networks]
+        self.theta_ = np.array(thetas) if len(set(map(len, thetas))) == 1 else thetas
         self.slots_ = [network.slots for network in networks]
         self.scale_ = np.array([network.scale for network in networks])
         self.output_layer_ = OutputLayer.of(networks, self.center_classes_, self._normalizes())

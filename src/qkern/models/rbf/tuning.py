@@ -20,6 +20,7 @@ from qkern.support.threads import parallel_map
 _FOLDED_ROWS = 1500
 _ROUNDS = 3
 _FINALISTS = 3
+_MANY_PAIRS = 200  # beyond these only the leader is trained, as each pair has a fixed cost
 _SOFTNESS = 0.2
 _THRIFT = 0.003
 
@@ -104,7 +105,8 @@ class Validation:
                 bases.append(basis)
             return self._judge(trial.recipe, networks, bases, normalized)
 
-        trained = {trial.recipe: trial for trial in parallel_map(retry, ranked[:_FINALISTS])}
+        finalists = ranked[: 1 if len(ranked[0].networks[0]) > _MANY_PAIRS else _FINALISTS]
+        trained = {trial.recipe: trial for trial in parallel_map(retry, finalists)}
         best = max(trained.values(), key=lambda trial: trial.score)
         return [trained.get(trial.recipe, trial) for trial in screened], best
 

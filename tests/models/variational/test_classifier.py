@@ -242,3 +242,21 @@ def test_refusals_name_their_cause():
         small().fit(X, y, sample_weight=y)
     with pytest.raises(ValueError, match="row 2"):
         VariationalClassifier(AmplitudeFeatureMap()).fit(np.eye(3, 2), [0, 1, 1], [0, 1, 1])
+
+
+def test_random_labels_give_even_probabilities():
+    rng = np.random.default_rng(0)
+    rows, labels = rng.normal(size=(300, 10)), rng.integers(0, 2, 100)
+    model = VariationalClassifier(warm_start=True).fit(rows[:100], labels)
+    for _ in range(2):
+        assert model.predict_proba(rows[100:]).max(axis=1).mean() < 0.6
+        model.fit(rows[:100], labels)
+
+
+def test_wild_values_neither_flatten_a_column_nor_wrap_round():
+    rows = np.random.default_rng(0).normal(size=(400, 3))
+    rows[::20, 0] = -9999
+    labels = rows[:, 0] + rows[:, 1] > 0
+    model = VariationalClassifier().fit(rows[:200], labels[:200])
+    assert model.score(rows[200:], labels[200:]) > 0.93
+    assert np.ptp(model.decision_function([[size, 0, 0] for size in (1e3, 1e5, 1e300)])) == 0

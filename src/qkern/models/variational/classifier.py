@@ -56,10 +56,13 @@ class VariationalClassifier(DecidingClassifier, Configurable):
 
     Attributes
     ----------
-    feature_map_, scaling_ : the encoding. The scaling is None unless it was learned.
+    feature_map_, scaling_ : the encoding. The scaling is None unless it was learned. Columns are
+        clipped to ±6 before its projection.
     theta_, bias_ : of shape (circuits, depth + 1, qubits, 2) and (circuits,).
     n_iter_, loss_curve_ : of the best start.
     """
+
+    temperature_: float
 
     _default_parts = {"feature_map": ZZFeatureMap, "backend": Simulator}
     _parameter_constraints = {
@@ -128,17 +131,19 @@ class VariationalClassifier(DecidingClassifier, Configurable):
         warm = self.warm_start and hasattr(self, "model_")
         rows, classes, target = self._training_data(X, y, sample_weight, reset=not warm)
         trainer, rng = self._trainer(), generator(self.random_state)
+        temperature = 1 / self.sharpness
         if warm:
             model = self._continued_model(rows, classes, target)
+            temperature = self.temperature_ if self.feature_map is None else temperature
         elif self.feature_map is None:
             any_width = isinstance(self.entanglement, str) and isinstance(self.readout, str)
-            model, warm = encoding.find_encoding(
+            model, warm, temperature = encoding.find_encoding(
                 rows, target, self._ansatz, trainer, any_width, rng
             )
         else:
             model = self._blank_model(rows, target)
         self.model_, descent = trainer.train(model, rows, target, rng, warm=warm)
-        self.classes_, self.temperature_ = classes, 1 / self.sharpness
+        self.classes_, self.temperature_ = classes, temperature
         self.loss_curve_, self.n_iter_ = descent.losses, len(descent.losses)
         return self
 
@@ -151,7 +156,11 @@ class VariationalClassifier(DecidingClassifier, Configurable):
         return np.sqrt(self._decisions(X).variance)
 
     def predict_proba(self, X: Any) -> Array:
-        """The softmax of `sharpness` times the decisions, as the logistic loss trains it."""
+        """The softmax of the decisions over `temperature_`.
+
+        That is fitted on held-out rows if the encoding was learned. Otherwise it is 1/`sharpness`,
+        as the logistic loss trains it.
+        """
         return probabilities(self.decision_function(X), self.temperature_)
 
     def plan(self, X: Any, y: Any = None) -> Plan:

@@ -8,9 +8,9 @@ import numpy as np
 
 from qkern.backends.simulator import Simulator
 from qkern.feature_maps.layered import AngleFeatureMap
-from qkern.feature_maps.scaling import Scaling
-from qkern.models.multiclass import probabilities
-from qkern.models.selection import Fold, folds, subsample
+from qkern.models.multiclass import fit_temperature, probabilities
+from qkern.models.rbf.basis import robust_scaling
+from qkern.models.selection import folds, subsample
 from qkern.models.tuning import default_families
 from qkern.models.variational.ansatz import Ansatz
 from qkern.models.variational.measured import MeasuredReadouts
@@ -32,7 +32,7 @@ def linear_layer_model(X: Array, target: Target, ansatz: Ansatz) -> CircuitModel
     """Untrained: each circuit turns its qubits by its own weighted sums of the standard columns."""
     n_circuits = target.signs.shape[1]
     projection = np.zeros((X.shape[1], n_circuits * N_QUBITS))
-    scaling = Scaling.standard(X, target.weights).set_params(projection=projection)
+    scaling = robust_scaling(X).set_params(projection=projection)
     return replace(CircuitModel.blank(AngleFeatureMap(), ansatz, n_circuits), scaling=scaling)
 
 
@@ -43,8 +43,8 @@ def find_encoding(
     trainer: Trainer,
     any_width: bool,
     rng: np.random.Generator,
-) -> tuple[CircuitModel, bool]:
-    """The model for `trainer` to train, and whether it should go on from the angles that it has.
+) -> tuple[CircuitModel, bool, float]:
+    """The model for `trainer` to train, whether to go on from its angles, and its temperature.
 
     Cross-validation on the exact simulator chooses the decay of the linear layer, or else a map
     that `QuantumSVC` would try on these raw values, if the ansatz can take `any_width`. Shots are
@@ -67,35 +67,28 @@ def find_encoding(
     sample = subsample(target.codes, max(_TUNING_ROWS // n_circuits, 40 * n_circuits), rng)
     is_sampled, X, target = len(sample) < len(X), X[sample], target.of_rows(sample)
     splits = folds(X, target.codes, 3, rng)
-    best, least = candidates[0], np.inf
-    for candidate in track(candidates, "Choosing the encoding"):
-        error = 0.0
-        for fold in splits:
+    best, least, temperature = candidates[0], np.inf, 1 / target.sharpness
+    for candidate in track(candidates if splits else [], "Choosing the encoding"):
+        error, held_out = 0.0, np.zeros(target.signs.shape).squeeze()
+        for train, test in splits:
             if error < least:  # or else it has lost already
-                error += _held_out_error(candidate, X, target, tuner, fold, rng)
+                model, _ = tuner.train(candidate, X[train], target.of_rows(train), rng, warm=False)
+                held_out[test] = MeasuredReadouts(tuner.backend, model, X[test]).decisions().mean
+                error += _brier_score(held_out[test], target.of_rows(test))
         if error < least:
             best, least = candidate, error
+            temperature = fit_temperature(held_out, target.codes, target.weights)
     if trainer.learns_projection and not is_sampled:
-        return best, False
+        return best, False, temperature
     # Either the layer must be ready before the trainer starts, or restarts are cheaper here.
     best, _ = replace(tuner, n_starts=max(3, trainer.n_starts)).train(
         best, X, target, rng, warm=False
     )
-    return best, trainer.learns_projection or not trainer.backend.exact
+    return best, trainer.learns_projection or not trainer.backend.exact, temperature
 
 
-def _held_out_error(
-    model: CircuitModel,
-    X: Array,
-    target: Target,
-    tuner: Trainer,
-    fold: Fold,
-    rng: np.random.Generator,
-) -> float:
-    """The Brier score, which varies less than accuracy and forgives a confident miss."""
-    train, test = fold
-    model, _ = tuner.train(model, X[train], target.of_rows(train), rng, warm=False)
-    decisions = MeasuredReadouts(tuner.backend, model, X[test]).decisions().mean
+def _brier_score(decisions: Array, target: Target) -> float:
+    """It varies less than accuracy, and forgives a confident miss."""
     misses = probabilities(decisions, 1 / target.sharpness)
-    misses[np.arange(len(test)), target.codes[test]] -= 1
-    return float(target.weights[test] @ np.square(misses).sum(axis=1))
+    misses[np.arange(len(misses)), target.codes] -= 1
+    return float(target.weights @ np.square(misses).sum(axis=1))

@@ -61,7 +61,8 @@ class StateReadouts:
         return [self.encoder.prepare(self.feature_map.checked_encode(group)) for group in groups]
 
     def _run(self, parameters: Array, features: Any) -> tuple[Array, Pullback]:
-        circuits = self._circuits(parameters)
+        angles = parameters.reshape(-1, 1, self.ansatz.size)
+        circuits = [self.template.with_angles(theta) for theta in angles]
         finals = [
             self.engine.prepare(circuit, features[k % len(features)])
             for k, circuit in enumerate(circuits)
@@ -77,10 +78,6 @@ class StateReadouts:
 
         means = [self.engine.expectations(states, self.diagonal) for states in finals]
         return np.column_stack(means), pullback
-
-    def _circuits(self, parameters: Array) -> list[Any]:
-        angles = parameters.reshape(-1, 1, self.ansatz.size)
-        return [self.template.with_angles(theta) for theta in angles]
 
 
 class MatrixReadouts(StateReadouts):
@@ -98,38 +95,43 @@ class MatrixReadouts(StateReadouts):
         return np.array([self.encoder.to_complex(states) for states in super()._encode(inputs)])
 
     def _run(self, parameters: Array, features: Array) -> tuple[Array, Pullback]:
-        means, pullback = self._through_matrices(parameters, features)
-        return means, lambda by_mean: pullback(by_mean)[0]
-
-    def _through_matrices(self, parameters: Array, features: Array) -> tuple[Array, Any]:
-        """The pullback gives θ's gradient, the cotangents of the final states, and the matrices."""
-        circuits = self._circuits(parameters)
-        images = [self.engine.prepare(circuit, self.basis) for circuit in circuits]
-        matrices = np.array([self.engine.to_complex(states) for states in images])
+        matrices, to_theta = self._matrices(parameters)
         finals = features @ matrices
 
-        def pullback(by_mean: Array) -> tuple[Array, Array, Array]:
-            cotangents = finals * by_mean.T[:, :, None]
-            by_image = features.conj().swapaxes(1, 2) @ cotangents * self.diagonal
-            gradients = [
-                self.engine.gradient(circuit, states, self.engine.from_complex(cotangent))
-                for circuit, states, cotangent in zip(circuits, images, by_image, strict=True)
-            ]
-            return np.ravel(gradients), cotangents, matrices * self.diagonal
+        def pullback(by_mean: Array) -> Array:
+            return to_theta(features.conj().swapaxes(1, 2) @ (finals * by_mean.T[:, :, None]))
 
         return (np.square(finals.view(finals.real.dtype)) @ self.diagonal.repeat(2)).T, pullback
 
+    def _matrices(self, theta: Array) -> tuple[Array, Pullback]:
+        """Each circuit's Wᵀ, and the way from Σ dLoss/d<f>·conj(Φ)·(WΦ)ᵀ to θ's gradient."""
+        angles, size = theta.reshape(-1, self.ansatz.size), len(self.diagonal)
+        # One call for all circuits, unless one row of angles can serve every basis state.
+        circuit = self.template.with_angles(angles.repeat(size if len(angles) > 1 else 1, axis=0))
+        basis = self.basis if len(angles) == 1 else self.basis[np.arange(len(angles) * size) % size]
+        images = self.engine.prepare(circuit, basis)
+
+        def pullback(by_image: Array) -> Array:
+            cotangents = self.engine.from_complex((by_image * self.diagonal).reshape(-1, size))
+            gradients = self.engine.gradient(circuit, images, cotangents)
+            return gradients.reshape(len(angles), -1, self.ansatz.size).sum(axis=1).ravel()
+
+        return self.engine.to_complex(images).reshape(-1, size, size), pullback
+
 
 class ProjectionReadouts(MatrixReadouts):
-    """Also trains a linear layer: circuit k encodes inputs @ P[:, k], an angle for each qubit.
+    """Also trains a linear layer: circuit k turns its qubits by the RY angles inputs @ P[:, k].
 
-    The parameters are θ and then P, of shape (columns, circuits, qubits). The map must take its
-    inputs as its angles, unchanged.
+    The parameters are θ and then P, of shape (columns, circuits, qubits). The states are real, so
+    <f> = ΦᵀOΦ with O the real part of W†fW.
     """
 
     def __init__(self, simulator: Any, feature_map: FeatureMap, X: Array, ansatz: Ansatz) -> None:
         super().__init__(simulator, feature_map, np.zeros((1, 1, ansatz.n_qubits)), ansatz)
-        self.X, self.encoding = X, feature_map.checked_encode(self.inputs[0])
+        self.X = X
+
+    def block_rows(self, n_circuits: int, gradient: bool) -> int:
+        return max(512, 4096 // n_circuits)
 
     def means(self, parameter_sets: Array, rows: Rows) -> Array:
         return np.array([self.differentiate(parameters, rows)[0] for parameters in parameter_sets])
@@ -138,22 +140,25 @@ class ProjectionReadouts(MatrixReadouts):
         X, n_qubits = self.X[rows], self.ansatz.n_qubits
         n_circuits = len(parameters) // (self.ansatz.size + X.shape[1] * n_qubits)
         theta, projection = np.split(parameters, [n_circuits * self.ansatz.size])
-        angles = X @ projection.reshape(-1, n_circuits, n_qubits).swapaxes(0, 1)
-        encoding = self.encoding.with_angles(angles.reshape(-1, n_qubits))
-        states = self.encoder.prepare(encoding)
-        features = self.encoder.to_complex(states).reshape(n_circuits, len(X), -1)
-        means, through_ansatz = self._through_matrices(theta, features)
+        halves = (projection.reshape(X.shape[1], -1).T / 2 @ X.T).reshape(n_circuits, n_qubits, -1)
+        states = np.ones((n_circuits, 1, len(X)))  # rows go last, where NumPy's loops are long
+        for qubit in np.stack([np.cos(halves), np.sin(halves)], axis=2).swapaxes(0, 1):
+            states = (qubit[:, :, None] * states[:, None]).reshape(n_circuits, -1, len(X))
+        matrices, to_theta = self._matrices(theta)
+        observed = (matrices * self.diagonal @ matrices.conj().swapaxes(1, 2)).real.copy() @ states
 
         def pullback(by_mean: Array) -> Array:
-            by_theta, cotangents, matrices = through_ansatz(by_mean)
-            by_feature = (cotangents @ matrices.conj().swapaxes(1, 2)).reshape(len(states), -1)
-            by_angle = self.encoder.gradient(
-                encoding, states, self.encoder.from_complex(by_feature)
-            )
-            by_projection = (X.T @ by_angle.reshape(angles.shape)).swapaxes(0, 1)
-            return np.concatenate([by_theta, by_projection.ravel()])
+            by_theta = to_theta(states * by_mean.T[:, None] @ states.swapaxes(1, 2) @ matrices)
+            by_angle = np.empty_like(halves)
+            for j in range(n_qubits):  # turning qubit j takes its (a, b) towards (−b, a)/2
+                shape = (n_circuits, -1, 2, 2**j, len(X))
+                left, right = observed.reshape(shape), states.reshape(shape)
+                by_angle[:, j] = np.einsum("khlr,khlr->kr", left[:, :, 1], right[:, :, 0])
+                by_angle[:, j] -= np.einsum("khlr,khlr->kr", left[:, :, 0], right[:, :, 1])
+            by_angle *= by_mean.T[:, None]
+            return np.append(by_theta, X.T @ by_angle.reshape(-1, len(X)).T)
 
-        return means, pullback
+        return np.einsum("kar,kar->rk", states, observed), pullback
 
 
 def exact_readouts(

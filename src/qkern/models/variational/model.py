@@ -10,6 +10,14 @@ from qkern.feature_maps.scaling import Scaling
 from qkern.models.variational.ansatz import Ansatz
 from qkern.support.rows import Array
 
+_MOST_DEVIATIONS = 6
+
+
+def standardized(X: Array, scaling: Scaling) -> Array:
+    """What enters the linear layer. Unclipped, an outlier would turn a qubit round and round."""
+    columns = Scaling(scaling.center, scale=scaling.scale)(X)
+    return columns.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+
 
 @dataclass(frozen=True, eq=False)
 class CircuitModel:
@@ -33,7 +41,8 @@ class CircuitModel:
         """What the map encodes: shape (rows, 1 or circuits, columns)."""
         if self.scaling is None:
             return X[:, None, :]
-        return self.scaling(X).reshape(len(X), len(self.theta), -1)
+        angles = standardized(X, self.scaling) @ self.scaling.projection
+        return angles.reshape(len(X), len(self.theta), -1)
 
     def for_rows(self, X: Array) -> Self:
         """This model, once its map has accepted the rows."""

@@ -5,6 +5,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from qkern import (
     AngleFeatureMap,
+    CovariantFeatureMap,
     FidelityKernel,
     GaussianKernel,
     IQPFeatureMap,
@@ -99,3 +100,12 @@ def test_bad_input_is_named():
         diagnostics.effective_rank([[1, np.nan], [np.nan, 1]])
     with pytest.raises(TypeError, match="feature map"):
         diagnostics.bond_dimension(GaussianKernel(1.0), X)
+
+
+def test_concentration_narrows_a_covariant_map_by_whole_qubits():
+    X = np.random.default_rng(0).normal(size=(12, 6))
+    whole = CovariantFeatureMap([(0, 1), (1, 2)], theta=[0.3, 0.9, 1.4])
+    by_width = diagnostics.concentration(whole, X)
+    K = FidelityKernel(CovariantFeatureMap([(0, 1)], theta=[0.3, 0.9]))(X[:, :4])
+    assert by_width.qubits.tolist() == [1, 2, 3]
+    assert by_width.mean[1] == pytest.approx(K[np.triu_indices(12, 1)].mean())

@@ -10,6 +10,7 @@ from scipy.special import entr
 from sklearn.base import clone
 
 from qkern.feature_maps.base import FeatureMap
+from qkern.feature_maps.trainable import CovariantFeatureMap, TrainableFeatureMap
 from qkern.kernels.base import Kernel, QuantumKernel
 from qkern.kernels.criteria import misalignment, target_columns, target_vector
 from qkern.kernels.fidelity import FidelityKernel
@@ -110,7 +111,9 @@ def concentration(
     """
     quantum, rows = _with_scaled_rows(kernel, X)
     n_columns = rows.shape[1]
-    widths = np.unique(np.linspace(1, n_columns, 12, dtype=int)) if widths is None else list(widths)
+    step = 2 if isinstance(quantum._part("feature_map"), CovariantFeatureMap) else 1
+    spread = step * np.unique(np.linspace(1, n_columns // step, 12, dtype=int))
+    widths = list(spread if widths is None else widths)
     if not len(widths) or any(width not in range(1, n_columns + 1) for width in widths):
         raise ValueError(f"widths are numbers of columns from 1 to {n_columns}; got {widths}.")
     table = []
@@ -145,12 +148,15 @@ def _with_scaled_rows(kernel: Any, X: Any) -> tuple[QuantumKernel, Array]:
 
 
 def _narrowed(feature_map: FeatureMap, width: int) -> FeatureMap:
-    """The map without the bandwidths and the links of the columns from `width` on."""
+    """The map without the bandwidths, angles and links of the columns from `width` on."""
     narrow, given = clone(feature_map), feature_map.get_params()
     if np.ndim(given.get("bandwidth")):
         narrow.set_params(bandwidth=given["bandwidth"][:width])
-    if not isinstance(given.get("entanglement", ""), str):
-        narrow.set_params(entanglement=[g for g in given["entanglement"] if max(g) < width])
+    if isinstance(narrow, TrainableFeatureMap) and np.ndim(narrow.theta):
+        narrow.theta = np.asarray(narrow.theta)[..., : narrow.theta_shape(width)[-1]]
+    for name, n_qubits in (("entanglement", width), ("edges", width // 2)):
+        if not isinstance(given.get(name, ""), str):
+            narrow.set_params(**{name: [g for g in given[name] if max(g) < n_qubits]})
     return narrow
 
 

@@ -148,3 +148,11 @@ def test_refusals_name_their_cause():
     frame = pd.DataFrame(X, columns=list("abc"))
     with pytest.raises(ValueError, match=r"in the order \['c', 'b', 'a'\]"):
         TrainedKernel(max_iter=1).fit(frame, y)(frame[["c", "b", "a"]])
+
+
+@pytest.mark.parametrize("objective", ["likelihood", "alignment"])
+def test_the_size_of_a_continuous_target_changes_nothing(objective):
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    kernel = TrainedKernel(objective=objective, max_iter=3)
+    learned = [kernel.fit(X, size * np.sin(X[:, 0])).bandwidths_ for size in (1, 1e200, 1e-200)]
+    np.testing.assert_allclose(learned[1:], [learned[0]] * 2, rtol=1e-4)

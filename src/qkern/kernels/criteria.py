@@ -41,6 +41,12 @@ def target_columns(y: Array) -> Array:
     return signs[:, 1:] if len(classes) == 2 else signs
 
 
+def _centred_columns(y: Array) -> Array:
+    columns = target_columns(y)
+    columns /= np.abs(columns).max() or 1.0  # squares of the raw values could overflow
+    return columns - columns.mean(axis=0)
+
+
 def centre(K: Array) -> Array:
     """The Gram matrix of the features less their mean."""
     return K - K.mean(axis=0) - K.mean(axis=1, keepdims=True) + K.mean()
@@ -48,8 +54,7 @@ def centre(K: Array) -> Array:
 
 def misalignment(K: Array, y: Array) -> tuple[float, Array]:
     """−<K, T>/(‖K‖‖T‖) for centred K and T = yyᵀ. A constant matrix or target gives 0."""
-    columns = target_columns(y)
-    columns = columns - columns.mean(axis=0)
+    columns = _centred_columns(y)
     K, T = centre(K), columns @ columns.T
     size, target_size = np.linalg.norm(K), np.linalg.norm(T)
     if size < 1e-13 * len(K) or not target_size:
@@ -83,8 +88,7 @@ def surprise(K: Array, y: Array) -> tuple[float, Array]:
     K and y are centred, and the amplitude a and the noise λ take their best values, so their own
     change adds nothing to the gradient. Unlike a training score, it charges for flexibility.
     """
-    columns = target_columns(y)
-    columns = columns - columns.mean(axis=0)
+    columns = _centred_columns(y)
     if not columns.any():
         return 0.0, np.zeros_like(K)
     n_free = len(K) - 1  # centring empties one direction

@@ -151,6 +151,14 @@ def test_too_wide_is_refused(kind, n_qubits):
         kind(feature_map, backend=backend)(np.ones((5, n_qubits)))
 
 
+def test_a_circuit_may_be_simulated_in_stages(monkeypatch):
+    kernel = FidelityKernel(backend=Simulator(noise=Noise(0.01, two_qubit=0.02)))
+    rows = np.random.default_rng(0).uniform(0, 6, (70, 3))
+    whole = kernel(rows)
+    monkeypatch.setattr("qkern.simulation.density.engine._CALL_NUMBERS", 1)
+    np.testing.assert_array_equal(kernel(rows), whole)
+
+
 @pytest.mark.parametrize("n_threads", [1, 128])
 def test_the_widest_jobs_keep_to_the_budget(n_threads):
     mitigated = {"shots": 100, "mitigation": ("readout", "zne", "depolarizing")}

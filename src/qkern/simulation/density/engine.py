@@ -1,7 +1,7 @@
 """Running noisy circuits forwards on states, and backwards on measurements."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,10 +9,14 @@ from qkern.circuits.circuit import Circuit
 from qkern.circuits.lowering import to_device_gates
 from qkern.simulation.density.channels import GateNoise
 from qkern.simulation.density.program import compile_program
+from qkern.simulation.interruptible import interruptible_map
 from qkern.support.config import config_context, get_config
 from qkern.support.jit import compiled, inlined
 from qkern.support.rows import Array
-from qkern.support.threads import parallel_map, spans
+from qkern.support.threads import spans
+
+_CALL_NUMBERS = 2**25
+"""How many numbers one compiled call updates. Ctrl-C waits for it."""
 
 
 def workspace(n_qubits: int) -> tuple[int, int]:
@@ -47,21 +51,28 @@ def effects(circuit: Circuit, noise: GateNoise, scale: int, observables: Array) 
 
 def _run(circuit: Circuit, noise: GateNoise, scale: int, backward: bool, starts: Array) -> Array:
     circuit, n_qubits = to_device_gates(circuit), circuit.n_qubits
-    program = compile_program(circuit.operations, noise, scale, backward)
+    blocks, *tables = compile_program(circuit.operations, noise, scale, backward)
     angles, strings = np.require(circuit.angles, np.float64, ["C", "W"]), z_strings(range(n_qubits))
     out = np.empty((len(starts), len(circuit), 4**n_qubits))
     n_threads, lanes = workspace(n_qubits)
     width = min(lanes, len(circuit))
+    stages = spans(len(blocks), _CALL_NUMBERS // (width * 4**n_qubits)) or [slice(0, 0)]
 
-    def run(task: tuple[int, slice]) -> None:
+    def run(task: tuple[int, slice], check: Callable[[], None]) -> None:
         which, rows = task
-        start = np.ascontiguousarray(starts[which])
-        _evolve(*program, angles[rows], strings, start, width, out[which, rows])
+        start, state = np.ascontiguousarray(starts[which]), np.empty((4**n_qubits, width))
+        for stage in stages:
+            check()
+            ends = stage is stages[0], stage is stages[-1]
+            _evolve(
+                blocks[stage], *tables, angles[rows], strings, start, state, *ends, out[which, rows]
+            )
 
-    per_task = width * max(1, 2**10 // 4**n_qubits)
+    # Between stages, `state` keeps only one group of rows.
+    per_task = width * (max(1, 2**10 // 4**n_qubits) if len(stages) == 1 else 1)
     chunks = spans(len(circuit), per_task)
     with config_context(n_threads=n_threads):
-        parallel_map(run, [(which, rows) for which in range(len(starts)) for rows in chunks])
+        interruptible_map(run, [(which, rows) for which in range(len(starts)) for rows in chunks])
     return out
 
 
@@ -80,18 +91,24 @@ def _evolve(
     angles: Array,
     strings: Array,
     start: Array,
-    width: int,
+    state: Array,
+    is_first: bool,
+    is_last: bool,
     out: Array,
 ) -> None:
-    """Take `start` through the blocks, for `width` rows at a time, along the last axis."""
-    size = out.shape[1]
-    state, before = np.empty((size, width)), np.empty((16, width))
+    """Take `state` through the blocks, with a row in each lane of its last axis.
+
+    The first stage of a circuit begins at `start`, and the last one fills `out`.
+    """
+    size, width = state.shape
+    before = np.empty((16, width))
     factors, offsets = np.empty((256, width)), np.empty(16, np.int64)
     for top in range(0, len(angles), width):
         used = min(width, len(angles) - top)
-        state[:] = 0
-        for k in range(len(strings)):
-            state[strings[k]] = start[k]
+        if is_first:
+            state[:] = 0
+            for k in range(len(strings)):
+                state[strings[k]] = start[k]
         for block in range(len(blocks)):
             first, second, column, begin, end = blocks[block]
             for lane in range(used):
@@ -117,6 +134,6 @@ def _evolve(
                     else:
                         for lane in range(used):
                             state[target, lane] += factors[e - begin, lane] * before[k, lane]
-        for k in range(size):
+        for k in range(size if is_last else 0):
             for lane in range(used):
                 out[top + lane, k] = state[k, lane]

@@ -1,6 +1,7 @@
 """The engine for any circuit whose bond turns out to be moderate, whatever its structure allows."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from qkern.circuits.circuit import Circuit
 from qkern.circuits.lowering import expand_preparations
 from qkern.simulation.engine import Engine, fill_tiles
+from qkern.simulation.interruptible import interruptible_map
 from qkern.simulation.mps import products
 from qkern.simulation.mps.compression import Chain, schedule
 from qkern.simulation.mps.network import best_network
@@ -18,7 +20,7 @@ from qkern.support.config import get_config
 from qkern.support.errors import TooLargeError, format_bytes
 from qkern.support.progress import progress
 from qkern.support.rows import Array
-from qkern.support.threads import parallel_map, serial_blas
+from qkern.support.threads import serial_blas
 
 ROUNDING = {np.dtype(np.float64): 1e-13, np.dtype(np.float32): 1e-7}
 """The norm that one compression may drop when no truncation is asked for."""
@@ -110,16 +112,16 @@ class CompressedEngine(Engine):
         held = [0]
         with progress("Preparing states", len(circuit)) as advance:
 
-            def run(angles: Array) -> _Row:
+            def run(angles: Array, check: Callable[[], None]) -> _Row:
                 known, row = self._trial
-                row = row if np.array_equal(angles, known) else self._simulate(angles)
+                row = row if np.array_equal(angles, known) else self._simulate(angles, check=check)
                 held.append(row.tensors.nbytes)
                 if sum(held) > max(self._budget, len(circuit) * self.row_bytes):
                     raise self._refusal(f"reaches {max(row.bonds)} in some rows")
                 advance()
                 return row
 
-            rows = parallel_map(run, expand_preparations(circuit).angles)
+            rows = interruptible_map(run, expand_preparations(circuit).angles)
         starts = np.cumsum([0, *(len(row.tensors) for row in rows)])
         tensors = aligned_empty((starts[-1],), self.dtype)
         np.concatenate([row.tensors for row in rows], out=tensors)
@@ -148,11 +150,14 @@ class CompressedEngine(Engine):
             raise TypeError("This engine gives overlaps. Choose one with no pairs instead.")
         return states.bloch_vectors
 
-    def _simulate(self, angles: Array, patience: float = math.inf) -> _Row:
+    def _simulate(
+        self, angles: Array, patience: float = math.inf, check: Callable[[], None] = lambda: None
+    ) -> _Row:
         done, seconds = np.zeros(self.n_qubits, int), _CALL_SECONDS * self.n_qubits
 
         def watch(cut: int, n_rows: int, n_columns: int, bond: int) -> None:
             nonlocal seconds
+            check()
             # Times are modelled, never measured, so that a job always takes the same method.
             seconds += _CALL_SECONDS + 8e-10 * n_rows * n_columns * min(n_rows, n_columns)
             done[cut] += 1

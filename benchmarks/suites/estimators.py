@@ -16,7 +16,7 @@ import qkern
 from benchmarks import simulators
 from benchmarks.harness import Case, angles, equal_to, scores_within
 from qkern.models.svm import C_GRID
-from qkern.models.tuning import BANDWIDTHS
+from qkern.models.tuning import BANDWIDTHS, default_families
 
 TEST_ROWS = 5000
 ZZ = qkern.ZZFeatureMap(bandwidth=0.3)
@@ -55,7 +55,10 @@ def fit_case(name, make_input, ours, peers, target=2):
 
 
 def grid_search(svm, n_columns):
-    grid = {"C": C_GRID, "gamma": np.square(BANDWIDTHS) / (4 * n_columns)}
+    """As many widths as qkern tries kernels on ordinary columns, over its first family's range."""
+    families = default_families(np.random.default_rng(0).normal(0, 100, (10, n_columns)))
+    widths = np.geomspace(BANDWIDTHS[0], BANDWIDTHS[-1], sum(len(f.kernels) for f in families))
+    grid = {"C": C_GRID, "gamma": widths**2 / (4 * n_columns)}
     return make_pipeline(StandardScaler(), GridSearchCV(svm, grid, cv=3, n_jobs=-1))
 
 

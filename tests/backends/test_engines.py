@@ -69,6 +69,6 @@ def test_too_wide_a_statevector_is_refused_before_allocating(
 
 def test_the_statevector_engine_follows_the_budget():
     circuit = sample(LINEAR, 24)
-    assert statevector_engine(Simulator(), circuit, 1).n_qubits == 24
+    assert statevector_engine(Simulator(), circuit).n_qubits == 24
     with qkern.config_context(memory_budget=1e8), pytest.raises(TooLargeError, match="100 MB"):
-        statevector_engine(Simulator(), circuit, 1)
+        statevector_engine(Simulator(), circuit)

@@ -92,6 +92,21 @@ def test_one_default_serves_raw_columns_angles_and_intricate_boundaries():
         assert QuantumSVC().fit(X, y).score(X_test, y_test) >= least
 
 
+def test_outliers_neither_flatten_a_column_nor_wrap_round():
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    X[::20, 0] = -9999
+    y = X[:, 0] + X[:, 1] > 0
+    model = QuantumSVC().fit(X[:200], y[:200])
+    assert model.score(X[200:], y[200:]) > 0.95
+    assert not model.predict([[far, 0, 0] for far in -np.geomspace(10, 1e6, 50)]).any()
+
+
+def test_the_regressor_follows_a_wave_in_one_column():
+    X = np.random.default_rng(0).normal(size=(800, 4))
+    y = X[:, 0] + np.sin(2 * X[:, 1])
+    assert QuantumSVR().fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.93
+
+
 @pytest.mark.parametrize("scale", [1e-8, 1, 1e8])
 def test_the_regressor_takes_targets_of_any_scale(scale):
     X, y = make_friedman1(400, n_features=5, random_state=0)

@@ -31,7 +31,7 @@ def choose_engine(
 ) -> tuple[Engine, str]:
     """The engine for circuits like `sample`, and the reason. With no pairs, for Bloch vectors."""
     if simulator.method == "statevector":
-        engine = statevector_engine(simulator, sample, n_states)
+        engine = statevector_engine(simulator, sample)
         return engine, _reason(engine, simulator)
     structured = _structured(simulator, sample, n_pairs)
     best = structured if structured and _fits(structured) else None
@@ -51,7 +51,7 @@ def choose_engine(
     return best, _reason(best, simulator)
 
 
-def statevector_engine(simulator: Any, sample: Circuit, n_rows: int) -> StatevectorEngine:
+def statevector_engine(simulator: Any, sample: Circuit) -> StatevectorEngine:
     """The simulator's statevector engine for circuits like `sample`, if two states fit.
 
     `n_rows` does not yet sway the choice, as device="auto" is always the CPU.

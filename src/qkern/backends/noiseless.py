@@ -95,7 +95,7 @@ class Noiseless(NamedTuple):
 
     def _measurement(self, circuit: Circuit, readout: Readout) -> tuple[StatevectorEngine, int]:
         self.mitigation.refuse_bit_flip()
-        engine = statevector_engine(self.simulator, circuit, len(circuit))
+        engine = statevector_engine(self.simulator, circuit)
         # The probabilities and their copy take as much as the state; the outcomes are sorted too.
         row_bytes = 2 * engine.row_bytes + 32 * 2 ** len(readout.qubits)
         if row_bytes + engine.scratch_bytes > (budget := get_config().memory_budget):

@@ -5,13 +5,13 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import eigh
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qkern.backends.base import Pairing
 from qkern.backends.plan import Plan
 from qkern.kernels.base import Job, Kernel, WrappingKernel
 from qkern.kernels.fidelity import FidelityKernel
+from qkern.support import selection
 from qkern.support.errors import require_memory
 from qkern.support.params import COUNT
 from qkern.support.rows import Array, as_rows, column_names, require_same_columns
@@ -42,10 +42,10 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WrappingKernel
         self._validate_params()
         rows = as_rows(X)
         validate_data(self, X, skip_check_array=True)
-        state = check_random_state(0 if self.random_state is None else self.random_state)
-        chosen = state.choice(len(rows), min(self.n_components, len(rows)), replace=False)
+        rng = selection.generator(self.random_state)
+        chosen = selection.subsample(np.zeros(len(rows), int), self.n_components, rng)
         self.kernel_ = clone(self._part("kernel")).fit(rows, y)
-        self.components_ = rows[np.sort(chosen)]
+        self.components_ = rows[chosen]
         self.normalization_ = inverse_root(self.kernel_(self.components_))
         return self
 
@@ -68,9 +68,10 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WrappingKernel
         return kernel.plan_fit(X) + kernel.plan(as_rows(X)[: self.n_components])
 
     def dot_variance(self, X: Any, Y: Any, weights: Array) -> Array:
-        """The share of the entries k(X, L). Those of Y and of the landmarks count as known."""
-        on_landmarks = self.normalization_ @ (self.transform(Y).T @ weights)
-        return self.kernel_.dot_variance(X, self.components_, on_landmarks)
+        """To first order in the errors of k(X, L) and k(Y, L), with k(L, L) as it was fitted."""
+        by_x, by_y = (self.transform(rows) @ self.normalization_ for rows in (X, Y))
+        through_x = self.kernel_.dot_variance(X, self.components_, by_y.T @ weights)
+        return through_x + np.square(by_x) @ self.kernel_.dot_variance(self.components_, Y, weights)
 
     @property
     def _n_features_out(self) -> int:

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from qkern.backends.plan import Plan
@@ -15,10 +14,17 @@ from qkern.feature_maps.layered import IQPFeatureMap
 from qkern.feature_maps.scaling import Scaling
 from qkern.feature_maps.trainable import CovariantFeatureMap, TrainableFeatureMap
 from qkern.kernels.base import Job, Kernel, WrappingKernel
-from qkern.kernels.criteria import misalignment, surprise, svm_objective, target_vector
+from qkern.kernels.criteria import (
+    is_continuous,
+    misalignment,
+    surprise,
+    svm_objective,
+    target_vector,
+)
 from qkern.kernels.fidelity import FidelityKernel
 from qkern.kernels.trainee import START_FACTORS, Trainee, with_fixed_gamma
 from qkern.simulation.mps import UnderflowWarning
+from qkern.support import selection
 from qkern.support.optimizers import Callback, Optimizer, Step, is_told_to_stop
 from qkern.support.params import COUNT, NON_NEGATIVE, POSITIVE, one_of
 from qkern.support.rows import Array, as_rows, column_names, require_same_columns
@@ -96,9 +102,9 @@ class TrainedKernel(WrappingKernel):
             raise ValueError("TrainedKernel learns from the target: call fit(X, y).")
         rows = as_rows(X)
         y = target_vector(y, len(rows))
-        state = check_random_state(0 if self.random_state is None else self.random_state)
-        rng = np.random.default_rng(state.randint(2**31))
-        sample = _even_sample(y, self.max_rows, rng)
+        rng = selection.generator(self.random_state)
+        strata = selection.quantile_strata(y) if is_continuous(y) else y
+        sample = selection.subsample(strata, self.max_rows, rng)
         trainee, steps = self._trainee(rows[sample], y[sample]), self.max_iter
         losses: list[float] = []
         interrupted = False
@@ -185,12 +191,3 @@ class TrainedKernel(WrappingKernel):
             with_bandwidths=False,
             with_theta=has_theta and self.train != "bandwidth",
         )
-
-
-def _even_sample(y: Array, most: int, rng: np.random.Generator) -> Array:
-    """At most `most` row numbers, spread evenly over the target's values."""
-    if len(y) <= most:
-        return np.arange(len(y))
-    order = rng.permutation(len(y))
-    order = order[np.argsort(y[order], kind="stable")]
-    return np.sort(order[np.linspace(0, len(y) - 1, most, dtype=int)])

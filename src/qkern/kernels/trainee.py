@@ -45,7 +45,7 @@ class Trainee:
         if self.with_bandwidths:
             scaling = kernel.scaling or Scaling()
             factors = np.exp(logarithms.clip(-_MOST_LOG_FACTOR, _MOST_LOG_FACTOR))
-            kernel.scaling = _with(scaling, scale=scaling.scale * factors)
+            kernel.scaling = scaling.but(scale=scaling.scale * factors)
         if self.with_theta:
             kernel.feature_map = _with(kernel.feature_map, theta=theta.reshape(self._theta.shape))
         return kernel
@@ -68,9 +68,9 @@ class Trainee:
         no scaling is also tried on standardised columns.
         """
         given = self.kernel.scaling
-        base = given or Scaling.standard(self.X)
+        base = given or Scaling.robust(self.X)
         factors = START_FACTORS / (1 if given else np.sqrt(self.X.shape[1]))
-        scalings = [given, *(_with(base, scale=base.scale * factor) for factor in factors)]
+        scalings = [given, *(base.but(scale=base.scale * factor) for factor in factors)]
         kernels = [_with(self.kernel, scaling=scaling) for scaling in scalings]
         kernels = [with_fixed_gamma(kernel, self.X) for kernel in kernels]
         best = min(kernels, key=lambda kernel: self.criterion(kernel(self.X))[0])

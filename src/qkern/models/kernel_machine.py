@@ -10,8 +10,9 @@ from sklearn.base import clone, is_classifier
 from qkern.backends.plan import Plan
 from qkern.kernels.base import Kernel
 from qkern.kernels.repair import Repair
-from qkern.models import selection, tuning
+from qkern.models import tuning
 from qkern.models.base import encode_labels, new_rows, row_weights, training_rows
+from qkern.support import selection
 from qkern.support.params import Configurable
 from qkern.support.rows import Array, as_rows
 

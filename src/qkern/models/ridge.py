@@ -10,11 +10,11 @@ from sklearn.base import RegressorMixin
 from qkern.backends.plan import Plan
 from qkern.kernels.base import Kernel
 from qkern.kernels.nystroem import inverse_root
-from qkern.models import selection
 from qkern.models.base import CLASS_WEIGHT
 from qkern.models.kernel_machine import KernelMachine, Training
 from qkern.models.least_squares import LeastSquares
 from qkern.models.multiclass import CalibratedClassifier, fit_temperature
+from qkern.support import selection
 from qkern.support.errors import require_memory
 from qkern.support.params import COUNT, POSITIVE, one_of
 from qkern.support.rows import Array

@@ -7,10 +7,11 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from qkern.kernels.base import Kernel
-from qkern.models import multiclass, selection, svm_solver
+from qkern.models import multiclass, svm_solver
 from qkern.models.base import CLASS_WEIGHT, new_rows
 from qkern.models.kernel_machine import KernelMachine, Training
 from qkern.models.svm_solver import Margin
+from qkern.support import selection
 from qkern.support.errors import require_memory
 from qkern.support.params import NON_NEGATIVE, POSITIVE, one_of
 from qkern.support.rows import Array

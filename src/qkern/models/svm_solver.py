@@ -8,10 +8,10 @@ import sklearn
 from sklearn.svm import SVC, SVR
 
 from qkern.models.multiclass import class_pairs, class_scores, one_vs_one
-from qkern.models.selection import Fold
 from qkern.models.svm_path import TOLERANCE, solve_path
 from qkern.support.jit import compiled
 from qkern.support.rows import Array
+from qkern.support.selection import Fold
 from qkern.support.threads import interruptibly
 
 _QUICK_ROWS = 1000

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
-from qkern.feature_maps.layered import IQPFeatureMap
+from qkern.feature_maps.layered import AngleFeatureMap, IQPFeatureMap
 from qkern.feature_maps.pauli import ZZFeatureMap
 from qkern.feature_maps.scaling import Scaling
 from qkern.kernels.base import Kernel
@@ -17,7 +17,7 @@ from qkern.support.rows import Array
 from qkern.support.threads import parallel_map
 
 BANDWIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)
-_FEW_COLUMNS, _REPEATED_QUBITS = 6, 12
+_FEW_COLUMNS, _FEWEST_COPIES, _FEWEST_QUBITS = 16, 3, 12
 _MOST_ANGLES = 8
 _NEGLIGIBLE = 1e-5
 
@@ -37,16 +37,16 @@ def chain_kernel(bandwidth: float = 1.0, scaling: Scaling | None = None) -> Fide
 
 def default_families(X: Array, weights: Array | None = None) -> list[Family]:
     """The kernels that a model tries when it is given none. Each takes raw rows."""
-    n_columns, standard = X.shape[1], Scaling.standard(X, weights)
+    n_columns, standard = X.shape[1], Scaling.robust(X, weights)
     n_varying = max(1, int(np.count_nonzero(standard.scale)))
     families = [Family([chain_kernel(b / n_varying**0.5, standard) for b in BANDWIDTHS])]
     if n_varying <= _FEW_COLUMNS:
-        # A few qubits span too few functions for an intricate boundary, so columns get several.
-        copies = -(-_REPEATED_QUBITS // n_varying)
+        # One qubit gives a column a single frequency, too few for an intricate function of it.
+        copies = max(_FEWEST_COPIES, -(-_FEWEST_QUBITS // n_varying))
         repeat = np.tile(np.eye(n_columns)[:, np.argsort(standard.scale == 0)[:n_varying]], copies)
-        repeated = Scaling(standard.center, scale=standard.scale, projection=repeat)
-        unit = 2 / (copies * n_varying) ** 0.5
-        families.append(Family([chain_kernel(b * unit, repeated) for b in BANDWIDTHS], handicap=1))
+        repeated, unit = standard.but(projection=repeat), 2 / (copies * n_varying) ** 0.5
+        maps = [AngleFeatureMap(bandwidth=b * unit) for b in BANDWIDTHS]
+        families.append(Family([FidelityKernel(m, scaling=repeated) for m in maps], handicap=1))
     if 2 <= n_columns <= _MOST_ANGLES and _look_like_angles(X):
         families.append(Family([FidelityKernel(ZZFeatureMap())]))
     return families

@@ -63,7 +63,7 @@ class Space:
     """The designs for one table."""
 
     def __init__(self, X: Array, weights: Array) -> None:
-        self.standard = Scaling.standard(X, weights)
+        self.standard = Scaling.robust(X, weights)
         self.n_qubits = int(np.count_nonzero(self.standard.scale)) or X.shape[1]
         if self.n_qubits < X.shape[1]:  # a constant column gets no qubit
             self.standard.projection = np.eye(X.shape[1])[:, self.standard.scale > 0]
@@ -123,9 +123,7 @@ class Space:
         """Columns centred on π, where a pair's angle (π − x_j)(π − x_k) is their plain product."""
         scale = self.standard.scale * spread
         shift = np.divide(np.pi, scale, out=np.zeros_like(scale), where=scale > 0)
-        return Scaling(
-            self.standard.center - shift, scale=scale, projection=self.standard.projection
-        )
+        return self.standard.but(center=self.standard.center - shift, scale=scale)
 
 
 def _correlation_tree(standard: Array) -> Graph:

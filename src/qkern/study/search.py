@@ -13,11 +13,12 @@ from sklearn.utils import check_scalar
 from qkern.kernels.base import Kernel
 from qkern.kernels.criteria import is_continuous, target_vector
 from qkern.kernels.trained import TrainedKernel
-from qkern.models import selection, svm_solver, tuning
+from qkern.models import svm_solver, tuning
 from qkern.models.base import encode_labels, row_weights
 from qkern.models.svm import C_GRID, QuantumSVC, QuantumSVR
 from qkern.simulation.mps import UnderflowWarning
 from qkern.study.designs import Design, Space
+from qkern.support import selection
 from qkern.support.config import config_context
 from qkern.support.progress import progress
 from qkern.support.rows import Array, as_rows
@@ -224,6 +225,6 @@ class _Search:
         self.advance(cost)
 
 
-def _describe(chain: Any) -> str:
-    repeated = "" if chain.scaling.projection is None else " repeated columns,"
-    return f"fidelity, IQP, linear,{repeated} bandwidth {chain.feature_map.bandwidth:.2g}"
+def _describe(kernel: Any) -> str:
+    design = "IQP, linear" if kernel.scaling.projection is None else "RY angles, repeated columns"
+    return f"fidelity, {design}, bandwidth {kernel.feature_map.bandwidth:.2g}"

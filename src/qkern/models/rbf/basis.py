@@ -16,9 +16,9 @@ from qkern.kernels.base import Kernel
 from qkern.kernels.gaussian import GaussianKernel
 from qkern.models.base import new_rows, training_rows
 from qkern.models.multiclass import DecidingClassifier, probabilities
-from qkern.models.selection import median_distance
 from qkern.support.params import POSITIVE, Configurable, one_of
 from qkern.support.rows import Array
+from qkern.support.selection import median_distance
 from qkern.support.threads import parallel_map, spans
 
 Result = TypeVar("Result")
@@ -147,14 +147,8 @@ def nearest_centers(X: Array, centers: Array) -> Array:
 
 
 def robust_scaling(X: Array) -> Scaling:
-    """Standardise by the bulk of each column, so that outliers cannot flatten it.
-
-    That is its middle 98%, as far as this lies within three spans of its middle 80%.
-    """
-    low, lower, upper, high = np.quantile(X, [0.01, 0.1, 0.9, 0.99], axis=0, method="nearest")
-    reach = np.where(lower < upper, 3 * (upper - lower), np.inf)
-    low, high = np.maximum(low, lower - reach), np.minimum(high, upper + reach)
-    return Scaling.standard(np.where(low < high, np.clip(X, low, high), X))
+    """A Gaussian does not wrap round as an angle does, so far values can stay far."""
+    return Scaling.robust(X).but(bounds=None)
 
 
 def search_widths(

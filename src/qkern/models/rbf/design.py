@@ -53,9 +53,7 @@ class Design(NamedTuple):
         if weigh_columns and self.X.shape[1] > 1:
             slopes = self._slopes(max(sweeps, key=lambda sweep: sweep.best))
             if slopes.min() < slopes.max() / 2:
-                sweeps += widths(
-                    Scaling(scaling.center, scale=scaling.scale * slopes / slopes.max())
-                )
+                sweeps += widths(scaling.but(scale=scaling.scale * slopes / slopes.max()))
         return sweeps
 
     def _slopes(self, sweep: Sweep) -> Array:

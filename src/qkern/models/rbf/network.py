@@ -22,10 +22,10 @@ from qkern.models.rbf.basis import (
 )
 from qkern.models.rbf.design import RIDGES, Design, class_margins, cluster_means
 from qkern.models.rbf.tuning import margin_score
-from qkern.models.selection import generator, quantile_strata, subsample
 from qkern.support.errors import require_memory
 from qkern.support.params import COUNT, NON_NEGATIVE, one_of
 from qkern.support.rows import Array, as_rows
+from qkern.support.selection import generator, quantile_strata, subsample
 
 _TUNING_ROWS, _TUNING_CENTERS = 1500, 600
 _WARM_UP_ROWS = 4096

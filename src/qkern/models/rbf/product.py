@@ -26,11 +26,11 @@ from qkern.models.rbf.basis import (
 from qkern.models.rbf.exchange import MOST_CENTERS
 from qkern.models.rbf.pairs import OutputLayer, Outputs, pair_problems
 from qkern.models.rbf.tuning import Trial, Validation, top_score, training_matrix
-from qkern.models.selection import generator, subsample
 from qkern.support.errors import require_memory
 from qkern.support.params import COUNT_OR_ZERO, NON_NEGATIVE, one_of
 from qkern.support.progress import track
 from qkern.support.rows import Array
+from qkern.support.selection import generator, subsample
 from qkern.support.threads import parallel_map, serial_blas, spans
 
 _ROUNDS = 10

@@ -13,8 +13,8 @@ from qkern.kernels.repair import Repair
 from qkern.models.multiclass import one_vs_one
 from qkern.models.rbf.arrangement import Arrangement, Network
 from qkern.models.rbf.pairs import OutputLayer, Problem, pair_problems
-from qkern.models.selection import Fold, folds
 from qkern.support.rows import Array
+from qkern.support.selection import Fold, folds
 from qkern.support.threads import parallel_map
 
 _FOLDED_ROWS = 1500

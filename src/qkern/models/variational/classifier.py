@@ -16,7 +16,6 @@ from qkern.feature_maps.pauli import ZZFeatureMap
 from qkern.feature_maps.scaling import Scaling
 from qkern.models.base import CLASS_WEIGHT, encode_labels, new_rows, row_weights, training_rows
 from qkern.models.multiclass import DecidingClassifier, probabilities
-from qkern.models.selection import generator
 from qkern.models.variational import encoding, hyperplane
 from qkern.models.variational.ansatz import Ansatz
 from qkern.models.variational.losses import LOSSES
@@ -27,6 +26,7 @@ from qkern.models.variational.training import Trainer
 from qkern.support.optimizers import OPTIMIZERS, Callback, Optimizer
 from qkern.support.params import COUNT, COUNT_OR_ZERO, NON_NEGATIVE, POSITIVE, Configurable, one_of
 from qkern.support.rows import Array
+from qkern.support.selection import generator
 
 
 class VariationalClassifier(DecidingClassifier, Configurable):
@@ -56,8 +56,7 @@ class VariationalClassifier(DecidingClassifier, Configurable):
 
     Attributes
     ----------
-    feature_map_, scaling_ : the encoding. The scaling is None unless it was learned. Columns are
-        clipped to ±6 before its projection.
+    feature_map_, scaling_ : the encoding. The scaling is None unless it was learned.
     theta_, bias_ : of shape (circuits, depth + 1, qubits, 2) and (circuits,).
     n_iter_, loss_curve_ : of the best start.
     """

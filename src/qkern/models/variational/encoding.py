@@ -8,9 +8,8 @@ import numpy as np
 
 from qkern.backends.simulator import Simulator
 from qkern.feature_maps.layered import AngleFeatureMap
+from qkern.feature_maps.scaling import Scaling
 from qkern.models.multiclass import fit_temperature, probabilities
-from qkern.models.rbf.basis import robust_scaling
-from qkern.models.selection import folds, subsample
 from qkern.models.tuning import default_families
 from qkern.models.variational.ansatz import Ansatz
 from qkern.models.variational.measured import MeasuredReadouts
@@ -20,6 +19,7 @@ from qkern.models.variational.training import Trainer
 from qkern.support.optimizers import Optimizer
 from qkern.support.progress import track
 from qkern.support.rows import Array
+from qkern.support.selection import folds, subsample
 
 N_QUBITS = 4
 _DECAYS = (30.0, 3.0, 0.3)
@@ -32,7 +32,7 @@ def linear_layer_model(X: Array, target: Target, ansatz: Ansatz) -> CircuitModel
     """Untrained: each circuit turns its qubits by its own weighted sums of the standard columns."""
     n_circuits = target.signs.shape[1]
     projection = np.zeros((X.shape[1], n_circuits * N_QUBITS))
-    scaling = robust_scaling(X).set_params(projection=projection)
+    scaling = Scaling.robust(X).but(projection=projection)
     return replace(CircuitModel.blank(AngleFeatureMap(), ansatz, n_circuits), scaling=scaling)
 
 

@@ -27,8 +27,8 @@ class StateReadouts:
         self.feature_map, self.inputs, self.ansatz = feature_map, inputs, ansatz
         sample = feature_map.checked_encode(inputs[0])
         self.template = ansatz.circuit(np.zeros(ansatz.size))
-        self.encoder = statevector_engine(simulator, sample, len(inputs))
-        self.engine = statevector_engine(simulator, self.template, len(inputs))
+        self.encoder = statevector_engine(simulator, sample)
+        self.engine = statevector_engine(simulator, self.template)
         self.diagonal = ansatz.diagonal()
         self.row_bytes = inputs.shape[1] * self.encoder.row_bytes + 3 * sample.angles.nbytes
         self.kept: dict[tuple[int, int], Any] = {}

@@ -10,14 +10,6 @@ from qkern.feature_maps.scaling import Scaling
 from qkern.models.variational.ansatz import Ansatz
 from qkern.support.rows import Array
 
-_MOST_DEVIATIONS = 6
-
-
-def standardized(X: Array, scaling: Scaling) -> Array:
-    """What enters the linear layer. Unclipped, an outlier would turn a qubit round and round."""
-    columns = Scaling(scaling.center, scale=scaling.scale)(X)
-    return columns.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
-
 
 @dataclass(frozen=True, eq=False)
 class CircuitModel:
@@ -41,8 +33,7 @@ class CircuitModel:
         """What the map encodes: shape (rows, 1 or circuits, columns)."""
         if self.scaling is None:
             return X[:, None, :]
-        angles = standardized(X, self.scaling) @ self.scaling.projection
-        return angles.reshape(len(X), len(self.theta), -1)
+        return self.scaling(X).reshape(len(X), len(self.theta), -1)
 
     def for_rows(self, X: Array) -> Self:
         """This model, once its map has accepted the rows."""
@@ -59,7 +50,7 @@ class CircuitModel:
         if not (self.scaling and len(layer)):
             return moved
         projection = layer.reshape(self.scaling.projection.shape)
-        scaling = Scaling(self.scaling.center, scale=self.scaling.scale, projection=projection)
+        scaling = self.scaling.but(projection=projection)
         return replace(moved, scaling=scaling)
 
     def random_point(self, with_projection: bool, rng: np.random.Generator) -> Array:

@@ -9,7 +9,7 @@ from qkern.backends.plan import Plan
 from qkern.backends.simulator import Simulator
 from qkern.models.variational.exact import ProjectionReadouts, exact_readouts
 from qkern.models.variational.measured import MeasuredReadouts
-from qkern.models.variational.model import CircuitModel, standardized
+from qkern.models.variational.model import CircuitModel
 from qkern.models.variational.objective import Readouts, Target, TrainingLoss, mini_batches
 from qkern.support.config import get_config
 from qkern.support.optimizers import Descent, Optimizer
@@ -96,7 +96,7 @@ class Trainer:
         if not self.has_states:
             return MeasuredReadouts(self.backend, model, X)
         if self.learns_projection and model.scaling:
-            standard = standardized(X, model.scaling)
+            standard = model.scaling.but(projection=None)(X)
             return ProjectionReadouts(self.backend, model.feature_map, standard, model.ansatz)
         inputs, batch_rows = model.inputs(X), self._batch_rows(len(X))
         return exact_readouts(self.backend, model.feature_map, inputs, model.ansatz, batch_rows)

@@ -13,7 +13,6 @@ from sklearn.utils import Bunch
 from threadpoolctl import ThreadpoolController
 
 from qkern.backends.base import Backend
-from qkern.models import selection
 from qkern.study.comparison import scoring
 from qkern.study.comparison.cost import KernelCost
 from qkern.study.comparison.folds import OUTER_FOLDS, Arena
@@ -22,6 +21,7 @@ from qkern.study.comparison.result import Comparison, Exhibit
 from qkern.study.comparison.scoring import CLASSICAL, QUANTUM, Interval, Scorer
 from qkern.study.comparison.splitting import join_duplicates, strata_of
 from qkern.study.deployment import describe_backend, twin_on
+from qkern.support import selection
 from qkern.support.progress import progress
 from qkern.support.rows import Array
 from qkern.support.threads import parallel_map

@@ -53,7 +53,7 @@ def fidelity(rows: Rows, *, for_device: bool = False) -> Any:
 def gaussian(rows: Rows) -> Any:
     """As many widths as `fidelity` has kernels, over at least the range that they span."""
     count = sum(len(family.kernels) for family in tuning.default_families(rows.X))
-    scaling = Scaling.standard(rows.X)
+    scaling = Scaling.robust(rows.X)
     # Between near rows, the chain kernel of bandwidth b/√d is a Gaussian of width √(2d)/b.
     unit = (2 * max(1, int(np.count_nonzero(scaling.scale)))) ** 0.5
     widths = unit / np.geomspace(tuning.BANDWIDTHS[0], 4 if count < 10 else 16, count)
@@ -63,7 +63,7 @@ def gaussian(rows: Rows) -> Any:
 def projected(rows: Rows) -> Any:
     kernels: list[Kernel] = []
     for bandwidth, factors in ((0.25, (0.04, 0.15, 0.6)), (0.6, (0.6, 2.5))):
-        chain = tuning.chain_kernel(bandwidth, Scaling.standard(rows.X))
+        chain = tuning.chain_kernel(bandwidth, Scaling.robust(rows.X))
         kernel = ProjectedKernel(chain.feature_map, gamma="scale", scaling=chain.scaling)
         unit = clone(kernel).fit(rows.X[rows.tuning[0]]).gamma_
         kernels += [clone(kernel).set_params(gamma=factor * unit) for factor in factors]
@@ -73,7 +73,7 @@ def projected(rows: Rows) -> Any:
 def trained(rows: Rows, *, quantum: bool) -> Any:
     """A width for each column. The Gaussian gets this too, or it alone would look like a gain."""
     start = tuning.chain_kernel() if quantum else GaussianKernel()
-    start.set_params(scaling=Scaling.standard(rows.X))
+    start.set_params(scaling=Scaling.robust(rows.X))
     most_rows = int(_TRAINING_ROWS / max(1, rows.X.shape[1] / 40) ** 0.5)
     trainer = TrainedKernel(
         start, max_rows=most_rows, max_iter=_TRAINING_STEPS, random_state=rows.seed

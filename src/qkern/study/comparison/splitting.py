@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from qkern.models import selection
 from qkern.models.base import row_weights
+from qkern.support import selection
 from qkern.support.rows import Array
 
 INNER_FOLDS = 3

@@ -16,7 +16,7 @@ from sklearn.base import is_classifier
 from qkern import diagnostics, plot
 from qkern.feature_maps.scaling import Scaling
 from qkern.kernels.gaussian import GaussianKernel
-from qkern.models import selection
+from qkern.support import selection
 
 if TYPE_CHECKING:
     from qkern.study.comparison.result import Exhibit
@@ -56,7 +56,7 @@ def _kernel_pictures(best: "Exhibit") -> list[Picture]:
     chosen = selection.subsample(strata, _ROWS, rng)
     chosen = chosen[np.argsort(best.y[chosen], kind="stable")]
     X, y = best.X[chosen], best.y[chosen]
-    quantum, scaled = best.model.kernel_(X), Scaling.standard(X)(X)
+    quantum, scaled = best.model.kernel_(X), Scaling.robust(X)(X)
     widths = selection.median_distance(scaled, rng) * np.geomspace(1 / 16, 16, 25)
     classical = min(
         (GaussianKernel(width)(scaled) for width in widths.tolist()),

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qkern.models import selection
+from qkern.support import selection
 
 strata_lists = st.lists(st.integers(0, 4), min_size=2, max_size=200).map(np.array)
 

@@ -17,23 +17,22 @@ PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 HEADER = "| work | qkern | peers | ratio | target | note |\n|---|---|---|---|---|---|"
 
 
-def describe(case, timing):
+def describe(timing):
     seconds = timing.seconds
     duration = (
         f"{seconds * 1e3:.3g} ms"
         if seconds < 0.9995
         else f"{seconds:,.{1 if seconds < 100 else 0}f} s"
     )
-    memory = [format_bytes(timing.peak_bytes)] if timing.peak_bytes > 1e6 else []
-    remark = [case.remark(timing.result)] if case.remark else []
-    return ", ".join([duration, *memory, *remark])
+    memory = format_bytes(timing.peak_bytes) if timing.peak_bytes > 1e6 else ""
+    return ", ".join(filter(None, [duration, memory, timing.remark]))
 
 
 def row(case):
     ours, peers = harness.run(case)
     ranked = sorted(peers.items(), key=lambda item: item[1].seconds)
-    cells = [case.name, describe(case, ours)]
-    cells.append("; ".join(f"{name} {describe(case, timing)}" for name, timing in ranked))
+    cells = [case.name, describe(ours)]
+    cells.append("; ".join(f"{name} {describe(timing)}" for name, timing in ranked))
     if not peers:
         return f"| {' | '.join(cells)} | | | |"
     ratio = ranked[0][1].seconds / ours.seconds

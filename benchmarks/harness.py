@@ -46,7 +46,7 @@ class Case:
     agree: Callable[[Any, Any], None] = field(default_factory=lambda: equal_to(1e-9))
     peer_share: float = 1.0
     """The part of the work that the peers do, where all would take hours. Times are scaled up."""
-    remark: Callable[[Any], str] | None = None
+    remark: Callable[[Any], str] = field(default=lambda result: "")
     """Says something of a contender's result, such as its accuracy."""
     reason: str = ""
     """Shown if the ratio is under the target."""
@@ -56,7 +56,7 @@ class Case:
 class Timing:
     seconds: float
     peak_bytes: float
-    result: Any
+    remark: str = ""
 
 
 def _memory(field_name):
@@ -71,7 +71,7 @@ def _timed(call):
 
 
 def measure(contender, make_input, *, fresh):
-    """The best warm time, and the most memory that a call added, for the input of seed 0.
+    """The best warm time, and the memory added by a call on the input of seed 0, and its result.
 
     With `fresh`, each timed call has a new input, so that no cache can answer. Peers repeat one
     input, which spares them compiling again.
@@ -89,15 +89,17 @@ def measure(contender, make_input, *, fresh):
         if fresh:
             call = contender(make_input(np.random.default_rng(len(times) + 1)))
         times.append(_timed(call)[0])
-    return Timing(min(times), peak, result)
+    return Timing(min(times), peak), result
 
 
 def run(case):
     """The timings of qkern and of each peer."""
-    ours = measure(case.ours, case.make_input, fresh=True)
-    peers = {}
-    for name, peer in case.peers.items():
-        peers[name] = measure(peer, case.make_input, fresh=False)
-        peers[name].seconds /= case.peer_share
-        case.agree(ours.result, peers[name].result)
-    return ours, peers
+    ours, our_result = measure(case.ours, case.make_input, fresh=True)
+    ours.remark = case.remark(our_result)
+
+    def against(peer):
+        timing, result = measure(peer, case.make_input, fresh=False)
+        case.agree(our_result, result)
+        return Timing(timing.seconds / case.peer_share, timing.peak_bytes, case.remark(result))
+
+    return ours, {name: against(peer) for name, peer in case.peers.items()}

@@ -1,5 +1,6 @@
 """The SVMs and ridge models, through the estimator and through a Pipeline."""
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -35,6 +36,8 @@ def fitting(model):
 
     def set_up(data):
         X, y, X_test, y_test = data
+        with warnings.catch_warnings(action="ignore"):
+            clone(model).fit(X[:100], y[:100])  # starts a grid search's workers
         return lambda: partial(clone(model).fit(X, y).score, X_test, y_test)
 
     return set_up
@@ -54,12 +57,12 @@ def fit_case(name, make_input, ours, peers, target=2):
     )
 
 
-def grid_search(svm, n_columns):
+def grid_search(svm, n_columns, n_jobs=-1):
     """As many widths as qkern tries kernels on ordinary columns, over its first family's range."""
     families = default_families(np.random.default_rng(0).normal(0, 100, (10, n_columns)))
     widths = np.geomspace(BANDWIDTHS[0], BANDWIDTHS[-1], sum(len(f.kernels) for f in families))
     grid = {"C": C_GRID, "gamma": widths**2 / (4 * n_columns)}
-    return make_pipeline(StandardScaler(), GridSearchCV(svm, grid, cv=3, n_jobs=-1))
+    return make_pipeline(StandardScaler(), GridSearchCV(svm, grid, cv=3, n_jobs=n_jobs))
 
 
 def standard_friedman(n_rows, n_columns, random_state):
@@ -115,7 +118,10 @@ def cases():
             f"self-tuning `QuantumSVC`, {n_rows:,} × 8",
             table(n_rows, 8, **noisy),
             qkern.QuantumSVC(),
-            {"`GridSearchCV(SVC())`": grid_search(SVC(), 8)},
+            {
+                "`GridSearchCV(SVC())`": grid_search(SVC(), 8),
+                "the same without workers": grid_search(SVC(), 8, n_jobs=1),
+            },
         )
     yield fit_case(
         "self-tuning `QuantumSVC`, 2,000 × 60, 5 classes",

@@ -52,10 +52,7 @@ def choose_engine(
 
 
 def statevector_engine(simulator: Any, sample: Circuit) -> StatevectorEngine:
-    """The simulator's statevector engine for circuits like `sample`, if two states fit.
-
-    `n_rows` does not yet sway the choice, as device="auto" is always the CPU.
-    """
+    """The simulator's statevector engine for circuits like `sample`, if two states fit."""
     engine = _statevector(simulator, sample)
     if _fits(engine):
         return engine

@@ -36,10 +36,12 @@ def row(case):
     if not peers:
         return f"| {' | '.join(cells)} | | | |"
     ratio = ranked[0][1].seconds / ours.seconds
-    missed = case.target is not None and ratio < case.target
+    misses = [timing.shortfall for _, timing in ranked if timing.shortfall][:1]
+    if case.target is not None and ratio < case.target:
+        misses.append("Under its target.")
     cells.append(f"**{ratio:,.{1 if ratio < 20 else 0}f}×**")
     cells.append("" if case.target is None else f"{case.target:,}×")
-    cells.append(f"Under its target. {case.reason}" if missed else "")
+    cells.append(" ".join([*misses, case.reason]) if misses else "")
     return f"| {' | '.join(cells)} |"
 
 

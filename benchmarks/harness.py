@@ -29,9 +29,12 @@ def equal_to(tolerance):
 
 
 def scores_within(margin):
+    """A lower score is a finding, so it is put in the row's note. Wrong values end the run."""
+
     def check(ours, theirs):
         if ours < theirs - margin:
-            raise AssertionError(f"qkern scored {ours:.4f}, and the peer {theirs:.4f}")
+            return f"Scores {100 * (theirs - ours):.1f} points under the peer."
+        return None
 
     return check
 
@@ -43,13 +46,13 @@ class Case:
     ours: Contender
     peers: dict[str, Contender] = field(default_factory=dict)
     target: float | None = 2
-    agree: Callable[[Any, Any], None] = field(default_factory=lambda: equal_to(1e-9))
+    agree: Callable[[Any, Any], str | None] = field(default_factory=lambda: equal_to(1e-9))
     peer_share: float = 1.0
     """The part of the work that the peers do, where all would take hours. Times are scaled up."""
     remark: Callable[[Any], str] = field(default=lambda result: "")
     """Says something of a contender's result, such as its accuracy."""
     reason: str = ""
-    """Shown if the ratio is under the target."""
+    """Shown if the ratio is under the target, or the score under the peer's."""
 
 
 @dataclass
@@ -57,6 +60,7 @@ class Timing:
     seconds: float
     peak_bytes: float
     remark: str = ""
+    shortfall: str | None = None
 
 
 def _memory(field_name):
@@ -99,7 +103,8 @@ def run(case):
 
     def against(peer):
         timing, result = measure(peer, case.make_input, fresh=False)
-        case.agree(our_result, result)
-        return Timing(timing.seconds / case.peer_share, timing.peak_bytes, case.remark(result))
+        shortfall = case.agree(our_result, result)
+        seconds = timing.seconds / case.peer_share
+        return Timing(seconds, timing.peak_bytes, case.remark(result), shortfall)
 
     return ours, {name: against(peer) for name, peer in case.peers.items()}

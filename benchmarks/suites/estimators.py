@@ -43,7 +43,7 @@ def fitting(model):
     return set_up
 
 
-def fit_case(name, make_input, ours, peers, target=2):
+def fit_case(name, make_input, ours, peers, target=2, reason=""):
     peers = {peer: fitting(model) for peer, model in peers.items()}
     check = scores_within(0.01)
     return Case(
@@ -54,6 +54,7 @@ def fit_case(name, make_input, ours, peers, target=2):
         target,
         agree=lambda our_score, their_score: check(our_score(), their_score()),
         remark=lambda score: f"scores {score():.3f}",
+        reason=reason,
     )
 
 
@@ -128,6 +129,7 @@ def cases():
         table(2000, 60, n_informative=12, n_classes=5),
         qkern.QuantumSVC(),
         {"`GridSearchCV(SVC())`": grid_search(SVC(), 60)},
+        reason="Most columns are noise, and the IQP kernel's couplings mix them into the others.",
     )
     yield fit_case(
         "self-tuning `QuantumSVR`, 2,000 × 10",

@@ -23,9 +23,10 @@ class AmplitudeFeatureMap(FeatureMap):
 
     def encode(self, X: Array) -> Circuit:
         n_qubits = max(1, (X.shape[1] - 1).bit_length())
-        amplitudes = np.zeros((len(X), 2**n_qubits), dtype=X.dtype)
+        amplitudes = np.empty((len(X), 2**n_qubits), dtype=X.dtype)
+        amplitudes[:, X.shape[1] :] = 0
         # Dividing by the largest entry first keeps the squares from overflowing.
         largest = np.maximum(X.real.max(axis=1), -X.real.min(axis=1))
         np.divide(X, largest[:, None], out=amplitudes[:, : X.shape[1]])
-        amplitudes /= np.sqrt(np.einsum("ij,ij->i", amplitudes, amplitudes))[:, None]
+        amplitudes *= 1 / np.sqrt(np.einsum("ij,ij->i", amplitudes, amplitudes))[:, None]
         return preparation(range(n_qubits), amplitudes)

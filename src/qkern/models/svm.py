@@ -34,9 +34,11 @@ class _SupportVectorMachine(KernelMachine):
             f"The kernel matrix of {n_rows:,} training rows",
             "Use QuantumRidgeClassifier or QuantumRidge, which stream the rows past landmarks.",
         )
-        # Tuning on a fifth of many rows costs about as much as the final fit.
+        # Tuning on a fifth of many rows costs about as much as the final fit. Each pair of classes
+        # is a problem of its own, and too few rows of it would favour too smooth a kernel.
+        least = 1000 if margin else 500 * len(np.unique(data.y))
         rng = selection.generator(self.random_state)
-        chosen = selection.subsample(data.strata, min(max(1000, n_rows // 5), 4000), rng)
+        chosen = selection.subsample(data.strata, min(max(least, n_rows // 5), 4000), rng)
         part = data.take(chosen)
         folds = selection.folds(part.X, part.strata, selection.fold_count(len(chosen)), rng)
         # Weights multiply C, so the grid is relative to them, and to a regression's targets.

@@ -72,6 +72,10 @@ class Structure:
         return compile_stages(self.network)
 
     @cached_property
+    def register_columns(self) -> Array:
+        return np.concatenate([s.column + np.arange(2 ** len(s.wires)) for s in self.registers])
+
+    @cached_property
     def factors(self) -> Array:
         """For `loops.pair_products`: three features a qubit, and then each register's."""
         n_wires = len(self.network.order) if self.steps else 0
@@ -152,11 +156,7 @@ class ProductEngine(_VectorEngine):
             loops.bloch_features(amplitudes, features)
             start = 3 * len(structure.network.order)
         if structure.registers:
-            columns = np.concatenate(
-                [step.column + np.arange(2 ** len(step.wires)) for step in structure.registers]
-            )
-            rows = np.arange(n_blocks * LANES).clip(max=len(angles) - 1).reshape(-1, 1, LANES)
-            features[:, start:] = angles[rows, columns[:, None]]
+            loops.copy_to_lanes(angles, structure.register_columns, start, features)
         return features
 
     def _pair(self, left: Array, right: Array, bounds: loops.Bounds, out: Array) -> None:

@@ -178,3 +178,13 @@ def bloch_features(amplitudes: Array, features: Array) -> None:
             at = offset(features, block * LANES) + 3 * wire * LANES
             write(features, at, (x * 2**0.5, y * 2**0.5))
             store(features, at + 2 * LANES, (square(a) - square(b)) * 0.5**0.5)
+
+
+@compiled
+def copy_to_lanes(values: Array, columns: Array, start: int, features: Array) -> None:
+    """Copy columns to the features from `start` on. The last row fills the spare lanes."""
+    for block in range(len(features)):
+        for k in range(len(columns)):
+            for j in range(LANES):
+                row = min(block * LANES + j, len(values) - 1)
+                features[block, start + k, j] = values[row, columns[k]]

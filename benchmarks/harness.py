@@ -14,6 +14,11 @@ Contender = Callable[[Any], Callable[[], Any]]
 """Takes the input, sets itself up untimed, and returns the call to time."""
 
 
+OVERHEAD = (
+    "Python's own time to check the input, build the circuit and choose a method is the floor."
+)
+
+
 def angles(n_rows, n_columns):
     return lambda rng: rng.uniform(0, 2 * np.pi, (n_rows, n_columns))
 

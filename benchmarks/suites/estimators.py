@@ -15,7 +15,7 @@ from sklearn.svm import SVC, SVR
 
 import qkern
 from benchmarks import simulators
-from benchmarks.harness import Case, angles, equal_to, scores_within
+from benchmarks.harness import OVERHEAD, Case, angles, equal_to, scores_within
 from qkern.models.svm import C_GRID
 from qkern.models.tuning import BANDWIDTHS, default_families
 
@@ -147,13 +147,16 @@ def cases():
             given_kernel_ours,
             {"Qulacs and `SVC`": given_kernel_qulacs},
             agree=equal_to(5e-3),
+            reason="Most is scikit-learn's checks, in the scaler, the Pipeline and `SVC`.",
         )
-    for n_qubits in (4, 12):
+    reading = "Both read every support vector's state from memory."
+    for n_qubits, reason in [(4, OVERHEAD), (12, reading)]:
         yield Case(
             f"predicting one row, 500 training rows × {n_qubits} qubits",
             angles(501, n_qubits),
             one_row_ours,
             {"Qulacs": one_row_qulacs},
+            reason=reason,
         )
     classical = kernel_approximation.Nystroem(n_components=1000, random_state=0)
     yield fit_case(

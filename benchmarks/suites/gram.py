@@ -3,7 +3,7 @@
 from functools import partial
 
 from benchmarks import simulators
-from benchmarks.harness import Case, angles, equal_to
+from benchmarks.harness import OVERHEAD, Case, angles, equal_to
 from qkern import FidelityKernel, ZZFeatureMap, config_context
 
 # Qubits, rows and the target. The first five are the sizes that the simulator was tuned on.
@@ -20,6 +20,11 @@ SIZES = [
     (10, 5000, 2),
     (24, 2, 2),
 ]
+REASONS = {
+    (2, 40): OVERHEAD,
+    (10, 1): OVERHEAD,
+    (2, 20_000): "The system's time to hand over 3.2 GB of new pages is a floor for all.",
+}
 
 
 def ours(X):
@@ -43,5 +48,8 @@ def cases():
         if n_qubits <= 6 and n_rows <= 1000:
             peers["qiskit-machine-learning"] = simulators.qiskit_zz_gram
         name = f"{n_qubits} qubits × {n_rows:,} rows"
-        yield Case(name, angles(n_rows, n_qubits), ours, peers, target, equal_to(1e-12))
+        reason = REASONS.get((n_qubits, n_rows), "")
+        yield Case(
+            name, angles(n_rows, n_qubits), ours, peers, target, equal_to(1e-12), reason=reason
+        )
     yield Case("22 qubits × 100 rows, in a budget of 2 GB", angles(100, 22), within_two_gigabytes)

@@ -9,7 +9,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from qkern.support.params import one_of
-from qkern.support.rows import Array, column_names, require_finite, require_same_columns
+from qkern.support.rows import (
+    Array,
+    as_rows,
+    column_names,
+    is_float_matrix,
+    require_finite,
+    require_same_columns,
+)
 
 CLASS_WEIGHT = [one_of("balanced"), dict, None]
 _FLOAT_ROWS = {"dtype": np.float64, "order": "C", "ensure_all_finite": False}
@@ -31,7 +38,10 @@ def training_rows(model: Any, X: Any, y: Any, *, reset: bool = True) -> tuple[Ar
 def new_rows(model: Any, X: Any) -> Array:
     """Check rows given to a fitted model against the columns that it was fitted on."""
     check_is_fitted(model)
-    require_same_columns(column_names(X), getattr(model, "feature_names_in_", None))
+    names = getattr(model, "feature_names_in_", None)
+    if names is None and is_float_matrix(X) and X.shape[1] == model.n_features_in_:
+        return as_rows(X)
+    require_same_columns(column_names(X), names)
     rows = validate_data(model, X, reset=False, **_FLOAT_ROWS)
     require_finite(rows, "X", column_names(X))
     return rows

@@ -10,10 +10,15 @@ from sklearn.utils import check_array
 Array: TypeAlias = NDArray[Any]
 
 
+def is_float_matrix(X: Any) -> bool:
+    """Whether X needs no converting. scikit-learn's checks would dominate a small call."""
+    return type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size > 0
+
+
 def as_rows(X: Any, name: str = "X") -> Array:
     """A finite, C-ordered float64 matrix with at least one row and one column."""
     rows = X
-    if not (type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size):
+    if not is_float_matrix(X):
         rows = check_array(X, dtype=np.float64, ensure_all_finite=False, input_name=name)
     require_finite(rows, name, column_names(X))
     return np.ascontiguousarray(rows)

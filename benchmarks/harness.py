@@ -14,9 +14,7 @@ Contender = Callable[[Any], Callable[[], Any]]
 """Takes the input, sets itself up untimed, and returns the call to time."""
 
 
-OVERHEAD = (
-    "Python's own time to check the input, build the circuit and choose a method is the floor."
-)
+OVERHEAD = "Most is Python's time to check the input, build the circuit and choose a method."
 
 
 def angles(n_rows, n_columns):

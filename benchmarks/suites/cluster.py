@@ -19,7 +19,8 @@ def on(client, X):
 
 
 def cases():
-    start = partial(LocalCluster, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    start = partial(LocalCluster, threads_per_worker=1, **local)
     with (
         start(n_workers=2) as pair,
         start(n_workers=1) as lone,

@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import Case, equal_to
 from qkern import (
@@ -63,6 +64,8 @@ def aer_first_row(X):
     return run
 
 
+# On matrices this small, a second BLAS thread makes quimb several times slower.
+@threadpool_limits.wrap(limits=1)
 def quimb_state(x):
     """The long-range map in the X basis, less its last H layer, which cancels in an overlap.
 
@@ -91,6 +94,7 @@ def quimb_state(x):
     return state
 
 
+@threadpool_limits.wrap(limits=1)
 def quimb_overlaps(states):
     out = np.empty((len(states), len(states)))
     for i, j in zip(*np.triu_indices(len(states)), strict=True):

@@ -1,5 +1,7 @@
 """The `qkern` command. Its modules import the library inside functions, so help is instant."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -29,6 +31,10 @@ for position, module in enumerate((compare, fit, predict, kernel, plan, reproduc
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Any failure is one message and a non-zero exit."""
+    if arguments is None:
+        # A third of a short run would go to searching the libraries' objects for garbage.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: say(f"Warning: {message}", aside=True)

@@ -26,6 +26,7 @@ from qkern.models.rbf.basis import (
 from qkern.models.rbf.exchange import MOST_CENTERS
 from qkern.models.rbf.pairs import OutputLayer, Outputs, pair_problems
 from qkern.models.rbf.tuning import Trial, Validation, top_score, training_matrix
+from qkern.support.config import config_context, get_config
 from qkern.support.errors import require_memory
 from qkern.support.params import COUNT_OR_ZERO, NON_NEGATIVE, one_of
 from qkern.support.progress import track
@@ -35,6 +36,8 @@ from qkern.support.threads import parallel_map, serial_blas, spans
 
 _ROUNDS = 10
 _MOST_CLASSES = 128
+_FEW_ROWS = 500
+"""Tuning on fewer is mostly Python's own work, for which threads would only queue."""
 
 
 class _Sample(NamedTuple):
@@ -110,7 +113,9 @@ class ProductClassifier(RBFClassifier):
             rows = chosen if len(chosen) == min(len(X), size.rows) else draw(size.rows)
             return Validation(X[rows], codes[rows], weights[rows], rng, self._blur, size.trained)
 
-        validation, best = self._tune(validate, X[chosen], y[chosen], rng)
+        is_light = self.kernel is None and len(X) < _FEW_ROWS
+        with config_context(n_threads=1 if is_light else get_config().n_threads):
+            validation, best = self._tune(validate, X[chosen], y[chosen], rng)
         self.kernel_, self.C_ = kernel, C = best.recipe
         if len(chosen) < len(X) and C > 0:
             chosen = ordered(_informative_rows(X, codes, most, validation, best, rng))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
-from qkern import FidelityKernel, config_context
+from qkern import FidelityKernel, ZZFeatureMap, config_context
 from qkern.support import errors, progress
 from qkern.support.errors import format_bytes, import_extra
 from qkern.support.files import atomic_write
@@ -114,6 +114,16 @@ def test_a_bar_shows_on_a_terminal_only(monkeypatch, terminal):
         list(progress.track(range(3), "Inner"))
     assert ("Outer" in stream.getvalue()) == terminal
     assert "Inner" not in stream.getvalue()
+
+
+@pytest.mark.parametrize("reps", [2.0, 0, "2", (2,), np.array([2])])
+def test_a_bad_parameter_is_refused_after_a_good_one_passed(reps):
+    feature_map = ZZFeatureMap(reps=2)
+    feature_map(X[:1])
+    feature_map.reps = reps
+    for _ in range(2):
+        with pytest.raises(ValueError, match="reps"):
+            feature_map(X[:1])
 
 
 def test_bad_settings_are_refused():

@@ -57,6 +57,8 @@ SAME_TABLE = {
     "thousands spaces": SEMICOLONS.replace("1200", "1\xa0200"),
     "thousands commas": PLAIN.replace("1200", '"1,200"'),
     "other digits": PLAIN.replace("950", "９５０").replace("-0.5", "−5E-1"),
+    "a minus in brackets": PLAIN.replace("-0.5", "(0.5)"),
+    "a minus after the number": PLAIN.replace("-0.5", "0.5-"),
     "units": HEADER + "".join(f"{x} mm,${mass},{c},{y}\n" for x, mass, c, y in ROWS),
     "title": "Field survey, spring\n\n" + PLAIN,
     "padded title": "Survey,,,\nRows:,6,,\n,,,\n" + PLAIN,

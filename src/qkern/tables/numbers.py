@@ -49,6 +49,8 @@ def read_cell(cell: str) -> Reading | None:
         cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
     if cell.startswith("(") and cell.endswith(")"):  # an accountant's minus
         cell = f"-{cell[1:-1]}"
+    elif re.search(r"[.,][0-9]+-$", cell):  # a ledger's; "2-" alone may be a grade
+        cell = f"-{cell[:-1]}"
     if not (match := _CELL.fullmatch(cell)):
         return None
     sign = "-" if "-" in (match["sign"], match["late_sign"]) else ""

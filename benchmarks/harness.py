@@ -90,8 +90,8 @@ def measure(contender, make_input, *, fresh):
     before = _memory("VmRSS")
     first, result = _timed(call)
     peak = _memory("VmHWM") - before
-    # A call this long is not run again, so a peer must do any compiling in its set-up.
-    times = [first] if first > 8 else []
+    # A call this long or large is not run again, so a peer must do any compiling in its set-up.
+    times = [first] if first > 8 or peak > 8e9 else []
     while not times or (sum(times) < 1.5 and len(times) < 30):
         if fresh:
             call = contender(make_input(np.random.default_rng(len(times) + 1)))

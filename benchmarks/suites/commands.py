@@ -12,7 +12,7 @@ from sklearn.datasets import make_classification
 
 from benchmarks.harness import Case, equal_to, scores_within
 
-STARTING = "Most of it is importing scikit-learn, Numba and pandas, and loading compiled loops."
+STARTING = "Most of the time is importing scikit-learn, Numba and pandas, and loading loops."
 
 QULACS_KERNEL = """
 import itertools, numpy as np, qulacs
@@ -144,14 +144,15 @@ def cases():
             agree=read_both(scores_within(0.01)),
             reason=STARTING,
         )
-    for n_rows in (1, 200_000):
+    reading = "Half is starting up, and most of the rest is reading and checking the table's cells."
+    for n_rows, reason in [(1, STARTING), (200_000, reading)]:
         yield Case(
             f"`qkern predict`, {n_rows:,} × 8, from 5,000 training rows",
             files(5000, 8, n_rows),
             process(PREDICT, accuracy, before=FIT),
             {"an `SVC` script": process(SKLEARN_PREDICT, accuracy, before=SKLEARN_FIT)},
             agree=read_both(scores_within(0.01)),
-            reason=STARTING,
+            reason=reason,
         )
     compare = ["-m", "qkern", "compare", "train.csv"]
     for n_rows, n_columns in [(150, 4), (20_000, 8)]:

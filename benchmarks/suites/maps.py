@@ -22,7 +22,10 @@ MAPS = {
 
 def case(name, kernel, make_input, peers):
     bound = {peer: partial(call, kernel.feature_map) for peer, call in peers.items()}
-    return Case(name, make_input, lambda X: partial(kernel, X), bound, 3, equal_to(1e-11))
+    reason = "Most is the matrix product of the states, in BLAS."
+    return Case(
+        name, make_input, lambda X: partial(kernel, X), bound, 3, equal_to(1e-11), reason=reason
+    )
 
 
 def cases():

@@ -23,9 +23,6 @@ def angles(n_rows, n_columns):
 
 def equal_to(tolerance):
     def check(ours, theirs):
-        # A sample of a huge matrix's rows spares the memory of comparing it whole.
-        rows = slice(None, None, 1 + np.size(ours) // 10**7) if np.ndim(ours) else ()
-        ours, theirs = np.asarray(ours)[rows], np.asarray(theirs)[rows]
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance)
 
     return check
@@ -90,8 +87,11 @@ def measure(contender, make_input, *, fresh):
     before = _memory("VmRSS")
     first, result = _timed(call)
     peak = _memory("VmHWM") - before
-    # A call this long or large is not run again, so a peer must do any compiling in its set-up.
-    times = [first] if first > 8 or peak > 8e9 else []
+    if isinstance(result, np.ndarray) and result.size > 10**7:
+        result = result[:: 1 + result.size // 10**7].copy()  # enough rows to compare
+    # A long call is not run again, so a peer must do any compiling in its set-up. A large one is,
+    # since a virtual machine can take seconds to find gigabytes for the first time.
+    times = [first] if first > 8 and peak < 2e9 else []
     while not times or (sum(times) < 1.5 and len(times) < 30):
         if fresh:
             call = contender(make_input(np.random.default_rng(len(times) + 1)))

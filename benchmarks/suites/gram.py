@@ -20,11 +20,6 @@ SIZES = [
     (10, 5000, 2),
     (24, 2, 2),
 ]
-REASONS = {
-    (2, 40): OVERHEAD,
-    (10, 1): OVERHEAD,
-    (2, 20_000): "The system's time to hand over 3.2 GB of new pages is a floor for all.",
-}
 
 
 def ours(X):
@@ -48,7 +43,9 @@ def cases():
         if n_qubits <= 6 and n_rows <= 1000:
             peers["qiskit-machine-learning"] = simulators.qiskit_zz_gram
         name = f"{n_qubits} qubits × {n_rows:,} rows"
-        reason = REASONS.get((n_qubits, n_rows), "")
+        reason = (
+            OVERHEAD if n_qubits * n_rows < 100 else "Most is the matrix product of the states."
+        )
         yield Case(
             name, angles(n_rows, n_qubits), ours, peers, target, equal_to(1e-12), reason=reason
         )

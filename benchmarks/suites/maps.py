@@ -22,7 +22,7 @@ MAPS = {
 
 def case(name, kernel, make_input, peers):
     bound = {peer: partial(call, kernel.feature_map) for peer, call in peers.items()}
-    reason = "Most is the matrix product of the states, in BLAS."
+    reason = "Most is the matrix product of the states."
     return Case(
         name, make_input, lambda X: partial(kernel, X), bound, 3, equal_to(1e-11), reason=reason
     )

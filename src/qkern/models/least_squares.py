@@ -1,16 +1,19 @@
 """Ridge least squares with a free bias: min Σ s_i‖φ_i·W + b − y_i‖² + ridge·‖W‖²."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from scipy.linalg import lstsq, solve_triangular
-from scipy.linalg.lapack import dtpqrt
+from scipy.linalg.lapack import dgeqrt, dtpqrt
 
 from qkern.support.rows import Array
 
-_PANEL = 32
+_PANEL, _TALL_PANEL = 32, 128
+_BATCH_ENTRIES = 8_000_000
+
+Block = tuple[slice, Array]
 
 
 @dataclass
@@ -31,19 +34,22 @@ class LeastSquares:
 
     def add(self, basis: Array, targets: Array, weights: Array | None = None) -> Self:
         """Take in rows: `basis` is (rows, n_basis), and `targets` is (rows, n_targets)."""
-        rows = np.empty((len(basis), len(self.triangle)), order="F")
-        rows[:, 0], rows[:, 1 : 1 + self.n_basis], rows[:, 1 + self.n_basis :] = 1, basis, targets
-        if weights is not None:
-            rows *= np.sqrt(weights)[:, None]
-        self.triangle = _absorb(self.triangle, rows)
-        return self
+        return self.add_blocks([(slice(0, len(basis)), basis)], targets, weights)
 
     def add_blocks(
-        self, blocks: Iterable[tuple[slice, Array]], targets: Array, weights: Array | None = None
+        self, blocks: Iterable[Block], targets: Array, weights: Array | None = None
     ) -> Self:
         """`add` each `(rows, basis)`, as `Kernel.blocks` yields them."""
-        for rows, basis in blocks:
-            self.add(basis, targets[rows], None if weights is None else weights[rows])
+        end = 1 + self.n_basis
+        for batch in _batches(blocks):
+            chosen = np.concatenate([np.arange(*rows.indices(len(targets))) for rows, _ in batch])
+            tall = np.empty((len(chosen), len(self.triangle)), order="F")
+            tall[:, 0], tall[:, end:] = 1, targets[chosen]
+            np.concatenate([basis for _, basis in batch], out=tall[:, 1:end])
+            batch.clear()
+            if weights is not None:
+                tall *= np.sqrt(weights[chosen])[:, None]
+            self.triangle = _absorb(self.triangle, tall)
         return self
 
     def solve(self, ridge: float, transform: Array | None = None) -> tuple[Array, Array]:
@@ -76,9 +82,25 @@ class LeastSquares:
         return float(np.square(self.triangle[1:, 1:end] @ coef - self.triangle[1:, end:]).sum())
 
 
+def _batches(blocks: Iterable[Block]) -> Iterator[list[Block]]:
+    """Several blocks at once make a tall matrix, and change between thread pools less often."""
+    batch: list[Block] = []
+    for block in blocks:
+        batch.append(block)
+        if len(batch) * block[1].size >= _BATCH_ENTRIES:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
 def _absorb(triangle: Array, rows: Array) -> Array:
     """The R of the triangle stacked on the rows, which are overwritten."""
-    return dtpqrt(0, min(_PANEL, len(triangle)), triangle, rows, overwrite_b=True)[0]
+    side, n_triangular = len(triangle), 0
+    if len(rows) >= 4 * side:  # LAPACK's recursive routine is the faster on a tall matrix
+        factors = dgeqrt(min(_TALL_PANEL, side), rows, overwrite_a=True)[0]
+        rows, n_triangular = np.triu(factors[:side]), side
+    return dtpqrt(n_triangular, min(_PANEL, side), triangle, rows, overwrite_b=True)[0]
 
 
 def leave_one_out(

@@ -11,12 +11,11 @@ def problem():
     return rng.normal(2, 1, (40, 7)), rng.normal(size=(40, 3)), rng.uniform(0, 2, 40)
 
 
-@pytest.mark.parametrize("batch_rows", [10, 120, 1000])
-def test_tall_batches_give_the_ridge_of_scikit_learn(monkeypatch, batch_rows):
-    monkeypatch.setattr("qkern.models.least_squares._BATCH_ENTRIES", 5 * batch_rows)
+@pytest.mark.parametrize("step", [7, 30, 220])
+def test_tall_batches_give_the_ridge_of_scikit_learn(step):
     rng = np.random.default_rng(0)
     basis, targets, weights = rng.normal(2, 1, (500, 5)), rng.normal(size=(500, 2)), rng.random(500)
-    blocks = ((slice(i, i + 30), basis[i : i + 30]) for i in range(0, 500, 30))
+    blocks = ((slice(i, i + step), basis[i : i + step]) for i in range(0, 500, step))
     coef, bias = LeastSquares.empty(5, 2).add_blocks(blocks, targets, weights).solve(0.3)
     oracle = Ridge(0.3).fit(basis, targets, weights)
     np.testing.assert_allclose(coef, oracle.coef_.T, atol=1e-12)

@@ -50,6 +50,7 @@ class LeastSquares:
             if weights is not None:
                 tall *= np.sqrt(weights[chosen])[:, None]
             self.triangle = _absorb(self.triangle, tall)
+            del tall  # before the next batch is gathered
         return self
 
     def solve(self, ridge: float, transform: Array | None = None) -> tuple[Array, Array]:
@@ -87,7 +88,8 @@ def _batches(blocks: Iterable[Block]) -> Iterator[list[Block]]:
     batch: list[Block] = []
     for block in blocks:
         batch.append(block)
-        if len(batch) * block[1].size >= _BATCH_ENTRIES:
+        height, width = len(batch) * len(block[1]), block[1].shape[1]
+        if height >= 8 * width or height * width >= _BATCH_ENTRIES:
             yield batch
             batch = []
     if batch:

@@ -38,7 +38,7 @@ def cases():
             rows = angles(n_rows, columns(n_qubits))
             yield case(f"{name}, {size}", qkern.FidelityKernel(feature_map), rows, peers)
         peers = {"Qulacs": simulators.qulacs_projected}
-        if n_qubits <= 8:  # at 13, JAX takes minutes and many gigabytes to compile the readout
+        if n_qubits <= 8:  # at 13, JAX did not finish on a machine of 24 GB
             peers["PennyLane + JAX"] = simulators.pennylane_projected
         kernel = qkern.ProjectedKernel(qkern.ZZFeatureMap())
         yield case(f"projected ZZ, {size}", kernel, angles(n_rows, n_qubits), peers)

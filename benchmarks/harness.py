@@ -15,6 +15,7 @@ Contender = Callable[[Any], Callable[[], Any]]
 
 
 OVERHEAD = "Most is Python's time to check the input, build the circuit and choose a method."
+PRODUCT = "Most is the matrix product of the states."
 
 
 def angles(n_rows, n_columns):

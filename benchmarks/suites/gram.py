@@ -3,7 +3,7 @@
 from functools import partial
 
 from benchmarks import simulators
-from benchmarks.harness import OVERHEAD, Case, angles, equal_to
+from benchmarks.harness import OVERHEAD, PRODUCT, Case, angles, equal_to
 from qkern import FidelityKernel, ZZFeatureMap, config_context
 
 # Qubits, rows and the target. The first five are the sizes that the simulator was tuned on.
@@ -43,9 +43,7 @@ def cases():
         if n_qubits <= 6 and n_rows <= 1000:
             peers["qiskit-machine-learning"] = simulators.qiskit_zz_gram
         name = f"{n_qubits} qubits × {n_rows:,} rows"
-        reason = (
-            OVERHEAD if n_qubits * n_rows < 100 else "Most is the matrix product of the states."
-        )
+        reason = OVERHEAD if n_qubits * n_rows < 100 else PRODUCT
         yield Case(
             name, angles(n_rows, n_qubits), ours, peers, target, equal_to(1e-12), reason=reason
         )

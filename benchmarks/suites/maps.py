@@ -4,7 +4,7 @@ from functools import partial
 
 import qkern
 from benchmarks import simulators
-from benchmarks.harness import Case, angles, equal_to
+from benchmarks.harness import PRODUCT, Case, angles, equal_to
 
 # Each map, and the columns that it takes for n qubits.
 MAPS = {
@@ -22,9 +22,8 @@ MAPS = {
 
 def case(name, kernel, make_input, peers):
     bound = {peer: partial(call, kernel.feature_map) for peer, call in peers.items()}
-    reason = "Most is the matrix product of the states."
     return Case(
-        name, make_input, lambda X: partial(kernel, X), bound, 3, equal_to(1e-11), reason=reason
+        name, make_input, lambda X: partial(kernel, X), bound, 3, equal_to(1e-11), reason=PRODUCT
     )
 
 

@@ -5,28 +5,27 @@ from sklearn.linear_model import Ridge
 from qkern.models.least_squares import LeastSquares, leave_one_out
 
 
+def draw(n_rows, n_basis, n_targets):
+    rng = np.random.default_rng(0)
+    basis, targets = rng.normal(2, 1, (n_rows, n_basis)), rng.normal(size=(n_rows, n_targets))
+    return basis, targets, rng.uniform(0, 2, n_rows)
+
+
+SHORT, TALL = (40, 7, 3), (500, 5, 2)
+
+
 @pytest.fixture
 def problem():
-    rng = np.random.default_rng(0)
-    return rng.normal(2, 1, (40, 7)), rng.normal(size=(40, 3)), rng.uniform(0, 2, 40)
+    return draw(*SHORT)
 
 
-@pytest.mark.parametrize("step", [7, 30, 220])
-def test_tall_batches_give_the_ridge_of_scikit_learn(step):
-    rng = np.random.default_rng(0)
-    basis, targets, weights = rng.normal(2, 1, (500, 5)), rng.normal(size=(500, 2)), rng.random(500)
-    blocks = ((slice(i, i + step), basis[i : i + step]) for i in range(0, 500, step))
-    coef, bias = LeastSquares.empty(5, 2).add_blocks(blocks, targets, weights).solve(0.3)
-    oracle = Ridge(0.3).fit(basis, targets, weights)
-    np.testing.assert_allclose(coef, oracle.coef_.T, atol=1e-12)
-    np.testing.assert_allclose(bias, oracle.intercept_, atol=1e-12)
-
-
-@pytest.mark.parametrize("step", [1, 9, 40])
-def test_any_blocks_give_the_ridge_of_scikit_learn(problem, step):
-    basis, targets, weights = problem
-    blocks = [(slice(i, i + step), basis[i : i + step]) for i in range(0, 40, step)]
-    coef, bias = LeastSquares.empty(7, 3).add_blocks(blocks, targets, weights).solve(0.3)
+@pytest.mark.parametrize(
+    ("shape", "step"), [(SHORT, 1), (SHORT, 9), (SHORT, 40), (TALL, 7), (TALL, 30), (TALL, 220)]
+)
+def test_any_blocks_give_the_ridge_of_scikit_learn(shape, step):
+    basis, targets, weights = draw(*shape)
+    blocks = ((slice(i, i + step), basis[i : i + step]) for i in range(0, len(basis), step))
+    coef, bias = LeastSquares.empty(*shape[1:]).add_blocks(blocks, targets, weights).solve(0.3)
     oracle = Ridge(0.3).fit(basis, targets, weights)
     np.testing.assert_allclose(coef, oracle.coef_.T, atol=1e-12)
     np.testing.assert_allclose(bias, oracle.intercept_, atol=1e-12)

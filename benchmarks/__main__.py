@@ -10,8 +10,8 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from benchmarks import harness, quality, suites
-from qkern.support.errors import format_bytes
-from qkern.support.files import atomic_write
+from qkern._utils.files import atomic_write
+from qkern._utils.memory import format_bytes
 
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 HEADER = "| work | qkern | peers | ratio | target | note |\n|---|---|---|---|---|---|"

@@ -16,7 +16,7 @@ SECTIONS = {
     "Backends": "backends",
     "Studies": "study",
     "Files": "persistence",
-    "Settings": "support",
+    "Settings": "_utils",
 }
 INTRODUCTION = """# API reference
 

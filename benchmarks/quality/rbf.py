@@ -6,7 +6,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 import qkern
 from benchmarks.quality.kernel_models import models, show
-from qkern.study.shao.patterns import FIGURE_5, PATTERNS
+from qkern.papers.shao.patterns import FIGURE_5, PATTERNS
 from tests import published
 
 CLASSIFIERS = (qkern.QuantumRBFClassifier, qkern.TensorSVC, qkern.RBFNetworkClassifier)

@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.harness import Case, equal_to
 from benchmarks.suites.wide import uniform
 from qkern import FidelityKernel, Simulator, ZZFeatureMap
-from qkern.simulation.cuda import card
+from qkern.simulation.cuda import runtime
 
 BATCH_AMPLITUDES = 2**27
 
@@ -53,7 +53,7 @@ def pennylane_matrix(X):
 
 def cases():
     try:
-        card.cupy()
+        runtime.cupy()
     except (ImportError, ValueError) as error:
         print(error)
         return

@@ -1,6 +1,8 @@
 from . import datasets as datasets
 from . import diagnostics as diagnostics
 from . import plot as plot
+from ._utils.config import config_context as config_context
+from ._utils.memory import TooLargeError as TooLargeError
 from .backends.device.backend import QiskitBackend as QiskitBackend
 from .backends.device.errors import BudgetError as BudgetError
 from .backends.device.errors import JobError as JobError
@@ -20,7 +22,6 @@ from .feature_maps.layered import IQPFeatureMap as IQPFeatureMap
 from .feature_maps.pauli import PauliFeatureMap as PauliFeatureMap
 from .feature_maps.pauli import ZFeatureMap as ZFeatureMap
 from .feature_maps.pauli import ZZFeatureMap as ZZFeatureMap
-from .feature_maps.scaling import Scaling as Scaling
 from .feature_maps.trainable import CovariantFeatureMap as CovariantFeatureMap
 from .feature_maps.trainable import ReuploadingFeatureMap as ReuploadingFeatureMap
 from .kernels.base import Kernel as Kernel
@@ -28,7 +29,8 @@ from .kernels.fidelity import FidelityKernel as FidelityKernel
 from .kernels.gaussian import GaussianKernel as GaussianKernel
 from .kernels.nystroem import Nystroem as Nystroem
 from .kernels.projected import ProjectedKernel as ProjectedKernel
-from .kernels.trained import TrainedKernel as TrainedKernel
+from .kernels.scaling import Scaling as Scaling
+from .kernels.training.trained import TrainedKernel as TrainedKernel
 from .models.rbf.classifier import QuantumRBFClassifier as QuantumRBFClassifier
 from .models.rbf.network import RBFNetworkClassifier as RBFNetworkClassifier
 from .models.rbf.network import RBFNetworkRegressor as RBFNetworkRegressor
@@ -43,7 +45,5 @@ from .persistence import load as load
 from .persistence import save as save
 from .simulation.mps import TruncationWarning as TruncationWarning
 from .simulation.mps import UnderflowWarning as UnderflowWarning
-from .study.comparison import compare as compare
-from .study.search import search_kernel as search_kernel
-from .support.config import config_context as config_context
-from .support.errors import TooLargeError as TooLargeError
+from .study.compare import compare as compare
+from .study.search.search import search_kernel as search_kernel

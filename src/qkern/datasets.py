@@ -7,9 +7,9 @@ from scipy.stats import unitary_group
 from sklearn import datasets
 from sklearn.utils import check_random_state
 
+from qkern._utils.rows import Array
 from qkern.feature_maps.pauli import ZZFeatureMap
 from qkern.simulation.statevector.engine import StatevectorEngine
-from qkern.support.rows import Array
 
 NAMES = ("havlicek", "iris", "wine", "breast_cancer", "digits", "diabetes")
 _MOST_QUBITS = 10

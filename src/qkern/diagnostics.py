@@ -9,12 +9,12 @@ from scipy import linalg
 from scipy.special import entr
 from sklearn.base import clone
 
+from qkern._utils.rows import Array, as_rows
 from qkern.feature_maps.base import FeatureMap
 from qkern.feature_maps.trainable import CovariantFeatureMap, TrainableFeatureMap
 from qkern.kernels.base import Kernel, QuantumKernel
-from qkern.kernels.criteria import misalignment, target_columns, target_vector
 from qkern.kernels.fidelity import FidelityKernel
-from qkern.support.rows import Array, as_rows
+from qkern.kernels.training.criteria import misalignment, target_columns, target_vector
 
 __all__ = [
     "Concentration",

@@ -13,9 +13,9 @@ from matplotlib.colors import ListedColormap
 from matplotlib.ticker import MaxNLocator
 
 from qkern import diagnostics
+from qkern._utils.rows import Array, as_rows, column_names
 from qkern.circuits.circuit import Circuit
 from qkern.circuits.drawing import Placed, lay_out
-from qkern.support.rows import Array, as_rows, column_names
 from qkern.tables.wording import printable, shortened
 
 # Okabe and Ito's colours, which stay apart under colour blindness.

@@ -5,12 +5,12 @@ import pytest
 
 import qkern
 from qkern import FidelityKernel, ProjectedKernel, Simulator
+from qkern._utils.memory import TooLargeError
 from qkern.backends.engines import choose_engine, statevector_engine
 from qkern.simulation.mps.chains import LadderEngine, NetworkEngine, ProductEngine
 from qkern.simulation.mps.compressed import CompressedEngine
 from qkern.simulation.mps.cones import ConeEngine
 from qkern.simulation.statevector.engine import StatevectorEngine
-from qkern.support.errors import TooLargeError
 
 LINEAR = qkern.ZZFeatureMap(entanglement="linear")
 WEAK = qkern.HamiltonianFeatureMap(distance=7, bandwidth=0.02)

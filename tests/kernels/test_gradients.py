@@ -16,7 +16,7 @@ from qkern import (
     Scaling,
     ZZFeatureMap,
 )
-from qkern.kernels.gradients import Differences, differentiable_gram
+from qkern.kernels.training.gradients import Differences, differentiable_gram
 from qkern.simulation.mps.network import best_network
 from qkern.simulation.mps.steps import to_steps, without_shared_ending
 from qkern.simulation.overlap_gradient import OverlapGradient

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qkern import FidelityKernel, GaussianKernel, Simulator, config_context
+from qkern.backends import tiling
 from qkern.backends.base import Pairing
-from qkern.kernels import tiling
 
 
 class Products(Pairing):

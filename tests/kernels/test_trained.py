@@ -34,7 +34,11 @@ X, y = ROWS[:60, :3], ROWS[:60, 0] > 0
 
 @pytest.mark.parametrize(
     "criterion",
-    [criteria.misalignment, criteria.surprise, lambda K, y: criteria.svm_objective(K, y, 2)],
+    [
+        criteria.misalignment,
+        criteria.negative_log_likelihood,
+        lambda K, y: criteria.svm_objective(K, y, 2),
+    ],
 )
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_each_criterion_has_the_right_gradient(criterion, n_classes):
@@ -60,7 +64,10 @@ def test_surprise_is_a_gaussian_process_likelihood_up_to_a_constant():
         return minimize(loss, [0.0, 0.0]).fun
 
     first, second = rbf_kernel(X, gamma=0.1), rbf_kernel(X, gamma=0.5)
-    difference = criteria.surprise(first, target)[0] - criteria.surprise(second, target)[0]
+    difference = (
+        criteria.negative_log_likelihood(first, target)[0]
+        - criteria.negative_log_likelihood(second, target)[0]
+    )
     assert difference == pytest.approx(best_log_density(first) - best_log_density(second), abs=1e-5)
 
 

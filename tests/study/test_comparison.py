@@ -8,10 +8,10 @@ from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, r2_score
 
 import qkern
-from qkern.study.comparison import contest, scoring
-from qkern.study.comparison.scoring import Scorer
-from qkern.study.comparison.splitting import assign_folds, join_duplicates
-from qkern.tables.problem import pose
+from qkern.study.compare import contest, scoring
+from qkern.study.compare.scoring import Scorer
+from qkern.study.compare.splitting import assign_folds, join_duplicates
+from qkern.tables.problem import define_problem
 from qkern.tables.table import Table
 
 
@@ -106,7 +106,7 @@ def mixed(rng, n_rows=50):
 
 def test_held_out_rows_change_nothing_that_is_fitted():
     frame, held_out = mixed(np.random.default_rng(0)), np.arange(50) >= 40
-    arena, *_ = contest._arena(pose(Table.of(frame)), 1, False, np.random.default_rng(0))
+    arena, *_ = contest._arena(define_problem(Table.of(frame)), 1, False, np.random.default_rng(0))
     frame.loc[40:, ["a", "b"]] = [1e6, "new"]
     other = replace(arena, table=Table.of(frame), y=np.where(held_out, 1 - arena.y, arena.y))
     first, second = arena.fold(held_out), other.fold(held_out)

@@ -6,7 +6,7 @@ import published
 import pytest
 
 from qkern.tables.encoder import TableEncoder
-from qkern.tables.problem import pose
+from qkern.tables.problem import define_problem
 from qkern.tables.reading import read_table
 from qkern.tables.table import Table
 from qkern.tables.writing import write_csv
@@ -73,7 +73,7 @@ def test_unnamed_rows_go_by_position_with_or_without_the_target():
 
 
 def test_drop_and_keep(frame):
-    problem = pose(Table.of(frame), "smokes", drop=["size"], keep=[1], group="color")
+    problem = define_problem(Table.of(frame), "smokes", drop=["size"], keep=[1], group="color")
     encoder = problem.encoder.fit(problem.table)
     assert list(encoder.medians_) == ["visit", "dose", "body mass index"]
     assert not encoder.categories_
@@ -88,7 +88,9 @@ def test_long_whole_numbers_are_an_id_only_if_nothing_follows_them():
 
 
 def posed(labels, **options):
-    return pose(Table.of(pd.DataFrame({"x": np.arange(len(labels)), "y": labels})), **options)
+    return define_problem(
+        Table.of(pd.DataFrame({"x": np.arange(len(labels)), "y": labels})), **options
+    )
 
 
 @pytest.mark.parametrize(
@@ -154,7 +156,7 @@ def test_formulas_are_written_as_text_and_numbers_unchanged():
     ],
 )
 def test_published_tables(name, target, rows, used, classes):
-    problem = pose(read_table(published.path(f"tables/{name}")), target)
+    problem = define_problem(read_table(published.path(f"tables/{name}")), target)
     encoder = problem.encoder.fit(problem.table)
     found = len(problem.y), len(encoder.medians_) + len(encoder.categories_), len(set(problem.y))
     assert found == (rows, used, classes)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qkern.tables.problem import pose
+from qkern.tables.problem import define_problem
 from qkern.tables.reading import read_table
 
 ROWS = [
@@ -248,7 +248,7 @@ PIECES = [*',;\t| "\n\r.-', "1", "25", "1,200", "0.5", "a", "NA", "Total", "é",
 )
 def test_any_bytes_give_finite_rows_or_a_refusal(read, content):
     try:
-        problem = pose(read(content))
+        problem = define_problem(read(content))
         rows = problem.encoder.fit_transform(problem.table)
     except ValueError as error:
         refusal = str(error)

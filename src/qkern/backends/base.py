@@ -5,10 +5,10 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, TypeAlias
 
+from qkern._utils.params import Configurable
+from qkern._utils.rows import Array
 from qkern.backends.plan import Plan
 from qkern.circuits.circuit import Circuit
-from qkern.support.params import Configurable
-from qkern.support.rows import Array
 
 Encode: TypeAlias = Callable[[Array], Circuit]
 """Gives the circuit of any rows, always with the same operations. It can be pickled."""

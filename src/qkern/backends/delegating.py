@@ -3,11 +3,11 @@
 from abc import abstractmethod
 from typing import Protocol
 
+from qkern._utils.rows import Array
 from qkern.backends.base import Backend, Encode, Estimate, Pairing, Readout
 from qkern.backends.plan import Plan
 from qkern.backends.scores import check_readout
 from qkern.circuits.circuit import Circuit
-from qkern.support.rows import Array
 
 
 class Worker(Protocol):

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.config import get_config
+from qkern._utils.memory import TooLargeError, format_bytes
 from qkern.circuits.circuit import Circuit
-from qkern.simulation.cuda import card
+from qkern.simulation.cuda import runtime
 from qkern.simulation.cuda.chains import CudaNetworkEngine, fits_a_thread
 from qkern.simulation.cuda.statevector import CudaStatevectorEngine
 from qkern.simulation.engine import Engine
@@ -15,8 +17,6 @@ from qkern.simulation.mps.chains import ChainEngine, chain_engine
 from qkern.simulation.mps.compressed import CompressedEngine, TooSlowError
 from qkern.simulation.mps.cones import ConeEngine, cone_engine
 from qkern.simulation.statevector.engine import StatevectorEngine
-from qkern.support.config import get_config
-from qkern.support.errors import TooLargeError, format_bytes
 
 _INSTANT_SECONDS = 2e-5
 """A job this short would take longer to weigh against another method than to run."""
@@ -57,7 +57,10 @@ def statevector_engine(simulator: Any, sample: Circuit) -> StatevectorEngine:
     if _fits(engine):
         return engine
     if simulator.device == "cuda":
-        limit, remedy = f"the GPU has {format_bytes(card.usable_bytes())}", 'use precision="single"'
+        limit, remedy = (
+            f"the GPU has {format_bytes(runtime.usable_bytes())}",
+            'use precision="single"',
+        )
     else:
         limit = f"the memory budget is {format_bytes(get_config().memory_budget)}"
         remedy = "raise the budget with config_context(memory_budget=...)"
@@ -76,7 +79,7 @@ def _statevector(simulator: Any, sample: Circuit) -> StatevectorEngine:
 def _structured(simulator: Any, sample: Circuit, n_pairs: int) -> Engine | None:
     """The engine that the circuit's structure allows at any width, if there is one."""
     if simulator.device == "cuda":
-        card.cupy()  # a missing card is an error even where this job would not use it
+        runtime.cupy()  # a missing card is an error even where this job would not use it
     if not n_pairs:
         return cone_engine(sample)
     chain = chain_engine(sample, _dtype(simulator))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qkern._utils.rows import Array
 from qkern.backends import scores
 from qkern.backends.base import Encode, Estimate, Pairing, Readout
 from qkern.backends.mitigation import (
@@ -28,7 +29,6 @@ from qkern.backends.sampling import row_keys
 from qkern.circuits.circuit import Circuit, gates
 from qkern.circuits.gates import TO_Z_BASIS
 from qkern.simulation.engine import fill_tiles
-from qkern.support.rows import Array
 
 _TILE_SIDE = 256
 

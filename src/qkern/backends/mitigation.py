@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qkern._utils.rows import Array
 from qkern.backends.base import Estimate
-from qkern.support.rows import Array
 
 METHODS = ("readout", "zne", "depolarizing", "bit_flip")
 CONSTRAINTS = {"mitigation": [str, tuple, list, set, None], "zne_scales": [tuple, list]}
@@ -49,7 +49,7 @@ class Mitigation(NamedTuple):
 
 
 def undo_readout(confusion: Array) -> Array:
-    """The belief (see `scores`) under which mean scores are free of readout errors."""
+    """The inverse_confusion (see `scores`) under which mean scores are free of readout errors."""
     contrast = np.abs(np.linalg.det(confusion))
     if contrast.min() < 0.1:
         qubit = contrast.argmin()

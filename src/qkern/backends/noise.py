@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from qkern._utils.params import NON_NEGATIVE, POSITIVE, PROBABILITY, Configurable
+from qkern._utils.rows import Array
 from qkern.simulation.density.channels import GateNoise, relaxation
-from qkern.support.params import NON_NEGATIVE, POSITIVE, PROBABILITY, Configurable
-from qkern.support.rows import Array
 
 
 class Noise(Configurable):

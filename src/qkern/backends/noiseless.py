@@ -6,6 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qkern._utils.config import get_config
+from qkern._utils.memory import TooLargeError, format_bytes
+from qkern._utils.progress import track
+from qkern._utils.rows import Array
+from qkern._utils.threads import spans
 from qkern.backends import sampling
 from qkern.backends.base import Encode, Estimate, Pairing, Readout
 from qkern.backends.engines import choose_engine, statevector_engine
@@ -15,11 +20,6 @@ from qkern.backends.runner import overlap
 from qkern.circuits.circuit import Circuit, Operations
 from qkern.simulation.engine import Engine, fill_tiles
 from qkern.simulation.statevector.engine import StatevectorEngine
-from qkern.support.config import get_config
-from qkern.support.errors import TooLargeError, format_bytes
-from qkern.support.progress import track
-from qkern.support.rows import Array
-from qkern.support.threads import spans
 
 _SIGNS, _HIT_OR_MISS = np.array([1.0, -1.0]), np.array([1.0, 0.0])
 

@@ -11,6 +11,11 @@ from functools import cached_property
 
 import numpy as np
 
+from qkern._utils.config import get_config
+from qkern._utils.memory import TooLargeError, format_bytes
+from qkern._utils.progress import track
+from qkern._utils.rows import Array
+from qkern._utils.threads import spans
 from qkern.backends import sampling
 from qkern.backends.base import Estimate
 from qkern.backends.mitigation import undo_readout
@@ -22,11 +27,6 @@ from qkern.backends.scores import Score, as_seen, on_each_qubit
 from qkern.circuits.circuit import Circuit
 from qkern.simulation.density import engine
 from qkern.simulation.density.channels import GateNoise
-from qkern.support.config import get_config
-from qkern.support.errors import TooLargeError, format_bytes
-from qkern.support.progress import track
-from qkern.support.rows import Array
-from qkern.support.threads import spans
 
 _MOST_LEVELS = 16
 _WALSH = np.array([[0.5, 0.5], [0.5, -0.5]])
@@ -98,10 +98,10 @@ class DensityRunner(Runner):
         n_qubits = len(request.qubits)
         bits = (np.arange(2**n_qubits)[:, None] >> np.arange(n_qubits)) & 1
         confusion = self.noise.confusion(max(request.qubits) + 1)[list(request.qubits)]
-        belief = undo_readout(confusion) if request.calibrated else as_seen(n_qubits)
+        inverse_confusion = undo_readout(confusion) if request.calibrated else as_seen(n_qubits)
         to_strings = _WALSH @ confusion
         levels = []
-        for table in score(belief, bits).T:
+        for table in score(inverse_confusion, bits).T:
             # Without shots only the mean counts, and one observable gives it.
             values, shares = _levels(table) if self.shots else (np.array([1.0, 0]), table[None])
             levels.append((values, on_each_qubit(to_strings, shares)))

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
+from qkern._utils.memory import format_bytes
 from qkern.circuits.circuit import BARRIER, Circuit
 from qkern.circuits.lowering import to_device_gates
-from qkern.support.errors import format_bytes
 
 
 @dataclass(frozen=True)

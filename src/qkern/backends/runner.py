@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from qkern._utils.rows import Array
 from qkern.backends.base import Encode, Estimate
 from qkern.backends.plan import Plan
 from qkern.backends.scores import Score
 from qkern.circuits.circuit import Circuit, barrier
-from qkern.support.rows import Array
 
 NO_ROWS = slice(0, 0)
 

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.jit import compiled, inlined
+from qkern._utils.rows import Array
 from qkern.backends.base import Estimate
 from qkern.circuits.circuit import Operations
-from qkern.support.jit import compiled, inlined
-from qkern.support.rows import Array
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 

@@ -1,8 +1,8 @@
 """What a measured outcome counts for. A value is the mean score of its shots.
 
 A score takes `bits` of shape (outcomes, qubits) and returns shape (outcomes, values).
-`belief[q, seen, true]` is the weight that the bit seen on qubit q gives to each true bit. It is the
-identity, unless it undoes readout errors, and then some weights are negative.
+`inverse_confusion[q, seen, true]` is the weight that the bit seen on qubit q gives to each true
+bit. It is the identity, unless it undoes readout errors, and then some weights are negative.
 """
 
 from collections.abc import Callable
@@ -11,38 +11,40 @@ from typing import TypeAlias
 
 import numpy as np
 
+from qkern._utils.rows import Array
 from qkern.backends.base import Readout
-from qkern.support.rows import Array
 
 Score: TypeAlias = Callable[[Array, Array], Array]
 
 
-def each_z(belief: Array, bits: Array) -> Array:
-    signs = belief[:, :, 0] - belief[:, :, 1]
+def each_z(inverse_confusion: Array, bits: Array) -> Array:
+    signs = inverse_confusion[:, :, 0] - inverse_confusion[:, :, 1]
     return np.where(bits, signs[:, 1], signs[:, 0])
 
 
-def parity(belief: Array, bits: Array) -> Array:
-    return each_z(belief, bits).prod(axis=1, keepdims=True)
+def parity(inverse_confusion: Array, bits: Array) -> Array:
+    return each_z(inverse_confusion, bits).prod(axis=1, keepdims=True)
 
 
-def up_to_flips(most: int, belief: Array, bits: Array) -> Array:
+def up_to_flips(most: int, inverse_confusion: Array, bits: Array) -> Array:
     """For each d from 0 to `most`: 1 if at most d bits are set."""
     exactly = np.zeros((len(bits), most + 1))
     exactly[:, 0] = 1
-    for weights, seen in zip(belief, bits.T, strict=True):
+    for weights, seen in zip(inverse_confusion, bits.T, strict=True):
         flipped = exactly[:, :-1] * weights[seen, 1:]
         exactly *= weights[seen, :1]
         exactly[:, 1:] += flipped
     return exactly.cumsum(axis=1)
 
 
-def within_flips(most: int, belief: Array, bits: Array) -> Array:
-    return up_to_flips(most, belief, bits)[:, -1:]
+def within_flips(most: int, inverse_confusion: Array, bits: Array) -> Array:
+    return up_to_flips(most, inverse_confusion, bits)[:, -1:]
 
 
-def tabulated(values: Array, belief: Array, bits: Array) -> Array:
-    return on_each_qubit(belief, values)[bits @ (1 << np.arange(len(belief))), None]
+def tabulated(values: Array, inverse_confusion: Array, bits: Array) -> Array:
+    return on_each_qubit(inverse_confusion, values)[
+        bits @ (1 << np.arange(len(inverse_confusion))), None
+    ]
 
 
 def score_of(readout: Readout) -> Score:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.params import COUNT, PROBABILITY, one_of
+from qkern._utils.rows import Array
 from qkern.backends import sampling
 from qkern.backends.base import Estimate
 from qkern.backends.delegating import DelegatingBackend, Worker
@@ -13,8 +15,6 @@ from qkern.backends.mitigation import CONSTRAINTS, Mitigation
 from qkern.backends.noise import Noise
 from qkern.backends.noiseless import Noiseless
 from qkern.backends.noisy import DensityRunner
-from qkern.support.params import COUNT, PROBABILITY, one_of
-from qkern.support.rows import Array
 
 
 class Simulator(DelegatingBackend):

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qkern._utils.rows import Array
 from qkern.circuits.gates import GATES, PAULIS
-from qkern.support.rows import Array
 
 ROTATION, PREPARE, BARRIER = "rotation", "prepare", "barrier"
 

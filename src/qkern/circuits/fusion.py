@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qkern._utils.rows import Array
 from qkern.circuits.circuit import BARRIER, PREPARE, ROTATION, Operation, Operations, with_columns
 from qkern.circuits.gates import GATES
 from qkern.circuits.lowering import basis_change
-from qkern.support.rows import Array
 
 FIXED = -1
 _ROUNDING = 1e-15

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qkern.support.rows import Array
+from qkern._utils.rows import Array
 
 
 class Gate(NamedTuple):

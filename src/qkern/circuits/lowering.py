@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from qkern._utils.rows import Array
 from qkern.circuits.circuit import PREPARE, ROTATION, Circuit, Operation, Operations, identity
 from qkern.circuits.gates import GATES, TO_Z_BASIS
-from qkern.support.rows import Array
 
 
 def to_device_gates(circuit: Circuit) -> Circuit:

@@ -4,11 +4,11 @@ import io
 from functools import lru_cache
 from typing import Any
 
+from qkern._utils.extras import import_extra
 from qkern.circuits.circuit import BARRIER, ROTATION, Circuit, Operation, with_columns
 from qkern.circuits.gates import GATES
 from qkern.circuits.lowering import to_device_gates
 from qkern.circuits.template import FUNCTIONS, Formula, Template
-from qkern.support.errors import import_extra
 
 _ROTATIONS = {"p": "Z"} | {
     f"r{axes.lower()}": axes for axes in ("X", "Y", "Z", "XX", "YY", "ZZ", "ZX")

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit, Operations
-from qkern.support.rows import Array
 
 Formula = tuple[Any, ...]
 """("number", value), ("column", index), or a key of `FUNCTIONS` followed by its arguments."""

@@ -35,7 +35,7 @@ def run(
     check_outputs(json, report, inputs=[file])
     problem = columns.problem(reading.table(file))
     backend = device.build(running.seed)
-    from qkern.study.comparison.contest import compare_problem
+    from qkern.study.compare.contest import compare_problem
 
     with running.applied():
         result = compare_problem(problem, budget=budget, backend=backend, random_state=running.seed)

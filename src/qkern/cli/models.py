@@ -61,7 +61,7 @@ class ModelChoice:
     ) -> Prepared:
         """With a backend, any tuning is done here, on the exact simulator."""
         from qkern.models.kernel_machine import KernelMachine
-        from qkern.study.deployment import twin_on
+        from qkern.study.deployment import with_backend
 
         model, notes = self._estimator(problem, seed)
         parameters = model.get_params(deep=False)
@@ -75,7 +75,7 @@ class ModelChoice:
             return Prepared(model, None, notes)
         if isinstance(model, KernelMachine):
             tuned = model.set_params(**_if_known(model, probability=False)).fit(X, problem.y)
-            twin = twin_on(backend, tuned).set_params(**_if_known(model, probability=True))
+            twin = with_backend(backend, tuned).set_params(**_if_known(model, probability=True))
             return Prepared(twin, None, [*notes, "Tuned on the exact simulator."])
         if "backend" not in parameters and not kernel.is_given:
             raise ValueError(
@@ -85,8 +85,8 @@ class ModelChoice:
         return Prepared(model, backend, [*notes, "Training runs on the exact simulator."])
 
     def _estimator(self, problem: "Problem", seed: int) -> tuple[Any, list[str]]:
+        from qkern._utils.memory import format_bytes
         from qkern.study.deployment import matrix_fits
-        from qkern.support.errors import format_bytes
 
         (key, task), n_rows, notes = self.resolve(), len(problem.y), []
         if key is None and not matrix_fits(n_rows):

@@ -83,11 +83,11 @@ class Columns:
     """A column, such as a patient's id, whose rows belong together. It is no feature."""
 
     def problem(self, table: "Table", task: str | None = None) -> "Problem":
-        from qkern.tables.problem import pose
+        from qkern.tables.problem import define_problem
 
         drop, keep = _names(table, self.drop), _names(table, self.keep)
         task = self.task or task
-        return pose(table, self.target, task=task, drop=drop, keep=keep, group=self.group)
+        return define_problem(table, self.target, task=task, drop=drop, keep=keep, group=self.group)
 
     def encoder(self, table: "Table") -> "TableEncoder":
         """For the features alone, where the target may be "none"."""
@@ -185,7 +185,7 @@ class Running:
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        from qkern.support.errors import import_extra
+        from qkern._utils.extras import import_extra
 
         settings = {"memory_budget": self.memory and self.memory * 1e9, "n_threads": self.threads}
         with ExitStack() as stack:

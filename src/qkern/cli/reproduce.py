@@ -23,4 +23,4 @@ def run(
     """
     folder = out or Path(f"{paper}-figures")
     folder.mkdir(parents=True, exist_ok=True)
-    say(importlib.import_module(f"qkern.study.{paper}").reproduce(folder, quick=quick))
+    say(importlib.import_module(f"qkern.papers.{paper}").reproduce(folder, quick=quick))

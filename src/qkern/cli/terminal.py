@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from qkern.support.files import atomic_write
+from qkern._utils.files import atomic_write
 from qkern.tables.wording import printable
 
 

@@ -4,9 +4,9 @@ from typing import Self
 
 import numpy as np
 
+from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit, preparation
 from qkern.feature_maps.base import FeatureMap
-from qkern.support.rows import Array
 
 
 class AmplitudeFeatureMap(FeatureMap):

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.memory import TooLargeError, format_bytes
+from qkern._utils.params import FINITE, Configurable, one_of
+from qkern._utils.rows import Array, as_rows
 from qkern.circuits.circuit import Circuit, extent
-from qkern.support.errors import TooLargeError, format_bytes
-from qkern.support.params import FINITE, Configurable, one_of
-from qkern.support.rows import Array, as_rows
 
 BANDWIDTH = [FINITE, "array-like"]
 ENTANGLEMENT = [one_of("full", "linear", "circular"), "array-like"]

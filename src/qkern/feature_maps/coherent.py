@@ -8,11 +8,11 @@ from scipy.special import gammaln, pdtrc, softmax, xlogy
 from sklearn.base import clone
 from sklearn.utils._param_validation import Interval
 
+from qkern._utils.memory import TooLargeError
+from qkern._utils.params import COUNT, FINITE, POSITIVE
+from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit, identity, preparation
 from qkern.feature_maps.base import FeatureMap
-from qkern.support.errors import TooLargeError
-from qkern.support.params import COUNT, FINITE, POSITIVE
-from qkern.support.rows import Array
 
 _WIDEST_REGISTER = 14
 

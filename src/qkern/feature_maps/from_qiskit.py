@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit
 from qkern.circuits.qiskit_io import from_qiskit
 from qkern.circuits.template import Template
 from qkern.feature_maps.base import BANDWIDTH, FeatureMap, times_bandwidth
-from qkern.support.rows import Array
 
 
 class QiskitFeatureMap(FeatureMap):

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.params import COUNT, FINITE, one_of
+from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit, gates, rotations
 from qkern.feature_maps.base import (
     BANDWIDTH,
@@ -12,8 +14,6 @@ from qkern.feature_maps.base import (
     qubit_groups,
     times_bandwidth,
 )
-from qkern.support.params import COUNT, FINITE, one_of
-from qkern.support.rows import Array
 
 
 class AngleFeatureMap(FeatureMap):

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.params import COUNT
+from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit, gates, rotations
 from qkern.circuits.lowering import to_z_rotations
 from qkern.feature_maps.base import (
@@ -14,8 +16,6 @@ from qkern.feature_maps.base import (
     qubit_groups,
     times_bandwidth,
 )
-from qkern.support.params import COUNT
-from qkern.support.rows import Array
 
 _CONSTRAINTS = {"reps": [COUNT], "entanglement": ENTANGLEMENT, "bandwidth": BANDWIDTH}
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.params import COUNT, FINITE
+from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit, gates, identity, rotations
 from qkern.feature_maps.base import (
     BANDWIDTH,
@@ -13,8 +15,6 @@ from qkern.feature_maps.base import (
     qubit_groups,
     times_bandwidth,
 )
-from qkern.support.params import COUNT, FINITE
-from qkern.support.rows import Array
 
 
 class TrainableFeatureMap(FeatureMap):

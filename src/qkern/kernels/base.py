@@ -11,16 +11,17 @@ from typing import Any, NamedTuple, Self
 import joblib
 import numpy as np
 
+from qkern._utils.params import Configurable
+from qkern._utils.rows import Array, as_rows, column_names, require_same_columns
+from qkern._utils.threads import parallel_matmul
+from qkern.backends import tiling
 from qkern.backends.base import Backend, Encode, Pairing
 from qkern.backends.plan import Plan
 from qkern.backends.simulator import Simulator
 from qkern.feature_maps.base import FeatureMap
 from qkern.feature_maps.pauli import ZZFeatureMap
-from qkern.feature_maps.scaling import Scaling
-from qkern.kernels import on_disk, tiling
-from qkern.support.params import Configurable
-from qkern.support.rows import Array, as_rows, column_names, require_same_columns
-from qkern.support.threads import parallel_matmul
+from qkern.kernels import on_disk
+from qkern.kernels.scaling import Scaling
 
 
 class Job(NamedTuple):

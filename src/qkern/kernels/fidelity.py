@@ -1,10 +1,10 @@
 """The overlap of encoded states."""
 
+from qkern._utils.rows import Array
 from qkern.backends.base import Backend
 from qkern.feature_maps.base import FeatureMap
-from qkern.feature_maps.scaling import Scaling
 from qkern.kernels.base import Job, QuantumKernel
-from qkern.support.rows import Array
+from qkern.kernels.scaling import Scaling
 
 
 class FidelityKernel(QuantumKernel):

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.params import POSITIVE, one_of
+from qkern._utils.rows import Array
 from qkern.backends.base import Pairing
 from qkern.backends.plan import Plan
-from qkern.feature_maps.scaling import Scaling
 from qkern.kernels.base import Job, Kernel
+from qkern.kernels.scaling import Scaling
 from qkern.simulation.cuda import gaussian as on_gpu
 from qkern.simulation.gaussian import gaussians
-from qkern.support.params import POSITIVE, one_of
-from qkern.support.rows import Array
 
 
 class GaussianKernel(Kernel):

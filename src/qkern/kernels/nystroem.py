@@ -7,14 +7,14 @@ from scipy.linalg import eigh
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from qkern._utils.memory import require_memory
+from qkern._utils.params import COUNT
+from qkern._utils.rows import Array, as_rows, column_names, require_same_columns
 from qkern.backends.base import Pairing
 from qkern.backends.plan import Plan
 from qkern.kernels.base import Job, Kernel, WrappingKernel
 from qkern.kernels.fidelity import FidelityKernel
-from qkern.support import selection
-from qkern.support.errors import require_memory
-from qkern.support.params import COUNT
-from qkern.support.rows import Array, as_rows, column_names, require_same_columns
+from qkern.selection import splitting as selection
 
 
 class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WrappingKernel):

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from qkern._utils.files import atomic_write
+from qkern._utils.rows import Array
 from qkern.backends.base import Pairing
-from qkern.kernels.tiling import Tile, Tiler
-from qkern.support.files import atomic_write
-from qkern.support.rows import Array
+from qkern.backends.tiling import Tile, Tiler
 
 _LONGEST_SIDE = 4096
 

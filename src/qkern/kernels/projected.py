@@ -7,18 +7,18 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from qkern._utils.config import get_config
+from qkern._utils.params import POSITIVE, one_of
+from qkern._utils.rows import Array
+from qkern._utils.threads import spans
+from qkern.backends import cluster
 from qkern.backends.base import Backend, Encode
 from qkern.backends.plan import Plan
 from qkern.feature_maps.base import FeatureMap
-from qkern.feature_maps.scaling import Scaling
-from qkern.kernels import cluster
 from qkern.kernels.base import Job, QuantumKernel
 from qkern.kernels.gaussian import GaussianKernel, GaussianPairing
+from qkern.kernels.scaling import Scaling
 from qkern.simulation.mps import UnderflowWarning
-from qkern.support.config import get_config
-from qkern.support.params import POSITIVE, one_of
-from qkern.support.rows import Array
-from qkern.support.threads import spans
 
 _LARGEST_EXPONENT = 700
 

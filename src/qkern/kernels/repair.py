@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import eigh, lstsq
 
-from qkern.support.rows import Array
+from qkern._utils.rows import Array
 
 _ROUNDING = 1e-11
 

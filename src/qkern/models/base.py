@@ -8,8 +8,8 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from qkern.support.params import one_of
-from qkern.support.rows import (
+from qkern._utils.params import one_of
+from qkern._utils.rows import (
     Array,
     as_rows,
     column_names,

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone, is_classifier
 
+from qkern._utils.params import Configurable
+from qkern._utils.rows import Array, as_rows
 from qkern.backends.plan import Plan
 from qkern.kernels.base import Kernel
 from qkern.kernels.repair import Repair
 from qkern.models import tuning
 from qkern.models.base import encode_labels, new_rows, row_weights, training_rows
-from qkern.support import selection
-from qkern.support.params import Configurable
-from qkern.support.rows import Array, as_rows
+from qkern.selection import splitting as selection
 
 
 class Training(NamedTuple):

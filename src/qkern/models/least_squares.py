@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lstsq, solve_triangular
 from scipy.linalg.lapack import dgeqrt, dtpqrt
 
-from qkern.support.rows import Array
+from qkern._utils.rows import Array
 
 _PANEL, _TALL_PANEL = 32, 128
 _BATCH_ENTRIES = 8_000_000

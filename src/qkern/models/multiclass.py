@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from qkern.support.rows import Array
+from qkern._utils.rows import Array
 
 
 class DecidingClassifier(ClassifierMixin):

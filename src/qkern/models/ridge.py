@@ -7,6 +7,9 @@ import numpy as np
 from scipy.linalg import solve
 from sklearn.base import RegressorMixin
 
+from qkern._utils.memory import require_memory
+from qkern._utils.params import COUNT, POSITIVE, one_of
+from qkern._utils.rows import Array
 from qkern.backends.plan import Plan
 from qkern.kernels.base import Kernel
 from qkern.kernels.nystroem import inverse_root
@@ -14,10 +17,7 @@ from qkern.models.base import CLASS_WEIGHT
 from qkern.models.kernel_machine import KernelMachine, Training
 from qkern.models.least_squares import LeastSquares
 from qkern.models.multiclass import CalibratedClassifier, fit_temperature
-from qkern.support import selection
-from qkern.support.errors import require_memory
-from qkern.support.params import COUNT, POSITIVE, one_of
-from qkern.support.rows import Array
+from qkern.selection import splitting as selection
 
 ALPHA_GRID = (10.0, 1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5)
 _MOST_EXACT_ROWS, _LANDMARKS = 4000, 1000

@@ -6,16 +6,16 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from qkern._utils.memory import require_memory
+from qkern._utils.params import NON_NEGATIVE, POSITIVE, one_of
+from qkern._utils.rows import Array
+from qkern._utils.threads import serial_blas
 from qkern.kernels.base import Kernel
 from qkern.models import multiclass, svm_solver
 from qkern.models.base import CLASS_WEIGHT, new_rows
 from qkern.models.kernel_machine import KernelMachine, Training
 from qkern.models.svm_solver import Margin
-from qkern.support import selection
-from qkern.support.errors import require_memory
-from qkern.support.params import NON_NEGATIVE, POSITIVE, one_of
-from qkern.support.rows import Array
-from qkern.support.threads import serial_blas
+from qkern.selection import splitting as selection
 
 C_GRID = (0.3, 3.0, 30.0, 300.0)
 

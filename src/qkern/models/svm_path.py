@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from qkern.support.jit import compiled, inlined
-from qkern.support.rows import Array
+from qkern._utils.jit import compiled, inlined
+from qkern._utils.rows import Array
 
 TOLERANCE = 1e-3
 _MOST_STEPS_PER_ROW = 300

@@ -7,12 +7,12 @@ import numpy as np
 import sklearn
 from sklearn.svm import SVC, SVR
 
+from qkern._utils.jit import compiled
+from qkern._utils.rows import Array
+from qkern._utils.threads import interruptibly
 from qkern.models.multiclass import class_pairs, class_scores, one_vs_one
 from qkern.models.svm_path import TOLERANCE, solve_path
-from qkern.support.jit import compiled
-from qkern.support.rows import Array
-from qkern.support.selection import Fold
-from qkern.support.threads import interruptibly
+from qkern.selection.splitting import Fold
 
 _QUICK_ROWS = 1000
 

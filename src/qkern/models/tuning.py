@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
+from qkern._utils.config import config_context
+from qkern._utils.progress import progress
+from qkern._utils.rows import Array
+from qkern._utils.threads import parallel_map
 from qkern.feature_maps.layered import AngleFeatureMap, IQPFeatureMap
 from qkern.feature_maps.pauli import ZZFeatureMap
-from qkern.feature_maps.scaling import Scaling
 from qkern.kernels.base import Kernel
 from qkern.kernels.fidelity import FidelityKernel
-from qkern.support.config import config_context
-from qkern.support.progress import progress
-from qkern.support.rows import Array
-from qkern.support.threads import parallel_map
+from qkern.kernels.scaling import Scaling
 
 BANDWIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)
 _FEW_COLUMNS, _FEWEST_COPIES, _FEWEST_QUBITS = 16, 3, 12

@@ -12,9 +12,9 @@ from zipfile import ZIP_STORED, ZipFile
 import skops.io
 from sklearn.base import BaseEstimator
 
+from qkern._utils.files import atomic_write
 from qkern.persistence import trusted as listing
 from qkern.persistence.portable import portable
-from qkern.support.files import atomic_write
 
 FORMAT = 1
 _MANIFEST, _SCHEMA = "manifest.json", "schema.json"

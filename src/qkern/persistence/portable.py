@@ -7,9 +7,9 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
+from qkern._utils.params import Configurable
 from qkern.backends.base import Backend
 from qkern.feature_maps.from_qiskit import QiskitFeatureMap
-from qkern.support.params import Configurable
 
 
 def portable(part: Any) -> Any:

@@ -5,10 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
+from qkern._utils.config import get_config
+from qkern._utils.rows import Array
+from qkern._utils.threads import parallel_map, spans
 from qkern.circuits.circuit import Circuit
-from qkern.support.config import get_config
-from qkern.support.rows import Array
-from qkern.support.threads import parallel_map, spans
 
 
 class Engine(ABC):

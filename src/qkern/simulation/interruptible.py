@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from threading import Event
 from typing import Any, TypeVar
 
-from qkern.support.threads import parallel_map
+from qkern._utils.threads import parallel_map
 
 Item = TypeVar("Item")
 

@@ -1,7 +1,7 @@
 """Completing a symmetric matrix."""
 
-from qkern.support.jit import compiled
-from qkern.support.rows import Array
+from qkern._utils.jit import compiled
+from qkern._utils.rows import Array
 
 
 @compiled

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.jit import compiled, inlined
+from qkern._utils.rows import Array
+from qkern._utils.threads import parallel_map
 from qkern.simulation.mps import tables
 from qkern.simulation.mps.loops import add_conjugate_product, entry, offset
 from qkern.simulation.mps.network import Network
 from qkern.simulation.mps.stages import compile_stages
 from qkern.simulation.mps.tables import ENTRY, add_product, read, write
 from qkern.simulation.simd import LANES, aligned_empty, load, splat
-from qkern.support.jit import compiled, inlined
-from qkern.support.rows import Array
-from qkern.support.threads import parallel_map
 
 
 class OverlapGradient:

@@ -17,8 +17,8 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
-from qkern.support.jit import inlined
-from qkern.support.rows import Array
+from qkern._utils.jit import inlined
+from qkern._utils.rows import Array
 
 LANE_BITS = 3
 LANES = 1 << LANE_BITS

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from qkern._utils.config import get_config
+from qkern._utils.memory import fits_in_memory
 from qkern.backends.base import Backend
 from qkern.kernels.base import Kernel, QuantumKernel
 from qkern.models.kernel_machine import KernelMachine
-from qkern.support.config import get_config
-from qkern.support.errors import fits_in_memory
 
 
 def matrix_fits(n_rows: int) -> bool:
@@ -22,7 +22,7 @@ def repeats_columns(kernel: Kernel) -> bool:
     return kernel.scaling is not None and kernel.scaling.projection is not None
 
 
-def twin_on(backend: Backend, tuned: KernelMachine) -> Any:
+def with_backend(backend: Backend, tuned: KernelMachine) -> Any:
     """An unfitted model with the choices of `tuned`, whose kernel runs on `backend`."""
     name = "C" if hasattr(tuned, "C_") else "alpha"
     choice = {"kernel": tuned.kernel_, name: getattr(tuned, f"{name}_")}

@@ -9,8 +9,8 @@ import pandas as pd
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from qkern.support.params import Configurable
-from qkern.support.rows import Array
+from qkern._utils.params import Configurable
+from qkern._utils.rows import Array
 from qkern.tables.numbers import MISSING
 from qkern.tables.roles import IDENTIFIER, reason_to_leave_out
 from qkern.tables.table import Column, Table, find_name, loosely

@@ -7,8 +7,8 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from qkern.support.params import Configurable
-from qkern.support.rows import Array
+from qkern._utils.params import Configurable
+from qkern._utils.rows import Array
 from qkern.tables.encoder import TableEncoder
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from qkern.support.rows import Array
+from qkern._utils.rows import Array
 from qkern.tables.encoder import TableEncoder
 from qkern.tables.numbers import MISSING, read_cell
 from qkern.tables.table import Column, Table
@@ -34,7 +34,7 @@ class Problem:
         return self.task == CLASSIFICATION
 
 
-def pose(
+def define_problem(
     table: Table,
     target: str | int = -1,
     *,

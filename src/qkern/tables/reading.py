@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from qkern.support.errors import require_memory
-from qkern.support.rows import Array
+from qkern._utils.memory import require_memory
+from qkern._utils.rows import Array
 from qkern.tables import binary
 from qkern.tables.delimited import SEPARATORS, Row, TextFile
 from qkern.tables.layout import Layout

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from qkern.support.rows import Array
+from qkern._utils.rows import Array
 from qkern.tables.numbers import MISSING
 from qkern.tables.table import Column, Table
 

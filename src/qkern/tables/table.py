@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
-from qkern.support.rows import Array
+from qkern._utils.rows import Array
 from qkern.tables.numbers import read_numbers
 from qkern.tables.wording import counted, listed, quoted
 

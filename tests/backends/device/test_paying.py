@@ -29,7 +29,7 @@ from qkern import (
     VariationalClassifier,
     ZZFeatureMap,
 )
-from qkern.backends.device import calibration, jobs
+from qkern.backends.device import calibration
 from qkern.backends.device.errors import BudgetError, JobError
 
 X = np.random.default_rng(0).uniform(0, 6, (20, 2))
@@ -228,7 +228,7 @@ def test_new_circuits_get_a_readout_calibration_of_their_own_time(monkeypatch):
     kernel = FidelityKernel(backend=QiskitBackend(sampler, shots=4000, mitigation="readout"))
 
     def measure(date, rows, n_circuits):
-        for module in (calibration, jobs):
+        for module in (calibration, dispatch):
             monkeypatch.setattr(module, "now", lambda: f"2030-01-{date}:00:00+00:00")
         planned, before = kernel.plan(rows).circuits, sampler.circuits
         values = kernel(rows)

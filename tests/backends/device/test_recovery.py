@@ -12,7 +12,7 @@ from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 from samplers import Recorder, RemoteSampler, Service, ServiceJob
 
 from qkern import AngleFeatureMap, FidelityKernel, QiskitBackend
-from qkern.backends.device import jobs, link
+from qkern.backends.device import connection, dispatch
 from qkern.backends.device.errors import JobError
 from qkern.backends.plan import Plan
 
@@ -27,7 +27,7 @@ class Death(BaseException):
 
 @pytest.fixture(autouse=True)
 def _no_pauses(monkeypatch):
-    monkeypatch.setattr(jobs, "PAUSE_SECONDS", 0)
+    monkeypatch.setattr(dispatch, "PAUSE_SECONDS", 0)
 
 
 @pytest.fixture
@@ -181,12 +181,12 @@ def test_a_local_job_dies_with_its_process(tmp_path):
 def test_batches_for_independent_jobs_and_a_session_for_steps(monkeypatch):
     modes = []
 
-    class Watched(link.Sampler):
+    class Watched(connection.Sampler):
         def run(self, *args, **options):
             modes.append(self.mode)
             return super().run(*args, **options)
 
-    monkeypatch.setattr(link, "Sampler", Watched)
+    monkeypatch.setattr(connection, "Sampler", Watched)
     backend = QiskitBackend(FakeManilaV2(), shots=10, max_circuits=2)
     kernel = FidelityKernel(backend=backend)
     kernel(X[:2])
@@ -201,7 +201,7 @@ def test_batches_for_independent_jobs_and_a_session_for_steps(monkeypatch):
     def refuse(device):
         raise IBMRuntimeError("not on this plan")
 
-    monkeypatch.setattr(link, "Session", refuse)
+    monkeypatch.setattr(connection, "Session", refuse)
     with pytest.warns(UserWarning, match="go singly"), backend.session(lambda: Plan("device")):
         kernel(X[5:6])
     assert modes[-1] is None

@@ -19,7 +19,7 @@ from qkern import (
     ZZFeatureMap,
 )
 from qkern.circuits.gates import PAULIS
-from qkern.support.optimizers import OPTIMIZERS
+from qkern.selection.optimizers import OPTIMIZERS
 
 X, y = make_moons(40, noise=0.1, random_state=0)
 

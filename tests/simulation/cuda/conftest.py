@@ -15,7 +15,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from qkern.simulation.cuda import card
+from qkern.simulation.cuda import runtime
 
 
 class DeviceArray(np.ndarray):
@@ -53,7 +53,7 @@ class RawModule:
         run.restype, signature.restype = ctypes.c_bool, ctypes.c_char_p
 
         def launch(grid, block, arguments):
-            assert block == (card.THREADS,)
+            assert block == (runtime.THREADS,)
             assert 0 < grid[0] < 2**31
             kinds, values = zip(*map(_parameter, arguments), strict=True)
             with self.lock:
@@ -93,10 +93,10 @@ def stand_in():
 def gpu():
     with pytest.MonkeyPatch.context() as patch:
         try:
-            card.cupy()
+            runtime.cupy()
         except (ImportError, ValueError):
             if not shutil.which("g++"):
                 pytest.skip("there is neither a GPU nor g++")
             patch.setitem(sys.modules, "cupy", stand_in())
         yield
-    card.cupy.cache_clear()
+    runtime.cupy.cache_clear()

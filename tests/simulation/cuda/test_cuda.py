@@ -7,14 +7,14 @@ from hypothesis import given, settings
 
 import qkern
 from qkern import FidelityKernel, ProjectedKernel, Simulator
+from qkern._utils.memory import TooLargeError
 from qkern.circuits.circuit import gates, preparation, rotations
 from qkern.simulation import gaussian as cpu_gaussian
-from qkern.simulation.cuda import card
+from qkern.simulation.cuda import runtime
 from qkern.simulation.cuda.gaussian import gaussians
 from qkern.simulation.cuda.statevector import CudaStatevectorEngine
 from qkern.simulation.mps import UnderflowWarning
 from qkern.simulation.statevector.engine import StatevectorEngine
-from qkern.support.errors import TooLargeError
 
 pytestmark = pytest.mark.usefixtures("gpu")
 ROWS = np.random.default_rng(0).normal(size=(21, 6)) / 2
@@ -56,14 +56,14 @@ def test_states_and_gradients_of_random_circuits(circuit):
 
 
 def test_gates_beyond_one_block(monkeypatch):
-    monkeypatch.setattr(card, "TILE_BITS", 6)
-    card._module.cache_clear()
+    monkeypatch.setattr(runtime, "TILE_BITS", 6)
+    runtime._module.cache_clear()
     rng, qubits = np.random.default_rng(2), range(11)
     turns = [rotations(axis, qubits, rng.normal(size=(2, 11))) for axis in "YX"]
     circuit = turns[0].then(gates("cx", [(k, (k + 4) % 11) for k in qubits]), turns[1])
     engine = CudaStatevectorEngine(circuit)
     states = engine.prepare(circuit)
-    card._module.cache_clear()
+    runtime._module.cache_clear()
     assert_close(engine.to_complex(states), reference.states(circuit))
 
 
@@ -110,10 +110,12 @@ def test_a_method_without_a_kernel_says_so():
 
 @pytest.mark.parametrize("method", ["statevector", "mps"])
 def test_states_that_exceed_the_card_are_tiled(monkeypatch, method):
-    monkeypatch.setattr(card, "usable_bytes", lambda: 20_000)
-    empty, upload, sizes = card.cupy().empty, card.upload, []
-    monkeypatch.setattr(card.cupy(), "empty", lambda *a: sizes.append((b := empty(*a)).nbytes) or b)
-    monkeypatch.setattr(card, "upload", lambda *a: sizes.append((b := upload(*a)).nbytes) or b)
+    monkeypatch.setattr(runtime, "usable_bytes", lambda: 20_000)
+    empty, upload, sizes = runtime.cupy().empty, runtime.upload, []
+    monkeypatch.setattr(
+        runtime.cupy(), "empty", lambda *a: sizes.append((b := empty(*a)).nbytes) or b
+    )
+    monkeypatch.setattr(runtime, "upload", lambda *a: sizes.append((b := upload(*a)).nbytes) or b)
     kernel = FidelityKernel(MAPS[3], backend=Simulator(method, device="cuda"))
     assert_close(kernel(ROWS), reference.fidelities(MAPS[3](ROWS)))
     assert max(sizes) < 20_000 / 3

@@ -7,23 +7,23 @@ import numpy as np
 import pytest
 
 from qkern import FidelityKernel, IQPFeatureMap, Simulator
-from qkern.simulation.cuda import card
+from qkern.simulation.cuda import runtime
 
 X = np.ones((2, 3))
 
 
 @pytest.fixture(autouse=True)
 def forget_the_card():
-    card.cupy.cache_clear()
+    runtime.cupy.cache_clear()
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_kernels_compile_without_warnings(dtype, tmp_path):
-    (tmp_path / "kernels.cu").write_text(card.source(), encoding="utf-8")
+    (tmp_path / "kernels.cu").write_text(runtime.source(), encoding="utf-8")
     options = ["--cubin", "--gpu-architecture=sm_80", "--Werror=all-warnings"]
     subprocess.run(
-        ["nvcc", *options, *card.definitions(dtype), "kernels.cu"], cwd=tmp_path, check=True
+        ["nvcc", *options, *runtime.definitions(dtype), "kernels.cu"], cwd=tmp_path, check=True
     )
     assert (tmp_path / "kernels.cubin").stat().st_size > 0
 

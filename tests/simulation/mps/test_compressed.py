@@ -5,11 +5,11 @@ from hypothesis import given
 
 import qkern
 from qkern import FidelityKernel, Simulator
+from qkern._utils.memory import TooLargeError
 from qkern.circuits.circuit import preparation
 from qkern.simulation.mps import TruncationWarning, bond_dimension
 from qkern.simulation.mps.compressed import CompressedEngine
 from qkern.simulation.statevector.engine import StatevectorEngine
-from qkern.support.errors import TooLargeError
 
 
 def gram(engine, circuit):

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from sklearn.utils._param_validation import HasMethods, Interval
 
+from qkern._utils.extras import import_extra
+from qkern._utils.params import COUNT, COUNT_OR_ZERO, NON_NEGATIVE
 from qkern.backends.delegating import DelegatingBackend
-from qkern.backends.device.family import Family
+from qkern.backends.device.shared import SharedState
 from qkern.backends.mitigated import Mitigated
 from qkern.backends.mitigation import CONSTRAINTS, Mitigation
 from qkern.backends.plan import Plan
-from qkern.support.errors import import_extra
-from qkern.support.params import COUNT, COUNT_OR_ZERO, NON_NEGATIVE
 
 if TYPE_CHECKING:
     from qkern.backends.device.runner import DeviceRunner
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 MOST_EXECUTIONS = 10_000_000
 """IBM's limit on the circuits times the shots of one job."""
 _MOST_CIRCUITS = 5_000
-_sessions: ContextVar[tuple[tuple[Family, Any, Any], ...]] = ContextVar("sessions", default=())
+_sessions: ContextVar[tuple[tuple[SharedState, Any, Any], ...]] = ContextVar("sessions", default=())
 
 
 def require_qiskit() -> None:
@@ -101,7 +101,7 @@ class QiskitBackend(DelegatingBackend):
         self.retries = retries
         self.group_jobs = group_jobs
         self.random_state = random_state
-        self._family = Family()
+        self._shared = SharedState()
 
     @property
     def exact(self) -> bool:
@@ -115,10 +115,10 @@ class QiskitBackend(DelegatingBackend):
             return
         if self.max_executions is not None:
             runner.require_budget(plan().shots)
-        from qkern.backends.device.link import Group
+        from qkern.backends.device.connection import ExecutionMode
 
-        with closing(Group(iterative=True)) as group:
-            token = _sessions.set((*_sessions.get(), (self._family, self.backend, group)))
+        with closing(ExecutionMode(iterative=True)) as group:
+            token = _sessions.set((*_sessions.get(), (self._shared, self.backend, group)))
             try:
                 yield
             finally:
@@ -131,17 +131,17 @@ class QiskitBackend(DelegatingBackend):
         store = None if self.store is None else os.fspath(self.store)
         plain = {"backend": name, "sampler": None, "store": store}
         copy = type(self)(**self.get_params(deep=False) | plain)
-        del copy._family
+        del copy._shared
         return copy
 
     @cached_property
-    def _family(self) -> Family:
-        return Family()  # for a copy that was detached or loaded
+    def _shared(self) -> SharedState:
+        return SharedState()  # for a copy that was detached or loaded
 
     def __sklearn_clone__(self) -> Self:
         """Clones share the live device and sampler, and so their results and their budget."""
         clone = type(self)(**self.get_params(deep=False))
-        clone._family = self._family
+        clone._shared = self._shared
         return clone
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -161,7 +161,7 @@ class QiskitBackend(DelegatingBackend):
 
     def _runner(self) -> "DeviceRunner":
         require_qiskit()
-        from qkern.backends.device.link import Link
+        from qkern.backends.device.connection import Connection
         from qkern.backends.device.runner import DeviceRunner
 
         self._validate_params()
@@ -171,11 +171,14 @@ class QiskitBackend(DelegatingBackend):
                 "file holds no connection. Give it a device with set_params(backend=...), on "
                 "kernel_ for a kernel model, or with --backend."
             )
-        link = Link(self.backend, self.sampler, self.options, self.random_state)
-        limits = (getattr(part, "max_circuits", None) for part in (self, link.device, link.sampler))
+        connection = Connection(self.backend, self.sampler, self.options, self.random_state)
+        limits = (
+            getattr(part, "max_circuits", None)
+            for part in (self, connection.device, connection.sampler)
+        )
         job_size = min(MOST_EXECUTIONS // self.shots, _MOST_CIRCUITS, *filter(None, limits))
         groups = (
-            g for f, device, g in _sessions.get() if f is self._family and device is self.backend
+            g for f, device, g in _sessions.get() if f is self._shared and device is self.backend
         )
         settings = self.__sklearn_clone__()  # a job under way does not see later changes
-        return DeviceRunner(settings, link, self._family, int(job_size), next(groups, None))
+        return DeviceRunner(settings, connection, self._shared, int(job_size), next(groups, None))

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qkern._utils.rows import Array
 from qkern.backends.device import counts
+from qkern.backends.device.pending import Experiment, PendingCircuits, row_digests
 from qkern.backends.device.store import Store, now
-from qkern.backends.device.wanted import Experiment, Wanted, row_digests
 from qkern.backends.mitigation import undo_readout
 from qkern.backends.runner import Request
 from qkern.backends.scores import as_seen
 from qkern.circuits.circuit import identity
-from qkern.support.rows import Array
 
 _LIFETIME = timedelta(hours=12)
 _NO_ANGLES = Request(identity(0).with_angles, np.empty((1, 0)), ())
@@ -37,20 +37,20 @@ class Calibrations:
     def __init__(self, store: Store, experiments: Callable[[int], list[Experiment]]) -> None:
         self._store, self._experiments = store, experiments
 
-    def wanted(self, measuring: bool) -> list[Wanted]:
+    def needed(self, measuring: bool) -> list[PendingCircuits]:
         """The latest. The next, if there is none, or if it is too old for `measuring` anew."""
         number = len(self._stored)
         if number:
             age = datetime.fromisoformat(now()) - datetime.fromisoformat(self._stored[-1].date)
             if not measuring or age < _LIFETIME:
                 number -= 1
-        return [Wanted(experiment, _NO_ANGLES) for experiment in self._experiments(number)]
+        return [PendingCircuits(experiment, _NO_ANGLES) for experiment in self._experiments(number)]
 
     def in_force(self, date: str) -> int:
         """The number of the last one that was sent by this date, or else of the first."""
         return bisect_right(self._stored, date, lo=1, key=lambda stored: stored.date) - 1
 
-    def belief(self, number: int) -> Array:
+    def inverse_confusion(self, number: int) -> Array:
         _, packed, n_bits = self._stored[number]
         ones = counts.mean_scores(packed, lambda _, bits: bits, as_seen(n_bits)).mean.T
         return undo_readout(np.stack([1 - ones, ones], axis=2))

@@ -10,9 +10,9 @@ from qiskit import ClassicalRegister, QiskitError, QuantumCircuit
 from qiskit.transpiler import generate_preset_pass_manager
 from qiskit.transpiler.passes import VF2Layout
 
+from qkern._utils.rows import Array
 from qkern.backends.device.store import digest
 from qkern.circuits.circuit import Circuit
-from qkern.support.rows import Array
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.rows import Array
 from qkern.backends.base import Estimate
 from qkern.backends.scores import Score
-from qkern.support.rows import Array
 
 
 def _entry(n_bits: int) -> np.dtype[Any]:
@@ -29,13 +29,13 @@ def pack(shots: Array, n_bits: int) -> bytes:
     return entries.tobytes()
 
 
-def mean_scores(packed: Sequence[bytes], score: Score, belief: Array) -> Estimate:
+def mean_scores(packed: Sequence[bytes], score: Score, inverse_confusion: Array) -> Estimate:
     """The mean score of each circuit's shots, and its sample variance: shape (circuits, values)."""
-    n_bits = len(belief)
+    n_bits = len(inverse_confusion)
     entries = np.frombuffer(b"".join(packed), _entry(n_bits))
     starts = np.cumsum([0, *map(len, packed[:-1])]) // entries.itemsize
     bits = np.unpackbits(entries["outcome"], axis=1, count=n_bits, bitorder="little")
-    scores = score(belief, bits)
+    scores = score(inverse_confusion, bits)
     counts = entries["count"][:, None].astype(np.float64)
     shots = np.add.reduceat(counts, starts)
     mean, square = (np.add.reduceat(counts * scores**power, starts) / shots for power in (1, 2))

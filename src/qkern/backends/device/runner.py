@@ -9,21 +9,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qkern._utils.progress import progress
+from qkern._utils.threads import spans
 from qkern.backends.base import Estimate
 from qkern.backends.device import compiler, counts
 from qkern.backends.device.calibration import Calibrations
+from qkern.backends.device.connection import Connection, ExecutionMode
+from qkern.backends.device.dispatch import Dispatcher, pack
 from qkern.backends.device.errors import BudgetError
-from qkern.backends.device.family import Family
-from qkern.backends.device.jobs import Dispatcher, pack
-from qkern.backends.device.link import Group, Link
+from qkern.backends.device.pending import Experiment, PendingCircuits, row_digests
+from qkern.backends.device.shared import SharedState
 from qkern.backends.device.store import digest
-from qkern.backends.device.wanted import Experiment, Wanted, row_digests
 from qkern.backends.plan import Plan
 from qkern.backends.runner import Request, Runner
 from qkern.backends.scores import Score, as_seen
 from qkern.circuits.circuit import BARRIER, Circuit
-from qkern.support.progress import progress
-from qkern.support.threads import spans
 
 _JOB_SECONDS, _RESET_SECONDS = 2.0, 250e-6
 
@@ -39,24 +39,34 @@ class DeviceRunner(Runner):
     distributable = False
 
     def __init__(
-        self, settings: Any, link: Link, family: Family, job_size: int, session: Group | None
+        self,
+        settings: Any,
+        connection: Connection,
+        shared: SharedState,
+        job_size: int,
+        session: ExecutionMode | None,
     ) -> None:
         """`settings` is the QiskitBackend."""
-        self.settings, self.link, self.family, self.session = settings, link, family, session
-        self.store, self.shots = family.store(settings.store), int(settings.shots)
+        self.settings, self.connection, self.shared, self.session = (
+            settings,
+            connection,
+            shared,
+            session,
+        )
+        self.store, self.shots = shared.store(settings.store), int(settings.shots)
         self.job_size = job_size
         self._layouts: dict[str, tuple[int, ...] | None] = {}
 
     def plan(self, requests: Sequence[Request]) -> Plan:
-        everything, n_missing = self._wanted(requests, pending=self.link.service is not None)
-        circuits = [wanted.experiment.compiled for wanted in everything]
+        everything, n_missing = self._needed(requests, pending=self.connection.service is not None)
+        circuits = [batch.experiment.compiled for batch in everything]
         n_jobs = -(-n_missing // self.job_size)
-        reset = getattr(self.link.device, "default_rep_delay", None) or _RESET_SECONDS
+        reset = getattr(self.connection.device, "default_rep_delay", None) or _RESET_SECONDS
         seconds = sum(w.n_missing() * (w.experiment.compiled.seconds + reset) for w in everything)
         per_circuit = max(self.shots * len(c.measured) + 8 * len(c.columns) for c in circuits)
         return Plan(
             "device",
-            self.link.name,
+            self.connection.name,
             qubits=max(circuit.qubits for circuit in circuits),
             depth=max(circuit.depth for circuit in circuits),
             two_qubit_gates=max(circuit.two_qubit_gates for circuit in circuits),
@@ -68,37 +78,37 @@ class DeviceRunner(Runner):
         )
 
     def run(self, requests: Sequence[Request]) -> None:
-        if not self._wanted(requests)[1]:
+        if not self._needed(requests)[1]:
             return
-        link, settings = self.link, self.settings
-        if link.service is not None and settings.store is None:
+        connection, settings = self.connection, self.settings
+        if connection.service is not None and settings.store is None:
             warnings.warn(
-                f"Results from {link.name} will be lost when this process ends. Give QiskitBackend "
-                'a folder to keep them in, such as store="runs/".',
+                f"Results from {connection.name} will be lost when this process ends. Give "
+                'QiskitBackend a folder to keep them in, such as store="runs/".',
                 stacklevel=2,
             )
-        with self.store.lock(link.identity), ExitStack() as cleanup:
+        with self.store.lock(connection.identity), ExitStack() as cleanup:
             dispatcher = Dispatcher(
-                link, self.store, self.family.name, self.shots, settings.retries
+                connection, self.store, self.shared.name, self.shots, settings.retries
             )
             dispatcher.recover()
-            everything, n_missing = self._wanted(requests)
+            everything, n_missing = self._needed(requests)
             self.require_budget(n_missing * self.shots)
             n_jobs = -(-n_missing // self.job_size)
             if settings.group_jobs:
                 dispatcher.group = self.session
                 if self.session is None and n_jobs > 1:
-                    dispatcher.group = Group(iterative=False)
+                    dispatcher.group = ExecutionMode(iterative=False)
                     cleanup.callback(dispatcher.group.close)
             self.store.add_notes(dict(chain(*(w.experiment.notes.items() for w in everything))))
-            with progress(f"Jobs on {link.name}", n_jobs) as advance:
+            with progress(f"Jobs on {connection.name}", n_jobs) as advance:
                 dispatcher.send(pack(everything, self.job_size), advance)
 
     def require_budget(self, executions: int) -> None:
         most = self.settings.max_executions
         if most is None or not executions:
             return
-        if (spent := self.store.spent(self.family.name)) + executions > most:
+        if (spent := self.store.spent(self.shared.name)) + executions > most:
             raise BudgetError(
                 f"This needs {executions:,} executions (circuits × shots), {spent:,} are spent, "
                 f"and max_executions is {most:,.0f}. None of it was sent. Use fewer rows or shots, "
@@ -139,56 +149,68 @@ class DeviceRunner(Runner):
             packed, dates = zip(*self.store.results(keys[span]), strict=True)
             numbers = np.array([calibrations.in_force(d) if calibrations else 0 for d in dates])
             for number in np.unique(numbers):
-                belief = calibrations.belief(number) if calibrations else as_seen(n_bits)
+                inverse_confusion = (
+                    calibrations.inverse_confusion(number) if calibrations else as_seen(n_bits)
+                )
                 chosen = np.flatnonzero(numbers == number)
-                parts.append(counts.mean_scores([packed[k] for k in chosen], rows.score, belief))
+                parts.append(
+                    counts.mean_scores([packed[k] for k in chosen], rows.score, inverse_confusion)
+                )
                 order.append(span.start + chosen)
         places = np.concatenate(order).argsort()
         return Estimate(*(np.concatenate(field)[places] for field in zip(*parts, strict=True)))
 
-    def _wanted(
+    def _needed(
         self, requests: Sequence[Request], pending: bool = False
-    ) -> tuple[list[Wanted], int]:
+    ) -> tuple[list[PendingCircuits], int]:
         """All that the requests need, calibrations first, and how many circuits are missing."""
-        circuits = [Wanted(self._experiment(request), request) for request in requests]
+        circuits = [PendingCircuits(self._experiment(request), request) for request in requests]
         n_missing = self._discount(circuits, pending)
         readouts = {
-            (wanted.experiment.compiled.measured, request.draw): wanted.experiment.compiled
-            for request, wanted in zip(requests, circuits, strict=True)
+            (batch.experiment.compiled.measured, request.draw): batch.experiment.compiled
+            for request, batch in zip(requests, circuits, strict=True)
             if request.calibrated
         }
         calibrations = [
-            wanted
+            batch
             for (_, draw), compiled in readouts.items()
-            for wanted in self._calibrations(compiled, draw).wanted(measuring=n_missing > 0)
+            for batch in self._calibrations(compiled, draw).needed(measuring=n_missing > 0)
         ]
         return calibrations + circuits, n_missing + self._discount(calibrations, pending)
 
-    def _discount(self, everything: list[Wanted], pending: bool) -> int:
+    def _discount(self, everything: list[PendingCircuits], pending: bool) -> int:
         """How many circuits are neither in the store nor, with `pending`, on their way to it."""
-        jobs = self.store.pending(self.link.identity) if pending else []
-        for wanted in everything:
-            start = wanted.experiment.digest
+        jobs = self.store.pending(self.connection.identity) if pending else []
+        for batch in everything:
+            start = batch.experiment.digest
             sent = (key for job in jobs for key in job.each_key() if key.startswith(start))
-            wanted.discount(chain(self.store.keys(start), sent))
-        return sum(wanted.n_missing() for wanted in everything)
+            batch.discount(chain(self.store.keys(start), sent))
+        return sum(batch.n_missing() for batch in everything)
 
     def _experiment(self, request: Request) -> Experiment:
-        sample, link = request.circuit(slice(1)), self.link
+        sample, connection = request.circuit(slice(1)), self.connection
         subject, layout = self._layout(sample)
         qubits, scale = request.qubits, request.scale
-        compiled = self.family.remember(
-            (link.device, link.identity, sample.n_qubits, sample.operations, qubits, scale, layout),
-            lambda: compiler.compile_circuit(sample, qubits, scale, link.target, layout),
+        compiled = self.shared.remember(
+            (
+                connection.device,
+                connection.identity,
+                sample.n_qubits,
+                sample.operations,
+                qubits,
+                scale,
+                layout,
+            ),
+            lambda: compiler.compile_circuit(sample, qubits, scale, connection.target, layout),
         )
         notes = {subject: json.dumps(layout)} if subject else {}
         return self._named(compiled, request.draw, notes)
 
     def _calibrations(self, compiled: compiler.Compiled, draw: int) -> Calibrations:
-        target = self.link.target
+        target = self.connection.target
         measured, width = compiled.measured, compiled.circuit.num_qubits
-        both = self.family.remember(
-            (self.link.device, measured, width),
+        both = self.shared.remember(
+            (self.connection.device, measured, width),
             lambda: [compiler.compile_calibration(measured, bit, width, target) for bit in (0, 1)],
         )
         return Calibrations(self.store, lambda n: [self._named(c, draw, {}, n) for c in both])
@@ -200,12 +222,12 @@ class DeviceRunner(Runner):
             "circuit": compiled.fingerprint.hex(),
             "measured": compiled.measured,
             "shots": self.shots,
-            "device": self.link.identity,
+            "device": self.connection.identity,
             "run": self.settings.run,
             "draw": int(draw),
         } | ({"repeat": repeat} if repeat else {})
         name = digest(json.dumps(facts).encode())
-        note = json.dumps(facts | {"device_name": self.link.name})
+        note = json.dumps(facts | {"device_name": self.connection.name})
         return Experiment(compiled, name, notes | {name.hex(): note})
 
     def _layout(self, sample: Circuit) -> tuple[str, tuple[int, ...] | None]:
@@ -214,29 +236,31 @@ class DeviceRunner(Runner):
         The best qubits change with each calibration. Keeping the first choice keeps the circuits
         the same, and with them the stored results.
         """
-        link, given, n_qubits = self.link, self.settings.initial_layout, sample.n_qubits
-        if link.device is None and given is not None:
+        connection, given, n_qubits = self.connection, self.settings.initial_layout, sample.n_qubits
+        if connection.device is None and given is not None:
             raise ValueError("initial_layout needs a device. Give it as the first argument.")
-        width = n_qubits if link.device is None else link.device.num_qubits or n_qubits
+        width = n_qubits if connection.device is None else connection.device.num_qubits or n_qubits
         if n_qubits > width:
             raise ValueError(
-                f"These circuits take {n_qubits} qubits, and {link.name} has {width}. Use fewer "
-                "columns, or a larger device."
+                f"These circuits take {n_qubits} qubits, and {connection.name} has {width}. Use "
+                "fewer columns, or a larger device."
             )
         if given is not None:
             if not len(given) == len(set(given) & set(range(width))) == n_qubits:
                 raise ValueError(
-                    f"initial_layout must be {n_qubits} different qubits of {link.name}, from 0 to "
-                    f"{width - 1}; got {given}."
+                    f"initial_layout must be {n_qubits} different qubits of {connection.name}, "
+                    f"from 0 to {width - 1}; got {given}."
                 )
             return "", tuple(map(int, given))
         groups = {op.qubits for op in sample.operations if op.qubits[1:] and op.name != BARRIER}
-        graph = json.dumps([link.identity, self.settings.run, n_qubits, sorted(groups)])
+        graph = json.dumps([connection.identity, self.settings.run, n_qubits, sorted(groups)])
         subject = f"layout {digest(graph.encode()).hex()}"
         if subject not in self._layouts:
             kept = self.store.note(subject)
             layout = (
-                self.family.remember(subject, lambda: compiler.choose_layout(sample, link.target))
+                self.shared.remember(
+                    subject, lambda: compiler.choose_layout(sample, connection.target)
+                )
                 if kept is None
                 else json.loads(kept)
             )

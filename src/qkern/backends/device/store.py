@@ -12,8 +12,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from qkern._utils.files import atomic_write
 from qkern.backends.device.errors import StoreError
-from qkern.support.files import atomic_write
 
 FORMAT = 1
 DIGEST_BYTES = 16

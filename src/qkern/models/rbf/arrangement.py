@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from qkern._utils.rows import Array
 from qkern.models.rbf.exchange import match_logits, polish, relax
 from qkern.models.rbf.tensor import n_bits, product_state
-from qkern.support.rows import Array
 
 PENALTIES = (0.1, 1.0, 10.0, 100.0)
 """The values of C that tuning tries. An arrangement passes through them on its way to a greater."""

@@ -10,16 +10,16 @@ from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 from sklearn.base import clone
 
+from qkern._utils.params import POSITIVE, Configurable, one_of
+from qkern._utils.rows import Array
+from qkern._utils.threads import parallel_map, spans
 from qkern.backends.plan import Plan
-from qkern.feature_maps.scaling import Scaling
 from qkern.kernels.base import Kernel
 from qkern.kernels.gaussian import GaussianKernel
+from qkern.kernels.scaling import Scaling
 from qkern.models.base import new_rows, training_rows
 from qkern.models.multiclass import DecidingClassifier, probabilities
-from qkern.support.params import POSITIVE, Configurable, one_of
-from qkern.support.rows import Array
-from qkern.support.selection import median_distance
-from qkern.support.threads import parallel_map, spans
+from qkern.selection.splitting import median_distance
 
 Result = TypeVar("Result")
 REACH = 1e-4

@@ -11,6 +11,9 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils._param_validation import Interval
 
+from qkern._utils.params import NON_NEGATIVE, one_of
+from qkern._utils.rows import Array
+from qkern._utils.threads import serial_blas
 from qkern.backends.base import Backend
 from qkern.backends.plan import Plan
 from qkern.backends.simulator import Simulator
@@ -29,10 +32,7 @@ from qkern.models.rbf.pairs import Outputs, pair_rows
 from qkern.models.rbf.product import PairBlock, ProductClassifier
 from qkern.models.rbf.tensor import shifted
 from qkern.models.rbf.training import LOSSES, OPTIMIZERS, Loss, Moments, Trainer
-from qkern.support.optimizers import Callback
-from qkern.support.params import NON_NEGATIVE, one_of
-from qkern.support.rows import Array
-from qkern.support.threads import serial_blas
+from qkern.selection.optimizers import Callback
 
 
 class DecisionCircuits(NamedTuple):

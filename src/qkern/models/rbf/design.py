@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.cluster import KMeans
 
-from qkern.feature_maps.scaling import Scaling
+from qkern._utils.rows import Array
 from qkern.kernels.base import Kernel
 from qkern.kernels.nystroem import inverse_root
+from qkern.kernels.scaling import Scaling
 from qkern.models.least_squares import LeastSquares, leave_one_out
 from qkern.models.rbf.basis import robust_scaling, scaled, search_widths
-from qkern.support.rows import Array
 
 RIDGES = np.geomspace(10, 1e-6, 15)
 

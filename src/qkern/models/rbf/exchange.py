@@ -6,8 +6,8 @@ Rows before `split` are of the first class. `shares` is p, which sums to 1 in ea
 
 import numpy as np
 
-from qkern.support.jit import compiled, inlined, subroutine
-from qkern.support.rows import Array
+from qkern._utils.jit import compiled, inlined, subroutine
+from qkern._utils.rows import Array
 
 MOST_CENTERS = 2**16
 _SETTLED = 2e-3

@@ -6,6 +6,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from qkern._utils.memory import require_memory
+from qkern._utils.params import COUNT, NON_NEGATIVE, one_of
+from qkern._utils.rows import Array, as_rows
 from qkern.backends.plan import Plan
 from qkern.kernels.base import Kernel
 from qkern.kernels.nystroem import inverse_root
@@ -22,10 +25,7 @@ from qkern.models.rbf.basis import (
 )
 from qkern.models.rbf.design import RIDGES, Design, class_margins, cluster_means
 from qkern.models.rbf.tuning import margin_score
-from qkern.support.errors import require_memory
-from qkern.support.params import COUNT, NON_NEGATIVE, one_of
-from qkern.support.rows import Array, as_rows
-from qkern.support.selection import generator, quantile_strata, subsample
+from qkern.selection.splitting import generator, quantile_strata, subsample
 
 _TUNING_ROWS, _TUNING_CENTERS = 1500, 600
 _WARM_UP_ROWS = 4096

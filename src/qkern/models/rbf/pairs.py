@@ -8,9 +8,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from qkern._utils.rows import Array
 from qkern.models.rbf.arrangement import Network
 from qkern.models.rbf.basis import faded
-from qkern.support.rows import Array
 
 Problem = tuple[Array, int, Array]
 """A pair's Gram matrix, the size of its first class, and its row weights."""

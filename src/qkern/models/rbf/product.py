@@ -10,6 +10,12 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils._param_validation import Interval
 
+from qkern._utils.config import config_context, get_config
+from qkern._utils.memory import require_memory
+from qkern._utils.params import COUNT_OR_ZERO, NON_NEGATIVE, one_of
+from qkern._utils.progress import track
+from qkern._utils.rows import Array
+from qkern._utils.threads import parallel_map, serial_blas, spans
 from qkern.backends.plan import Plan
 from qkern.kernels.base import Kernel
 from qkern.models.base import CLASS_WEIGHT, encode_labels, new_rows, row_weights, training_rows
@@ -26,13 +32,7 @@ from qkern.models.rbf.basis import (
 from qkern.models.rbf.exchange import MOST_CENTERS
 from qkern.models.rbf.pairs import OutputLayer, Outputs, pair_problems
 from qkern.models.rbf.tuning import Trial, Validation, top_score, training_matrix
-from qkern.support.config import config_context, get_config
-from qkern.support.errors import require_memory
-from qkern.support.params import COUNT_OR_ZERO, NON_NEGATIVE, one_of
-from qkern.support.progress import track
-from qkern.support.rows import Array
-from qkern.support.selection import generator, subsample
-from qkern.support.threads import parallel_map, serial_blas, spans
+from qkern.selection.splitting import generator, subsample
 
 _ROUNDS = 10
 _MOST_CLASSES = 128

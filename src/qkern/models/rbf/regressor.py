@@ -5,16 +5,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.linalg import lstsq, orth
 
+from qkern._utils.params import COUNT, NON_NEGATIVE
+from qkern._utils.progress import track
+from qkern._utils.rows import Array
+from qkern._utils.threads import parallel_map, serial_blas
 from qkern.kernels.base import Kernel
 from qkern.kernels.nystroem import inverse_root
 from qkern.models.base import training_rows
 from qkern.models.least_squares import LeastSquares
 from qkern.models.rbf.network import NetworkRegression
 from qkern.models.rbf.tensor import contract, decompose, environment, n_bits
-from qkern.support.params import COUNT, NON_NEGATIVE
-from qkern.support.progress import track
-from qkern.support.rows import Array
-from qkern.support.threads import parallel_map, serial_blas
 
 _START_RIDGES = (1e-4, 2e-3, 5e-2)
 

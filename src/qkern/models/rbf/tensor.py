@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qkern.support.rows import Array
+from qkern._utils.rows import Array
 
 
 def n_bits(count: int) -> int:

@@ -9,12 +9,12 @@ from scipy.optimize import OptimizeResult, minimize
 from scipy.special import softmax
 from sklearn.utils._param_validation import Interval
 
+from qkern._utils.params import COUNT, one_of
+from qkern._utils.rows import Array
+from qkern._utils.threads import serial_blas
 from qkern.kernels.base import Kernel
 from qkern.models.rbf.arrangement import Network, from_shares
 from qkern.models.rbf.product import ProductClassifier
-from qkern.support.params import COUNT, one_of
-from qkern.support.rows import Array
-from qkern.support.threads import serial_blas
 
 
 class TensorSVC(ProductClassifier):

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qkern._utils.rows import Array
 from qkern.models.rbf.arrangement import Network
 from qkern.models.rbf.pairs import squared_norms
 from qkern.models.rbf.tensor import product_state, shifted
-from qkern.support.optimizers import Callback, Step, is_told_to_stop
-from qkern.support.rows import Array
+from qkern.selection.optimizers import Callback, Step, is_told_to_stop
 
 LOSSES = ("relaxed", "plain", "normalized")
 _SLIGHT_LOSS = 0.01  # beside targets of ±1: a smaller one is not worth refining

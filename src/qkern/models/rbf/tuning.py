@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
+from qkern._utils.rows import Array
+from qkern._utils.threads import parallel_map
 from qkern.kernels.base import Kernel
 from qkern.kernels.gaussian import GaussianKernel
 from qkern.kernels.repair import Repair
 from qkern.models.multiclass import one_vs_one
 from qkern.models.rbf.arrangement import Arrangement, Network
 from qkern.models.rbf.pairs import OutputLayer, Problem, pair_problems
-from qkern.support.rows import Array
-from qkern.support.selection import Fold, folds
-from qkern.support.threads import parallel_map
+from qkern.selection.splitting import Fold, folds
 
 _FOLDED_ROWS = 1500
 _ROUNDS = 3

@@ -5,11 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from qkern._utils.memory import require_memory
+from qkern._utils.rows import Array
 from qkern.backends.base import Readout
 from qkern.circuits.circuit import ROTATION, Circuit, Operation
 from qkern.feature_maps.base import qubit_groups
-from qkern.support.errors import require_memory
-from qkern.support.rows import Array
 
 
 @dataclass(frozen=True, eq=False)

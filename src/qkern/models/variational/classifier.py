@@ -8,12 +8,14 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from qkern._utils.params import COUNT, COUNT_OR_ZERO, NON_NEGATIVE, POSITIVE, Configurable, one_of
+from qkern._utils.rows import Array
 from qkern.backends.base import Backend, Estimate
 from qkern.backends.plan import Plan
 from qkern.backends.simulator import Simulator
 from qkern.feature_maps.base import ENTANGLEMENT, FeatureMap
 from qkern.feature_maps.pauli import ZZFeatureMap
-from qkern.feature_maps.scaling import Scaling
+from qkern.kernels.scaling import Scaling
 from qkern.models.base import CLASS_WEIGHT, encode_labels, new_rows, row_weights, training_rows
 from qkern.models.multiclass import DecidingClassifier, probabilities
 from qkern.models.variational import encoding, hyperplane
@@ -23,10 +25,8 @@ from qkern.models.variational.measured import MeasuredReadouts
 from qkern.models.variational.model import CircuitModel
 from qkern.models.variational.objective import Target
 from qkern.models.variational.training import Trainer
-from qkern.support.optimizers import OPTIMIZERS, Callback, Optimizer
-from qkern.support.params import COUNT, COUNT_OR_ZERO, NON_NEGATIVE, POSITIVE, Configurable, one_of
-from qkern.support.rows import Array
-from qkern.support.selection import generator
+from qkern.selection.optimizers import OPTIMIZERS, Callback, Optimizer
+from qkern.selection.splitting import generator
 
 
 class VariationalClassifier(DecidingClassifier, Configurable):

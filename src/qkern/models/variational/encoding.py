@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.progress import track
+from qkern._utils.rows import Array
 from qkern.backends.simulator import Simulator
 from qkern.feature_maps.layered import AngleFeatureMap
-from qkern.feature_maps.scaling import Scaling
+from qkern.kernels.scaling import Scaling
 from qkern.models.multiclass import fit_temperature, probabilities
 from qkern.models.tuning import default_families
 from qkern.models.variational.ansatz import Ansatz
@@ -16,10 +18,8 @@ from qkern.models.variational.measured import MeasuredReadouts
 from qkern.models.variational.model import CircuitModel
 from qkern.models.variational.objective import Target
 from qkern.models.variational.training import Trainer
-from qkern.support.optimizers import Optimizer
-from qkern.support.progress import track
-from qkern.support.rows import Array
-from qkern.support.selection import folds, subsample
+from qkern.selection.optimizers import Optimizer
+from qkern.selection.splitting import folds, subsample
 
 N_QUBITS = 4
 _DECAYS = (30.0, 3.0, 0.3)

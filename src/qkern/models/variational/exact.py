@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.config import get_config
+from qkern._utils.rows import Array
 from qkern.backends.engines import statevector_engine
 from qkern.feature_maps.base import FeatureMap
 from qkern.models.variational.ansatz import Ansatz
 from qkern.models.variational.objective import Pullback, Rows
-from qkern.support.config import get_config
-from qkern.support.rows import Array
 
 _BLOCK_BYTES = 2**26
 _MOST_MATRIX_QUBITS = 6

@@ -4,11 +4,11 @@ from itertools import product
 
 import numpy as np
 
+from qkern._utils.memory import require_memory
+from qkern._utils.rows import Array
 from qkern.circuits.gates import PAULIS
 from qkern.models.variational.model import CircuitModel
 from qkern.simulation.statevector.engine import StatevectorEngine
-from qkern.support.errors import require_memory
-from qkern.support.rows import Array
 
 _BASIS = np.array([np.eye(2), *PAULIS.values()])
 

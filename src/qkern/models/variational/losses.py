@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from qkern.support.rows import Array
+from qkern._utils.rows import Array
 
 
 class RowLosses(NamedTuple):

@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from qkern._utils.config import get_config
+from qkern._utils.progress import track
+from qkern._utils.rows import Array
+from qkern._utils.threads import spans
 from qkern.backends.base import Backend, Estimate
 from qkern.backends.plan import Plan
 from qkern.circuits.circuit import Circuit
 from qkern.models.variational.model import CircuitModel
 from qkern.models.variational.objective import Pullback, Rows
-from qkern.support.config import get_config
-from qkern.support.progress import track
-from qkern.support.rows import Array
-from qkern.support.threads import spans
 
 
 class MeasuredReadouts:

@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
+from qkern._utils.rows import Array
 from qkern.feature_maps.base import FeatureMap
-from qkern.feature_maps.scaling import Scaling
+from qkern.kernels.scaling import Scaling
 from qkern.models.variational.ansatz import Ansatz
-from qkern.support.rows import Array
 
 
 @dataclass(frozen=True, eq=False)

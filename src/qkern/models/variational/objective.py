@@ -7,9 +7,9 @@ from typing import Protocol, Self
 
 import numpy as np
 
+from qkern._utils.rows import Array
+from qkern._utils.threads import spans
 from qkern.models.variational.losses import LOSSES
-from qkern.support.rows import Array
-from qkern.support.threads import spans
 
 Rows = slice | Array
 Pullback = Callable[[Array], Array]

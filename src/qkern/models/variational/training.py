@@ -4,6 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from qkern._utils.config import get_config
+from qkern._utils.rows import Array
+from qkern._utils.threads import serial_blas
 from qkern.backends.base import Backend
 from qkern.backends.plan import Plan
 from qkern.backends.simulator import Simulator
@@ -11,10 +14,7 @@ from qkern.models.variational.exact import ProjectionReadouts, exact_readouts
 from qkern.models.variational.measured import MeasuredReadouts
 from qkern.models.variational.model import CircuitModel
 from qkern.models.variational.objective import Readouts, Target, TrainingLoss, mini_batches
-from qkern.support.config import get_config
-from qkern.support.optimizers import Descent, Optimizer
-from qkern.support.rows import Array
-from qkern.support.threads import serial_blas
+from qkern.selection.optimizers import Descent, Optimizer
 
 
 @dataclass(frozen=True)

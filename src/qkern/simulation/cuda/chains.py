@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit
-from qkern.simulation.cuda import card
+from qkern.simulation.cuda import runtime
 from qkern.simulation.mps import tables
 from qkern.simulation.mps.chains import ChainEngine, Structure
 from qkern.simulation.mps.reports import least_fidelity, warn_of_underflow
-from qkern.support.rows import Array
 
 
 def fits_a_thread(structure: Structure) -> bool:
     small = not structure.registers and structure.network.live_bits.max() <= 12
-    return bool(small and structure.stages.widest <= card.WIDEST)
+    return bool(small and structure.stages.widest <= runtime.WIDEST)
 
 
 class CudaNetworkEngine(ChainEngine):
@@ -24,26 +24,28 @@ class CudaNetworkEngine(ChainEngine):
         n_numbers = 2 * tables.n_entries(structure.edits)
         super().__init__(structure, dtype, n_numbers, 0.2 * structure.network.cost)
         # The tables pass through the computer's own memory, twice over.
-        self.row_bytes = max(2 * self.row_bytes, card.as_budget_share(self.row_bytes))
+        self.row_bytes = max(2 * self.row_bytes, runtime.as_budget_share(self.row_bytes))
 
     def prepare(self, circuit: Circuit) -> Any:
         blocks = tables.build_tables(
             self.structure.edits, self.structure.angles(circuit), self.dtype
         )
-        return card.upload(blocks.transpose(1, 2, 0, 3)).reshape(blocks.shape[1], 2, -1)
+        return runtime.upload(blocks.transpose(1, 2, 0, 3)).reshape(blocks.shape[1], 2, -1)
 
     def fidelities(self, left: Any, right: Any, out: Array) -> None:
         if len(out) > left.shape[2] or out.shape[1] > right.shape[2]:
             raise ValueError(f"There are too few prepared rows to fill {out.shape} entries.")
-        stages, terms = (card.upload(part) for part in self.structure.stages[:2])
+        stages, terms = (runtime.upload(part) for part in self.structure.stages[:2])
         program = stages, len(stages), terms, least_fidelity(self.dtype)
 
         def compute(rows: slice, columns: slice) -> Any:
-            tile = card.cupy().empty(out[rows, columns].shape, np.float64)
+            tile = runtime.cupy().empty(out[rows, columns].shape, np.float64)
             sides = left, left.shape[2], rows.start, right, right.shape[2], columns.start
-            n_blocks = card.blocks_for(tile.size)
-            card.launch("pair_networks", self.dtype, n_blocks, *sides, *program, tile, *tile.shape)
+            n_blocks = runtime.blocks_for(tile.size)
+            runtime.launch(
+                "pair_networks", self.dtype, n_blocks, *sides, *program, tile, *tile.shape
+            )
             return tile
 
-        card.fill_from_card(out, right is left, compute)
+        runtime.fill_from_card(out, right is left, compute)
         warn_of_underflow(out, right is left, self.structure.n_qubits, self.dtype)

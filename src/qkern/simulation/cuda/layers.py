@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.rows import Array
 from qkern.circuits.fusion import FIXED
-from qkern.simulation.cuda import card
+from qkern.simulation.cuda import runtime
 from qkern.simulation.statevector.program import Program
-from qkern.support.rows import Array
 
 _CONTIGUOUS_BITS = 4
 
 
 def empty_states(n_rows: int, size: int, dtype: Any) -> Any:
-    return card.cupy().empty((2, n_rows, size), dtype).transpose(1, 0, 2)
+    return runtime.cupy().empty((2, n_rows, size), dtype).transpose(1, 0, 2)
 
 
 def _planes(*batches: Any) -> list[Any]:
@@ -29,7 +29,7 @@ def _width(states: Any) -> int:
 
 def _with_stride(values: Array, dtype: Any) -> tuple[Any, int]:
     """Values of each row on the card, and the step between rows: 0 if one row serves all."""
-    return card.upload(values, dtype), values[0].size * (len(values) > 1)
+    return runtime.upload(values, dtype), values[0].size * (len(values) > 1)
 
 
 def _dagger(matrices: Array) -> Array:
@@ -39,8 +39,10 @@ def _dagger(matrices: Array) -> Array:
 def reduced_matrices(kets: Any, bras: Any) -> Array:
     """|ket><bra| on each qubit alone: shape (rows, width, 2, 2)."""
     width = _width(kets)
-    out = card.cupy().empty((len(kets), width, 2, 4), np.float64)
-    card.launch("reduce_to_qubits", kets.dtype, len(kets) * width, *_planes(kets, bras), width, out)
+    out = runtime.cupy().empty((len(kets), width, 2, 4), np.float64)
+    runtime.launch(
+        "reduce_to_qubits", kets.dtype, len(kets) * width, *_planes(kets, bras), width, out
+    )
     return out.get().view(complex)
 
 
@@ -56,7 +58,7 @@ class Layer:
         """Write the gates' image of |0…0>."""
         total, matrices = states.size // 2, _with_stride(self._matrices().view(float), states.dtype)
         arguments = *_planes(states), total, _width(states), *matrices
-        card.launch("start_as_product", states.dtype, card.blocks_for(total), *arguments)
+        runtime.launch("start_as_product", states.dtype, runtime.blocks_for(total), *arguments)
 
     def apply_gates(self, states: Any, inverse: bool = False) -> None:
         width = _width(states)
@@ -68,12 +70,12 @@ class Layer:
             *_with_stride(matrices.view(float), states.dtype),
             active,
         )
-        first, bits = 0, min(width, card.TILE_BITS)
+        first, bits = 0, min(width, runtime.TILE_BITS)
         while first < width:
             count = min(width - first, bits - _CONTIGUOUS_BITS) if first else bits
             if active >> first & ((1 << count) - 1):
                 n_blocks = len(states) << (width - bits)
-                card.launch(
+                runtime.launch(
                     "apply_gates", states.dtype, n_blocks, *arguments, bits - count, first, count
                 )
             first += count
@@ -88,13 +90,13 @@ class Layer:
         angles[:, columns != FIXED] = self.angles[:, columns[columns != FIXED]]
         result = empty_states(len(states), states.shape[2], states.dtype) if permutes else states
         total = states.size // 2
-        card.launch(
+        runtime.launch(
             "apply_phases",
             states.dtype,
-            card.blocks_for(total),
+            runtime.blocks_for(total),
             *(*_planes(states, result), total, _width(states), *_with_stride(angles, np.float64)),
-            *(card.upload(program.term_masks[self.terms]), len(columns)),
-            *(card.upload(program.destinations[self.index]), int(inverse)),
+            *(runtime.upload(program.term_masks[self.terms]), len(columns)),
+            *(runtime.upload(program.destinations[self.index]), int(inverse)),
         )
         return result
 
@@ -103,9 +105,9 @@ class Layer:
         program = self.program
         columns = program.term_columns[self.terms]
         if len(masks := program.term_masks[self.terms][columns != FIXED]):
-            sums = card.cupy().empty((len(kets), len(masks)), np.float64)
-            arguments = *_planes(kets, bras), _width(kets), card.upload(masks), len(masks), sums
-            card.launch("phase_gradient", kets.dtype, sums.size, *arguments)
+            sums = runtime.cupy().empty((len(kets), len(masks)), np.float64)
+            arguments = *_planes(kets, bras), _width(kets), runtime.upload(masks), len(masks), sums
+            runtime.launch("phase_gradient", kets.dtype, sums.size, *arguments)
             gradient[:, columns[columns != FIXED]] += sums.get()
         if (program.factor_columns[self.starts[0] : self.starts[-1]] == FIXED).all():
             return

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.rows import Array
+from qkern._utils.threads import spans
 from qkern.circuits.circuit import Circuit
-from qkern.simulation.cuda import card
+from qkern.simulation.cuda import runtime
 from qkern.simulation.cuda.layers import Layer, empty_states, reduced_matrices
 from qkern.simulation.statevector.engine import StatevectorEngine
 from qkern.simulation.statevector.program import is_real
-from qkern.support.rows import Array
-from qkern.support.threads import spans
 
 _SPEED_UP = 100
 """Assumed, and only used to weigh methods against each other and to size tiles."""
@@ -21,7 +21,7 @@ _UPLOAD_AMPLITUDES = 2**22
 class CudaStatevectorEngine(StatevectorEngine):
     def __init__(self, sample: Circuit, dtype: Any = np.float64) -> None:
         super().__init__(sample, dtype)
-        self.row_bytes, self.scratch_bytes = card.as_budget_share(self.row_bytes), 0
+        self.row_bytes, self.scratch_bytes = runtime.as_budget_share(self.row_bytes), 0
 
     def seconds(self, n_states: int, n_pairs: int) -> float:
         return super().seconds(n_states, n_pairs) / _SPEED_UP + 5e-10 * n_pairs
@@ -35,7 +35,7 @@ class CudaStatevectorEngine(StatevectorEngine):
             for rows in spans(len(angles), _UPLOAD_AMPLITUDES // self._size):
                 loaded = self._empty(rows.stop - rows.start)
                 self._load_registers(angles[rows], loaded)
-                states[rows] = card.upload(loaded[:, :, : self._size])
+                states[rows] = runtime.upload(loaded[:, :, : self._size])
         for layer in self._layers(angles):
             if layer.index == 0 and initial is None and not self._registers:
                 layer.start(states)
@@ -58,7 +58,7 @@ class CudaStatevectorEngine(StatevectorEngine):
             re += other
             return re * re + im * im
 
-        card.fill_from_card(out, right is left, compute)
+        runtime.fill_from_card(out, right is left, compute)
 
     def bloch_vectors(self, states: Any) -> Array:
         reduced = reduced_matrices(states, states)[:, : self.n_qubits]
@@ -92,7 +92,7 @@ class CudaStatevectorEngine(StatevectorEngine):
     def expectation_gradient(
         self, circuit: Circuit, states: Any, diagonal: Array, weights: Array
     ) -> Array:
-        cotangents = states * card.upload(weights[:, None, None], self.dtype)
+        cotangents = states * runtime.upload(weights[:, None, None], self.dtype)
         cotangents *= self._padded(diagonal)
         return self.gradient(circuit, states, cotangents)
 
@@ -100,7 +100,7 @@ class CudaStatevectorEngine(StatevectorEngine):
         return super().to_complex(states.get())
 
     def from_complex(self, amplitudes: Array) -> Any:
-        return self._copy(card.upload(super().from_complex(amplitudes)[:, :, : self._size]))
+        return self._copy(runtime.upload(super().from_complex(amplitudes)[:, :, : self._size]))
 
     def _layers(self, angles: Array) -> list[Layer]:
         return [Layer(self.program, index, angles) for index in range(len(self.program.permutes))]
@@ -111,4 +111,4 @@ class CudaStatevectorEngine(StatevectorEngine):
         return copy
 
     def _padded(self, diagonal: Array) -> Any:
-        return card.upload(np.pad(diagonal, (0, self._size - len(diagonal))), np.float64)
+        return runtime.upload(np.pad(diagonal, (0, self._size - len(diagonal))), np.float64)

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qkern._utils.rows import Array
 from qkern.circuits.circuit import ROTATION, Operation
 from qkern.circuits.gates import GATES, PAULIS
-from qkern.support.rows import Array
 
 _PHASE_GATES = {
     name for name, gate in GATES.items() if gate.n_qubits == 1 and not gate.matrix[0, 1]

@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from qkern._utils.config import config_context, get_config
+from qkern._utils.jit import compiled, inlined
+from qkern._utils.rows import Array
+from qkern._utils.threads import spans
 from qkern.circuits.circuit import Circuit
 from qkern.circuits.lowering import to_device_gates
 from qkern.simulation.density.channels import GateNoise
 from qkern.simulation.density.program import compile_program
 from qkern.simulation.interruptible import interruptible_map
-from qkern.support.config import config_context, get_config
-from qkern.support.jit import compiled, inlined
-from qkern.support.rows import Array
-from qkern.support.threads import spans
 
 _CALL_NUMBERS = 2**25
 """How many numbers one compiled call updates. Ctrl-C waits for it."""

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qkern._utils.rows import Array
 from qkern.circuits.circuit import BARRIER, ROTATION, Operation, Operations, with_columns
 from qkern.circuits.gates import GATES
 from qkern.simulation.density.channels import GateNoise, ideal
-from qkern.support.rows import Array
 
 _SWAPPED = np.arange(16).reshape(4, 4).T.ravel()
 
 
-class Program(NamedTuple):
+class ChannelProgram(NamedTuple):
     """Blocks to apply in order, each a sparse matrix whose entries are sorted by row."""
 
     blocks: Array
@@ -46,7 +46,7 @@ class _Block:
 @lru_cache(maxsize=64)
 def compile_program(
     operations: Operations, noise: GateNoise, scale: int, backward: bool
-) -> Program:
+) -> ChannelProgram:
     """The channel of device gates, each folded to `scale` gates: G, G†, G and so on.
 
     Backward, it is the adjoint, which takes a measurement from the end to the start.
@@ -79,7 +79,7 @@ def _folded(operation: Operation, column: int, noise: GateNoise, scale: int) -> 
     return [_Block(qubits, column, after @ both[turn % 2]) for turn in range(scale)]
 
 
-def _pack(blocks: list[_Block]) -> Program:
+def _pack(blocks: list[_Block]) -> ChannelProgram:
     table, places, terms, end = [], [np.empty((0, 2), np.int64)], [np.empty((0, 3))], 0
     for block in blocks:
         used = np.asarray(block.terms.any(axis=0))
@@ -88,4 +88,4 @@ def _pack(blocks: list[_Block]) -> Program:
         terms.append(block.terms[:, used].T)
         table.append((*(*block.qubits, -1)[:2], block.column, end, end := end + used.sum()))
     arrays = (np.array(table, np.int64).reshape(-1, 5), np.vstack(places), np.vstack(terms))
-    return Program(*map(np.ascontiguousarray, arrays))
+    return ChannelProgram(*map(np.ascontiguousarray, arrays))

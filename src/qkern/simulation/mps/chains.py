@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.config import get_config
+from qkern._utils.rows import Array
 from qkern.circuits.circuit import PREPARE, Circuit, Operations
 from qkern.circuits.lowering import expand_preparations
 from qkern.simulation.engine import Engine, fill_tiles
@@ -14,10 +16,8 @@ from qkern.simulation.mps import loops, sweeps, tables
 from qkern.simulation.mps.network import Network, best_network
 from qkern.simulation.mps.reports import flush_level, warn_of_underflow
 from qkern.simulation.mps.stages import MOST_LIVE_BITS, Stages, compile_stages, most_bytes
-from qkern.simulation.mps.steps import Step, to_steps, without_shared_ending
+from qkern.simulation.mps.steps import WireOperation, to_steps, without_shared_ending
 from qkern.simulation.simd import LANES, aligned_empty
-from qkern.support.config import get_config
-from qkern.support.rows import Array
 
 _TASK_SECONDS = 2e-4
 
@@ -33,7 +33,7 @@ class Structure:
         prepared = {wire for step in registers for wire in step.wires}
         self.is_product = all(len(s.wires) == 1 and s.wires[0] not in prepared for s in others)
         self.expands = bool(registers) and not self.is_product
-        self.registers: list[Step] = registers if self.is_product else []
+        self.registers: list[WireOperation] = registers if self.is_product else []
         if self.is_product:
             wires = {wire: k for k, wire in enumerate(sorted({s.wires[0] for s in others}))}
             steps = [step._replace(wires=(wires[step.wires[0]],)) for step in others]

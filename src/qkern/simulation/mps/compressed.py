@@ -6,6 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qkern._utils.config import get_config
+from qkern._utils.memory import TooLargeError, format_bytes
+from qkern._utils.progress import progress
+from qkern._utils.rows import Array
+from qkern._utils.threads import serial_blas
 from qkern.circuits.circuit import Circuit
 from qkern.circuits.lowering import expand_preparations
 from qkern.simulation.engine import Engine, fill_tiles
@@ -16,11 +21,6 @@ from qkern.simulation.mps.network import best_network
 from qkern.simulation.mps.reports import flush_level, warn_of_truncation, warn_of_underflow
 from qkern.simulation.mps.steps import to_steps, without_shared_ending
 from qkern.simulation.simd import LANES, aligned_empty
-from qkern.support.config import get_config
-from qkern.support.errors import TooLargeError, format_bytes
-from qkern.support.progress import progress
-from qkern.support.rows import Array
-from qkern.support.threads import serial_blas
 
 ROUNDING = {np.dtype(np.float64): 1e-13, np.dtype(np.float32): 1e-7}
 """The norm that one compression may drop when no truncation is asked for."""

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack, svd
 
+from qkern._utils.rows import Array
 from qkern.circuits.circuit import ROTATION
 from qkern.circuits.gates import GATES, PAULIS
-from qkern.simulation.mps.steps import Step
-from qkern.support.rows import Array
+from qkern.simulation.mps.steps import WireOperation
 
 _PAULIS = np.array(list(PAULIS.values()))
 _CARRY = np.eye(2)[:, None, :].repeat(2, axis=1)
@@ -27,17 +27,17 @@ class Fan(NamedTuple):
 
     first: int
     last: int
-    steps: list[Step]
+    steps: list[WireOperation]
 
 
-Layer = tuple[list[Step], list[Fan]]
+Layer = tuple[list[WireOperation], list[Fan]]
 
 
-def schedule(steps: Sequence[Step], order: Sequence[int]) -> list[Layer]:
+def schedule(steps: Sequence[WireOperation], order: Sequence[int]) -> list[Layer]:
     """Layers of one-qubit steps and then fans, on sites: the wires, counted along `order`."""
     site_of = np.argsort(order).tolist()
-    local: list[list[Step]] = [[]]
-    fans: list[dict[tuple[int, int], list[Step]]] = [{}]
+    local: list[list[WireOperation]] = [[]]
+    fans: list[dict[tuple[int, int], list[WireOperation]]] = [{}]
     depth, was_coupled = [0] * len(order), [False] * len(order)
     for index, step in enumerate(steps):
         sites = tuple(sorted(site_of[wire] for wire in step.wires))

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.config import get_config
+from qkern._utils.rows import Array
+from qkern._utils.threads import parallel_map, spans
 from qkern.circuits.circuit import PREPARE, Circuit, Operations
 from qkern.circuits.lowering import expand_preparations
 from qkern.simulation.engine import Engine
 from qkern.simulation.mps import sweeps, tables
 from qkern.simulation.mps.network import best_network
 from qkern.simulation.mps.stages import MOST_LIVE_BITS, Stages, compile_stages, most_bytes
-from qkern.simulation.mps.steps import LightCones, Step, to_steps
+from qkern.simulation.mps.steps import LightCones, WireOperation, to_steps
 from qkern.simulation.simd import aligned_empty
 from qkern.simulation.statevector.engine import StatevectorEngine
-from qkern.support.config import get_config
-from qkern.support.rows import Array
-from qkern.support.threads import parallel_map, spans
 
 _MOST_QUBITS = 22
 _TASK_SECONDS, _TASK_BYTES = 2e-3, 2**22
@@ -95,7 +95,7 @@ def _groups(n_qubits: int, operations: Operations) -> list[Group] | None:
     return [(cone, np.array(qubits[cone]), np.array(columns[cone], np.intp)) for cone in qubits]
 
 
-def _renumbered(steps: list[Step], target: int) -> tuple[Operations, int]:
+def _renumbered(steps: list[WireOperation], target: int) -> tuple[Operations, int]:
     wires = sorted({target, *(wire for step in steps for wire in step.wires)})
     number = {wire: k for k, wire in enumerate(wires)}
     moved = (step._replace(wires=tuple(number[wire] for wire in step.wires)) for step in steps)

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.jit import compiled, inlined
+from qkern._utils.rows import Array
 from qkern.simulation.mps.tables import ENTRY, add_product, read, write
 from qkern.simulation.simd import LANE_BITS, LANES, lane, load, splat, store, store_in_row
-from qkern.support.jit import compiled, inlined
-from qkern.support.rows import Array
 
 ROWS = 4
 FLUSH_EVERY = 16

@@ -14,8 +14,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from qkern.simulation.mps.steps import Step
-from qkern.support.rows import Array
+from qkern._utils.rows import Array
+from qkern.simulation.mps.steps import WireOperation
 
 
 @dataclass
@@ -23,9 +23,9 @@ class Variable:
     wire: int
     previous: int | None
     """The variable before it on its wire. None stands for |0>."""
-    run: list[Step]
+    run: list[WireOperation]
     """The one-qubit steps that lead to it from there."""
-    couplings: list[tuple[Step, tuple[int, ...]]] = field(default_factory=list)
+    couplings: list[tuple[WireOperation, tuple[int, ...]]] = field(default_factory=list)
     """The couplings of which it is the last variable in the sweep, each with all of its own."""
     shared: bool = False
     """Whether it is traced out, so that it has the same value in both states of an overlap."""
@@ -40,7 +40,7 @@ class Network:
     """
 
     def __init__(
-        self, steps: Sequence[Step], order: Sequence[int], open_wire: int | None = None
+        self, steps: Sequence[WireOperation], order: Sequence[int], open_wire: int | None = None
     ) -> None:
         self.order = order
         runs, couplings = _cut_wires(steps, len(order))
@@ -95,7 +95,9 @@ class Network:
         return np.minimum(bits, np.minimum(sizes, sizes[::-1]))
 
 
-def best_network(n_wires: int, steps: Sequence[Step], open_wire: int | None = None) -> Network:
+def best_network(
+    n_wires: int, steps: Sequence[WireOperation], open_wire: int | None = None
+) -> Network:
     """The cheapest network among a few orders of the wires."""
     networks = []
     for order in _orders(n_wires, steps):
@@ -105,7 +107,7 @@ def best_network(n_wires: int, steps: Sequence[Step], open_wire: int | None = No
     return min(networks, key=lambda network: network.cost)
 
 
-def _orders(n_wires: int, steps: Sequence[Step]) -> Iterator[Sequence[int]]:
+def _orders(n_wires: int, steps: Sequence[WireOperation]) -> Iterator[Sequence[int]]:
     yield range(n_wires)
     links = {pair for step in steps for pair in pairwise(sorted(step.wires))}
     # Nothing beats the given order for a chain, and nothing helps where all wires are linked.
@@ -120,10 +122,10 @@ def _orders(n_wires: int, steps: Sequence[Step]) -> Iterator[Sequence[int]]:
 
 
 def _cut_wires(
-    steps: Sequence[Step], n_wires: int
-) -> tuple[list[list[list[Step]]], list[tuple[Step, list[int]]]]:
+    steps: Sequence[WireOperation], n_wires: int
+) -> tuple[list[list[list[WireOperation]]], list[tuple[WireOperation, list[int]]]]:
     """The run of each variable of each wire, and which of its wires' variables a coupling reads."""
-    runs: list[list[list[Step]]] = [[[]] for _ in range(n_wires)]
+    runs: list[list[list[WireOperation]]] = [[[]] for _ in range(n_wires)]
     was_read = [False] * n_wires
     couplings = []
     for step in steps:

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.jit import compiled, inlined, subroutine
+from qkern._utils.rows import Array
 from qkern.simulation.mps.loops import Bounds, entry
 from qkern.simulation.mps.tables import ENTRY, read, write
 from qkern.simulation.simd import LANES, splat
-from qkern.support.jit import compiled, inlined, subroutine
-from qkern.support.rows import Array
 
 
 def pack(tensors: Sequence[Array], dtype: Any) -> Array:

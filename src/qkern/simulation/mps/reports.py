@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from qkern.support.rows import Array
+from qkern._utils.rows import Array
 
 _NARROWEST_TO_UNDERFLOW = 24
 

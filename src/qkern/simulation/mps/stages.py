@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qkern._utils.rows import Array
 from qkern.simulation.mps.network import Network
 from qkern.simulation.mps.tables import table_starts
-from qkern.support.rows import Array
 
 MOST_LIVE_BITS = 18
 """Beyond this an environment fits in no cache, and matrix products do better."""

@@ -15,7 +15,7 @@ _DIAGONAL = {ROTATION} | {
 }
 
 
-class Step(NamedTuple):
+class WireOperation(NamedTuple):
     """A one-qubit gate, CZ, a rotation about Z…Z or a preparation, with its first column."""
 
     name: str
@@ -31,13 +31,13 @@ class Step(NamedTuple):
         return Operation(self.name, self.wires, "Z" * len(self.wires) * (self.name == ROTATION))
 
 
-def to_steps(n_qubits: int, operations: Operations) -> tuple[list[Step], list[int]]:
+def to_steps(n_qubits: int, operations: Operations) -> tuple[list[WireOperation], list[int]]:
     """The steps, and the wire on which each qubit ends: a swap only renames two wires.
 
     A gate that meets its inverse goes, so a run of X·X rotations is diagonal between two H layers.
     """
     wire_of = list(range(n_qubits))
-    steps: list[Step | None] = []
+    steps: list[WireOperation | None] = []
     history: list[list[int]] = [[] for _ in wire_of]
 
     def add(name: str, wires: tuple[int, ...], column: int = -1) -> None:
@@ -49,7 +49,7 @@ def to_steps(n_qubits: int, operations: Operations) -> tuple[list[Step], list[in
                 return
         for wire in wires:
             history[wire].append(len(steps))
-        steps.append(Step(name, wires, column))
+        steps.append(WireOperation(name, wires, column))
 
     for (name, qubits, _), column in with_columns(to_z_rotations(operations)):
         wires = tuple(wire_of[qubit] for qubit in qubits)
@@ -64,9 +64,9 @@ def to_steps(n_qubits: int, operations: Operations) -> tuple[list[Step], list[in
     return [step for step in steps if step is not None], wire_of
 
 
-def without_shared_ending(steps: Sequence[Step]) -> list[Step]:
+def without_shared_ending(steps: Sequence[WireOperation]) -> list[WireOperation]:
     """Drop the fixed gates that commute to the end of the circuit: they cancel in an overlap."""
-    kept: list[Step] = []
+    kept: list[WireOperation] = []
     used: set[int] = set()
     mixed: set[int] = set()
     for step in reversed(steps):
@@ -86,7 +86,7 @@ class LightCones:
     of its wires.
     """
 
-    def __init__(self, n_wires: int, steps: Sequence[Step]) -> None:
+    def __init__(self, n_wires: int, steps: Sequence[WireOperation]) -> None:
         self.steps = steps
         self.on_wire: list[list[int]] = [[] for _ in range(n_wires)]
         self.mixing: list[list[int]] = [[-1] for _ in range(n_wires)]
@@ -96,7 +96,7 @@ class LightCones:
                 if not step.diagonal:
                     self.mixing[wire].append(index)
 
-    def __getitem__(self, target: int) -> list[Step]:
+    def __getitem__(self, target: int) -> list[WireOperation]:
         inside: set[int] = set()
         taken: dict[int, int] = {}
         frontier = [(target, len(self.steps))]

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from qkern._utils.jit import compiled, inlined
+from qkern._utils.rows import Array
 from qkern.simulation.mps.loops import (
     FLUSH_EVERY,
     ROWS,
@@ -19,8 +21,6 @@ from qkern.simulation.mps.loops import (
 )
 from qkern.simulation.mps.tables import ENTRY, add_product, read, write
 from qkern.simulation.simd import LANES, splat
-from qkern.support.jit import compiled, inlined
-from qkern.support.rows import Array
 
 SLOT = ROWS * ENTRY
 """The numbers in one entry of a tile's environment."""

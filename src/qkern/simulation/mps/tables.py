@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qkern._utils.jit import compiled, inlined
+from qkern._utils.rows import Array
+from qkern._utils.threads import parallel_map, spans
 from qkern.circuits.circuit import ROTATION
 from qkern.circuits.gates import GATES
 from qkern.simulation.mps.network import Network
 from qkern.simulation.simd import LANES, aligned_empty, load, splat, store
 from qkern.simulation.statevector.local import times
 from qkern.simulation.statevector.phase import unit_circle
-from qkern.support.jit import compiled, inlined
-from qkern.support.rows import Array
-from qkern.support.threads import parallel_map, spans
 
 ENTRY = 2 * LANES
 START, GATE, PHASE, SIGN = range(4)

@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.config import get_config
+from qkern._utils.rows import Array
+from qkern._utils.threads import parallel_map, spans
 from qkern.circuits.circuit import PREPARE, Circuit
 from qkern.circuits.lowering import expand_preparations
 from qkern.simulation.engine import Engine
@@ -13,9 +16,6 @@ from qkern.simulation.simd import LANE_BITS, LANES, aligned_empty
 from qkern.simulation.statevector import gram, sweeps
 from qkern.simulation.statevector.local import BLOCK
 from qkern.simulation.statevector.program import Program, compile_program, is_real
-from qkern.support.config import get_config
-from qkern.support.rows import Array
-from qkern.support.threads import parallel_map, spans
 
 _TASK_AMPLITUDES = 2**16
 _WIDEST_TIMED = 60

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.config import get_config
+from qkern._utils.jit import compiled, inlined
+from qkern._utils.rows import Array
+from qkern._utils.threads import parallel_map
 from qkern.simulation.engine import fill_tiles
 from qkern.simulation.simd import LANES, aligned_empty, load, splat, store_in_row, total
 from qkern.simulation.statevector.local import add_overlap, read
-from qkern.support.config import get_config
-from qkern.support.jit import compiled, inlined
-from qkern.support.rows import Array
-from qkern.support.threads import parallel_map
 
 # With no more amplitudes or rows than these, BLAS spends longer copying than multiplying.
 SHORT, _THIN = 128, 32

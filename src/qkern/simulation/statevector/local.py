@@ -7,11 +7,11 @@ complex vector is the pair (real, imaginary), and a 2×2 matrix is the tuple (m0
 import math
 from typing import Any
 
+from qkern._utils.jit import inlined, subroutine
+from qkern._utils.rows import Array
 from qkern.circuits.fusion import FIXED
 from qkern.simulation.simd import LANE_BITS, LANES, by_parity, flip, load, splat, store, total
 from qkern.simulation.statevector.program import Program
-from qkern.support.jit import inlined, subroutine
-from qkern.support.rows import Array
 
 BLOCK = 2048
 """Amplitudes that are worked on together: 32 kB, which stays in the first-level cache."""

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.jit import inlined, subroutine
+from qkern._utils.rows import Array
 from qkern.circuits.fusion import FIXED
 from qkern.simulation.simd import LANES, by_parity, load, rint, splat, store, total, trailing_zeros
 from qkern.simulation.statevector.local import BLOCK, read, times, write
 from qkern.simulation.statevector.program import Program
-from qkern.support.jit import inlined, subroutine
-from qkern.support.rows import Array
 
 # Taylor coefficients of cos(πt) and sin(πt)/t in t², highest first: exact to rounding for |t| ≤ ½.
 _COSINE, _SINE = (

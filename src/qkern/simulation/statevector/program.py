@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qkern._utils.rows import Array
 from qkern.circuits.circuit import Operations
 from qkern.circuits.fusion import FIXED, PhaseLayer, fuse
 from qkern.circuits.gates import PAULIS
-from qkern.support.rows import Array
 
 
 class Program(NamedTuple):

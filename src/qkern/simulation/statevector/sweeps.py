@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
+from qkern._utils.jit import compiled, subroutine
+from qkern._utils.rows import Array
 from qkern.circuits.fusion import FIXED
 from qkern.simulation.statevector import local, phase
 from qkern.simulation.statevector.program import Program
-from qkern.support.jit import compiled, subroutine
-from qkern.support.rows import Array
 
 
 class Scratch(NamedTuple):

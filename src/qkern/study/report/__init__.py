@@ -11,7 +11,7 @@ from qkern.study.report.figures import figures
 from qkern.tables.wording import printable
 
 if TYPE_CHECKING:
-    from qkern.study.comparison.result import Comparison
+    from qkern.study.compare.result import Comparison
 
 
 def render(result: "Comparison", title: str) -> str:

@@ -14,12 +14,12 @@ from matplotlib.figure import Figure
 from sklearn.base import is_classifier
 
 from qkern import diagnostics, plot
-from qkern.feature_maps.scaling import Scaling
 from qkern.kernels.gaussian import GaussianKernel
-from qkern.support import selection
+from qkern.kernels.scaling import Scaling
+from qkern.selection import splitting as selection
 
 if TYPE_CHECKING:
-    from qkern.study.comparison.result import Exhibit
+    from qkern.study.compare.result import Exhibit
 
 _ROWS, _DOTS_PER_INCH, _PIXELS_PER_INCH = 150, 170, 96
 _MOST_QUBITS, _MOST_OPERATIONS = 12, 70

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from qkern._utils.rows import Array
+from qkern._utils.threads import spans
 from qkern.backends.base import Estimate
 from qkern.circuits.circuit import gates
 from qkern.models.rbf.circuits.steps import Steps, controlled_not, inverse, size
-from qkern.support.rows import Array
-from qkern.support.threads import spans
 
 
 def grover_powers(rounds: int) -> list[int]:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qkern._utils.rows import Array
 from qkern.models.rbf.circuits.overlaps import Overlaps, Tests
 from qkern.models.rbf.circuits.running import Meter
 from qkern.models.rbf.training import Loss, moments_of
-from qkern.support.rows import Array
 
 
 @dataclass(frozen=True)

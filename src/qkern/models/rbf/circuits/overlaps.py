@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit, gates
 from qkern.feature_maps.coherent import CoherentFeatureMap
 from qkern.kernels.gaussian import GaussianKernel
 from qkern.models.rbf.circuits.steps import Prepare, Steps, controlled_swap, inverse
 from qkern.models.rbf.tensor import product_state
-from qkern.support.rows import Array
 
 KINDS = ("direct", "paper", "sign")
 _HADAMARD = gates("h", [0])

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qkern._utils.memory import TooLargeError
+from qkern._utils.rows import Array
 from qkern.backends.base import Backend, Estimate, Readout
 from qkern.backends.plan import Plan
 from qkern.backends.simulator import Simulator
 from qkern.models.rbf.circuits.amplitude import amplified, grover_powers, most_likely, resolution
 from qkern.models.rbf.circuits.overlaps import Tests
 from qkern.models.rbf.circuits.steps import Size, build, size
-from qkern.support.errors import TooLargeError
-from qkern.support.rows import Array
 
 _TEST_QUBIT = Readout((0,))
 _ANGLES_AT_ONCE = 2**23

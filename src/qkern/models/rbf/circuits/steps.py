@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from qkern._utils.memory import TooLargeError
+from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit, Operation, gates, identity
 from qkern.circuits.lowering import multiplexed_preparation
-from qkern.support.errors import TooLargeError
-from qkern.support.rows import Array
 
 _MOST_GATES = 300_000
 

@@ -1,0 +1,42 @@
+"""Refusing work that memory cannot hold."""
+
+from contextlib import suppress
+from decimal import Decimal
+from pathlib import Path
+
+import psutil
+
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+class TooLargeError(MemoryError, ValueError):
+    """A job was refused, before anything was allocated, because it cannot fit in memory."""
+
+
+def format_bytes(n_bytes: float) -> str:
+    for power, unit in enumerate(("bytes", "kB", "MB", "GB", "TB", "PB")):
+        if n_bytes < 999.5 * 1000**power:
+            return f"{n_bytes / 1000**power:.3g} {unit}"
+    return f"{Decimal(n_bytes):.1e} bytes"  # 2**4096 overflows a float
+
+
+def free_memory() -> int:
+    """The bytes left on the machine, in its container and under `ulimit -v`: the least of them."""
+    process = psutil.Process()
+    used, free = process.memory_info(), [psutil.virtual_memory().available]
+    with suppress(OSError, ValueError):  # there is no such file, or it says "max"
+        free.append(int(_CONTAINER_LIMIT.read_text()) - used.rss)
+    if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        free.append(cap - used.vms)
+    return max(0, min(free))
+
+
+def fits_in_memory(n_bytes: float) -> bool:
+    return n_bytes < 1e8 or n_bytes < 0.8 * free_memory()
+
+
+def require_memory(n_bytes: float, what: str, remedy: str) -> None:
+    """Refuse a result that the machine's free memory cannot hold."""
+    if not fits_in_memory(n_bytes):
+        free = format_bytes(free_memory())
+        raise TooLargeError(f"{what} needs {format_bytes(n_bytes)}, and {free} is free. {remedy}")

@@ -1,0 +1,119 @@
+"""One pool of threads for compiled loops and BLAS alike.
+
+Numba's own pools are not both fork-safe and thread-safe, and they compete with BLAS's. So the
+loops release the GIL and run on plain threads, and BLAS is held to one thread meanwhile.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the controller looks for it)
+from threadpoolctl import ThreadpoolController
+
+from qkern._utils.config import config_context, get_config
+from qkern._utils.rows import Array
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _Shared:
+    """What the threads of one process share. A forked child starts afresh."""
+
+    def __init__(self) -> None:
+        self.pool = ThreadPoolExecutor(max(4, os.cpu_count() or 1), thread_name_prefix="qkern")
+        self.lock = threading.Lock()
+        self.blas_users = 0
+        self.blas_limit: Any = None
+
+
+_shared = _Shared()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _Shared.__init__(_shared))
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread, until the last thread that asked for this is done."""
+    with _shared.lock:
+        if not _shared.blas_users:
+            _shared.blas_limit = _blas().limit(limits=1)
+        _shared.blas_users += 1
+    try:
+        yield
+    finally:
+        with _shared.lock:
+            _shared.blas_users -= 1
+            if not _shared.blas_users:
+                _shared.blas_limit.restore_original_limits()
+
+
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`[function(item) for item in items]` on threads. Calls nested inside it run serially."""
+    queue = list(enumerate(items))[::-1]
+    n_threads = min(get_config().n_threads, len(queue))
+    results: list[Any] = [None] * len(queue)
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    index, item = queue.pop()
+                except IndexError:
+                    return
+                results[index] = function(item)
+        finally:
+            queue.clear()  # after an error or Ctrl-C, the other threads take nothing new
+
+    with serial_blas():
+        if n_threads <= 1:
+            drain()
+            return results
+        with config_context(n_threads=1):
+            helpers = [_shared.pool.submit(copy_context().run, drain) for _ in range(n_threads - 1)]
+            try:
+                drain()
+            finally:
+                started = [helper for helper in helpers if not helper.cancel()]
+                wait(started)
+    for helper in started:
+        helper.result()
+    return results
+
+
+def interruptibly(function: Callable[[], Result]) -> Result:
+    """Call compiled code that never looks for Ctrl-C. If one comes, the call is abandoned."""
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(function())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome.result()
+
+
+def parallel_matmul(a: Array, b: Array, out: Array) -> None:
+    """`out[:] = a @ b` on these threads. BLAS's own would spin afterwards, and slow the loops."""
+    most = max(-(-len(a) // get_config().n_threads), 2**20 // max(1, np.size(b)))
+    parallel_map(lambda rows: np.matmul(a[rows], b, out=out[rows]), spans(len(a), most))
+
+
+def spans(length: int, most: int) -> list[slice]:
+    """Cut `range(length)` into the fewest near-equal slices of at most `most` items."""
+    count = -(-length // max(1, int(most)))
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]

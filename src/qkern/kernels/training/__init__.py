@@ -1,0 +1,1 @@
+"""Fitting a kernel's bandwidths and angles to a target."""

@@ -1,0 +1,26 @@
+"""The experiments of Shao, "Data classification by quantum radial basis function networks"."""
+
+from pathlib import Path
+
+from qkern._utils.files import atomic_write
+from qkern.papers.shao import figures, table
+
+
+def reproduce(out: Path, quick: bool = False) -> str:
+    """Write figures 5, 6 and 7 into the folder `out`, and return Table I as Markdown.
+
+    `quick` has a quarter of the rows, and fewer repeats.
+    """
+    out = Path(out)
+    out.mkdir(parents=True, exist_ok=True)
+    shrink = 4 if quick else 1
+    text = table.markdown(shrink)
+    drawn = {
+        "figure-5-regions.png": figures.regions(1024 // shrink, 80 if quick else 250),
+        "figure-6-sample-size.png": figures.sample_size(1024 // shrink, 2 if quick else 10),
+        "figure-7-svm.png": figures.boundaries(),
+    }
+    for name, figure in drawn.items():
+        with atomic_write(out / name) as file:
+            figure.savefig(file, format="png", dpi=130)
+    return f"{text}\n\nFigures: {', '.join(str(out / name) for name in drawn)}"

@@ -1,0 +1,1 @@
+"""Training data, folds, the choice among candidates, and optimisers."""

@@ -1,0 +1,176 @@
+"""L-BFGS, Adam, SPSA and COBYLA, with one way to count steps, report them and stop."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import count
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy import optimize
+
+from qkern._utils.rows import Array
+
+OPTIMIZERS = ("lbfgs", "adam", "spsa", "cobyla")
+
+
+class Objective(Protocol):
+    """A loss to minimise. Each call may use new shots or another batch of rows."""
+
+    def losses(self, points: Array) -> Array:
+        """The loss at each row of `points`, all on the same batch."""
+
+    def loss_and_gradient(self, point: Array) -> tuple[float, Array]: ...
+
+
+class Step(NamedTuple):
+    """What a callback is given. It ends the run by returning True or raising StopIteration."""
+
+    iteration: int
+    """From 1, in each start."""
+    loss: float
+    parameters: Array
+    start: int = 0
+    """Which of several starts this is, from 0."""
+
+
+class Descent(NamedTuple):
+    point: Array
+    losses: list[float]
+    """One for each step."""
+    interrupted: bool
+    """Whether the callback ended it."""
+
+
+Callback = Callable[[Step], object]
+Report = Callable[[Array, float], None]
+
+
+class _Finished(Exception):
+    """Carries the end of a run out through SciPy's loops."""
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    """One of `OPTIMIZERS`, for at most `max_iter` steps.
+
+    It stops sooner when the least loss has fallen by under `tol` for some steps, so `tol=0` runs
+    them all. `learning_rate` is about how far a parameter moves in the first steps of Adam and
+    SPSA. A step of COBYLA is one evaluation of the loss.
+    """
+
+    name: str
+    max_iter: int
+    tol: float = 0.0
+    learning_rate: float = 0.1
+    callback: Callback | None = None
+
+    @property
+    def uses_gradient(self) -> bool:
+        return self.name in ("lbfgs", "adam")
+
+    def minimize(
+        self, objective: Objective, point: Array, rng: np.random.Generator, start: int = 0
+    ) -> Descent:
+        patience = {"lbfgs": 5, "adam": 30, "spsa": 100, "cobyla": 10 + 3 * len(point)}[self.name]
+        losses: list[float] = []
+        least: list[float] = []
+        interrupted = False
+
+        def report(reached: Array, loss: float) -> None:
+            nonlocal point, interrupted
+            point = reached.copy()
+            losses.append(float(loss))
+            least.append(min([losses[-1], *least[-1:]]))
+            step = Step(len(losses), losses[-1], point.copy(), start)
+            interrupted = is_told_to_stop(self.callback, step)
+            stalled = len(least) > patience and least[-1 - patience] - least[-1] < self.tol
+            if interrupted or stalled or len(losses) == self.max_iter:
+                raise _Finished
+
+        try:
+            while True:  # SciPy's methods may return early, and then begin again where they were
+                if self.name == "lbfgs":
+                    _lbfgs(objective, point, report)
+                elif self.name == "cobyla":
+                    _cobyla(objective, point, report)
+                else:
+                    method = _adam if self.name == "adam" else _spsa
+                    for reached, loss in method(objective, point, self, rng):
+                        report(reached, loss)
+        except _Finished:
+            return Descent(point, losses, interrupted)
+
+
+def is_told_to_stop(callback: Callback | None, step: Step) -> bool:
+    try:
+        answer = callback and callback(step)
+    except StopIteration:
+        return True
+    # Only True counts: `file.write(...)` in a lambda returns a number, and means nothing by it.
+    return isinstance(answer, bool | np.bool_) and bool(answer)
+
+
+def _lbfgs(objective: Objective, point: Array, report: Report) -> None:
+    def after_step(intermediate_result: optimize.OptimizeResult) -> None:
+        report(intermediate_result.x, intermediate_result.fun)
+
+    result = optimize.minimize(
+        objective.loss_and_gradient,
+        point,
+        jac=True,
+        method="L-BFGS-B",
+        callback=after_step,
+        options={"ftol": 0, "gtol": 0, "maxls": 10},
+    )
+    if not result.nit:  # the line search found nothing better
+        report(point, objective.losses(point[None])[0])
+
+
+def _cobyla(objective: Objective, point: Array, report: Report) -> None:
+    best, least = point, np.inf
+
+    def evaluate(trial: Array) -> float:
+        nonlocal best, least
+        loss = objective.losses(trial[None])[0]
+        if loss < least:
+            best, least = trial.copy(), loss
+        report(best, least)
+        return loss
+
+    optimize.minimize(evaluate, point, method="COBYLA", options={"maxiter": 10**6})
+
+
+def _adam(
+    objective: Objective, point: Array, settings: Optimizer, rng: np.random.Generator
+) -> Iterator[tuple[Array, float]]:
+    """The loss of a step is that of the point which it left."""
+    mean, square = np.zeros_like(point), np.zeros_like(point)
+    for step in count(1):
+        loss, gradient = objective.loss_and_gradient(point)
+        mean += 0.1 * (gradient - mean)
+        square += 0.001 * (gradient**2 - square)
+        direction = mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.999**step)) + 1e-8)
+        # A falling rate lets the noise of shots and batches settle.
+        point = point - settings.learning_rate / (1 + step / 100) * direction
+        yield point, loss
+
+
+def _spsa(
+    objective: Objective, point: Array, settings: Optimizer, rng: np.random.Generator
+) -> Iterator[tuple[Array, float]]:
+    """Spall's method: the slope along a random sign vector, from two losses.
+
+    Slopes are divided by their size so far, so no steps are spent on calibrating the gain. It is
+    smaller for more parameters, as a random direction then strays further from the gradient. The
+    loss of a step is the mean of its two.
+    """
+    square = 0.0
+    for step in count(1):
+        signs = rng.choice([-1.0, 1.0], len(point))
+        reach = 0.15 / step**0.101
+        above, below = objective.losses(np.array([point + reach * signs, point - reach * signs]))
+        slope = (above - below) / (2 * reach)
+        square += (slope**2 - square) / step
+        gain = settings.learning_rate * 2.5 / np.sqrt(len(point)) / (1 + step / 50) ** 0.602
+        point = point - gain * slope / (np.sqrt(square) + 1e-12) * signs
+        yield point, (above + below) / 2

@@ -1,0 +1,1 @@
+"""The search for a quantum kernel that suits a table."""

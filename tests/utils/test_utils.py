@@ -1,0 +1,146 @@
+import io
+import multiprocessing
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info
+
+from qkern import FidelityKernel, ZZFeatureMap, config_context
+from qkern._utils import errors, progress
+from qkern._utils.files import atomic_write
+from qkern._utils.memory import format_bytes, import_extra
+from qkern._utils.threads import interruptibly, parallel_map
+
+X = np.random.default_rng(0).uniform(0, 6, (500, 8))
+
+
+def test_parallel_map_keeps_order_and_uses_threads():
+    meeting = threading.Barrier(2, timeout=30)
+    with config_context(n_threads=2):
+        assert parallel_map(lambda k: (meeting.wait(), k)[1], range(6)) == list(range(6))
+
+
+@pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
+def test_an_error_stops_the_rest_and_gives_blas_its_threads_back(error):
+    before, seen = threadpool_info(), []
+
+    def work(item):
+        seen.append(item)
+        raise error
+
+    with config_context(n_threads=2), pytest.raises(error):
+        parallel_map(work, range(100))
+    assert len(seen) <= 2
+    assert threadpool_info() == before
+
+
+def test_ctrl_c_gets_past_a_call_that_ignores_it():
+    finish = threading.Event()
+
+    def stubborn():
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        finish.wait(60)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        interruptibly(stubborn)
+    signal.signal(signal.SIGINT, previous)
+    finish.set()
+    assert interruptibly(lambda: 3) == 3
+    with pytest.raises(ZeroDivisionError):
+        interruptibly(lambda: 1 / 0)
+
+
+def test_a_containers_limit_counts_as_the_free_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(errors, "_CONTAINER_LIMIT", limit := tmp_path / "memory.max")
+    limit.write_text("max\n")
+    assert errors.fits_in_memory(2e8)
+    limit.write_text("200000000\n")
+    assert not errors.fits_in_memory(2e8)
+
+
+def test_threads_may_call_one_kernel_at_once():
+    kernel, before = FidelityKernel(), threadpool_info()
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(kernel, [X + k for k in range(16)]))
+    for k, result in enumerate(results):
+        np.testing.assert_allclose(result, kernel(X + k), rtol=0, atol=1e-14)
+    assert threadpool_info() == before
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+def test_forked_processes_may_call_a_kernel_that_has_run():
+    expected = FidelityKernel()(X)
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        for result in pool.map_async(FidelityKernel(), [X, X]).get(timeout=120):
+            np.testing.assert_allclose(result, expected, rtol=0, atol=1e-14)
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    path = tmp_path / "model"
+    path.write_text("old")
+
+    def fill_the_disk():
+        with atomic_write(path) as file:
+            file.write(b"half")
+            raise OSError(28, "No space left on device")
+
+    with pytest.raises(OSError, match=r"No space left on device.*model'"):
+        fill_the_disk()
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_write_keeps_links_and_permissions(tmp_path):
+    path, link = tmp_path / "model", tmp_path / "link"
+    path.touch(0o600)
+    link.symlink_to(path)
+    with atomic_write(link) as file:
+        file.write(b"new")
+    assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o600)
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_a_bar_shows_on_a_terminal_only(monkeypatch, terminal):
+    stream = io.StringIO()
+    stream.isatty = lambda: terminal
+    monkeypatch.setattr("sys.stderr", stream)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(progress, "_DELAY_SECONDS", 0)
+    for _ in progress.track(range(3), "Outer"):
+        list(progress.track(range(3), "Inner"))
+    assert ("Outer" in stream.getvalue()) == terminal
+    assert "Inner" not in stream.getvalue()
+
+
+@pytest.mark.parametrize("reps", [2.0, 0, "2", (2,), np.array([2])])
+def test_a_bad_parameter_is_refused_after_a_good_one_passed(reps):
+    feature_map = ZZFeatureMap(reps=2)
+    feature_map(X[:1])
+    feature_map.reps = reps
+    for _ in range(2):
+        with pytest.raises(ValueError, match="reps"):
+            feature_map(X[:1])
+
+
+def test_bad_settings_are_refused():
+    with pytest.raises(ValueError, match="number of bytes"), config_context(memory_budget="2GB"):
+        pass
+    with pytest.raises(TypeError, match="thread"), config_context(thread=2):
+        pass
+
+
+def test_sizes_read_well():
+    assert [format_bytes(n) for n in (12, 999_600, 2**4100)] == [
+        "12 bytes",
+        "1 MB",
+        "1.7e+1234 bytes",
+    ]
+
+
+def test_a_missing_extra_says_what_to_install():
+    with pytest.raises(ImportError, match=r'pip install ".\[gpu\]"'):
+        import_extra("not_installed_anywhere", "gpu")

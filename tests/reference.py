@@ -87,3 +87,8 @@ def circuits(max_qubits=7, max_operations=40):
         st.integers(1, max_qubits),
         st.integers(0, max_operations),
     )
+
+
+def rows_of(circuit):
+    """A circuit as a backend takes it: a way to encode rows, and the rows."""
+    return circuit.with_angles, circuit.angles

@@ -113,7 +113,7 @@ def quimb_pairing(X):
 
 def our_pairing(X):
     circuit = LONG_RANGE(np.tile(X, (4, 1)))
-    engine = CompressedEngine(circuit, truncation=CUTOFF, for_pairs=True)
+    engine = CompressedEngine(circuit, truncation=CUTOFF)
     states, out = engine.prepare(circuit), np.empty((len(circuit), len(circuit)))
 
     def run():

@@ -6,9 +6,10 @@ import pytest
 import qkern
 from qkern import FidelityKernel, ProjectedKernel, Simulator
 from qkern._utils.memory import TooLargeError
-from qkern.backends.engines import choose_engine, statevector_engine
+from qkern.backends.engines import ENGINES, choose_engine
+from qkern.simulation.engine import OverlapEngine, Workload
 from qkern.simulation.mps.chains import LadderEngine, NetworkEngine, ProductEngine
-from qkern.simulation.mps.compressed import CompressedEngine
+from qkern.simulation.mps.compressed import CompressedBlochEngine, CompressedEngine
 from qkern.simulation.mps.cones import ConeEngine
 from qkern.simulation.statevector.engine import StatevectorEngine
 
@@ -31,22 +32,22 @@ def sample(feature_map, n_columns):
         (qkern.IQPFeatureMap(entanglement="linear"), 8, True, LadderEngine, "within 2"),
         (qkern.AngleFeatureMap(), 8, True, ProductEngine, "within 1"),
         (WEAK, 24, True, CompressedEngine, "exact compression"),
-        (WEAK, 40, False, CompressedEngine, "exact compression"),
+        (WEAK, 40, False, CompressedBlochEngine, "exact compression"),
         (qkern.ZZFeatureMap(), 20, True, StatevectorEngine, "a state takes"),
     ],
 )
 def test_auto_takes_the_cheaper_method(feature_map, n_columns, for_pairs, kind, reason):
     circuit = sample(feature_map, n_columns)
-    engine, why = choose_engine(Simulator(), circuit, 1000, 500_000 * for_pairs)
+    engine = choose_engine(Workload(circuit, 1000, 500_000 * for_pairs))
     assert type(engine) is kind
-    assert reason in why
+    assert reason in engine.reason
 
 
 @pytest.mark.parametrize("method", ["statevector", "mps"])
 @pytest.mark.parametrize(("feature_map", "n_columns"), [(LINEAR, 16), (qkern.ZZFeatureMap(), 7)])
 def test_a_method_that_is_asked_for_is_used(feature_map, n_columns, method):
     simulator = Simulator(method, precision="single")
-    engine, _ = choose_engine(simulator, sample(feature_map, n_columns), 100, 5000)
+    engine = FidelityKernel(feature_map, backend=simulator).job(np.ones((100, n_columns))).engine
     assert (engine.method, engine.dtype) == (method, np.float32)
 
 
@@ -69,6 +70,33 @@ def test_too_wide_a_statevector_is_refused_before_allocating(
 
 def test_the_statevector_engine_follows_the_budget():
     circuit = sample(LINEAR, 24)
-    assert statevector_engine(Simulator(), circuit).n_qubits == 24
+    assert choose_engine(Workload(circuit, 2, 3, method="statevector")).n_qubits == 24
     with qkern.config_context(memory_budget=1e8), pytest.raises(TooLargeError, match="100 MB"):
-        statevector_engine(Simulator(), circuit)
+        choose_engine(Workload(circuit, 2, 3, method="statevector"))
+
+
+def test_a_new_engine_needs_only_its_place_in_the_list(monkeypatch):
+    class OneQubit(OverlapEngine):
+        method = option = "closed form"
+        reason, row_bytes = "there is one Y rotation", 8
+
+        @classmethod
+        def offer(cls, workload, to_beat):
+            axes = [operation.paulis for operation in workload.sample.operations]
+            return cls() if workload.n_pairs and axes == ["Y"] else None
+
+        def seconds(self, n_states, n_pairs):
+            return 0.0
+
+        def prepare(self, circuit):
+            return circuit.angles
+
+        def fidelities(self, left, right, out):
+            out[:] = np.cos((left - right.T) / 2) ** 2
+
+    X, kernel = np.linspace(0, 6, 9)[:, None], FidelityKernel(qkern.AngleFeatureMap())
+    expected = kernel(X)
+    monkeypatch.setattr("qkern.backends.engines.ENGINES", [OneQubit, *ENGINES])
+    assert kernel.plan(X).method == "closed form"
+    assert kernel.plan(np.hstack([X, X])).method != "closed form"
+    np.testing.assert_allclose(kernel(X), expected, atol=1e-14)

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 import reference
+from reference import rows_of
 from scipy import stats
 
 from qkern import AngleFeatureMap, FidelityKernel, Noise, ProjectedKernel, Simulator, ZZFeatureMap
-from qkern.backends.base import Readout
 from qkern.backends.mitigation import flip_tolerance
+from qkern.backends.scores import Readout
 
 X = np.random.default_rng(0).uniform(0, 2 * np.pi, (40, 2))
 WIDE = np.random.default_rng(1).uniform(0, 2 * np.pi, (6, 6))
@@ -17,9 +18,11 @@ def everything(rows, **settings):
     return [
         FidelityKernel(backend=backend)(rows),
         FidelityKernel(backend=backend)(rows[:2], rows[2:]),
-        backend.bloch_vectors(ZZFeatureMap().checked_encode, rows).mean,
-        backend.measure(circuit, Readout((0, 1))).mean,
-        backend.measure(circuit, Readout((1, 0), np.array([2, 0, 5, 1.0]))).mean,
+        backend.expectations(ZZFeatureMap().checked_encode, rows).run().mean,
+        backend.expectations(*rows_of(circuit), Readout((0, 1))).run().mean,
+        backend.expectations(*rows_of(circuit), Readout((1, 0), np.array([2, 0, 5, 1.0])))
+        .run()
+        .mean,
     ]
 
 

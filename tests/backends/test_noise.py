@@ -9,6 +9,7 @@ from qiskit.quantum_info import DensityMatrix, Pauli, average_gate_fidelity
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, depolarizing_error, thermal_relaxation_error
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
+from reference import rows_of
 
 from qkern import (
     AmplitudeFeatureMap,
@@ -21,8 +22,8 @@ from qkern import (
     ZZFeatureMap,
     config_context,
 )
-from qkern.backends.base import Readout
-from qkern.backends.runner import overlap
+from qkern.backends.requests import overlap
+from qkern.backends.scores import Readout
 from qkern.circuits.circuit import gates
 
 X = np.random.default_rng(0).uniform(0, 6, (4, 3))
@@ -100,13 +101,15 @@ def test_relaxation_and_readout_in_the_kernel(feature_map, rows):
 def test_any_circuit_under_uneven_noise(circuit):
     qubits = tuple(range(circuit.n_qubits))[::-2]
     values = np.arange(2.0 ** len(qubits)) ** 2
-    measured = Simulator(noise=UNEVEN).measure(circuit, Readout(qubits, values)).mean
+    measured = (
+        Simulator(noise=UNEVEN).expectations(*rows_of(circuit), Readout(qubits, values)).run().mean
+    )
     expected = seen(noisy_state(circuit.to_qiskit(1)), qubits) @ values
     assert measured[1] == pytest.approx(expected, abs=1e-10)
 
 
 def test_bloch_vectors_pay_for_their_change_of_basis():
-    vectors = Simulator(noise=UNEVEN).bloch_vectors(ZZFeatureMap().checked_encode, X).mean
+    vectors = Simulator(noise=UNEVEN).expectations(ZZFeatureMap().checked_encode, X).run().mean
     for axis, turn in enumerate([gates("h", range(3)), gates("sx", range(3)), gates("h", [])]):
         state = noisy_state(ZZFeatureMap()(X).then(turn).to_qiskit(2))
         expected = [seen(state, [qubit]) @ [1, -1] for qubit in range(3)]
@@ -115,11 +118,10 @@ def test_bloch_vectors_pay_for_their_change_of_basis():
 
 @given(reference.circuits(max_qubits=5, max_operations=25))
 def test_density_matrices_without_noise_are_exact(circuit):
-    backend, out = Simulator("density"), np.empty((3, 3))
-    pairing = backend.pairing(circuit.with_angles, circuit.angles, None)
-    pairing.pair(rows := pairing.prepare(circuit.angles), rows, out)
+    backend = Simulator("density")
+    out = backend.overlaps(*rows_of(circuit)).run()
     np.testing.assert_allclose(out, reference.fidelities(circuit), atol=1e-11)
-    vectors = backend.bloch_vectors(circuit.with_angles, circuit.angles).mean
+    vectors = backend.expectations(circuit.with_angles, circuit.angles).run().mean
     np.testing.assert_allclose(vectors, reference.bloch_vectors(circuit), atol=1e-11)
 
 
@@ -138,7 +140,12 @@ def test_a_devices_calibration_is_kept():
     assert 1 - average_gate_fidelity(channel(noise, (1,))) == pytest.approx(target["sx"][2,].error)
     assert noise.two_qubit[0, 2] > 0
     phases = gates("h", [0]).then(gates("s", [0] * 40), gates("h", [0]))
-    spared = Simulator(noise=noise, mitigation="readout").measure(phases, Readout((0,))).mean
+    spared = (
+        Simulator(noise=noise, mitigation="readout")
+        .expectations(*rows_of(phases), Readout((0,)))
+        .run()
+        .mean
+    )
     bare = noisy_state(gates("h", [0, 0]).to_qiskit(0), noise).expectation_value(Pauli("Z"))
     assert spared[0] == pytest.approx(bare.real)
 

@@ -1,8 +1,8 @@
 import numpy as np
 
 from qkern import FidelityKernel, Noise, ProjectedKernel, Simulator, ZZFeatureMap
-from qkern.backends.base import Readout
 from qkern.backends.plan import Plan
+from qkern.backends.scores import Readout
 
 X = np.random.default_rng(0).uniform(0, 6, (10, 3))
 
@@ -40,4 +40,7 @@ def test_counts_under_shots_and_mitigation():
     noisy = Simulator(shots=100, noise=Noise(0.01), mitigation=("zne", "depolarizing"))
     assert counts(FidelityKernel(backend=noisy).plan(X)) == (3 * (55 + 1), 16800, 120)
     assert FidelityKernel(backend=noisy).plan(X[:4], X[4:]).circuits == 3 * (24 + 10 + 1)
-    assert noisy.plan_measure(ZZFeatureMap()(X), Readout((0,))).circuits == 3 * 2 * 10
+    assert (
+        noisy.expectations(ZZFeatureMap().checked_encode, X, Readout((0,))).plan().circuits
+        == 3 * 2 * 10
+    )

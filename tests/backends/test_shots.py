@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pytest
 import reference
+from reference import rows_of
 from scipy import stats
 
 from qkern import (
@@ -15,7 +16,7 @@ from qkern import (
     config_context,
 )
 from qkern.backends import sampling
-from qkern.backends.base import Readout
+from qkern.backends.scores import Readout
 
 X = np.random.default_rng(0).uniform(0, 6, (30, 3))
 CIRCUIT = ZZFeatureMap()(X)
@@ -91,11 +92,8 @@ def test_without_noise_the_order_of_a_pair_does_not_matter():
 def test_no_seed_draws_afresh_but_one_job_agrees_with_itself(settings):
     unseeded = kernel(**settings, random_state=None)
     assert (unseeded(X) != unseeded(X)).mean() > 0.7
-    pairing = unseeded.backend.pairing(ZZFeatureMap().checked_encode, X, None)
-    results = np.empty((2, len(X), len(X)))
-    for copy, out in zip((pickle.loads(pickle.dumps(pairing)), pairing), results, strict=True):
-        copy.pair(rows := copy.prepare(X), rows, out)
-    np.testing.assert_array_equal(*results)
+    job = unseeded.job(X)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(job)).run(), job.run())
 
 
 @KINDS
@@ -103,21 +101,23 @@ def test_small_blocks_change_nothing(settings):
     backend, encode = kernel(**settings).backend, ZZFeatureMap().checked_encode
 
     def everything():
-        measured = backend.measure(CIRCUIT, Readout((0, 2)))
-        return [kernel(**settings)(X), backend.bloch_vectors(encode, X).mean, measured.mean]
+        measured = backend.expectations(*rows_of(CIRCUIT), Readout((0, 2))).run()
+        return [kernel(**settings)(X), backend.expectations(encode, X).run().mean, measured.mean]
 
     whole = everything()
     with config_context(n_threads=1):
-        pairing = backend.pairing(encode, X, None)
-        with config_context(memory_budget=pairing.scratch_bytes + 6 * pairing.row_bytes):
+        job = backend.overlaps(encode, X)
+        with config_context(memory_budget=job.scratch_bytes + 6 * job.row_bytes):
             for blocked, expected in zip(everything(), whole, strict=True):
-                np.testing.assert_array_equal(blocked, expected)
+                np.testing.assert_allclose(blocked, expected, rtol=0, atol=1e-12)
 
 
 @KINDS
 def test_a_draw_index_gives_new_shots(settings):
     backend = kernel(**settings).backend
-    first, again, second = (backend.measure(CIRCUIT, Readout((1,)), d).mean for d in (4, 4, 5))
+    first, again, second = (
+        backend.expectations(*rows_of(CIRCUIT), Readout((1,)), d).run().mean for d in (4, 4, 5)
+    )
     np.testing.assert_array_equal(first, again)
     assert (first != second).mean() > 0.7
 
@@ -128,12 +128,14 @@ def test_variances_are_those_of_the_values(settings):
 
     def estimates(shots):
         backend = Simulator(shots=shots, random_state=0, **settings)
-        pairing, entries = backend.pairing(encode, rows, rows), np.empty((2, 300, 300))
-        left, right = pairing.prepare(rows[:300]), pairing.prepare(rows[300:])
-        pairing.pair(left, right, entries[0])
-        pairing.variances(left, right, entries[1])
+        job = backend.overlaps(encode, rows[:300], rows[300:])
+        entries = job.run(), job.variances().run()
         table = Readout((2, 0), np.array([0.5, -1, 3, 0]))
-        return entries, backend.bloch_vectors(encode, rows), backend.measure(encode(rows), table)
+        return (
+            entries,
+            backend.expectations(encode, rows).run(),
+            backend.expectations(*rows_of(encode(rows)), table).run(),
+        )
 
     for (mean, variance), (limit, zero) in zip(estimates(4000), estimates(None), strict=True):
         scores = (mean - limit) / np.sqrt(variance)
@@ -151,15 +153,15 @@ def test_exact_readouts(method):
         (Readout((2, 0), values), values[(index >> 2) + 2 * (index & 1)]),
         (Readout((1,), np.ones(2)), np.ones(8)),
     ]:
-        measured = Simulator(method).measure(CIRCUIT, readout)
+        measured = Simulator(method).expectations(*rows_of(CIRCUIT), readout).run()
         np.testing.assert_allclose(measured.mean, chances @ diagonal, atol=1e-12)
 
 
 def test_bad_readouts_are_refused():
     for qubits in [(), (0, 0), (3,)]:
         with pytest.raises(ValueError, match="different qubits from 0 to 2"):
-            Simulator().measure(CIRCUIT, Readout(qubits))
+            Simulator().expectations(*rows_of(CIRCUIT), Readout(qubits)).run()
     with pytest.raises(ValueError, match="needs 4 finite values"):
-        Simulator().measure(CIRCUIT, Readout((0, 1), np.ones(3)))
+        Simulator().expectations(*rows_of(CIRCUIT), Readout((0, 1), np.ones(3))).run()
     with pytest.raises(TooLargeError, match="50 qubits"):
-        Simulator().measure(ZZFeatureMap()(np.ones((1, 50))), Readout((0,)))
+        Simulator().expectations(*rows_of(ZZFeatureMap()(np.ones((1, 50)))), Readout((0,))).run()

@@ -25,7 +25,7 @@ from qkern import (
     TrainedKernel,
     diagnostics,
 )
-from qkern.kernels import criteria
+from qkern.kernels.training import criteria
 
 ROWS = np.random.default_rng(0).normal(size=(400, 20))
 INSIDE = np.square(ROWS[:, :3]).sum(axis=1) < 2.37

@@ -9,7 +9,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from qkern import FidelityKernel, ZZFeatureMap, config_context
-from qkern._utils import errors, progress
+from qkern._utils import memory, progress
 from qkern._utils.files import atomic_write
 from qkern._utils.memory import format_bytes, import_extra
 from qkern._utils.threads import interruptibly, parallel_map
@@ -55,11 +55,11 @@ def test_ctrl_c_gets_past_a_call_that_ignores_it():
 
 
 def test_a_containers_limit_counts_as_the_free_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(errors, "_CONTAINER_LIMIT", limit := tmp_path / "memory.max")
+    monkeypatch.setattr(memory, "_CONTAINER_LIMIT", limit := tmp_path / "memory.max")
     limit.write_text("max\n")
-    assert errors.fits_in_memory(2e8)
+    assert memory.fits_in_memory(2e8)
     limit.write_text("200000000\n")
-    assert not errors.fits_in_memory(2e8)
+    assert not memory.fits_in_memory(2e8)
 
 
 def test_threads_may_call_one_kernel_at_once():

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import psutil
 
+from qkern._utils.config import get_config
+
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -33,6 +35,11 @@ def free_memory() -> int:
 
 def fits_in_memory(n_bytes: float) -> bool:
     return n_bytes < 1e8 or n_bytes < 0.8 * free_memory()
+
+
+def rows_at_once(row_bytes: float) -> int:
+    """The rows of a block that stays well inside the memory budget."""
+    return max(1, int(min(get_config().memory_budget / 2, 2**26) // row_bytes))
 
 
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:

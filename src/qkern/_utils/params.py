@@ -1,13 +1,21 @@
-"""Constructor parameters: their declared constraints, and nested ones that default to None."""
+"""Constructor parameters and their constraints. scikit-learn's private names are used only here."""
 
+import inspect
 from collections.abc import Callable
 from functools import cache
 from numbers import Integral, Real
-from types import NoneType
 from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import (
+    HasMethods,
+    Interval,
+    StrOptions,
+    validate_parameter_constraints,
+)
+from sklearn.utils.validation import _check_sample_weight
+
+from qkern._utils.rows import Array
 
 COUNT = Interval(Integral, 1, None, closed="left")
 COUNT_OR_ZERO = Interval(Integral, 0, None, closed="left")
@@ -17,12 +25,22 @@ NON_NEGATIVE = Interval(Real, 0, None, closed="left")
 PROBABILITY = Interval(Real, 0, 1, closed="both")
 
 
-_MOST_REMEMBERED = 1000
-_passed: set[tuple[Any, ...]] = set()
-
-
 def one_of(*words: str) -> StrOptions:
     return StrOptions(set(words))
+
+
+def between(low: float, high: float, closed: str = "both") -> Interval:
+    """Whole numbers if both ends are, and otherwise any."""
+    kind = Integral if isinstance(low + high, int) else Real
+    return Interval(kind, low, high, closed=closed)
+
+
+def having(method: str) -> HasMethods:
+    return HasMethods(method)
+
+
+def checked_weights(sample_weight: Any, X: Array) -> Array:
+    return _check_sample_weight(sample_weight, X, dtype=float, ensure_non_negative=True)
 
 
 class Configurable(BaseEstimator):
@@ -37,17 +55,22 @@ class Configurable(BaseEstimator):
 
     @classmethod
     @cache
+    def _defaults(cls) -> dict[str, Any]:
+        """Reading the signature at each call would dominate a small one."""
+        parameters = inspect.signature(cls.__init__).parameters
+        return {name: parameters[name].default for name in super()._get_param_names()}
+
+    @classmethod
     def _get_param_names(cls) -> list[str]:
-        return super()._get_param_names()  # reading the signature would dominate a small call
+        return list(cls._defaults())
 
     def _validate_params(self) -> None:
-        # Checking would dominate a small call too, so plain values that passed are remembered.
-        values = (getattr(self, name) for name in self._get_param_names())
-        key = (type(self), *map(_identity, values))
-        if key not in _passed:
-            super()._validate_params()
-            if None not in key and len(_passed) < _MOST_REMEMBERED:
-                _passed.add(key)
+        given = {
+            name: value
+            for name, default in self._defaults().items()
+            if (value := getattr(self, name)) is not default
+        }
+        validate_parameter_constraints(self._parameter_constraints, given, type(self).__name__)
 
     def set_params(self, **params: Any) -> Self:
         for name, make_default in self._default_parts.items():
@@ -56,17 +79,11 @@ class Configurable(BaseEstimator):
                 params[name] = make_default()
         return super().set_params(**params)
 
+    def but(self, **changes: Any) -> Self:
+        """An unfitted copy with some parameters changed. It shares the others."""
+        return type(self)(**{name: getattr(self, name) for name in self._defaults()} | changes)
+
     def _part(self, name: str) -> Any:
         """The parameter `name`, or the default that None stands for."""
         given = getattr(self, name)
         return self._default_parts[name]() if given is None else given
-
-
-def _identity(value: Any) -> Any:
-    """All that a constraint can see of a value, or None if that is not cheap to tell."""
-    if isinstance(value, Configurable):
-        return type(value)
-    if type(value) is tuple:
-        items = tuple(map(_identity, value))
-        return None if None in items else (tuple, items)
-    return (type(value), value) if type(value) in (str, int, float, bool, NoneType) else None

@@ -1,99 +1,56 @@
-"""What every backend provides: kernel entries, Bloch vectors and measured averages."""
+"""What every backend provides: a job for kernel entries, and a job for expectations."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 from qkern._utils.params import Configurable
 from qkern._utils.rows import Array
+from qkern.backends.jobs import Encode, Estimate, Job
+from qkern.backends.matrix import MatrixJob
+from qkern.backends.mitigated import MitigatedExpectations, MitigatedOverlaps
+from qkern.backends.mitigation import Mitigation
 from qkern.backends.plan import Plan
-from qkern.circuits.circuit import Circuit
-
-Encode: TypeAlias = Callable[[Array], Circuit]
-"""Gives the circuit of any rows, always with the same operations. It can be pickled."""
-
-
-class Pairing(ABC):
-    """One job's way to kernel entries: prepare rows once, and pair them often.
-
-    Blocks, the memory budget, progress, resuming and Dask lie above this, in `kernels.tiling`.
-    """
-
-    row_bytes: int
-    """Memory that one prepared row holds."""
-    scratch_bytes: int = 0
-    """Working memory beyond the prepared rows, whatever their number."""
-    pair_seconds: float = 0.0
-    """A rough time for one entry, which keeps blocks short enough to show progress."""
-    distributable: bool = True
-    """Whether other processes may work on its blocks."""
-
-    @abstractmethod
-    def plan(self) -> Plan:
-        """What the whole job will cost. Nothing is run."""
-
-    @abstractmethod
-    def prepare(self, rows: Array) -> Any: ...
-
-    def prepare_recurring(self, rows: Array) -> Any:
-        """`prepare` for rows that the next job may bring again, such as support vectors."""
-        return self.prepare(rows)
-
-    @abstractmethod
-    def pair(self, left: Any, right: Any, out: Array) -> None:
-        """Fill `out[i, j]` with k(left_i, right_j). If `right is left`, it must be symmetric."""
-
-    def variances(self, left: Any, right: Any, out: Array) -> None:
-        """Fill `out` with the variance that sampling gives each entry of `pair`."""
-        out[:] = 0
-
-
-class Readout(NamedTuple):
-    """A number for each outcome of measuring `qubits`, of which the first is the lowest bit.
-
-    `values` has 2**len(qubits) entries. None stands for the parity: +1 if even, and −1 if odd.
-    """
-
-    qubits: tuple[int, ...]
-    values: Array | None = None
-
-
-class Estimate(NamedTuple):
-    """Values, and the variance that sampling gives each one (0 when exact)."""
-
-    mean: Array
-    variance: Array
+from qkern.backends.requests import Request, SamplingJob
+from qkern.backends.scores import Readout
 
 
 class Backend(Configurable, ABC):
+    """A new backend writes `sampling_job`, and gets mitigation and every model from it."""
+
+    shots: Any
+    mitigation: Any
+    zne_scales: Sequence[int]
+
     @property
-    @abstractmethod
     def exact(self) -> bool:
         """Whether values are free of shots and noise."""
-
-    def session(self, plan: Callable[[], Plan]) -> AbstractContextManager[None]:
-        """A block of calls that belong together, so a device can check their whole cost first."""
-        return nullcontext()
+        return False
 
     @abstractmethod
-    def pairing(self, encode: Encode, X: Array, Y: Array | None) -> Pairing:
-        """The way to |<Φ(x)|Φ(y)>|² for the rows of X against Y, or against themselves."""
+    def sampling_job(self, requests: Sequence[Request]) -> SamplingJob:
+        """The job that runs these circuits as they are."""
 
-    @abstractmethod
-    def bloch_vectors(self, encode: Encode, X: Array) -> Estimate:
-        """<X>, <Y> and <Z> of each qubit: shape (rows, qubits, 3)."""
+    def overlaps(self, encode: Encode, X: Array, Y: Array | None = None) -> MatrixJob:
+        """|<Φ(x)|Φ(y)>|² for the rows of X against Y, or against themselves."""
+        return MitigatedOverlaps(self.sampling_job, self._mitigation(), encode, X, Y)
 
-    @abstractmethod
-    def plan_bloch_vectors(self, encode: Encode, X: Array) -> Plan: ...
-
-    @abstractmethod
-    def measure(self, circuit: Circuit, readout: Readout, draw: int = 0) -> Estimate:
-        """The average of the readout for each row: shape (rows,).
+    def expectations(
+        self, encode: Encode, X: Array, readout: Readout | None = None, draw: int = 0
+    ) -> Job[Estimate]:
+        """Each row's mean readout or, with none, its Bloch vectors: shape (rows, qubits, 3).
 
         Sampled values depend on the seed, the circuit's content and `draw`. An optimiser advances
         `draw` to get new samples of the same circuit.
         """
+        mitigation = self._mitigation()
+        return MitigatedExpectations(self.sampling_job, mitigation, encode, X, readout, draw)
 
-    @abstractmethod
-    def plan_measure(self, circuit: Circuit, readout: Readout) -> Plan: ...
+    def session(self, plan: Callable[[], Plan]) -> AbstractContextManager[None]:
+        """A block of jobs that belong together, so a device can check their whole cost first."""
+        return nullcontext()
+
+    def _mitigation(self) -> Mitigation:
+        self._validate_params()
+        return Mitigation.parse(self.mitigation, self.zne_scales)

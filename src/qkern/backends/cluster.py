@@ -22,18 +22,16 @@ def rows_per_task(client: Any, n_rows: int) -> int:
     return math.ceil(n_rows / (4 * _n_threads(client)))
 
 
-def run(
-    client: Any, function: Callable[..., Array], calls: Iterable[tuple[Any, ...]]
-) -> Iterator[Array]:
-    """Yield `function(*arguments)` for each call, in order, with a bounded number in flight.
+def run(client: Any, tasks: Iterable[Callable[[], Array]]) -> Iterator[Array]:
+    """Yield the result of each task, in order, with a bounded number in flight.
 
     A task carries its own rows. Nothing is scattered, so Dask can redo what a lost worker held.
     """
     budget, window = get_config().memory_budget, 4 * _n_threads(client)
     pending: deque[Any] = deque()
     try:
-        for arguments in calls:
-            pending.append(client.submit(_on_worker, budget, function, *arguments, pure=False))
+        for task in tasks:
+            pending.append(client.submit(_on_worker, budget, task, pure=False))
             if len(pending) >= window:
                 yield pending.popleft().result()
         while pending:
@@ -43,10 +41,10 @@ def run(
             client.cancel(list(pending))
 
 
-def _on_worker(budget: float, function: Callable[..., Array], *arguments: Any) -> Array:
+def _on_worker(budget: float, task: Callable[[], Array]) -> Array:
     # Dask runs a task on each of a worker's threads, so a task takes only one.
     with config_context(memory_budget=budget, n_threads=1, progress=False, client=None):
-        return function(*arguments)
+        return task()
 
 
 def _n_threads(client: Any) -> int:

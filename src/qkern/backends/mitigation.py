@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qkern._utils.rows import Array
-from qkern.backends.base import Estimate
+from qkern.backends.jobs import Estimate
 
 METHODS = ("readout", "zne", "depolarizing", "bit_flip")
 CONSTRAINTS = {"mitigation": [str, tuple, list, set, None], "zne_scales": [tuple, list]}

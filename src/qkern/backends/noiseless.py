@@ -1,115 +1,28 @@
 """Jobs on pure states: exact values, or shots drawn from them."""
 
+from copy import copy
 from dataclasses import replace
-from functools import lru_cache
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from qkern._utils.config import get_config
-from qkern._utils.memory import TooLargeError, format_bytes
+from qkern._utils.memory import rows_at_once
 from qkern._utils.progress import track
 from qkern._utils.rows import Array
 from qkern._utils.threads import spans
-from qkern.backends import sampling
-from qkern.backends.base import Encode, Estimate, Pairing, Readout
-from qkern.backends.engines import choose_engine, statevector_engine
-from qkern.backends.mitigation import Mitigation
+from qkern.backends import cluster, sampling
+from qkern.backends.engines import choose_engine, explain
+from qkern.backends.jobs import Encode, Estimate, Job
+from qkern.backends.matrix import MatrixJob
 from qkern.backends.plan import Plan
-from qkern.backends.runner import overlap
-from qkern.circuits.circuit import Circuit, Operations
-from qkern.simulation.engine import Engine, fill_tiles
-from qkern.simulation.statevector.engine import StatevectorEngine
+from qkern.backends.requests import overlap
+from qkern.backends.scores import Readout, check_readout
+from qkern.circuits.circuit import Circuit
+from qkern.simulation.engine import Engine, ExpectationEngine, OverlapEngine, fill_tiles
 
 _SIGNS, _HIT_OR_MISS = np.array([1.0, -1.0]), np.array([1.0, 0.0])
-
-
-def rows_at_once(row_bytes: float) -> int:
-    """The rows of a block that stays well inside the memory budget."""
-    return max(1, int(min(get_config().memory_budget / 2, 2**26) // row_bytes))
-
-
-class Noiseless(NamedTuple):
-    """There is no noise to mitigate, so the mitigation is only checked."""
-
-    simulator: Any
-    mitigation: Mitigation
-
-    def pairing(self, encode: Encode, X: Array, Y: Array | None) -> Pairing:
-        n_states = len(X) + (0 if Y is None else len(Y))
-        n_pairs = len(X) * (len(X) + 1) // 2 if Y is None else len(X) * len(Y)
-        sample, shots = _sample(encode, X), self.simulator.shots
-        engine, reason = choose_engine(self.simulator, sample, n_states, n_pairs)
-        exact = ExactPairing(encode, sample, engine, reason, n_states)
-        return SampledPairing(exact, n_pairs, shots, self._salt(sample)) if shots else exact
-
-    def bloch_vectors(self, encode: Encode, X: Array) -> Estimate:
-        sample, engine, _, row_bytes = self._projection(encode, X)
-        shots = self.simulator.shots
-        salt = self._salt(sample) if shots else None
-        result = np.zeros((2, len(X), sample.n_qubits, 3))
-        for rows in track(spans(len(X), rows_at_once(row_bytes)), "Projecting states"):
-            circuit = encode(X[rows])
-            result[0, rows] = vectors = engine.bloch_vectors(engine.prepare(circuit))
-            if salt is not None:
-                places = np.arange(vectors[0].size, dtype=np.uint64).reshape(-1, 3)
-                keys = sampling.pair_keys(sampling.row_keys(circuit.angles, salt), places)
-                result[:, rows] = sampling.estimate((1 + vectors) / 2, _SIGNS, keys, shots)
-        return Estimate(*result)
-
-    def plan_bloch_vectors(self, encode: Encode, X: Array) -> Plan:
-        sample, engine, reason, row_bytes = self._projection(encode, X)
-        shots = self.simulator.shots
-        plan = Plan.of(sample, engine.method, reason, len(X) * (3 if shots else 1), shots)
-        return replace(plan, memory_bytes=_peak_bytes(engine, row_bytes, len(X)))
-
-    def measure(self, circuit: Circuit, readout: Readout, draw: int) -> Estimate:
-        engine, row_bytes = self._measurement(circuit, readout)
-        shots = self.simulator.shots
-        if readout.values is None:
-            values, kinds = _SIGNS, np.bitwise_count(np.arange(2 ** len(readout.qubits))) % 2
-        else:
-            values, kinds = np.unique(readout.values, return_inverse=True)
-        order = np.argsort(kinds, kind="stable")
-        starts = np.searchsorted(kinds[order], np.arange(len(values)))
-        salt = self._salt(circuit, draw, *readout.qubits)
-        result = np.empty((2, len(circuit)))
-        for rows in spans(len(circuit), rows_at_once(row_bytes)):
-            outcomes = engine.probabilities(engine.prepare(circuit[rows]), readout.qubits)
-            chances = np.add.reduceat(outcomes[:, order], starts, axis=1).T[:-1]
-            keys = sampling.row_keys(circuit.angles[rows], salt)
-            result[:, rows] = sampling.estimate(chances, values, keys, shots)
-        return Estimate(*result)
-
-    def plan_measure(self, circuit: Circuit, readout: Readout) -> Plan:
-        engine, row_bytes = self._measurement(circuit, readout)
-        reason = "a readout needs the probability of every outcome"
-        plan = Plan.of(circuit, engine.method, reason, len(circuit), self.simulator.shots)
-        return replace(plan, memory_bytes=_peak_bytes(engine, row_bytes, len(circuit)))
-
-    def _projection(self, encode: Encode, X: Array) -> tuple[Circuit, Engine, str, int]:
-        self.mitigation.refuse_bit_flip()
-        sample = _sample(encode, X)
-        engine, reason = choose_engine(self.simulator, sample, len(X), 0)
-        return sample, engine, reason, _with_angles(engine, sample)
-
-    def _measurement(self, circuit: Circuit, readout: Readout) -> tuple[StatevectorEngine, int]:
-        self.mitigation.refuse_bit_flip()
-        engine = statevector_engine(self.simulator, circuit)
-        # The probabilities and their copy take as much as the state; the outcomes are sorted too.
-        row_bytes = 2 * engine.row_bytes + 32 * 2 ** len(readout.qubits)
-        if row_bytes + engine.scratch_bytes > (budget := get_config().memory_budget):
-            raise TooLargeError(
-                f"Measuring a circuit of {circuit.n_qubits} qubits takes a statevector and "
-                f"{format_bytes(row_bytes + engine.scratch_bytes)} in all; the memory budget is "
-                f"{format_bytes(budget)}. Use fewer qubits, or raise the budget with "
-                "config_context(memory_budget=...)."
-            )
-        return engine, row_bytes
-
-    def _salt(self, sample: Circuit, *context: int) -> Array:
-        seed = sampling.seed_from(self.simulator.random_state)
-        return sampling.salt(seed, sample.operations, *context)
 
 
 def _sample(encode: Encode, X: Array) -> Circuit:
@@ -122,72 +35,129 @@ def _with_angles(engine: Engine, sample: Circuit) -> int:
     return engine.row_bytes + 3 * sample.angles[0].nbytes
 
 
-def _peak_bytes(engine: Engine, row_bytes: int, n_rows: int) -> int:
-    return engine.scratch_bytes + row_bytes * min(n_rows, rows_at_once(row_bytes))
+def _salt(simulator: Any, sample: Circuit, *context: int) -> Array:
+    return sampling.salt(sampling.seed_from(simulator.random_state), sample.operations, *context)
 
 
-class ExactPairing(Pairing):
+class NoiselessExpectations(Job[Estimate]):
     def __init__(
-        self, encode: Encode, sample: Circuit, engine: Engine, reason: str, n_states: int
+        self, simulator: Any, encode: Encode, X: Array, readout: Readout | None, draw: int
     ) -> None:
-        self.encode, self.sample, self.engine = encode, sample, engine
-        self.reason, self.n_states = reason, n_states
-        self.row_bytes = _with_angles(engine, sample)
-        self.scratch_bytes = engine.scratch_bytes
-        self.pair_seconds = engine.seconds(0, 1)
+        self.encode, self.X, self.readout, self.shots = encode, X, readout, simulator.shots
+        sample, measured = _sample(encode, X), readout and tuple(readout.qubits)
+        if readout:
+            check_readout(readout, sample.n_qubits)
+        self.workload = simulator._workload(sample, len(X), measured=measured, rows_held=1)
+        self.engine: ExpectationEngine = choose_engine(self.workload)
+        self.row_bytes = _with_angles(self.engine, sample)
+        if self.shots:
+            self.salt = _salt(simulator, sample, *((draw, *measured) if measured else ()))
 
     def plan(self) -> Plan:
-        return Plan.of(self.sample, self.engine.method, self.reason, self.n_states)
+        engine, n_rows = self.engine, len(self.X)
+        count = n_rows * (3 if self.shots and not self.readout else 1)
+        reason = explain(engine, self.workload)
+        plan = Plan.of(self.workload.sample, engine.method, reason, count, self.shots)
+        held = self.row_bytes * min(n_rows, rows_at_once(self.row_bytes))
+        return replace(plan, memory_bytes=engine.scratch_bytes + held)
+
+    def run(self) -> Estimate:
+        client, n_rows, most = get_config().client, len(self.X), rows_at_once(self.row_bytes)
+        if client is None or self.readout:  # a step of training is too short to send
+            blocks = track(spans(n_rows, most), "Simulating")
+            parts = [self._measure(self.X[rows]) for rows in blocks]
+        else:
+            part, pieces = (
+                copy(self),
+                spans(n_rows, min(most, cluster.rows_per_task(client, n_rows))),
+            )
+            part.X = self.X[:0]  # a task carries only its own rows
+            parts = list(cluster.run(client, (partial(part._measure, self.X[r]) for r in pieces)))
+        return Estimate(*np.concatenate(parts, axis=1))
+
+    def _measure(self, X: Array) -> Array:
+        """The means, and then their variances."""
+        circuit = self.encode(X)
+        exact = self.engine.measure(circuit)
+        if not self.shots:
+            mean = exact @ self.readout.diagonal() if self.readout else exact
+            return np.stack([mean, np.zeros_like(mean)])
+        keys = sampling.row_keys(circuit.angles, self.salt)
+        if self.readout is None:
+            places = np.arange(exact[0].size, dtype=np.uint64).reshape(-1, 3)
+            keys = sampling.pair_keys(keys, places)
+            return np.stack(sampling.estimate((1 + exact) / 2, _SIGNS, keys, self.shots))
+        values, kinds = np.unique(self.readout.diagonal(), return_inverse=True)
+        if self.readout.values is None:  # seeded shots draw the even outcomes first
+            values, kinds = _SIGNS, 1 - kinds
+        order = np.argsort(kinds, kind="stable")
+        starts = np.searchsorted(kinds[order], np.arange(len(values)))
+        chances = np.add.reduceat(exact[:, order], starts, axis=1).T[:-1]
+        return np.stack(sampling.estimate(chances, values, keys, self.shots))
+
+
+class ExactOverlaps(MatrixJob):
+    def __init__(self, simulator: Any, encode: Encode, X: Array, Y: Array | None) -> None:
+        super().__init__(X, Y)
+        n_states = len(X) + (0 if Y is None else len(Y))
+        n_pairs = len(X) * (len(X) + 1) // 2 if Y is None else len(X) * len(Y)
+        self.encode = encode
+        self.workload = simulator._workload(_sample(encode, X), n_states, n_pairs=n_pairs)
+        self.engine: OverlapEngine = choose_engine(self.workload)
+        self.row_bytes = _with_angles(self.engine, self.workload.sample)
+        self.scratch_bytes, self.pair_seconds = self.engine.scratch_bytes, self.engine.seconds(0, 1)
+
+    def circuits(self) -> Plan:
+        workload, reason = self.workload, explain(self.engine, self.workload)
+        return Plan.of(workload.sample, self.engine.method, reason, workload.n_states)
 
     def prepare(self, rows: Array) -> Any:
         return self.engine.prepare(self.encode(rows))
 
-    def prepare_recurring(self, rows: Array) -> Any:
-        engine = self.engine
-        if type(engine) is not StatevectorEngine or len(rows) > rows_at_once(self.row_bytes):
+    def prepare_columns(self, rows: Array) -> Any:
+        if self.cache is None or len(rows) > rows_at_once(self.row_bytes):
             return self.prepare(rows)
-        circuit = self.encode(rows)
-        angles = np.asarray(circuit.angles, np.float64).tobytes()
-        return _last_states(circuit.n_qubits, circuit.operations, len(rows), angles, engine.dtype)
+        # The key is all that the states depend on, so none is stale.
+        circuit, workload = self.encode(rows), self.workload
+        settings = type(self.engine), workload.dtype, workload.truncation
+        key = (*settings, circuit.n_qubits, circuit.operations, circuit.angles.tobytes())
+        kept, states = self.cache.get("columns", (None, None))
+        if kept != key:
+            self.cache["columns"] = key, (states := self.engine.prepare(circuit))
+        return states
 
     def pair(self, left: Any, right: Any, out: Array) -> None:
         self.engine.fidelities(left, right, out)
 
 
-@lru_cache(maxsize=1)
-def _last_states(
-    n_qubits: int, operations: Operations, n_rows: int, angles: bytes, dtype: Any
-) -> Array:
-    """Kept for models that predict row by row. The key is the whole circuit, so none is stale."""
-    circuit = Circuit(n_qubits, operations, np.frombuffer(angles).reshape(n_rows, -1))
-    return StatevectorEngine(circuit, dtype).prepare(circuit)
-
-
-class _Keyed(NamedTuple):
+class _KeyedStates(NamedTuple):
     states: Any
     keys: Array
 
 
-class SampledPairing(Pairing):
+class SampledOverlaps(ExactOverlaps):
     """Each entry is the share of shots in which compute-uncompute gives all zeros."""
 
-    def __init__(self, exact: ExactPairing, n_pairs: int, shots: int, salt: Array) -> None:
-        self.exact, self.n_pairs, self.shots, self.salt = exact, n_pairs, shots, salt
-        self.row_bytes, self.scratch_bytes = exact.row_bytes + 8, exact.scratch_bytes
-        self.pair_seconds = exact.pair_seconds + 5e-8
+    def __init__(self, simulator: Any, encode: Encode, X: Array, Y: Array | None) -> None:
+        super().__init__(simulator, encode, X, Y)
+        self.shots, self.salt = simulator.shots, _salt(simulator, self.workload.sample)
+        self.row_bytes += 8
+        self.pair_seconds += 5e-8
 
-    def plan(self) -> Plan:
-        exact = self.exact
-        circuit = overlap(exact.sample, exact.sample)
-        return Plan.of(circuit, exact.engine.method, exact.reason, self.n_pairs, self.shots)
+    def circuits(self) -> Plan:
+        workload, reason = self.workload, explain(self.engine, self.workload)
+        circuit = overlap(workload.sample, workload.sample)
+        return Plan.of(circuit, self.engine.method, reason, workload.n_pairs, self.shots)
 
-    def prepare(self, rows: Array) -> _Keyed:
-        circuit = self.exact.encode(rows)
-        states = self.exact.engine.prepare(circuit)
-        return _Keyed(states, sampling.row_keys(circuit.angles, self.salt))
+    def prepare(self, rows: Array) -> _KeyedStates:
+        circuit = self.encode(rows)
+        keys = sampling.row_keys(circuit.angles, self.salt)
+        return _KeyedStates(self.engine.prepare(circuit), keys)
 
-    def pair(self, left: _Keyed, right: _Keyed, out: Array) -> None:
-        self.exact.pair(left.states, right.states, out)
+    prepare_columns = prepare
+
+    def pair(self, left: _KeyedStates, right: _KeyedStates, out: Array) -> None:
+        super().pair(left.states, right.states, out)
 
         def fill(rows: slice, columns: slice, block: Array) -> None:
             # Equal rows overlap fully, whatever the engine's rounding errors.
@@ -197,6 +167,6 @@ class SampledPairing(Pairing):
 
         fill_tiles(out, right is left, 192, fill)
 
-    def variances(self, left: _Keyed, right: _Keyed, out: Array) -> None:
-        self.exact.pair(left.states, right.states, out)
+    def pair_variances(self, left: _KeyedStates, right: _KeyedStates, out: Array) -> None:
+        super().pair(left.states, right.states, out)
         np.maximum(out * (1 - out) / self.shots, 0, out=out)

@@ -14,7 +14,7 @@ import numpy as np
 
 from qkern._utils.jit import compiled, inlined
 from qkern._utils.rows import Array
-from qkern.backends.base import Estimate
+from qkern.backends.jobs import Estimate
 from qkern.circuits.circuit import Operations
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)

@@ -7,14 +7,30 @@ bit. It is the identity, unless it undoes readout errors, and then some weights 
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from qkern._utils.rows import Array
-from qkern.backends.base import Readout
+from qkern.simulation.engine import on_each_qubit
 
 Score: TypeAlias = Callable[[Array, Array], Array]
+
+
+class Readout(NamedTuple):
+    """A number for each outcome of measuring `qubits`, of which the first is the lowest bit.
+
+    `values` has 2**len(qubits) entries. None stands for the parity: +1 if even, and −1 if odd.
+    """
+
+    qubits: tuple[int, ...]
+    values: Array | None = None
+
+    def diagonal(self) -> Array:
+        """The number for each outcome."""
+        if self.values is not None:
+            return np.asarray(self.values)
+        return 1.0 - 2 * (np.bitwise_count(np.arange(2 ** len(self.qubits))) % 2)
 
 
 def each_z(inverse_confusion: Array, bits: Array) -> Array:
@@ -49,14 +65,6 @@ def tabulated(values: Array, inverse_confusion: Array, bits: Array) -> Array:
 
 def score_of(readout: Readout) -> Score:
     return parity if readout.values is None else partial(tabulated, np.asarray(readout.values))
-
-
-def on_each_qubit(matrices: Array, table: Array) -> Array:
-    """Apply the 2×2 `matrices[q]` to bit q of the table's last axis."""
-    shape = table.shape
-    for qubit, matrix in enumerate(matrices):
-        table = matrix @ table.reshape(-1, 2, 2**qubit)
-    return table.reshape(shape)
 
 
 def as_seen(n_qubits: int) -> Array:

@@ -8,16 +8,20 @@ import numpy as np
 from qkern._utils.params import COUNT, PROBABILITY, one_of
 from qkern._utils.rows import Array
 from qkern.backends import sampling
-from qkern.backends.base import Estimate
-from qkern.backends.delegating import DelegatingBackend, Worker
-from qkern.backends.mitigated import Mitigated
+from qkern.backends.base import Backend
+from qkern.backends.jobs import Encode, Estimate, Job
+from qkern.backends.matrix import MatrixJob
 from qkern.backends.mitigation import CONSTRAINTS, Mitigation
 from qkern.backends.noise import Noise
-from qkern.backends.noiseless import Noiseless
-from qkern.backends.noisy import DensityRunner
+from qkern.backends.noiseless import ExactOverlaps, NoiselessExpectations, SampledOverlaps
+from qkern.backends.noisy import NoisyJob
+from qkern.backends.requests import Request, SamplingJob
+from qkern.backends.scores import Readout
+from qkern.circuits.circuit import Circuit
+from qkern.simulation.engine import Workload
 
 
-class Simulator(DelegatingBackend):
+class Simulator(Backend):
     """Runs circuits on this computer: exactly, unless it is given shots or noise.
 
     Parameters
@@ -75,7 +79,7 @@ class Simulator(DelegatingBackend):
     def sample(
         self, probabilities: Array, values: Array, content: Array, draw: int = 0
     ) -> Estimate:
-        """What `measure` gives for noiseless circuits whose outcome probabilities are known.
+        """What `expectations` gives for noiseless circuits whose outcome probabilities are known.
 
         `probabilities` has shape (rows, outcomes), and `values` scores each outcome. A row's shots
         are seeded by its row of `content`: any numbers that tell its circuit from others.
@@ -87,17 +91,37 @@ class Simulator(DelegatingBackend):
         keys = sampling.row_keys(np.reshape(content, (len(probabilities), -1)), salt)
         return sampling.estimate(probabilities.T[:-1], values, keys, self.shots)
 
-    def _worker(self) -> Worker:
-        self._validate_params()
-        mitigation = Mitigation.parse(self.mitigation, self.zne_scales)
-        if self.noise is None and self.method != "density":
-            return Noiseless(self, mitigation)
+    def sampling_job(self, requests: Sequence[Request]) -> SamplingJob:
         if self.method not in ("auto", "density") or self.device == "cuda":
             raise ValueError(
                 f"Noise needs density matrices, which run on the CPU; got method={self.method!r} "
                 f'and device={self.device!r}. Leave both at "auto".'
             )
-        if self.noise is None:
-            mitigation = Mitigation(bit_flip=mitigation.bit_flip)
-        seed = sampling.seed_from(self.random_state)
-        return Mitigated(DensityRunner(self._part("noise"), self.shots, seed), mitigation)
+        return NoisyJob(self, requests)
+
+    def overlaps(self, encode: Encode, X: Array, Y: Array | None = None) -> MatrixJob:
+        if self._is_noisy():
+            return super().overlaps(encode, X, Y)
+        self._mitigation()
+        return (SampledOverlaps if self.shots else ExactOverlaps)(self, encode, X, Y)
+
+    def expectations(
+        self, encode: Encode, X: Array, readout: Readout | None = None, draw: int = 0
+    ) -> Job[Estimate]:
+        if self._is_noisy():
+            return super().expectations(encode, X, readout, draw)
+        self._mitigation().refuse_bit_flip()
+        return NoiselessExpectations(self, encode, X, readout, draw)
+
+    def _is_noisy(self) -> bool:
+        return self.noise is not None or self.method == "density"
+
+    def _mitigation(self) -> Mitigation:
+        """Without noise there is nothing to mitigate, and the choice is only checked."""
+        mitigation = super()._mitigation()
+        return Mitigation(bit_flip=mitigation.bit_flip) if self.noise is None else mitigation
+
+    def _workload(self, sample: Circuit, n_states: int, **wanted: Any) -> Workload:
+        dtype = np.float64 if self.precision == "double" else np.float32
+        wanted |= {"method": self.method, "device": self.device, "truncation": self.truncation}
+        return Workload(sample, n_states, dtype=dtype, **wanted)

@@ -1,15 +1,13 @@
 """Coherent states, whose overlaps are Gaussians."""
 
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import gammaln, pdtrc, softmax, xlogy
 from sklearn.base import clone
-from sklearn.utils._param_validation import Interval
 
 from qkern._utils.memory import TooLargeError
-from qkern._utils.params import COUNT, FINITE, POSITIVE
+from qkern._utils.params import COUNT, FINITE, POSITIVE, between
 from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit, identity, preparation
 from qkern.feature_maps.base import FeatureMap
@@ -35,7 +33,7 @@ class CoherentFeatureMap(FeatureMap):
         "sigma": [POSITIVE],
         "center": [FINITE, "array-like", None],
         "register_qubits": [COUNT, "array-like", None],
-        "tolerance": [Interval(Real, 0, 1, closed="neither")],
+        "tolerance": [between(0.0, 1.0, "neither")],
     }
 
     def __init__(

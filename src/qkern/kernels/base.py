@@ -1,39 +1,30 @@
 """What every kernel shares."""
 
 import os
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import joblib
 import numpy as np
 
 from qkern._utils.params import Configurable
 from qkern._utils.rows import Array, as_rows, column_names, require_same_columns
-from qkern._utils.threads import parallel_matmul
-from qkern.backends import tiling
-from qkern.backends.base import Backend, Encode, Pairing
+from qkern.backends.base import Backend
+from qkern.backends.jobs import CompositeJob, Encode, Job
+from qkern.backends.matrix import MatrixJob
 from qkern.backends.plan import Plan
 from qkern.backends.simulator import Simulator
 from qkern.feature_maps.base import FeatureMap
 from qkern.feature_maps.pauli import ZZFeatureMap
 from qkern.kernels import on_disk
 from qkern.kernels.scaling import Scaling
+from qkern.selection.data import REGRESSION, TrainingData
 
 
-class Job(NamedTuple):
-    """A pairing, and the rows in the form that it prepares. Y is None for X against itself."""
-
-    pairing: Pairing
-    X: Array
-    Y: Array | None
-
-
-class Kernel(Configurable, ABC):
-    """A similarity of rows. A new kernel writes `_job`, and nothing else."""
+class Kernel(Configurable):
+    """A similarity of rows. A new kernel writes `evaluate` or, to run circuits, `make_job`."""
 
     scaling: Scaling | None = None
 
@@ -42,35 +33,43 @@ class Kernel(Configurable, ABC):
         """Whether values are free of shots and noise."""
         return True
 
-    @abstractmethod
-    def _job(self, X: Array, Y: Array | None) -> Job:
-        """The work for checked and scaled rows."""
+    def evaluate(self, X: Array, Y: Array) -> Array:
+        """The matrix k(X_i, Y_j), for one tile of checked and scaled rows."""
+        if type(self).make_job is Kernel.make_job:
+            raise TypeError(f"{type(self).__name__} must define evaluate(X, Y).")
+        return self.make_job(X, Y).run()
+
+    def make_job(self, X: Array, Y: Array | None) -> MatrixJob:
+        """The job for checked and scaled rows."""
+        return FormulaJob(self.evaluate, X, Y)
+
+    def job(self, X: Any, Y: Any = None) -> MatrixJob:
+        """The work of `self(X, Y)`, with `plan()` and `run()`."""
+        return self.make_job(*self._rows(X, Y))
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from training rows. Most kernels have nothing to learn, and need no fit."""
         return self
 
+    def fit_job(self, data: TrainingData) -> Job[Self]:
+        """The work of `fit`, as a model asks for it: with its task and its weights."""
+        return CompositeJob(lambda: self.fit(data.X, data.labels))
+
     def __call__(self, X: Any, Y: Any = None) -> Array:
         """The matrix k(X_i, Y_j), of shape (len(X), len(Y)). Y defaults to X."""
-        return tiling.matrix(*self._job(*self._rows(X, Y)))
+        return self.job(X, Y).run()
 
     def blocks(self, X: Any, Y: Any) -> Iterator[tuple[slice, Array]]:
         """Yield `(rows, k(X[rows], Y))` in order, a few megabytes at a time."""
-        pairing, left, right = self._job(*self._rows(X, Y))
-        return tiling.strips(pairing, left, left if right is None else right)
+        return self.job(X, Y).blocks()
 
     def dot(self, X: Any, Y: Any, weights: Array) -> Array:
         """k(X, Y) @ weights, without ever holding the matrix."""
-        out = np.empty((np.shape(X)[0], *np.shape(weights)[1:]))
-        for rows, block in self.blocks(X, Y):
-            parallel_matmul(block, weights, out[rows])
-        return out
+        return self.job(X, Y).dot(weights)
 
     def dot_variance(self, X: Any, Y: Any, weights: Array) -> Array:
         """The variance that shots give each value of `dot`. Entries are sampled independently."""
-        pairing, left, right = self._job(*self._rows(X, Y))
-        strips = tiling.strips(_Variances(pairing), left, left if right is None else right)
-        return np.concatenate([block @ np.square(weights) for _, block in strips])
+        return self.job(X, Y).variances().dot(np.square(weights))
 
     def session(self, plan: Callable[[], Plan]) -> AbstractContextManager[None]:
         """A block of calls that belong together, so a device can check their whole cost first."""
@@ -81,32 +80,59 @@ class Kernel(Configurable, ABC):
 
         The file appears only when it is whole. If the run is killed, the same call resumes it.
         """
-        left, right = self._rows(X, Y)
-        fingerprint = joblib.hash((self, left, right))
-        return on_disk.write(Path(path), fingerprint, *self._job(left, right))
+        rows = self._rows(X, Y)
+        return on_disk.write(Path(path), joblib.hash((self, *rows)), self.make_job(*rows))
 
     def plan(self, X: Any, Y: Any = None) -> Plan:
-        """What `self(X, Y)` would take. Nothing is simulated or submitted."""
-        job = self._job(*self._rows(X, Y))
-        return replace(job.pairing.plan(), memory_bytes=tiling.peak_bytes(*job))
+        """What `self(X, Y)` would take. Before a `fit`, X stands for the training rows."""
+        return self._stand_in(X).job(X, Y).plan()
 
     def plan_fit(self, X: Any) -> Plan:
-        """What `fit` would take: for most kernels, nothing."""
-        return Plan("")
+        """What `fit` would take at most: for most kernels, nothing."""
+        rows = as_rows(X)
+        return self.fit_job(TrainingData.of(rows, np.zeros(len(rows)), REGRESSION)).plan()
+
+    def _stand_in(self, X: Any) -> "Kernel":
+        """A kernel that needs no fit, and whose jobs cost what this one's will after one on X."""
+        return self
 
     def _rows(self, X: Any, Y: Any) -> tuple[Array, Array | None]:
         self._validate_params()
+        require_same_columns(column_names(X), getattr(self, "feature_names_in_", None))
         scale = self.scaling or (lambda rows: rows)
         left = as_rows(X)
         if Y is None:
             return scale(left), None
-        require_same_columns(column_names(Y), column_names(X))
+        require_same_columns(column_names(Y), getattr(self, "feature_names_in_", column_names(X)))
         right = as_rows(Y, "Y")
         if left.shape[1] != right.shape[1]:
             raise ValueError(
                 f"X has {left.shape[1]} columns and Y has {right.shape[1]}; they must be the same."
             )
         return scale(left), scale(right)
+
+
+class FormulaJob(MatrixJob):
+    longest_side = 1024  # a formula may take several arrays of a tile's size
+
+    def __init__(
+        self,
+        formula: Callable[[Array, Array], Array],
+        X: Array,
+        Y: Array | None,
+        features: Job[Array] | None = None,
+    ) -> None:
+        super().__init__(X, Y, features)
+        self.formula = formula
+
+    def pair(self, left: Array, right: Array, out: Array) -> None:
+        values = self.formula(left, right)
+        if np.shape(values) != out.shape or not np.isfinite(values).all():
+            raise ValueError(
+                f"evaluate must give a finite value for each of the {out.shape} pairs of rows; "
+                f"got shape {np.shape(values)}, with {np.sum(~np.isfinite(values))} not finite."
+            )
+        out[:] = values
 
 
 class QuantumKernel(Kernel):
@@ -129,7 +155,7 @@ class QuantumKernel(Kernel):
     def session(self, plan: Callable[[], Plan]) -> AbstractContextManager[None]:
         return self._part("backend").session(plan)
 
-    def _encoder(self, X: Array, Y: Array | None) -> Encode:
+    def _encoder(self, X: Array, Y: Array | None = None) -> Encode:
         return self._part("feature_map").for_rows(*([X] if Y is None else [X, Y])).checked_encode
 
 
@@ -147,21 +173,3 @@ class WrappingKernel(Kernel):
 
     def _current(self) -> Kernel:
         return self.kernel_ if hasattr(self, "kernel_") else self._part("kernel")
-
-
-class _Variances(Pairing):
-    """A pairing's variances in place of its values."""
-
-    def __init__(self, values: Pairing) -> None:
-        self.values = values
-        self.row_bytes, self.scratch_bytes = values.row_bytes, values.scratch_bytes
-        self.distributable = values.distributable
-
-    def plan(self) -> Plan:
-        return self.values.plan()
-
-    def prepare(self, rows: Array) -> Any:
-        return self.values.prepare(rows)
-
-    def pair(self, left: Any, right: Any, out: Array) -> None:
-        self.values.variances(left, right, out)

@@ -2,8 +2,9 @@
 
 from qkern._utils.rows import Array
 from qkern.backends.base import Backend
+from qkern.backends.matrix import MatrixJob
 from qkern.feature_maps.base import FeatureMap
-from qkern.kernels.base import Job, QuantumKernel
+from qkern.kernels.base import QuantumKernel
 from qkern.kernels.scaling import Scaling
 
 
@@ -28,5 +29,5 @@ class FidelityKernel(QuantumKernel):
         self.backend = backend
         self.scaling = scaling
 
-    def _job(self, X: Array, Y: Array | None) -> Job:
-        return Job(self._part("backend").pairing(self._encoder(X, Y), X, Y), X, Y)
+    def make_job(self, X: Array, Y: Array | None) -> MatrixJob:
+        return self._part("backend").overlaps(self._encoder(X, Y), X, Y)

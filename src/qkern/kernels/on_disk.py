@@ -1,34 +1,41 @@
 """Kernel matrices in memory-mapped files, which resume after a kill."""
 
+import errno
 import json
 import os
 from pathlib import Path
 
 import numpy as np
 
-from qkern._utils.files import atomic_write
+from qkern._utils.files import atomic_write, lock
 from qkern._utils.rows import Array
-from qkern.backends.base import Pairing
-from qkern.backends.tiling import Tile, Tiler
+from qkern.backends.matrix import MatrixJob, Tile, Tiler
 
 _LONGEST_SIDE = 4096
 
 
-def write(path: Path, fingerprint: str, pairing: Pairing, X: Array, Y: Array | None) -> Array:
+def write(path: Path, fingerprint: str, job: MatrixJob) -> Array:
+    """Write the job's matrix. A second writer of the same path waits for the first."""
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Give the name of a .npy file.")
+    if not os.access(path.parent.resolve(strict=True), os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
+    with lock(path.with_name(f"{path.name}.lock")):
+        return _fill(path, fingerprint, job.with_features())
+
+
+def _fill(path: Path, fingerprint: str, job: MatrixJob) -> Array:
     """Fill a draft beside `path`, noting each tile once it is on disk, then put it in place.
 
     The draft is named by the fingerprint of the kernel and rows, so no other job can resume it.
     """
-    if path.is_dir():
-        raise IsADirectoryError(f"{path} is a folder. Give the name of a .npy file.")
     draft = path.with_name(f"{path.name}.{fingerprint[:16]}.partial")
     journal = draft.with_suffix(".tiles")
-    shape = len(X), len(X if Y is None else Y)
     if draft.exists() and journal.exists():
         done, out = json.loads(journal.read_bytes()), np.lib.format.open_memmap(draft, "r+")
     else:
         journal.unlink(missing_ok=True)
-        done, out = [], _create(draft, shape)
+        done, out = [], _create(draft, job.shape)
 
     def is_done(tile: Tile) -> bool:
         rows, columns = tile
@@ -46,7 +53,7 @@ def write(path: Path, fingerprint: str, pairing: Pairing, X: Array, Y: Array | N
         with atomic_write(journal) as file:
             file.write(json.dumps(done).encode())
 
-    Tiler(pairing, Y, _LONGEST_SIDE).fill(X, np.asarray(out), is_done, on_done)
+    Tiler(job, _LONGEST_SIDE).fill(job.X, np.asarray(out), is_done, on_done)
     draft.replace(path)
     journal.unlink(missing_ok=True)
     return np.load(path, mmap_mode="r")

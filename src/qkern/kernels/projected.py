@@ -1,22 +1,19 @@
 """A Gaussian kernel on what each qubit shows alone."""
 
 import warnings
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from qkern._utils.config import get_config
 from qkern._utils.params import POSITIVE, one_of
 from qkern._utils.rows import Array
-from qkern._utils.threads import spans
-from qkern.backends import cluster
-from qkern.backends.base import Backend, Encode
-from qkern.backends.plan import Plan
+from qkern.backends.base import Backend
+from qkern.backends.jobs import CompositeJob, Estimate, Job
+from qkern.backends.matrix import MatrixJob
 from qkern.feature_maps.base import FeatureMap
-from qkern.kernels.base import Job, QuantumKernel
-from qkern.kernels.gaussian import GaussianKernel, GaussianPairing
+from qkern.kernels.base import QuantumKernel
+from qkern.kernels.gaussian import GaussianJob, GaussianKernel
 from qkern.kernels.scaling import Scaling
 from qkern.simulation.mps import UnderflowWarning
 
@@ -57,22 +54,14 @@ class ProjectedKernel(QuantumKernel):
     def transform(self, X: Any) -> Array:
         """<X>, <Y> and <Z> of qubit 0, then of qubit 1, and so on: shape (rows, 3 × qubits)."""
         rows, _ = self._rows(X, None)
-        return self._features(rows)
-
-    def plan(self, X: Any, Y: Any = None) -> Plan:
-        left, right = self._rows(X, Y)
-        rows = left if right is None else np.vstack([left, right])
-        plan = self._part("backend").plan_bloch_vectors(self._encoder(rows, None), rows)
-        matrix_bytes = 8 * len(left) * len(left if right is None else right)
-        return replace(plan, memory_bytes=plan.memory_bytes + matrix_bytes)
+        return self._expectations(rows).run().mean.reshape(len(rows), -1)
 
     def dot_variance(self, X: Any, Y: Any, weights: Array) -> Array:
         """To first order in the expectations' errors, which all entries of a row share."""
         left, right = self._rows(X, Y)
-        rows = np.vstack([left, left if right is None else right])
-        estimate = self._part("backend").bloch_vectors(self._encoder(rows, None), rows)
+        estimate = self._expectations(left, left if right is None else right).run()
         (f, g), (f_variance, g_variance) = (
-            np.split(part.reshape(len(rows), -1), [len(left)]) for part in estimate
+            np.split(part.reshape(len(part), -1), [len(left)]) for part in estimate
         )
         gamma, variances = self._gamma(), []
         for piece, block in GaussianKernel((2 * gamma) ** -0.5).blocks(f, g):
@@ -89,30 +78,27 @@ class ProjectedKernel(QuantumKernel):
         check_is_fitted(self, msg='gamma="scale" is learned: call fit first, or give a number.')
         return self.gamma_
 
-    def _job(self, X: Array, Y: Array | None) -> Job:
-        gamma = self._gamma()
+    def make_job(self, X: Array, Y: Array | None) -> MatrixJob:
+        gamma, expectations = self._gamma(), self._expectations(X, Y)
+
+        def features() -> Array:
+            vectors = expectations.run().mean
+            if (exponent := 2 * gamma * vectors.var(axis=0).sum()) > _LARGEST_EXPONENT:
+                warnings.warn(
+                    f"Most kernel values underflow to 0: with gamma={gamma:g} a typical one is "
+                    f'exp(−{exponent:.0f}). Use gamma="scale", or a smaller number.',
+                    UnderflowWarning,
+                    stacklevel=2,
+                )
+            return vectors.reshape(len(vectors), -1)
+
+        sigma, device = (2 * gamma) ** -0.5, getattr(self.backend, "device", "cpu")
+        return GaussianJob(sigma, device, X, Y, CompositeJob(features, [expectations]))
+
+    def _stand_in(self, X: Any) -> Self:
+        return self.but(gamma=1.0) if self.gamma == "scale" else self
+
+    def _expectations(self, X: Array, Y: Array | None = None) -> Job[Estimate]:
         # Both sides go together, so that a device gets them in the same jobs.
-        features = self._features(X if Y is None else np.vstack([X, Y]))
-        if (exponent := 2 * gamma * features.var(axis=0).sum()) > _LARGEST_EXPONENT:
-            warnings.warn(
-                f"Most kernel values underflow to 0: with gamma={gamma:g} a typical one is "
-                f'exp(−{exponent:.0f}). Use gamma="scale", or a smaller number.',
-                UnderflowWarning,
-                stacklevel=2,
-            )
-        device = getattr(self.backend, "device", "cpu")
-        pairing = GaussianPairing((2 * gamma) ** -0.5, features.shape[1], device)
-        return Job(pairing, features[: len(X)], None if Y is None else features[len(X) :])
-
-    def _features(self, rows: Array) -> Array:
-        backend, encode = self._part("backend"), self._encoder(rows, None)
-        client = get_config().client
-        if client is None or not backend.exact:
-            return _project(backend, encode, rows)
-        pieces = spans(len(rows), cluster.rows_per_task(client, len(rows)))
-        calls = ((backend, encode, rows[piece]) for piece in pieces)
-        return np.concatenate(list(cluster.run(client, _project, calls)))
-
-
-def _project(backend: Backend, encode: Encode, rows: Array) -> Array:
-    return backend.bloch_vectors(encode, rows).mean.reshape(len(rows), -1)
+        rows = X if Y is None else np.vstack([X, Y])
+        return self._part("backend").expectations(self._encoder(rows), rows)

@@ -12,10 +12,14 @@ class Repair:
     """`matrix` is the positive semidefinite matrix nearest to the measured one.
 
     Negative eigenvalues are dropped. That is a projection onto a convex set that holds the exact
-    matrix, so it never moves away from it, in the Frobenius norm.
+    matrix, so it never moves away from it, in the Frobenius norm. An exact matrix is left alone.
     """
 
-    def __init__(self, measured: Array) -> None:
+    def __init__(self, measured: Array, needed: bool = True) -> None:
+        self.matrix = self.measured = measured
+        self._noise = 0.0
+        if not needed:
+            return
         self.measured = (measured + measured.T) / 2
         values, vectors = eigh(self.measured, driver="evd")
         negative = values < -_ROUNDING

@@ -52,10 +52,6 @@ class Scaling(Configurable):
         half = np.divide(_MOST_DEVIATIONS, bulk.scale, where=bulk.scale > 0, out=0 * bulk.scale)
         return bulk.but(bounds=(bulk.center - half, bulk.center + half))
 
-    def but(self, **changes: Any) -> Self:
-        """A copy with some parameters changed."""
-        return type(self)(**self.get_params(deep=False) | changes)
-
     def __call__(self, X: Array) -> Array:
         for values in (self.center, self.scale):
             if np.ndim(values) and np.shape(values) != X.shape[1:]:

@@ -1,14 +1,17 @@
-"""Checking what estimators are given."""
+"""What every estimator shares: one `fit`, one `plan`, and the checks of what it is given."""
 
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.utils.class_weight import compute_class_weight
+from sklearn.metrics import get_scorer
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from qkern._utils.params import one_of
+from qkern._utils.params import Configurable, one_of
 from qkern._utils.rows import (
     Array,
     as_rows,
@@ -17,52 +20,90 @@ from qkern._utils.rows import (
     require_finite,
     require_same_columns,
 )
+from qkern.backends.jobs import Job
+from qkern.backends.plan import Plan
+from qkern.selection.data import CLASSIFICATION, REGRESSION, TrainingData
+from qkern.selection.scoring import Trial
+from qkern.selection.select import Family, Proposer, Validate, select
 
 CLASS_WEIGHT = [one_of("balanced"), dict, None]
 _FLOAT_ROWS = {"dtype": np.float64, "order": "C", "ensure_all_finite": False}
 
 
-def training_rows(model: Any, X: Any, y: Any, *, reset: bool = True) -> tuple[Array, Array]:
-    """Check a model's parameters and its training data, and record the columns."""
-    model._validate_params()
-    if not reset:
-        require_same_columns(column_names(X), getattr(model, "feature_names_in_", None))
-    classifies = is_classifier(model)
-    rows, y = validate_data(model, X, y, reset=reset, y_numeric=not classifies, **_FLOAT_ROWS)
-    require_finite(rows, "X", column_names(X))
-    if classifies:
-        check_classification_targets(y)
-    return rows, y if classifies else y.astype(np.float64)
+class Estimator(Configurable, ABC):
+    """A model writes the job that fits it, and the job that its predictions need."""
 
+    scoring: Any
+    random_state: Any
+    n_features_in_: int
 
-def new_rows(model: Any, X: Any) -> Array:
-    """Check rows given to a fitted model against the columns that it was fitted on."""
-    check_is_fitted(model)
-    names = getattr(model, "feature_names_in_", None)
-    if names is None and is_float_matrix(X) and X.shape[1] == model.n_features_in_:
-        return as_rows(X)
-    require_same_columns(column_names(X), names)
-    rows = validate_data(model, X, reset=False, **_FLOAT_ROWS)
-    require_finite(rows, "X", column_names(X))
-    return rows
+    _parameter_constraints = {"scoring": [str, callable, None], "random_state": ["random_state"]}
 
+    @abstractmethod
+    def fit_job(self, data: TrainingData) -> Job[Any]:
+        """Running it sets what the model learns."""
 
-def encode_labels(y: Array) -> tuple[Array, Array]:
-    """The sorted classes, and each row's position among them."""
-    classes, codes = np.unique(y, return_inverse=True)
-    if len(classes) < 2:
-        raise ValueError(
-            f"The target holds only one class, {classes.tolist()[0]!r}. "
-            "Classifying needs rows of two or more."
-        )
-    return classes, codes
+    @abstractmethod
+    def predict_job(self, X: Array) -> Job[Any]:
+        """For checked rows."""
 
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Learn from rows X, of shape (rows, columns), and their labels or targets y.
 
-def row_weights(X: Array, y: Array, sample_weight: Any, class_weight: Any = None) -> Array:
-    """Each row's sample weight times its class's weight."""
-    weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
-    if class_weight is None:
-        return weights
-    classes, codes = np.unique(y, return_inverse=True)
-    by_class = compute_class_weight(class_weight, classes=classes, y=y, sample_weight=weights)
-    return weights * np.nan_to_num(by_class, posinf=0.0)[codes]
+        Rows that share a value of `groups` stay on one side of each split that tuning makes.
+        """
+        data = self._training_data(X, y, sample_weight, groups, reset=not self._continues())
+        data.require_two_classes()
+        if not self._continues():
+            for optional in ("cv_results_", "best_index_", "temperature_"):  # of an earlier fit
+                self.__dict__.pop(optional, None)
+        self.fit_job(data).run()
+        if data.classes is not None:
+            self.classes_ = data.classes
+        return self
+
+    def plan(self, X: Any, y: Any = None) -> Plan:
+        """What it takes to predict X or, with y, to fit if every step is taken. Nothing is run."""
+        if y is None:
+            return self.predict_job(self._new_rows(X)).plan()
+        draft = copy(self)
+        data = draft._training_data(X, y, reset=not self._continues())
+        return draft.fit_job(data).plan()
+
+    def _continues(self) -> bool:
+        """Whether `fit` goes on from the last one."""
+        return False
+
+    def _select(self, families: Sequence[Family] | Proposer, validate: Validate) -> Trial:
+        """The best trial by `scoring`. All are recorded in `cv_results_`."""
+        selection = select(families, validate, self.scoring)
+        self.cv_results_, self.best_index_ = selection.cv_results(), selection.best_index
+        return selection.best
+
+    def _training_data(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, reset: bool = True
+    ) -> TrainingData:
+        """Check the parameters and the training data, and record the columns."""
+        self._validate_params()
+        get_scorer(self.scoring)
+        if not reset:
+            require_same_columns(column_names(X), getattr(self, "feature_names_in_", None))
+        classifies = is_classifier(self)
+        rows, y = validate_data(self, X, y, reset=reset, y_numeric=not classifies, **_FLOAT_ROWS)
+        require_finite(rows, "X", column_names(X))
+        if classifies:
+            check_classification_targets(y)
+        task = CLASSIFICATION if classifies else REGRESSION
+        class_weight = getattr(self, "class_weight", None)
+        return TrainingData.of(rows, y, task, sample_weight, groups, class_weight)
+
+    def _new_rows(self, X: Any) -> Array:
+        """Check rows given to a fitted model against the columns that it was fitted on."""
+        check_is_fitted(self)
+        names = getattr(self, "feature_names_in_", None)
+        if names is None and is_float_matrix(X) and X.shape[1] == self.n_features_in_:
+            return as_rows(X)
+        require_same_columns(column_names(X), names)
+        rows = validate_data(self, X, reset=False, **_FLOAT_ROWS)
+        require_finite(rows, "X", column_names(X))
+        return rows

@@ -1,131 +1,120 @@
-"""What the SVMs and the ridge models share: a weighted sum of kernel values."""
+"""What the SVMs, the ridge models and the RBF networks share: a weighted sum of kernel values."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 
-from qkern._utils.params import Configurable
-from qkern._utils.rows import Array, as_rows
-from qkern.backends.plan import Plan
+from qkern._utils.config import get_config
+from qkern._utils.rows import Array
+from qkern.backends.jobs import CompositeJob, Job
+from qkern.backends.matrix import MatrixJob
 from qkern.kernels.base import Kernel
-from qkern.kernels.repair import Repair
-from qkern.models import tuning
-from qkern.models.base import encode_labels, new_rows, row_weights, training_rows
-from qkern.selection import splitting as selection
+from qkern.models.base import Estimator
+from qkern.models.default_kernels import chain_kernel, default_kernels
+from qkern.models.matrices import TrainingMatrices
+from qkern.selection.data import TrainingData
+from qkern.selection.select import Family, Validate
+from qkern.selection.splitting import generator
 
 
-class Training(NamedTuple):
-    """The rows that have weight. A classifier's `y` holds positions in `classes_`."""
-
-    X: Array
-    y: Array
-    weights: Array
-    strata: Array
-    positions: Array
-    """Where each row stood in what the model was given."""
-
-    def take(self, rows: Array) -> "Training":
-        return Training(*(part[rows] for part in self))
-
-
-class KernelMachine(Configurable, ABC):
-    """f(x) = Σ_j c_j·k(x, s_j) + b, over the rows s_j in `support_vectors_`."""
+class KernelMachine(Estimator):
+    """f(x) = Σ_j c_j·k(x, s_j) + b. The kernel is used as given, or chosen if it is None."""
 
     kernel: Kernel | None
-    repair: bool
-    random_state: Any
     kernel_: Kernel
     support_vectors_: Array
     dual_coef_: Array
     intercept_: Array
 
-    _default_parts = {"kernel": tuning.chain_kernel}
-    _parameter_constraints = {
-        "kernel": [Kernel, None],
-        "repair": ["boolean"],
-        "random_state": ["random_state"],
-    }
-
-    def plan(self, X: Any, y: Any = None) -> Plan:
-        """What it takes to fit (X, y) or, with no y, to predict X. Nothing is run.
-
-        With no kernel given, it is for the first that tuning would try.
-        """
-        if y is None:
-            return self.kernel_.plan(new_rows(self, X), self.support_vectors_)
-        self._validate_params()
-        rows = as_rows(X)
-        return self._plan_fit(self.kernel or tuning.default_families(rows)[0].kernels[0], rows)
-
-    def _plan_fit(self, kernel: Kernel, X: Array) -> Plan:
-        return kernel.plan_fit(X) + self._plan_matrices(kernel, X)
-
-    def _plan_matrices(self, kernel: Kernel, X: Array) -> Plan:
-        return kernel.plan(X)
-
-    def _training(self, X: Any, y: Any, sample_weight: Any) -> Training:
-        rows, y = training_rows(self, X, y)
-        weights = row_weights(rows, y, sample_weight, getattr(self, "class_weight", None))
-        if len(kept := np.flatnonzero(weights)) < len(rows):
-            rows, y, weights = rows[kept], y[kept], weights[kept]
-        if not is_classifier(self):
-            return Training(rows, y, weights, selection.quantile_strata(y), kept)
-        self.classes_, codes = encode_labels(y)
-        return Training(rows, codes, weights, codes, kept)
-
-    def _choose(
-        self,
-        data: Training,
-        name: str,
-        values: Sequence[float],
-        row_scores: Callable[[Kernel], Array],
-        weights: Array,
-    ) -> float:
-        """Choose among the values and, unless `kernel_` is given, among the default kernels."""
-        given = self.kernel is not None
-        families = (
-            [tuning.Family([self.kernel_])]
-            if given
-            else tuning.default_families(data.X, data.weights)
-        )
-        self.kernel_, value, self.cv_results_ = tuning.choose(
-            families, name, values, row_scores, weights
-        )
-        return value
-
-    def _fit_given_kernel(self, data: Training) -> None:
-        for optional in ("cv_results_", "temperature_"):  # an earlier fit may have left them
-            self.__dict__.pop(optional, None)
-        if self.kernel is not None:
-            labels = self.classes_[data.y] if is_classifier(self) else data.y
-            kernel = clone(self.kernel)
-            # Only the kernel's own fit is iterative, but a device's budget must cover it all.
-            with kernel.session(lambda: self._plan_fit(kernel, data.X)):
-                self.kernel_ = kernel.fit(data.X, labels)
-
-    def _training_matrix(self, X: Array) -> tuple[Array, Repair | None]:
-        """`kernel_` on the rows X and, if it was measured and so repaired, the repair."""
-        gram = self.kernel_(X)
-        if self.kernel_.exact or not self.repair:
-            return gram, None
-        repair = Repair(gram)
-        return repair.matrix, repair
+    _default_parts = {"kernel": chain_kernel}
+    _parameter_constraints = Estimator._parameter_constraints | {"kernel": [Kernel, None]}
 
     @abstractmethod
-    def _weights(self) -> Array:
-        """The c_j: shape (support,), or (support, outputs)."""
+    def _matrices(self, data: TrainingData) -> TrainingMatrices:
+        """The choice of centres, and with it the kernel matrices of a fit."""
 
-    def _outputs(self, X: Any) -> Array:
-        rows = new_rows(self, X)
-        return self.kernel_.dot(rows, self.support_vectors_, self._weights()) + self.intercept_
+    @abstractmethod
+    def _fit(self, data: TrainingData, kernel: Kernel | None, matrices: Any) -> None:
+        """Learn, once a given kernel has had its own fit."""
+
+    def fit_job(self, data: TrainingData) -> Job[Any]:
+        """With no kernel given, its plan is for the first that tuning would try."""
+        kernel, matrices = clone(self._part("kernel")), self._matrices(data)
+        own_fit = kernel.fit_job(data)
+
+        def parts() -> Iterator[Job[Any]]:
+            yield own_fit
+            yield from matrices.jobs(kernel._stand_in(data.X))
+
+        def fit() -> None:
+            matrices.require_room()
+            # Only the kernel's own fit is iterative, but a device's budget must cover it all.
+            with kernel.session(job.plan):
+                own_fit.run()
+            self._states = {}
+            self._fit(data, None if self.kernel is None else kernel, matrices)
+
+        job = CompositeJob(fit, parts())
+        return job
+
+    def predict_job(self, X: Array) -> Job[Any]:
+        return self._basis(X)
 
     def decision_std(self, X: Any) -> Array:
         """The standard error that shots give each decision or prediction; 0 on an exact backend.
 
         It is that of measuring the new rows' kernel entries, for the model as it was fitted.
         """
-        rows = new_rows(self, X)
-        return np.sqrt(self.kernel_.dot_variance(rows, self.support_vectors_, self._weights()))
+        rows = self._new_rows(X)
+        return np.sqrt(self.kernel_.dot_variance(rows, self._centers(), self._weights()))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_states"}
+
+    @cached_property
+    def _states(self) -> dict[str, Any]:
+        """The centres as last prepared, which spares that work when rows come one by one."""
+        return {}
+
+    def _candidates(
+        self, data: TrainingData, kernel: Kernel | None, matrices: TrainingMatrices
+    ) -> Sequence[Family]:
+        if kernel is None:
+            return default_kernels(data)
+        matrices.gram(kernel)  # it may be on a device, so tuning reads the fit's own matrix
+        return [Family([kernel])]
+
+    def _choose(
+        self,
+        families: Sequence[Family],
+        penalties: Sequence[float],
+        validation: Callable[[np.random.Generator], Validate],
+    ) -> tuple[Any, ...]:
+        """The best kernel and penalty. If both are given, rows are held out only to calibrate."""
+        calibrates = getattr(self, "probability", False)
+        if self.kernel is not None and len(penalties) == 1 and not calibrates:
+            return families[0].candidates[0], penalties[0]
+        best = self._select(families, validation(generator(self.random_state)))
+        if calibrates:
+            self.temperature_ = best.temperature()
+        return tuple(best.params.values())
+
+    def _centers(self) -> Array:
+        """The s_j."""
+        return self.support_vectors_
+
+    def _weights(self) -> Array:
+        """The c_j: shape (centres,), or (centres, outputs)."""
+        return self.dual_coef_
+
+    def _basis(self, X: Array) -> MatrixJob:
+        job = self.kernel_.job(X, self._centers())
+        job.streams, job.cache = True, None if get_config().client else self._states
+        return job
+
+    def _outputs(self, X: Any) -> Array:
+        return self._basis(self._new_rows(X)).dot(self._weights()) + self.intercept_

@@ -103,24 +103,3 @@ def _absorb(triangle: Array, rows: Array) -> Array:
         factors = dgeqrt(min(_TALL_PANEL, side), rows, overwrite_a=True)[0]
         rows, n_triangular = np.triu(factors[:side]), side
     return dtpqrt(n_triangular, min(_PANEL, side), triangle, rows, overwrite_b=True)[0]
-
-
-def leave_one_out(
-    basis: Array, targets: Array, ridges: Array, weights: Array | None = None
-) -> Array:
-    """Each row's prediction by the fit to all others: shape (ridges, rows, n_targets).
-
-    It is y − (y − ŷ)/(1 − h), with h the row's leverage. One eigendecomposition serves every
-    ridge. That is accurate enough to compare ridges above about 1e-12·‖basis‖².
-    """
-    weights = np.ones(len(basis)) if weights is None else weights
-    shares = weights / weights.sum()
-    centred, mean = basis - shares @ basis, shares @ targets
-    rooted = centred * np.sqrt(weights)[:, None]
-    spectrum, directions = np.linalg.eigh(rooted.T @ rooted)
-    scores = centred @ directions
-    shrink = 1 / (np.maximum(spectrum, 0) + np.asarray(ridges)[:, None])
-    moments = scores.T @ (weights[:, None] * (targets - mean))
-    fitted = mean + np.tensordot(shrink[:, :, None] * moments, scores, (1, 1)).transpose(0, 2, 1)
-    leverage = shares + weights * (shrink @ np.square(scores, out=scores).T)
-    return targets - (targets - fitted) / np.maximum(1 - leverage, 1e-12)[:, :, None]

@@ -1,15 +1,17 @@
 """From the decisions of binary models to classes and probabilities."""
 
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from qkern._utils.rows import Array
+from qkern.selection.calibration import class_scores, probabilities
 
 
 class DecidingClassifier(ClassifierMixin):
@@ -46,13 +48,58 @@ class CalibratedClassifier(DecidingClassifier):
         return probabilities(decisions, self.temperature_)
 
 
-def class_scores(decisions: Array) -> Array:
-    """A column for each class, also for binary decisions."""
-    return decisions if decisions.ndim == 2 else np.column_stack([-decisions, decisions]) / 2
+def class_pairs(n_classes: int) -> Array:
+    """(0, 1), (0, 2), and so on: shape (pairs, 2)."""
+    return np.argwhere(np.arange(n_classes)[:, None] < np.arange(n_classes))
 
 
-def class_pairs(n_classes: int) -> list[tuple[int, int]]:
-    return [(a, b) for a in range(n_classes) for b in range(a + 1, n_classes)]
+@dataclass(frozen=True)
+class OneVsOne:
+    """A weighted sum over centres for each of `class_pairs`, positive for its second class.
+
+    The layout is libsvm's. The centres are sorted by class, with `counts` of each. For classes
+    a < b, those of a have their coefficients in row b − 1, and those of b in row a.
+    """
+
+    coef: Array
+    counts: Array
+
+    @classmethod
+    def zeros(cls, counts: Array) -> Self:
+        return cls(np.zeros((len(counts) - 1, counts.sum())), counts)
+
+    @cached_property
+    def pairs(self) -> Array:
+        return class_pairs(len(self.counts))
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """The centres of each class."""
+        return [slice(*edge) for edge in pairwise([0, *np.cumsum(self.counts).tolist()])]
+
+    @cached_property
+    def entries(self) -> list[tuple[Array, Array]]:
+        """For each pair, the rows of its coefficients in `coef`, and their centres."""
+        members = [np.arange(own.start, own.stop) for own in self.spans]
+        return [
+            (np.repeat([b - 1, a], self.counts[[a, b]]), np.concatenate([members[a], members[b]]))
+            for a, b in self.pairs.tolist()
+        ]
+
+    def sums(self, block: Array) -> Array:
+        """From kernel values of shape (rows, centres), a column for each pair."""
+        if len(self.counts) == 2:
+            return block @ self.coef.T
+        table = np.stack([block[:, own] @ self.coef[:, own].T for own in self.spans], axis=1)
+        first, second = self.pairs.T
+        return table[:, first, second - 1] + table[:, second, first]
+
+    def weights(self) -> Array:
+        """The coefficients with a column for each pair: shape (centres, pairs)."""
+        weights = np.zeros((self.coef.shape[1], len(self.pairs)))
+        for pair, entries in enumerate(self.entries):
+            weights[entries[1], pair] = self.coef[entries]
+        return weights
 
 
 def one_vs_one(pair_decisions: Array, n_classes: int) -> Array:
@@ -73,7 +120,7 @@ def one_vs_one_std(pair_decisions: Array, pair_stds: Array, n_classes: int) -> A
 
 def _deciding_pairs(pair_decisions: Array, n_classes: int) -> tuple[Array, Array]:
     """Each class's score, and the pair that it comes from."""
-    ends, rows = np.array(class_pairs(n_classes)), np.arange(len(pair_decisions))
+    ends, rows = class_pairs(n_classes), np.arange(len(pair_decisions))
     scores = np.empty((len(rows), n_classes))
     pairs, votes = np.empty((2, len(rows), n_classes), int)
     for own in range(n_classes):
@@ -86,26 +133,3 @@ def _deciding_pairs(pair_decisions: Array, n_classes: int) -> tuple[Array, Array
     for table in (scores, pairs):
         table[rows, elected], table[rows, highest] = table[rows, highest], table[rows, elected]
     return scores, pairs
-
-
-def fit_temperature(decisions: Array, codes: Array, weights: Array | None = None) -> float:
-    """The temperature at which `probabilities` of held-out decisions have the least log loss.
-
-    Labels are smoothed as in Platt's method, so that separable data does not give certainty.
-    """
-    scores = class_scores(decisions)
-    n_rows, n_classes = scores.shape
-    doubt = 1 / (n_rows + n_classes)
-    targets = np.eye(n_classes)[codes] * (1 - n_classes * doubt) + doubt
-    unit = float(np.ptp(scores, axis=1).mean()) or 1.0
-
-    def loss(log_temperature: float) -> float:
-        logs = log_softmax(scores / (unit * np.exp(log_temperature)), axis=1)
-        return -np.average((targets * logs).sum(axis=1), weights=weights)
-
-    return unit * float(np.exp(minimize_scalar(loss, bounds=(-8, 4), method="bounded").x))
-
-
-def probabilities(decisions: Array, temperature: float = 1.0) -> Array:
-    """The softmax of the decisions. It keeps their order, so the largest agrees with `predict`."""
-    return softmax(class_scores(decisions) / temperature, axis=1)

@@ -1,23 +1,22 @@
 """Kernel ridge models: exact on few rows, and streamed past landmarks on many."""
 
-from dataclasses import replace
-from typing import Any, Self
+from functools import partial
+from typing import Any
 
 import numpy as np
-from scipy.linalg import solve
 from sklearn.base import RegressorMixin
 
-from qkern._utils.memory import require_memory
 from qkern._utils.params import COUNT, POSITIVE, one_of
 from qkern._utils.rows import Array
-from qkern.backends.plan import Plan
 from qkern.kernels.base import Kernel
-from qkern.kernels.nystroem import inverse_root
 from qkern.models.base import CLASS_WEIGHT
-from qkern.models.kernel_machine import KernelMachine, Training
-from qkern.models.least_squares import LeastSquares
-from qkern.models.multiclass import CalibratedClassifier, fit_temperature
-from qkern.selection import splitting as selection
+from qkern.models.kernel_machine import KernelMachine
+from qkern.models.landmark_ridge import LandmarkRidge, LeaveOneOut
+from qkern.models.multiclass import CalibratedClassifier
+from qkern.selection.data import TrainingData
+from qkern.selection.scoring import row_scores
+from qkern.selection.select import Validate
+from qkern.selection.splitting import generator
 
 ALPHA_GRID = (10.0, 1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5)
 _MOST_EXACT_ROWS, _LANDMARKS = 4000, 1000
@@ -27,123 +26,50 @@ _TUNING_ROWS = 800
 class _KernelRidge(KernelMachine):
     alpha: float | str
     n_landmarks: int | str
+    repair: bool
 
     _parameter_constraints = KernelMachine._parameter_constraints | {
         "alpha": [POSITIVE, one_of("auto")],
         "n_landmarks": [COUNT, one_of("auto")],
+        "repair": ["boolean"],
     }
 
-    def _n_landmarks(self, n_rows: int) -> int:
-        if isinstance(self.n_landmarks, str):
-            return n_rows if n_rows <= _MOST_EXACT_ROWS else _LANDMARKS
-        return min(self.n_landmarks, n_rows)
+    def _matrices(self, data: TrainingData) -> LandmarkRidge:
+        auto = len(data) if len(data) <= _MOST_EXACT_ROWS else _LANDMARKS
+        count = auto if isinstance(self.n_landmarks, str) else self.n_landmarks
+        return LandmarkRidge(data, data.subsample(count, generator(self.random_state)), self.repair)
 
-    def _plan_matrices(self, kernel: Kernel, X: Array) -> Plan:
-        count = self._n_landmarks(len(X))
-        if count == len(X):
-            return kernel.plan(X)
-        streamed = kernel.plan(X[count:], X[:count])
-        # The strips of this matrix are used up as they come.
-        held = streamed.memory_bytes - 8 * (len(X) - count) * count + _bytes_to_solve(count)
-        return kernel.plan(X[:count]) + replace(streamed, memory_bytes=held)
-
-    def _fit(self, data: Training, targets: Array, calibrate: bool = False) -> None:
-        """Fit targets of shape (rows,) or (rows, outputs)."""
-        count = self._n_landmarks(len(data.X))
-        require_memory(
-            _bytes_to_solve(count), f"A ridge model of {count:,} landmarks", "Lower n_landmarks."
-        )
-        rng = selection.generator(self.random_state)
-        landmarks = selection.subsample(data.strata, count, rng)
-        columns = targets.reshape(len(targets), -1)
-        # A given kernel may be on a device, so it is tuned on entries that the fit needs anyway.
-        pool = np.arange(len(data.X)) if self.kernel is None else landmarks
-        chosen = _distinct(data.X, pool[selection.subsample(data.strata[pool], _TUNING_ROWS, rng)])
+    def _fit(self, data: TrainingData, kernel: Kernel | None, matrices: LandmarkRidge) -> None:
         unit = float(data.weights.mean())
         alphas = [unit * a for a in ALPHA_GRID] if isinstance(self.alpha, str) else [self.alpha]
+        candidates = self._candidates(data, kernel, matrices)
+        validation = partial(self._leave_one_out, alphas, matrices)
+        self.kernel_, self.alpha_ = self._choose(candidates, alphas, validation)
+        coef, self.intercept_ = matrices.solve(self.kernel_, self.alpha_)
+        self.dual_coef_ = coef[:, 0] if coef.shape[1] == 1 else coef
+        self.support_, self.support_vectors_ = data.positions[matrices.own], matrices.centers
 
-        def held_out_errors(kernel: Kernel, values: list[float]) -> Array:
-            among = np.searchsorted(landmarks, chosen)
-            square = kernel(data.X[chosen]) if self.kernel is None else gram[np.ix_(among, among)]
-            return leave_one_out_errors(square, columns[chosen], data.weights[chosen], values)
+    def _leave_one_out(
+        self, alphas: list[float], matrices: LandmarkRidge, rng: np.random.Generator
+    ) -> Validate:
+        # A given kernel is tuned among the landmarks, whose matrix the fit needs anyway.
+        pool = matrices.data if self.kernel is None else matrices.data.take(matrices.own)
+        rows = pool.subsample(_TUNING_ROWS, rng)
+        held_out = LeaveOneOut(pool.take(rows), alphas, _row_scores)
 
-        def row_scores(kernel: Kernel) -> Array:
-            return self._row_scores(columns[chosen], held_out_errors(kernel, alphas))
+        def validate(kernel: Kernel) -> Any:
+            gram = kernel(pool.X[rows]) if self.kernel is None else matrices.block(kernel, rows)
+            return held_out.trials(held_out.of_gram(gram), "alpha", kernel=kernel)
 
-        self._fit_given_kernel(data)
-        if self.kernel is None:
-            self.alpha_ = self._choose(data, "alpha", alphas, row_scores, data.weights[chosen])
-        gram, repair = self._training_matrix(data.X[landmarks])
-        if self.kernel is not None:
-            self.alpha_ = alphas[0]
-            if alphas[1:]:
-                self.alpha_ = self._choose(data, "alpha", alphas, row_scores, data.weights[chosen])
-        if count < len(data.X):
-            measured = gram if repair is None else repair.measured
-            coef, bias = self._solve_streamed(measured, landmarks, data, columns)
-        else:
-            coef, bias = _solve_exact(gram, columns, self.alpha_ / data.weights)
-            coef = coef if repair is None else repair.weights(landmarks, coef)
-        self.support_, self.support_vectors_ = data.positions[landmarks], data.X[landmarks]
-        self.dual_coef_, self.intercept_ = coef.reshape(-1, *targets.shape[1:]), bias
-        if calibrate:
-            errors = held_out_errors(self.kernel_, [self.alpha_]).reshape(targets[chosen].shape)
-            decisions = targets[chosen] - errors
-            self.temperature_ = fit_temperature(decisions, data.y[chosen], data.weights[chosen])
-
-    def _solve_streamed(
-        self, gram: Array, landmarks: Array, data: Training, targets: Array
-    ) -> tuple[Array, Array]:
-        others = np.delete(np.arange(len(data.X)), landmarks)
-        blocks = self.kernel_.blocks(data.X[others], data.X[landmarks])
-        problem = LeastSquares.empty(len(landmarks), targets.shape[1])
-        problem.add(gram, targets[landmarks], data.weights[landmarks])
-        problem.add_blocks(blocks, targets[others], data.weights[others])
-        return problem.solve(self.alpha_, transform=inverse_root(gram))
-
-    def _row_scores(self, targets: Array, errors: Array) -> Array:
-        """Each row's share of R²."""
-        return 1 - np.square(errors / (targets.std() or 1)).mean(axis=2)
-
-    def _weights(self) -> Array:
-        return self.dual_coef_
+        return validate
 
 
-def _bytes_to_solve(n_landmarks: int) -> int:
-    return 6 * 8 * n_landmarks**2
-
-
-def _distinct(X: Array, rows: Array) -> Array:
-    """Those of the rows that repeat no earlier one. A twin would give a left-out row away."""
-    return rows[np.sort(np.unique(X[rows], axis=0, return_index=True)[1])]
-
-
-def _solve_exact(gram: Array, targets: Array, ridges: Array) -> tuple[Array, Array]:
-    """(K + diag(ridges))·c + b = y with Σc = 0, which leaves the bias unpenalised."""
-    system = gram + np.diag(ridges)
-    solved = solve(system, np.column_stack([np.ones(len(gram)), targets]), overwrite_a=True)
-    bias = solved[:, 1:].sum(axis=0) / solved[:, 0].sum()
-    return solved[:, 1:] - np.outer(solved[:, 0], bias), bias
-
-
-def leave_one_out_errors(gram: Array, targets: Array, weights: Array, alphas: list[float]) -> Array:
-    """Each target less its prediction by the fit to all other rows: (alphas, rows, outputs).
-
-    It is c_i / G_ii, where G takes targets to coefficients. One eigendecomposition gives every G.
-    """
-    errors = np.zeros((len(alphas), *targets.shape))
-    if len(gram) < 2:
-        return errors
-    roots = np.sqrt(weights)[:, None]
-    spectrum, vectors = np.linalg.eigh(roots * gram * roots.T)
-    vectors *= roots
-    moments, squares = vectors.T @ np.column_stack([np.ones(len(gram)), targets]), vectors**2
-    for index, alpha in enumerate(alphas):
-        inverse = 1 / (np.maximum(spectrum, 0) + alpha)
-        ones, solved = np.split(vectors @ (inverse[:, None] * moments), [1], axis=1)
-        coefficients = solved - ones * solved.sum(axis=0) / ones.sum()
-        errors[index] = coefficients / ((squares @ inverse)[:, None] - ones**2 / ones.sum())
-    return errors
+def _row_scores(outputs: Array, data: TrainingData) -> Array:
+    """For classes, one less the squared hinge loss, which is smoother than accuracy."""
+    if not data.classifies:
+        return row_scores(outputs, data)
+    shortfalls = np.maximum(1 - data.targets * outputs.reshape(data.targets.shape), 0)
+    return 1 - np.square(shortfalls).mean(axis=1)
 
 
 class QuantumRidge(RegressorMixin, _KernelRidge):
@@ -157,11 +83,12 @@ class QuantumRidge(RegressorMixin, _KernelRidge):
         Otherwise the rows stream past, in time and memory linear in their number. "auto" is exact
         up to 4,000 rows, and then takes 1,000.
     repair : whether a sampled or noisy training matrix is made positive semidefinite.
+    scoring : what tuning maximises: a scorer of scikit-learn's, or its name. None is R².
     random_state : seeds the landmarks and the subsample.
 
     Attributes
     ----------
-    kernel_, alpha_, cv_results_ : what was chosen, and from what. `kernel_` takes raw rows.
+    kernel_, alpha_, cv_results_, best_index_ : what was chosen, and from what.
     support_, support_vectors_, dual_coef_, intercept_ : the landmarks, and the solution.
     """
 
@@ -172,18 +99,15 @@ class QuantumRidge(RegressorMixin, _KernelRidge):
         alpha: float | str = "auto",
         n_landmarks: int | str = "auto",
         repair: bool = True,
+        scoring: Any = None,
         random_state: Any = None,
     ) -> None:
         self.kernel = kernel
         self.alpha = alpha
         self.n_landmarks = n_landmarks
         self.repair = repair
+        self.scoring = scoring
         self.random_state = random_state
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        data = self._training(X, y, sample_weight)
-        self._fit(data, data.y)
-        return self
 
     def predict(self, X: Any) -> Array:
         return self._outputs(X)
@@ -193,7 +117,7 @@ class QuantumRidgeClassifier(CalibratedClassifier, _KernelRidge):
     """`QuantumRidge` on targets of +1 for a row's class and −1 for the others.
 
     It is the classifier for more rows than an SVM's matrix allows. `class_weight` and
-    `probability` are those of `QuantumSVC`.
+    `probability` are those of `QuantumSVC`. With no `scoring`, it tunes by the squared hinge loss.
     """
 
     _parameter_constraints = _KernelRidge._parameter_constraints | {
@@ -210,6 +134,7 @@ class QuantumRidgeClassifier(CalibratedClassifier, _KernelRidge):
         class_weight: Any = None,
         probability: bool = False,
         repair: bool = True,
+        scoring: Any = None,
         random_state: Any = None,
     ) -> None:
         self.kernel = kernel
@@ -218,19 +143,9 @@ class QuantumRidgeClassifier(CalibratedClassifier, _KernelRidge):
         self.class_weight = class_weight
         self.probability = probability
         self.repair = repair
+        self.scoring = scoring
         self.random_state = random_state
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        data = self._training(X, y, sample_weight)
-        n_classes = len(self.classes_)
-        members = data.y == 1 if n_classes == 2 else data.y[:, None] == np.arange(n_classes)
-        self._fit(data, np.where(members, 1.0, -1.0), self.probability)
-        return self
 
     def decision_function(self, X: Any) -> Array:
         """Positive for `classes_[1]`; for more classes, a score for each."""
         return self._outputs(X)
-
-    def _row_scores(self, targets: Array, errors: Array) -> Array:
-        """One less the squared hinge loss: smoother than accuracy, and no row is too right."""
-        return 1 - np.square(np.maximum(targets * errors, 0)).mean(axis=2)

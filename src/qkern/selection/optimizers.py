@@ -1,4 +1,4 @@
-"""L-BFGS, Adam, SPSA and COBYLA, with one way to count steps, report them and stop."""
+"""L-BFGS, Adam, SPSA and COBYLA."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import numpy as np
 from scipy import optimize
 
 from qkern._utils.rows import Array
+from qkern.selection.monitor import Callback, Monitor
 
 OPTIMIZERS = ("lbfgs", "adam", "spsa", "cobyla")
 
@@ -22,17 +23,6 @@ class Objective(Protocol):
     def loss_and_gradient(self, point: Array) -> tuple[float, Array]: ...
 
 
-class Step(NamedTuple):
-    """What a callback is given. It ends the run by returning True or raising StopIteration."""
-
-    iteration: int
-    """From 1, in each start."""
-    loss: float
-    parameters: Array
-    start: int = 0
-    """Which of several starts this is, from 0."""
-
-
 class Descent(NamedTuple):
     point: Array
     losses: list[float]
@@ -41,7 +31,6 @@ class Descent(NamedTuple):
     """Whether the callback ended it."""
 
 
-Callback = Callable[[Step], object]
 Report = Callable[[Array, float], None]
 
 
@@ -51,11 +40,10 @@ class _Finished(Exception):
 
 @dataclass(frozen=True)
 class Optimizer:
-    """One of `OPTIMIZERS`, for at most `max_iter` steps.
+    """One of `OPTIMIZERS`, stopped by a `Monitor`.
 
-    It stops sooner when the least loss has fallen by under `tol` for some steps, so `tol=0` runs
-    them all. `learning_rate` is about how far a parameter moves in the first steps of Adam and
-    SPSA. A step of COBYLA is one evaluation of the loss.
+    `learning_rate` is about how far a parameter moves in the first steps of Adam and SPSA. A step
+    of COBYLA is one evaluation of the loss.
     """
 
     name: str
@@ -72,19 +60,12 @@ class Optimizer:
         self, objective: Objective, point: Array, rng: np.random.Generator, start: int = 0
     ) -> Descent:
         patience = {"lbfgs": 5, "adam": 30, "spsa": 100, "cobyla": 10 + 3 * len(point)}[self.name]
-        losses: list[float] = []
-        least: list[float] = []
-        interrupted = False
+        monitor = Monitor(self.max_iter, self.tol, self.callback, start)
 
         def report(reached: Array, loss: float) -> None:
-            nonlocal point, interrupted
+            nonlocal point
             point = reached.copy()
-            losses.append(float(loss))
-            least.append(min([losses[-1], *least[-1:]]))
-            step = Step(len(losses), losses[-1], point.copy(), start)
-            interrupted = is_told_to_stop(self.callback, step)
-            stalled = len(least) > patience and least[-1 - patience] - least[-1] < self.tol
-            if interrupted or stalled or len(losses) == self.max_iter:
+            if monitor.should_stop(loss, point, patience):
                 raise _Finished
 
         try:
@@ -98,16 +79,7 @@ class Optimizer:
                     for reached, loss in method(objective, point, self, rng):
                         report(reached, loss)
         except _Finished:
-            return Descent(point, losses, interrupted)
-
-
-def is_told_to_stop(callback: Callback | None, step: Step) -> bool:
-    try:
-        answer = callback and callback(step)
-    except StopIteration:
-        return True
-    # Only True counts: `file.write(...)` in a lambda returns a number, and means nothing by it.
-    return isinstance(answer, bool | np.bool_) and bool(answer)
+            return Descent(point, monitor.losses, monitor.interrupted)
 
 
 def _lbfgs(objective: Objective, point: Array, report: Report) -> None:

@@ -1,14 +1,18 @@
 """Subsamples and folds for models that tune themselves on their training rows."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import pdist
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from sklearn.model_selection import BaseCrossValidator, PredefinedSplit
 from sklearn.utils import check_random_state
 
 from qkern._utils.rows import Array
 
 Fold = tuple[Array, Array]
+"""The numbers of the rows to train on, and of those held out."""
 
 
 def generator(random_state: Any) -> np.random.Generator:
@@ -35,29 +39,40 @@ def quantile_strata(y: Array, count: int = 10) -> Array:
     return np.argsort(np.argsort(y, kind="stable")) * count // len(y)
 
 
-def fold_count(n_rows: int) -> int:
-    """More folds for fewer rows, where each held-out row is a larger loss and fits are cheap."""
-    return 10 if n_rows <= 60 else 5 if n_rows <= 600 else 3
+def linked_rows(X: Array, groups: Array | None) -> Array:
+    """Numbers from 0, equal for rows that share their values or their group, also by a chain.
 
-
-def folds(X: Array, strata: Array, count: int, rng: np.random.Generator) -> list[Fold]:
-    """Stratified (train, test) row numbers. Equal rows stay together, or they would reward recall.
-
-    The folds do not depend on the order of the rows. There are fewer than `count` when there are
-    fewer distinct rows, and none for a single one.
+    Equal rows would reward recall. But if they chain most rows together, only the groups count.
     """
-    _, first, group = np.unique(X, axis=0, return_index=True, return_inverse=True)
-    order = rng.permutation(len(first))
-    order = order[np.argsort(strata[first[order]], kind="stable")]
-    fold_of_row = (np.argsort(order) % count)[group.ravel()]
-    splits = [
-        (np.flatnonzero(fold_of_row != k), np.flatnonzero(fold_of_row == k)) for k in range(count)
-    ]
-    return [(train, test) for train, test in splits if len(train) and len(test)]
+    twins = np.unique(X, axis=0, return_inverse=True)[1].ravel()
+    if groups is None:
+        return twins
+    groups = np.unique(groups, return_inverse=True)[1]
+    graph = coo_array((np.ones(len(X)), (twins, len(X) + groups)), shape=(2 * len(X),) * 2)
+    sets = np.unique(connected_components(graph, directed=False)[1][twins], return_inverse=True)[1]
+    return sets if np.bincount(sets).max() <= len(X) / 2 else groups
 
 
-def median_distance(X: Array, rng: np.random.Generator) -> float:
-    """The median distance between distinct rows, from at most 500 of them; 1 if there are none."""
-    distances = pdist(X[rng.choice(len(X), 500, replace=False)] if len(X) > 500 else X)
-    distances = distances[distances > 0]
-    return float(np.median(distances)) if len(distances) else 1.0
+class GroupedFolds(BaseCrossValidator):
+    """Stratified folds that keep `linked_rows` together, whatever the order of the rows.
+
+    There are fewer than `n_splits` if there are fewer sets of rows, and none for a single one.
+    scikit-learn's `StratifiedGroupKFold` would take longer than a small model's whole tuning.
+    """
+
+    def __init__(self, n_splits: int = 5, random_state: Any = 0) -> None:
+        self.n_splits, self.random_state = n_splits, random_state
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return self.n_splits if X is None else len(list(self.split(X, y, groups)))
+
+    def split(self, X: Any, y: Any, groups: Any = None) -> Iterator[Fold]:
+        """y holds the strata."""
+        sets, strata = linked_rows(X, groups), np.unique(y, return_inverse=True)[1]
+        # Sets are dealt in turn: by their rarest stratum, and within it the largest first.
+        rarity = np.argsort(np.argsort(np.bincount(strata), kind="stable"))
+        rarest = np.lexsort((rarity[strata], sets))[np.searchsorted(np.sort(sets), np.unique(sets))]
+        order = np.random.default_rng(self.random_state).permutation(len(rarest))
+        order = order[np.lexsort((-np.bincount(sets)[order], strata[rarest[order]]))]
+        if len(order) > 1:
+            yield from PredefinedSplit((np.argsort(order) % self.n_splits)[sets]).split()

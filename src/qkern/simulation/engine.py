@@ -1,43 +1,107 @@
-"""What an exact method of simulation provides."""
+"""What a method of simulation provides: overlaps, expectations, or both."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
 
 from qkern._utils.config import get_config
+from qkern._utils.memory import format_bytes
 from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map, spans
 from qkern.circuits.circuit import Circuit
+from qkern.simulation.density.channels import GateNoise
+from qkern.simulation.mirror import mirror
+
+
+class Workload(NamedTuple):
+    """What an engine is asked for, on circuits that share the operations of `sample`."""
+
+    sample: Circuit
+    n_states: int
+    n_pairs: int = 0
+    """The overlaps. With none, it is asked for expectations."""
+    measured: tuple[int, ...] | None = None
+    """The qubits whose outcomes are wanted. None stands for the Bloch vectors of all."""
+    method: str = "auto"
+    device: str = "auto"
+    dtype: Any = np.float64
+    truncation: float = 0.0
+    noise: GateNoise | None = None
+    noise_scale: int = 1
+    """The odd factor by which folding multiplies the noise."""
+    observables: Array | None = None
+    """For noisy overlaps: diagonal observables, a row each, in place of the all-zeros outcome."""
+    rows_held: int = 2
+    """The fewest prepared rows that must fit in memory together."""
 
 
 class Engine(ABC):
-    """Simulates circuits that share the operations of the sample that it was made from.
+    """Making one allocates nothing large, so its size and speed can be asked first."""
 
-    Making one allocates nothing large, so its size and speed can be asked first.
-    """
+    method: ClassVar[str]
+    """Its name in a plan."""
+    option: ClassVar[str]
+    """The `Simulator(method=...)` that allows it."""
+    device: ClassVar[str] = "cpu"
+    noisy: ClassVar[bool] = False
 
-    method: str
     row_bytes: int
     """Memory that one prepared row holds."""
     scratch_bytes: int = 0
     """Working memory beyond the prepared rows, whatever their number."""
 
+    @classmethod
+    @abstractmethod
+    def offer(cls, workload: Workload, to_beat: float) -> "Engine | None":
+        """An engine for the workload, if it suits. The best so far would take `to_beat` seconds."""
+
+    @property
+    @abstractmethod
+    def reason(self) -> str:
+        """What makes the work small enough, for a plan."""
+
     @abstractmethod
     def seconds(self, n_states: int, n_pairs: int) -> float:
         """A rough time to prepare and pair so many states, good enough to choose a method."""
 
+    def refusal(self, n_bytes: int) -> str:
+        """What to tell a user whose job needs more than the memory budget."""
+        return (
+            f"As {self.reason}, this job needs {format_bytes(n_bytes)}, and the memory budget is "
+            f"{format_bytes(get_config().memory_budget)}. Use fewer columns, or raise the budget "
+            "with config_context(memory_budget=...)."
+        )
+
+
+class OverlapEngine(Engine):
     @abstractmethod
     def prepare(self, circuit: Circuit) -> Any:
         """A state for each row, in the engine's own form."""
 
     @abstractmethod
     def fidelities(self, left: Any, right: Any, out: Array) -> None:
-        """Fill `out[i, j]` with |<left_i|right_j>|². If `right is left`, it is symmetric."""
+        """Fill `out[i, j]` with |<left_i|right_j>|². If `right is left`, it is symmetric.
 
+        With noise it is the mean of each observable after circuit i and the inverse of circuit j,
+        and `out` has a first axis for them.
+        """
+
+
+class ExpectationEngine(Engine):
     @abstractmethod
-    def bloch_vectors(self, states: Any) -> Array:
-        """<X>, <Y> and <Z> of each qubit: shape (rows, qubits, 3)."""
+    def measure(self, circuit: Circuit) -> Array:
+        """Each row's Bloch vectors, (rows, qubits, 3), or the probability of each outcome."""
+
+
+def on_each_qubit(matrices: Array, table: Array) -> Array:
+    """Apply the 2×2 `matrices[q]` to bit q of the table's last axis."""
+    shape = table.shape
+    for qubit, matrix in enumerate(matrices):
+        table = matrix @ table.reshape(-1, 2, 2**qubit)
+    return table.reshape(shape)
 
 
 def fill_tiles(
@@ -48,8 +112,6 @@ def fill_tiles(
     Of a symmetric matrix only the upper tiles are filled, and each is mirrored while in cache.
     Only the upper triangle of a tile on the diagonal is read.
     """
-    from qkern.simulation.mirror import mirror
-
     if out.size > side**2:
         # On many cores, smaller tiles keep them all busy.
         share = out.size / (1 + symmetric) / get_config().n_threads

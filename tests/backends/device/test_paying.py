@@ -29,7 +29,7 @@ from qkern import (
     VariationalClassifier,
     ZZFeatureMap,
 )
-from qkern.backends.device import calibration
+from qkern.backends.device import calibration, dispatch
 from qkern.backends.device.errors import BudgetError, JobError
 
 X = np.random.default_rng(0).uniform(0, 6, (20, 2))

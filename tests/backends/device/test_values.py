@@ -10,6 +10,7 @@ from qiskit.primitives.containers import SamplerPub
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, ReadoutError
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
+from reference import rows_of
 from samplers import Recorder, line_device
 
 from qkern import (
@@ -23,7 +24,7 @@ from qkern import (
     VariationalClassifier,
     ZZFeatureMap,
 )
-from qkern.backends.base import Readout
+from qkern.backends.scores import Readout
 
 X = np.random.default_rng(0).uniform(0, 6, (5, 3))
 ENCODE = ZZFeatureMap().checked_encode
@@ -40,11 +41,12 @@ def assert_measures_exactly(backend, rows):
     kernel = FidelityKernel(backend=backend)
     np.testing.assert_allclose(kernel(rows), FidelityKernel()(rows), atol=2.5 / SHOTS**0.5)
     assert_within_shot_error(
-        backend.bloch_vectors(ENCODE, rows), exact.bloch_vectors(ENCODE, rows).mean
+        backend.expectations(ENCODE, rows).run(), exact.expectations(ENCODE, rows).run().mean
     )
     readout = Readout((rows.shape[1] - 1, 0), np.array([0, 1, -2, 0.5]))
     assert_within_shot_error(
-        backend.measure(circuit, readout), exact.measure(circuit, readout).mean
+        backend.expectations(*rows_of(circuit), readout).run(),
+        exact.expectations(*rows_of(circuit), readout).run().mean,
     )
 
 
@@ -129,7 +131,7 @@ def test_outcomes_of_more_than_one_byte():
         np.testing.assert_allclose(measured(rows), exact(rows), atol=0.06)
     encode = AngleFeatureMap().checked_encode
     assert_within_shot_error(
-        backend.bloch_vectors(encode, rows), Simulator().bloch_vectors(encode, rows).mean
+        backend.expectations(encode, rows).run(), Simulator().expectations(encode, rows).run().mean
     )
 
 

@@ -153,9 +153,8 @@ def test_variational_training_takes_the_same_steps(n_columns):
     assert_close(ours.decision_function(X), theirs.decision_function(X), 1e-7)
 
 
-def test_a_pairing_can_go_to_another_process():
+def test_a_job_can_go_to_another_process():
     for method in ("statevector", "mps"):
-        pairing = Simulator(method, device="cuda").pairing(MAPS[3].checked_encode, ROWS, None)
-        copy, out = pickle.loads(pickle.dumps(pairing)), np.empty((3, 3))
-        copy.pair(copy.prepare(ROWS[:3]), copy.prepare(ROWS[:3]), out)
+        job = Simulator(method, device="cuda").overlaps(MAPS[3].checked_encode, ROWS[:3])
+        out = pickle.loads(pickle.dumps(job)).run()
         assert_close(out, reference.fidelities(MAPS[3](ROWS[:3])))

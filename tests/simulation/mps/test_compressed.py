@@ -8,7 +8,7 @@ from qkern import FidelityKernel, Simulator
 from qkern._utils.memory import TooLargeError
 from qkern.circuits.circuit import preparation
 from qkern.simulation.mps import TruncationWarning, bond_dimension
-from qkern.simulation.mps.compressed import CompressedEngine
+from qkern.simulation.mps.compressed import CompressedBlochEngine, CompressedEngine
 from qkern.simulation.statevector.engine import StatevectorEngine
 
 
@@ -20,12 +20,12 @@ def gram(engine, circuit):
 
 @given(reference.circuits())
 def test_random_circuits(circuit):
-    paired = CompressedEngine(circuit, for_pairs=True)
+    paired = CompressedEngine(circuit)
     expected = reference.fidelities(circuit)
     np.testing.assert_allclose(gram(paired, circuit), expected, rtol=0, atol=1e-12)
     assert paired.bond <= bond_dimension(circuit)
-    whole = CompressedEngine(circuit[:1])
-    vectors = whole.bloch_vectors(whole.prepare(circuit))
+    whole = CompressedBlochEngine(circuit[:1])
+    vectors = whole.measure(circuit)
     np.testing.assert_allclose(vectors, reference.bloch_vectors(circuit), rtol=0, atol=1e-12)
 
 
@@ -33,7 +33,7 @@ def test_random_circuits(circuit):
 def test_rows_of_different_bonds(dtype, tolerance):
     X = 1 + np.random.default_rng(0).uniform(-1, 1, (5, 13)) * np.c_[[0, 0.03, 0.1, 0.3, 1]]
     circuit = qkern.HamiltonianFeatureMap(distance=4)(X)
-    engine = CompressedEngine(circuit, dtype, for_pairs=True)
+    engine = CompressedEngine(circuit, dtype)
     assert engine.bond == 64
     left, right, out = engine.prepare(circuit[:3]), engine.prepare(circuit), np.empty((3, 5))
     assert len(set(right.bonds.max(axis=1))) > 2
@@ -47,7 +47,7 @@ def test_a_register_followed_by_gates():
     amplitudes = rng.normal(size=(3, 16))
     amplitudes /= np.linalg.norm(amplitudes, axis=1, keepdims=True)
     circuit = preparation([4, 0, 2, 1], amplitudes).then(reference.random_circuit(rng, 5, 12))
-    ours = gram(CompressedEngine(circuit, for_pairs=True), circuit)
+    ours = gram(CompressedEngine(circuit), circuit)
     np.testing.assert_allclose(ours, reference.fidelities(circuit), rtol=0, atol=1e-12)
 
 
@@ -55,8 +55,8 @@ def test_a_register_followed_by_gates():
 def test_truncation_stays_within_the_reported_bound(truncation):
     X = np.random.default_rng(2).uniform(0.5, 1.5, (4, 12))
     circuit = qkern.HamiltonianFeatureMap(distance=4, bandwidth=0.5)(X)
-    engine = CompressedEngine(circuit, truncation=truncation)
-    assert engine.bond < CompressedEngine(circuit).bond
+    engine = CompressedBlochEngine(circuit, truncation=truncation)
+    assert engine.bond < CompressedBlochEngine(circuit).bond
     with pytest.warns(TruncationWarning, match="off by at most") as caught:
         K, states = gram(engine, circuit), engine.prepare(circuit)
     exact = StatevectorEngine(circuit)
@@ -77,6 +77,6 @@ def test_a_row_beyond_the_budget_is_refused_though_the_sample_fits():
     X = np.vstack([np.ones(24), np.random.default_rng(4).uniform(0, 2, 24)])
     circuit = qkern.HamiltonianFeatureMap(distance=5)(X)
     with qkern.config_context(memory_budget=1e6):
-        engine = CompressedEngine(circuit[:1])
+        engine = CompressedBlochEngine(circuit[:1])
         with pytest.raises(TooLargeError, match="budget of 1 MB"):
             engine.prepare(circuit)

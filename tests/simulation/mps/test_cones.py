@@ -5,12 +5,16 @@ from hypothesis import given
 
 import qkern
 from qkern.circuits.circuit import preparation
-from qkern.simulation.mps.cones import Cone, cone_engine
+from qkern.simulation.engine import Workload
+from qkern.simulation.mps.cones import Cone, ConeEngine
+
+
+def cone_engine(sample):
+    return ConeEngine.offer(Workload(sample, 1), np.inf)
 
 
 def vectors(circuit):
-    engine = cone_engine(circuit[:1])
-    return engine.bloch_vectors(engine.prepare(circuit))
+    return cone_engine(circuit[:1]).measure(circuit)
 
 
 @given(reference.circuits(max_operations=20))

@@ -8,7 +8,7 @@ from qkern import FidelityKernel, ProjectedKernel, Simulator
 from qkern.circuits.circuit import with_columns
 from qkern.circuits.lowering import to_device_gates
 from qkern.simulation.mps.chains import chain_engine
-from qkern.simulation.mps.compressed import CompressedEngine
+from qkern.simulation.mps.compressed import CompressedBlochEngine, CompressedEngine
 
 MAPS = [
     qkern.ZZFeatureMap(entanglement="linear"),
@@ -63,11 +63,11 @@ def test_a_hundred_qubits_equal_aer(feature_map):
     assert FidelityKernel(feature_map)(X)[0, 1] == pytest.approx(fidelity, abs=1e-9)
     projected = ProjectedKernel(feature_map).transform(X)[0].reshape(-1, 3)
     np.testing.assert_allclose(projected[qubits], vectors, rtol=0, atol=1e-9)
-    engine, out = CompressedEngine(circuit), np.empty((2, 2))
+    engine, out = CompressedBlochEngine(circuit), np.empty((2, 2))
     states = engine.prepare(circuit)
     engine.fidelities(states, states, out)
     assert out[0, 1] == pytest.approx(fidelity, abs=1e-9)
-    np.testing.assert_allclose(engine.bloch_vectors(states)[0], projected, rtol=0, atol=1e-11)
+    np.testing.assert_allclose(states.bloch_vectors[0], projected, rtol=0, atol=1e-11)
 
 
 def test_longer_range_gates_equal_quimb():
@@ -82,7 +82,7 @@ def test_longer_range_gates_equal_quimb():
         states.append(theirs.psi)
     expected = abs(states[0].overlap(states[1])) ** 2
     assert 1e-3 < expected < 0.999
-    for engine in (chain_engine(circuit), CompressedEngine(circuit, for_pairs=True)):
+    for engine in (chain_engine(circuit), CompressedEngine(circuit)):
         out = np.empty((1, 1))
         engine.fidelities(engine.prepare(circuit[:1]), engine.prepare(circuit[1:]), out)
         assert out[0, 0] == pytest.approx(expected, abs=1e-10)

@@ -1,29 +1,25 @@
 """Any Qiskit device or sampler as a backend."""
 
+import operator
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from functools import cached_property
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
-from sklearn.utils._param_validation import HasMethods, Interval
-
 from qkern._utils.extras import import_extra
-from qkern._utils.params import COUNT, COUNT_OR_ZERO, NON_NEGATIVE
-from qkern.backends.delegating import DelegatingBackend
+from qkern._utils.params import COUNT, COUNT_OR_ZERO, NON_NEGATIVE, between, having
+from qkern.backends.base import Backend
+from qkern.backends.device.errors import MOST_EXECUTIONS
 from qkern.backends.device.shared import SharedState
-from qkern.backends.mitigated import Mitigated
-from qkern.backends.mitigation import CONSTRAINTS, Mitigation
+from qkern.backends.mitigation import CONSTRAINTS
 from qkern.backends.plan import Plan
+from qkern.backends.requests import Request
 
 if TYPE_CHECKING:
-    from qkern.backends.device.runner import DeviceRunner
+    from qkern.backends.device.job import DeviceJob
 
-MOST_EXECUTIONS = 10_000_000
-"""IBM's limit on the circuits times the shots of one job."""
-_MOST_CIRCUITS = 5_000
 _sessions: ContextVar[tuple[tuple[SharedState, Any, Any], ...]] = ContextVar("sessions", default=())
 
 
@@ -32,7 +28,7 @@ def require_qiskit() -> None:
         import_extra(module, "qiskit")
 
 
-class QiskitBackend(DelegatingBackend):
+class QiskitBackend(Backend):
     """Runs circuits on a Qiskit device, and never runs the same one twice.
 
     Parameters
@@ -56,8 +52,8 @@ class QiskitBackend(DelegatingBackend):
     """
 
     _parameter_constraints = CONSTRAINTS | {
-        "sampler": [HasMethods("run"), None],
-        "shots": [Interval(Integral, 1, MOST_EXECUTIONS, closed="both")],
+        "sampler": [having("run"), None],
+        "shots": [between(1, MOST_EXECUTIONS)],
         "initial_layout": ["array-like", None],
         "max_executions": [NON_NEGATIVE, None],
         "store": [str, os.PathLike, None],
@@ -103,18 +99,14 @@ class QiskitBackend(DelegatingBackend):
         self.random_state = random_state
         self._shared = SharedState()
 
-    @property
-    def exact(self) -> bool:
-        return False
-
     @contextmanager
     def session(self, plan: Callable[[], Plan]) -> Iterator[None]:
-        runner = self._runner()
-        if runner.session is not None:
+        job = self.sampling_job([])
+        if job.session is not None:
             yield
             return
         if self.max_executions is not None:
-            runner.require_budget(plan().shots)
+            job.require_budget(plan().shots)
         from qkern.backends.device.connection import ExecutionMode
 
         with closing(ExecutionMode(iterative=True)) as group:
@@ -156,13 +148,9 @@ class QiskitBackend(DelegatingBackend):
             state["backend"] = without_account(self.backend, self.sampler)
         return state
 
-    def _worker(self) -> Mitigated:
-        return Mitigated(self._runner(), Mitigation.parse(self.mitigation, self.zne_scales))
-
-    def _runner(self) -> "DeviceRunner":
+    def sampling_job(self, requests: Sequence[Request]) -> "DeviceJob":
         require_qiskit()
-        from qkern.backends.device.connection import Connection
-        from qkern.backends.device.runner import DeviceRunner
+        from qkern.backends.device.job import DeviceJob
 
         self._validate_params()
         if isinstance(self.backend, str):
@@ -171,14 +159,7 @@ class QiskitBackend(DelegatingBackend):
                 "file holds no connection. Give it a device with set_params(backend=...), on "
                 "kernel_ for a kernel model, or with --backend."
             )
-        connection = Connection(self.backend, self.sampler, self.options, self.random_state)
-        limits = (
-            getattr(part, "max_circuits", None)
-            for part in (self, connection.device, connection.sampler)
-        )
-        job_size = min(MOST_EXECUTIONS // self.shots, _MOST_CIRCUITS, *filter(None, limits))
-        groups = (
-            g for f, device, g in _sessions.get() if f is self._shared and device is self.backend
-        )
-        settings = self.__sklearn_clone__()  # a job under way does not see later changes
-        return DeviceRunner(settings, connection, self._shared, int(job_size), next(groups, None))
+        own = (self._shared, self.backend)
+        modes = (mode for *owner, mode in _sessions.get() if all(map(operator.is_, owner, own)))
+        # A job under way does not see later changes of the settings.
+        return DeviceJob(self.__sklearn_clone__(), requests, next(modes, None))

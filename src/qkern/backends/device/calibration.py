@@ -14,7 +14,7 @@ from qkern.backends.device import counts
 from qkern.backends.device.pending import Experiment, PendingCircuits, row_digests
 from qkern.backends.device.store import Store, now
 from qkern.backends.mitigation import undo_readout
-from qkern.backends.runner import Request
+from qkern.backends.requests import Request
 from qkern.backends.scores import as_seen
 from qkern.circuits.circuit import identity
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from qkern._utils.rows import Array
-from qkern.backends.base import Estimate
+from qkern.backends.jobs import Estimate
 from qkern.backends.scores import Score
 
 

@@ -1,5 +1,8 @@
 """What can go wrong around a device."""
 
+MOST_EXECUTIONS = 10_000_000
+"""IBM's limit on the circuits times the shots of one job."""
+
 
 class StoreError(OSError):
     """The store of measured results is damaged, unreadable, or of another format."""

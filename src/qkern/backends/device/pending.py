@@ -8,7 +8,7 @@ import numpy as np
 from qkern._utils.rows import Array
 from qkern.backends.device.compiler import Compiled
 from qkern.backends.device.store import DIGEST_BYTES, digest
-from qkern.backends.runner import Request, overlap
+from qkern.backends.requests import Request, overlap
 from qkern.backends.sampling import rounded
 from qkern.circuits.circuit import Circuit
 from qkern.circuits.lowering import to_device_gates

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from qkern._utils.files import atomic_write
+from qkern._utils.files import atomic_write, lock
 from qkern.backends.device.errors import StoreError
 
 FORMAT = 1
@@ -137,15 +137,7 @@ class Store:
     def lock(self, name: str) -> Iterator[None]:
         """Wait until no other thread or process holds this name. Death releases it."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        file = self.folder / f"{name}.lock"
-        with self._reporting(), closing(sqlite3.connect(file, timeout=0.25)) as database:
-            while True:  # in short waits, so that Ctrl-C gets through
-                try:
-                    database.executescript("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE")
-                    break
-                except sqlite3.OperationalError as error:
-                    if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-                        raise
+        with self._reporting(), lock(self.folder / f"{name}.lock"):
             yield
 
     def _select(self, table: str, where: str, *values: Any) -> Iterator[list[Any]]:

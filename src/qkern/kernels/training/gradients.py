@@ -169,7 +169,9 @@ def _projected_by_shifts(backend: Any, template: Circuit) -> Gram:
     """Parameter shift, of all angles at once whose light cones do not meet."""
 
     def vectors(angles: Array) -> Array:
-        return backend.bloch_vectors(template.with_angles, angles).mean.reshape(len(angles), -1)
+        return (
+            backend.expectations(template.with_angles, angles).run().mean.reshape(len(angles), -1)
+        )
 
     generic = np.random.default_rng(0).uniform(-np.pi, np.pi, (8, template.angles.shape[1]))
     differences = Differences(lambda offset: vectors(generic + offset), np.zeros(generic.shape[1]))

@@ -11,10 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from qkern._utils.params import COUNT, NON_NEGATIVE, POSITIVE, one_of
 from qkern._utils.rows import Array, as_rows, column_names, require_same_columns
+from qkern.backends.matrix import MatrixJob
 from qkern.backends.plan import Plan
 from qkern.feature_maps.layered import IQPFeatureMap
 from qkern.feature_maps.trainable import CovariantFeatureMap, TrainableFeatureMap
-from qkern.kernels.base import Job, Kernel, WrappingKernel
+from qkern.kernels.base import Kernel, WrappingKernel
 from qkern.kernels.fidelity import FidelityKernel
 from qkern.kernels.scaling import Scaling
 from qkern.kernels.training.criteria import (
@@ -26,7 +27,8 @@ from qkern.kernels.training.criteria import (
 )
 from qkern.kernels.training.objective import START_FACTORS, KernelObjective, with_fixed_gamma
 from qkern.selection import splitting as selection
-from qkern.selection.optimizers import Callback, Optimizer, Step, is_told_to_stop
+from qkern.selection.monitor import Callback, Step, _is_told_to_stop
+from qkern.selection.optimizers import Optimizer
 from qkern.simulation.mps import UnderflowWarning
 
 
@@ -114,7 +116,7 @@ class TrainedKernel(WrappingKernel):
 
             def relay(step: Step) -> bool:
                 numbered = step._replace(iteration=len(losses) + step.iteration)
-                return is_told_to_stop(self.callback, numbered)
+                return self.callback and _is_told_to_stop(self.callback, numbered)
 
             name = "spsa" if objective.gram is None else "lbfgs"
             optimizer = Optimizer(name, max_iter, self.tol, callback=relay)
@@ -135,10 +137,6 @@ class TrainedKernel(WrappingKernel):
         self.loss_curve_, self.n_iter_, self.columns_ = losses, len(losses), column_names(X)
         return self
 
-    def plan(self, X: Any, Y: Any = None) -> Plan:
-        """What `self(X, Y)` would take, also before `fit`."""
-        return self._current().plan(X, Y)
-
     def plan_fit(self, X: Any) -> Plan:
         """What `fit` would take, at two matrices a step as under SPSA, if every step is taken."""
         self._validate_params()
@@ -151,8 +149,11 @@ class TrainedKernel(WrappingKernel):
     def _rows(self, X: Any, Y: Any) -> tuple[Array, Array | None]:
         return self._fitted(X)._rows(X, Y)
 
-    def _job(self, X: Array, Y: Array | None) -> Job:
-        return self.kernel_._job(X, Y)
+    def make_job(self, X: Array, Y: Array | None) -> MatrixJob:
+        return self.kernel_.make_job(X, Y)
+
+    def _stand_in(self, X: Any) -> Kernel:
+        return self if hasattr(self, "kernel_") else self._part("kernel")._stand_in(X)
 
     def _fitted(self, X: Any) -> Kernel:
         check_is_fitted(self, msg="TrainedKernel must learn first: call fit(X, y).")

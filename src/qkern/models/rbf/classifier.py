@@ -4,14 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import count
-from numbers import Integral
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils._param_validation import Interval
 
-from qkern._utils.params import NON_NEGATIVE, one_of
+from qkern._utils.params import NON_NEGATIVE, between, one_of
 from qkern._utils.rows import Array
 from qkern._utils.threads import serial_blas
 from qkern.backends.base import Backend
@@ -87,7 +85,7 @@ class QuantumRBFClassifier(ProductClassifier):
         "fit_scale": ["boolean"],
         "fit_intercept": ["boolean"],
         "circuit": [one_of(*KINDS)],
-        "amplification": [Interval(Integral, 0, 10, closed="both")],
+        "amplification": [between(0, 10)],
         "callback": [callable, None],
     }
 

@@ -3,16 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
-from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils._param_validation import Interval
 
 from qkern._utils.config import config_context, get_config
 from qkern._utils.memory import require_memory
-from qkern._utils.params import COUNT_OR_ZERO, NON_NEGATIVE, one_of
+from qkern._utils.params import COUNT_OR_ZERO, NON_NEGATIVE, between, one_of
 from qkern._utils.progress import track
 from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map, serial_blas, spans
@@ -67,7 +65,7 @@ class ProductClassifier(RBFClassifier):
     random_state: Any
 
     _parameter_constraints = RBFClassifier._parameter_constraints | {
-        "max_centers": [one_of("auto"), Interval(Integral, 2, MOST_CENTERS, closed="both")],
+        "max_centers": [one_of("auto"), between(2, MOST_CENTERS)],
         "max_iter": [COUNT_OR_ZERO],
         "tol": [NON_NEGATIVE],
         "class_weight": CLASS_WEIGHT,

@@ -1,15 +1,13 @@
 """A support vector machine whose dual weights are a product state (Shao, section IV)."""
 
 from dataclasses import replace
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 from scipy.special import softmax
-from sklearn.utils._param_validation import Interval
 
-from qkern._utils.params import COUNT, one_of
+from qkern._utils.params import COUNT, between, one_of
 from qkern._utils.rows import Array
 from qkern._utils.threads import serial_blas
 from qkern.kernels.base import Kernel
@@ -38,7 +36,7 @@ class TensorSVC(ProductClassifier):
     """
 
     _parameter_constraints = ProductClassifier._parameter_constraints | {
-        "C": [one_of("auto"), Interval(Real, 0, np.inf, closed="right")],
+        "C": [one_of("auto"), between(0.0, np.inf, "right")],
         "solver": [one_of("primal", "dual")],
         "max_iter": [COUNT],
     }

@@ -1,30 +1,40 @@
 """Overlaps of small bond on the GPU. Tables take time linear in the rows, and stay with the CPU."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit
 from qkern.simulation.cuda import runtime
+from qkern.simulation.engine import Workload
 from qkern.simulation.mps import tables
-from qkern.simulation.mps.chains import ChainEngine, Structure
+from qkern.simulation.mps.chains import ChainEngine, Structure, structure_of
 from qkern.simulation.mps.reports import least_fidelity, warn_of_underflow
-
-
-def fits_a_thread(structure: Structure) -> bool:
-    small = not structure.registers and structure.network.live_bits.max() <= 12
-    return bool(small and structure.stages.widest <= runtime.WIDEST)
 
 
 class CudaNetworkEngine(ChainEngine):
     """Prepared rows are tables of shape (entries, 2, rows), so that threads read side by side."""
+
+    device = "cuda"
 
     def __init__(self, structure: Structure, dtype: Any) -> None:
         n_numbers = 2 * tables.n_entries(structure.edits)
         super().__init__(structure, dtype, n_numbers, 0.2 * structure.network.cost)
         # The tables pass through the computer's own memory, twice over.
         self.row_bytes = max(2 * self.row_bytes, runtime.as_budget_share(self.row_bytes))
+
+    @classmethod
+    def offer(cls, workload: Workload, to_beat: float) -> Self | None:
+        if workload.device != "cuda":
+            return None
+        runtime.cupy()  # a missing card is an error even where this job would not use it
+        if not workload.n_pairs:
+            return None
+        structure = structure_of(workload.sample.n_qubits, workload.sample.operations)
+        small = not structure.registers and structure.network.live_bits.max() <= 12
+        fits_a_thread = small and structure.stages.widest <= runtime.WIDEST
+        return cls(structure, workload.dtype) if fits_a_thread else None
 
     def prepare(self, circuit: Circuit) -> Any:
         blocks = tables.build_tables(

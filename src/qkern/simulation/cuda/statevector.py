@@ -1,15 +1,17 @@
 """The statevector engine on the GPU. Its states stay there, and all else is NumPy's."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from qkern._utils.memory import format_bytes
 from qkern._utils.rows import Array
 from qkern._utils.threads import spans
 from qkern.circuits.circuit import Circuit
 from qkern.simulation.cuda import runtime
 from qkern.simulation.cuda.layers import Layer, empty_states, reduced_matrices
+from qkern.simulation.engine import Workload
 from qkern.simulation.statevector.engine import StatevectorEngine
 from qkern.simulation.statevector.program import is_real
 
@@ -19,9 +21,18 @@ _UPLOAD_AMPLITUDES = 2**22
 
 
 class CudaStatevectorEngine(StatevectorEngine):
+    device = "cuda"
+
     def __init__(self, sample: Circuit, dtype: Any = np.float64) -> None:
         super().__init__(sample, dtype)
         self.row_bytes, self.scratch_bytes = runtime.as_budget_share(self.row_bytes), 0
+
+    @classmethod
+    def offer(cls, workload: Workload, to_beat: float) -> Self | None:
+        return super().offer(workload, to_beat) if workload.device == "cuda" else None
+
+    def _limit(self) -> tuple[str, str]:
+        return f"the GPU has {format_bytes(runtime.usable_bytes())}", 'use precision="single"'
 
     def seconds(self, n_states: int, n_pairs: int) -> float:
         return super().seconds(n_states, n_pairs) / _SPEED_UP + 5e-10 * n_pairs

@@ -2,24 +2,96 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from qkern._utils.config import config_context, get_config
 from qkern._utils.jit import compiled, inlined
+from qkern._utils.memory import format_bytes
 from qkern._utils.rows import Array
-from qkern._utils.threads import spans
+from qkern._utils.threads import parallel_matmul, spans
 from qkern.circuits.circuit import Circuit
 from qkern.circuits.lowering import to_device_gates
-from qkern.simulation.density.channels import GateNoise
 from qkern.simulation.density.program import compile_program
+from qkern.simulation.engine import ExpectationEngine, OverlapEngine, Workload, on_each_qubit
 from qkern.simulation.interruptible import interruptible_map
 
 _CALL_NUMBERS = 2**25
 """How many numbers one compiled call updates. Ctrl-C waits for it."""
+_WALSH = np.array([[0.5, 0.5], [0.5, -0.5]])
 
 
-def workspace(n_qubits: int) -> tuple[int, int]:
+class DensityEngine(OverlapEngine, ExpectationEngine):
+    """A state is Tr(ρP) for each of the 4ⁿ Pauli strings P.
+
+    An overlap is Tr(E_y·ρ_x), where E_y is the measurement taken backwards through the noisy
+    inverse circuit of y. So M rows need 2M simulations and one product, and not M²/2 simulations.
+    """
+
+    method = option = "density"
+    noisy = True
+    reason = "it holds noise exactly"
+
+    def __init__(self, workload: Workload) -> None:
+        self.workload, self.n_qubits = workload, workload.sample.n_qubits
+        self.row_bytes = 8 * 4**self.n_qubits
+        self.scratch_bytes = self.row_bytes * math.prod(_workspace(self.n_qubits))
+
+    @classmethod
+    def offer(cls, workload: Workload, to_beat: float) -> Self | None:
+        return cls(workload) if workload.n_pairs or workload.measured else None
+
+    def refusal(self, n_bytes: int) -> str:
+        return (
+            f"A density matrix of {self.n_qubits} qubits takes {format_bytes(self.row_bytes)}, "
+            f"this job needs {format_bytes(n_bytes)}, and the memory budget is "
+            f"{format_bytes(get_config().memory_budget)}. Use fewer columns, or shots without "
+            "noise, or raise the budget with config_context(memory_budget=...)."
+        )
+
+    def seconds(self, n_states: int, n_pairs: int) -> float:
+        n_steps = n_states * 50 * len(self.workload.sample.operations) + n_pairs
+        return n_steps * (3e-8 + 3e-11 * 4**self.n_qubits)
+
+    def prepare(self, circuit: Circuit) -> "_States":
+        return _States(circuit, self.workload)
+
+    def fidelities(self, left: "_States", right: "_States", out: Array) -> None:
+        for effects, block in zip(right.backward, out, strict=True):
+            parallel_matmul(left.forward, effects.T, block)
+
+    def measure(self, circuit: Circuit) -> Array:
+        strings = _z_strings(self.workload.measured or ())
+        return _walsh(self.prepare(circuit).forward[:, strings])
+
+
+@dataclass(frozen=True)
+class _States:
+    """Rows are simulated forwards once they stand on the left, and backwards on the right."""
+
+    circuit: Circuit
+    workload: Workload
+
+    @cached_property
+    def forward(self) -> Array:
+        return _run(self.circuit, self.workload, False, np.ones((1, 2**self.circuit.n_qubits)))[0]
+
+    @cached_property
+    def backward(self) -> Array:
+        given, size = self.workload.observables, 2**self.circuit.n_qubits
+        observables = np.eye(1, size) if given is None else given
+        return _run(self.circuit.inverse(), self.workload, True, _walsh(observables))
+
+
+def _walsh(table: Array) -> Array:
+    """Between a number for each outcome, and one for each of `_z_strings`."""
+    return on_each_qubit(np.tile(_WALSH, (table.shape[-1].bit_length() - 1, 1, 1)), table)
+
+
+def _workspace(n_qubits: int) -> tuple[int, int]:
     """The threads, and the rows that each runs side by side, within a quarter of the budget."""
     config = get_config()
     n_matrices = max(1, int(min(config.memory_budget / 4, 2**32)) // (8 * 4**n_qubits))
@@ -27,7 +99,7 @@ def workspace(n_qubits: int) -> tuple[int, int]:
     return n_threads, min(32, n_matrices // n_threads)
 
 
-def z_strings(qubits: Sequence[int]) -> Array:
+def _z_strings(qubits: Sequence[int]) -> Array:
     """The index of the string with Z on each subset of the qubits, of which the first is bit 0."""
     indices = np.zeros(1, np.int64)
     for qubit in qubits:
@@ -35,26 +107,17 @@ def z_strings(qubits: Sequence[int]) -> Array:
     return indices
 
 
-def states(circuit: Circuit, noise: GateNoise, scale: int = 1) -> Array:
-    """Tr(ρP) of each row's noisy state: shape (rows, 4**qubits)."""
-    return _run(circuit, noise, scale, False, np.ones((1, 2**circuit.n_qubits)))[0]
-
-
-def effects(circuit: Circuit, noise: GateNoise, scale: int, observables: Array) -> Array:
-    """What measuring after the circuit measures before it: shape (observables, rows, 4**qubits).
-
-    An observable is given by its 2**qubits coefficients of `z_strings`. The dot product of its
-    effect with a state is its mean, once that state has gone through the circuit.
-    """
-    return _run(circuit, noise, scale, True, observables)
-
-
-def _run(circuit: Circuit, noise: GateNoise, scale: int, backward: bool, starts: Array) -> Array:
+def _run(circuit: Circuit, workload: Workload, backward: bool, starts: Array) -> Array:
+    """Shape (starts, rows, 4**qubits). A start is its coefficients of `_z_strings`."""
+    noise, scale = workload.noise, workload.noise_scale
     circuit, n_qubits = to_device_gates(circuit), circuit.n_qubits
     blocks, *tables = compile_program(circuit.operations, noise, scale, backward)
-    angles, strings = np.require(circuit.angles, np.float64, ["C", "W"]), z_strings(range(n_qubits))
+    angles, strings = (
+        np.require(circuit.angles, np.float64, ["C", "W"]),
+        _z_strings(range(n_qubits)),
+    )
     out = np.empty((len(starts), len(circuit), 4**n_qubits))
-    n_threads, lanes = workspace(n_qubits)
+    n_threads, lanes = _workspace(n_qubits)
     width = min(lanes, len(circuit))
     stages = spans(len(blocks), _CALL_NUMBERS // (width * 4**n_qubits)) or [slice(0, 0)]
 

@@ -11,7 +11,7 @@ from qkern._utils.config import get_config
 from qkern._utils.rows import Array
 from qkern.circuits.circuit import PREPARE, Circuit, Operations
 from qkern.circuits.lowering import expand_preparations
-from qkern.simulation.engine import Engine, fill_tiles
+from qkern.simulation.engine import OverlapEngine, Workload, fill_tiles
 from qkern.simulation.mps import loops, sweeps, tables
 from qkern.simulation.mps.network import Network, best_network
 from qkern.simulation.mps.reports import flush_level, warn_of_underflow
@@ -99,10 +99,10 @@ def chain_engine(sample: Circuit, dtype: Any = np.float64) -> "ChainEngine | Non
     return None
 
 
-class ChainEngine(Engine):
+class ChainEngine(OverlapEngine):
     """Prepared rows serve for overlaps only, since gates that cancel there are left out."""
 
-    method = "mps"
+    method = option = "mps"
 
     def __init__(self, structure: Structure, dtype: Any, n_numbers: int, n_products: float) -> None:
         self.structure, self.dtype = structure, np.dtype(dtype)
@@ -113,8 +113,13 @@ class ChainEngine(Engine):
     def seconds(self, n_states: int, n_pairs: int) -> float:
         return n_states * self._state_seconds + n_pairs * self._pair_seconds
 
-    def bloch_vectors(self, states: Array) -> Array:
-        raise TypeError("This engine gives overlaps. Choose one with no pairs for Bloch vectors.")
+    @classmethod
+    def offer(cls, workload: Workload, to_beat: float) -> "ChainEngine | None":
+        return chain_engine(workload.sample, workload.dtype) if workload.n_pairs else None
+
+    @property
+    def reason(self) -> str:
+        return f"the gates keep the bond dimension within {self.structure.bond}"
 
 
 class _VectorEngine(ChainEngine):

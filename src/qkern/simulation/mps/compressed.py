@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from qkern._utils.rows import Array
 from qkern._utils.threads import serial_blas
 from qkern.circuits.circuit import Circuit
 from qkern.circuits.lowering import expand_preparations
-from qkern.simulation.engine import Engine, fill_tiles
+from qkern.simulation.engine import ExpectationEngine, OverlapEngine, Workload, fill_tiles
 from qkern.simulation.interruptible import interruptible_map
 from qkern.simulation.mps import products
 from qkern.simulation.mps.compression import Chain, schedule
@@ -26,13 +27,17 @@ ROUNDING = {np.dtype(np.float64): 1e-13, np.dtype(np.float32): 1e-7}
 """The norm that one compression may drop when no truncation is asked for."""
 _CALL_SECONDS = 8e-5
 _RUNAWAY_BOND = 128
+_TRIAL_SECONDS = 2.0
+"""A job this long by another method is worth a trial of compression."""
+_TRIAL_MARGIN = 4
+"""How much faster the trial must be, since other rows may be more entangled than the sample's."""
 _REMEDIES = (
     'Use entanglement="linear", fewer repetitions, a smaller bandwidth or fewer columns; accept a '
     "bounded error with Simulator(truncation=...); or raise config_context(memory_budget=...)."
 )
 
 
-class TooSlowError(Exception):
+class _TooSlowError(Exception):
     """A trial state took longer than it was given."""
 
 
@@ -52,31 +57,29 @@ class _Row(NamedTuple):
     seconds: float
 
 
-class CompressedEngine(Engine):
+class CompressedEngine(OverlapEngine):
     """Bonds depend on the angles, so this engine sizes itself on the sample's most entangling row.
 
     That takes the time of one state. It raises TooLargeError if the bond outgrows the memory
-    budget, and TooSlowError if the state would take more than `patience` seconds. With
-    `for_pairs`, gates that cancel in an overlap are left out, and there are no Bloch vectors.
+    budget, and _TooSlowError if the state would take more than `patience` seconds.
     """
 
-    method = "mps"
+    method = option = "mps"
 
     def __init__(
         self,
         sample: Circuit,
         dtype: Any = np.float64,
         truncation: float = 0.0,
-        *,
-        for_pairs: bool = False,
         patience: float = math.inf,
     ) -> None:
         self.n_qubits, self.dtype = sample.n_qubits, np.dtype(dtype)
-        self.truncation, self._for_pairs = truncation, for_pairs
+        self.truncation = truncation
         self._operations, self._budget = sample.operations, get_config().memory_budget
         sample = expand_preparations(sample)
         steps, wire_of = to_steps(self.n_qubits, sample.operations)
-        steps = without_shared_ending(steps) if for_pairs else steps
+        if not isinstance(self, ExpectationEngine):  # these gates cancel in an overlap
+            steps = without_shared_ending(steps)
         network = best_network(self.n_qubits, steps)
         self._layers = schedule(steps, network.order)
         self._site_of = np.argsort(network.order)[wire_of]
@@ -87,7 +90,7 @@ class CompressedEngine(Engine):
             for fan in fans:
                 self._n_compressions[fan.first : fan.last] += 1
         if _CALL_SECONDS * self._n_compressions.sum() > patience:
-            raise TooSlowError
+            raise _TooSlowError
 
         columns = [step.column for step in steps if len(step.wires) > 1 and step.column >= 0]
         hardest = sample.angles[np.abs(np.sin(sample.angles[:, columns])).sum(axis=1).argmax()]
@@ -102,6 +105,24 @@ class CompressedEngine(Engine):
         padded = bonds + -bonds % LANES
         n_products = 6 * bonds[:-1] * padded[1:] * (padded[:-1] + padded[1:])
         self._pair_seconds = 5e-8 * self.n_qubits + 1.2e-11 * float(n_products.sum())
+
+    @classmethod
+    def offer(cls, workload: Workload, to_beat: float) -> "CompressedEngine | None":
+        if workload.measured is not None or to_beat <= _TRIAL_SECONDS:
+            return None
+        kind = CompressedEngine if workload.n_pairs else CompressedBlochEngine
+        patience = to_beat / _TRIAL_MARGIN / max(workload.n_states, 4)
+        # With no other method, the refusal is the answer.
+        with suppress(*(_TooSlowError, TooLargeError) if to_beat < math.inf else ()):
+            trial = kind(workload.sample, workload.dtype, workload.truncation, patience)
+            if _TRIAL_MARGIN * trial.seconds(workload.n_states, workload.n_pairs) < to_beat:
+                return trial
+        return None
+
+    @property
+    def reason(self) -> str:
+        how = f"truncation={self.truncation:g}" if self.truncation else "exact compression"
+        return f"with {how}, a trial state has bond dimension {self.bond}"
 
     def seconds(self, n_states: int, n_pairs: int) -> float:
         return n_states * self._trial[1].seconds + n_pairs * self._pair_seconds
@@ -145,11 +166,6 @@ class CompressedEngine(Engine):
         fill_tiles(out, symmetric, math.ceil(math.sqrt(1e-3 / self._pair_seconds)), fill)
         warn_of_underflow(out, symmetric, self.n_qubits, self.dtype)
 
-    def bloch_vectors(self, states: States) -> Array:
-        if self._for_pairs:
-            raise TypeError("This engine gives overlaps. Choose one with no pairs instead.")
-        return states.bloch_vectors
-
     def _simulate(
         self, angles: Array, patience: float = math.inf, check: Callable[[], None] = lambda: None
     ) -> _Row:
@@ -171,7 +187,7 @@ class CompressedEngine(Engine):
                     f"is {bond} with {1 - share:.0%} of the couplings still to come"
                 )
             if seconds > patience:
-                raise TooSlowError
+                raise _TooSlowError
 
         chain = Chain(self.n_qubits, max(math.sqrt(self.truncation), ROUNDING[self.dtype]), watch)
         vectors = chain.run(self._layers, angles)[self._site_of]
@@ -184,6 +200,11 @@ class CompressedEngine(Engine):
             f"within the memory budget of {format_bytes(self._budget)}: the bond dimension {what}. "
             f"{_REMEDIES}"
         )
+
+
+class CompressedBlochEngine(CompressedEngine, ExpectationEngine):
+    def measure(self, circuit: Circuit) -> Array:
+        return self.prepare(circuit).bloch_vectors
 
 
 def _largest_bond(most_bonds: Array, budget: float) -> int:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map, spans
 from qkern.circuits.circuit import PREPARE, Circuit, Operations
 from qkern.circuits.lowering import expand_preparations
-from qkern.simulation.engine import Engine
+from qkern.simulation.engine import ExpectationEngine, Workload
 from qkern.simulation.mps import sweeps, tables
 from qkern.simulation.mps.network import best_network
 from qkern.simulation.mps.stages import MOST_LIVE_BITS, Stages, compile_stages, most_bytes
@@ -102,16 +102,10 @@ def _renumbered(steps: list[WireOperation], target: int) -> tuple[Operations, in
     return tuple(step.operation for step in moved), number[target]
 
 
-def cone_engine(sample: Circuit) -> "ConeEngine | None":
-    """The engine for circuits like `sample`, or None if some cone is too large."""
-    groups = _groups(sample.n_qubits, sample.operations)
-    return None if groups is None else ConeEngine(sample, groups)
+class ConeEngine(ExpectationEngine):
+    """Cones of one shape are simulated as one batch."""
 
-
-class ConeEngine(Engine):
-    """A prepared row is just its Bloch vectors. Cones of one shape are simulated as one batch."""
-
-    method = "light cones"
+    method, option = "light cones", "mps"
 
     def __init__(self, sample: Circuit, groups: list[Group]) -> None:
         self.n_qubits, self._operations, self._groups = sample.n_qubits, sample.operations, groups
@@ -122,10 +116,21 @@ class ConeEngine(Engine):
         work = max((2 ** int(n.live_bits.max()) for n in networks), default=0) * 8 * tables.ENTRY
         self.scratch_bytes = get_config().n_threads * (rows + work) + sum(map(most_bytes, networks))
 
+    @classmethod
+    def offer(cls, workload: Workload, to_beat: float) -> Self | None:
+        if workload.n_pairs or workload.measured is not None:
+            return None
+        groups = _groups(workload.sample.n_qubits, workload.sample.operations)
+        return None if groups is None else cls(workload.sample, groups)
+
+    @property
+    def reason(self) -> str:
+        return f"no qubit depends on more than {self.widest} qubits"
+
     def seconds(self, n_states: int, n_pairs: int) -> float:
         return sum(3e-5 + n_states * len(qubits) * cone.seconds for cone, qubits, _ in self._groups)
 
-    def prepare(self, circuit: Circuit) -> Array:
+    def measure(self, circuit: Circuit) -> Array:
         if circuit.operations != self._operations:
             raise ValueError("A feature map must give the same operations for all rows.")
         out = np.empty((len(circuit), self.n_qubits, 3))
@@ -138,12 +143,6 @@ class ConeEngine(Engine):
 
         parallel_map(run, [(group, part) for group in self._groups for part in _parts(group, out)])
         return out
-
-    def fidelities(self, left: Any, right: Any, out: Array) -> None:
-        raise TypeError("Light cones give Bloch vectors only. Choose an engine for pairs.")
-
-    def bloch_vectors(self, states: Array) -> Array:
-        return states
 
 
 def _parts(group: Group, out: Array) -> list[slice]:

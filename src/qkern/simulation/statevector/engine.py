@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from qkern._utils.config import get_config
+from qkern._utils.memory import format_bytes
 from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map, spans
 from qkern.circuits.circuit import PREPARE, Circuit
 from qkern.circuits.lowering import expand_preparations
-from qkern.simulation.engine import Engine
+from qkern.simulation.engine import ExpectationEngine, OverlapEngine, Workload
 from qkern.simulation.simd import LANE_BITS, LANES, aligned_empty
 from qkern.simulation.statevector import gram, sweeps
 from qkern.simulation.statevector.local import BLOCK
@@ -21,13 +22,14 @@ _TASK_AMPLITUDES = 2**16
 _WIDEST_TIMED = 60
 
 
-class StatevectorEngine(Engine):
+class StatevectorEngine(OverlapEngine, ExpectationEngine):
     """States are arrays of shape (rows, 2, padded size): real parts, then imaginary parts.
 
     They are right up to one global phase that all rows share.
     """
 
-    method = "statevector"
+    method = option = "statevector"
+    measured: tuple[int, ...] | None = None
 
     def __init__(self, sample: Circuit, dtype: Any = np.float64) -> None:
         self.n_qubits, self.dtype = sample.n_qubits, np.dtype(dtype)
@@ -47,6 +49,31 @@ class StatevectorEngine(Engine):
         config = get_config()
         for_tiles = min(config.n_threads * gram.SCRATCH_BYTES, int(config.memory_budget / 3))
         self.scratch_bytes = for_tiles + config.n_threads * self._spare * self.dtype.itemsize
+
+    @classmethod
+    def offer(cls, workload: Workload, to_beat: float) -> Self | None:
+        engine = cls(workload.sample, workload.dtype)
+        if workload.measured is not None:
+            # The probabilities and their copy take as much as the state, and are sorted too.
+            engine.measured = workload.measured
+            engine.row_bytes = 2 * engine.row_bytes + 32 * 2 ** len(workload.measured)
+        return engine
+
+    @property
+    def reason(self) -> str:
+        return f"a state takes {format_bytes(2 * self.dtype.itemsize * 2**self.n_qubits)}"
+
+    def refusal(self, n_bytes: int) -> str:
+        return (
+            f"A statevector of {self.n_qubits} qubits {self.reason.removeprefix('a state ')}, a "
+            f"job needs room for several, and {self._limit()[0]}. Use fewer columns; or, for a "
+            f'kernel, entanglement="linear" with method="auto" or "mps"; or {self._limit()[1]}.'
+        )
+
+    def _limit(self) -> tuple[str, str]:
+        """What memory there is, and how to get more."""
+        limit = f"the memory budget is {format_bytes(get_config().memory_budget)}"
+        return limit, "raise the budget with config_context(memory_budget=...)"
 
     @cached_property
     def program(self) -> Program:
@@ -81,6 +108,12 @@ class StatevectorEngine(Engine):
 
     def fidelities(self, left: Array, right: Array, out: Array) -> None:
         gram.fidelities(left, right, 2**self.n_qubits, is_real(self.program), out)
+
+    def measure(self, circuit: Circuit) -> Array:
+        states = self.prepare(circuit)
+        if self.measured is None:
+            return self.bloch_vectors(states)
+        return self.probabilities(states, self.measured)
 
     def bloch_vectors(self, states: Array) -> Array:
         out = np.empty((len(states), self.n_qubits, 3))

@@ -1,12 +1,11 @@
 """What mitigation needs from a noisy simulator or a device: raw averages of circuits."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from qkern._utils.rows import Array
-from qkern.backends.base import Encode, Estimate
-from qkern.backends.plan import Plan
+from qkern.backends.jobs import Encode, Estimate, Job
 from qkern.backends.scores import Score
 from qkern.circuits.circuit import Circuit, barrier
 
@@ -43,23 +42,19 @@ class Request(NamedTuple):
         return overlap(circuit, circuit) if self.mirrored else circuit
 
 
-class Runner(ABC):
+class SamplingJob(Job[None]):
+    """`run` accepts or refuses all of its requests at once. The other methods read parts of it."""
+
     distributable: bool = True
+    """Whether other processes may read it."""
 
     @abstractmethod
-    def plan(self, requests: Sequence[Request]) -> Plan: ...
-
-    @abstractmethod
-    def run(self, requests: Sequence[Request]) -> None:
-        """Accept or refuse all that one job needs. The methods below ask for parts of it."""
+    def footprint(self) -> tuple[int, int, float]:
+        """For overlaps: the bytes of a prepared row, the working bytes, and a pair's seconds."""
 
     @abstractmethod
     def averages(self, request: Request, score: Score) -> Estimate:
         """The mean scores of each row of the request, run alone: shape (rows, values)."""
-
-    @abstractmethod
-    def footprint(self, requests: Sequence[Request]) -> tuple[int, int, float]:
-        """The bytes of a row prepared for all, the working bytes, and a pair's rough seconds."""
 
     @abstractmethod
     def prepare(self, request: Request, score: Score) -> Any:

@@ -1,6 +1,5 @@
 """Raw averages from a device: measure what the store lacks, then read the store."""
 
-import json
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -11,54 +10,49 @@ import numpy as np
 
 from qkern._utils.progress import progress
 from qkern._utils.threads import spans
-from qkern.backends.base import Estimate
-from qkern.backends.device import compiler, counts
+from qkern.backends.device import counts
 from qkern.backends.device.calibration import Calibrations
 from qkern.backends.device.connection import Connection, ExecutionMode
 from qkern.backends.device.dispatch import Dispatcher, pack
-from qkern.backends.device.errors import BudgetError
+from qkern.backends.device.errors import MOST_EXECUTIONS, BudgetError
+from qkern.backends.device.experiments import Experiments
 from qkern.backends.device.pending import Experiment, PendingCircuits, row_digests
-from qkern.backends.device.shared import SharedState
-from qkern.backends.device.store import digest
+from qkern.backends.jobs import Estimate
 from qkern.backends.plan import Plan
-from qkern.backends.runner import Request, Runner
+from qkern.backends.requests import Request, SamplingJob
 from qkern.backends.scores import Score, as_seen
-from qkern.circuits.circuit import BARRIER, Circuit
 
+_MOST_CIRCUITS = 5_000
 _JOB_SECONDS, _RESET_SECONDS = 2.0, 250e-6
 
 
-class _Rows(NamedTuple):
+class _StoredRows(NamedTuple):
     experiment: Experiment
     digests: list[bytes]
     score: Score
     calibrations: Calibrations | None
 
 
-class DeviceRunner(Runner):
+class DeviceJob(SamplingJob):
     distributable = False
 
     def __init__(
-        self,
-        settings: Any,
-        connection: Connection,
-        shared: SharedState,
-        job_size: int,
-        session: ExecutionMode | None,
+        self, settings: Any, requests: Sequence[Request], session: ExecutionMode | None
     ) -> None:
-        """`settings` is the QiskitBackend."""
-        self.settings, self.connection, self.shared, self.session = (
-            settings,
-            connection,
-            shared,
-            session,
+        """`settings` is a copy of the QiskitBackend."""
+        self.settings, self.requests, self.session = settings, requests, session
+        self.connection = connection = Connection(
+            settings.backend, settings.sampler, settings.options, settings.random_state
         )
-        self.store, self.shots = shared.store(settings.store), int(settings.shots)
-        self.job_size = job_size
-        self._layouts: dict[str, tuple[int, ...] | None] = {}
+        self.shared, self.shots = settings._shared, int(settings.shots)
+        self.store = self.shared.store(settings.store)
+        self.experiments = Experiments(settings, connection, self.shared, self.store)
+        parts = (settings, connection.device, connection.sampler)
+        limits = filter(None, (getattr(part, "max_circuits", None) for part in parts))
+        self.job_size = int(min(MOST_EXECUTIONS // self.shots, _MOST_CIRCUITS, *limits))
 
-    def plan(self, requests: Sequence[Request]) -> Plan:
-        everything, n_missing = self._needed(requests, pending=self.connection.service is not None)
+    def plan(self) -> Plan:
+        everything, n_missing = self._needed(pending=self.connection.service is not None)
         circuits = [batch.experiment.compiled for batch in everything]
         n_jobs = -(-n_missing // self.job_size)
         reset = getattr(self.connection.device, "default_rep_delay", None) or _RESET_SECONDS
@@ -77,8 +71,8 @@ class DeviceRunner(Runner):
             device_seconds=seconds * self.shots + n_jobs * _JOB_SECONDS,
         )
 
-    def run(self, requests: Sequence[Request]) -> None:
-        if not self._needed(requests)[1]:
+    def run(self) -> None:
+        if not self._needed()[1]:
             return
         connection, settings = self.connection, self.settings
         if connection.service is not None and settings.store is None:
@@ -92,7 +86,7 @@ class DeviceRunner(Runner):
                 connection, self.store, self.shared.name, self.shots, settings.retries
             )
             dispatcher.recover()
-            everything, n_missing = self._needed(requests)
+            everything, n_missing = self._needed()
             self.require_budget(n_missing * self.shots)
             n_jobs = -(-n_missing // self.job_size)
             if settings.group_jobs:
@@ -119,21 +113,21 @@ class DeviceRunner(Runner):
         rows = self.prepare(request, score)
         return self._read(rows, [rows.experiment.key(row, row) for row in rows.digests])
 
-    def footprint(self, requests: Sequence[Request]) -> tuple[int, int, float]:
-        request = requests[0]
+    def footprint(self) -> tuple[int, int, float]:
+        requests, request = self.requests, self.requests[0]
         row_bytes = 3 * request.encode(request.X[:1]).angles.nbytes + 64
         # The runtime holds a job's results with a byte for each bit.
         job_bytes = min(self.job_size, len(requests) * len(request.X) ** 2) * self.shots
         return len(requests) * row_bytes, job_bytes * len(request.qubits), len(requests) * 2e-5
 
-    def prepare(self, request: Request, score: Score) -> _Rows:
-        experiment, digests = self._experiment(request), row_digests(request.encode(request.X))
+    def prepare(self, request: Request, score: Score) -> _StoredRows:
+        experiment, digests = self.experiments.of(request), row_digests(request.encode(request.X))
         calibrations = None
         if request.calibrated:
-            calibrations = self._calibrations(experiment.compiled, request.draw)
-        return _Rows(experiment, digests, score, calibrations)
+            calibrations = self.experiments.calibrations(experiment.compiled, request.draw)
+        return _StoredRows(experiment, digests, score, calibrations)
 
-    def overlaps(self, left: _Rows, right: _Rows) -> Callable[[slice, slice], Estimate]:
+    def overlaps(self, left: _StoredRows, right: _StoredRows) -> Callable[[slice, slice], Estimate]:
         def tile(rows: slice, columns: slice) -> Estimate:
             down, across = left.digests[rows], right.digests[columns]
             keys = [left.experiment.key(one, other) for one in down for other in across]
@@ -142,7 +136,7 @@ class DeviceRunner(Runner):
 
         return tile
 
-    def _read(self, rows: _Rows, keys: list[bytes]) -> Estimate:
+    def _read(self, rows: _StoredRows, keys: list[bytes]) -> Estimate:
         n_bits, calibrations = len(rows.experiment.compiled.measured), rows.calibrations
         parts, order = [], []
         for span in spans(len(keys), min(4096, 2**21 // (min(self.shots, 2**n_bits) * n_bits))):
@@ -160,21 +154,23 @@ class DeviceRunner(Runner):
         places = np.concatenate(order).argsort()
         return Estimate(*(np.concatenate(field)[places] for field in zip(*parts, strict=True)))
 
-    def _needed(
-        self, requests: Sequence[Request], pending: bool = False
-    ) -> tuple[list[PendingCircuits], int]:
+    def _needed(self, pending: bool = False) -> tuple[list[PendingCircuits], int]:
         """All that the requests need, calibrations first, and how many circuits are missing."""
-        circuits = [PendingCircuits(self._experiment(request), request) for request in requests]
+        circuits = [
+            PendingCircuits(self.experiments.of(request), request) for request in self.requests
+        ]
         n_missing = self._discount(circuits, pending)
         readouts = {
             (batch.experiment.compiled.measured, request.draw): batch.experiment.compiled
-            for request, batch in zip(requests, circuits, strict=True)
+            for request, batch in zip(self.requests, circuits, strict=True)
             if request.calibrated
         }
         calibrations = [
             batch
             for (_, draw), compiled in readouts.items()
-            for batch in self._calibrations(compiled, draw).needed(measuring=n_missing > 0)
+            for batch in self.experiments.calibrations(compiled, draw).needed(
+                measuring=n_missing > 0
+            )
         ]
         return calibrations + circuits, n_missing + self._discount(calibrations, pending)
 
@@ -186,83 +182,3 @@ class DeviceRunner(Runner):
             sent = (key for job in jobs for key in job.each_key() if key.startswith(start))
             batch.discount(chain(self.store.keys(start), sent))
         return sum(batch.n_missing() for batch in everything)
-
-    def _experiment(self, request: Request) -> Experiment:
-        sample, connection = request.circuit(slice(1)), self.connection
-        subject, layout = self._layout(sample)
-        qubits, scale = request.qubits, request.scale
-        compiled = self.shared.remember(
-            (
-                connection.device,
-                connection.identity,
-                sample.n_qubits,
-                sample.operations,
-                qubits,
-                scale,
-                layout,
-            ),
-            lambda: compiler.compile_circuit(sample, qubits, scale, connection.target, layout),
-        )
-        notes = {subject: json.dumps(layout)} if subject else {}
-        return self._named(compiled, request.draw, notes)
-
-    def _calibrations(self, compiled: compiler.Compiled, draw: int) -> Calibrations:
-        target = self.connection.target
-        measured, width = compiled.measured, compiled.circuit.num_qubits
-        both = self.shared.remember(
-            (self.connection.device, measured, width),
-            lambda: [compiler.compile_calibration(measured, bit, width, target) for bit in (0, 1)],
-        )
-        return Calibrations(self.store, lambda n: [self._named(c, draw, {}, n) for c in both])
-
-    def _named(
-        self, compiled: compiler.Compiled, draw: int, notes: dict[str, str], repeat: int = 0
-    ) -> Experiment:
-        facts = {
-            "circuit": compiled.fingerprint.hex(),
-            "measured": compiled.measured,
-            "shots": self.shots,
-            "device": self.connection.identity,
-            "run": self.settings.run,
-            "draw": int(draw),
-        } | ({"repeat": repeat} if repeat else {})
-        name = digest(json.dumps(facts).encode())
-        note = json.dumps(facts | {"device_name": self.connection.name})
-        return Experiment(compiled, name, notes | {name.hex(): note})
-
-    def _layout(self, sample: Circuit) -> tuple[str, tuple[int, ...] | None]:
-        """The subject under which the store keeps a chosen layout, and the physical qubits.
-
-        The best qubits change with each calibration. Keeping the first choice keeps the circuits
-        the same, and with them the stored results.
-        """
-        connection, given, n_qubits = self.connection, self.settings.initial_layout, sample.n_qubits
-        if connection.device is None and given is not None:
-            raise ValueError("initial_layout needs a device. Give it as the first argument.")
-        width = n_qubits if connection.device is None else connection.device.num_qubits or n_qubits
-        if n_qubits > width:
-            raise ValueError(
-                f"These circuits take {n_qubits} qubits, and {connection.name} has {width}. Use "
-                "fewer columns, or a larger device."
-            )
-        if given is not None:
-            if not len(given) == len(set(given) & set(range(width))) == n_qubits:
-                raise ValueError(
-                    f"initial_layout must be {n_qubits} different qubits of {connection.name}, "
-                    f"from 0 to {width - 1}; got {given}."
-                )
-            return "", tuple(map(int, given))
-        groups = {op.qubits for op in sample.operations if op.qubits[1:] and op.name != BARRIER}
-        graph = json.dumps([connection.identity, self.settings.run, n_qubits, sorted(groups)])
-        subject = f"layout {digest(graph.encode()).hex()}"
-        if subject not in self._layouts:
-            kept = self.store.note(subject)
-            layout = (
-                self.shared.remember(
-                    subject, lambda: compiler.choose_layout(sample, connection.target)
-                )
-                if kept is None
-                else json.loads(kept)
-            )
-            self._layouts[subject] = tuple(layout) if layout else None
-        return subject, self._layouts[subject]

@@ -1,0 +1,54 @@
+"""Work whose cost can be asked before it runs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+
+from qkern._utils.rows import Array
+from qkern.backends.plan import Plan
+from qkern.circuits.circuit import Circuit
+
+Result = TypeVar("Result", covariant=True)
+Encode: TypeAlias = Callable[[Array], Circuit]
+"""Gives the circuit of any rows, always with the same operations. It can be pickled."""
+
+
+class Estimate(NamedTuple):
+    """Values, and the variance that sampling gives each one (0 when exact)."""
+
+    mean: Array
+    variance: Array
+
+
+class Job(ABC, Generic[Result]):
+    @abstractmethod
+    def plan(self) -> Plan:
+        """What `run` would take. Nothing is simulated or submitted."""
+
+    @abstractmethod
+    def run(self) -> Result: ...
+
+
+class CompositeJob(Job[Result]):
+    """`work` runs each of the `parts`, at most so many `times`, and all else that it does is free.
+
+    The parts are looked at only for a plan, so they may come from a generator.
+    """
+
+    def __init__(
+        self, work: Callable[[], Result], parts: Iterable[Job[Any]] = (), times: int = 1
+    ) -> None:
+        self.work, self.parts, self.times = work, parts, times
+
+    def plan(self) -> Plan:
+        self.parts = list(self.parts)
+        return sum((part.plan() for part in self.parts), Plan("")) * self.times
+
+    def run(self) -> Result:
+        return self.work()
+
+
+def in_turn(jobs: Iterable[Job[Result]], times: int = 1) -> Job[list[Result]]:
+    """The jobs one after another, so many times over."""
+    jobs = list(jobs)
+    return CompositeJob(lambda: [job.run() for job in jobs * times], jobs, times)

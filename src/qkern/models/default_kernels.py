@@ -1,0 +1,65 @@
+"""The kernels that a model tries when it is given none. Each takes raw rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from qkern._utils.rows import Array
+from qkern.feature_maps.layered import AngleFeatureMap, IQPFeatureMap
+from qkern.feature_maps.pauli import ZZFeatureMap
+from qkern.kernels.fidelity import FidelityKernel
+from qkern.kernels.scaling import Scaling
+from qkern.selection.data import TrainingData
+from qkern.selection.select import Family
+
+BANDWIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)
+CHAIN, REPEATED, RAW = "IQP, linear", "RY angles, repeated columns", "ZZ, raw angles"
+_FEW_COLUMNS, _FEWEST_COPIES, _FEWEST_QUBITS = 16, 3, 12
+_MOST_ANGLES, _LARGEST_ANGLE = 8, 1e100
+
+
+def chain_kernel(bandwidth: float = 1.0, scaling: Scaling | None = None) -> FidelityKernel:
+    """The IQP kernel along a line of qubits. Its bond dimension is 2, at any width."""
+    return FidelityKernel(
+        IQPFeatureMap(entanglement="linear", bandwidth=bandwidth), scaling=scaling
+    )
+
+
+def _chains(X: Array, standard: Scaling) -> Family:
+    unit = max(1, int(np.count_nonzero(standard.scale))) ** -0.5
+    return Family([chain_kernel(b * unit, standard) for b in BANDWIDTHS], name=CHAIN)
+
+
+def _repeated_angles(X: Array, standard: Scaling) -> Family | None:
+    """One qubit gives a column a single frequency, too few for an intricate function of it."""
+    if not 1 <= (n_varying := int(np.count_nonzero(standard.scale))) <= _FEW_COLUMNS:
+        return None
+    copies = max(_FEWEST_COPIES, -(-_FEWEST_QUBITS // n_varying))
+    repeated = standard.but(projection=np.tile(varying_columns(standard), copies))
+    maps = [AngleFeatureMap(bandwidth=2 * b / float(copies * n_varying) ** 0.5) for b in BANDWIDTHS]
+    return Family([FidelityKernel(m, scaling=repeated) for m in maps], 1, REPEATED)
+
+
+def _raw_angles(X: Array, standard: Scaling) -> Family | None:
+    """The map of Havlíček et al. Any change of a value, or a further qubit, would spoil it."""
+    if not 2 <= (n_varying := int(np.count_nonzero(standard.scale))) <= _MOST_ANGLES:
+        return None
+    scaling = None
+    if n_varying < X.shape[1] or np.abs(X).max() > _LARGEST_ANGLE:
+        bounds = -_LARGEST_ANGLE, _LARGEST_ANGLE  # the map multiplies two values
+        scaling = Scaling(projection=varying_columns(standard), bounds=bounds)
+    return Family([FidelityKernel(ZZFeatureMap(), scaling=scaling)], 1, RAW)
+
+
+FAMILIES: list[Callable[[Array, Scaling], Family | None]] = [_chains, _repeated_angles, _raw_angles]
+"""Each is given the rows and their robust scaling, and gives None if it does not suit them."""
+
+
+def default_kernels(data: TrainingData) -> list[Family]:
+    standard = Scaling.robust(data.X, data.weights)
+    return [family for propose in FAMILIES if (family := propose(data.X, standard))]
+
+
+def varying_columns(standard: Scaling) -> Array:
+    """The projection that drops constant columns."""
+    return 1.0 * (np.arange(len(standard.scale))[:, None] == np.flatnonzero(standard.scale))

@@ -1,0 +1,107 @@
+"""Kernel ridge regression on a choice of centres, for the ridge models and the RBF networks."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from scipy.linalg import solve
+
+from qkern._utils.rows import Array
+from qkern.kernels.base import Kernel
+from qkern.kernels.nystroem import inverse_root
+from qkern.models.least_squares import LeastSquares
+from qkern.models.matrices import TrainingMatrices
+from qkern.selection.data import TrainingData
+from qkern.selection.scoring import Trial
+from qkern.selection.splitting import linked_rows
+
+
+class LandmarkRidge(TrainingMatrices):
+    """Minimises Σ w_i·(f(x_i) − y_i)² + ridge·‖f − b‖², for f = Σ_t c_t·k(x, centre_t) + b."""
+
+    copies = 6
+    remedy = "Use fewer landmarks or centres."
+
+    def __init__(self, data: TrainingData, centers: Array, repair: bool = True) -> None:
+        super().__init__(data.X, centers, repair)
+        self.data = data
+
+    def least_squares(self, kernel: Kernel) -> LeastSquares:
+        """Every row, streamed past the centres."""
+        targets, weights, gram = self.data.targets, self.data.weights, self.gram(kernel).measured
+        problem = LeastSquares.empty(len(self.centers), targets.shape[1])
+        if len(self.own):
+            problem.add(gram, targets[self.own], weights[self.own])
+        for job in list(self.jobs(kernel))[1:]:
+            problem.add_blocks(job.blocks(), targets[self.others], weights[self.others])
+        return problem
+
+    def whitening(self, kernel: Kernel) -> Array:
+        """What makes the penalty of `LeastSquares.solve` the kernel's norm."""
+        return inverse_root(self.gram(kernel).measured)
+
+    def solve(self, kernel: Kernel, ridge: float) -> tuple[Array, Array]:
+        """c, of shape (centres, outputs), and b."""
+        if len(self.others):
+            return self.least_squares(kernel).solve(ridge, self.whitening(kernel))
+        # With every row a centre it is (K + ridge/w)·c + b = y with Σc = 0, which is far quicker.
+        gram, data = self.gram(kernel), self.data.take(self.own)
+        sides = np.column_stack([np.ones(len(data)), data.targets])
+        solved = solve(gram.matrix + np.diag(ridge / data.weights), sides, overwrite_a=True)
+        bias = solved[:, 1:].sum(axis=0) / solved[:, 0].sum()
+        coef = solved[:, 1:] - np.outer(solved[:, 0], bias)
+        return gram.weights(np.arange(len(data)), coef), bias
+
+
+class LeaveOneOut:
+    """Each row's prediction by the ridge fit to all but it and the rows that are linked to it.
+
+    One eigendecomposition serves every ridge above about 1e-12 of the largest eigenvalue.
+    """
+
+    def __init__(
+        self,
+        data: TrainingData,
+        ridges: Sequence[float],
+        row_scores: Callable[[Array, TrainingData], Array],
+    ) -> None:
+        self.data, self.ridges, self.row_scores = data, np.asarray(ridges), row_scores
+        self.roots, self.shares = np.sqrt(data.weights)[:, None], data.weights / data.weights.sum()
+        sets = linked_rows(data.X, data.groups)
+        members = np.split(np.argsort(sets, kind="stable"), np.cumsum(np.bincount(sets))[:-1])
+        self.linked = [rows for rows in members if len(rows) > 1]
+
+    def of_gram(self, gram: Array) -> Array:
+        """With every row a centre. The shape is (ridges, rows, outputs)."""
+        means = gram @ self.shares
+        centred = gram - means - means[:, None] + means @ self.shares
+        spectrum, vectors = np.linalg.eigh(self.roots * centred * self.roots.T)
+        return self._predictions(spectrum, vectors * np.sqrt(np.maximum(spectrum, 0)))
+
+    def of_features(self, features: Array) -> Array:
+        """With features whose dot products are the kernel."""
+        centred = self.roots * (features - self.shares @ features)
+        spectrum, directions = np.linalg.eigh(centred.T @ centred)
+        return self._predictions(spectrum, centred @ directions)
+
+    def trials(self, predictions: Array, name: str, **params: object) -> Iterator[Trial]:
+        """One for each ridge, which goes by `name` among the parameters."""
+        for ridge, columns in zip(self.ridges.tolist(), predictions, strict=True):
+            outputs = columns[:, 0] if columns.shape[1] == 1 else columns
+            scores = self.row_scores(outputs, self.data)
+            yield Trial(params | {name: ridge}, self.data, outputs, scores)
+
+    def _predictions(self, spectrum: Array, components: Array) -> Array:
+        """The fit is H·y, and leaving out a set S turns its residuals r into (1 − H_SS)⁻¹·r."""
+        # The bias is one more component, with no penalty.
+        components = np.column_stack([np.sqrt(self.shares), components])
+        gains = 1 / (np.maximum(spectrum, 0) + self.ridges[:, None])
+        gains = np.column_stack([np.ones(len(gains)), gains])
+        targets = self.roots * (self.data.targets - self.shares @ self.data.targets)
+        moments = gains[:, :, None] * (components.T @ targets)
+        residuals = targets - np.tensordot(moments, components, (1, 1)).swapaxes(1, 2)
+        errors = residuals / np.maximum(1 - gains @ np.square(components).T, 1e-12)[:, :, None]
+        for rows in self.linked:
+            hat = (components[rows] * gains[:, None]) @ components[rows].T
+            rest = (1 + 1e-12) * np.eye(len(rows)) - hat
+            errors[:, rows] = np.linalg.solve(rest, residuals[:, rows])
+        return self.data.targets - errors / self.roots

@@ -1,0 +1,158 @@
+"""The one record of what a model learns from."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
+
+from qkern._utils.params import checked_weights
+from qkern._utils.rows import Array
+from qkern.selection.splitting import Fold, GroupedFolds, quantile_strata, subsample
+
+CLASSIFICATION, REGRESSION = TASKS = "classification", "regression"
+_MOST_NUMERIC_CLASSES = 20
+
+
+def infer_task(y: Array) -> str:
+    """For callers that were told no task: text, two values or a few whole numbers are classes."""
+    if y.dtype.kind not in "fiu":
+        return CLASSIFICATION
+    values = np.unique(y[np.isfinite(y)])
+    recur = len(values) <= _MOST_NUMERIC_CLASSES and 2 * len(values) <= np.isfinite(y).sum()
+    return CLASSIFICATION if len(values) <= 2 or (recur and not (values % 1).any()) else REGRESSION
+
+
+def check_task(task: str | None) -> None:
+    if task not in (None, *TASKS):
+        raise ValueError(f'task must be "{CLASSIFICATION}" or "{REGRESSION}"; got {task!r}.')
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    """The rows that have weight. Each field but `classes` has an entry for each."""
+
+    X: Array
+    y: Array
+    """Positions in `classes`, or a regression's targets."""
+    sample_weight: Array
+    weights: Array
+    """The sample weights times their classes' weights."""
+    groups: Array | None
+    """Numbers from 0. Rows that share one never straddle a split."""
+    strata: Array
+    """What samples and folds keep in proportion: the classes, or the tenths of the targets."""
+    positions: Array
+    """Where each row stood in what the model was given."""
+    classes: Array | None
+    """None in a regression."""
+
+    @classmethod
+    def of(
+        cls,
+        X: Array,
+        y: Any,
+        task: str | None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        class_weight: Any = None,
+    ) -> Self:
+        """From checked rows. One of weight 0 is as if absent. With no task, it is inferred."""
+        check_task(task)
+        y = _for_each_row("targets", y, X)
+        if y.dtype.kind == "f" and not np.isfinite(y).all():
+            raise ValueError("The target contains NaN or infinity. Drop those rows.")
+        classifies = (task or infer_task(y)) == CLASSIFICATION
+        weights = sample_weight = checked_weights(sample_weight, X)
+        if class_weight is not None:
+            if not classifies:
+                raise ValueError("class_weight needs classes, and the task is regression.")
+            labels, codes = np.unique(y, return_inverse=True)
+            by_class = compute_class_weight(
+                class_weight, classes=labels, y=y, sample_weight=weights
+            )
+            weights = checked_weights(weights * np.nan_to_num(by_class, posinf=0.0)[codes], X)
+        positions = np.flatnonzero(weights)
+        kept = positions if len(positions) < len(X) else slice(None)
+        if groups is not None:
+            groups = _group_numbers(_for_each_row("groups", groups, X)[kept])
+        classes, y = (
+            np.unique(y[kept], return_inverse=True) if classifies else (None, y[kept].astype(float))
+        )
+        strata = y if classifies else quantile_strata(y)
+        return cls(
+            X[kept], y, sample_weight[kept], weights[kept], groups, strata, positions, classes
+        )
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def task(self) -> str:
+        return REGRESSION if self.classes is None else CLASSIFICATION
+
+    @property
+    def classifies(self) -> bool:
+        return self.classes is not None
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def labels(self) -> Array:
+        """y as it was given."""
+        return self.y if self.classes is None else self.classes[self.y]
+
+    @cached_property
+    def targets(self) -> Array:
+        """A column for a regression; ±1 for the later of two classes, or for each of more."""
+        if not self.classifies:
+            return self.y[:, None]
+        return 2.0 * (self.y[:, None] == np.arange(int(self.n_classes == 2), self.n_classes)) - 1
+
+    @cached_property
+    def spread(self) -> float:
+        """The weighted standard deviation of a regression's targets; 1 if they are all equal."""
+        size = np.abs(self.y).max() or 1.0  # squares of the raw values could overflow
+        variance = np.cov(self.y / size, aweights=self.weights, ddof=0) if np.ptp(self.y) else 0
+        return float(size * np.sqrt(variance)) or 1.0
+
+    def take(self, rows: Array) -> Self:
+        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        del fields["classes"]
+        return replace(self, **{k: part[rows] for k, part in fields.items() if part is not None})
+
+    def subsample(self, most: int, rng: np.random.Generator) -> Array:
+        """The numbers of at most so many rows, in order."""
+        return subsample(self.strata, most, rng)
+
+    def folds(self, rng: np.random.Generator, count: int | None = None) -> list[Fold]:
+        """By default more for fewer rows, where each held-out row is a loss and fits are cheap."""
+        count = count or (10 if len(self) <= 60 else 5 if len(self) <= 600 else 3)
+        return list(GroupedFolds(count, rng).split(self.X, self.strata, self.groups))
+
+    def require_two_classes(self) -> None:
+        if self.n_classes == 1:
+            raise ValueError(
+                f"The target holds only one class, {self.labels[:1].tolist()[0]!r}. "
+                "Classifying needs rows of two or more."
+            )
+
+
+def _for_each_row(name: str, values: Any, X: Array) -> Array:
+    if np.shape(values) not in ((len(X),), (len(X), 1)):
+        raise ValueError(
+            f"There are {len(X)} rows and {name} of shape {np.shape(values)}; they must be as many."
+        )
+    return column_or_1d(values)
+
+
+def _group_numbers(groups: Array) -> Array:
+    sortable = groups.astype(str) if groups.dtype == object else groups
+    names, numbers = np.unique(sortable, return_inverse=True)
+    if len(names) < 2:
+        raise ValueError("All rows are in one group, so none can be held out. Give two or more.")
+    return numbers

@@ -1,0 +1,113 @@
+"""How well a candidate did on held-out rows: by a model's own criterion, or by a user's scorer."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import get_scorer
+
+from qkern._utils.rows import Array
+from qkern.selection.calibration import class_scores, fit_temperature, probabilities
+from qkern.selection.data import TrainingData
+
+_JACKKNIFE_BLOCKS = 10
+
+
+class Trial(NamedTuple):
+    """What one setting gave rows that it was not trained on."""
+
+    params: dict[str, Any]
+    data: TrainingData
+    """Those rows."""
+    outputs: Array
+    """A regression's predictions, or a classifier's decisions."""
+    row_scores: Array
+    """The model's own criterion, whose weighted mean is the score unless a scorer is given."""
+    fitted: Any = None
+    """Anything that the model wants back."""
+    score: float = np.nan
+    """Filled in by `select`."""
+
+    def temperature(self) -> float:
+        return fit_temperature(self.outputs, self.data.y, self.data.weights)
+
+
+def row_scores(outputs: Array, data: TrainingData) -> Array:
+    """Each row's share of R², or 1 for a right class and 0 for a wrong one."""
+    if data.classifies:
+        return 1.0 * (class_scores(outputs).argmax(axis=1) == data.y)
+    return 1 - np.square((outputs - data.y) / data.spread)
+
+
+def score(trial: Trial, scoring: Any) -> float:
+    if scoring is None:
+        return float(np.average(trial.row_scores, weights=trial.data.weights))
+    return _apply(scoring, trial.data, trial.outputs)
+
+
+def standard_error(trial: Trial, rival: Trial, scoring: Any) -> float:
+    """Of the difference between two scores on the same rows."""
+    data = trial.data
+    if scoring is None:
+        shares, gains = data.weights / data.weights.sum(), trial.row_scores - rival.row_scores
+        return float(np.linalg.norm(shares * (gains - gains @ shares)))
+    # A scorer need not be a mean over rows, so this is the jackknife. No class is left out whole.
+    blocks = np.argsort(np.argsort(data.strata, kind="stable")) % _JACKKNIFE_BLOCKS
+    blocks[np.bincount(data.strata)[data.strata] == 1] = -1
+    parts = [np.flatnonzero(blocks != block) for block in range(_JACKKNIFE_BLOCKS)]
+    own, other = (
+        [_apply(scoring, data.take(rows), each.outputs[rows]) for rows in parts]
+        for each in (trial, rival)
+    )
+    return float(np.std(np.subtract(own, other)) * np.sqrt(_JACKKNIFE_BLOCKS - 1))
+
+
+def _apply(scoring: Any, data: TrainingData, outputs: Array) -> float:
+    model: Any = _HeldOutRegressor(data, outputs)
+    y = data.y
+    if data.classes is not None:
+        # A scorer's name takes 1 as the positive label. If there is none, it is the later class.
+        keeps_labels = callable(scoring) or 1 in data.classes.tolist()
+        model = _HeldOutClassifier(data, outputs)
+        model.classes_ = data.classes if keeps_labels else np.arange(data.n_classes)
+        y = model.classes_[y]
+    weights = {"sample_weight": data.sample_weight} if np.ptp(data.sample_weight) else {}
+    scorer = get_scorer(scoring)
+    try:
+        return float(scorer(model, data.X, y, **weights))
+    except (ValueError, AttributeError) as error:
+        raise ValueError(
+            f"scoring={scoring!r} cannot score this {data.task}: {error} Choose another, from "
+            "sklearn.metrics.get_scorer_names()."
+        ) from error
+
+
+class _HeldOut(BaseEstimator):
+    """Stands in for a fitted model before a scorer, with outputs that are known already."""
+
+    def __init__(self, data: TrainingData, outputs: Array) -> None:
+        self.data, self.outputs = data, outputs
+
+    def outputs_for(self, X: Array) -> Array:
+        if X is not self.data.X:
+            raise ValueError("A scoring function can only ask about the rows that it is given.")
+        return self.outputs
+
+
+class _HeldOutRegressor(RegressorMixin, _HeldOut):
+    def predict(self, X: Array) -> Array:
+        return self.outputs_for(X)
+
+
+class _HeldOutClassifier(ClassifierMixin, _HeldOut):
+    classes_: Array
+
+    def decision_function(self, X: Array) -> Array:
+        return self.outputs_for(X)
+
+    def predict(self, X: Array) -> Array:
+        return self.classes_[class_scores(self.outputs_for(X)).argmax(axis=1)]
+
+    def predict_proba(self, X: Array) -> Array:
+        temperature = fit_temperature(self.outputs, self.data.y, self.data.weights)
+        return probabilities(self.outputs_for(X), temperature)

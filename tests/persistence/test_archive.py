@@ -70,7 +70,7 @@ def rewritten(data, member, edit):
 
 
 def test_every_listed_class_exists():
-    assert all(getattr(trusted, name).__name__ == name for name in trusted.HOMES)
+    assert all(getattr(trusted, name).__name__ == name for name in trusted._HOMES)
 
 
 def test_a_new_process_gives_the_same_decisions(saved, path):
@@ -158,7 +158,7 @@ def test_foreign_and_later_files_are_refused(saved, path):
         (pickle.dumps(saved[0]), "not a qkern model file"),
         (skops.io.dumps(SVC()), "no manifest"),
         (data[:-30], "damaged"),
-        (rewritten(data, "manifest.json", lambda _: '{"format": 2}'), "version 2.*Upgrade"),
+        (rewritten(data, "manifest.json", lambda _: '{"format": 3}'), "version 3.*Upgrade"),
         (rewritten(data, "schema.json", lambda s: s.replace("builtins", "os")), "does not load"),
         (rewritten(data, "schema.json", lambda s: s.replace("Object", "Method")), "does not load"),
     ]:

@@ -1,44 +1,95 @@
 """Files of format 1 must open in every later release, so those in format_1/ never change.
 
-Running this module writes the file of a model that has none yet.
+Commit dca98fc wrote them all: each estimator with its defaults, and more/ by write_format_1.py.
 """
 
 import json
+import re
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
-import pandas as pd
 import pytest
+from release_models import FRAME, LABELS, NEW, SEQUELS, TARGETS, OwnMap, OwnSVC, X, outputs
 from sklearn.base import clone
 
 import qkern
 from qkern.tables.model import TableModel
 
 FOLDER = Path(__file__).with_name("format_1")
-X = np.sin(np.arange(48.0) ** 2).reshape(24, 2)
 CLASSIFIERS = "QuantumSVC QuantumRidgeClassifier VariationalClassifier QuantumRBFClassifier"
 CLASSIFIERS += " RBFNetworkClassifier TensorSVC"
 REGRESSORS = "QuantumSVR QuantumRidge QuantumRBFRegressor RBFNetworkRegressor"
-LABELS = np.array(["low", "middle", "high"])[np.digitize(X.sum(axis=1), [-0.4, 0.4])]
-FRAME = pd.DataFrame({"a": np.where(X[:, 0] > 0.9, np.nan, X[:, 0]), "b": [*"uvw"] * 8})
+PARTS = """
+    AmplitudeFeatureMap AngleFeatureMap CoherentFeatureMap CovariantFeatureMap HamiltonianFeatureMap
+    IQPFeatureMap PauliFeatureMap QiskitFeatureMap ReuploadingFeatureMap ZFeatureMap ZZFeatureMap
+    Circuit Scaling FidelityKernel GaussianKernel Nystroem ProjectedKernel TrainedKernel Noise
+    QiskitBackend Simulator Operation Template LeastSquares OutputLayer Ansatz CircuitModel
+    TableEncoder TableModel
+"""
 CASES = (
     {name: (getattr(qkern, name)(), X, LABELS) for name in CLASSIFIERS.split()}
-    | {name: (getattr(qkern, name)(), X, X.sum(axis=1)) for name in REGRESSORS.split()}
+    | {name: (getattr(qkern, name)(), X, TARGETS) for name in REGRESSORS.split()}
     | {"TableModel": (TableModel(qkern.QuantumSVC(probability=True)), FRAME, LABELS)}
 )
+OWN = [OwnMap, OwnSVC]
+MORE = sorted(path.stem for path in FOLDER.glob("more/*.qkern"))
 
 
-def outputs(model, rows):
-    return getattr(model, "decision_function", model.predict)(rows[:4])
+def old(name):
+    return qkern.load(FOLDER / "more" / f"{name}.qkern", trusted=OWN)
+
+
+def test_every_class_of_format_1_is_in_a_file():
+    schemas = "".join(ZipFile(f).read("schema.json").decode() for f in FOLDER.rglob("*.qkern"))
+    held = re.findall(r'"__class__":"(\w+)","__module__":"qkern\.', schemas)
+    assert set(held) == {*CLASSIFIERS.split(), *REGRESSORS.split(), *PARTS.split()}
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_an_old_file_gives_its_old_outputs(name):
     model, (_, rows, y) = qkern.load(FOLDER / f"{name}.qkern"), CASES[name]
     expected = json.loads((FOLDER / f"{name}.json").read_text())
-    np.testing.assert_allclose(outputs(model, rows), expected, atol=1e-7)
+    np.testing.assert_allclose(outputs(model, rows[:4]), expected, atol=1e-7)
     assert clone(model).get_params().keys() == model.get_params().keys()
     assert model.score(rows, y) > 0.4
+
+
+@pytest.mark.parametrize("saved_again", [False, True], ids=["as it is", "saved again"])
+@pytest.mark.parametrize("name", MORE)
+def test_an_old_file_gives_all_its_old_answers(name, saved_again, tmp_path):
+    model, answers = old(name), json.loads((FOLDER / "more" / f"{name}.json").read_text())
+    if saved_again:
+        qkern.save(model, tmp_path / "model", trusted=OWN)
+        model = qkern.load(tmp_path / "model", trusted=OWN)
+    assert clone(model).get_params().keys() == model.get_params().keys()
+    for method, expected in answers.items():
+        if method == "sequel":
+            found = outputs(SEQUELS[name.split("-")[-1]](model))
+        else:
+            found = getattr(model, method)(NEW)
+        if found.dtype.kind != "f":
+            assert found.tolist() == expected
+        else:  # an optimiser may stop elsewhere near the same minimum
+            atol = 0.01 if (name, method) == ("variational-warm", "sequel") else 1e-7
+            np.testing.assert_allclose(found, expected, atol=atol, err_msg=method)
+
+
+def test_a_warm_start_begins_where_the_old_file_ended():
+    model = old("variational-warm").set_params(max_iter=1)
+    before, cold = outputs(model), clone(model)
+    np.testing.assert_allclose(outputs(model.fit(X[:20], TARGETS[:20] > 0)), before, atol=0.01)
+    assert abs(outputs(cold.fit(X[:20], TARGETS[:20] > 0)) - before).max() > 0.1
+
+
+def test_an_old_file_keeps_false_as_a_key():
+    assert old("svc-binary").class_weight == {False: 1, True: 5}
+
+
+def test_an_old_model_of_a_device_waits_for_one():
+    pytest.importorskip("qiskit_aer")
+    with pytest.raises(ValueError, match=r"aer_simulator.*holds no connection"):
+        old("svc-device").predict(NEW)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -46,13 +97,5 @@ def test_a_new_file_gives_the_same_outputs(name, tmp_path):
     model, rows, y = CASES[name]
     model = clone(model).fit(rows, y)
     qkern.save(model, tmp_path / "model")
-    np.testing.assert_array_equal(
-        outputs(qkern.load(tmp_path / "model"), rows), outputs(model, rows)
-    )
-
-
-if __name__ == "__main__":
-    for name, (model, rows, y) in CASES.items():
-        if not (path := FOLDER / f"{name}.qkern").exists():
-            qkern.save(model.fit(rows, y), path)
-            path.with_suffix(".json").write_text(json.dumps(outputs(model, rows).tolist()) + "\n")
+    loaded = qkern.load(tmp_path / "model")
+    np.testing.assert_array_equal(outputs(loaded, rows[:4]), outputs(model, rows[:4]))

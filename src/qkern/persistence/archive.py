@@ -11,12 +11,13 @@ from zipfile import ZIP_STORED, ZipFile
 
 import skops.io
 from sklearn.base import BaseEstimator
+from skops.io.exceptions import UnsupportedTypeException
 
 from qkern._utils.files import atomic_write
 from qkern.persistence import trusted as listing
+from qkern.persistence.migrations import FORMAT, RENAMED, migrate
 from qkern.persistence.portable import portable
 
-FORMAT = 1
 _MANIFEST, _SCHEMA = "manifest.json", "schema.json"
 _REMEDY = "If it is your own class, pass trusted=[the class] to both save and load."
 
@@ -28,28 +29,30 @@ class ModelFileError(ValueError):
 def save(model: Any, path: str | os.PathLike[str], *, trusted: Iterable[type] = ()) -> None:
     """Write a model, kernel or Pipeline to one file. If that fails, an older file stays whole.
 
-    A device is saved by name only, and callbacks are left out. `trusted` lists your own classes,
-    such as a feature map.
+    A device is saved by name only, and a function given as `callback` or `scoring` is left out.
+    `trusted` lists your own classes, such as a feature map.
     """
     if not isinstance(model, BaseEstimator):
         raise TypeError(f"save takes a model and then a path; got {type(model).__name__} first.")
+    own = {_path(kind): kind for kind in trusted}
     try:
-        packed = ZipFile(io.BytesIO(skops.io.dumps(portable(model))))
-    except (TypeError, AttributeError, skops.io.exceptions.UnsupportedTypeException) as error:
+        packed = ZipFile(io.BytesIO(skops.io.dumps(portable(model, [*own.values()]))))
+    except (TypeError, AttributeError, RecursionError, UnsupportedTypeException) as error:
         raise TypeError(f"This model holds something that is not plain data: {error}") from error
     schema = json.loads(packed.read(_SCHEMA))
     for node in _nodes(schema):
-        if node["__module__"].startswith("qkern.") and node["__class__"] in listing.HOMES:
+        if (kind := listing.class_named(node["__class__"])) and _path(kind) == _name(node):
             node["__module__"] = listing.__name__
-    if unlisted := _unlisted(schema, trusted):
+    if unlisted := _unlisted(schema, own):
         raise TypeError(f"A model file cannot hold {', '.join(unlisted)}. {_REMEDY}")
     manifest = {"format": FORMAT, "qkern": version("qkern"), "model": type(model).__name__}
-    with atomic_write(path) as file, ZipFile(file, "w") as archive:
-        archive.writestr(_MANIFEST, json.dumps(manifest))
-        archive.writestr(_SCHEMA, json.dumps(schema, separators=(",", ":")))
-        for name in packed.namelist():
-            if name != _SCHEMA:
-                archive.writestr(name, packed.read(name))
+    content = _zipped(manifest, schema, packed)
+    try:
+        _read(ZipFile(content), path, own)
+    except Exception as error:
+        raise TypeError(f"A model file cannot hold this: it would not load ({error}).") from error
+    with atomic_write(path) as file:
+        file.write(content.getbuffer())
 
 
 def load(path: str | os.PathLike[str], *, trusted: Iterable[type] = ()) -> Any:
@@ -57,13 +60,7 @@ def load(path: str | os.PathLike[str], *, trusted: Iterable[type] = ()) -> Any:
     with Path(path).open("rb") as file:
         try:
             with ZipFile(file) as archive:
-                schema = _checked_schema(archive, path)
-            if unlisted := _unlisted(schema, trusted):
-                raise ModelFileError(
-                    f"{path} holds {', '.join(map(repr, unlisted[:5]))}, which qkern does not "
-                    f"load. {_REMEDY}"
-                )
-            model = skops.io.load(file, trusted=sorted(set(map(_name, _nodes(schema)))))
+                model = _read(archive, path, {_path(kind): kind for kind in trusted})
             if not isinstance(model, BaseEstimator):
                 raise TypeError("it holds no model")
         except ModelFileError:
@@ -76,7 +73,32 @@ def load(path: str | os.PathLike[str], *, trusted: Iterable[type] = ()) -> Any:
     return model
 
 
-def _checked_schema(archive: ZipFile, path: Any) -> Any:
+def _zipped(manifest: Any, schema: Any, arrays: ZipFile) -> io.BytesIO:
+    with ZipFile(content := io.BytesIO(), "w") as archive:
+        archive.writestr(_MANIFEST, json.dumps(manifest))
+        archive.writestr(_SCHEMA, json.dumps(schema, separators=(",", ":")))
+        for name in arrays.namelist():
+            if name not in (_MANIFEST, _SCHEMA):
+                archive.writestr(name, arrays.read(name))
+    return content
+
+
+def _read(archive: ZipFile, path: Any, own: dict[str, type]) -> Any:
+    is_format_1 = _checked_format(archive, path) == 1
+    schema = json.loads(archive.read(_SCHEMA))
+    former = [f"{listing.__name__}.{name}" for name in RENAMED if is_format_1]
+    if unlisted := _unlisted(schema, [*own, *former]):
+        raise ModelFileError(
+            f"{path} holds {', '.join(map(repr, unlisted[:5]))}, which qkern does not "
+            f"load. {_REMEDY}"
+        )
+    for node in list(_nodes(schema)):
+        migrate(node, is_format_1, own.get(_name(node)))
+    migrated = _zipped(None, schema, archive)
+    return skops.io.load(migrated, trusted=sorted(set(map(_name, _nodes(schema)))))
+
+
+def _checked_format(archive: ZipFile, path: Any) -> int:
     members = archive.infolist()
     if any(member.compress_type != ZIP_STORED for member in members):
         raise ValueError("it is compressed")  # and so could grow without bound
@@ -90,7 +112,7 @@ def _checked_schema(archive: ZipFile, path: Any) -> Any:
             f"{path} has format version {found}, and this qkern reads up to {FORMAT}. "
             "Upgrade qkern to open it."
         )
-    return json.loads(archive.read(_SCHEMA))
+    return found
 
 
 def _nodes(state: Any) -> Iterator[dict[str, Any]]:
@@ -110,12 +132,11 @@ def _name(node: dict[str, Any]) -> str:
     return f"{node['__module__']}.{node['__class__']}"
 
 
-def _unlisted(schema: Any, trusted: Iterable[type]) -> list[str]:
-    own = {f"{kind.__module__}.{kind.__name__}" for kind in trusted}
+def _path(kind: Any) -> str:
+    return f"{kind.__module__}.{kind.__name__}"
+
+
+def _unlisted(schema: Any, allowed: Iterable[str]) -> list[str]:
     return sorted(
-        {
-            _name(node)
-            for node in _nodes(schema)
-            if _name(node) not in own and not listing.accepts(node)
-        }
+        {_name(node) for node in _nodes(schema) if not listing.accepts(node)} - {*allowed}
     )

@@ -1,39 +1,91 @@
-"""A copy of a model that is plain data: no device, sampler, callback or Qiskit circuit."""
+"""A copy of a model that skops writes without changing it: no device, callback or Qiskit object."""
 
 import copy
-import os
-from dataclasses import is_dataclass
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from sklearn.base import BaseEstimator
+import numpy as np
 
 from qkern._utils.params import Configurable
-from qkern.backends.base import Backend
+from qkern.backends.device.backend import QiskitBackend
 from qkern.feature_maps.from_qiskit import QiskitFeatureMap
 
+_PLAIN = (bool, int, float, str, dict, list, tuple)
+_REMEDY = "Give it as plain numbers, text, lists, dicts or NumPy arrays."
+_UNPACK: dict[str, Any] = {
+    "dict": dict,
+    "set": set,
+    "frozenset": frozenset,
+    "range": lambda ends: range(*ends),
+    "slice": lambda ends: slice(*ends),
+    "path": lambda parts: Path(*parts),
+}
 
-def portable(part: Any) -> Any:
-    """Containers and estimators are copied, and arrays are shared. `part` does not change."""
-    if isinstance(part, Backend) and hasattr(part, "detached"):
-        part = part.detached()
-        settings = portable(part.get_params(deep=False))
-        vars(part).clear()  # what it has measured and spent stays behind
-        vars(part).update(settings)
+
+@dataclass
+class Packed:
+    """A value as a list. skops refuses these types, or writes their keys as text."""
+
+    kind: str
+    items: list[Any]
+
+
+def unpack(kind: str, items: list[Any]) -> Any:
+    return _UNPACK[kind](list.copy(items))  # takes only a list: a range could be endless
+
+
+def portable(part: Any, own: list[type], where: str = "model") -> Any:
+    """Containers and objects are copied, and arrays are shared. `part` does not change."""
+    kind, library = type(part), type(part).__module__.partition(".")[0]
+    if kind in (list, tuple):
+        return kind(portable(item, own, where) for item in part)
+    if kind.__bases__ == (tuple,) and hasattr(part, "_fields"):
+        return kind(*portable([*part], own, where))
+    if isinstance(part, dict) and all(type(key) is str for key in part):
+        part = copy.copy(part)
+        part.update({key: portable(value, own, f"{where}.{key}") for key, value in part.items()})
         return part
-    if isinstance(part, QiskitFeatureMap):
-        return part.portable()
-    if isinstance(part, os.PathLike):
-        return os.fspath(part)
-    if type(part) is dict:
-        return {key: portable(value) for key, value in part.items()}
-    if type(part) in (list, tuple):
-        return type(part)(map(portable, part))
-    if isinstance(part, BaseEstimator) or (is_dataclass(part) and not isinstance(part, type)):
-        state = dict(vars(part))
-        if isinstance(part, Configurable) and "callback" in state:
-            state["callback"] = None  # it only watches training
+    if kind in (dict, set, frozenset):
+        items = [*(part.items() if kind is dict else part)]
+        return Packed(kind.__name__, portable(items, own, where))
+    if kind in (range, slice):
+        return Packed(kind.__name__, portable([part.start, part.stop, part.step], own, where))
+    if isinstance(part, Path):
+        return Packed("path", [str(part)])
+    if isinstance(part, np.ndarray) and part.dtype == object:
+        return _portable_array(part, own, where)
+    if kind in _PLAIN or isinstance(part, np.generic):
+        return part
+    if isinstance(part, _PLAIN) or library == "pandas":  # skops would make an IntEnum an int
+        raise TypeError(f"the {kind.__name__} in {where}. {_REMEDY}")
+    is_known = kind in own or library in ("qkern", "sklearn") or isinstance(part, Configurable)
+    if is_known and hasattr(part, "__dict__"):
+        return _portable_object(part, own, where)
+    return part
+
+
+def _portable_object(part: Any, own: list[type], where: str) -> Any:
+    if isinstance(part, QiskitBackend):
+        part = part.detached().set_params(store=part.store)
+    elif isinstance(part, QiskitFeatureMap):
+        part = part.portable()
+    state = dict(vars(part))
+    if isinstance(part, Configurable):
+        # Predictions need neither of these.
+        state |= {name: None for name in ("callback", "scoring") if callable(state.get(name))}
         if callable(state.get("readout")) and "model_" in state:
             state["readout"] = state["model_"].ansatz.table > 0  # the function, tabulated
-        part = copy.copy(part)
-        vars(part).update(portable(state))
+    part = copy.copy(part)
+    vars(part).update(portable(state, own, where))
     return part
+
+
+def _portable_array(array: Any, own: list[type], where: str) -> Any:
+    array = array.copy()
+    cells = np.asarray(array)  # under a mask too
+    if not cells.ndim or (cells.ndim > 1 and np.array(cells.tolist(), object).shape != cells.shape):
+        raise TypeError(f"the array of objects in {where}, which would lose its shape.")
+    for index, cell in np.ndenumerate(cells):
+        cells[index] = portable(cell, own, where)
+    return array

@@ -1,21 +1,20 @@
 """The only types that a model file may hold.
 
 A file names qkern's classes as attributes of this module, so they can move without breaking it.
-The name of this module, and each name that was ever listed here, must stay.
+The name of this module must stay, and a class that is renamed or removed needs a migration.
 """
 
 import importlib
 from typing import Any
 
-_PUBLIC = """
-    AmplitudeFeatureMap AngleFeatureMap CoherentFeatureMap CovariantFeatureMap HamiltonianFeatureMap
-    IQPFeatureMap PauliFeatureMap QiskitFeatureMap ReuploadingFeatureMap ZFeatureMap ZZFeatureMap
-    Circuit Scaling FidelityKernel GaussianKernel Nystroem ProjectedKernel TrainedKernel
-    Noise QiskitBackend Simulator
-    QuantumRBFClassifier QuantumRBFRegressor QuantumRidge QuantumRidgeClassifier QuantumSVC
-    QuantumSVR RBFNetworkClassifier RBFNetworkRegressor TensorSVC VariationalClassifier
-"""
-HOMES = dict.fromkeys(_PUBLIC.split(), "qkern") | {
+from sklearn.base import BaseEstimator
+
+import qkern
+
+# Beside these, a file may hold every estimator, kernel, map and backend that qkern exports.
+_HOMES = {
+    "Circuit": "qkern",
+    "Packed": "qkern.persistence.portable",
     "Operation": "qkern.circuits.circuit",
     "Template": "qkern.circuits.template",
     "LeastSquares": "qkern.models.least_squares",
@@ -61,12 +60,20 @@ def accepts(node: dict[str, Any]) -> bool:
     if node["__loader__"] not in _LOADERS.split():
         return False
     if module == __name__:
-        return name in HOMES
+        return class_named(name) is not None
     public = module.split("._")[0].removesuffix(".mtrand").removesuffix(".core")
     return name in _OTHERS.get(public, "").split()
 
 
-def __getattr__(name: str) -> Any:
-    if name not in HOMES:
+def class_named(name: str) -> type | None:
+    """qkern's class of this name, if a file may hold it. No other class is imported."""
+    if name in _HOMES:
+        return getattr(importlib.import_module(_HOMES[name]), name)
+    kind = getattr(qkern, name) if name in vars(qkern)["__all__"] else None
+    return kind if isinstance(kind, type) and issubclass(kind, BaseEstimator) else None
+
+
+def __getattr__(name: str) -> type:
+    if (kind := class_named(name)) is None:
         raise AttributeError(name)
-    return getattr(importlib.import_module(HOMES[name]), name)
+    return kind

@@ -1,0 +1,84 @@
+"""Makes today's objects from the attributes that a file holds, whichever qkern wrote it.
+
+A new constructor parameter needs nothing here, as it gets its default. Any other change to what a
+class keeps needs a step.
+"""
+
+import dataclasses
+import importlib
+import inspect
+import json
+from collections.abc import Callable
+from typing import Any
+
+from qkern.persistence import trusted
+from qkern.persistence.portable import Packed, unpack
+
+FORMAT = 2
+Attributes = dict[str, Any]
+Node = dict[str, Any]
+
+RENAMED: dict[str, str | None] = {}
+"""Classes of format 1, and today's name. With None, the owner's step finds a dict of attributes."""
+
+STEPS: dict[str, Callable[[Attributes], None]] = {}
+"""By a class's name in format 1, what turns its attributes into today's, in place.
+
+The objects among them have had their own steps. An unfitted model has no fitted attributes.
+"""
+
+
+def migrate(node: Node, is_format_1: bool, own: Any) -> None:
+    """Edit a checked entry of a skops schema. `own` is its class, if that is one of the user's."""
+    module, name, loader = node["__module__"], node["__class__"], node["__loader__"]
+    is_ours = module == trusted.__name__
+    if is_format_1 and is_ours:
+        node["__class__"] = RENAMED.get(name, name)
+    if is_format_1 and loader == "DictNode":
+        _mend_false_key(node)
+    if loader == "ObjectNode" and (base := name if is_ours else _qkern_base(own)):
+        # skops is to call a function of ours, which no file may ask for itself.
+        names = json.dumps([module, node["__class__"], base if is_format_1 else None])
+        arguments = _node("ListNode", list, [_node("JsonNode", str, names), node["content"]])
+        node.update(_node("ConstructorFromReduceNode", _restore, arguments))
+
+
+def _restore(names: list[str], attributes: Attributes) -> Any:
+    module, name, step = names
+    if step in STEPS:
+        STEPS[step](attributes)
+    if name is None:
+        return attributes
+    kind = getattr(importlib.import_module(module), name)
+    if kind is Packed:
+        return unpack(**attributes)
+    instance = kind.__new__(kind)
+    getattr(instance, "__setstate__", vars(instance).update)(_defaults(kind) | attributes)
+    return instance
+
+
+def _defaults(kind: type) -> Attributes:
+    parameters = inspect.signature(kind).parameters.values()
+    fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+    made = {f.name: f.default_factory() for f in fields if callable(f.default_factory)}
+    return {p.name: p.default for p in parameters if p.default is not p.empty} | made
+
+
+def _qkern_base(own: Any) -> str | None:
+    """A class of the user's needs the step of the class that it extends."""
+    bases = getattr(own, "__mro__", ())
+    return next((b.__name__ for b in bases if b == trusted.class_named(b.__name__)), None)
+
+
+def _mend_false_key(node: Node) -> None:
+    """Format 1 has the key False as "false", and skops would read bool("false")."""
+    pairs = zip(node["key_types"]["content"], node["content"].items(), strict=True)
+    node["content"] = {
+        "" if (kind["__class__"], key) == ("bool", "false") else key: value
+        for kind, (key, value) in pairs
+    }
+
+
+def _node(loader: str, kind: Any, content: Any) -> Node:
+    names = {"__module__": kind.__module__, "__class__": kind.__name__}
+    return names | {"__loader__": loader, "content": content}

@@ -33,8 +33,18 @@ def rounded(angles: Array) -> Array:
 
 
 def salt(seed: int, operations: Operations, *context: int) -> Array:
-    """What all rows of a batch share, for `row_keys`."""
-    return np.array([seed, zlib.crc32(repr(operations).encode()), *context], dtype=np.uint64)
+    """What all rows of a batch share, for `row_keys`. A change of its text changes all shots."""
+    text = _listed(
+        [
+            f"Operation(name='{op.name}', qubits={_listed(op.qubits)}, paulis='{op.paulis}')"
+            for op in operations
+        ]
+    )
+    return np.array([seed, zlib.crc32(text.encode()), *context], dtype=np.uint64)
+
+
+def _listed(items: Any) -> str:
+    return f"({', '.join(map(str, items))}{',' * (len(items) == 1)})"
 
 
 def row_keys(angles: Array, shared: Array) -> Array:

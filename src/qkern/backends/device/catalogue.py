@@ -7,6 +7,7 @@ from qiskit_aer import AerSimulator
 from qiskit_ibm_runtime import IBMBackend, QiskitRuntimeService, fake_provider
 
 from qkern.backends.device.identity import held, layers
+from qkern.backends.device.qiskit_private import billed_instance
 
 
 def device_named(name: str, instance: str | None = None) -> Any:
@@ -37,7 +38,7 @@ def device_named(name: str, instance: str | None = None) -> Any:
 
 class _Reconnect:
     def __init__(self, device: Any) -> None:
-        self.arguments = (device.name, device._instance)  # the instance is what gets billed
+        self.arguments = (device.name, billed_instance(device))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return device_named, self.arguments

@@ -1,5 +1,6 @@
 """The connection to a device: sending a job, and finding it again."""
 
+import copy
 import warnings
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ from qiskit_ibm_runtime.exceptions import IBMError, RuntimeJobNotFound
 from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
 
 from qkern.backends.device.identity import held, identity, is_sampler, layers
+from qkern.backends.device.qiskit_private import service_of
 from qkern.backends.device.store import JobRecord, digest
 
 
@@ -62,9 +64,7 @@ class Connection:
             sampler = BackendSamplerV2(backend=device, options=options)
         self.device, self.sampler = device, sampler
         self.name = type(sampler).__name__ if device is None else device.name
-        holders = [device, *layers(sampler)]
-        services = (getattr(h, name, None) for h in holders for name in ("service", "_service"))
-        self.service = next((service for service in services if hasattr(service, "job")), None)
+        self.service = service_of(device, *layers(sampler))
         """Where jobs outlive this process, if anywhere."""
         if seed is not None and (self.service is not None or not self._own_runtime):
             seed = None
@@ -89,12 +89,7 @@ class Connection:
         if self.service is None or environment is None:
             return sampler.run(pubs, shots=shots)
         # The tag finds the job if this process dies before it has learnt the job's id.
-        tags = environment.job_tags
-        environment.job_tags = [*(tags or ()), job.tag]
-        try:
-            return sampler.run(pubs, shots=shots)
-        finally:
-            environment.job_tags = tags
+        return _run_tagged(sampler, job.tag, pubs, shots)
 
     def find(self, job: JobRecord) -> Any:
         """The job, or None if the service does not have it. An unreachable service raises."""
@@ -106,3 +101,22 @@ class Connection:
             return self.service.job(job.job_id)
         except RuntimeJobNotFound:
             return None
+
+
+def _run_tagged(sampler: Any, tag: str, pubs: list[Any], shots: int) -> Any:
+    """Run a copy that has one more tag, as other threads may be using the user's sampler."""
+    options = copy.copy(sampler.options)
+    options.environment = copy.copy(options.environment)
+    options.environment.job_tags = [*(options.environment.job_tags or ()), tag]
+    originals = {id(layer): layer for layer in layers(sampler)}
+    copies = {key: layer.__new__(type(layer)) for key, layer in originals.items()}
+    swaps, given = copies | {id(sampler.options): options}, {}
+    for key, layer in originals.items():
+        given[key] = {name: swaps.get(id(part), part) for name, part in vars(layer).items()}
+        vars(copies[key]).update(given[key])
+    try:
+        return copies[id(sampler)].run(pubs, shots=shots)
+    finally:  # what a sampler notes in its own `run`, such as a count of jobs, is not lost
+        for key, layer in originals.items():
+            notes = vars(copies[key]).items()
+            vars(layer).update({n: part for n, part in notes if part is not given[key].get(n)})

@@ -7,17 +7,26 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from qiskit.primitives import BaseSamplerV2
+from qiskit.primitives import BackendSamplerV2, BaseSamplerV2, StatevectorSampler
 from qiskit.providers import BackendV2
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
+from qiskit_aer.primitives import SamplerV2 as AerSampler
 from qiskit_ibm_runtime import Sampler
 from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
 
+from qkern.backends.device.qiskit_private import options_at_run
 from qkern.backends.device.store import digest
 
 _WITHOUT_EFFECT = {"id", "environment", "max_execution_time", "default_shots", "shots"}
+# The keys of every store hold these words, so they must outlast the classes' names.
+_SAMPLER_NAMES = {
+    AerSampler: "qiskit_aer.SamplerV2",
+    BackendSamplerV2: "qiskit.BackendSamplerV2",
+    Sampler: "qiskit_ibm_runtime.Sampler",
+    StatevectorSampler: "qiskit.StatevectorSampler",
+}
 
 
 def is_sampler(candidate: Any) -> bool:
@@ -73,7 +82,7 @@ def _library_class(sampler: Any) -> str:
     """The sampler of Qiskit's that this one is or extends: some heed a device's noise, some not."""
     for kind in type(sampler).__mro__:
         if kind.__module__.startswith("qiskit") and not kind.__name__.startswith("Base"):
-            return f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
+            return _SAMPLER_NAMES.get(kind, f"{kind.__module__.partition('.')[0]}.{kind.__name__}")
     return ""
 
 
@@ -94,13 +103,8 @@ def _device(device: Any) -> list[Any]:
 
 
 def _options(device: Any) -> Any:
-    if isinstance(device, AerSimulator):
-        return None  # they are part of its description
-    # A fake device adds its noise to its options at its first run, which is no change of device.
-    has_run = vars(device).get("sim") or vars(device).get("_sim")
-    if isinstance(device, FakeBackendV2 | GenericBackendV2) and not has_run:
-        device._setup_sim()
-    return _plain(dict(device.options))
+    # Aer's are part of its description.
+    return None if isinstance(device, AerSimulator) else _plain(options_at_run(device))
 
 
 def _plain(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The one way that loops are compiled."""
+"""The one way that loops are compiled, and the only use of Numba's private names."""
 
 from collections.abc import Callable
 from typing import Any

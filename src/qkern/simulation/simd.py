@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
 from qkern._utils.jit import inlined
@@ -169,7 +168,7 @@ def rint(_: Any, vector: Any) -> Any:
     def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
         kind = ir.FunctionType(values[0].type, [values[0].type])
         name = f"llvm.rint.v{LANES}f{vector.dtype.bitwidth}"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+        return builder.call(builder.module.declare_intrinsic(name, fnty=kind), values)
 
     return vector(vector), build
 
@@ -177,7 +176,7 @@ def rint(_: Any, vector: Any) -> Any:
 @intrinsic
 def trailing_zeros(_: Any, number: Any) -> Any:
     def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        return builder.cttz(values[0], cgutils.false_bit)
+        return builder.cttz(values[0], ir.IntType(1)(0))
 
     return number(number), build
 

@@ -5,16 +5,9 @@ from functools import reduce
 import numpy as np
 from hypothesis import strategies as st
 
-from qkern.circuits.circuit import (
-    BARRIER,
-    PREPARE,
-    ROTATION,
-    gates,
-    identity,
-    rotations,
-    with_columns,
-)
+from qkern.circuits.circuit import gates, identity, rotations
 from qkern.circuits.gates import GATES, PAULIS
+from qkern.circuits.operations import BARRIER, PREPARE, ROTATION, with_columns
 
 
 def apply(matrix, qubits, state):

@@ -3,10 +3,10 @@ import pytest
 import reference
 from hypothesis import given
 
-from qkern.circuits.circuit import gates, preparation, rotations
+from qkern.circuits.circuit import gates, multiplexed_preparation, preparation, rotations
 from qkern.circuits.fusion import fuse
 from qkern.circuits.gates import GATES
-from qkern.circuits.lowering import multiplexed_preparation, to_device_gates
+from qkern.circuits.lowering import to_device_gates
 from qkern.feature_maps.layered import HamiltonianFeatureMap
 from qkern.feature_maps.pauli import ZZFeatureMap
 

@@ -1,46 +1,18 @@
 """One circuit description for a whole batch: shared operations, and a row of angles per sample."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from qkern._utils.rows import Array
+from qkern.circuits import drawing, export
 from qkern.circuits.gates import GATES, PAULIS
-
-ROTATION, PREPARE, BARRIER = "rotation", "prepare", "barrier"
-
-
-class Operation(NamedTuple):
-    """One of four things, by `name`.
-
-    - A key of `GATES`.
-    - `ROTATION`: exp(−i·angle·P/2), where P has `paulis[k]` on `qubits[k]`. It takes one column.
-    - `PREPARE`: takes qubits from |0…0> to real, normalised amplitudes, one column each.
-    - `BARRIER`: does nothing, but a device's compiler may not merge gates across it.
-    """
-
-    name: str
-    qubits: tuple[int, ...]
-    paulis: str = ""
-
-    @property
-    def n_columns(self) -> int:
-        return 2 ** len(self.qubits) if self.name == PREPARE else int(self.name == ROTATION)
-
-
-Operations = tuple[Operation, ...]
-
-
-def with_columns(operations: Operations) -> Iterator[tuple[Operation, int]]:
-    """Each operation with its first column of angles: they take the columns in order."""
-    column = 0
-    for operation in operations:
-        yield operation, column
-        column += operation.n_columns
+from qkern.circuits.lowering import expand_preparations, synthesize_preparation
+from qkern.circuits.operations import BARRIER, PREPARE, ROTATION, CircuitData, Operation, Operations
 
 
 @lru_cache(maxsize=32)
@@ -53,16 +25,12 @@ def extent(operations: Operations) -> tuple[int, int]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Circuit:
+class Circuit(CircuitData):
     """`operations` applied to |0…0>, once for each row of `angles` (rows × columns).
 
     Build one from `gates`, `rotations` and `preparation`, joined by `then`. A circuit of one row
     joins a batch of any length.
     """
-
-    n_qubits: int
-    operations: Operations
-    angles: Array
 
     def __len__(self) -> int:
         return len(self.angles)
@@ -88,8 +56,6 @@ class Circuit:
         return Circuit(self.n_qubits, self.operations * times, np.tile(self.angles, times))
 
     def inverse(self) -> "Circuit":
-        from qkern.circuits.lowering import expand_preparations
-
         circuit = expand_preparations(self)
         operations = tuple(
             operation._replace(name=GATES[operation.name].inverse)
@@ -101,20 +67,14 @@ class Circuit:
 
     def to_qiskit(self, row: int | None = None) -> Any:
         """A Qiskit circuit: with the angles of `row`, or else with a parameter for each angle."""
-        from qkern.circuits.qiskit_io import to_qiskit
-
-        return to_qiskit(self, row)
+        return export.to_qiskit(self[row or 0], bound=row is not None)
 
     def to_qasm(self, row: int = 0) -> str:
         """The OpenQASM 3 program of one row."""
-        from qkern.circuits.qasm import to_qasm
-
-        return to_qasm(self, row)
+        return export.to_qasm(self[row])
 
     def __str__(self) -> str:
-        from qkern.circuits.drawing import draw
-
-        return draw(self)
+        return drawing.draw(self)
 
     def __repr__(self) -> str:
         size = f"{self.n_qubits} qubits, {len(self.operations)} operations, {len(self)} rows"
@@ -178,6 +138,14 @@ def rotations(paulis: str, targets: Targets, angles: Any) -> Circuit:
 def preparation(qubits: Sequence[int], amplitudes: Array) -> Circuit:
     """Take `qubits`, still in |0…0>, to real unit vectors of shape (rows, 2**len(qubits))."""
     return _layer(PREPARE, "", [qubits], len(qubits), np.atleast_2d(amplitudes))
+
+
+def multiplexed_preparation(
+    controls: Sequence[int], qubits: Sequence[int], amplitudes: Array
+) -> Circuit:
+    """Take `qubits` from |0…0> to `amplitudes[row, c]` wherever the controls hold the number c."""
+    n_qubits = 1 + max((*controls, *qubits), default=-1)
+    return Circuit(n_qubits, *synthesize_preparation(controls, qubits, amplitudes))
 
 
 def barrier(n_qubits: int) -> Circuit:

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from qkern.circuits.circuit import BARRIER, PREPARE, ROTATION, Circuit, Operation, with_columns
+from qkern.circuits.operations import BARRIER, PREPARE, ROTATION, CircuitData, with_columns
 
-_SYMBOLS = {"cx": ("●", "⊕"), "cz": ("●", "●"), "swap": ("×", "×")}
+_SYMBOLS: dict[str, tuple[str, ...]] = {"cx": ("●", "⊕"), "cz": ("●", "●"), "swap": ("×", "×")}
 _LINE_WIDTH = 100
 
 
@@ -15,28 +15,25 @@ class Placed(NamedTuple):
     labels: dict[int, str]
 
 
-def lay_out(circuit: Circuit) -> list[Placed]:
+def lay_out(circuit: CircuitData) -> list[Placed]:
     """Place each operation as early as it can go. Angles are shown for a circuit of one row."""
     free_from = [0] * circuit.n_qubits
     placed = []
-    for operation, column in with_columns(circuit.operations):
-        crossed = slice(min(operation.qubits), max(operation.qubits) + 1)
+    for (name, qubits, paulis), column in with_columns(circuit.operations):
+        crossed = slice(min(qubits), max(qubits) + 1)
         moment = max(free_from[crossed])
         free_from[crossed] = [moment + 1] * (crossed.stop - crossed.start)
-        labels = _labels(operation, circuit, column)
-        placed.append(Placed(moment, dict(zip(operation.qubits, labels, strict=True))))
+        if name == ROTATION:
+            angle = f"{circuit.angles[0, column]:.3g}" if len(circuit.angles) == 1 else f"a{column}"
+            labels = (f"R{paulis}({angle})", *paulis[1:])
+        else:
+            label = {PREPARE: "Prepare", BARRIER: "░"}.get(name, name.upper())
+            labels = _SYMBOLS.get(name, (label,) * len(qubits))
+        placed.append(Placed(moment, dict(zip(qubits, labels, strict=True))))
     return placed
 
 
-def _labels(operation: Operation, circuit: Circuit, column: int) -> tuple[str, ...]:
-    if operation.name == ROTATION:
-        angle = f"{circuit.angles[0, column]:.3g}" if len(circuit) == 1 else f"a{column}"
-        return (f"R{operation.paulis}({angle})", *operation.paulis[1:])
-    label = {PREPARE: "Prepare", BARRIER: "░"}.get(operation.name, operation.name.upper())
-    return _SYMBOLS.get(operation.name, (label,) * len(operation.qubits))
-
-
-def draw(circuit: Circuit) -> str:
+def draw(circuit: CircuitData) -> str:
     """A text diagram, folded to 100 characters. Even lines are wires and odd lines are gaps."""
     n_lines = 2 * circuit.n_qubits - 1
     placed = lay_out(circuit)

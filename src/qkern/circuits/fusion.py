@@ -12,9 +12,16 @@ from typing import NamedTuple
 import numpy as np
 
 from qkern._utils.rows import Array
-from qkern.circuits.circuit import BARRIER, PREPARE, ROTATION, Operation, Operations, with_columns
 from qkern.circuits.gates import GATES
 from qkern.circuits.lowering import basis_change
+from qkern.circuits.operations import (
+    BARRIER,
+    PREPARE,
+    ROTATION,
+    Operation,
+    Operations,
+    with_columns,
+)
 
 FIXED = -1
 _ROUNDING = 1e-15
@@ -76,8 +83,8 @@ def fuse(operations: Operations) -> Layers:
     for operation, column in with_columns(operations):
         if operation.name not in (BARRIER, PREPARE):
             scheduler.add(operation, column)
-    for qubit in list(scheduler.waiting):
-        scheduler.settle(qubit, before_phase=False)
+    for qubit in list(scheduler.pending):
+        scheduler.flush(qubit, before_phase=False)
     return scheduler.layers
 
 
@@ -87,21 +94,21 @@ class _Scheduler:
     def __init__(self) -> None:
         self.layers: Layers = [(LocalLayer(), PhaseLayer())]
         # One-qubit gates wait until their qubit is entangled again, so that they can cancel.
-        self.waiting: dict[int, list[Factor]] = {}
+        self.pending: dict[int, list[Factor]] = {}
         self.last_phase: dict[int, int] = {}
 
     def add(self, operation: Operation, column: int) -> None:
         name, qubits = operation.name, operation.qubits
         if len(qubits) == 1:
-            self.wait(operation, column)
+            self.defer(operation, column)
         elif name == ROTATION:
             before, after = basis_change(operation)
             for gate in before:
-                self.wait(gate)
+                self.defer(gate)
             layer = self.phase_layer(qubits)
             layer.terms.append(Term(layer.parity(*qubits), column))
             for gate in after:
-                self.wait(gate)
+                self.defer(gate)
         else:
             layer, (first, second) = self.phase_layer(qubits), qubits
             a, b = layer.parity(first), layer.parity(second)
@@ -111,8 +118,8 @@ class _Scheduler:
             else:
                 layer.assign({"cx": {second: a ^ b}, "swap": {first: b, second: a}}[name])
 
-    def wait(self, operation: Operation, column: int = FIXED) -> None:
-        run = self.waiting.setdefault(operation.qubits[0], [])
+    def defer(self, operation: Operation, column: int = FIXED) -> None:
+        run = self.pending.setdefault(operation.qubits[0], [])
         if operation.name == ROTATION:
             run.append(Factor(None, operation.paulis, column))
             return
@@ -123,8 +130,8 @@ class _Scheduler:
             run.append(Factor(matrix))
 
     def phase_layer(self, qubits: tuple[int, ...]) -> PhaseLayer:
-        """Settle the gates that wait on these qubits, and give the first phase layer after them."""
-        tails = {qubit: self.settle(qubit, before_phase=True) for qubit in qubits}
+        """Flush the pending gates of these qubits, and give the first phase layer after them."""
+        tails = {qubit: self.flush(qubit, before_phase=True) for qubit in qubits}
         depth = max(self.last_phase.get(qubit, 0) for qubit in qubits)
         layer = self.layers[depth][1]
         for qubit, tail in tails.items():
@@ -132,12 +139,12 @@ class _Scheduler:
             layer.terms += [_as_term(factor, layer.parity(qubit)) for factor in tail]
         return layer
 
-    def settle(self, qubit: int, *, before_phase: bool) -> list[Factor]:
-        """Place a qubit's waiting gates, and return those left for the coming phase layer.
+    def flush(self, qubit: int, *, before_phase: bool) -> list[Factor]:
+        """Place a qubit's pending gates, and return those left for the coming phase layer.
 
         Diagonal gates cost nothing in a phase layer, so both ends of the run join one if they can.
         """
-        run, tail = self.waiting.pop(qubit, []), []
+        run, tail = self.pending.pop(qubit, []), []
         depth = self.last_phase.get(qubit, -1)
         while depth >= 0 and run and run[0].is_diagonal:
             layer = self.layers[depth][1]

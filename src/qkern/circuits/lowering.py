@@ -1,17 +1,23 @@
 """Rewriting circuits in simpler operations. The state stays the same, up to a global phase."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
+from typing import TypeVar
 
 import numpy as np
 
 from qkern._utils.rows import Array
-from qkern.circuits.circuit import PREPARE, ROTATION, Circuit, Operation, Operations, identity
 from qkern.circuits.gates import GATES, TO_Z_BASIS
+from qkern.circuits.operations import PREPARE, ROTATION, CircuitData, Operation, Operations
+
+C = TypeVar("C", bound=CircuitData)
+Block = tuple[Operations, Array]
+"""Operations with their columns of angles."""
 
 
-def to_device_gates(circuit: Circuit) -> Circuit:
+def to_device_gates(circuit: C) -> C:
     """Only fixed gates, one-qubit rotations and barriers: a ZZ rotation becomes CX, RZ, CX."""
     circuit = expand_preparations(circuit)
     operations: list[Operation] = []
@@ -23,7 +29,7 @@ def to_device_gates(circuit: Circuit) -> Circuit:
         ladder = [Operation("cx", pair) for pair in pairwise(operation.qubits)]
         turn = Operation(ROTATION, operation.qubits[-1:], "Z")
         operations += [*before, *ladder, turn, *reversed(ladder), *after]
-    return Circuit(circuit.n_qubits, tuple(operations), circuit.angles)
+    return replace(circuit, operations=tuple(operations))
 
 
 @lru_cache(maxsize=32)
@@ -46,39 +52,45 @@ def basis_change(operation: Operation) -> tuple[list[Operation], list[Operation]
     return before, [gate._replace(name=GATES[gate.name].inverse) for gate in before]
 
 
-def expand_preparations(circuit: Circuit) -> Circuit:
+def expand_preparations(circuit: C) -> C:
     """Every state preparation as RY and CX gates."""
     if all(operation.name != PREPARE for operation in circuit.operations):
         return circuit
-    parts, column = [], 0
+    blocks, column = [], 0
     for operation in circuit.operations:
         values = circuit.angles[:, column : column + operation.n_columns]
         column += operation.n_columns
         if operation.name == PREPARE:
-            parts.append(multiplexed_preparation((), operation.qubits, values[:, None, :]))
+            blocks.append(synthesize_preparation((), operation.qubits, values[:, None, :]))
         else:
-            parts.append(Circuit(circuit.n_qubits, (operation,), values))
-    return identity(circuit.n_qubits).then(*parts)
+            blocks.append(((operation,), values))
+    operations, angles = _concatenate(blocks)
+    return replace(circuit, operations=operations, angles=angles)
 
 
-def multiplexed_preparation(
+def synthesize_preparation(
     controls: Sequence[int], qubits: Sequence[int], amplitudes: Array
-) -> Circuit:
-    """Take `qubits` from |0…0> to `amplitudes[row, c]` wherever the controls hold the number c.
+) -> Block:
+    """RY and CX gates for real `amplitudes`, of shape (rows, 2**len(controls), 2**len(qubits)).
 
-    `amplitudes` is real, of shape (rows, 2**len(controls), 2**len(qubits)). Each qubit, from the
-    highest, splits the weight between its two halves; the lowest also sets the signs.
+    Each qubit, from the highest, splits the weight between its two halves; the lowest also sets
+    the signs.
     """
     levels, weights = [], amplitudes.reshape(len(amplitudes), -1)
     for position, target in enumerate(qubits):
         zero, one = weights[:, 0::2], weights[:, 1::2]
         above = (*qubits[position + 1 :], *controls)
-        levels.append(multiplexed_ry(above, target, 2 * np.arctan2(one, zero)))
+        levels.append(_multiplexed_ry(above, target, 2 * np.arctan2(one, zero)))
         weights = np.hypot(zero, one)
-    return identity(0).then(*reversed(levels))
+    return _concatenate(levels[::-1]) if levels else ((), weights[:, :0])
 
 
-def multiplexed_ry(controls: Sequence[int], target: int, angles: Array) -> Circuit:
+def _concatenate(blocks: list[Block]) -> Block:
+    operations, angles = zip(*blocks, strict=True)
+    return tuple(chain.from_iterable(operations)), np.concatenate(angles, axis=1)
+
+
+def _multiplexed_ry(controls: Sequence[int], target: int, angles: Array) -> Block:
     """RY(angles[row, c]) on the target wherever the controls hold c: 2**k RY and CX gates.
 
     The CX gates walk a Gray code, so each RY is signed by the parity of another subset of the
@@ -97,4 +109,4 @@ def multiplexed_ry(controls: Sequence[int], target: int, angles: Array) -> Circu
             operations.append(
                 Operation("cx", (controls[(code ^ following).bit_length() - 1], target))
             )
-    return Circuit(1 + max((target, *controls)), tuple(operations), walsh[:, gray])
+    return tuple(operations), walsh[:, gray]

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from qkern._utils.rows import Array
-from qkern.circuits.circuit import Circuit, Operations
+from qkern.circuits.circuit import Circuit
+from qkern.circuits.operations import Operations
 
 Formula = tuple[Any, ...]
 """("number", value), ("column", index), or a key of `FUNCTIONS` followed by its arguments."""

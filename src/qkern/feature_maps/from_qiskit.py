@@ -4,7 +4,7 @@ from typing import Any
 
 from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit
-from qkern.circuits.qiskit_io import from_qiskit
+from qkern.circuits.qiskit_import import from_qiskit
 from qkern.circuits.template import Template
 from qkern.feature_maps.base import BANDWIDTH, FeatureMap, times_bandwidth
 

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 from qkern._utils.memory import TooLargeError
 from qkern._utils.rows import Array
-from qkern.circuits.circuit import Circuit, Operation, gates, identity
-from qkern.circuits.lowering import multiplexed_preparation
+from qkern.circuits.circuit import Circuit, Operation, gates, identity, multiplexed_preparation
 
 _MOST_GATES = 300_000
 

@@ -1,37 +1,17 @@
-"""Circuits to Qiskit and from it."""
+"""Parameterised Qiskit circuits as templates."""
 
 import io
 from functools import lru_cache
 from typing import Any
 
 from qkern._utils.extras import import_extra
-from qkern.circuits.circuit import BARRIER, ROTATION, Circuit, Operation, with_columns
 from qkern.circuits.gates import GATES
-from qkern.circuits.lowering import to_device_gates
+from qkern.circuits.operations import BARRIER, ROTATION, Operation
 from qkern.circuits.template import FUNCTIONS, Formula, Template
 
 _ROTATIONS = {"p": "Z"} | {
     f"r{axes.lower()}": axes for axes in ("X", "Y", "Z", "XX", "YY", "ZZ", "ZX")
 }
-
-
-def to_qiskit(circuit: Circuit, row: int | None = None) -> Any:
-    """The circuit in the gates that a device would run, without measurements.
-
-    With no `row`, parameter k stands for column k of `to_device_gates(circuit).angles`. Those are
-    the circuit's own angles, unless it prepares amplitudes.
-    """
-    qiskit = import_extra("qiskit", "qiskit")
-    lowered = to_device_gates(circuit[row or 0])
-    parameters = qiskit.circuit.ParameterVector("a", lowered.angles.shape[1])
-    values = parameters if row is None else lowered.angles[0].tolist()
-    exported = qiskit.QuantumCircuit(lowered.n_qubits)
-    for operation, column in with_columns(lowered.operations):
-        if operation.name == ROTATION:
-            getattr(exported, f"r{operation.paulis.lower()}")(values[column], *operation.qubits)
-        else:
-            getattr(exported, operation.name)(*operation.qubits)
-    return exported
 
 
 def from_qiskit(circuit: Any) -> Template:

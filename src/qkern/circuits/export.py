@@ -1,0 +1,40 @@
+"""One row of a circuit for Qiskit or OpenQASM 3, in a device's gates and without measurements."""
+
+from typing import Any
+
+from qkern._utils.extras import import_extra
+from qkern.circuits.lowering import to_device_gates
+from qkern.circuits.operations import ROTATION, CircuitData, with_columns
+
+_NOT_IN_STANDARD_LIBRARY = {"sxdg": "gate sxdg a { s a; h a; s a; }"}
+
+
+def to_qiskit(circuit: CircuitData, *, bound: bool) -> Any:
+    """Unless `bound`, parameter k stands for column k of `to_device_gates(circuit).angles`.
+
+    Those are the circuit's own angles, unless it prepares amplitudes.
+    """
+    qiskit = import_extra("qiskit", "qiskit")
+    lowered = to_device_gates(circuit)
+    parameters = qiskit.circuit.ParameterVector("a", lowered.angles.shape[1])
+    values = lowered.angles[0].tolist() if bound else parameters
+    exported = qiskit.QuantumCircuit(lowered.n_qubits)
+    for (name, qubits, paulis), column in with_columns(lowered.operations):
+        if name == ROTATION:
+            getattr(exported, f"r{paulis.lower()}")(values[column], *qubits)
+        else:
+            getattr(exported, name)(*qubits)
+    return exported
+
+
+def to_qasm(circuit: CircuitData) -> str:
+    lowered = to_device_gates(circuit)
+    names = {operation.name for operation in lowered.operations}
+    lines = ["OPENQASM 3.0;", 'include "stdgates.inc";']
+    lines += [text for name, text in _NOT_IN_STANDARD_LIBRARY.items() if name in names]
+    lines.append(f"qubit[{lowered.n_qubits}] q;")
+    for (name, qubits, paulis), column in with_columns(lowered.operations):
+        if name == ROTATION:
+            name = f"r{paulis.lower()}({float(lowered.angles[0, column])!r})"
+        lines.append(f"{name} {', '.join(f'q[{qubit}]' for qubit in qubits)};")
+    return "\n".join([*lines, ""])

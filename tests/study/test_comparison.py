@@ -11,7 +11,7 @@ import qkern
 from qkern.study.compare import contest, scoring
 from qkern.study.compare.scoring import Scorer
 from qkern.study.compare.splitting import assign_folds, join_duplicates
-from qkern.tables.problem import define_problem
+from qkern.tables.preparing.problem import define_problem
 from qkern.tables.table import Table
 
 

@@ -4,9 +4,12 @@ import numpy as np
 import pandas as pd
 import published
 import pytest
+from sklearn.linear_model import LinearRegression
 
-from qkern.tables.encoder import TableEncoder
-from qkern.tables.problem import define_problem
+from qkern.tables.model import TableModel
+from qkern.tables.preparing.encoder import TableEncoder
+from qkern.tables.preparing.matching import rows_for
+from qkern.tables.preparing.problem import define_problem
 from qkern.tables.reading import read_table
 from qkern.tables.table import Table
 from qkern.tables.writing import write_csv
@@ -68,8 +71,36 @@ def test_unnamed_rows_go_by_position_with_or_without_the_target():
     encoder = TableEncoder("y").fit(pd.DataFrame(rows, columns=["a", "y", "b"]))
     np.testing.assert_array_equal(encoder.transform(rows), rows[:, [0, 2]])
     np.testing.assert_array_equal(encoder.transform(rows[:, [0, 2]]), rows[:, [0, 2]])
-    with pytest.raises(ValueError, match="3 that the model was fitted on, or 2 without"):
+    with pytest.raises(ValueError, match="needs 2, or 3 with the target"):
         encoder.transform(rows[:, :1])
+
+
+def test_a_plain_estimator_is_matched_by_the_same_rules():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(9, 3)), columns=["target", "b", "y"])
+    X = frame[["target", "b"]]
+    model = LinearRegression().fit(X, frame["y"])
+    for new in (frame.iloc[:, ::-1].rename(columns=str.upper), X.to_numpy(), frame.to_numpy()):
+        rows, notes = rows_for(model, Table.of(new))
+        pd.testing.assert_frame_equal(rows, X)
+    assert notes[-1] == "The last, 'column 3', is taken to be the target."
+    with pytest.raises(ValueError, match="The model needs 2, or 3 with the target"):
+        rows_for(model, Table.of(X.to_numpy()[:, :1]))
+    with pytest.raises(ValueError, match="needs numbers, and not 1 value of 'b'"):
+        rows_for(model, Table.of(X.assign(b=["high", *X["b"][1:]])))
+
+
+def test_a_table_model_passes_on_weights_and_groups():
+    class Grouped(LinearRegression):
+        def fit(self, X, y, groups):
+            self.groups_ = groups
+            return super().fit(X, y)
+
+    X, y, weights = pd.DataFrame({"x": [0.5, 1.5, 2.5, 3.5]}), [1, 3, 5, 90], [1, 1, 1, 0]
+    model = TableModel(LinearRegression()).fit(X, y, sample_weight=weights)
+    np.testing.assert_allclose(model.predict(X), [1, 3, 5, 7])
+    assert model.score(X, y, sample_weight=weights) == pytest.approx(1)
+    assert model.score(X, y) < 0
+    assert TableModel(Grouped()).fit(X, y, groups=list("aabb")).model_.groups_ == list("aabb")
 
 
 def test_drop_and_keep(frame):

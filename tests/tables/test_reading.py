@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qkern.tables.problem import define_problem
+from qkern.tables.preparing.problem import define_problem
 from qkern.tables.reading import read_table
 
 ROWS = [
@@ -38,7 +38,7 @@ def read(tmp_path_factory):
 
 
 def contents(table):
-    columns = [c.trusted_numbers() if c.is_numeric else c.text for c in table.columns]
+    columns = [c.checked_numbers() if c.is_numeric else c.text for c in table.columns]
     return [list(row) for row in zip(*columns, strict=True)]
 
 

@@ -10,7 +10,7 @@ import qkern
 from qkern.cli.options import KernelChoice
 
 if TYPE_CHECKING:
-    from qkern.tables.problem import Problem
+    from qkern.tables.preparing.problem import Problem
 
 TASKS = ("classification", "regression")
 MODELS: dict[str, tuple[str, str | None]] = {

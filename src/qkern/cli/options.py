@@ -11,8 +11,8 @@ from cyclopts import Group, Parameter, validators
 import qkern
 
 if TYPE_CHECKING:
-    from qkern.tables.encoder import TableEncoder
-    from qkern.tables.problem import Problem
+    from qkern.tables.preparing.encoder import TableEncoder
+    from qkern.tables.preparing.problem import Problem
     from qkern.tables.table import Table
 
 _READING, _COLUMNS, _KERNEL, _BACKEND, _RUNNING = (
@@ -83,7 +83,7 @@ class Columns:
     """A column, such as a patient's id, whose rows belong together. It is no feature."""
 
     def problem(self, table: "Table", task: str | None = None) -> "Problem":
-        from qkern.tables.problem import define_problem
+        from qkern.tables.preparing.problem import define_problem
 
         drop, keep = _names(table, self.drop), _names(table, self.keep)
         task = self.task or task
@@ -91,7 +91,7 @@ class Columns:
 
     def encoder(self, table: "Table") -> "TableEncoder":
         """For the features alone, where the target may be "none"."""
-        from qkern.tables.encoder import TableEncoder
+        from qkern.tables.preparing.encoder import TableEncoder
 
         has_target = self.target != "none" or "none" in table.names
         return TableEncoder(

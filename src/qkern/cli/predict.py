@@ -72,8 +72,8 @@ def load_with_rows(
 ) -> Loaded:
     """A saved estimator, on the backend that the options ask for, and the rows as it takes them."""
     from qkern.study.deployment import circuit_runner, describe_backend
-    from qkern.tables.matching import rows_for
     from qkern.tables.model import TableModel
+    from qkern.tables.preparing.matching import rows_for
 
     model = qkern.load(path)
     if not hasattr(model, "predict"):

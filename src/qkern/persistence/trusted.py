@@ -22,7 +22,7 @@ HOMES = dict.fromkeys(_PUBLIC.split(), "qkern") | {
     "OutputLayer": "qkern.models.rbf.pairs",
     "Ansatz": "qkern.models.variational.ansatz",
     "CircuitModel": "qkern.models.variational.model",
-    "TableEncoder": "qkern.tables.encoder",
+    "TableEncoder": "qkern.tables.preparing.encoder",
     "TableModel": "qkern.tables.model",
 }
 

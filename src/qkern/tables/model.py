@@ -9,10 +9,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from qkern._utils.params import Configurable
 from qkern._utils.rows import Array
-from qkern.tables.encoder import TableEncoder
+from qkern.tables.preparing.encoder import TableEncoder
 
 
-def _offers(method: str) -> Any:
+def _given(**params: Any) -> dict[str, Any]:
+    return {name: value for name, value in params.items() if value is not None}
+
+
+def _if_model_has(method: str) -> Any:
     return available_if(lambda self: hasattr(getattr(self, "model_", self.model), method))
 
 
@@ -26,36 +30,34 @@ class TableModel(Configurable):
         self.model = model
         self.encoder = encoder
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """`sample_weight` and `groups` go to the model's `fit`, if they are given."""
         self.encoder_ = clone(self.encoder or TableEncoder()).fit(X)
-        self.model_ = clone(self.model).fit(self.encoder_.transform(X), y)
+        params = _given(sample_weight=sample_weight, groups=groups)
+        self.model_ = clone(self.model).fit(self.encoder_.transform(X), y, **params)
         return self
 
     @property
     def classes_(self) -> Array:
         return self.model_.classes_
 
-    def _rows(self, X: Any) -> Array:
+    def _call(self, method: str, X: Any, *args: Any, **params: Any) -> Any:
         check_is_fitted(self)
-        return self.encoder_.transform(X)
+        return getattr(self.model_, method)(self.encoder_.transform(X), *args, **params)
 
     def predict(self, X: Any) -> Array:
-        rows = self._rows(X)
-        return self.model_.predict(rows)
+        return self._call("predict", X)
 
-    @_offers("predict_proba")
+    @_if_model_has("predict_proba")
     def predict_proba(self, X: Any) -> Array:
-        rows = self._rows(X)
-        return self.model_.predict_proba(rows)
+        return self._call("predict_proba", X)
 
-    @_offers("decision_function")
+    @_if_model_has("decision_function")
     def decision_function(self, X: Any) -> Array:
-        rows = self._rows(X)
-        return self.model_.decision_function(rows)
+        return self._call("decision_function", X)
 
-    def score(self, X: Any, y: Any) -> float:
-        rows = self._rows(X)
-        return self.model_.score(rows, y)
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        return self._call("score", X, y, **_given(sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.model)

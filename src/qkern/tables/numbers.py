@@ -33,7 +33,7 @@ _SPELLINGS = {
 }
 
 
-class Reading(NamedTuple):
+class ParsedNumber(NamedTuple):
     """A cell's value under each decimal mark that fits it, and its unit."""
 
     values: dict[str, float]
@@ -41,7 +41,7 @@ class Reading(NamedTuple):
 
 
 @lru_cache(maxsize=2**14)
-def read_cell(cell: str) -> Reading | None:
+def parse_number(cell: str) -> ParsedNumber | None:
     """None where the text is no number."""
     if len(cell) > 80:
         return None
@@ -60,52 +60,52 @@ def read_cell(cell: str) -> Reading | None:
         for mark, spelling in _SPELLINGS.items()
         if spelling.fullmatch(digits) and (not exponent or digits.replace(mark, "").isdigit())
     }
-    return Reading(values, match["currency"] or match["unit"] or "") if values else None
+    return ParsedNumber(values, match["currency"] or match["unit"] or "") if values else None
 
 
 def is_number(cell: str) -> bool:
-    return read_cell(cell) is not None
+    return parse_number(cell) is not None
 
 
-def settle_mark(readings: Iterable[Reading | None], fallback: str | None) -> str | None:
+def infer_decimal_mark(readings: Iterable[ParsedNumber | None], fallback: str | None) -> str | None:
     """The decimal mark that cells show, as 0,25 does and 1,250 does not. None if they show both."""
     shown = {next(iter(r.values)) for r in readings if r is not None and len(r.values) == 1}
     return None if len(shown) > 1 else next(iter(shown), fallback)
 
 
-class Numbers(NamedTuple):
+class ParsedColumn(NamedTuple):
     values: Array
     """NaN where the cell is a gap or no finite number."""
     gaps: Array
     unit: str = ""
-    doubtful: int | None = None
+    ambiguous_row: int | None = None
     """The first row whose value depends on a decimal mark that nothing settles."""
 
 
-def read_numbers(cells: Array, usual_mark: str | None) -> Numbers:
+def parse_column(cells: Array, usual_mark: str | None) -> ParsedColumn:
     """Read a column. Its own cells settle the decimal mark, or else `usual_mark` does."""
     if usual_mark == "." and (plain := _plain_numbers(cells)) is not None:
         return plain
     codes, distinct = pd.factorize(cells.astype(object))
-    readings = [read_cell(cell) for cell in distinct]
-    mark = settle_mark(readings, usual_mark)
+    readings = [parse_number(cell) for cell in distinct]
+    mark = infer_decimal_mark(readings, usual_mark)
     units: Counter[str] = Counter()
     for reading, count in zip(readings, np.bincount(codes), strict=True):
         if reading is not None:
             units[reading.unit] += count
     unit = max(units, key=units.__getitem__, default="")
-    values, doubts = np.full(len(distinct), np.nan), np.zeros(len(distinct), bool)
+    values, ambiguous = np.full(len(distinct), np.nan), np.zeros(len(distinct), bool)
     for index, reading in enumerate(readings):
         if reading is not None and reading.unit in ("", unit):
             values[index] = reading.values.get(mark or ".", next(iter(reading.values.values())))
-            doubts[index] = mark is None and len(set(reading.values.values())) > 1
+            ambiguous[index] = mark is None and len(set(reading.values.values())) > 1
     values[np.isinf(values)] = np.nan
     gaps = np.array([cell in GAPS for cell in distinct], bool)
-    doubtful = int(doubts[codes].argmax()) if doubts.any() else None
-    return Numbers(values[codes], gaps[codes], unit, doubtful)
+    ambiguous_row = int(ambiguous[codes].argmax()) if ambiguous.any() else None
+    return ParsedColumn(values[codes], gaps[codes], unit, ambiguous_row)
 
 
-def _plain_numbers(cells: Array) -> Numbers | None:
+def _plain_numbers(cells: Array) -> ParsedColumn | None:
     """The quick way, for a column that holds only what Python's `float` reads, and usual gaps."""
     if (np.strings.find(cells, "_") >= 0).any():  # float("1_2") is 12
         return None
@@ -113,5 +113,5 @@ def _plain_numbers(cells: Array) -> Numbers | None:
         empty = (cells == "") | (cells == "NA") | (cells == "?")
         values = np.full(len(cells), np.nan)
         values[~empty] = (cells[~empty] if empty.any() else cells).astype(np.float64)
-        return Numbers(np.where(np.isinf(values), np.nan, values), np.isnan(values))
+        return ParsedColumn(np.where(np.isinf(values), np.nan, values), np.isnan(values))
     return None

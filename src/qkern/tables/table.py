@@ -11,17 +11,17 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from qkern._utils.rows import Array
-from qkern.tables.numbers import read_numbers
+from qkern.tables.numbers import parse_column
 from qkern.tables.wording import counted, listed, quoted
 
 TEXT = np.dtypes.StringDType()
 
 
-def tidy(cell: str) -> str:
+def clean_text(cell: str) -> str:
     return unicodedata.normalize("NFC", cell).replace("\xa0", " ").replace("\0", "").strip()
 
 
-def spell(value: Any) -> str:
+def to_text(value: Any) -> str:
     """A value from a spreadsheet or a DataFrame as text, the way a CSV file would hold it."""
     if value is None or value is pd.NA or value is pd.NaT:
         return ""
@@ -34,11 +34,13 @@ def find_name(name: str, names: Sequence[str]) -> int | None:
     """The position of a name, or of the only one that differs in case, spacing or quotes."""
     if name in names:
         return names.index(name)
-    alike = [index for index, other in enumerate(names) if loosely(other) == loosely(name)]
+    alike = [
+        index for index, other in enumerate(names) if normalize_name(other) == normalize_name(name)
+    ]
     return alike[0] if len(alike) == 1 else None
 
 
-def loosely(name: str) -> str:
+def normalize_name(name: str) -> str:
     return re.sub(r"[\s_`'\"]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
@@ -65,20 +67,20 @@ class Column:
     """NaN where the cell is a gap or no finite number."""
     gaps: Array
     unit: str = ""
-    doubt: str = ""
+    ambiguity: str = ""
     """Why the numbers cannot be trusted. It becomes an error only if they are used."""
 
     @classmethod
     def of_text(cls, name: str, cells: Array, mark: str | None, lines: Array) -> Self:
-        values, gaps, unit, doubtful = read_numbers(cells, mark)
-        doubt = ""
-        if doubtful is not None:
-            doubt = (
-                f"In column {quoted(name)}, {quoted(cells[doubtful])} on line {lines[doubtful]} "
+        values, gaps, unit, ambiguous_row = parse_column(cells, mark)
+        ambiguity = ""
+        if ambiguous_row is not None:
+            ambiguity = (
+                f"In column {quoted(name)}, {quoted(cells[ambiguous_row])} on line {lines[ambiguous_row]} "
                 "may have a decimal mark or a thousands separator. Say which mark is decimal, "
                 "with --decimal point or --decimal comma."
             )
-        return cls(name, cells, values, gaps, unit, doubt)
+        return cls(name, cells, values, gaps, unit, ambiguity)
 
     @classmethod
     def of_series(cls, name: str, series: pd.Series) -> Self:
@@ -88,7 +90,7 @@ class Column:
             values = series.to_numpy(np.float64, na_value=np.nan)
             cells = series.to_numpy() if isinstance(series.dtype, np.dtype) else values
             return cls(name, cells, np.where(np.isinf(values), np.nan, values), np.isnan(values))
-        text = np.array([tidy(spell(value)) for value in series], TEXT)
+        text = np.array([clean_text(to_text(value)) for value in series], TEXT)
         return cls.of_text(name, text, ".", np.arange(len(text)))
 
     @property
@@ -96,20 +98,20 @@ class Column:
         """The cells as an object array of strings."""
         if self.cells.dtype == TEXT:
             return self.cells.astype(object)
-        return np.array([spell(value) for value in self.cells.tolist()], object)
+        return np.array([to_text(value) for value in self.cells.tolist()], object)
 
     @property
-    def strays(self) -> Array:
+    def unparsed(self) -> Array:
         """Whether each cell is neither a number nor a gap."""
         return np.isnan(self.numbers) & ~self.gaps
 
     @property
     def is_numeric(self) -> bool:
-        return bool(np.isfinite(self.numbers).sum() > self.strays.sum())
+        return bool(np.isfinite(self.numbers).sum() > self.unparsed.sum())
 
-    def trusted_numbers(self) -> Array:
-        if self.doubt:
-            raise ValueError(self.doubt)
+    def checked_numbers(self) -> Array:
+        if self.ambiguity:
+            raise ValueError(self.ambiguity)
         return self.numbers
 
     def take(self, rows: Any) -> "Column":
@@ -139,7 +141,7 @@ class Table:
             raise ValueError(f"X must have rows and columns; got shape {np.shape(data)}.")
         frame = pd.DataFrame(data, columns=getattr(data, "columns", None)).infer_objects()
         named = any(isinstance(name, str) for name in frame.columns)
-        names = unique_names(tidy(str(name)) if named else "" for name in frame.columns)
+        names = unique_names(clean_text(str(name)) if named else "" for name in frame.columns)
         columns = [Column.of_series(name, frame.iloc[:, j]) for j, name in enumerate(names)]
         return cls(columns, np.arange(len(frame)), named, line_word="row")
 
@@ -155,7 +157,11 @@ class Table:
 
     def column(self, key: str | int) -> Column:
         """By name, or else by position: the first column is 1 and the last is −1."""
-        index, text, count = find_name(tidy(str(key)), self.names), str(key), len(self.columns)
+        index, text, count = (
+            find_name(clean_text(str(key)), self.names),
+            str(key),
+            len(self.columns),
+        )
         if text == "last" and index is None:
             index = -1
         if index is None and re.fullmatch(r"-?[0-9]{1,9}", text) and 0 < abs(int(text)) <= count:
@@ -168,10 +174,15 @@ class Table:
             )
         return self.columns[index]
 
-    def locate(self, column: Column, chosen: Array) -> str:
+    def describe_cells(self, column: Column, chosen: Array) -> str:
         """Words for the chosen cells of a column, with the first as an example."""
         row = chosen.argmax()
         return (
             f"{counted(chosen.sum(), 'value')} of {quoted(column.name)} "
-            f"({quoted(spell(column.cells[row]))} on {self.line_word} {self.lines[row]})"
+            f"({quoted(to_text(column.cells[row]))} on {self.line_word} {self.lines[row]})"
         )
+
+    def require_numbers(self, column: Column) -> None:
+        if column.unparsed.any():
+            cells = self.describe_cells(column, column.unparsed)
+            raise ValueError(f"The model needs numbers, and not {cells}.")

@@ -13,10 +13,15 @@ def quoted(text: Any, most: int = 50) -> str:
     return repr(shortened(str(text), most))
 
 
+def joined(parts: Iterable[str], most: int, rest: str = "{} more") -> str:
+    """The first few parts, and how many others there are."""
+    parts = list(parts)
+    more = f" and {rest.format(len(parts) - most)}" if len(parts) > most else ""
+    return ", ".join(parts[:most]) + more
+
+
 def listed(names: Iterable[Any], most: int = 8) -> str:
-    names = list(names)
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(map(quoted, names[:most])) + rest
+    return joined(map(quoted, names), most)
 
 
 def counted(count: Any, noun: str) -> str:

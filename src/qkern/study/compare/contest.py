@@ -25,7 +25,7 @@ from qkern.study.compare.result import Comparison, Exhibit
 from qkern.study.compare.scoring import CLASSICAL, QUANTUM, Interval, Scorer
 from qkern.study.compare.splitting import join_duplicates, strata_of
 from qkern.study.deployment import describe_backend, with_backend
-from qkern.tables.problem import Problem, define_problem
+from qkern.tables.preparing.problem import Problem, define_problem
 from qkern.tables.table import Column, Table, unique_names
 
 _FEWEST_ROWS, _FEWEST_GROUPS = 10, 4

@@ -12,7 +12,7 @@ from qkern._utils.rows import Array
 from qkern.study.compare import baselines
 from qkern.study.compare.lineup import Entrant, Lineup
 from qkern.study.compare.splitting import Rows, assign_folds, strata_of
-from qkern.tables.encoder import TableEncoder
+from qkern.tables.preparing.encoder import TableEncoder
 from qkern.tables.table import Table
 
 OUTER_FOLDS = 5

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from qkern.tables.delimited import Row, usual_width
-from qkern.tables.numbers import GAPS, is_number, read_cell
-from qkern.tables.table import loosely
+from qkern.tables.numbers import GAPS, is_number, parse_number
+from qkern.tables.reading.delimited import Row, usual_width
+from qkern.tables.table import normalize_name
 from qkern.tables.wording import quoted
 
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum(me|ma)?|gesamt|mean|average|合計|合计):?", re.I)
@@ -15,7 +15,7 @@ _PROSE = re.compile(r"\w\s+\S|:|^(#|```|\*|\(|\x1a)")
 _MOST_TOP_ROWS = 60
 
 
-class Votes(NamedTuple):
+class CellCounts(NamedTuple):
     """What a row's cells are, against the columns under them."""
 
     words: int
@@ -26,12 +26,12 @@ class Votes(NamedTuple):
     """Words that come again in their column."""
 
     @property
-    def for_header(self) -> bool:
+    def like_header(self) -> bool:
         return self.words > self.numbers + self.recurring
 
 
-class Top(NamedTuple):
-    header: list[str] | None
+class Header(NamedTuple):
+    names: list[str] | None
     skipped: list[Row]
     first_data: int
 
@@ -46,7 +46,7 @@ class Layout:
         if len(sample) < 4:  # too few rows for a majority; a header is the best witness
             self.width = next((len(row.cells) for row in sample if len(row.cells) > 1), 1)
         full = [row.cells for row in sample if len(row.cells) == self.width]
-        self.needed = max(1, *map(filled_width, full))
+        self.needed = max(1, *map(_filled_width, full))
         """The cells that a row must have. Any further ones come of a separator at its end."""
         self.numeric = [_mostly_numbers(column) for column in zip(*full[1:], strict=True)]
         self.numeric = self.numeric or [False] * self.width
@@ -54,7 +54,7 @@ class Layout:
             full = [c for i, c in enumerate(full) if any(map(is_number, c)) or c not in full[:i]]
         self.counts = [Counter(column) for column in zip(*full, strict=True)]
 
-    def votes(self, cells: list[str]) -> Votes:
+    def count_cells(self, cells: list[str]) -> CellCounts:
         words = numbers = recurring = 0
         for cell, counts, numeric in zip(cells, self.counts, self.numeric, strict=False):
             if cell in GAPS:
@@ -65,7 +65,7 @@ class Layout:
                 recurring += 1
             else:
                 words += numeric
-        return Votes(words, numbers, recurring)
+        return CellCounts(words, numbers, recurring)
 
     def is_ragged(self, cells: list[str]) -> bool:
         return len(cells) < self.needed or any(cells[self.width :])
@@ -78,9 +78,9 @@ class Layout:
             return False
         if self.is_ragged(cells) or (filled[0].startswith("# ") and len(filled) == 1):
             return True
-        return sparse and (len(filled) == 1 or not self.votes(cells).recurring)
+        return sparse and (len(filled) == 1 or not self.count_cells(cells).recurring)
 
-    def top(self, header: bool | None, known: Sequence[str]) -> Top:
+    def find_header(self, header: bool | None, known: Sequence[str]) -> Header:
         """Find the header, if any, and the first row of data. `known` names are looked for."""
         rows = self.sample[:_MOST_TOP_ROWS]
         start = next((i for i, row in enumerate(rows) if not self._is_caption(row.cells)), 0)
@@ -90,10 +90,10 @@ class Layout:
         while stop < len(rows) and self._may_be_above_data(rows[stop].cells):
             stop += 1
         above = [i for i in range(start, stop) if not self._is_caption(rows[i].cells)]
-        names = set(map(loosely, known))
+        names = set(map(normalize_name, known))
         if named := [i for i in range(start, max(stop, start + 1)) if _holds(rows[i].cells, names)]:
             chosen = named[0]
-        elif headers := [i for i in above if self.votes(rows[i].cells).for_header]:
+        elif headers := [i for i in above if self.count_cells(rows[i].cells).like_header]:
             # Group names repeat and units leave gaps. Between equals, a blank line sets one apart.
             chosen = max(
                 headers,
@@ -109,29 +109,29 @@ class Layout:
         first = chosen + 1
         while first < min(len(rows) - 1, chosen + 3) and self._is_units(rows[first].cells):
             first += 1
-        return Top(rows[chosen].cells, rows[:chosen] + rows[chosen + 1 : first], first)
+        return Header(rows[chosen].cells, rows[:chosen] + rows[chosen + 1 : first], first)
 
     def _may_be_above_data(self, cells: list[str]) -> bool:
-        votes = self.votes(cells)
-        is_detail = cells[0].endswith(":") or (votes.words > 0 and not all(cells[: self.needed]))
-        return self._is_caption(cells) or votes.for_header or is_detail
+        found = self.count_cells(cells)
+        is_detail = cells[0].endswith(":") or (found.words > 0 and not all(cells[: self.needed]))
+        return self._is_caption(cells) or found.like_header or is_detail
 
     def _is_units(self, cells: list[str]) -> bool:
-        votes = self.votes(cells)
+        found = self.count_cells(cells)
         all_dashes = set(cells) - {""} == {"-"}
-        is_words = votes.words > 0 and not votes.numbers and not votes.recurring
+        is_words = found.words > 0 and not found.numbers and not found.recurring
         return (is_words or all_dashes) and not self.is_ragged(cells)
 
-    def _without_header(self, start: int) -> Top:
+    def _without_header(self, start: int) -> Header:
         """A short row above the data may be a title, or data that was cut short, or names."""
         if start:
             cells = self.sample[start - 1].cells
-            votes = self.votes(cells)
-            if len(cells) == self.needed - 1 and votes.for_header and self._has_row_names(start):
-                return Top(["", *cells], self.sample[: start - 1], start)  # as R writes tables
+            found = self.count_cells(cells)
+            if len(cells) == self.needed - 1 and found.like_header and self._has_row_names(start):
+                return Header(["", *cells], self.sample[: start - 1], start)  # as R writes tables
             if len(cells) > 1 and not _PROSE.search(cells[0]) and all(cells[:2]):
                 start -= 1  # left in, to be read as data or refused as ragged
-        return Top(None, self.sample[:start], start)
+        return Header(None, self.sample[:start], start)
 
     def _has_row_names(self, start: int) -> bool:
         firsts = [row.cells[0] for row in self.sample[start:]]
@@ -140,25 +140,25 @@ class Layout:
 
     def _is_header(self, row: Row) -> bool:
         """For a first row that is not plainly words on top of numbers."""
-        cells, votes = row.cells, self.votes(row.cells)
+        cells, found = row.cells, self.count_cells(row.cells)
         numbers = [cell for cell in cells if is_number(cell)]
         if not any(self.numeric):
             alone = row is self.sample[-1]
-            return not numbers if alone else 2 * votes.recurring < len(set(cells) - GAPS)
-        if votes.recurring or not votes.numbers:
+            return not numbers if alone else 2 * found.recurring < len(set(cells) - GAPS)
+        if found.recurring or not found.numbers:
             return False
         lone = [
             counts[cell] == 1 and 4 * len(counts) < len(self.sample)
             for cell, counts in zip(cells, self.counts, strict=False)
         ]
         outside = sum(map(self._is_outside, cells, self.counts, self.numeric))
-        unlike_data = votes.words or any(lone) or self._unlike_decimals(cells)
+        unlike_data = found.words or any(lone) or self._unlike_decimals(cells)
         counting = any(numbers == [str(i + k) for i in range(len(numbers))] for k in (0, 1))
         if len(numbers) > 1 and counting and unlike_data and len(self.sample) > 8:
             return True  # 0, 1, 2, as pandas names columns
-        if 2 * outside > votes.numbers and len(self.sample) > 20 and (votes.words or any(lone)):
+        if 2 * outside > found.numbers and len(self.sample) > 20 and (found.words or any(lone)):
             return True  # wavelengths, years
-        if votes.words:
+        if found.words:
             word = next(
                 cell
                 for cell, numeric in zip(cells, self.numeric, strict=False)
@@ -178,7 +178,7 @@ class Layout:
     @staticmethod
     def _is_outside(cell: str, counts: Counter[str], numeric: bool) -> bool:
         """Whether a number is far beyond the others of its column."""
-        readings = {text: read_cell(text) for text in counts} if numeric else {}
+        readings = {text: parse_number(text) for text in counts} if numeric else {}
         values = {text: min(r.values.values()) for text, r in readings.items() if r}
         if cell not in values or counts[cell] > 1 or len(values) < 2:
             return False
@@ -197,12 +197,12 @@ class Layout:
         if _TOTAL.fullmatch(filled[0]):
             return True
         set_apart = row.line > above.line + 1 or self.numeric[position]
-        has_data = self.votes(row.cells).numbers and not set_apart
+        has_data = self.count_cells(row.cells).numbers and not set_apart
         is_prose = self._is_caption(row.cells) and _PROSE.search(filled[0]) and not has_data
         return bool(is_prose) and (set_apart or self.is_ragged(row.cells))
 
 
-def filled_width(cells: list[str]) -> int:
+def _filled_width(cells: list[str]) -> int:
     return max((position for position, cell in enumerate(cells, 1) if cell), default=0)
 
 
@@ -213,6 +213,6 @@ def _mostly_numbers(cells: Sequence[str]) -> bool:
 
 def _holds(cells: list[str], names: set[str]) -> bool:
     """Whether a row is mostly these names. Names that are numbers count only if all are there."""
-    found = names & set(map(loosely, cells))
+    found = names & set(map(normalize_name, cells))
     is_whole = len(found) == len(cells) >= max(2, len(names) - 1)
     return is_whole or 2 * sum(not is_number(name) for name in found) > min(len(names), len(cells))

@@ -1,16 +1,13 @@
-"""A table with its target: what is to be predicted, from which rows."""
+"""A target column as labels or values, and the task that it sets."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from qkern._utils.rows import Array
-from qkern.tables.encoder import TableEncoder
-from qkern.tables.numbers import MISSING, read_cell
+from qkern.tables.numbers import MISSING, parse_number
 from qkern.tables.table import Column, Table
 from qkern.tables.wording import counted, listed, quoted
 
@@ -18,64 +15,17 @@ CLASSIFICATION, REGRESSION = "classification", "regression"
 MOST_NUMERIC_CLASSES = 20
 
 
-@dataclass(frozen=True)
-class Problem:
-    table: Table
-    """The rows that have a target, with all their columns."""
-    y: Array
-    task: str
-    encoder: TableEncoder
-    """Not fitted."""
-    groups: Array | None
-    notes: list[str]
-
-    @property
-    def classifies(self) -> bool:
-        return self.task == CLASSIFICATION
-
-
-def define_problem(
-    table: Table,
-    target: str | int = -1,
-    *,
-    task: str | None = None,
-    drop: Sequence[str | int] = (),
-    keep: Sequence[str | int] = (),
-    group: str | int | None = None,
-) -> Problem:
-    """Pick the target and the task. Columns are given by name or position."""
+def read_target(
+    column: Column, table: Table, task: str | None
+) -> tuple[str, Array, Array, list[str]]:
+    """The task, the targets that are present, whether each row has one, and notes."""
     if task not in (None, CLASSIFICATION, REGRESSION):
         raise ValueError(f'task must be "{CLASSIFICATION}" or "{REGRESSION}"; got {task!r}.')
-    column = table.column(target)
-    if len(table.columns) < 2:
-        raise ValueError(
-            f"The table has only one column, {quoted(column.name)}. It needs features and a "
-            "target, split by commas, semicolons, tabs, bars or spaces."
-        )
     chosen = task or _guess_task(column)
-    y, present, remarks = (_labels if chosen == CLASSIFICATION else _values)(column, table)
-    notes = [*table.notes, _target_note(column, y, chosen, guessed=task is None), *remarks]
+    y, present, notes = (_labels if chosen == CLASSIFICATION else _values)(column, table)
     if not present.all():
-        notes.append(f"Left out the rows with no target: {table.locate(column, ~present)}.")
-    dropped = [table.column(key).name for key in drop]
-    groups = None
-    if group is not None:
-        grouping = table.column(group)
-        if grouping is column:
-            raise ValueError(f"{quoted(column.name)} cannot be both the target and the group.")
-        dropped.append(grouping.name)
-        groups = _group_codes(grouping)[present]
-    encoder = TableEncoder(column.name, drop=dropped, keep=[table.column(k).name for k in keep])
-    return Problem(
-        table if present.all() else table.take(present), y, chosen, encoder, groups, notes
-    )
-
-
-def _group_codes(column: Column) -> Array:
-    """A row with no group is a group of its own."""
-    text = pd.Series(column.text)
-    codes = pd.factorize(text)[0]
-    return np.where(text.isin(MISSING), len(codes) + np.arange(len(codes)), codes)
+        notes.append(f"Left out the rows with no target: {table.describe_cells(column, ~present)}.")
+    return chosen, y, present, [_target_note(column, y, chosen, guessed=task is None), *notes]
 
 
 def _guess_task(column: Column) -> str:
@@ -88,13 +38,13 @@ def _guess_task(column: Column) -> str:
 
 
 def _values(column: Column, table: Table) -> tuple[Array, Array, list[str]]:
-    if column.strays.any():
+    if column.unparsed.any():
         raise ValueError(
             f"Regression needs a finite number as each target, and not "
-            f"{table.locate(column, column.strays)}. Correct or empty those cells, or use "
-            "--task classification."
+            f"{table.describe_cells(column, column.unparsed)}. Correct or empty those cells, "
+            "or use --task classification."
         )
-    y = column.trusted_numbers()[~column.gaps]
+    y = column.checked_numbers()[~column.gaps]
     if not len(y) or y.min() == y.max():
         raise ValueError(
             f"The target {quoted(column.name)} never varies, so nothing can be learnt."
@@ -112,13 +62,13 @@ def _labels(column: Column, table: Table) -> tuple[Array, Array, list[str]]:
     odd = present & np.isnan(column.numbers) & (counts[codes] == 1)
     if column.is_numeric and odd.any() and len(spellings) > 2:
         raise ValueError(
-            f"The targets are numbers, but for {table.locate(column, odd)}. "
+            f"The targets are numbers, but for {table.describe_cells(column, odd)}. "
             "Correct those cells, or empty them to leave their rows out."
         )
     usual: dict[str | float, str] = {}
     for index in np.argsort(-counts, kind="stable"):
-        usual.setdefault(_meaning(spellings[index]), spellings[index])
-    labels = np.array([usual[_meaning(s)] for s in spellings], object)[codes][present]
+        usual.setdefault(_canonical_label(spellings[index]), spellings[index])
+    labels = np.array([usual[_canonical_label(s)] for s in spellings], object)[codes][present]
     classes = sorted(pd.unique(labels))
     if len(classes) < 2:
         holds = f"only one class, {quoted(classes[0])}" if classes else "no values"
@@ -150,9 +100,9 @@ def _missing_labels(spellings: set[str]) -> frozenset[str]:
     return MISSING - {"NA"} if is_code or is_second else MISSING
 
 
-def _meaning(label: str) -> str | float:
+def _canonical_label(label: str) -> str | float:
     """1, +1 and 1.0 are one label. Any other text, 01 among it, is itself."""
-    reading = read_cell(label)
+    reading = parse_number(label)
     if reading is None or reading.unit or re.match("0[0-9]", label) or len(label) > 15:
         return label
     values = set(reading.values.values())

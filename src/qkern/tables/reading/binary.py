@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from qkern.tables.delimited import Row
-from qkern.tables.table import find_name, spell
+from qkern.tables.reading.delimited import Row
+from qkern.tables.table import find_name, to_text
 from qkern.tables.wording import listed, quoted
 
 SPREADSHEET_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -49,7 +49,7 @@ def sheet_rows(data: bytes, wanted: str | None) -> tuple[Iterator[Row], str]:
 
 
 def _cell(value: Any) -> str:
-    text = spell(value)
+    text = to_text(value)
     # A stored 1.234 is no thousand, whatever the sheet's text cells use for a decimal mark.
     return f"{text}0" if isinstance(value, float) and _LIKE_THOUSANDS.fullmatch(text) else text
 

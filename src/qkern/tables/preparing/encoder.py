@@ -12,12 +12,14 @@ from sklearn.utils.validation import check_is_fitted
 from qkern._utils.params import Configurable
 from qkern._utils.rows import Array
 from qkern.tables.numbers import MISSING
-from qkern.tables.roles import IDENTIFIER, reason_to_leave_out
-from qkern.tables.table import Column, Table, find_name, loosely
-from qkern.tables.wording import counted, listed, quoted
+from qkern.tables.preparing.matching import BY_POSITION, match_columns
+from qkern.tables.preparing.roles import IDENTIFIER, reason_to_leave_out
+from qkern.tables.table import Column, Table, normalize_name
+from qkern.tables.wording import counted, joined, listed, quoted
 
 MOST_CATEGORIES = 30
 _MARKED_SHARE = 0.05
+_OTHER_COLUMNS = "those of {} more columns"
 
 
 class TableEncoder(TransformerMixin, Configurable):
@@ -57,7 +59,7 @@ class TableEncoder(TransformerMixin, Configurable):
             if column.name in self.left_out_:
                 continue
             if column.is_numeric:
-                self.medians_[column.name] = float(np.nanmedian(column.trusted_numbers()))
+                self.medians_[column.name] = float(np.nanmedian(column.checked_numbers()))
                 if np.isnan(column.numbers).mean() >= _MARKED_SHARE:
                     self.marked_.append(column.name)
             else:
@@ -84,11 +86,9 @@ class TableEncoder(TransformerMixin, Configurable):
                 codes = _codes(column, levels)
                 parts += [codes == code for code in range(len(levels) == 2, len(levels))]
                 continue
-            if column.strays.mean() > 0.5:
-                raise ValueError(
-                    f"The model needs numbers, and not {table.locate(column, column.strays)}."
-                )
-            absent = np.isnan(column.trusted_numbers())
+            if column.unparsed.mean() > 0.5:
+                table.require_numbers(column)
+            absent = np.isnan(column.checked_numbers())
             parts.append(np.where(absent, self.medians_[name], column.numbers))
             if name in self.marked_:
                 parts.append(absent)
@@ -111,18 +111,7 @@ class TableEncoder(TransformerMixin, Configurable):
 
     def _match(self, table: Table) -> dict[str, Column]:
         used = self._used()
-        if self.named_ and table.named:
-            return columns_by_name(table, used)
-        without_target = [name for name in self.names_ if name != self.target]
-        for names in (self.names_, without_target):
-            if len(names) == len(table.columns):
-                by_position = dict(zip(names, table.columns, strict=True))
-                return {name: by_position[name] for name in used}
-        raise ValueError(
-            f"Without names on both sides, columns go by position, and the table has "
-            f"{len(table.columns)}. It needs the {len(self.names_)} that the model was fitted on"
-            + (f", or {len(without_target)} without the target." if self.target else ".")
-        )
+        return match_columns(table, self.names_, used, target=self.target, named=self.named_)
 
     def describe(self, X: Any, *, fitted_on: bool = True) -> list[str]:
         """Sentences on what becomes of these rows: all that is left out, filled in or retyped."""
@@ -136,28 +125,25 @@ class TableEncoder(TransformerMixin, Configurable):
                 kinds.append(f"{len(self.categories_)} of categories ({listed(self.categories_)})")
             notes += [f"Features: {' and '.join(kinds)}.", *self._left_out_notes()]
         elif not (self.named_ and table.named):
-            notes.append("Columns are matched by position.")
+            notes.append(BY_POSITION)
         if units := [f"{quoted(c.name)} ({c.unit})" for c in numeric if c.unit]:
             notes.append(f"Read as numbers, without their unit: {', '.join(units)}.")
-        if strays := [table.locate(c, c.strays) for c in numeric if c.strays.any()]:
-            rest = f" and those of {len(strays) - 5} more columns" if len(strays) > 5 else ""
-            notes.append(
-                f"Taken as missing, being no finite number: {', '.join(strays[:5])}{rest}."
-            )
+        if unparsed := [table.describe_cells(c, c.unparsed) for c in numeric if c.unparsed.any()]:
+            cells = joined(unparsed, 5, _OTHER_COLUMNS)
+            notes.append(f"Taken as missing, being no finite number: {cells}.")
         if gaps := {c.name: count for c in numeric if (count := np.isnan(c.numbers).sum())}:
             notes.append(
                 f"Filled {counted(sum(gaps.values()), 'missing value')} with the training median, "
                 f"in {listed(gaps, 5)}."
             )
         others = [
-            table.locate(columns[name], unmatched)
+            table.describe_cells(columns[name], unmatched)
             for name, levels in self.categories_.items()
             if (unmatched := _codes(columns[name], levels) < 0).any()
         ]
         if others:
-            rest = f" and those of {len(others) - 3} more columns" if len(others) > 3 else ""
             kind = "too rare" if fitted_on else "new or rare"
-            notes.append(f"Given no category, being {kind}: {', '.join(others[:3])}{rest}.")
+            notes.append(f"Given no category, being {kind}: {joined(others, 3, _OTHER_COLUMNS)}.")
         return notes
 
     def _left_out_notes(self) -> list[str]:
@@ -166,24 +152,6 @@ class TableEncoder(TransformerMixin, Configurable):
             groups[reason].append(name)
         parts = [f"{listed(names, 12)} ({reason})" for reason, names in groups.items()]
         return [f"Left out: {'; '.join(parts)}."] if parts else []
-
-
-def columns_by_name(table: Table, wanted: Sequence[str]) -> dict[str, Column]:
-    # A column with exactly one wanted name must not stand in for another that looks alike.
-    exact, wanted_set = dict(zip(table.names, table.columns, strict=True)), set(wanted)
-    spare = [name for name in exact if name not in wanted_set]
-    found = {}
-    for name in wanted:
-        if name in exact:
-            found[name] = exact[name]
-        elif (index := find_name(name, spare)) is not None:
-            found[name] = exact[spare.pop(index)]
-    if missing := [name for name in wanted if name not in found]:
-        raise ValueError(
-            f"The table lacks {counted(len(missing), 'column')} that the model needs: "
-            f"{listed(missing)}. It has {listed(table.names, 20)}."
-        )
-    return found
 
 
 def _distinct(column: Column) -> tuple[Array, list[str]]:
@@ -205,6 +173,6 @@ def _codes(column: Column, levels: list[str]) -> Array:
     codes, values = _distinct(column)
     alike: dict[str, int] = {}
     for code, level in enumerate(levels):
-        alike[loosely(level)] = -1 if loosely(level) in alike else code
+        alike[normalize_name(level)] = -1 if normalize_name(level) in alike else code
     exact = {level: code for code, level in enumerate(levels)}
-    return np.array([exact.get(v, alike.get(loosely(v), -1)) for v in values], int)[codes]
+    return np.array([exact.get(v, alike.get(normalize_name(v), -1)) for v in values], int)[codes]

@@ -83,9 +83,9 @@ class TextFile:
             spaced = all(" " in line for line in whole)
             if not spaced:
                 return None  # any commas are decimal marks
-        fits = {separator: _fit(self._sample(separator), separator) for separator in SEPARATORS}
-        best = max(fits, key=fits.__getitem__)
-        return best if fits[best] else None
+        scores = {mark: _separator_score(self._sample(mark), mark) for mark in SEPARATORS}
+        best = max(scores, key=scores.__getitem__)
+        return best if scores[best] else None
 
 
 def usual_width(rows: list[list[str]]) -> int:
@@ -94,7 +94,7 @@ def usual_width(rows: list[list[str]]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def _fit(rows: list[list[str]], separator: str) -> float:
+def _separator_score(rows: list[list[str]], separator: str) -> float:
     width = usual_width([cells for cells in rows if len(cells) > 1])
     regular = [cells for cells in rows if len(cells) == width]
     if 3 * len(regular) <= len(rows):

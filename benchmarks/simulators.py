@@ -6,7 +6,7 @@ worked out inside the timed call, and compiling is outside it.
 
 import numpy as np
 
-from qkern.circuits.operations import PREPARE, ROTATION, with_columns
+from qkern.circuits.ops import PREPARE, ROTATION, with_columns
 
 
 def qulacs_states(feature_map, X, read):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from qkern.circuits.circuit import gates, identity, rotations
 from qkern.circuits.gates import GATES, PAULIS
-from qkern.circuits.operations import BARRIER, PREPARE, ROTATION, with_columns
+from qkern.circuits.ops import BARRIER, PREPARE, ROTATION, with_columns
 
 
 def apply(matrix, qubits, state):

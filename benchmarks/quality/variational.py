@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from qkern import VariationalClassifier
-from qkern.papers.havlicek import DEPTHS, variational_model
+from qkern.papers.havlicek.experiments import DEPTHS, variational_model
 from tests import published
 
 

@@ -144,9 +144,7 @@ def training_curve(model: Any, *, label: str | None = None, ax: Axes | None = No
     ax = _axes(ax)
     color = None
     for curve in curves:
-        name = None if color or label is None else _literal(label)
-        (line,) = ax.plot(np.arange(1, len(curve) + 1), curve, color=color, label=name)
-        color = line.get_color()
+        color = ax.plot(np.arange(1, len(curve) + 1), curve, color=color)[0].get_color()
     return _finish_curve(ax, "step", "loss", label)
 
 
@@ -155,8 +153,7 @@ def spectrum(K: Any, *, label: str | None = None, ax: Axes | None = None) -> Axe
     values = diagnostics.spectrum(K)
     values = values[values > 1e-12 * values[0]]
     ax = _axes(ax)
-    name = None if label is None else _literal(label)
-    ax.semilogy(np.arange(1, len(values) + 1), values, marker=".", markersize=3, label=name)
+    ax.semilogy(np.arange(1, len(values) + 1), values, marker=".", markersize=3)
     return _finish_curve(ax, "rank", "eigenvalue", label)
 
 
@@ -164,6 +161,7 @@ def _finish_curve(ax: Axes, across: str, up: str, label: str | None) -> Axes:
     ax.set(xlabel=across, ylabel=up)
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     if label is not None:
+        ax.lines[-1].set_label(_literal(label))
         ax.legend(fontsize="small")
     return ax
 

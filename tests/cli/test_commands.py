@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,11 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import is_classifier
+from sklearn.neighbors import NearestCentroid
 
 import qkern
-from qkern.cli.models import MODELS
 
-CLASSIFIERS, REGRESSORS = ([*filter(None, names)] for names in zip(*MODELS.values(), strict=True))
+ESTIMATORS = [name for name in qkern.__all__ if hasattr(getattr(qkern, name), "predict")]
 
 
 def table(outcome):
@@ -26,15 +28,47 @@ def test_help_loads_no_heavy_library():
     assert done.stdout.endswith("[]\n")
 
 
-@pytest.mark.parametrize("name", CLASSIFIERS + REGRESSORS)
+@pytest.mark.parametrize("name", ESTIMATORS)
 def test_each_model_fits_and_predicts(run, flowers, name):
-    target = "kind" if name in CLASSIFIERS else "width"
+    classifies = is_classifier(getattr(qkern, name)())
+    target = "kind" if classifies else "width"
     assert f"Fitted {name} " in run(f"fit flowers.csv --target {target} --model {name} --out m").out
     predicted = table(run("predict m flowers.csv"))["prediction"]
-    if name in CLASSIFIERS:
+    if classifies:
         assert (predicted == flowers["kind"]).mean() > 0.85
     else:
         assert np.corrcoef(predicted, flowers["width"])[0, 1] > 0.9
+
+
+def test_a_newly_exported_estimator_needs_no_other_line_and_gets_the_groups(
+    run, flowers, monkeypatch
+):
+    class GroupedCentroid(NearestCentroid):
+        def fit(self, X, y, groups):
+            self.groups_ = groups
+            return super().fit(X, y)
+
+    saved = []
+    monkeypatch.setattr(qkern, "__dir__", lambda: [*qkern.__all__, "GroupedCentroid"])
+    monkeypatch.setattr(qkern, "GroupedCentroid", GroupedCentroid, raising=False)
+    monkeypatch.setattr(qkern, "save", lambda model, _: saved.append(model.model_))
+    flowers.assign(bed=list("abc") * 10).to_csv("beds.csv", index=False)
+    run("fit beds.csv --target kind --group bed --model grouped-centroid --out m")
+    assert saved[0].groups_.tolist() == [0, 1, 2] * 10
+    assert saved[0].n_features_in_ == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "fitted"),
+    [
+        ("--model svr --target 1", "QuantumSVR"),
+        ("--model ridge --target 1", "QuantumRidge"),
+        ("--model RBF_Network", "RBFNetworkClassifier"),
+        ("--kernel projected --feature-map iqp --reps 1", "ProjectedKernel of IQPFeatureMap"),
+    ],
+)
+def test_short_names(run, options, fitted):
+    assert re.search(rf"\b{fitted}\b", run(f"fit flowers.csv {options} --out m").out)
 
 
 def test_predict_takes_the_same_rows_in_other_forms(run, flowers):
@@ -178,6 +212,8 @@ def test_compare_writes_json(run):
         ("compare flowers.csv --report nowhere/r.html", "no folder nowhere"),
         ("fit flowers.csv --out .", "is a folder"),
         ("fit flowers.csv --out old --model forest", "no model 'forest'"),
+        ("fit flowers.csv --out old --model Simulator", "no model 'Simulator'"),
+        ("fit flowers.csv --out old --model variational --standardize", "takes neither"),
         ("fit flowers.csv --out old --target 1 --model variational", "cannot do"),
         ("fit flowers.csv --out old --model tensor-svc --shots 9", "no use for a backend"),
         ("kernel flowers.csv --feature-map angle --reps 2", "takes no --reps"),

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba.cpython.unsafe import numbers
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
+trailing_zeros: Any = numbers.trailing_zeros
 
 
 def compiled(function: Callable[..., Any]) -> Any:

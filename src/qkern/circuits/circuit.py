@@ -12,7 +12,7 @@ from qkern._utils.rows import Array
 from qkern.circuits import drawing, export
 from qkern.circuits.gates import GATES, PAULIS
 from qkern.circuits.lowering import expand_preparations, synthesize_preparation
-from qkern.circuits.operations import BARRIER, PREPARE, ROTATION, CircuitData, Operation, Operations
+from qkern.circuits.ops import BARRIER, PREPARE, ROTATION, CircuitData, Operation, Operations
 
 
 @lru_cache(maxsize=32)

@@ -1,18 +1,11 @@
 """Circuits as diagrams."""
 
-from typing import NamedTuple
-
-from qkern.circuits.operations import BARRIER, PREPARE, ROTATION, CircuitData, with_columns
+from qkern.circuits.ops import BARRIER, PREPARE, ROTATION, CircuitData, with_columns
 
 _SYMBOLS: dict[str, tuple[str, ...]] = {"cx": ("●", "⊕"), "cz": ("●", "●"), "swap": ("×", "×")}
 _LINE_WIDTH = 100
-
-
-class Placed(NamedTuple):
-    """An operation's label on each of its qubits, and the moment at which it is drawn."""
-
-    moment: int
-    labels: dict[int, str]
+Placed = tuple[int, dict[int, str]]
+"""The moment at which an operation is drawn, and its label on each of its qubits."""
 
 
 def lay_out(circuit: CircuitData) -> list[Placed]:
@@ -29,7 +22,7 @@ def lay_out(circuit: CircuitData) -> list[Placed]:
         else:
             label = {PREPARE: "Prepare", BARRIER: "░"}.get(name, name.upper())
             labels = _SYMBOLS.get(name, (label,) * len(qubits))
-        placed.append(Placed(moment, dict(zip(qubits, labels, strict=True))))
+        placed.append((moment, dict(zip(qubits, labels, strict=True))))
     return placed
 
 
@@ -37,7 +30,7 @@ def draw(circuit: CircuitData) -> str:
     """A text diagram, folded to 100 characters. Even lines are wires and odd lines are gaps."""
     n_lines = 2 * circuit.n_qubits - 1
     placed = lay_out(circuit)
-    moments = [[""] * n_lines for _ in range(1 + max((p.moment for p in placed), default=0))]
+    moments = [[""] * n_lines for _ in range(1 + max((moment for moment, _ in placed), default=0))]
     for moment, labels in placed:
         for line in range(2 * min(labels), 2 * max(labels) + 1):
             moments[moment][line] = "│" if line % 2 else labels.get(line // 2, "┼")

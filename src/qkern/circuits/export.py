@@ -4,7 +4,7 @@ from typing import Any
 
 from qkern._utils.extras import import_extra
 from qkern.circuits.lowering import to_device_gates
-from qkern.circuits.operations import ROTATION, CircuitData, with_columns
+from qkern.circuits.ops import ROTATION, CircuitData, with_columns
 
 _NOT_IN_STANDARD_LIBRARY = {"sxdg": "gate sxdg a { s a; h a; s a; }"}
 

@@ -14,7 +14,7 @@ import numpy as np
 from qkern._utils.rows import Array
 from qkern.circuits.gates import GATES
 from qkern.circuits.lowering import basis_change
-from qkern.circuits.operations import (
+from qkern.circuits.ops import (
     BARRIER,
     PREPARE,
     ROTATION,
@@ -47,10 +47,8 @@ class Term(NamedTuple):
     angle: float = 0.0
 
 
-@dataclass
-class LocalLayer:
-    factors: dict[int, list[Factor]] = field(default_factory=dict)
-    """For each qubit, in the order in which they act."""
+LocalLayer = dict[int, list[Factor]]
+"""The factors of each qubit, in the order in which they act."""
 
 
 @dataclass
@@ -92,7 +90,7 @@ class _Scheduler:
     """Puts each operation in the earliest layer that it can reach."""
 
     def __init__(self) -> None:
-        self.layers: Layers = [(LocalLayer(), PhaseLayer())]
+        self.layers: Layers = [({}, PhaseLayer())]
         # One-qubit gates wait until their qubit is entangled again, so that they can cancel.
         self.pending: dict[int, list[Factor]] = {}
         self.last_phase: dict[int, int] = {}
@@ -153,8 +151,8 @@ class _Scheduler:
             tail.append(run.pop())
         if run:
             if depth + 1 == len(self.layers):
-                self.layers.append((LocalLayer(), PhaseLayer()))
-            self.layers[depth + 1][0].factors[qubit] = run
+                self.layers.append(({}, PhaseLayer()))
+            self.layers[depth + 1][0][qubit] = run
             self.last_phase[qubit] = depth + 1
         return tail
 

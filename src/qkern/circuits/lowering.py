@@ -10,7 +10,7 @@ import numpy as np
 
 from qkern._utils.rows import Array
 from qkern.circuits.gates import GATES, TO_Z_BASIS
-from qkern.circuits.operations import PREPARE, ROTATION, CircuitData, Operation, Operations
+from qkern.circuits.ops import PREPARE, ROTATION, CircuitData, Operation, Operations, with_columns
 
 C = TypeVar("C", bound=CircuitData)
 Block = tuple[Operations, Array]
@@ -56,10 +56,9 @@ def expand_preparations(circuit: C) -> C:
     """Every state preparation as RY and CX gates."""
     if all(operation.name != PREPARE for operation in circuit.operations):
         return circuit
-    blocks, column = [], 0
-    for operation in circuit.operations:
+    blocks = []
+    for operation, column in with_columns(circuit.operations):
         values = circuit.angles[:, column : column + operation.n_columns]
-        column += operation.n_columns
         if operation.name == PREPARE:
             blocks.append(synthesize_preparation((), operation.qubits, values[:, None, :]))
         else:

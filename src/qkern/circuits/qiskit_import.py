@@ -6,7 +6,7 @@ from typing import Any
 
 from qkern._utils.extras import import_extra
 from qkern.circuits.gates import GATES
-from qkern.circuits.operations import BARRIER, ROTATION, Operation
+from qkern.circuits.ops import BARRIER, ROTATION, Operation
 from qkern.circuits.template import FUNCTIONS, Formula, Template
 
 _ROTATIONS = {"p": "Z"} | {

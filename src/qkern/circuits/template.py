@@ -10,7 +10,7 @@ import numpy as np
 
 from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit
-from qkern.circuits.operations import Operations
+from qkern.circuits.ops import Operations
 
 Formula = tuple[Any, ...]
 """("number", value), ("column", index), or a key of `FUNCTIONS` followed by its arguments."""

@@ -1,4 +1,4 @@
-"""The `qkern` command. Its modules import the library inside functions, so help is instant."""
+"""The `qkern` command. The library is imported only once a command runs, so help is instant."""
 
 import atexit
 import gc
@@ -11,8 +11,8 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from qkern.cli import compare, fit, kernel, plan, predict, reproduce
-from qkern.cli.terminal import say
+from qkern.cli import commands
+from qkern.cli.terminal import echo
 
 app = App(
     name="qkern",
@@ -25,8 +25,8 @@ app = App(
     suppress_keyboard_interrupt=False,
     result_action="return_none",
 )
-for position, module in enumerate((compare, fit, predict, kernel, plan, reproduce)):
-    app.command(module.run, name=module.__name__.rpartition(".")[2], sort_key=position)
+for position, name in enumerate(("compare", "fit", "predict", "kernel", "plan", "reproduce")):
+    app.command(getattr(commands, name), sort_key=position)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -37,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: say(f"Warning: {message}", aside=True)
+            warnings.showwarning = lambda message, *_: echo(f"Warning: {message}", err=True)
             app(arguments)
             sys.stdout.flush()
     except KeyboardInterrupt:
@@ -64,5 +64,5 @@ def _explain(error: Exception) -> str:
 
 
 def _stop(message: str, status: int) -> NoReturn:
-    say(message, aside=True)
+    echo(message, err=True)
     sys.exit(status)

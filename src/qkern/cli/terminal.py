@@ -2,8 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,9 +10,9 @@ from qkern._utils.files import atomic_write
 from qkern.tables.wording import printable
 
 
-def say(*lines: str, aside: bool = False) -> None:
-    """Print plain text: to standard error if `aside`, so that it stays out of piped results."""
-    stream = sys.stderr if aside else sys.stdout
+def echo(*lines: str, err: bool = False) -> None:
+    """Print plain text: to standard error if `err`, so that it stays out of piped results."""
+    stream = sys.stderr if err else sys.stdout
     encoding = stream.encoding or "utf-8"
     for line in lines:
         text = printable(line).encode(encoding, "backslashreplace").decode(encoding)
@@ -45,11 +44,6 @@ def _same(path: Path, other: Path) -> bool:
     return path.samefile(other) if both_exist else path.resolve() == other.resolve()
 
 
-@contextmanager
-def destination(path: Path | None) -> Iterator[BinaryIO]:
+def open_output(path: Path | None) -> AbstractContextManager[BinaryIO]:
     """The file at `path`, replaced only once it is whole, or else standard output."""
-    if path is None:
-        yield sys.stdout.buffer
-    else:
-        with atomic_write(path) as file:
-            yield file
+    return nullcontext(sys.stdout.buffer) if path is None else atomic_write(path)

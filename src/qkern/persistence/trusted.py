@@ -16,7 +16,7 @@ _PUBLIC = """
     QuantumSVR RBFNetworkClassifier RBFNetworkRegressor TensorSVC VariationalClassifier
 """
 HOMES = dict.fromkeys(_PUBLIC.split(), "qkern") | {
-    "Operation": "qkern.circuits.operations",
+    "Operation": "qkern.circuits.ops",
     "Template": "qkern.circuits.template",
     "LeastSquares": "qkern.models.least_squares",
     "OutputLayer": "qkern.models.rbf.pairs",

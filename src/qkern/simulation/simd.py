@@ -173,14 +173,6 @@ def rint(_: Any, vector: Any) -> Any:
     return vector(vector), build
 
 
-@intrinsic
-def trailing_zeros(_: Any, number: Any) -> Any:
-    def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        return builder.cttz(values[0], ir.IntType(1)(0))
-
-    return number(number), build
-
-
 def _define(instruction: str, *operators: Callable[..., Any]) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:

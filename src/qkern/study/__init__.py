@@ -1,1 +1,1 @@
-"""Whole studies: the comparison, the kernel search and the reproductions."""
+"""Whole studies: the comparison, the kernel search, and deploying a model."""

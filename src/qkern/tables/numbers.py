@@ -73,19 +73,13 @@ def infer_decimal_mark(readings: Iterable[ParsedNumber | None], fallback: str | 
     return None if len(shown) > 1 else next(iter(shown), fallback)
 
 
-class ParsedColumn(NamedTuple):
-    values: Array
-    """NaN where the cell is a gap or no finite number."""
-    gaps: Array
-    unit: str = ""
-    ambiguous_row: int | None = None
-    """The first row whose value depends on a decimal mark that nothing settles."""
+def parse_column(cells: Array, usual_mark: str | None) -> tuple[Array, Array, str, int | None]:
+    """The numbers, the gaps, the unit, and the first row whose decimal mark is ambiguous.
 
-
-def parse_column(cells: Array, usual_mark: str | None) -> ParsedColumn:
-    """Read a column. Its own cells settle the decimal mark, or else `usual_mark` does."""
+    The column's own cells show the decimal mark, or else `usual_mark` is taken.
+    """
     if usual_mark == "." and (plain := _plain_numbers(cells)) is not None:
-        return plain
+        return *plain, "", None
     codes, distinct = pd.factorize(cells.astype(object))
     readings = [parse_number(cell) for cell in distinct]
     mark = infer_decimal_mark(readings, usual_mark)
@@ -102,10 +96,10 @@ def parse_column(cells: Array, usual_mark: str | None) -> ParsedColumn:
     values[np.isinf(values)] = np.nan
     gaps = np.array([cell in GAPS for cell in distinct], bool)
     ambiguous_row = int(ambiguous[codes].argmax()) if ambiguous.any() else None
-    return ParsedColumn(values[codes], gaps[codes], unit, ambiguous_row)
+    return values[codes], gaps[codes], unit, ambiguous_row
 
 
-def _plain_numbers(cells: Array) -> ParsedColumn | None:
+def _plain_numbers(cells: Array) -> tuple[Array, Array] | None:
     """The quick way, for a column that holds only what Python's `float` reads, and usual gaps."""
     if (np.strings.find(cells, "_") >= 0).any():  # float("1_2") is 12
         return None
@@ -113,5 +107,5 @@ def _plain_numbers(cells: Array) -> ParsedColumn | None:
         empty = (cells == "") | (cells == "NA") | (cells == "?")
         values = np.full(len(cells), np.nan)
         values[~empty] = (cells[~empty] if empty.any() else cells).astype(np.float64)
-        return ParsedColumn(np.where(np.isinf(values), np.nan, values), np.isnan(values))
+        return np.where(np.isinf(values), np.nan, values), np.isnan(values)
     return None

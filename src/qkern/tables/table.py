@@ -34,9 +34,7 @@ def find_name(name: str, names: Sequence[str]) -> int | None:
     """The position of a name, or of the only one that differs in case, spacing or quotes."""
     if name in names:
         return names.index(name)
-    alike = [
-        index for index, other in enumerate(names) if normalize_name(other) == normalize_name(name)
-    ]
+    alike = [j for j, other in enumerate(names) if normalize_name(other) == normalize_name(name)]
     return alike[0] if len(alike) == 1 else None
 
 
@@ -72,11 +70,11 @@ class Column:
 
     @classmethod
     def of_text(cls, name: str, cells: Array, mark: str | None, lines: Array) -> Self:
-        values, gaps, unit, ambiguous_row = parse_column(cells, mark)
+        values, gaps, unit, row = parse_column(cells, mark)
         ambiguity = ""
-        if ambiguous_row is not None:
+        if row is not None:
             ambiguity = (
-                f"In column {quoted(name)}, {quoted(cells[ambiguous_row])} on line {lines[ambiguous_row]} "
+                f"In column {quoted(name)}, {quoted(cells[row])} on line {lines[row]} "
                 "may have a decimal mark or a thousands separator. Say which mark is decimal, "
                 "with --decimal point or --decimal comma."
             )
@@ -157,11 +155,8 @@ class Table:
 
     def column(self, key: str | int) -> Column:
         """By name, or else by position: the first column is 1 and the last is −1."""
-        index, text, count = (
-            find_name(clean_text(str(key)), self.names),
-            str(key),
-            len(self.columns),
-        )
+        text, count = str(key), len(self.columns)
+        index = find_name(clean_text(text), self.names)
         if text == "last" and index is None:
             index = -1
         if index is None and re.fullmatch(r"-?[0-9]{1,9}", text) and 0 < abs(int(text)) <= count:

@@ -6,7 +6,7 @@ import pytest
 import qkern
 from qkern import FidelityKernel, ProjectedKernel, Simulator
 from qkern.circuits.lowering import to_device_gates
-from qkern.circuits.operations import with_columns
+from qkern.circuits.ops import with_columns
 from qkern.simulation.mps.chains import chain_engine
 from qkern.simulation.mps.compressed import CompressedEngine
 

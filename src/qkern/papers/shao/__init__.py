@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from qkern._utils.files import atomic_write
+from qkern.papers.output import save_figures
 from qkern.papers.shao import figures, table
 
 
@@ -11,8 +11,6 @@ def reproduce(out: Path, quick: bool = False) -> str:
 
     `quick` has a quarter of the rows, and fewer repeats.
     """
-    out = Path(out)
-    out.mkdir(parents=True, exist_ok=True)
     shrink = 4 if quick else 1
     text = table.markdown(shrink)
     drawn = {
@@ -20,7 +18,4 @@ def reproduce(out: Path, quick: bool = False) -> str:
         "figure-6-sample-size.png": figures.sample_size(1024 // shrink, 2 if quick else 10),
         "figure-7-svm.png": figures.boundaries(),
     }
-    for name, figure in drawn.items():
-        with atomic_write(out / name) as file:
-            figure.savefig(file, format="png", dpi=130)
-    return f"{text}\n\nFigures: {', '.join(str(out / name) for name in drawn)}"
+    return f"{text}\n\n{save_figures(drawn, out)}"

@@ -6,9 +6,8 @@ from matplotlib.lines import Line2D
 from sklearn.datasets import make_circles, make_moons
 from sklearn.svm import SVC
 
-from qkern import plot
+from qkern import TensorSVC, plot
 from qkern._utils.progress import track
-from qkern.models.rbf.tensor_svc import TensorSVC
 from qkern.papers.shao import models
 from qkern.papers.shao.patterns import FIGURE_5, PATTERNS
 

@@ -4,10 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qkern import QuantumRBFClassifier, RBFNetworkClassifier
 from qkern._utils.rows import Array
 from qkern.models.rbf.basis import canonical_order
-from qkern.models.rbf.classifier import QuantumRBFClassifier
-from qkern.models.rbf.network import RBFNetworkClassifier
 
 
 class Scores(NamedTuple):

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from time import perf_counter
-from typing import Any
 
+from qkern import QuantumRBFClassifier
 from qkern._utils.progress import track
-from qkern.models.rbf.classifier import QuantumRBFClassifier
+from qkern.papers.output import markdown_table
 from qkern.papers.shao import models
 from qkern.papers.shao.patterns import PATTERNS
 
@@ -22,6 +22,7 @@ PUBLISHED = (
     (1024, (7365.29, 0.992, 0.611, 0.992), None),
     (1024, (7133.19, 0.989, 0.513, 0.947), None),
 )
+_GAIN_HEADER = ["pattern", "MSE", "leave-one-out", "INF", "INF of QuantumRBFClassifier()"]
 _FORMATS = {"seconds": ",.2f", "RCP": ".3f", "MSE": ".3g", "INF": ".3f"}
 
 
@@ -29,7 +30,7 @@ def markdown(shrink: int) -> str:
     """Both tables, with the paper's M divided by `shrink`."""
     for model in (QuantumRBFClassifier(), models.classical()):  # compiling is not timed
         model.fit(*PATTERNS["moons"](32, 0))
-    beside, gained = [], []
+    compared, gained = [], []
     for (name, draw), (size, *published) in track(
         list(zip(PATTERNS.items(), PUBLISHED, strict=True)), "Table I"
     ):
@@ -43,7 +44,7 @@ def markdown(shrink: int) -> str:
             seconds = perf_counter() - start
             rcp, mse, left_out = models.scores(model, X, y)
             ours = (seconds, rcp, mse, model.score(*test))
-            beside.append([name, M, kind, *_cells(ours, theirs), f"{left_out:.3f}"])
+            compared.append([name, M, kind, *_cells(ours, theirs), f"{left_out:.3f}"])
             if kind == "Q":
                 trained = (mse, left_out, ours[-1])
         parzen = models.quantum(max_iter=0).fit(X, y)
@@ -55,7 +56,7 @@ def markdown(shrink: int) -> str:
         "The paper does not define its patterns, so ours are stand-ins. Compare the levels, not "
         "row with row." + (f" This run has 1/{shrink} of the paper's rows." if shrink > 1 else ""),
         "## Table I: ours, and the paper's in brackets",
-        _table(["pattern", "M", "network", *_FORMATS, "leave-one-out"], beside),
+        markdown_table(["pattern", "M", "network", *_FORMATS, "leave-one-out"], compared),
         "Q has product-state weights, and C has free ones. Both use the paper's σ, and both ran on "
         "a classical computer, as the paper's did (in Maple, where C did not finish at M = 1024). "
         "RCP is the accuracy on the training rows, each of which sees its own centre. "
@@ -64,7 +65,7 @@ def markdown(shrink: int) -> str:
         "equation 6. Unlike the paper's, Q's MSE rises again at large M (figure 6): w has norm 1, "
         "so its entries shrink, while that σ keeps the number of centres near a row the same.",
         "## What training adds: the untrained Parzen classifier → Q",
-        _table(["pattern", "MSE", "leave-one-out", "INF", "INF of QuantumRBFClassifier()"], gained),
+        markdown_table(_GAIN_HEADER, gained),
         "Q starts as the Parzen classifier, with the class on the top bit of each centre's slot. "
         "The last column also tunes σ and learns the order of the centres.",
     ]
@@ -74,8 +75,3 @@ def markdown(shrink: int) -> str:
 def _cells(ours: Sequence[float], theirs: Sequence[float] | None) -> Iterable[str]:
     for index, style in enumerate(_FORMATS.values()):
         yield f"{ours[index]:{style}} ({format(theirs[index], style) if theirs else 'none'})"
-
-
-def _table(header: list[str], rows: list[list[Any]]) -> str:
-    lines = [header, ["---"] + ["---:"] * (len(header) - 1), *rows]
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)

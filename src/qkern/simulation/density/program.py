@@ -8,7 +8,7 @@ import numpy as np
 
 from qkern._utils.rows import Array
 from qkern.circuits.gates import GATES
-from qkern.circuits.operations import BARRIER, ROTATION, Operation, Operations, with_columns
+from qkern.circuits.ops import BARRIER, ROTATION, Operation, Operations, with_columns
 from qkern.simulation.density.channels import GateNoise, ideal
 
 _SWAPPED = np.arange(16).reshape(4, 4).T.ravel()

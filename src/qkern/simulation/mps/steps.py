@@ -8,14 +8,7 @@ import numpy as np
 
 from qkern.circuits.gates import GATES
 from qkern.circuits.lowering import to_z_rotations
-from qkern.circuits.operations import (
-    BARRIER,
-    PREPARE,
-    ROTATION,
-    Operation,
-    Operations,
-    with_columns,
-)
+from qkern.circuits.ops import BARRIER, PREPARE, ROTATION, Operation, Operations, with_columns
 
 _DIAGONAL = {ROTATION} | {
     name for name, gate in GATES.items() if np.count_nonzero(np.triu(gate.matrix, 1)) == 0

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from qkern._utils.jit import inlined, subroutine
+from qkern._utils.jit import inlined, subroutine, trailing_zeros
 from qkern._utils.rows import Array
 from qkern.circuits.fusion import FIXED
-from qkern.simulation.simd import LANES, by_parity, load, rint, splat, store, total, trailing_zeros
+from qkern.simulation.simd import LANES, by_parity, load, rint, splat, store, total
 from qkern.simulation.statevector.local import BLOCK, read, times, write
 from qkern.simulation.statevector.program import Program
 

@@ -36,7 +36,7 @@ class Program(NamedTuple):
 @lru_cache(maxsize=64)
 def compile_program(operations: Operations, n_qubits: int) -> Program:
     layers = fuse(operations)
-    runs = [local.factors.get(q, []) for local, _ in layers for q in range(n_qubits + 1)]
+    runs = [local.get(q, []) for local, _ in layers for q in range(n_qubits + 1)]
     factors = [factor for run in runs for factor in run]
     matrices = [PAULIS[factor.axis] if factor.axis else factor.matrix for factor in factors]
     terms = [term for _, phase in layers for term in phase.terms]

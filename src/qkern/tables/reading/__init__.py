@@ -7,7 +7,7 @@ from pathlib import Path
 
 from qkern._utils.memory import require_memory
 from qkern.tables.reading import binary
-from qkern.tables.reading.delimited import SEPARATORS, TextFile
+from qkern.tables.reading.delimited import TextFile
 from qkern.tables.reading.rows import assemble_table
 from qkern.tables.table import Table
 from qkern.tables.wording import counted
@@ -44,7 +44,7 @@ def read_table(
             text = TextFile(data, encoding)
             fallback = "." if text.separator in (",", " ") else None
             table = assemble_table(text.rows(text.separator), header, known, decimal, fallback)
-            form = _text_form(text, guessed=encoding is None)
+            form = text.form
         if not len(table):
             raise ValueError("It has no rows of data.")
     except ValueError as error:
@@ -52,10 +52,3 @@ def read_table(
     size = f"{counted(len(table), 'row')} and {counted(len(table.columns), 'column')}"
     summary = f"Read {size} from {form}, with {'a' if table.named else 'no'} header."
     return replace(table, notes=[summary, *table.notes])
-
-
-def _text_form(text: TextFile, guessed: bool) -> str:
-    is_sure = not guessed or text.encoding.startswith(("ascii", "utf"))
-    doubt = "" if is_sure else " (a guess; see --encoding)"
-    split = f" split by {SEPARATORS[text.separator]}" if text.separator else ""
-    return f"{text.encoding} text{doubt}{split}"

@@ -30,6 +30,7 @@ class TextFile:
     """The bytes of a text file, with their encoding and separator."""
 
     def __init__(self, data: bytes, encoding: str | None = None) -> None:
+        remark = ""
         if encoding is None:
             match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS.split()).best()
             if match is None:
@@ -38,11 +39,14 @@ class TextFile:
                     "encoding, name that, as in --encoding cp1252 or cp1251."
                 )
             encoding = match.encoding
+            remark = "" if encoding.startswith(("ascii", "utf")) else " (a guess; see --encoding)"
         try:
             self.data, self.encoding = data, codecs.lookup(encoding).name
         except LookupError:
             raise ValueError(f"There is no encoding {encoding!r}. Try utf-8 or cp1252.") from None
         self.separator = self._choose_separator()
+        split = f" split by {SEPARATORS[self.separator]}" if self.separator else ""
+        self.form = f"{self.encoding} text{remark}{split}"
 
     def _lines(self) -> Iterator[str]:
         with io.TextIOWrapper(io.BytesIO(self.data), self.encoding, newline=None) as text:

@@ -46,7 +46,7 @@ class Layout:
         if len(sample) < 4:  # too few rows for a majority; a header is the best witness
             self.width = next((len(row.cells) for row in sample if len(row.cells) > 1), 1)
         full = [row.cells for row in sample if len(row.cells) == self.width]
-        self.needed = max(1, *map(_filled_width, full))
+        self.needed = max((j for row in full for j, cell in enumerate(row, 1) if cell), default=1)
         """The cells that a row must have. Any further ones come of a separator at its end."""
         self.numeric = [_mostly_numbers(column) for column in zip(*full[1:], strict=True)]
         self.numeric = self.numeric or [False] * self.width
@@ -200,10 +200,6 @@ class Layout:
         has_data = self.count_cells(row.cells).numbers and not set_apart
         is_prose = self._is_caption(row.cells) and _PROSE.search(filled[0]) and not has_data
         return bool(is_prose) and (set_apart or self.is_ragged(row.cells))
-
-
-def _filled_width(cells: list[str]) -> int:
-    return max((position for position, cell in enumerate(cells, 1) if cell), default=0)
 
 
 def _mostly_numbers(cells: Sequence[str]) -> bool:

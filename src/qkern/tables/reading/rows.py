@@ -119,7 +119,6 @@ def _columns(
 
 
 def _skipping_note(skipped: list[Row]) -> str:
-    rows = (
-        f"line {r.line} ({quoted(' '.join(filter(None, r.cells)), 30)})" for r in sorted(skipped)
-    )
-    return f"Skipped what is not data: {joined(rows, 4)}."
+    texts = ((line, " ".join(filter(None, cells))) for line, cells in sorted(skipped))
+    shown = (f"line {line} ({quoted(text, 30)})" for line, text in texts)
+    return f"Skipped what is not data: {joined(shown, 4)}."

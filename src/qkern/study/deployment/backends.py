@@ -1,20 +1,41 @@
-"""Choosing the exact or the streamed model, and moving a tuned model to another backend."""
+"""Choosing a backend, and moving a tuned or fitted model to it."""
 
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from qkern._utils.config import get_config
-from qkern._utils.memory import fits_in_memory
 from qkern.backends.base import Backend
+from qkern.backends.named import backend_from_name
+from qkern.backends.simulator import Simulator
 from qkern.kernels.base import Kernel, QuantumKernel
 from qkern.models.kernel_machine import KernelMachine
 
 
-def matrix_fits(n_rows: int) -> bool:
-    """Whether to hold a Gram matrix whole: up to twice the memory budget, if that much is free."""
-    return 8 * n_rows**2 <= 2 * get_config().memory_budget and fits_in_memory(8 * n_rows**2)
+def choose_backend(options: dict[str, Any], seed: int, saved: Any = None) -> Any:
+    """The backend that the options ask for, or None if there are none.
+
+    If `saved` is the backend that they name, its settings fill in for absent options.
+    """
+    if not options:
+        return None
+    settings = dict(options)
+    name = settings.pop("backend", None)
+    backend: Any = backend_from_name(name or "simulator", random_state=seed, **settings)
+    if hasattr(backend, "detached"):
+        is_same = backend.detached().backend == getattr(saved, "backend", None)
+        return saved.set_params(backend=backend.backend, **settings) if is_same else backend
+    return backend if name or saved is None else saved.set_params(**settings)
+
+
+def with_simulation(backend: Backend | None, method: str, precision: str) -> Backend:
+    """The backend, or else the exact simulator, set to simulate in this way."""
+    backend = backend or Simulator()
+    if isinstance(backend, Simulator):
+        return backend.set_params(method=method, precision=precision)
+    if (method, precision) != ("auto", "double"):
+        raise ValueError("--method and --precision are for the simulator, not for a device.")
+    return backend
 
 
 def repeats_columns(kernel: Kernel) -> bool:
@@ -34,31 +55,11 @@ def with_backend(backend: Backend, tuned: KernelMachine) -> Any:
     return clone(tuned).set_params(**(choice | {"kernel": kernel}))
 
 
-def describe_kernel(kernel: Any) -> str:
-    """A quantum kernel in a line."""
-    feature_map = kernel._part("feature_map")
-    settings = ", ".join(
-        f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value!r}"
-        for name, value in feature_map.get_params(deep=False).items()
-        if len(repr(value)) < 60
-    )
-    columns = "raw columns" if kernel.scaling is None else "scaled columns"
-    if repeats_columns(kernel):
-        columns += ", each on several qubits"
-    return f"{type(kernel).__name__} of {type(feature_map).__name__}({settings}), on {columns}"
-
-
-def describe_backend(backend: Any) -> str:
-    device = backend.detached().backend if hasattr(backend, "detached") else None
-    where = device or f"the {'exact ' * backend.exact}simulator"
-    return where + (f" with {backend.shots:,} shots" if backend.shots else "")
-
-
-def circuit_runner(model: Any) -> Any:
+def backend_owner(model: Any) -> Any:
     """The part of a fitted model, or of a Pipeline, whose `backend` runs its circuits, if any."""
     part = model.steps[-1][1] if hasattr(model, "steps") else model
     if isinstance(part, QuantumKernel):
         return part
     inner = (getattr(part, name, None) for name in ("best_estimator_", "model_", "kernel_"))
-    found = (circuit_runner(child) for child in inner if child is not None)
+    found = (backend_owner(child) for child in inner if child is not None)
     return next(filter(None, found), part if hasattr(part, "backend") else None)

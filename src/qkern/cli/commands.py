@@ -1,0 +1,226 @@
+"""The commands. Their signatures and docstrings are their help."""
+
+import importlib
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import qkern
+from qkern.cli import options
+from qkern.cli.options import POSITIVE, TableFile, given
+from qkern.cli.terminal import check_outputs, echo, open_output
+from qkern.study import deployment
+from qkern.tables.wording import printable, quoted
+from qkern.tables.writing import write_csv
+
+
+def compare(
+    file: TableFile,
+    /,
+    *,
+    json: Path | None = None,
+    report: Path | None = None,
+    budget: Annotated[float, POSITIVE] = 1.0,
+    columns: options.ColumnOptions = options.ColumnOptions(),
+    reading: options.ReadOptions = options.ReadOptions(),
+    device: options.BackendOptions = options.BackendOptions(),
+    running: options.RunOptions = options.RunOptions(),
+) -> None:
+    """Say whether a quantum kernel helps on a table, against equally tuned classical models.
+
+    Args:
+        json: Write the result to this file as JSON.
+        report: Write the result to this file as one HTML page.
+        budget: Scales the work. More takes more rows and columns; under 1 leaves out slower models.
+    """
+    check_outputs(json, report, inputs=[file])
+    problem = columns.problem(reading.table(file))
+    from qkern.study.compare.contest import compare_problem
+
+    backend = deployment.choose_backend(given(device), running.seed)
+    with running.applied():
+        result = compare_problem(problem, budget=budget, backend=backend, random_state=running.seed)
+    try:
+        if json:
+            result.to_json(json)
+        if report:
+            result.to_html(report, Path(file).name)
+    finally:  # neither a full disk nor a closed pipe loses the other's copy
+        echo(str(result))
+    echo(*(f"Wrote {path}." for path in (json, report) if path))
+
+
+def fit(
+    file: TableFile,
+    /,
+    *,
+    out: Path,
+    choice: options.ModelOptions = options.ModelOptions(),
+    columns: options.ColumnOptions = options.ColumnOptions(),
+    reading: options.ReadOptions = options.ReadOptions(),
+    kernel: options.KernelOptions = options.KernelOptions(),
+    device: options.BackendOptions = options.BackendOptions(),
+    running: options.RunOptions = options.RunOptions(),
+) -> None:
+    """Train a model on a table, and save it.
+
+    Args:
+        out: The model file to write, such as model.qkern.
+    """
+    check_outputs(out, inputs=[file])
+    with running.applied():
+        problem = columns.problem(reading.table(file), deployment.implied_task(choice.model))
+        job = deployment.FitJob(problem, given(choice), given(kernel), given(device), running.seed)
+        echo(*job.notes)
+        model = job.run()
+    qkern.save(model, out)
+    echo(*deployment.describe_fit(model.model_, len(job.X)), f"Wrote {out}.")
+
+
+def predict(
+    model: Path,
+    file: str,
+    /,
+    *,
+    out: Path | None = None,
+    proba: bool = False,
+    reading: options.ReadOptions = options.ReadOptions(),
+    device: options.BackendOptions = options.BackendOptions(),
+    running: options.RunOptions = options.RunOptions(),
+) -> None:
+    """Write a CSV with a prediction for each row of a table.
+
+    Args:
+        model: A model file, from `qkern fit` or `qkern.save`.
+        file: The rows to predict. Columns are matched by name, and the target may be absent.
+        out: The CSV file to write. By default, standard output.
+        proba: Add a column with the probability of each class.
+    """
+    check_outputs(out, inputs=[model, file])
+    read = partial(reading.table, file)
+    estimator, rows, notes = deployment.load_with_rows(model, read, given(device), running.seed)
+    with running.applied():
+        names, results = deployment.predict_columns(estimator, rows, proba)
+    if out is None and sys.stdout.isatty():  # labels must not drive the terminal
+        names = list(map(printable, names))
+        results[0] = [printable(str(label)) for label in results[0]]
+    with open_output(out) as stream:
+        write_csv(stream, [names])
+        write_csv(stream, zip(*results, strict=True))
+    echo(*notes, *([f"Wrote {out}."] if out else []), err=True)
+
+
+def kernel(
+    file: TableFile,
+    /,
+    *,
+    out: Path | None = None,
+    against: str | None = None,
+    method: Literal["auto", "statevector", "mps", "density"] = "auto",
+    precision: Literal["double", "single"] = "double",
+    columns: options.ColumnOptions = options.ColumnOptions(),
+    reading: options.ReadOptions = options.ReadOptions(),
+    kernel: options.KernelOptions = options.KernelOptions(),
+    device: options.BackendOptions = options.BackendOptions(),
+    running: options.RunOptions = options.RunOptions(),
+) -> None:
+    """Write the kernel matrix of a table's rows. With --target none, every column is a feature.
+
+    Args:
+        out: A CSV file, or a .npy file, which resumes if interrupted. Default: standard output.
+        against: A second table, whose rows become the columns of the matrix.
+        method: How the simulator works.
+        precision: The simulator's floating-point numbers.
+    """
+    check_outputs(out, inputs=[file, against])
+    backend = deployment.choose_backend(given(device), running.seed)
+    backend = deployment.with_simulation(backend, method, precision)
+    X, Y, notes = _feature_rows(file, against, columns, reading)
+    chosen = deployment.build_kernel(X, given(kernel)).set_params(backend=backend)
+    with running.applied():
+        if out and out.suffix.lower() == ".npy":
+            matrix = chosen.to_file(out, X, Y)
+        else:
+            matrix = chosen(X, Y)
+            with open_output(out) as stream:
+                write_csv(stream, (row.tolist() for row in matrix))
+    size = f"{matrix.shape[0]:,} by {matrix.shape[1]:,}"
+    echo(*notes, f"Kernel: {deployment.describe_kernel(chosen)}.", err=True)
+    echo(*([f"Wrote the {size} matrix to {out}."] if out else []), err=True)
+
+
+def plan(
+    file: TableFile,
+    /,
+    *,
+    matrix: bool = False,
+    predict: Path | None = None,
+    choice: options.ModelOptions = options.ModelOptions(),
+    columns: options.ColumnOptions = options.ColumnOptions(),
+    reading: options.ReadOptions = options.ReadOptions(),
+    kernel: options.KernelOptions = options.KernelOptions(),
+    device: options.BackendOptions = options.BackendOptions(),
+    running: options.RunOptions = options.RunOptions(),
+) -> None:
+    """Say what `fit` with these options would cost. Nothing is sent to a device.
+
+    Args:
+        matrix: Plan `qkern kernel` instead.
+        predict: Plan `qkern predict` with this model file instead.
+    """
+    if matrix and predict:
+        raise ValueError("Plan one thing at a time: give --matrix or --predict.")
+    seed = running.seed
+    with running.applied():
+        if predict:
+            read = partial(reading.table, file)
+            model, X, notes = deployment.load_with_rows(predict, read, given(device), seed)
+            what, plan = "Predicting", deployment.plan_of(model, X)
+        elif matrix:
+            X, _, notes = _feature_rows(file, None, columns, reading)
+            backend = deployment.choose_backend(given(device), seed)
+            chosen = deployment.build_kernel(X, given(kernel)).set_params(backend=backend)
+            what, plan = "The kernel matrix of", chosen.plan(X)
+        else:
+            problem = columns.problem(reading.table(file), deployment.implied_task(choice.model))
+            job = deployment.FitJob(problem, given(choice), given(kernel), given(device), seed)
+            X, notes, (what, plan) = job.X, job.notes, job.plan()
+    echo(*notes, "", f"{what} {len(X):,} rows:", str(plan))
+    if device.max_executions is not None and plan.shots > device.max_executions:
+        echo(f"That is over --max-executions, {device.max_executions:,}, so it would be refused.")
+
+
+def reproduce(
+    paper: Literal["havlicek", "shao"], /, *, out: Path | None = None, quick: bool = False
+) -> None:
+    """Rerun a paper's experiments, and show its tables and figures beside ours.
+
+    Args:
+        paper: Havlicek et al. on quantum feature spaces, or Shao on quantum RBF networks.
+        out: The folder for the images. By default it is named after the paper.
+        quick: Run smaller experiments.
+    """
+    folder = out or Path(f"{paper}-figures")
+    folder.mkdir(parents=True, exist_ok=True)
+    echo(importlib.import_module(f"qkern.papers.{paper}").reproduce(folder, quick=quick))
+
+
+def _feature_rows(
+    file: str, against: str | None, columns: options.ColumnOptions, reading: options.ReadOptions
+) -> tuple[Any, Any, list[str]]:
+    """Every row of the tables as numbers, whether or not it has a target."""
+    from qkern.tables.preparing.problem import encoder_for
+
+    table = reading.table(file)
+    has_target = columns.target != "none" or "none" in table.names
+    encoder = encoder_for(table, columns.target if has_target else None, **columns.roles(table))
+    X = encoder.fit_transform(table)
+    notes = table.notes + encoder.describe(table)
+    if encoder.target is not None:
+        notes.append(f"The target, {quoted(encoder.target)}, is no feature (see --target none).")
+    if against is None:
+        return X, None, notes
+    other = reading.table(against, table.names)
+    notes += other.notes + encoder.describe(other, fitted_on=False)
+    return X, encoder.transform(other), notes

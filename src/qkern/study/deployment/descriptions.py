@@ -1,0 +1,36 @@
+"""Kernels, backends and fitted models in words."""
+
+from typing import Any
+
+from qkern.study.deployment.backends import backend_owner, repeats_columns
+
+
+def describe_kernel(kernel: Any) -> str:
+    """A quantum kernel in a line."""
+    feature_map = kernel._part("feature_map")
+    settings = ", ".join(
+        f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value!r}"
+        for name, value in feature_map.get_params(deep=False).items()
+        if len(repr(value)) < 60
+    )
+    columns = "raw columns" if kernel.scaling is None else "scaled columns"
+    if repeats_columns(kernel):
+        columns += ", each on several qubits"
+    return f"{type(kernel).__name__} of {type(feature_map).__name__}({settings}), on {columns}"
+
+
+def describe_backend(backend: Any) -> str:
+    device = backend.detached().backend if hasattr(backend, "detached") else None
+    where = device or f"the {'exact ' * backend.exact}simulator"
+    return where + (f" with {backend.shots:,} shots" if backend.shots else "")
+
+
+def describe_fit(model: Any, n_rows: int) -> list[str]:
+    chosen = [(name, getattr(model, f"{name}_", None)) for name in ("C", "alpha", "sigma")]
+    settings = [f", {name}={value:.3g}" for name, value in chosen if isinstance(value, float)]
+    lines = [f"Fitted {type(model).__name__} on {n_rows:,} rows{''.join(settings)}."]
+    if hasattr(getattr(model, "kernel_", None), "feature_map"):
+        lines.append(f"Kernel: {describe_kernel(model.kernel_)}.")
+    if (backend := getattr(backend_owner(model), "backend", None)) is not None:
+        lines.append(f"Its circuits run on {describe_backend(backend)}.")
+    return lines

@@ -1,0 +1,82 @@
+"""The estimator for a name, a task and a number of rows, and the kernel for a set of options."""
+
+import re
+from typing import Any
+
+from sklearn.base import is_classifier
+
+import qkern
+from qkern._utils.config import get_config
+from qkern._utils.memory import fits_in_memory, format_bytes
+from qkern._utils.rows import Array
+from qkern.tables.preparing.problem import CLASSIFICATION, REGRESSION
+
+FAMILIES = {
+    "svm": ("QuantumSVC", "QuantumSVR"),
+    "ridge": ("QuantumRidgeClassifier", "QuantumRidge"),
+    "variational": ("VariationalClassifier",),
+    "quantum-rbf": ("QuantumRBFClassifier", "QuantumRBFRegressor"),
+    "rbf-network": ("RBFNetworkClassifier", "RBFNetworkRegressor"),
+    "tensor-svc": ("TensorSVC",),
+}
+_ALIASES = {"svc": "QuantumSVC", "svr": "QuantumSVR", "rbf": "quantum-rbf"}
+
+
+def matrix_fits(n_rows: int) -> bool:
+    """Whether to hold a Gram matrix whole: up to twice the memory budget, if that much is free."""
+    return 8 * n_rows**2 <= 2 * get_config().memory_budget and fits_in_memory(8 * n_rows**2)
+
+
+def implied_task(name: str | None) -> str | None:
+    """A class's name sets the task. That of a family does not."""
+    return None if name is None or (name := _resolve(name)) in FAMILIES else _task_of(name)
+
+
+def choose_estimator(name: str | None, task: str, n_rows: int) -> tuple[Any, list[str]]:
+    """An estimator with its default parameters, and a note if the table's size chose it."""
+    notes = []
+    if name is None and not matrix_fits(n_rows):
+        name = "ridge"
+        notes.append(
+            f"An SVM's kernel matrix would take {format_bytes(8 * n_rows**2)} of memory, so "
+            "the scalable ridge model takes its place. --model svm insists on the SVM."
+        )
+    resolved = _resolve("svm" if name is None else name)
+    for class_name in FAMILIES.get(resolved, [resolved]):
+        if _task_of(class_name) == task:
+            return getattr(qkern, class_name)(), notes
+    raise ValueError(
+        f"The task is {task}, which {name} cannot do. Choose another --model or --task."
+    )
+
+
+def build_kernel(X: Array, options: dict[str, Any]) -> Any:
+    """`kernel` and `feature_map` are short names. Options beside `standardize` are the map's."""
+    params = dict(options)
+    kernel, feature_map = params.pop("kernel", "fidelity"), params.pop("feature_map", "zz")
+    scaling = qkern.Scaling.standard(X) if params.pop("standardize", False) else None
+    encoding = getattr(qkern, _known(f"{feature_map}FeatureMap"))()
+    if unknown := [name for name in params if name not in encoding.get_params()]:
+        raise ValueError(f"The {feature_map} feature map takes no --{unknown[0]}.")
+    return getattr(qkern, _known(f"{kernel}Kernel"))(encoding.set_params(**params), scaling=scaling)
+
+
+def _known(name: str) -> str:
+    """The family or public name that differs only in case, hyphens or underscores, or else ""."""
+    plain = {known.lower().replace("-", ""): known for known in (*dir(qkern), *FAMILIES)}
+    return plain.get(re.sub("[-_]", "", name.lower()), "")
+
+
+def _resolve(name: str) -> str:
+    """The family, or the public estimator class, that a user's name stands for."""
+    known = _known(_ALIASES.get(name.lower(), name))
+    if known not in FAMILIES and not hasattr(getattr(qkern, known, None), "predict"):
+        raise ValueError(
+            f"There is no model {name!r}. Give one of {', '.join(FAMILIES)}, "
+            "or an estimator's class name, such as QuantumSVR."
+        )
+    return known
+
+
+def _task_of(class_name: str) -> str:
+    return CLASSIFICATION if is_classifier(getattr(qkern, class_name)()) else REGRESSION

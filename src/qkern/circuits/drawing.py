@@ -1,46 +1,36 @@
 """Circuits as diagrams."""
 
-from typing import NamedTuple
+from qkern.circuits.ops import BARRIER, PREPARE, ROTATION, CircuitData, with_columns
 
-from qkern.circuits.circuit import BARRIER, PREPARE, ROTATION, Circuit, Operation, with_columns
-
-_SYMBOLS = {"cx": ("●", "⊕"), "cz": ("●", "●"), "swap": ("×", "×")}
+_SYMBOLS: dict[str, tuple[str, ...]] = {"cx": ("●", "⊕"), "cz": ("●", "●"), "swap": ("×", "×")}
 _LINE_WIDTH = 100
+Placed = tuple[int, dict[int, str]]
+"""The moment at which an operation is drawn, and its label on each of its qubits."""
 
 
-class Placed(NamedTuple):
-    """An operation's label on each of its qubits, and the moment at which it is drawn."""
-
-    moment: int
-    labels: dict[int, str]
-
-
-def lay_out(circuit: Circuit) -> list[Placed]:
+def lay_out(circuit: CircuitData) -> list[Placed]:
     """Place each operation as early as it can go. Angles are shown for a circuit of one row."""
     free_from = [0] * circuit.n_qubits
     placed = []
-    for operation, column in with_columns(circuit.operations):
-        crossed = slice(min(operation.qubits), max(operation.qubits) + 1)
+    for (name, qubits, paulis), column in with_columns(circuit.operations):
+        crossed = slice(min(qubits), max(qubits) + 1)
         moment = max(free_from[crossed])
         free_from[crossed] = [moment + 1] * (crossed.stop - crossed.start)
-        labels = _labels(operation, circuit, column)
-        placed.append(Placed(moment, dict(zip(operation.qubits, labels, strict=True))))
+        if name == ROTATION:
+            angle = f"{circuit.angles[0, column]:.3g}" if len(circuit.angles) == 1 else f"a{column}"
+            labels = (f"R{paulis}({angle})", *paulis[1:])
+        else:
+            label = {PREPARE: "Prepare", BARRIER: "░"}.get(name, name.upper())
+            labels = _SYMBOLS.get(name, (label,) * len(qubits))
+        placed.append((moment, dict(zip(qubits, labels, strict=True))))
     return placed
 
 
-def _labels(operation: Operation, circuit: Circuit, column: int) -> tuple[str, ...]:
-    if operation.name == ROTATION:
-        angle = f"{circuit.angles[0, column]:.3g}" if len(circuit) == 1 else f"a{column}"
-        return (f"R{operation.paulis}({angle})", *operation.paulis[1:])
-    label = {PREPARE: "Prepare", BARRIER: "░"}.get(operation.name, operation.name.upper())
-    return _SYMBOLS.get(operation.name, (label,) * len(operation.qubits))
-
-
-def draw(circuit: Circuit) -> str:
+def draw(circuit: CircuitData) -> str:
     """A text diagram, folded to 100 characters. Even lines are wires and odd lines are gaps."""
     n_lines = 2 * circuit.n_qubits - 1
     placed = lay_out(circuit)
-    moments = [[""] * n_lines for _ in range(1 + max((p.moment for p in placed), default=0))]
+    moments = [[""] * n_lines for _ in range(1 + max((moment for moment, _ in placed), default=0))]
     for moment, labels in placed:
         for line in range(2 * min(labels), 2 * max(labels) + 1):
             moments[moment][line] = "│" if line % 2 else labels.get(line // 2, "┼")

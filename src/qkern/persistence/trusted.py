@@ -15,13 +15,13 @@ import qkern
 _HOMES = {
     "Circuit": "qkern",
     "Packed": "qkern.persistence.portable",
-    "Operation": "qkern.circuits.circuit",
+    "Operation": "qkern.circuits.ops",
     "Template": "qkern.circuits.template",
     "LeastSquares": "qkern.models.least_squares",
     "OutputLayer": "qkern.models.rbf.pairs",
     "Ansatz": "qkern.models.variational.ansatz",
     "CircuitModel": "qkern.models.variational.model",
-    "TableEncoder": "qkern.tables.encoder",
+    "TableEncoder": "qkern.tables.preparing.encoder",
     "TableModel": "qkern.tables.model",
 }
 

@@ -30,6 +30,7 @@ class TextFile:
     """The bytes of a text file, with their encoding and separator."""
 
     def __init__(self, data: bytes, encoding: str | None = None) -> None:
+        remark = ""
         if encoding is None:
             match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS.split()).best()
             if match is None:
@@ -38,11 +39,14 @@ class TextFile:
                     "encoding, name that, as in --encoding cp1252 or cp1251."
                 )
             encoding = match.encoding
+            remark = "" if encoding.startswith(("ascii", "utf")) else " (a guess; see --encoding)"
         try:
             self.data, self.encoding = data, codecs.lookup(encoding).name
         except LookupError:
             raise ValueError(f"There is no encoding {encoding!r}. Try utf-8 or cp1252.") from None
         self.separator = self._choose_separator()
+        split = f" split by {SEPARATORS[self.separator]}" if self.separator else ""
+        self.form = f"{self.encoding} text{remark}{split}"
 
     def _lines(self) -> Iterator[str]:
         with io.TextIOWrapper(io.BytesIO(self.data), self.encoding, newline=None) as text:
@@ -83,9 +87,9 @@ class TextFile:
             spaced = all(" " in line for line in whole)
             if not spaced:
                 return None  # any commas are decimal marks
-        fits = {separator: _fit(self._sample(separator), separator) for separator in SEPARATORS}
-        best = max(fits, key=fits.__getitem__)
-        return best if fits[best] else None
+        scores = {mark: _separator_score(self._sample(mark), mark) for mark in SEPARATORS}
+        best = max(scores, key=scores.__getitem__)
+        return best if scores[best] else None
 
 
 def usual_width(rows: list[list[str]]) -> int:
@@ -94,7 +98,7 @@ def usual_width(rows: list[list[str]]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def _fit(rows: list[list[str]], separator: str) -> float:
+def _separator_score(rows: list[list[str]], separator: str) -> float:
     width = usual_width([cells for cells in rows if len(cells) > 1])
     regular = [cells for cells in rows if len(cells) == width]
     if 3 * len(regular) <= len(rows):

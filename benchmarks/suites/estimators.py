@@ -16,8 +16,9 @@ from sklearn.svm import SVC, SVR
 import qkern
 from benchmarks import simulators
 from benchmarks.harness import OVERHEAD, Case, angles, equal_to, scores_within
-from qkern.models.svm import C_GRID
-from qkern.models.tuning import BANDWIDTHS, default_families
+from qkern.models.default_kernels import BANDWIDTHS, default_kernels
+from qkern.models.svm_solver import C_GRID
+from qkern.selection.data import TrainingData
 
 TEST_ROWS = 5000
 ZZ = qkern.ZZFeatureMap(bandwidth=0.3)
@@ -60,8 +61,9 @@ def fit_case(name, make_input, ours, peers, target=2, reason=""):
 
 def grid_search(svm, n_columns, n_jobs=-1):
     """As many widths as qkern tries kernels on ordinary columns, over its first family's range."""
-    families = default_families(np.random.default_rng(0).normal(0, 100, (10, n_columns)))
-    widths = np.geomspace(BANDWIDTHS[0], BANDWIDTHS[-1], sum(len(f.kernels) for f in families))
+    X = np.random.default_rng(0).normal(0, 100, (10, n_columns))
+    families = default_kernels(TrainingData.of(X, X[:, 0], "regression"))
+    widths = np.geomspace(BANDWIDTHS[0], BANDWIDTHS[-1], sum(len(f.candidates) for f in families))
     grid = {"C": C_GRID, "gamma": widths**2 / (4 * n_columns)}
     return make_pipeline(StandardScaler(), GridSearchCV(svm, grid, cv=3, n_jobs=n_jobs))
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
-from qkern.models.least_squares import LeastSquares, leave_one_out
+from qkern.models.least_squares import LeastSquares
 
 
 def draw(n_rows, n_basis, n_targets):
@@ -50,14 +50,3 @@ def test_without_a_ridge_equal_columns_share_their_weight(problem):
     column = problem[0][:, :1]
     coef, _ = LeastSquares.empty(2, 1).add(np.hstack([column, column]), 2 * column).solve(0)
     np.testing.assert_allclose(coef, 1)
-
-
-def test_leave_one_out_equals_refitting(problem):
-    basis, targets, weights = problem
-    weights[3] = 0
-    predictions = leave_one_out(basis, targets, np.array([1e-3, 5.0]), weights)
-    for ridge, predicted in zip([1e-3, 5.0], predictions, strict=True):
-        for row in (0, 3, 39):
-            rest = np.arange(40) != row
-            oracle = Ridge(ridge).fit(basis[rest], targets[rest], weights[rest])
-            np.testing.assert_allclose(predicted[row], oracle.predict(basis[[row]])[0], atol=1e-10)

@@ -14,7 +14,8 @@ from qkern import (
     datasets,
 )
 from qkern.kernels.nystroem import inverse_root
-from qkern.models.ridge import leave_one_out_errors
+from qkern.models.landmark_ridge import LeaveOneOut
+from qkern.selection.data import TrainingData
 
 X, y = make_friedman1(120, n_features=5, noise=0.5, random_state=0)
 WEIGHTS = np.random.default_rng(0).uniform(0.2, 3, 120)
@@ -32,14 +33,22 @@ def test_it_is_linear_ridge_on_the_landmarks_features(n_landmarks):
     np.testing.assert_allclose(model.predict(X + 0.1), expected, atol=1e-8)
 
 
-def test_leave_one_out_equals_refitting():
-    kernel = GaussianKernel(0.7)
-    errors = leave_one_out_errors(kernel(X), y[:, None], WEIGHTS, [1.0, 0.01])
+@pytest.mark.parametrize("groups", [None, np.arange(120) % 40], ids=["rows", "groups"])
+@pytest.mark.parametrize("n_centers", [30, 120])
+def test_leave_one_out_equals_refitting(groups, n_centers):
+    kernel, data = GaussianKernel(0.7), TrainingData.of(X, y, "regression", WEIGHTS, groups)
+    held_out = LeaveOneOut(data, [1.0, 0.01], None)
+    if n_centers == 120:
+        features = np.linalg.cholesky(kernel(X))
+        predictions = held_out.of_gram(kernel(X))
+    else:
+        features = kernel(X, X[:30]) @ inverse_root(kernel(X[:30]))
+        predictions = held_out.of_features(features)
     for index, alpha in enumerate([1.0, 0.01]):
         for row in (0, 57):
-            rest = np.arange(120) != row
-            model = QuantumRidge(kernel, alpha=alpha).fit(X[rest], y[rest], WEIGHTS[rest])
-            assert errors[index, row, 0] == pytest.approx(y[row] - model.predict(X[[row]])[0])
+            rest = np.arange(120) != row if groups is None else groups != groups[row]
+            model = Ridge(alpha).fit(features[rest], y[rest], WEIGHTS[rest])
+            assert predictions[index, row] == pytest.approx(model.predict(features[[row]]))
 
 
 def test_it_tunes_itself_on_raw_columns():

@@ -30,8 +30,8 @@ from qkern import (
     ZZFeatureMap,
     datasets,
 )
-from qkern.models import svm_solver
-from qkern.models.multiclass import class_scores, one_vs_one
+from qkern.models.svm_solver import SVMSolver
+from qkern.selection.data import TrainingData
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
@@ -141,26 +141,26 @@ def test_what_is_given_is_not_tuned():
 @given(st.integers(0, 2**32), st.integers(8, 60), st.sampled_from([0, 2, 4]))
 def test_cross_validation_gives_libsvms_held_out_values(seed, n_rows, n_classes):
     rng = np.random.default_rng(seed)
-    gram, weights = GaussianKernel(1.0)(rng.normal(size=(n_rows, 4))), rng.uniform(0.5, 2, n_rows)
-    margin = None if n_classes else svm_solver.Margin(20.0, 100.0)
+    X, weights = rng.normal(size=(n_rows, 4)), rng.uniform(0.5, 2, n_rows)
     y = np.arange(n_rows) % n_classes if n_classes else rng.normal(500, 100, n_rows)
-    train, test, unit = np.arange(3, n_rows), np.arange(3), 100 if margin else 1
-    Cs = [unit * C for C in (0.3, 3, 30, 300)]
-    outputs = svm_solver.held_out(gram, y, weights, [(train, test)], Cs, margin)
-    for C, ours in zip(Cs, outputs[:, test], strict=True):
-        fit = svm_solver.solve(gram[3:, 3:], y[train], weights[train], C, margin)
-        block = gram[:3, 3:][:, fit.support]
-        theirs = svm_solver.pair_decisions(block, fit.dual_coef, fit.n_support, fit.intercept)
-        theirs = theirs[:, 0] if margin else class_scores(one_vs_one(theirs, n_classes))
-        # Sorted, since a margin within the tolerance of 0 can move a vote.
-        np.testing.assert_allclose(np.sort(ours), np.sort(theirs), atol=0.01 * unit)
+    data = TrainingData.of(X, y, "classification" if n_classes else "regression", weights)
+    train, test, kernel = np.arange(3, n_rows), np.arange(3), GaussianKernel(1.0)
+    solver = SVMSolver.of(data, epsilon=20.0)
+    outputs = solver.held_out(kernel(X), data, [(train, test)])
+    for C, ours in zip(solver.Cs, outputs[:, test], strict=True):
+        model = QuantumSVC(kernel, C=C) if n_classes else QuantumSVR(kernel, C=C, epsilon=20.0)
+        model.fit(X[train], y[train], weights[train])
+        theirs = model.decision_function(X[test]) if n_classes else model.predict(X[test])
+        if n_classes > 2:  # a margin within the tolerance of 0 can move a vote
+            ours, theirs = np.sort(ours), np.sort(theirs)
+        np.testing.assert_allclose(ours, theirs, atol=0.01 * solver.unit)
 
 
 def test_prediction_evaluates_support_vectors_only(monkeypatch):
     X, y = load_iris(return_X_y=True)
-    model, sizes, job = QuantumSVC().fit(X, y), [], FidelityKernel._job
+    model, sizes, job = QuantumSVC().fit(X, y), [], FidelityKernel.make_job
     monkeypatch.setattr(
-        FidelityKernel, "_job", lambda k, A, B: sizes.append(len(B)) or job(k, A, B)
+        FidelityKernel, "make_job", lambda k, A, B: sizes.append(len(B)) or job(k, A, B)
     )
     model.predict(X)
     assert sizes == [len(model.support_)]

@@ -22,7 +22,7 @@ def test_the_quick_reproduction_has_every_row_and_figure(tmp_path):
 def test_the_papers_model_reaches_the_papers_accuracy(name):
     X, y = PATTERNS[name](1024, 0)
     model = models.quantum().fit(X, y)
-    assert models.scores(model, X, y).rcp >= 0.935
+    assert models.scores(model, y).rcp >= 0.935
     assert model.score(*PATTERNS[name](4096, 1)) >= 0.93
 
 
@@ -33,6 +33,6 @@ def test_leave_one_out_is_what_refitting_gives_and_sees_through_random_labels():
     refit, signs = RBFNetworkRegressor(model.sigma_, ridge=0), 2.0 * y - 1
     rests = ~np.eye(24, dtype=bool)
     guesses = [refit.fit(X[rest], signs[rest]).predict(X[~rest])[0] for rest in rests]
-    assert models.scores(model, X, y).left_out == np.mean(guesses * signs > 0)
-    memorised = models.scores(models.quantum().fit(X, y), X, y)
+    assert models.scores(model, y).left_out == np.mean(guesses * signs > 0)
+    memorised = models.scores(models.quantum().fit(X, y), y)
     assert memorised.rcp > 0.9 > 0.7 > memorised.left_out

@@ -8,9 +8,8 @@ from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, r2_score
 
 import qkern
-from qkern.study.compare import contest, scoring
+from qkern.study.compare import run, scoring
 from qkern.study.compare.scoring import Scorer
-from qkern.study.compare.splitting import assign_folds, join_duplicates
 from qkern.tables.preparing.problem import define_problem
 from qkern.tables.table import Table
 
@@ -68,24 +67,14 @@ def test_the_quantum_models_share_the_level_and_the_default_takes_half():
         assert scorer.gap(side, [classical]).low == pytest.approx(expected)
 
 
-def test_credits_average_to_scikit_learns_metrics():
+def test_row_scores_average_to_scikit_learns_metrics():
     rng, rows = np.random.default_rng(0), np.arange(90)
     y, guess = rng.choice(3, (2, 90), p=[0.7, 0.2, 0.1])
     for metric, oracle in ((scoring.BALANCED_ACCURACY, balanced_accuracy_score), ("r2", r2_score)):
         scorer = Scorer(metric, y, 5, rows)
-        score, low, high = scorer.interval(scorer.credits(guess[None]))
+        score, low, high = scorer.interval(scorer.row_scores(guess[None]))
         assert low < score == pytest.approx(oracle(y, guess))
         assert score < high
-
-
-def test_duplicates_and_groups_stay_together_and_classes_are_spread():
-    X = np.array([[0.0], [1], [-0.0], [2], [3], [4]])
-    assert join_duplicates(X, None).tolist() == [0, 1, 0, 2, 3, 4]
-    assert join_duplicates(X, np.array([7, 8, 9, 9, 8, 5])).tolist() == [0, 1, 0, 0, 1, 2]
-    groups, strata = np.arange(100) // 2, 1 * (np.arange(100) < 20)
-    folds = assign_folds(groups, strata, 5, np.random.default_rng(0))
-    assert (folds[::2] == folds[1::2]).all()
-    assert np.bincount(folds[strata == 1]).tolist() == [4] * 5
 
 
 @pytest.mark.parametrize("grouped", [False, True])
@@ -106,14 +95,15 @@ def mixed(rng, n_rows=50):
 
 def test_held_out_rows_change_nothing_that_is_fitted():
     frame, held_out = mixed(np.random.default_rng(0)), np.arange(50) >= 40
-    arena, *_ = contest._arena(define_problem(Table.of(frame)), 1, False, np.random.default_rng(0))
+    cv, *_ = run._set_up(define_problem(Table.of(frame)), 1, False, np.random.default_rng(0))
     frame.loc[40:, ["a", "b"]] = [1e6, "new"]
-    other = replace(arena, table=Table.of(frame), y=np.where(held_out, 1 - arena.y, arena.y))
-    first, second = arena.fold(held_out), other.fold(held_out)
-    assert vars(first.encoder) == vars(second.encoder)
-    assert not np.array_equal(first.X_test, second.X_test)
-    for entrant in arena.lineup.entrants:
-        answers = (fold.fit(entrant).predict(first.rows.X + 0.3) for fold in (first, second))
+    flipped = replace(cv.data, y=np.where(held_out, 1 - cv.data.y, cv.data.y))
+    other = replace(cv, table=Table.of(frame), data=flipped)
+    first, second = cv.prepare(np.arange(40)), other.prepare(np.arange(40))
+    np.testing.assert_array_equal(first.X[:40], second.X[:40])
+    assert not np.array_equal(first.X[40:], second.X[40:])
+    for spec in cv.allocation.models:
+        answers = (cv.fit(spec, fold.train).predict(first.X + 0.3) for fold in (first, second))
         np.testing.assert_array_equal(*answers)
 
 

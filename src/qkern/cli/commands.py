@@ -36,7 +36,7 @@ def compare(
     """
     check_outputs(json, report, inputs=[file])
     problem = columns.problem(reading.table(file))
-    from qkern.study.compare.contest import compare_problem
+    from qkern.study.compare.run import compare_problem
 
     backend = deployment.choose_backend(given(device), running.seed)
     with running.applied():

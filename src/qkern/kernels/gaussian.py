@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import numpy as np
+from scipy.spatial.distance import pdist
+
 from qkern._utils.params import POSITIVE, one_of
 from qkern._utils.rows import Array
 from qkern.backends.matrix import MatrixJob
@@ -44,3 +47,10 @@ class GaussianJob(MatrixJob):
 
     def pair(self, left: Any, right: Any, out: Array) -> None:
         (on_gpu.gaussians if self.device == "cuda" else gaussians)(left, right, self.sigma, out)
+
+
+def median_distance(X: Array, rng: np.random.Generator) -> float:
+    """The median distance between distinct rows, from at most 500 of them; 1 if there are none."""
+    distances = pdist(X[rng.choice(len(X), 500, replace=False)] if len(X) > 500 else X)
+    distances = distances[distances > 0]
+    return float(np.median(distances)) if len(distances) else 1.0

@@ -42,13 +42,9 @@ def _repeated_angles(X: Array, standard: Scaling) -> Family | None:
 
 def _raw_angles(X: Array, standard: Scaling) -> Family | None:
     """The map of Havlíček et al. Any change of a value, or a further qubit, would spoil it."""
-    if not 2 <= (n_varying := int(np.count_nonzero(standard.scale))) <= _MOST_ANGLES:
+    if not 2 <= np.count_nonzero(standard.scale) <= _MOST_ANGLES:
         return None
-    scaling = None
-    if n_varying < X.shape[1] or np.abs(X).max() > _LARGEST_ANGLE:
-        bounds = -_LARGEST_ANGLE, _LARGEST_ANGLE  # the map multiplies two values
-        scaling = Scaling(projection=varying_columns(standard), bounds=bounds)
-    return Family([FidelityKernel(ZZFeatureMap(), scaling=scaling)], 1, RAW)
+    return Family([FidelityKernel(ZZFeatureMap(), scaling=raw_scaling(X, standard))], 1, RAW)
 
 
 FAMILIES: list[Callable[[Array, Scaling], Family | None]] = [_chains, _repeated_angles, _raw_angles]
@@ -58,6 +54,13 @@ FAMILIES: list[Callable[[Array, Scaling], Family | None]] = [_chains, _repeated_
 def default_kernels(data: TrainingData) -> list[Family]:
     standard = Scaling.robust(data.X, data.weights)
     return [family for propose in FAMILIES if (family := propose(data.X, standard))]
+
+
+def raw_scaling(X: Array, standard: Scaling) -> Scaling | None:
+    """None, unless a column is constant or the product of two values could overflow."""
+    if standard.scale.all() and np.abs(X).max() < _LARGEST_ANGLE:
+        return None
+    return Scaling(projection=varying_columns(standard), bounds=(-_LARGEST_ANGLE, _LARGEST_ANGLE))
 
 
 def varying_columns(standard: Scaling) -> Array:

@@ -1,8 +1,9 @@
 """What the SVMs, the ridge models and the RBF networks share: a weighted sum of kernel values."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -24,41 +25,44 @@ from qkern.selection.splitting import generator
 class KernelMachine(Estimator):
     """f(x) = Σ_j c_j·k(x, s_j) + b. The kernel is used as given, or chosen if it is None."""
 
-    kernel: Kernel | None
+    kernel: Any
     kernel_: Kernel
     support_vectors_: Array
     dual_coef_: Array
     intercept_: Array
 
     _default_parts = {"kernel": chain_kernel}
-    _parameter_constraints = Estimator._parameter_constraints | {"kernel": [Kernel, None]}
+    _parameter_constraints = Estimator._parameter_constraints | {"kernel": [Kernel, list, None]}
 
     @abstractmethod
     def _matrices(self, data: TrainingData) -> TrainingMatrices:
         """The choice of centres, and with it the kernel matrices of a fit."""
 
     @abstractmethod
-    def _fit(self, data: TrainingData, kernel: Kernel | None, matrices: Any) -> None:
-        """Learn, once a given kernel has had its own fit."""
+    def _fit(self, data: TrainingData, given: list[Kernel], matrices: Any) -> None:
+        """Learn, once the given kernels have had their own fits."""
 
     def fit_job(self, data: TrainingData) -> Job[Any]:
         """With no kernel given, its plan is for the first that tuning would try."""
-        kernel, matrices = clone(self._part("kernel")), self._matrices(data)
-        own_fit = kernel.fit_job(data)
-
-        def parts() -> Iterator[Job[Any]]:
-            yield own_fit
-            yield from matrices.jobs(kernel._stand_in(data.X))
+        kernels = clone(self.kernel if isinstance(self.kernel, list) else [self._part("kernel")])
+        if not kernels or not all(isinstance(kernel, Kernel) for kernel in kernels):
+            raise ValueError(f"kernel must be a kernel, or a list of them; got {self.kernel!r}.")
+        matrices, own_fits = self._matrices(data), [kernel.fit_job(data) for kernel in kernels]
 
         def fit() -> None:
             matrices.require_room()
-            # Only the kernel's own fit is iterative, but a device's budget must cover it all.
-            with kernel.session(job.plan):
-                own_fit.run()
+            for kernel, own_fit in zip(kernels, own_fits, strict=True):
+                # Only a kernel's own fit is iterative, but a device's budget must cover it all.
+                with kernel.session(job.plan):
+                    own_fit.run()
+            for kernel in kernels if self.kernel else ():
+                if len(kernels) == 1 or not kernel.exact:  # tuning then reads the fit's own matrix
+                    matrices.gram(kernel)
             self._states = {}
-            self._fit(data, None if self.kernel is None else kernel, matrices)
+            self._fit(data, kernels if self.kernel else [], matrices)
 
-        job = CompositeJob(fit, parts())
+        parts = (part for kernel in kernels for part in matrices.jobs(kernel._stand_in(data.X)))
+        job = CompositeJob(fit, chain(own_fits, parts))
         return job
 
     def predict_job(self, X: Array) -> Job[Any]:
@@ -80,13 +84,8 @@ class KernelMachine(Estimator):
         """The centres as last prepared, which spares that work when rows come one by one."""
         return {}
 
-    def _candidates(
-        self, data: TrainingData, kernel: Kernel | None, matrices: TrainingMatrices
-    ) -> Sequence[Family]:
-        if kernel is None:
-            return default_kernels(data)
-        matrices.gram(kernel)  # it may be on a device, so tuning reads the fit's own matrix
-        return [Family([kernel])]
+    def _candidates(self, data: TrainingData, given: list[Kernel]) -> Sequence[Family]:
+        return [Family(given)] if given else default_kernels(data)
 
     def _choose(
         self,
@@ -96,7 +95,7 @@ class KernelMachine(Estimator):
     ) -> tuple[Any, ...]:
         """The best kernel and penalty. If both are given, rows are held out only to calibrate."""
         calibrates = getattr(self, "probability", False)
-        if self.kernel is not None and len(penalties) == 1 and not calibrates:
+        if len(families) == len(families[0].candidates) == len(penalties) == 1 and not calibrates:
             return families[0].candidates[0], penalties[0]
         best = self._select(families, validation(generator(self.random_state)))
         if calibrates:

@@ -61,7 +61,7 @@ class LeaveOneOut:
     def __init__(
         self,
         data: TrainingData,
-        ridges: Sequence[float],
+        ridges: Sequence[float] | Array,
         row_scores: Callable[[Array, TrainingData], Array],
     ) -> None:
         self.data, self.ridges, self.row_scores = data, np.asarray(ridges), row_scores

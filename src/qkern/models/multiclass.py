@@ -30,13 +30,12 @@ class DecidingClassifier(ClassifierMixin):
 
 
 class CalibratedClassifier(DecidingClassifier):
-    """Has `predict_proba` if it is asked to: its fit then sets `temperature_` on held-out rows."""
+    """Its fit sets `temperature_` on held-out rows, unless it has `probability=False`."""
 
-    probability: bool
     temperature_: float
 
     def _wants_probabilities(self) -> bool:
-        if not self.probability:
+        if not getattr(self, "probability", True):
             raise AttributeError("predict_proba needs probability=True when the model is fitted.")
         return True
 

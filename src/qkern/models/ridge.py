@@ -39,10 +39,10 @@ class _KernelRidge(KernelMachine):
         count = auto if isinstance(self.n_landmarks, str) else self.n_landmarks
         return LandmarkRidge(data, data.subsample(count, generator(self.random_state)), self.repair)
 
-    def _fit(self, data: TrainingData, kernel: Kernel | None, matrices: LandmarkRidge) -> None:
+    def _fit(self, data: TrainingData, given: list[Kernel], matrices: LandmarkRidge) -> None:
         unit = float(data.weights.mean())
         alphas = [unit * a for a in ALPHA_GRID] if isinstance(self.alpha, str) else [self.alpha]
-        candidates = self._candidates(data, kernel, matrices)
+        candidates = self._candidates(data, given)
         validation = partial(self._leave_one_out, alphas, matrices)
         self.kernel_, self.alpha_ = self._choose(candidates, alphas, validation)
         coef, self.intercept_ = matrices.solve(self.kernel_, self.alpha_)
@@ -77,7 +77,8 @@ class QuantumRidge(RegressorMixin, _KernelRidge):
 
     Parameters
     ----------
-    kernel : used exactly as given. With None, the model scales the columns and chooses a kernel.
+    kernel : used exactly as given, or a list to choose from. With None, the model scales the
+        columns and chooses among its own.
     alpha : used exactly as given, or "auto" to choose it by leave-one-out on a subsample.
     n_landmarks : the rows that f is built from. With no more rows than that the fit is exact.
         Otherwise the rows stream past, in time and memory linear in their number. "auto" is exact
@@ -94,7 +95,7 @@ class QuantumRidge(RegressorMixin, _KernelRidge):
 
     def __init__(
         self,
-        kernel: Kernel | None = None,
+        kernel: Kernel | list[Kernel] | None = None,
         *,
         alpha: float | str = "auto",
         n_landmarks: int | str = "auto",
@@ -127,7 +128,7 @@ class QuantumRidgeClassifier(CalibratedClassifier, _KernelRidge):
 
     def __init__(
         self,
-        kernel: Kernel | None = None,
+        kernel: Kernel | list[Kernel] | None = None,
         *,
         alpha: float | str = "auto",
         n_landmarks: int | str = "auto",

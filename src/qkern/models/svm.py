@@ -35,9 +35,9 @@ class _SupportVectorMachine(KernelMachine):
     def _matrices(self, data: TrainingData) -> TrainingMatrices:
         return TrainingMatrices(data.X, repair=self.repair)
 
-    def _fit(self, data: TrainingData, kernel: Kernel | None, matrices: TrainingMatrices) -> None:
+    def _fit(self, data: TrainingData, given: list[Kernel], matrices: TrainingMatrices) -> None:
         solver = SVMSolver.of(data, self.C, self.epsilon)
-        candidates = self._candidates(data, kernel, matrices)
+        candidates = self._candidates(data, given)
         validation = partial(_cross_validation, solver, data, matrices)
         self.kernel_, self.C_ = self._choose(candidates, solver.Cs, validation)
         gram = matrices.gram(self.kernel_)
@@ -67,7 +67,8 @@ class QuantumSVC(CalibratedClassifier, _SupportVectorMachine):
 
     Parameters
     ----------
-    kernel : used exactly as given. With None, the model scales the columns and chooses a kernel.
+    kernel : used exactly as given, or a list to choose from. With None, the model scales the
+        columns and chooses among its own.
     C : used exactly as given, or "auto" to choose it by cross-validation.
     class_weight : "balanced", or a weight for each class.
     probability : whether to calibrate `predict_proba`, by temperature scaling on held-out rows.
@@ -88,7 +89,7 @@ class QuantumSVC(CalibratedClassifier, _SupportVectorMachine):
 
     def __init__(
         self,
-        kernel: Kernel | None = None,
+        kernel: Kernel | list[Kernel] | None = None,
         *,
         C: float | str = "auto",
         class_weight: Any = None,
@@ -147,7 +148,7 @@ class QuantumSVR(RegressorMixin, _SupportVectorMachine):
 
     def __init__(
         self,
-        kernel: Kernel | None = None,
+        kernel: Kernel | list[Kernel] | None = None,
         *,
         C: float | str = "auto",
         epsilon: float | str = "auto",

@@ -11,17 +11,56 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from qkern.persistence import trusted
 from qkern.persistence.portable import Packed, unpack
+from qkern.selection.select import ranks
 
 FORMAT = 2
 Attributes = dict[str, Any]
 Node = dict[str, Any]
 
-RENAMED: dict[str, str | None] = {}
+RENAMED: dict[str, str | None] = {"OutputLayer": None}
 """Classes of format 1, and today's name. With None, the owner's step finds a dict of attributes."""
 
-STEPS: dict[str, Callable[[Attributes], None]] = {}
+
+def _brief(params: Attributes) -> list[str]:
+    return [repr(getattr(value, "feature_map", value)) for value in params.values()]
+
+
+def _rank_the_choice(model: Attributes, **chosen: Any) -> None:
+    """Format 1 has no `best_index_`, and its rank 1 need not be the choice."""
+    if results := model.get("cv_results_"):
+        scores = results["mean_test_score"]
+        matches = [_brief(params) == _brief(chosen) for params in results["params"]]
+        model["best_index_"] = int(np.where(matches, np.inf, scores).argmax())
+        results["rank_test_score"] = ranks(scores, model["best_index_"])
+
+
+def _kernel_machine(model: Attributes) -> None:
+    penalty = "C" if "C" in model else "alpha"
+    _rank_the_choice(model, kernel=model.get("kernel_"), **{penalty: model.get(f"{penalty}_")})
+
+
+def _rbf_model(model: Attributes) -> None:
+    penalty, sigma = "C" if "C" in model else "ridge", getattr(model.get("kernel_"), "sigma", None)
+    _rank_the_choice(model, sigma=sigma, **{penalty: model.get(f"{penalty}_")})
+    if rows := model.get("warm_up_"):  # they had no weights
+        model["warm_up_"] = (*rows, np.ones(len(rows[1])))
+    if layer := model.pop("output_layer_", None):  # it had a column for a centre's own class
+        rivals = layer["codes"][:, None] != np.arange(layer["coef"].shape[1])
+        model["dual_coef_"] = layer["coef"][rivals].reshape(len(rivals), -1).T.copy()
+        model["normalized_"] = layer["normalized"]
+
+
+STEPS: dict[str, Callable[[Attributes], None]] = {
+    **dict.fromkeys(
+        ["QuantumSVC", "QuantumSVR", "QuantumRidge", "QuantumRidgeClassifier"], _kernel_machine
+    ),
+    **dict.fromkeys(["QuantumRBFClassifier", "QuantumRBFRegressor", "TensorSVC"], _rbf_model),
+    **dict.fromkeys(["RBFNetworkClassifier", "RBFNetworkRegressor"], _rbf_model),
+}
 """By a class's name in format 1, what turns its attributes into today's, in place.
 
 The objects among them have had their own steps. An unfitted model has no fitted attributes.

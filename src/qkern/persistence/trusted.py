@@ -18,7 +18,6 @@ _HOMES = {
     "Operation": "qkern.circuits.ops",
     "Template": "qkern.circuits.template",
     "LeastSquares": "qkern.models.least_squares",
-    "OutputLayer": "qkern.models.rbf.pairs",
     "Ansatz": "qkern.models.variational.ansatz",
     "CircuitModel": "qkern.models.variational.model",
     "TableEncoder": "qkern.tables.preparing.encoder",

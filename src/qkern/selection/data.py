@@ -135,9 +135,9 @@ class TrainingData:
         return list(GroupedFolds(count, rng).split(self.X, self.strata, self.groups))
 
     def require_two_classes(self) -> None:
-        if self.n_classes == 1:
+        if self.classes is not None and len(self.classes) == 1:
             raise ValueError(
-                f"The target holds only one class, {self.labels[:1].tolist()[0]!r}. "
+                f"The target holds only one class, {self.classes.tolist()[0]!r}. "
                 "Classifying needs rows of two or more."
             )
 

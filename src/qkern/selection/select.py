@@ -10,6 +10,7 @@ from scipy.stats import rankdata
 
 from qkern._utils.config import config_context
 from qkern._utils.progress import progress
+from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map
 from qkern.selection.scoring import Trial, score, standard_error
 
@@ -45,15 +46,18 @@ class Selection:
         return self.trials[self.best_index]
 
     def cv_results(self) -> dict[str, Any]:
-        """Rank 1 is the choice. The others follow by their scores, which a handicap may exceed."""
         scores = np.array([trial.score for trial in self.trials])
-        merits = np.where(np.arange(len(scores)) == self.best_index, np.inf, scores)
         return {
             "params": [trial.params for trial in self.trials],
             "mean_test_score": scores,
-            "rank_test_score": rankdata(-merits, method="min"),
+            "rank_test_score": ranks(scores, self.best_index),
             "n_held_out": np.array([len(trial.data) for trial in self.trials]),
         }
+
+
+def ranks(scores: Array, best_index: int) -> Array:
+    """Rank 1 is the choice, even if a handicapped candidate scores more. The rest go by score."""
+    return rankdata(np.where(np.arange(len(scores)) == best_index, -np.inf, -scores), method="min")
 
 
 def select(
@@ -103,10 +107,9 @@ def _admit(selection: Selection, trials: list[Trial], handicap: float, scoring: 
     scores = np.array([trial.score for trial in trials])
     leader = int(np.argmax(scores >= scores.max() - _TIE))
     wins = not selection.trials or handicap == SUPERSEDES
-    if not wins and (gain := trials[leader].score - selection.best.score - _NEGLIGIBLE) > 0:
-        wins = not handicap or gain > handicap * standard_error(
-            trials[leader], selection.best, scoring
-        )
+    if not wins and (gain := trials[leader].score - selection.best.score) > _TIE:
+        error = handicap and standard_error(trials[leader], selection.best, scoring)
+        wins = not handicap or gain > handicap * error + _NEGLIGIBLE
     if wins:
         selection.best_index = len(selection.trials) + leader
     selection.trials += trials

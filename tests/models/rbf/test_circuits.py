@@ -1,3 +1,5 @@
+from itertools import count
+
 import numpy as np
 import pytest
 import reference
@@ -14,13 +16,13 @@ from qkern import (
     Simulator,
     TooLargeError,
 )
+from qkern.backends.jobs import CompositeJob
 from qkern.backends.plan import Plan
-from qkern.models.rbf.arrangement import Network
-from qkern.models.rbf.circuits import running
+from qkern.models.rbf.arrangement import PairNetwork
 from qkern.models.rbf.circuits.amplitude import amplified
+from qkern.models.rbf.circuits.estimator import AmplifiedTests, AmplitudeEstimator
 from qkern.models.rbf.circuits.hybrid import MeasuredLoss
 from qkern.models.rbf.circuits.overlaps import KINDS, Overlaps
-from qkern.models.rbf.circuits.running import Meter
 from qkern.models.rbf.circuits.steps import build, size
 from qkern.models.rbf.tensor import product_state, shifted
 from qkern.models.rbf.training import Loss
@@ -34,14 +36,9 @@ class Counting(Simulator):
 
     log = []
 
-    def measure(self, circuit, readout, draw=0):
-        self.log.append(self.plan_measure(circuit, readout))
-        return super().measure(circuit, readout, draw)
-
-
-@pytest.fixture
-def gates_only(monkeypatch):
-    monkeypatch.setattr(running, "_MOST_SIMULATED", np.inf)
+    def expectations(self, *arguments):
+        job = super().expectations(*arguments)
+        return CompositeJob(lambda: self.log.append(job.plan()) or job.run(), [job])
 
 
 def three_centres():
@@ -87,24 +84,23 @@ def test_the_sign_test_has_the_outcomes_of_equations_15_and_16():
 
 
 @each_kind
-@pytest.mark.usefixtures("gates_only")
 def test_measured_moments_equal_computed_ones(kind):
     overlaps, gram = three_centres()
-    network = Network(overlaps.slots, np.array([0.4, -1.0]))
+    network = PairNetwork(overlaps.slots, np.array([0.4, -1.0]))
     loss = Loss.of("normalized", network, gram, np.array([2.0, 1.0, 1.0]))
     thetas = shifted(network.theta, second=True)
-    measured = MeasuredLoss(loss, overlaps, kind).moments(
-        Meter(Simulator()), iter(range(9)), thetas
+    measured = MeasuredLoss(loss, overlaps, kind, AmplitudeEstimator(Simulator()), count()).moments(
+        thetas
     )
     np.testing.assert_allclose(measured, loss.moments(thetas), atol=1e-8)
 
 
 @each_kind
 @pytest.mark.parametrize("power", [0, 1, 2])
-def test_known_probabilities_and_counts_equal_those_of_the_gates(kind, power, monkeypatch):
+def test_known_probabilities_and_counts_equal_those_of_the_gates(kind, power):
     tests = small_tests(kind)
     steps = amplified(tests.steps(tests.inputs), power)
-    circuit, meter = build(steps), Meter(Simulator(shots=1000, random_state=0))
+    circuit = build(steps)
     built = Plan.of(circuit, "", "")
     assert size(steps) == (
         built.qubits,
@@ -113,39 +109,53 @@ def test_known_probabilities_and_counts_equal_those_of_the_gates(kind, power, mo
         len(circuit.operations),
     )
     results = []
-    for limit in (np.inf, 0):
-        monkeypatch.setattr(running, "_MOST_SIMULATED", limit)
-        mean = Meter(Simulator())._measure(tests, power, 0).mean
-        results.append([mean, meter._measure(tests, power, 0).variance])
+    for source in ("gates", "formula"):
+        exact, sampled = (
+            AmplifiedTests(AmplitudeEstimator(Simulator(shots=shots), 0, source), tests, power, 0)
+            for shots in (None, 1000)
+        )
+        assert exact.plan().method == (
+            "statevector" if source == "gates" else "known probabilities"
+        )
+        results.append([exact.run().mean, sampled.run().variance])
     np.testing.assert_allclose(*results, atol=1e-8)
 
 
-def test_amplitude_estimation_converges_twice_as_fast_as_sampling(monkeypatch):
-    monkeypatch.setattr(running, "_MOST_SIMULATED", 0)
+def test_amplitude_estimation_converges_twice_as_fast_as_sampling():
     overlaps, gram = three_centres()
     thetas = np.random.default_rng(0).uniform(-3, 3, (300, 2))
     tests = overlaps.outputs("direct", overlaps.centers, gram, thetas)
 
-    def slope(meters):
+    def slope(estimators):
         queries, errors = [], []
-        for meter in meters:
-            mean, variance = meter.run(tests, 0)
+        for estimator in estimators:
+            mean, variance = estimator.job(tests).run()
             errors.append(np.median(np.abs(mean - tests.values)))
             assert errors[-1] == pytest.approx(0.674 * np.median(variance) ** 0.5, rel=0.25)
-            queries.append(meter.shots * (2 ** (meter.amplification + 1) + meter.amplification - 1))
+            queries.append(
+                estimator.backend.shots
+                * (2 ** (estimator.amplification + 1) + estimator.amplification - 1)
+            )
         return np.polyfit(np.log(queries), np.log(errors), 1)[0]
 
-    sampling = [Meter(Simulator(shots=shots, random_state=0)) for shots in (10**3, 10**4, 10**5)]
-    estimation = [Meter(Simulator(shots=100, random_state=0), rounds) for rounds in (4, 6, 8)]
+    sampling = [
+        AmplitudeEstimator(Simulator(shots=shots, random_state=0), 0, "formula")
+        for shots in (10**3, 10**4, 10**5)
+    ]
+    estimation = [
+        AmplitudeEstimator(Simulator(shots=100, random_state=0), rounds, "formula")
+        for rounds in (4, 6, 8)
+    ]
     assert slope(sampling) == pytest.approx(-0.5, abs=0.05)
     assert slope(estimation) == pytest.approx(-1, abs=0.1)
 
 
 @pytest.mark.parametrize("kind", ["direct", "sign"])
-@pytest.mark.usefixtures("gates_only")
 def test_hybrid_training_lowers_the_loss_and_costs_what_was_planned(kind):
     backend = Counting(shots=100_000, random_state=0)
-    model = QuantumRBFClassifier(0.8, backend=backend, circuit=kind, C=0.1, max_iter=4)
+    model = QuantumRBFClassifier(
+        0.8, backend=backend, circuit=kind, C=0.1, max_iter=4, shots_from="gates"
+    )
     planned = model.plan(LINE, SIDES)
     Counting.log.clear()
     model.fit(LINE, SIDES)
@@ -160,7 +170,7 @@ def test_hybrid_training_lowers_the_loss_and_costs_what_was_planned(kind):
 @each_kind
 def test_exact_circuits_train_the_same_model_as_the_formula(kind):
     model = QuantumRBFClassifier(0.8, circuit=kind, C=0, optimizer="gd", max_iter=3, tol=0)
-    hybrid = clone(model).set_params(backend=Simulator()).fit(LINE, SIDES)
+    hybrid = clone(model).set_params(backend=Simulator(), shots_from="gates").fit(LINE, SIDES)
     np.testing.assert_allclose(hybrid.theta_, model.fit(LINE, SIDES).theta_, atol=1e-6)
 
 
@@ -220,6 +230,6 @@ def test_the_direct_test_spends_its_shots_on_the_heavy_centres():
     X, y = make_moons(300, noise=0.1, random_state=0)
     model = QuantumRBFClassifier().fit(X, y)
     model.set_params(backend=Simulator(shots=4000, random_state=0))
-    gain = np.abs(model.output_layer_.pair_weights()).sum()
+    gain = np.abs(model.dual_coef_).sum()
     np.testing.assert_allclose(model.decision_std(X), gain / 4000**0.5, rtol=0.05)
     assert model.score(X, y) > 0.97

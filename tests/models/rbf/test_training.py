@@ -90,7 +90,7 @@ def test_a_callback_sees_each_step_and_can_stop(optimizer):
 @pytest.mark.parametrize("solver", ["primal", "dual"])
 def test_the_svm_keeps_both_constraints_and_counts_its_steps(solver):
     model = TensorSVC(0.5, C=1.0, solver=solver, max_iter=7, tol=0).fit(X, y)
-    v = model.output_layer_.pair_weights()[:, 0]
+    v = model.dual_coef_[0]
     assert abs(v.sum()) < 1e-9
     assert (v * (2 * model.center_classes_ - 1) >= 0).all()
     assert model.n_iter_ == len(model.loss_curve_) == 7

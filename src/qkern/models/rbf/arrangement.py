@@ -22,7 +22,7 @@ PENALTIES = (0.1, 1.0, 10.0, 100.0)
 
 
 @dataclass(frozen=True)
-class Network:
+class PairNetwork:
     """scale·w(θ)[slots]·f(x) + bias, for two classes. It is positive for the second."""
 
     slots: Array
@@ -41,13 +41,13 @@ class Network:
         return 1.0 - 2 * (self.slots >> (len(self.theta) - 1))
 
 
-def from_shares(slots: Array, logits: Array, total: float, bias: float) -> Network:
+def from_shares(slots: Array, logits: Array, total: float, bias: float) -> PairNetwork:
     """The network whose weights are r·total·softmax(bits·logits), within each class."""
     theta = np.arctan(np.exp(logits))
     sizes = product_state(np.append(theta, np.pi / 4))[slots]
     second, first = np.bincount(slots >> len(logits), sizes) * 2**0.5
     top = -np.arctan2(second, first)
-    return Network(slots, np.append(theta, top), total * np.hypot(1 / first, 1 / second), bias)
+    return PairNetwork(slots, np.append(theta, top), total * np.hypot(1 / first, 1 / second), bias)
 
 
 class Arrangement:
@@ -65,7 +65,7 @@ class Arrangement:
         self.shares = np.repeat(1 / counts, counts).astype(np.float32)
         self.n_bits = n_bits(counts.max())
 
-    def network(self, C: float, rounds: int) -> Network:
+    def network(self, C: float, rounds: int) -> PairNetwork:
         """Move on to a greater C, with about so many rounds of each stage.
 
         C = 0 gives the Parzen classifier, θ = (π/4, …, π/4, −π/4), with each class in the order of
@@ -74,7 +74,7 @@ class Arrangement:
         if C == 0:
             margins = self.signs * (self.gram @ (self.signs * self.shares))
             theta = np.append(np.full(self.n_bits, np.pi / 4), -np.pi / 4)
-            return Network(self._slots(self._ranks(margins)), theta)
+            return PairNetwork(self._slots(self._ranks(margins)), theta)
         for stop in [*(stop for stop in PENALTIES if self.C < stop < C), C]:
             ridge = np.clip(0.5 / (stop * self.weights), 1e-6, 1e6).astype(np.float32)
             slope = relax(self.gram, ridge, self.split, self.shares, 2 * rounds)

@@ -1,44 +1,39 @@
 """The hidden layer of every RBF model: a Gaussian of some width, or any kernel."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from scipy.stats import rankdata
-from sklearn.base import clone
+from scipy.special import ndtr
 
-from qkern._utils.params import POSITIVE, Configurable, one_of
+from qkern._utils.params import POSITIVE, one_of
 from qkern._utils.rows import Array
-from qkern._utils.threads import parallel_map, spans
-from qkern.backends.plan import Plan
+from qkern._utils.threads import spans
 from qkern.kernels.base import Kernel
-from qkern.kernels.gaussian import GaussianKernel
+from qkern.kernels.gaussian import GaussianKernel, median_distance
 from qkern.kernels.scaling import Scaling
-from qkern.models.base import new_rows, training_rows
-from qkern.models.multiclass import DecidingClassifier, probabilities
-from qkern.selection.splitting import median_distance
+from qkern.models.kernel_machine import KernelMachine
+from qkern.selection.calibration import margins
+from qkern.selection.data import TrainingData
+from qkern.selection.scoring import Trial
+from qkern.selection.select import Family, Proposer
 
-Result = TypeVar("Result")
 REACH = 1e-4
 """A row whose Gaussians sum to less is out of reach: over 4.29σ from every centre."""
 _WIDEST, _NARROWEST = 3, -7  # as powers of two of the median distance
+_SOFTNESS = 0.2
 
 
-class RBFModel(Configurable, ABC):
+class RBFModel(KernelMachine):
     """What the models share: `sigma` or `kernel` says what the basis function is."""
 
     sigma: Any
-    kernel: Kernel | None
-    kernel_: Kernel
     centers_: Array
 
-    _parameter_constraints = {
+    _default_parts = {"kernel": GaussianKernel}
+    _parameter_constraints = KernelMachine._parameter_constraints | {
         "sigma": [one_of("auto", "paper"), POSITIVE],
         "kernel": [Kernel, None],
-        "random_state": ["random_state"],
     }
 
     @property
@@ -46,66 +41,44 @@ class RBFModel(Configurable, ABC):
         """The Gaussian's width, in the units of `kernel_.scaling`. None for another kernel."""
         return width(self.kernel_)
 
-    def plan(self, X: Any, y: Any = None) -> Plan:
-        """What the basis function takes to predict X or, at most, to fit (X, y). Nothing runs."""
-        if y is None:
-            return self.kernel_.plan(new_rows(self, X), self.centers_)
-        return self._plan_fit(self.kernel or GaussianKernel(), *training_rows(clone(self), X, y))
+    def _validate_params(self) -> None:
+        super()._validate_params()
+        if self.kernel is not None and self.sigma != "auto":
+            raise ValueError("A kernel takes the Gaussian's place: give it or sigma, not both.")
 
-    @abstractmethod
-    def _plan_fit(self, kernel: Kernel, X: Array, y: Array) -> Plan: ...
+    def _centers(self) -> Array:
+        return self.centers_
 
-    def _session(self, X: Any, y: Any) -> AbstractContextManager[None]:
-        """Lets a kernel's device check the cost of a whole fit before its first job."""
-        self._validate_params()
-        return (self.kernel or GaussianKernel()).session(lambda: self.plan(X, y))
+    def _bases(
+        self, data: TrainingData, given: list[Kernel], centers: Array, rng: np.random.Generator
+    ) -> Proposer:
+        """The basis that the parameters fix, or else a search of widths. Returns their trials."""
+        if data.classifies and np.ptp(data.y) and not np.ptp(data.X, axis=0).any():
+            raise ValueError(
+                f"All {len(data)} rows are identical, so nothing tells the classes apart. "
+                "Check that X holds the right columns."
+            )
+        if self.sigma != "auto":
+            given = [GaussianKernel(paper_width(centers) if self.sigma == "paper" else self.sigma)]
+        if given:
+            return (yield Family(given))
+        return (yield from search_widths(data.X, robust_scaling(data.X), rng))
 
-    def _record_tuning(self, params: list[dict[str, Any]], scores: Array, **more: Array) -> None:
-        ranks = rankdata(-scores, method="min")
-        self.cv_results_ = {"params": params, "mean_test_score": scores, "rank_test_score": ranks}
-        self.cv_results_ |= more
+    def _out_of_reach(self, totals: Array) -> Array:
+        return (totals < REACH) & (self.sigma_ is not None)
 
-    def _given_basis(self, X: Array, y: Array) -> Kernel | None:
-        """The basis that the parameters fix for these rows, or None if it is to be tuned."""
-        if self.kernel is not None:
-            if self.sigma != "auto":
-                raise ValueError("A kernel takes the Gaussian's place: give it or sigma, not both.")
-            return clone(self.kernel).fit(X, y)
-        if self.sigma == "auto":
-            return None
-        return GaussianKernel(paper_width(X) if self.sigma == "paper" else self.sigma)
-
-
-class RBFClassifier(DecidingClassifier, RBFModel):
-    """What the classifiers share: probabilities, and a rule for rows far from every centre."""
-
-    temperature_: float
-
-    def predict_proba(self, X: Any) -> Array:
-        """A softmax of the decisions, whose temperature was fitted on held-out rows."""
-        return probabilities(self.decision_function(X), self.temperature_)
-
-    @abstractmethod
-    def _classes_of_centers(self, numbers: Array) -> Array: ...
-
-    def _defer_to_nearest(self, X: Array, totals: Array, decisions: Array) -> Array:
-        """Give a row that is out of reach its nearest centre's class, by a slight margin.
+    def _defer_to_nearest(self, X: Array, totals: Array, decisions: Array, class_of: Any) -> Array:
+        """Give a row that is out of reach the `class_of` its nearest centre, by a slight margin.
 
         Its basis values have vanished, so the bias or a rounding error would decide otherwise.
         `totals` is each row's sum of basis values.
         """
-        far = np.flatnonzero(self._out_of_reach(totals))
-        if len(far):
+        if len(far := np.flatnonzero(self._out_of_reach(totals))):
             rows, centers = scaled(self.kernel_, X[far]), scaled(self.kernel_, self.centers_)
-            nearest = self._classes_of_centers(nearest_centers(rows, centers))
-            if decisions.ndim == 1:
-                decisions[far] = REACH * (2 * nearest - 1)
-            else:
-                decisions[far] = REACH * np.eye(decisions.shape[1])[nearest]
+            nearest = class_of(nearest_centers(rows, centers))
+            leads = 2 * nearest - 1 if decisions.ndim == 1 else np.eye(decisions.shape[1])[nearest]
+            decisions[far] = REACH * leads
         return decisions
-
-    def _out_of_reach(self, totals: Array) -> Array:
-        return (totals < REACH) & (self.sigma_ is not None)
 
 
 def faded(bias: Array, totals: Array) -> Array:
@@ -151,40 +124,37 @@ def robust_scaling(X: Array) -> Scaling:
     return Scaling.robust(X).but(bounds=None)
 
 
-def search_widths(
-    X: Array,
-    scaling: Scaling,
-    rng: np.random.Generator,
-    try_basis: Callable[[Kernel], Result],
-    score: Callable[[Result], float],
-) -> list[Result]:
-    """Try Gaussians whose widths are the median distance times powers of two.
+def search_widths(X: Array, scaling: Scaling, rng: np.random.Generator) -> Proposer:
+    """Propose Gaussians whose widths are the median distance times powers of two.
 
     It starts from 1, ½, ¼ and twice the distance between neighbours, where a fine pattern
-    would show. It goes on while a width next to the best is untried.
+    would show. It goes on while a width next to the best is untried. Returns their trials.
     """
     rows = scaling(X)
     unit = median_distance(rows, rng)
     distances = cdist(rows[:: 1 + len(rows) // 100], rows)
     spacing = np.median(np.min(distances, axis=1, where=distances > 0, initial=unit))
-    tried: dict[int, Result] = {}
     powers = sorted({0, -1, -2, int(np.clip(np.log2(2 * spacing / unit), _NARROWEST, 0))})
+    trials: list[Trial] = []
+    tried: dict[float, int] = {}
     while powers:
-        kernels = [GaussianKernel(unit * 2.0**power, scaling=scaling) for power in powers]
-        tried |= zip(powers, parallel_map(try_basis, kernels), strict=True)
-        best = max(tried, key=lambda power: score(tried[power]))
-        powers = [p for p in (best - 1, best + 1) if p not in tried and _NARROWEST <= p <= _WIDEST]
-    return list(tried.values())
+        tried |= {unit * 2.0**power: power for power in powers}
+        trials += yield Family([GaussianKernel(unit * 2.0**p, scaling=scaling) for p in powers])
+        best = tried[max(trials, key=lambda trial: trial.score).params["sigma"]]
+        nearby = {best - 1, best + 1} - set(tried.values())
+        powers = sorted(power for power in nearby if _NARROWEST <= power <= _WIDEST)
+    return trials
 
 
-def canonical_order(X: Array, y: Array) -> Array:
-    """Row numbers by target and then by value, so that no fit depends on the order of its rows."""
-    return np.lexsort((*X.T, y))
+def in_canonical_order(data: TrainingData) -> TrainingData:
+    """By target and then by value, so that no fit depends on the order of its rows."""
+    return data.take(np.lexsort((*data.X.T, data.y)))
 
 
-def require_distinct_rows(X: Array) -> None:
-    if not np.ptp(X, axis=0).any():
-        raise ValueError(
-            f"All {len(X)} rows are identical, so nothing tells the classes apart. "
-            "Check that X holds the right columns."
-        )
+def soft_accuracy(decisions: Array, data: TrainingData, noise: Array | float = 0.0) -> Array:
+    """Whether each row is right, averaged with a smooth form of that which breaks ties.
+
+    `noise` is the standard deviation that shots would add to a row's margin.
+    """
+    leads = margins(decisions, data.y) / decisions.ndim
+    return (ndtr(leads / np.hypot(noise, 1e-100)) + ndtr(leads / np.hypot(noise, _SOFTNESS))) / 2

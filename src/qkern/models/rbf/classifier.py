@@ -4,33 +4,32 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import count
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
-from sklearn.base import clone
 
 from qkern._utils.params import NON_NEGATIVE, between, one_of
 from qkern._utils.rows import Array
 from qkern._utils.threads import serial_blas
 from qkern.backends.base import Backend
-from qkern.backends.plan import Plan
+from qkern.backends.jobs import CompositeJob, Job
 from qkern.backends.simulator import Simulator
 from qkern.circuits.circuit import Circuit
 from qkern.feature_maps.coherent import CoherentFeatureMap
 from qkern.kernels.base import Kernel
-from qkern.kernels.gaussian import GaussianKernel
-from qkern.models.base import new_rows
-from qkern.models.rbf.arrangement import Network
+from qkern.models.multiclass import class_pairs
+from qkern.models.rbf.arrangement import PairNetwork
 from qkern.models.rbf.basis import scaled, width
+from qkern.models.rbf.circuits.estimator import AmplitudeEstimator
 from qkern.models.rbf.circuits.hybrid import MeasuredLoss
-from qkern.models.rbf.circuits.overlaps import KINDS, Overlaps, Tests
-from qkern.models.rbf.circuits.running import Meter
+from qkern.models.rbf.circuits.overlaps import KINDS, HadamardTests, Overlaps
 from qkern.models.rbf.circuits.steps import build
-from qkern.models.rbf.pairs import Outputs, pair_rows
-from qkern.models.rbf.product import PairBlock, ProductClassifier
+from qkern.models.rbf.pairs import Outputs
+from qkern.models.rbf.product import Arranged, ProductClassifier
 from qkern.models.rbf.tensor import shifted
-from qkern.models.rbf.training import LOSSES, OPTIMIZERS, Loss, Moments, Trainer
-from qkern.selection.optimizers import Callback
+from qkern.models.rbf.training import LOSSES, OPTIMIZERS, DampedOptimizer, Loss
+from qkern.selection.data import TrainingData
+from qkern.selection.monitor import Callback
 
 
 class DecisionCircuits(NamedTuple):
@@ -55,15 +54,18 @@ class QuantumRBFClassifier(ProductClassifier):
     loss : "plain" is the paper's equation 6. "normalized" is equation 26, where f has norm 1.
         "relaxed" is equation 6, but a row that starts beyond ±1 has its own output as its target.
     optimizer : "lm" (Levenberg–Marquardt), "newton" or "gd".
-    max_iter, tol : training ends after so many steps, or once one changes the loss by under `tol`
+    max_iter, tol : training ends after so many steps, or once one lowers the loss by under `tol`
         of it (or of 0.01). Under shots or noise every step is taken.
     fit_scale, fit_intercept : whether the output has a scale and a bias. The paper's has neither.
     circuit : "direct" overlap, the "paper"'s block encoding, or its "sign" test on computed f(x).
     amplification : rounds of amplitude estimation, with 1, 2, 4, … Grover steps. 0 only samples.
+    shots_from : on a noiseless `Simulator`, the "gates", or the "formula" for their outcomes.
+        "auto" takes the formula where the gates would take over about a second.
     max_centers : beyond so many rows, those nearest the boundary become the centres.
     class_weight : "balanced", or a weight for each label.
     callback : given a `Step` after each step, whose `start` numbers the pair of classes. It ends
         that pair's training by returning True.
+    scoring : what tuning maximises, as in `QuantumSVC`.
     random_state : seeds the folds and samples. None is a fixed seed.
 
     Attributes
@@ -72,11 +74,11 @@ class QuantumRBFClassifier(ProductClassifier):
         matrix of a row for each pair, or a list if their lengths differ.
     slots_, scale_, intercept_ : for each pair, its centres' places in w, its scale and its bias.
     centers_, center_classes_ : the centres, sorted by class, and their positions in `classes_`.
-    kernel_, sigma_, C_, cv_results_ : what tuning chose, and what it tried.
+    kernel_, sigma_, C_, cv_results_, best_index_ : what tuning chose, and what it tried.
     n_iter_, loss_curve_ : the steps, and the loss at the start of each, averaged over the pairs.
     """
 
-    _default_parts = {"backend": Simulator}
+    _default_parts = ProductClassifier._default_parts | {"backend": Simulator}
     _parameter_constraints = ProductClassifier._parameter_constraints | {
         "backend": [Backend, None],
         "C": [one_of("auto"), NON_NEGATIVE],
@@ -86,6 +88,7 @@ class QuantumRBFClassifier(ProductClassifier):
         "fit_intercept": ["boolean"],
         "circuit": [one_of(*KINDS)],
         "amplification": [between(0, 10)],
+        "shots_from": [one_of("auto", "gates", "formula")],
         "callback": [callable, None],
     }
 
@@ -104,9 +107,11 @@ class QuantumRBFClassifier(ProductClassifier):
         fit_intercept: bool = True,
         circuit: str = "direct",
         amplification: int = 0,
+        shots_from: str = "auto",
         max_centers: Any = "auto",
         class_weight: Any = None,
         callback: Callback | None = None,
+        scoring: Any = None,
         random_state: Any = None,
     ) -> None:
         self.sigma = sigma
@@ -121,89 +126,120 @@ class QuantumRBFClassifier(ProductClassifier):
         self.fit_intercept = fit_intercept
         self.circuit = circuit
         self.amplification = amplification
+        self.shots_from = shots_from
         self.max_centers = max_centers
         self.class_weight = class_weight
         self.callback = callback
+        self.scoring = scoring
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn from rows X, of shape (rows, columns), and their labels y.
+    def fit_job(self, data: TrainingData) -> Job[Any]:
+        """Tuning and the order of the centres are classical. With a backend, circuits then train θ.
 
-        Tuning and the order of the centres are classical. With a backend, circuits then train θ.
+        Without one, the plan gives the size of the circuits that it would run.
         """
-        self._validate_params()
-        meter, trainer = self.backend and self._meter(), self._trainer(self.callback)
-        if meter and not meter.backend.exact:
-            trainer = replace(trainer, tol=0)
-        draws, networks = count(1), []
-        runner = self.backend or self.kernel or GaussianKernel()
-        with runner.session(lambda: self.plan(X, y)), serial_blas():
-            for pair, (network, loss) in enumerate(self._starts(X, y)):
-                moments: Moments = loss.moments
-                if meter:
-                    moments = partial(self._measured(pair, loss).moments, meter, draws)
-                networks.append(trainer.train(network, moments, pair))
-        return self._record(networks)
+        job = super().fit_job(data)
+        if self.backend is not None:
+            self._require_gaussian()
 
-    def plan(self, X: Any, y: Any = None) -> Plan:
-        """The cost of predicting X, or with y of fitting, if every step is taken. Nothing runs.
+        def parts() -> Iterator[Job[Any]]:
+            given = [self.kernel] if self.kernel else []
+            yield self._hybrid_job(self._arrange(data, given, self._matrices(data)))
 
-        Without a backend it gives the size of the circuits that one would run.
-        """
-        if self.backend is None and self.kernel is not None and width(self.kernel) is None:
-            return super().plan(X, y)
-        if y is None:
-            return self._plan_rows(new_rows(self, X))
-        meter, draft, step = self._meter(), clone(self), Plan("")
-        for pair, (network, loss) in enumerate(draft._starts(X, y)):
-            thetas = shifted(network.theta, self.optimizer == "newton")
-            step = sum(map(meter.plan, draft._measured(pair, loss).tests(thetas)), step)
-        return step * (self.max_iter and self.max_iter + 1)
+        return CompositeJob(job.run, parts()) if self._has_circuits() else job
+
+    def predict_job(self, X: Array) -> Job[Any]:
+        if not self._has_circuits():
+            return super().predict_job(X)
+
+        def measure() -> Iterator[tuple[slice, Outputs]]:
+            for rows, outputs, near, jobs in self._measurements(X):
+                sums, variances = np.zeros((2, *outputs.sums.shape))
+                for pair, job in enumerate(jobs):
+                    sums[near, pair], variances[near, pair] = job.run()
+                yield (
+                    rows,
+                    outputs._replace(sums=self.scale_ * sums, variances=self.scale_**2 * variances),
+                )
+
+        return CompositeJob(measure, (job for *_, jobs in self._measurements(X) for job in jobs))
 
     def circuits(self, X: Any, pair: int = 0) -> DecisionCircuits:
         """The circuits that decide the rows X, for one of the pairs of classes (0, 1), (0, 2), …
 
         `circuit.to_qiskit(row)` and `circuit.to_qasm(row)` export them.
         """
-        X = new_rows(self, X)
+        X = self._new_rows(X)
         self._require_gaussian()
         if pair not in range(len(self.theta_)):
             raise ValueError(f"pair is a number from 0 to {len(self.theta_) - 1}; got {pair!r}.")
         basis = self.kernel_(X, self.centers_)
-        tests, outputs = self._tests(X, basis, pair), self.output_layer_(basis)
+        tests, outputs = self._tests(X, basis, pair), self._output_layer()(basis)
         gain = outputs.gains[:, pair] * self.scale_[pair] * tests.gain
         return DecisionCircuits(build(tests.steps(tests.inputs)), gain, outputs.biases[:, pair])
 
-    def _starts(self, X: Any, y: Any) -> Iterator[tuple[Network, Loss]]:
-        """Each pair's network before training, and its loss."""
-        arranged = self._arrange(X, y)
-        return ((pair[0], self._loss(*pair, self.C_)) for pair in arranged)
+    def _fit(self, data: TrainingData, given: list[Kernel], matrices: Any) -> None:
+        with serial_blas():
+            arranged = self._arrange(data, given, matrices)
+            if self.backend is None:
+                self._record([self._train(*each, self.C_, k) for k, each in enumerate(arranged)])
+                return
+            job = self._hybrid_job(arranged)
+            with self.backend.session(job.plan):
+                self._record(job.run())
 
-    def _loss(self, network: Network, gram: Array, weights: Array, C: float) -> Loss:
+    def _hybrid_job(self, arranged: Iterator[Arranged]) -> Job[list[PairNetwork]]:
+        estimator, draws = self._estimator(), count(1)
+        starts, losses = [], []
+        for pair, (network, gram, weights) in enumerate(arranged):
+            loss, overlaps = (
+                self._loss(network, gram, weights, self.C_),
+                self._overlaps(pair, network.slots),
+            )
+            starts.append(network)
+            losses.append(MeasuredLoss(loss, overlaps, self.circuit, estimator, draws))
+
+        def train() -> list[PairNetwork]:
+            optimizer = self._optimizer(self.callback)
+            optimizer = optimizer if estimator.backend.exact else replace(optimizer, tol=0)
+            return [optimizer.train(starts[k], loss.moments, k) for k, loss in enumerate(losses)]
+
+        thetas = (shifted(network.theta, self.optimizer == "newton") for network in starts)
+        step = (loss.job(theta) for loss, theta in zip(losses, thetas, strict=True))
+        return CompositeJob(train, step, self.max_iter and self.max_iter + 1)
+
+    def _loss(self, network: PairNetwork, gram: Array, weights: Array, C: float) -> Loss:
         # Only an arranged network, with its own scale and bias, has a margin at ±1 to relax.
         has_margin = C > 0 and self.fit_scale and self.fit_intercept
         name = "plain" if self.loss == "relaxed" and not has_margin else self.loss
         return Loss.of(name, network, gram, weights)
 
-    def _train(self, network: Network, gram: Array, weights: Array, C: float) -> Network:
-        return self._trainer().train(network, self._loss(network, gram, weights, C).moments)
+    def _train(
+        self, network: PairNetwork, gram: Array, weights: Array, C: float, pair: int | None = None
+    ) -> PairNetwork:
+        """The callback sees the final pairs, which have a number, and not those of tuning."""
+        optimizer = self._optimizer(None if pair is None else self.callback)
+        return optimizer.train(network, self._loss(network, gram, weights, C).moments, pair or 0)
 
-    def _trainer(self, callback: Callback | None = None) -> Trainer:
-        return Trainer(
+    def _optimizer(self, callback: Callback | None) -> DampedOptimizer:
+        return DampedOptimizer(
             self.optimizer, self.max_iter, self.tol, self.fit_scale, self.fit_intercept, callback
         )
 
     def _normalizes(self) -> bool:
         return self.loss == "normalized"
 
-    def _blur(self, network: Network) -> float:
+    def _shot_noise(self, network: PairNetwork) -> float:
         if self.backend is None:
             return 0.0
         power = 1 if self.circuit == "paper" else 0.5
         gain = abs(network.scale) * len(network.slots) ** power
         if self.circuit == "direct":
             gain = np.abs(network.weights).sum()
-        return gain * Meter(self.backend, self.amplification).resolution
+        return gain * self._estimator().resolution
+
+    def _has_circuits(self) -> bool:
+        return self.backend is not None or self.kernel is None or width(self.kernel) is not None
 
     def _require_gaussian(self) -> None:
         self._validate_params()
@@ -213,49 +249,40 @@ class QuantumRBFClassifier(ProductClassifier):
                 "backend=None and give that kernel the backend."
             )
 
-    def _meter(self) -> Meter:
+    def _estimator(self) -> AmplitudeEstimator:
         self._require_gaussian()
-        return Meter(self._part("backend"), self.amplification)
+        return AmplitudeEstimator(self._part("backend"), self.amplification, self.shots_from)
 
     def _overlaps(self, pair: int, slots: Array, *new: Array) -> Overlaps:
         """A pair's circuits, with registers that also hold any new scaled rows."""
-        centers = scaled(self.kernel_, self.centers_[pair_rows(self.center_classes_)[pair]])
+        centers = scaled(self.kernel_, self.centers_[self._pair_rows(pair)])
         coherent = CoherentFeatureMap(cast(float, self.sigma_)).sized_for(
             np.vstack([centers, *new])
         )
         return Overlaps(centers, slots, int(slots.max()).bit_length(), coherent)
 
-    def _measured(self, pair: int, loss: Loss) -> MeasuredLoss:
-        return MeasuredLoss(loss, self._overlaps(pair, loss.slots), self.circuit)
+    def _pair_rows(self, pair: int) -> Array:
+        return np.isin(self.center_classes_, class_pairs(self.center_classes_[-1] + 1)[pair])
 
-    def _tests(self, X: Array, basis: Array, pair: int) -> Tests:
+    def _tests(self, X: Array, basis: Array, pair: int) -> HadamardTests:
         """Of w·f(x) for each row, whose values at all centres are `basis`."""
-        rows, own = scaled(self.kernel_, X), basis[:, pair_rows(self.center_classes_)[pair]]
+        rows, own = scaled(self.kernel_, X), basis[:, self._pair_rows(pair)]
         overlaps = self._overlaps(pair, self.slots_[pair], rows)
         return overlaps.outputs(self.circuit, rows, own, self.theta_[pair][None])
 
-    def _blocks(self, X: Array) -> Iterator[tuple[slice, Outputs, Array, Iterator[Tests]]]:
-        """Some rows, their exact outputs, those within reach, and each pair's tests of these."""
-        for rows, basis in self._bases(X):
-            outputs = self.output_layer_(basis)
+    def _measurements(self, X: Array) -> Iterator[tuple[slice, Outputs, Array, Iterator[Job[Any]]]]:
+        """Some rows, their exact outputs, those within reach, and each pair's job for these."""
+        estimator = self._estimator()
+        for rows, basis, outputs in self._exact_outputs(X):
             near = ~self._out_of_reach(outputs.totals)
             pairs = range(len(self.theta_)) if near.any() else ()
-            yield rows, outputs, near, map(partial(self._tests, X[rows][near], basis[near]), pairs)
+            tests = map(partial(self._tests, X[rows][near], basis[near]), pairs)
+            yield rows, outputs, near, map(estimator.job, tests)
 
-    def _plan_rows(self, X: Array) -> Plan:
-        meter = self._meter()
-        plans = [meter.plan(each) for *_, tests in self._blocks(X) for each in tests]
-        return sum(plans, Plan("")) if plans else Plan("classical", "no row is near a centre")
-
-    def _pair_blocks(self, X: Array, with_variance: bool) -> Iterator[PairBlock]:
+    def _pair_outputs(self, X: Array, with_variance: bool) -> Iterator[tuple[slice, Outputs]]:
         if self.backend is None:
-            yield from super()._pair_blocks(X, with_variance)
+            yield from super()._pair_outputs(X, with_variance)
             return
-        meter = self._meter()
-        with meter.backend.session(lambda: self._plan_rows(X)):
-            for rows, outputs, near, of_pairs in self._blocks(X):
-                sums, variances = np.zeros((2, *outputs.sums.shape))
-                for pair, tests in enumerate(of_pairs):
-                    sums[near, pair], variances[near, pair] = meter.run(tests, draw=0)
-                measured = outputs._replace(sums=self.scale_ * sums)
-                yield PairBlock(rows, measured, self.scale_**2 * variances)
+        job = self.predict_job(X)
+        with self.backend.session(job.plan):
+            yield from job.run()

@@ -1,22 +1,25 @@
 """Regression by an RBF network whose weights are a matrix product state."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lstsq, orth
+from sklearn.base import RegressorMixin
 
 from qkern._utils.params import COUNT, NON_NEGATIVE
-from qkern._utils.progress import track
+from qkern._utils.progress import progress
 from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map, serial_blas
 from qkern.kernels.base import Kernel
 from qkern.kernels.nystroem import inverse_root
-from qkern.models.base import training_rows
+from qkern.models.landmark_ridge import LandmarkRidge
 from qkern.models.least_squares import LeastSquares
-from qkern.models.rbf.network import NetworkRegression
+from qkern.models.rbf.hidden_layer import LeastSquaresNetwork
 from qkern.models.rbf.tensor import contract, decompose, environment, n_bits
+from qkern.selection.data import TrainingData
+from qkern.selection.monitor import Monitor
 
-_START_RIDGES = (1e-4, 2e-3, 5e-2)
+_START_RIDGES = np.array([1e-4, 2e-3, 5e-2])
 
 
 class _State(NamedTuple):
@@ -26,7 +29,7 @@ class _State(NamedTuple):
     loss: float
 
 
-class QuantumRBFRegressor(NetworkRegression):
+class QuantumRBFRegressor(RegressorMixin, LeastSquaresNetwork):
     """w·f(x) + b, where w is the amplitudes of a matrix product state on ⌈log₂ centres⌉ qubits.
 
     The paper's product state, of bond 1, is too stiff for regression. The cores are trained by
@@ -36,7 +39,7 @@ class QuantumRBFRegressor(NetworkRegression):
     ----------
     bond_dimension : the largest bond. The state has at most 2·bond²·qubits parameters.
     max_iter, tol : training ends after so many sweeps, or once one lowers the loss by under `tol`
-        of it.
+        of it (or of a hundredth of the target's variance).
 
     Attributes
     ----------
@@ -45,7 +48,7 @@ class QuantumRBFRegressor(NetworkRegression):
     n_iter_, loss_curve_ : the sweeps, and the loss for each row after each.
     """
 
-    _parameter_constraints = NetworkRegression._parameter_constraints | {
+    _parameter_constraints = LeastSquaresNetwork._parameter_constraints | {
         "bond_dimension": [COUNT],
         "max_iter": [COUNT],
         "tol": [NON_NEGATIVE],
@@ -62,6 +65,7 @@ class QuantumRBFRegressor(NetworkRegression):
         ridge: Any = "auto",
         max_iter: int = 50,
         tol: float = 1e-2,
+        scoring: Any = None,
         random_state: Any = None,
     ) -> None:
         self.sigma = sigma
@@ -72,35 +76,35 @@ class QuantumRBFRegressor(NetworkRegression):
         self.ridge = ridge
         self.max_iter = max_iter
         self.tol = tol
+        self.scoring = scoring
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn from rows X, of shape (rows, columns), and their targets y."""
-        with self._session(X, y):
-            X, y = training_rows(self, X, y)
-            self._choose_hidden_layer(X, y)
-            rows, gram = self._least_squares(X, y), self.kernel_(self.centers_)
-        whitening = inverse_root(gram)
+    def predict(self, X: Any) -> Array:
+        """Shape (rows,). Far from all centres it is the bias."""
+        return self._outputs(X)
+
+    def _fit(self, data: TrainingData, given: list[Kernel], matrices: LandmarkRidge) -> None:
+        self._tune(given, matrices)
+        rows, gram = matrices.least_squares(self.kernel_), matrices.gram(self.kernel_).measured
+        whitening, total = matrices.whitening(self.kernel_), data.weights.sum()
 
         def start(ridge: float) -> _State:
             free = rows.solve(ridge, whitening)[0][:, 0]
             return self._sweep(*_compressed(free, self.bond_dimension), rows, gram)
 
         # Under a slight ridge, free weights are large and cancel, and compress badly.
-        ridges = [ridge for ridge in _START_RIDGES if ridge > 3 * self.ridge_]
+        ridges = [r for r in total / len(data) * _START_RIDGES if r > 3 * self.ridge_]
         state = min(parallel_map(start, [self.ridge_, *ridges]), key=lambda state: state.loss)
-        losses = [state.loss]
-        with serial_blas():
-            for _ in track(range(self.max_iter - 1), "Sweeps"):
+        monitor, unit = Monitor(self.max_iter, self.tol), total * data.spread**2
+        with serial_blas(), progress("Sweeps", self.max_iter) as advance:
+            while not monitor.should_stop(state.loss / unit, state.bias):
                 state = self._sweep(state.cores, state.slots, rows, gram)
-                losses.append(state.loss)
-                if abs(losses[-2] - losses[-1]) < self.tol * losses[-2]:
-                    break
+                advance()
         self.cores_, self.intercept_ = state.cores, state.bias
         self.centers_ = self.centers_[np.argsort(state.slots)]
         self.coef_ = contract(state.cores)[0, : len(self.centers_)]
-        self.n_iter_, self.loss_curve_ = len(losses), [loss / len(X) for loss in losses]
-        return self
+        self.loss_curve_ = [loss * data.spread**2 for loss in monitor.losses]
+        self.n_iter_ = len(self.loss_curve_)
 
     def _sweep(self, cores: list[Array], slots: Array, rows: LeastSquares, gram: Array) -> _State:
         """Give each core in turn its best values, in place, while the others stand still."""

@@ -1,7 +1,7 @@
 """A support vector machine whose dual weights are a product state (Shao, section IV)."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
@@ -9,10 +9,10 @@ from scipy.special import softmax
 
 from qkern._utils.params import COUNT, between, one_of
 from qkern._utils.rows import Array
-from qkern._utils.threads import serial_blas
 from qkern.kernels.base import Kernel
-from qkern.models.rbf.arrangement import Network, from_shares
+from qkern.models.rbf.arrangement import PairNetwork, from_shares
 from qkern.models.rbf.product import ProductClassifier
+from qkern.selection.monitor import Monitor
 
 
 class TensorSVC(ProductClassifier):
@@ -29,9 +29,10 @@ class TensorSVC(ProductClassifier):
     C : the penalty on margins under 1, or "auto". With `solver="dual"`, infinity is a hard margin.
     solver : "primal" minimises ½vᵀKv + C·Σ max(0, 1 − r(Kv + b))². "dual" maximises
         Σ|v| − ½vᵀ(K + I/2C)v, which is the paper's equation 35 when C is infinite.
-    max_iter, tol : L-BFGS ends after so many steps, or once a step gains under `tol` of the value.
+    max_iter, tol : L-BFGS ends after so many steps, or once one gains under `tol` of the value.
     max_centers : beyond so many rows, those nearest the boundary become the centres.
     class_weight : "balanced", or a weight for each label.
+    scoring : what tuning maximises, as in `QuantumSVC`.
     random_state : seeds the folds and samples. None is a fixed seed.
     """
 
@@ -52,6 +53,7 @@ class TensorSVC(ProductClassifier):
         tol: float = 1e-4,
         max_centers: Any = "auto",
         class_weight: Any = None,
+        scoring: Any = None,
         random_state: Any = None,
     ) -> None:
         self.sigma = sigma
@@ -62,37 +64,27 @@ class TensorSVC(ProductClassifier):
         self.tol = tol
         self.max_centers = max_centers
         self.class_weight = class_weight
+        self.scoring = scoring
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn from rows X, of shape (rows, columns), and their labels y."""
-        with self._session(X, y), serial_blas():
-            arranged = self._arrange(X, y)
-            return self._record([self._train(*pair, self.C_) for pair in arranged])
-
-    def _train(self, network: Network, gram: Array, weights: Array, C: float) -> Network:
+    def _train(self, network: PairNetwork, gram: Array, weights: Array, C: float) -> PairNetwork:
         if self.solver == "primal" and np.isinf(C):
             raise ValueError('An infinite C is a hard margin, which needs solver="dual".')
         problem = MarginProblem(network, gram, C * weights)
         objective = problem.primal if self.solver == "primal" else problem.dual
         total = np.abs(network.weights).sum() / 2
         point = np.append(np.log(np.tan(network.theta[:-1])), [np.log(total), network.bias])
-        losses: list[float] = []
+        monitor = Monitor(self.max_iter, self.tol)
+        monitor.begin_at(objective(point)[0])
 
-        def record(intermediate_result: OptimizeResult) -> None:
-            losses.append(float(intermediate_result.fun))
+        def after_step(intermediate_result: OptimizeResult) -> None:
+            if monitor.should_stop(intermediate_result.fun, intermediate_result.x):
+                raise StopIteration
 
-        result = minimize(
-            objective,
-            point,
-            jac=True,
-            method="L-BFGS-B",
-            bounds=[(-30, 30)] * (len(point) - 1) + [(None, None)],
-            callback=record,
-            options={"maxiter": self.max_iter, "ftol": self.tol, "gtol": 0},
-        )
+        bounds = [(-30, 30)] * (len(point) - 1) + [(None, None)]
+        result = minimize(objective, point, jac=True, bounds=bounds, tol=0, callback=after_step)
         # L-BFGS returns when it can gain nothing at all. Further steps would stand still.
-        n_steps = self.max_iter if self.tol == 0 else 1
+        losses, n_steps = monitor.losses, self.max_iter if self.tol == 0 else 1
         losses += [float(result.fun)] * (n_steps - len(losses))
         bias = result.x[-1] if self.solver == "primal" else problem.dual_bias(result.x)
         trained = from_shares(network.slots, result.x[:-2], np.exp(result.x[-2]), bias)
@@ -102,7 +94,7 @@ class TensorSVC(ProductClassifier):
 class MarginProblem:
     """The objectives of one pair of classes, with their gradients, at points (u, log A, b)."""
 
-    def __init__(self, network: Network, gram: Array, penalties: Array) -> None:
+    def __init__(self, network: PairNetwork, gram: Array, penalties: Array) -> None:
         self.gram, self.penalties, self.signs = gram, penalties, network.signs
         self.bits = 1.0 * ((network.slots[:, None] >> np.arange(len(network.theta) - 1)) & 1)
         self.split = np.count_nonzero(self.signs < 0)

@@ -13,13 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from qkern._utils.rows import Array
-from qkern.models.rbf.arrangement import Network
+from qkern.models.rbf.arrangement import PairNetwork
 from qkern.models.rbf.pairs import squared_norms
 from qkern.models.rbf.tensor import product_state, shifted
-from qkern.selection.optimizers import Callback, Step, is_told_to_stop
+from qkern.selection.monitor import Callback, Monitor
 
 LOSSES = ("relaxed", "plain", "normalized")
-_SLIGHT_LOSS = 0.01  # beside targets of ±1: a smaller one is not worth refining
 OPTIMIZERS = ("gd", "newton", "lm")
 Moments = Callable[[Array], Array]
 """From rows of angles, the moments of [1, r, a for the first 1 + m rows] with [1, r, every a]."""
@@ -44,7 +43,7 @@ class Loss(NamedTuple):
     """What multiplies each row's basis values: 1/‖f(x_t)‖ in equation 26, and 1 in equation 6."""
 
     @classmethod
-    def of(cls, name: str, network: Network, gram: Array, weights: Array) -> "Loss":
+    def of(cls, name: str, network: PairNetwork, gram: Array, weights: Array) -> "Loss":
         """The loss of that name, for training that starts from `network`."""
         targets, gains = network.signs, np.ones(len(gram))
         if name == "normalized":
@@ -90,12 +89,11 @@ def expand(moments: Moments, point: Array, second: bool) -> Expansion:
 
 
 @dataclass(frozen=True)
-class Trainer:
+class DampedOptimizer:
     """Gradient descent, Newton's method or Levenberg–Marquardt, all damped alike.
 
     A step takes one set of moments. If the loss has not fallen, the step is undone and the damping
-    rises. Training ends when a step changes the loss by less than `tol` of it.
-    The loss is quadratic in the scale and the bias, so the first step solves for those alone.
+    rises. The loss is quadratic in the scale and the bias, so the first step solves for only those.
     """
 
     optimizer: str
@@ -105,35 +103,36 @@ class Trainer:
     fit_intercept: bool
     callback: Callback | None = None
 
-    def train(self, network: Network, moments: Moments, pair: int = 0) -> Network:
+    def train(self, network: PairNetwork, moments: Moments, pair: int = 0) -> PairNetwork:
         scale = network.scale if self.fit_scale else 1.0
         point = np.append(network.theta, [scale, network.bias * self.fit_intercept])
         linear = np.append(np.zeros(len(network.theta), bool), [self.fit_scale, self.fit_intercept])
         free = linear | (np.arange(len(point)) < len(network.theta))
         second, damping = self.optimizer == "newton", 1e-2
-        losses: list[float] = []
-        if self.max_iter:
-            here = expand(moments, point, second)
-        while len(losses) < self.max_iter:
-            calibrates = not losses and linear.any()
-            losses.append(float(here.loss))
-            trial = point.copy()
+        if not self.max_iter:
+            return PairNetwork(network.slots, point[:-2], point[-2], point[-1])
+        here, monitor = (
+            expand(moments, point, second),
+            Monitor(self.max_iter, self.tol, self.callback, pair),
+        )
+        monitor.begin_at(first := float(here.loss))
+        stop = False
+        while not stop:
+            calibrates, trial = not monitor.losses and linear.any(), point.copy()
             if calibrates:
                 trial[linear] -= _newton_step(*here.along(linear), 1e-9)
             else:
                 method = _gradient_step if self.optimizer == "gd" else _newton_step
                 trial[free] -= method(*here.along(free), damping)
             there = expand(moments, trial, second)
-            change = abs(here.loss - there.loss) / max(here.loss, _SLIGHT_LOSS)
-            settled = not calibrates and change < self.tol
+            overshot = there.loss > here.loss * (1 + self.tol)  # no sign that the minimum is near
             if there.loss < here.loss:
                 point, here, damping = trial, there, max(damping / 5, 1e-9)
             else:
                 damping = min(max(damping * 8, 1e-2), 1e12)
-            step = Step(len(losses), losses[-1], point.copy(), pair)
-            if is_told_to_stop(self.callback, step) or settled:
-                break
-        return Network(network.slots, point[:-2], point[-2], point[-1], losses)
+            stop = monitor.should_stop(here.loss, point, may_stall=not (calibrates or overshot))
+        losses = [first, *monitor.losses[:-1]]
+        return PairNetwork(network.slots, point[:-2], point[-2], point[-1], losses)
 
 
 def _gradient_step(gradient: Array, hessian: Array, damping: float) -> Array:

@@ -32,7 +32,7 @@ def sample_size(largest: int, repeats: int) -> Figure:
     bits = range(4, largest.bit_length())
     for name, color in track(list(zip(FIGURE_5, plot.COLORS, strict=False)), "Figure 6"):
         draws = [[PATTERNS[name](2**m, seed) for seed in range(repeats)] for m in bits]
-        table = [[models.scores(models.quantum().fit(*d), *d) for d in row] for row in draws]
+        table = [[models.scores(models.quantum().fit(*d), d[1]) for d in row] for row in draws]
         for ax, means in zip(axes, np.mean(table, axis=1).T, strict=True):
             ax.plot(bits, means, "o-", color=color, label=name)
     rcp.plot(10, 0.9, "k^", label="paper: all above this")

@@ -6,7 +6,6 @@ import numpy as np
 
 from qkern import QuantumRBFClassifier, RBFNetworkClassifier
 from qkern._utils.rows import Array
-from qkern.models.rbf.basis import canonical_order
 
 
 class Scores(NamedTuple):
@@ -37,12 +36,11 @@ def classical() -> RBFNetworkClassifier:
     return RBFNetworkClassifier("paper", centers="samples", ridge=0)
 
 
-def scores(model: Any, X: Array, y: Array) -> Scores:
-    """Of a model that was fitted on these rows, with each as a centre."""
-    order = canonical_order(X, y)  # that of its centres
-    outputs, signs = model.decision_function(X[order]), 2 * y[order] - 1
+def scores(model: Any, y: Array) -> Scores:
+    """Of a model that was fitted on these labels. Each row is a centre, and they are by class."""
+    outputs, signs = model.decision_function(model.centers_), 2 * np.sort(y) - 1
     if isinstance(model, QuantumRBFClassifier):
-        left_out = outputs - model.output_layer_.pair_weights()[:, 0]
+        left_out = outputs - model.dual_coef_[0]
     else:
         left_out = outputs - _interpolation_errors(model)
     errors = outputs - signs

@@ -42,13 +42,13 @@ def markdown(shrink: int) -> str:
             start = perf_counter()
             model.fit(X, y)
             seconds = perf_counter() - start
-            rcp, mse, left_out = models.scores(model, X, y)
+            rcp, mse, left_out = models.scores(model, y)
             ours = (seconds, rcp, mse, model.score(*test))
             compared.append([name, M, kind, *_cells(ours, theirs), f"{left_out:.3f}"])
             if kind == "Q":
                 trained = (mse, left_out, ours[-1])
         parzen = models.quantum(max_iter=0).fit(X, y)
-        untrained = (*models.scores(parzen, X, y)[1:], parzen.score(*test))
+        untrained = (*models.scores(parzen, y)[1:], parzen.score(*test))
         changes = (f"{a:.3f} → {b:.3f}" for a, b in zip(untrained, trained, strict=True))
         gained.append([name, *changes, f"{QuantumRBFClassifier().fit(X, y).score(*test):.3f}"])
     sections = [

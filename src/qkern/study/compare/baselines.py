@@ -1,89 +1,99 @@
-"""The entrants from scikit-learn. Each tries 20 candidates, as a kernel does at its least."""
+"""The models from scikit-learn. Each tries 20 candidates, as a kernel does at its least."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
 
 from qkern._utils.rows import Array
 from qkern.kernels.scaling import Scaling
-from qkern.study.compare.splitting import Rows
+from qkern.selection.data import TrainingData
+from qkern.selection.scoring import Trial, row_scores
+from qkern.selection.select import Family, select
+from qkern.selection.splitting import generator
 
-_PENALTIES = np.geomspace(1e3, 1e-4, 20).tolist()
-_TREE_SIZES, _TREE_COUNTS = (4, 24), 10
 TREE_STEP = 8
+_TUNING_ROWS, _FOLDS = 1000, 3
 
 
-def floor(rows: Rows) -> Any:
-    return (DummyClassifier() if rows.classifies else DummyRegressor()).fit(rows.X, rows.y)
+@dataclass
+class _Baseline:
+    """A subclass has `fitted(data, shape, value)`, and `path`, which predicts for all values."""
+
+    task: str
+    class_weight: str | None
+    random_state: int
+    n_folds: int = _FOLDS
+    """How many of the folds tuning uses."""
+
+    shapes: ClassVar[Sequence[Any]]
+    values: ClassVar[Sequence[float]]
+    fitted: ClassVar[Any]
+    path: ClassVar[Any]
+
+    def fit(self, X: Array, y: Array, groups: Array | None = None) -> Self:
+        self.scaling, rng = Scaling.standard(X), generator(self.random_state)
+        data = TrainingData.of(self.scaling(X), y, self.task, None, groups, self.class_weight)
+        sample = data.take(data.subsample(_TUNING_ROWS, rng))
+        folds = [f for f in sample.folds(rng, _FOLDS)[: self.n_folds] if np.ptp(sample.y[f[0]])]
+
+        def validate(shape: Any) -> Iterator[Trial]:
+            paths = [[*self.path(sample.take(a), shape, sample.X[b])] for a, b in folds]
+            held_out = sample.take(np.concatenate([test for _, test in folds]))
+            for value, guesses in zip(self.values, np.hstack(paths), strict=True):
+                outputs = np.eye(data.n_classes)[guesses] if data.classifies else guesses
+                params = {"shape": shape, "value": value}
+                yield Trial(params, held_out, outputs, row_scores(outputs, held_out))
+
+        first = {"shape": self.shapes[0], "value": self.values[0]}
+        params = select([Family(self.shapes)], validate).best.params if folds else first
+        self.model, self.classes = self.fitted(data, **params), data.classes
+        return self
+
+    def predict(self, X: Array) -> Array:
+        guesses = self.model.predict(self.scaling(X))
+        return guesses if self.classes is None else self.classes[guesses]
 
 
-def _best(
-    rows: Rows, X: Array, predictions: Callable[..., Iterator[Array]], most_folds: int | None = None
-) -> int:
-    """The candidate of least held-out loss. `predictions(X, y, weights, X_test)` runs them all."""
-    chosen, folds = rows.tuning
-    losses = np.zeros(1)
-    for fold in folds[:most_folds]:
-        train, test = (chosen[part] for part in fold)
-        if np.ptp(rows.y[train]):
-            guesses = np.array(
-                [*predictions(X[train], rows.y[train], rows.weights[train], X[test])]
-            )
-            errors = guesses != rows.y[test] if rows.classifies else (guesses - rows.y[test]) ** 2
-            losses = losses + errors @ rows.weights[test]
-    return int(losses.argmin())
+class Linear(_Baseline):
+    shapes, values = [None], np.geomspace(1e3, 1e-4, 20).tolist()
+
+    def fitted(self, data: TrainingData, shape: None, value: float) -> Any:
+        model = LogisticRegression(C=1 / value, max_iter=500) if data.classifies else Ridge(value)
+        return model.fit(data.X, data.y, sample_weight=data.weights)
+
+    def path(self, data: TrainingData, shape: None, X: Array) -> Iterator[Array]:
+        warm = LogisticRegression(warm_start=True, max_iter=60)
+        for penalty in self.values:
+            model = warm.set_params(C=1 / penalty) if data.classifies else Ridge(penalty)
+            yield model.fit(data.X, data.y, sample_weight=data.weights).predict(X)
 
 
-def linear(rows: Rows) -> Any:
-    scaling = Scaling.standard(rows.X)
-    X = scaling(rows.X)
+@dataclass
+class Boosting(_Baseline):
+    """Trees of two sizes, in up to 10·`step` rounds. Under TREE_STEP, they learn faster."""
 
-    def new_model() -> Any:
-        return LogisticRegression(warm_start=True, max_iter=60) if rows.classifies else Ridge()
+    step: int = TREE_STEP
+    shapes, values = (4, 24), range(1, 11)
 
-    def penalised(model: Any, penalty: float) -> Any:
-        return model.set_params(**({"C": 1 / penalty} if rows.classifies else {"alpha": penalty}))
-
-    def predictions(X: Array, y: Array, weights: Array, X_test: Array) -> Iterator[Array]:
-        model = new_model()
-        for penalty in _PENALTIES:
-            yield penalised(model, penalty).fit(X, y, sample_weight=weights).predict(X_test)
-
-    model = penalised(new_model(), _PENALTIES[_best(rows, X, predictions)])
-    model.set_params(max_iter=500).fit(X, rows.y, sample_weight=rows.weights)
-    return make_pipeline(FunctionTransformer(scaling), model)
-
-
-def boosting(rows: Rows, *, step: int) -> Any:
-    """Up to 10·`step` rounds. Under TREE_STEP, they learn faster and are tuned on one fold."""
-
-    def fitted(size: int, steps: int, X: Array, y: Array, weights: Array) -> Any:
-        kind = HistGradientBoostingClassifier if rows.classifies else HistGradientBoostingRegressor
+    def fitted(self, data: TrainingData, shape: int, value: int) -> Any:
+        kind = HistGradientBoostingClassifier if data.classifies else HistGradientBoostingRegressor
         model = kind(
-            learning_rate=0.2 if step >= TREE_STEP else 0.35,
-            max_iter=steps * step,
-            max_leaf_nodes=size,
-            min_samples_leaf=min(10, 2 + len(X) // 50),
+            learning_rate=0.2 if self.step >= TREE_STEP else 0.35,
+            max_iter=value * self.step,
+            max_leaf_nodes=shape,
+            min_samples_leaf=min(10, 2 + len(data) // 50),
             l2_regularization=1.0,
             early_stopping=False,
-            random_state=rows.seed,
+            random_state=self.random_state,
         )
         # Weights make scikit-learn's binning many times slower.
-        return model.fit(X, y, sample_weight=weights if rows.balanced else None)
+        return model.fit(data.X, data.y, sample_weight=data.weights if self.class_weight else None)
 
-    def predictions(X: Array, y: Array, weights: Array, X_test: Array) -> Iterator[Array]:
-        for size in _TREE_SIZES:
-            stages = fitted(size, _TREE_COUNTS, X, y, weights).staged_predict(X_test)
-            yield from islice(stages, step - 1, None, step)
-
-    size, steps = divmod(
-        _best(rows, rows.X, predictions, None if step >= TREE_STEP else 1), _TREE_COUNTS
-    )
-    return fitted(_TREE_SIZES[size], steps + 1, rows.X, rows.y, rows.weights)
+    def path(self, data: TrainingData, shape: int, X: Array) -> Iterator[Array]:
+        stages = self.fitted(data, shape, len(self.values)).staged_predict(X)
+        return islice(stages, self.step - 1, None, self.step)

@@ -36,7 +36,7 @@ class KernelCost:
     """To train, without queueing."""
 
     @classmethod
-    def of(cls, model: Any, X: Array) -> "KernelCost":
+    def of(cls, model: Any, X: Array, y: Array) -> "KernelCost":
         """For a kernel machine that was fitted on the rows X."""
         kernel, sample = model.kernel_, X[:: -(-len(X) // _SAMPLE_ROWS)]
         is_projected = isinstance(kernel, ProjectedKernel)
@@ -47,7 +47,7 @@ class KernelCost:
             shots = diagnostics.shots_needed(kernel(sample))
         shots = int(float(f"{np.clip(shots, *_SHOT_RANGE):.1e}"))
         sampled = clone(kernel).set_params(backend=Simulator(shots=shots))
-        plan = clone(model).set_params(kernel=sampled).plan(X, np.zeros(len(X)))
+        plan = clone(model).set_params(kernel=sampled).plan(X, y)
         bond = diagnostics.bond_dimension(kernel, sample[:8])
         return cls(
             describe_kernel(kernel),

@@ -28,7 +28,7 @@ METRIC_NAMES = {
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class BestModel:
     """The best quantum model, refitted on all the rows that were used, and those rows.
 
     A classifier predicts positions among the sorted labels of `y`.
@@ -61,7 +61,7 @@ class Comparison:
     """How the table was read and prepared."""
     cuts: list[str]
     """What the work budget left out."""
-    best: Exhibit = field(compare=False)
+    best: BestModel = field(compare=False)
     device: dict[str, Any] | None = None
     """The score of the best quantum model on a backend, if one was given."""
 

@@ -28,9 +28,9 @@ def is_skewed(codes: Array) -> bool:
 
 @dataclass(frozen=True)
 class Scorer:
-    """Each metric is the mean of a credit for each row, so one variance formula serves them all.
+    """Each metric is the mean of a score for each row, so one variance formula serves them all.
 
-    Credits have shape (rounds, rows), where a round of cross-validation holds each row out once.
+    Row scores have shape (rounds, rows), where a round of cross-validation holds each row out once.
     """
 
     metric: str
@@ -39,7 +39,7 @@ class Scorer:
     groups: Array
     """Rows of one group are not independent of each other."""
 
-    def credits(self, predicted: Array) -> Array:
+    def row_scores(self, predicted: Array) -> Array:
         if self.metric == R2:
             return 1 - ((predicted - self.y) / self.y.std()) ** 2
         return (predicted == self.y) * self._weights()
@@ -50,26 +50,30 @@ class Scorer:
         counts = np.bincount(self.y)
         return len(self.y) / (np.count_nonzero(counts) * counts[self.y])
 
-    def _variance(self, credits: Array) -> float:
-        """Of the mean credit. The folds' models share training rows, so their errors are related.
+    def _variance(self, row_scores: Array) -> float:
+        """Of the mean score. The folds' models share training rows, so their errors are related.
 
         Nadeau and Bengio allow for that with (1/fits + test rows/training rows) times the variance
         of one fold's score. Here the rows give that variance, as five folds give too rough a one.
         """
         strata = self.y if self.metric == BALANCED_ACCURACY else np.zeros(len(self.y), int)
         variances = []
-        for row in credits:  # the sizes of the strata are given, not drawn
+        for row in row_scores:  # the sizes of the strata are given, not drawn
             residuals = row - np.bincount(strata, row)[strata] / np.bincount(strata)[strata]
             sums = np.bincount(self.groups, residuals)
             variances.append(sums.var(ddof=1) * len(sums) / len(row) ** 2)
-        return float(np.mean(variances)) * (1 / len(credits) + self.n_folds / (self.n_folds - 1))
+        return float(np.mean(variances)) * (1 / len(row_scores) + self.n_folds / (self.n_folds - 1))
 
     def _quantile(self, tail: float) -> float:
         return float(stdtrit(self.groups.max(), 1 - tail))
 
-    def interval(self, credits: Array) -> Interval:
+    def interval(self, row_scores: Array) -> Interval:
         """A model's score with a 95% interval: Wilson's for shares, so that 100% still has one."""
-        score, variance, t = float(credits.mean()), self._variance(credits), self._quantile(0.025)
+        score, variance, t = (
+            float(row_scores.mean()),
+            self._variance(row_scores),
+            self._quantile(0.025),
+        )
         if self.metric == R2:
             return Interval(score, score - t * variance**0.5, min(1.0, score + t * variance**0.5))
         score = min(score, 1.0)

@@ -40,14 +40,15 @@ def with_simulation(backend: Backend | None, method: str, precision: str) -> Bac
 
 def repeats_columns(kernel: Kernel) -> bool:
     """Whether it spends several qubits on a column, which is free only in a simulator."""
-    return kernel.scaling is not None and kernel.scaling.projection is not None
+    projection = kernel.scaling and kernel.scaling.projection
+    return projection is not None and np.count_nonzero(projection, axis=1).max() > 1
 
 
 def with_backend(backend: Backend, tuned: KernelMachine) -> Any:
     """An unfitted model with the choices of `tuned`, whose kernel runs on `backend`."""
     name = "C" if hasattr(tuned, "C_") else "alpha"
     choice = {"kernel": tuned.kernel_, name: getattr(tuned, f"{name}_")}
-    if tuned.kernel is None and repeats_columns(tuned.kernel_):
+    if not isinstance(tuned.kernel, Kernel) and repeats_columns(tuned.kernel_):
         candidates, scores = (tuned.cv_results_[key] for key in ("params", "mean_test_score"))
         lean = [not repeats_columns(candidate["kernel"]) for candidate in candidates]
         choice = candidates[np.where(lean, scores, -np.inf).argmax()]

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from qkern.study.deployment.backends import backend_owner, repeats_columns
 
 
@@ -13,7 +15,8 @@ def describe_kernel(kernel: Any) -> str:
         for name, value in feature_map.get_params(deep=False).items()
         if len(repr(value)) < 60
     )
-    columns = "raw columns" if kernel.scaling is None else "scaled columns"
+    is_raw = kernel.scaling is None or np.all(kernel.scaling.scale == 1)
+    columns = "raw columns" if is_raw else "scaled columns"
     if repeats_columns(kernel):
         columns += ", each on several qubits"
     return f"{type(kernel).__name__} of {type(feature_map).__name__}({settings}), on {columns}"

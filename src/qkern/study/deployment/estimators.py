@@ -9,7 +9,7 @@ import qkern
 from qkern._utils.config import get_config
 from qkern._utils.memory import fits_in_memory, format_bytes
 from qkern._utils.rows import Array
-from qkern.tables.preparing.problem import CLASSIFICATION, REGRESSION
+from qkern.selection.data import CLASSIFICATION, REGRESSION
 
 FAMILIES = {
     "svm": ("QuantumSVC", "QuantumSVR"),

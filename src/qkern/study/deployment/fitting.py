@@ -3,7 +3,6 @@
 from typing import Any
 
 from qkern.backends.plan import Plan
-from qkern.models.kernel_machine import KernelMachine
 from qkern.study.deployment.backends import backend_owner, choose_backend, with_backend
 from qkern.study.deployment.estimators import build_kernel, choose_estimator
 from qkern.tables.model import TableModel
@@ -13,7 +12,7 @@ Options = dict[str, Any]
 
 
 class FitJob:
-    """A kernel machine trains on the backend. Other models only predict there."""
+    """A model that can repair a measured matrix trains on the backend. Others predict there."""
 
     def __init__(
         self, problem: Problem, model: Options, kernel: Options, device: Options, seed: int
@@ -27,7 +26,7 @@ class FitJob:
         backend = choose_backend(device, seed)
         if backend is None or backend.exact:
             return
-        if isinstance(self.estimator, KernelMachine):
+        if self._takes("repair"):
             self.training_backend = backend
             self.notes.append("Tuning runs on the exact simulator.")
         elif kernel or self._takes("backend"):

@@ -1,7 +1,7 @@
 """A comparison as one HTML page, with no script and nothing to fetch."""
 
 from importlib.metadata import version
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -10,11 +10,8 @@ from matplotlib.ticker import MaxNLocator
 from qkern.study.report.figures import figures
 from qkern.tables.wording import printable
 
-if TYPE_CHECKING:
-    from qkern.study.compare.result import Comparison
 
-
-def render(result: "Comparison", title: str) -> str:
+def render(result: Any, title: str) -> str:
     environment = Environment(
         loader=PackageLoader(__name__, ""),
         autoescape=True,

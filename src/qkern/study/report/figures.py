@@ -4,7 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,9 @@ from matplotlib.figure import Figure
 from sklearn.base import is_classifier
 
 from qkern import diagnostics, plot
-from qkern.kernels.gaussian import GaussianKernel
+from qkern.kernels.gaussian import GaussianKernel, median_distance
 from qkern.kernels.scaling import Scaling
 from qkern.selection import splitting as selection
-
-if TYPE_CHECKING:
-    from qkern.study.compare.result import Exhibit
 
 _ROWS, _DOTS_PER_INCH, _PIXELS_PER_INCH = 150, 170, 96
 _MOST_QUBITS, _MOST_OPERATIONS = 12, 70
@@ -34,7 +31,7 @@ class Picture(NamedTuple):
     wide: bool
 
 
-def figures(best: "Exhibit") -> list[Picture]:
+def figures(best: Any) -> list[Picture]:
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # labels in scripts the font lacks
         return [*_kernel_pictures(best), *_regions(best), *_circuit(best)]
@@ -50,14 +47,14 @@ def _picture(
     return Picture(title, caption, base64.b64encode(png.getvalue()).decode(), width, bool(size))
 
 
-def _kernel_pictures(best: "Exhibit") -> list[Picture]:
+def _kernel_pictures(best: Any) -> list[Picture]:
     rng, classifies = selection.generator(0), is_classifier(best.model)
     strata = pd.factorize(best.y)[0] if classifies else selection.quantile_strata(best.y)
     chosen = selection.subsample(strata, _ROWS, rng)
     chosen = chosen[np.argsort(best.y[chosen], kind="stable")]
     X, y = best.X[chosen], best.y[chosen]
     quantum, scaled = best.model.kernel_(X), Scaling.robust(X)(X)
-    widths = selection.median_distance(scaled, rng) * np.geomspace(1 / 16, 16, 25)
+    widths = median_distance(scaled, rng) * np.geomspace(1 / 16, 16, 25)
     classical = min(
         (GaussianKernel(width)(scaled) for width in widths.tolist()),
         key=lambda gram: float(np.linalg.norm(gram - quantum)),
@@ -94,14 +91,14 @@ def _kernel_pictures(best: "Exhibit") -> list[Picture]:
 class _Named:
     """The fitted model, with the labels of the table in place of class numbers."""
 
-    def __init__(self, best: "Exhibit") -> None:
+    def __init__(self, best: Any) -> None:
         self.model, self.classes_ = best.model, np.unique(best.y)
 
     def predict(self, X: Any) -> Any:
         return self.classes_[np.searchsorted(self.model.classes_, self.model.predict(X))]
 
 
-def _regions(best: "Exhibit") -> list[Picture]:
+def _regions(best: Any) -> list[Picture]:
     if best.X.shape[1] != 2:
         return []
     model = _Named(best) if is_classifier(best.model) else best.model
@@ -113,7 +110,7 @@ def _regions(best: "Exhibit") -> list[Picture]:
     ]
 
 
-def _circuit(best: "Exhibit") -> list[Picture]:
+def _circuit(best: Any) -> list[Picture]:
     kernel = best.model.kernel_
     row = best.X[:1] if kernel.scaling is None else kernel.scaling(best.X[:1])
     circuit = kernel.feature_map(row)

@@ -14,6 +14,7 @@ from qkern.kernels.base import Kernel
 from qkern.kernels.fidelity import FidelityKernel
 from qkern.kernels.projected import ProjectedKernel
 from qkern.kernels.scaling import Scaling
+from qkern.models.default_kernels import raw_scaling, varying_columns
 from qkern.simulation.mps.network import best_network
 from qkern.simulation.mps.steps import to_steps
 
@@ -64,15 +65,16 @@ class Space:
 
     def __init__(self, X: Array, weights: Array) -> None:
         self.standard = Scaling.robust(X, weights)
+        self.raw = raw_scaling(X, self.standard)
         self.n_qubits = int(np.count_nonzero(self.standard.scale)) or X.shape[1]
         if self.n_qubits < X.shape[1]:  # a constant column gets no qubit
-            self.standard.projection = np.eye(X.shape[1])[:, self.standard.scale > 0]
+            self.standard.projection = varying_columns(self.standard)
         self.tree = _correlation_tree(self.standard(X))
 
     def kernel(self, design: Design, width: float) -> Kernel:
         """At width 1, near rows are about as alike as under the default kernel of bandwidth 1."""
         unit = width / np.sqrt(self.n_qubits * design.reps * len(design.singles))
-        scaling = None if design.on_raw_angles else self._around_pi((design.turn or unit) / 2)
+        scaling = self.raw if design.on_raw_angles else self._around_pi((design.turn or unit) / 2)
         if design.turn is None:
             return FidelityKernel(design.feature_map, scaling=scaling)
         gamma = float((unit / design.turn / 2) ** 2)

@@ -9,15 +9,14 @@ import numpy as np
 import pandas as pd
 
 from qkern._utils.rows import Array
+from qkern.selection.data import CLASSIFICATION, REGRESSION, check_task, infer_task
 from qkern.tables.numbers import MISSING, parse_number
 from qkern.tables.preparing.encoder import TableEncoder
 from qkern.tables.table import Column, Table
 from qkern.tables.wording import counted, listed, quoted
 
-CLASSIFICATION, REGRESSION = "classification", "regression"
-MOST_NUMERIC_CLASSES = 20
 Key = str | int
-"""A column's name, or its position from 1."""
+"""A column's name or position."""
 
 
 @dataclass(frozen=True)
@@ -46,15 +45,14 @@ def define_problem(
     group: Key | None = None,
 ) -> Problem:
     """Pick the target and the task."""
-    if task not in (None, CLASSIFICATION, REGRESSION):
-        raise ValueError(f'task must be "{CLASSIFICATION}" or "{REGRESSION}"; got {task!r}.')
+    check_task(task)
     column = table.column(target)
     if len(table.columns) < 2:
         raise ValueError(
             f"The table has only one column, {quoted(column.name)}. It needs features and a "
             "target, split by commas, semicolons, tabs, bars or spaces."
         )
-    chosen = task or _guess_task(column)
+    chosen = task or (infer_task(column.numbers) if column.is_numeric else CLASSIFICATION)
     y, present, remarks = (_labels if chosen == CLASSIFICATION else _values)(column, table)
     notes = [*table.notes, _target_note(column, y, chosen, guessed=task is None), *remarks]
     if not present.all():
@@ -85,15 +83,6 @@ def _group_codes(column: Column) -> Array:
     text = pd.Series(column.text)
     codes = pd.factorize(text)[0]
     return np.where(text.isin(MISSING), len(codes) + np.arange(len(codes)), codes)
-
-
-def _guess_task(column: Column) -> str:
-    if not column.is_numeric:
-        return CLASSIFICATION
-    values = column.numbers[np.isfinite(column.numbers)]
-    count = len(pd.unique(values))
-    recur = count <= MOST_NUMERIC_CLASSES and 2 * count <= len(values)
-    return CLASSIFICATION if count <= 2 or (recur and not (values % 1).any()) else REGRESSION
 
 
 def _values(column: Column, table: Table) -> tuple[Array, Array, list[str]]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from qkern._utils.rows import Array
 from qkern._utils.threads import spans
-from qkern.backends.base import Estimate
+from qkern.backends.jobs import Estimate
 from qkern.circuits.circuit import gates
 from qkern.models.rbf.circuits.steps import Steps, controlled_not, inverse, size
 

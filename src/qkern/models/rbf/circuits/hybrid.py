@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
 from qkern._utils.rows import Array
-from qkern.models.rbf.circuits.overlaps import Overlaps, Tests
-from qkern.models.rbf.circuits.running import Meter
+from qkern.backends.jobs import Estimate, Job, in_turn
+from qkern.models.rbf.circuits.estimator import AmplitudeEstimator
+from qkern.models.rbf.circuits.overlaps import HadamardTests, Overlaps
 from qkern.models.rbf.training import Loss, moments_of
 
 
@@ -18,9 +20,15 @@ class MeasuredLoss:
     loss: Loss
     overlaps: Overlaps
     kind: str
+    estimator: AmplitudeEstimator
+    draws: Iterator[int]
+    """Numbers that give each batch of circuits its own shots."""
 
-    def tests(self, thetas: Array) -> list[Tests]:
-        """Every circuit that one set of moments takes."""
+    def job(self, thetas: Array, draws: Iterator[int] | None = None) -> Job[list[Estimate]]:
+        """Every circuit that one set of moments takes. A plan uses up no draws."""
+        return in_turn(map(self.estimator.job, self._tests(thetas), draws or repeat(0)))
+
+    def _tests(self, thetas: Array) -> list[HadamardTests]:
         overlaps, (gram, _, targets, shares, gains) = self.overlaps, self.loss
         if self.kind != "paper":
             return [overlaps.outputs(self.kind, overlaps.centers, gram, thetas)]
@@ -31,9 +39,9 @@ class MeasuredLoss:
             overlaps.quadratic_sums(gram, shares * gains**2, thetas[left], thetas[right]),
         ]
 
-    def moments(self, meter: Meter, draws: Iterator[int], thetas: Array) -> Array:
+    def moments(self, thetas: Array) -> Array:
         m, (_, _, targets, shares, gains) = thetas.shape[1], self.loss
-        values = [meter.run(tests, next(draws)).mean for tests in self.tests(thetas)]
+        values = [estimate.mean for estimate in self.job(thetas, self.draws).run()]
         if self.kind != "paper":
             return moments_of(
                 values[0].reshape(len(targets), -1) * gains[:, None], targets, shares, m

@@ -21,7 +21,7 @@ KINDS = ("direct", "paper", "sign")
 _HADAMARD = gates("h", [0])
 
 
-class Tests(NamedTuple):
+class HadamardTests(NamedTuple):
     """A circuit for each row of `inputs`, whose <Z> times `gain` is its row of `values`."""
 
     steps: Callable[[Array], Steps]
@@ -40,7 +40,7 @@ class Overlaps:
     m: int
     coherent: CoherentFeatureMap
 
-    def outputs(self, kind: str, X: Array, basis: Array, thetas: Array) -> Tests:
+    def outputs(self, kind: str, X: Array, basis: Array, thetas: Array) -> HadamardTests:
         """w(θ)·f(x) for each row x and then each row θ. `basis` holds f(x)."""
         inputs = np.hstack([X.repeat(len(thetas), axis=0), np.tile(thetas, (len(X), 1))])
         weights = self._weights(thetas)
@@ -50,11 +50,11 @@ class Overlaps:
             "sign": (self._sign, (np.square(basis).sum(axis=1).repeat(len(thetas)) + 1) / 2),
         }[kind]
         values = basis @ weights.T
-        return Tests(
+        return HadamardTests(
             lambda r: steps(r[:, : -self.m], r[:, -self.m :]), inputs, gain, values.ravel()
         )
 
-    def linear_sums(self, gram: Array, factors: Array, thetas: Array) -> Tests:
+    def linear_sums(self, gram: Array, factors: Array, thetas: Array) -> HadamardTests:
         """Σ_t factors_t·w(θ)·f(x_t) for each row θ, which is <w|ρ|factors> (equation 30)."""
         system, norm = range(1, 1 + self.m), np.linalg.norm(factors)
         states = np.stack([np.eye(1, 2**self.m)[0], self._in_slots(factors / norm)])
@@ -67,9 +67,11 @@ class Overlaps:
             )
 
         gain = len(self.centers) * float(norm)
-        return Tests(steps, thetas, gain, self._weights(thetas) @ (gram @ factors))
+        return HadamardTests(steps, thetas, gain, self._weights(thetas) @ (gram @ factors))
 
-    def quadratic_sums(self, gram: Array, factors: Array, left: Array, right: Array) -> Tests:
+    def quadratic_sums(
+        self, gram: Array, factors: Array, left: Array, right: Array
+    ) -> HadamardTests:
         """Σ_t factors_t·(w·f(x_t))(w'·f(x_t)), row by row, which is <w|ρDρ|w'> (equation 29)."""
         system, largest = range(1, 1 + self.m), float(factors.max())
         diagonal = np.stack([np.ones(2**self.m), self._in_slots(factors / largest)]).ravel()
@@ -85,7 +87,9 @@ class Overlaps:
             )
 
         values = ((self._weights(left) @ gram) * (self._weights(right) @ gram)) @ factors
-        return Tests(steps, np.hstack([left, right]), len(self.centers) ** 2 * largest, values)
+        return HadamardTests(
+            steps, np.hstack([left, right]), len(self.centers) ** 2 * largest, values
+        )
 
     def superposition(self, index: range, X: Array | None = None) -> Steps:
         """Σ_t |slot_t>|ψ_t>/√M (equation 22), on `index` and the qubits after it.

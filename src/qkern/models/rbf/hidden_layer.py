@@ -1,0 +1,118 @@
+"""The hidden layer of a least-squares network: its centres, its basis function and its ridge."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.cluster import KMeans
+
+from qkern._utils.params import COUNT, NON_NEGATIVE, one_of
+from qkern._utils.rows import Array, as_rows
+from qkern.kernels.base import Kernel
+from qkern.kernels.nystroem import inverse_root
+from qkern.models.landmark_ridge import LandmarkRidge, LeaveOneOut
+from qkern.models.rbf.basis import (
+    RBFModel,
+    in_canonical_order,
+    robust_scaling,
+    scaled,
+    search_widths,
+    soft_accuracy,
+    width,
+)
+from qkern.selection.data import TrainingData
+from qkern.selection.scoring import Trial, row_scores
+from qkern.selection.select import Proposer
+from qkern.selection.splitting import generator
+
+RIDGES = np.geomspace(10, 1e-6, 15)
+_TUNING_ROWS, _TUNING_CENTERS, _MOST_SORTED = 1500, 600, 2**14
+
+
+class LeastSquaresNetwork(RBFModel):
+    centers: Any
+    n_centers: Any
+    ridge: Any
+    coef_: Array
+
+    _parameter_constraints = RBFModel._parameter_constraints | {
+        "centers": [one_of("auto", "samples", "kmeans"), "array-like"],
+        "n_centers": [one_of("auto"), COUNT],
+        "ridge": [one_of("auto"), NON_NEGATIVE],
+    }
+
+    def _weights(self) -> Array:
+        return self.coef_[:, 0] if self.coef_.shape[1] == 1 else self.coef_
+
+    def _matrices(self, data: TrainingData) -> LandmarkRidge:
+        n_rows, n_columns = data.X.shape
+        if not isinstance(self.centers, str):
+            centers = as_rows(self.centers, "centers").copy()
+            if centers.shape[1] != n_columns:
+                raise ValueError(f"centers has {centers.shape[1]} columns, and X has {n_columns}.")
+            return LandmarkRidge(data, centers)
+        most = 2048 if self.centers == "samples" else np.clip(128 * n_columns, 512, 1024)
+        wanted = min(n_rows / 2, 8 * n_rows**0.5) if self.centers == "kmeans" else n_rows
+        count = int(np.clip(wanted, 1, most)) if self.n_centers == "auto" else self.n_centers
+        data = in_canonical_order(data) if n_rows <= _MOST_SORTED else data
+        rng = generator(self.random_state)
+        samples = LandmarkRidge(data, data.subsample(count, rng))
+        if self.centers == "samples" or count >= n_rows:
+            return samples
+        samples.require_room()
+        X = data.X[data.subsample(max(8 * count, _TUNING_ROWS), rng)]
+        return LandmarkRidge(data, _cluster_means(X, count, rng))
+
+    def _tune(self, given: list[Kernel], problem: LandmarkRidge) -> None:
+        """Choose the basis and the ridge by leave-one-out, on some rows and some of the centres."""
+        rng, centers = generator(self.random_state), problem.centers
+        data = problem.data.take(problem.data.subsample(_TUNING_ROWS, rng))
+        some = np.sort(rng.permutation(len(centers))[:_TUNING_CENTERS])
+        ridges = RIDGES * data.weights.mean() if self.ridge == "auto" else [max(self.ridge, 1e-10)]
+        held_out = LeaveOneOut(data, ridges, soft_accuracy if data.classifies else row_scores)
+
+        def validate(kernel: Kernel) -> Iterator[Trial]:
+            features = kernel.dot(data.X, centers[some], inverse_root(kernel(centers[some])))
+            trials = held_out.trials(held_out.of_features(features), "ridge", sigma=width(kernel))
+            return (trial._replace(fitted=kernel) for trial in trials)
+
+        def propose() -> Proposer:
+            best = max((yield from self._bases(data, given, centers, rng)), key=lambda t: t.score)
+            if not given and self.sigma == "auto" and not data.classifies:
+                slopes = _slopes(
+                    LandmarkRidge(data, centers[some]), best.fitted, best.params["ridge"]
+                )
+                if (
+                    slopes.min() < slopes.max() / 2
+                ):  # a regression also tries a scale for each column
+                    scaling = best.fitted.scaling
+                    scaling = scaling.but(scale=scaling.scale * slopes / slopes.max())
+                    yield from search_widths(data.X, scaling, rng)
+
+        best = self._select(propose(), validate)
+        self.kernel_, self.centers_ = best.fitted, centers
+        self.ridge_ = float(best.params["ridge"] if self.ridge == "auto" else self.ridge)
+        if data.classifies:
+            self.temperature_ = best.temperature()
+
+
+def _slopes(problem: LandmarkRidge, kernel: Kernel, ridge: float) -> Array:
+    """How steep a Gaussian network is along each scaled column, up to a factor."""
+    terms = kernel(problem.X, problem.centers) * problem.solve(kernel, ridge)[0].T
+    slopes = terms @ scaled(kernel, problem.centers)
+    slopes -= terms.sum(axis=1, keepdims=True) * scaled(kernel, problem.X)
+    return np.linalg.norm(slopes, axis=0)
+
+
+def _cluster_means(X: Array, count: int, rng: np.random.Generator) -> Array:
+    """K-means of the distinct standardised rows, as means of the raw ones."""
+    points, first = np.unique(robust_scaling(X)(X), axis=0, return_index=True)
+    if len(points) <= count:
+        return X[first]
+    seed = int(rng.integers(2**31))
+    k_means = KMeans(count, init="random", n_init=1, max_iter=8, random_state=seed)
+    labels = k_means.fit_predict(points)
+    sums = np.zeros((count, X.shape[1]))
+    np.add.at(sums, labels, X[first])
+    sizes = np.bincount(labels, minlength=count)
+    return sums[sizes > 0] / sizes[sizes > 0, None]

@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import RidgeClassifier
+from sklearn.metrics.pairwise import laplacian_kernel
 from sklearn.pipeline import make_pipeline
 
 import qkern
@@ -144,3 +145,33 @@ def test_nystroem_is_exact_once_the_landmarks_span_the_feature_space():
     np.testing.assert_allclose(features @ features.T, FidelityKernel()(X), atol=1e-9)
     np.testing.assert_allclose(nystroem(X[:5], X), FidelityKernel()(X[:5], X), atol=1e-9)
     assert make_pipeline(nystroem, RidgeClassifier(0.01)).fit(X, y).score(X, y) == 1
+
+
+def test_fitted_landmarks_refuse_reordered_columns():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 3)), columns=[*"abc"])
+    kernel, other = qkern.Nystroem(n_components=4).fit(frame), frame[[*"cab"]]
+    for arguments in [(other,), (other, other), (frame.to_numpy(), other), (other, frame)]:
+        for call in (kernel, kernel.plan):
+            with pytest.raises(ValueError, match="in the order"):
+                call(*arguments)
+    with pytest.raises(ValueError, match="in the order"):
+        kernel.dot(other, other, np.ones(12))
+
+
+def test_a_kernel_of_ones_own_needs_only_its_formula():
+    class Laplace(qkern.Kernel):
+        def evaluate(self, X, Y):
+            return np.exp(-np.abs(X[:, None] - Y).sum(axis=2))
+
+    class Misshapen(qkern.Kernel):
+        def evaluate(self, X, Y):
+            return Y @ np.ones(Y.shape[1])
+
+    X = np.random.default_rng(0).normal(size=(70, 3))
+    with qkern.config_context(memory_budget=1000):
+        np.testing.assert_allclose(Laplace()(X), laplacian_kernel(X, gamma=1), atol=1e-14)
+    assert qkern.QuantumSVC(Laplace()).fit(X, X[:, 0] > 0).score(X, X[:, 0] > 0) > 0.9
+    with pytest.raises(ValueError, match="a finite value for each"):
+        Misshapen()(X)
+    with pytest.raises(TypeError, match="must define evaluate"):
+        qkern.Kernel()(X)

@@ -34,14 +34,26 @@ def name(model):
     return type(model).__name__
 
 
-def also_failed_by_svc_and_svr(model):
-    return {"check_sample_weight_equivalence_on_dense_data": "a weight is not a repeated row"}
+EQUIVALENCE = "check_sample_weight_equivalence_on_dense_data"
+UNTUNED = [
+    qkern.QuantumRidge(qkern.GaussianKernel(3.0), alpha=0.5),
+    qkern.QuantumRidgeClassifier(qkern.GaussianKernel(3.0), alpha=0.5),
+]
+
+
+def expected_failures(model):
+    """Folds and scalings see a weighted row once, and a repeated row several times.
+
+    The untuned models must pass this check, and `test_weights.py` holds the others to account.
+    """
+    is_tuned = hasattr(model, "scoring") and getattr(model, "alpha", "auto") == "auto"
+    return {EQUIVALENCE: "tuning tells a weight from a repeated row"} if is_tuned else {}
 
 
 @parametrize_with_checks(
-    [*MODELS, qkern.Nystroem(qkern.GaussianKernel(), 5)],
-    expected_failed_checks=also_failed_by_svc_and_svr,
-    xfail_strict=False,
+    [*MODELS, *UNTUNED, qkern.Nystroem(qkern.GaussianKernel(), 5)],
+    expected_failed_checks=expected_failures,
+    xfail_strict=True,
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

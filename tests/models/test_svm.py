@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import published
@@ -15,6 +17,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC, SVR
 
 from qkern import (
+    AngleFeatureMap,
     BudgetError,
     FidelityKernel,
     GaussianKernel,
@@ -22,6 +25,7 @@ from qkern import (
     Nystroem,
     ProjectedKernel,
     QiskitBackend,
+    QuantumRidgeClassifier,
     QuantumSVC,
     QuantumSVR,
     Simulator,
@@ -30,8 +34,10 @@ from qkern import (
     ZZFeatureMap,
     datasets,
 )
+from qkern.models import default_kernels
 from qkern.models.svm_solver import SVMSolver
 from qkern.selection.data import TrainingData
+from qkern.selection.select import Family
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
@@ -247,3 +253,36 @@ def test_a_devices_budget_covers_the_kernels_own_fit_too(wrap):
 def test_too_many_rows_are_refused_before_tuning():
     with pytest.raises(TooLargeError, match="QuantumRidgeClassifier"):
         QuantumSVC().fit(np.zeros((1_000_000, 1)), np.arange(1_000_000) % 2)
+
+
+@pytest.mark.parametrize("kind", [QuantumSVC, QuantumRidgeClassifier])
+@pytest.mark.parametrize(
+    "change", ["one far cell", "one huge cell", "a constant column", "2π more"]
+)
+def test_no_single_cell_switches_the_raw_map_off(kind, change):
+    X, y = datasets.make_havlicek(300, random_state=1)
+    X[0, 0] = {"one far cell": 6.4, "one huge cell": 1e200, "2π more": 13}.get(change, X[0, 0])
+    X = np.column_stack([np.full(300, 3.0), X]) if change == "a constant column" else X
+    assert kind().fit(X[:100], y[:100]).score(X[100:], y[100:]) > 0.97
+
+
+def test_the_prepared_support_is_never_stale_and_never_saved(tmp_path):
+    X, y = datasets.make_havlicek(40, random_state=0)
+    model = QuantumSVC(FidelityKernel(ZZFeatureMap()), C=1).fit(X, y)
+    size = len(pickle.dumps(model))
+    for change in ({}, {"feature_map__bandwidth": 0.5}, {"backend__precision": "single"}):
+        model.kernel_.set_params(**change)
+        expected = model.kernel_(X, model.support_vectors_) @ model.dual_coef_[0] + model.intercept_
+        for _ in range(2):
+            np.testing.assert_allclose(model.decision_function(X), expected, atol=1e-5)
+        assert change or len(pickle.dumps(model)) == size
+
+
+def test_a_new_family_of_kernels_needs_only_its_place_in_the_list(monkeypatch):
+    def parity(X, standard):
+        return Family([FidelityKernel(AngleFeatureMap(bandwidth=np.pi / 50))], 1)
+
+    X = np.random.default_rng(0).uniform(0, 3000, (150, 1))
+    y = np.cos(X[:, 0] * np.pi / 50) > 0
+    monkeypatch.setattr(default_kernels, "FAMILIES", [*default_kernels.FAMILIES, parity])
+    assert QuantumSVC().fit(X[:75], y[:75]).score(X[75:], y[75:]) > 0.85

@@ -152,3 +152,11 @@ def test_ridge_models_stand_in_when_the_matrix_is_too_large():
 def test_refusals(X, y, cause):
     with pytest.raises(ValueError, match=cause):
         qkern.compare(X, y)
+
+
+def test_one_cell_and_a_constant_column_leave_the_verdict_alone():
+    X, y = qkern.datasets.load("havlicek")
+    X[0, 0] = 6.4
+    result = qkern.compare(np.column_stack([X, np.ones(len(X))]), y, budget=0.4)
+    assert result.verdict == "quantum"
+    assert result.leader("quantum").score > 0.98

@@ -59,3 +59,23 @@ def test_bad_input_is_named():
         search_kernel(ROWS, ROWS[:, 0] > 0, budget=0)
     with pytest.raises(ValueError, match="only one class"):
         search_kernel(ROWS, np.zeros(300))
+
+
+def test_whole_numbers_of_many_values_are_a_continuous_target():
+    X = np.random.default_rng(0).normal(size=(500, 3))
+    y = np.rint(9 * X[:, 0])
+    whole, shifted = (search_kernel(X, y + shift, budget=6) for shift in (0, 0.5))
+    assert isinstance(whole.model, QuantumSVR)
+    assert whole.score == pytest.approx(shifted.score, abs=1e-4)
+    few = search_kernel(X[:60], np.sign(y[:60]), task="regression", budget=1)
+    assert isinstance(few.model, QuantumSVR)
+
+
+def test_the_search_follows_groups_and_a_scorer():
+    groups = np.arange(100) // 5
+    X, y = ROWS[groups, :9] + 1e-3 * ROWS[100:200, :9], groups % 2
+    leaky, honest = (
+        search_kernel(X, y, groups=g, scoring="roc_auc", budget=5) for g in (None, groups)
+    )
+    assert leaky.score > 0.99
+    assert honest.score < 0.85

@@ -10,8 +10,9 @@ from threadpoolctl import threadpool_info
 
 from qkern import FidelityKernel, ZZFeatureMap, config_context
 from qkern._utils import memory, progress
+from qkern._utils.extras import import_extra
 from qkern._utils.files import atomic_write
-from qkern._utils.memory import format_bytes, import_extra
+from qkern._utils.memory import format_bytes
 from qkern._utils.threads import interruptibly, parallel_map
 
 X = np.random.default_rng(0).uniform(0, 6, (500, 8))

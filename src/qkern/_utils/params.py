@@ -2,9 +2,22 @@
 
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass, field, fields
 from functools import cache
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from types import NoneType, UnionType
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Literal,
+    Self,
+    TypeVar,
+    Union,
+    dataclass_transform,
+    get_args,
+    get_origin,
+)
 
 from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import (
@@ -17,26 +30,47 @@ from sklearn.utils.validation import _check_sample_weight
 
 from qkern._utils.rows import Array
 
-COUNT = Interval(Integral, 1, None, closed="left")
-COUNT_OR_ZERO = Interval(Integral, 0, None, closed="left")
-FINITE = Interval(Real, None, None, closed="neither")
-POSITIVE = Interval(Real, 0, None, closed="neither")
-NON_NEGATIVE = Interval(Real, 0, None, closed="left")
-PROBABILITY = Interval(Real, 0, 1, closed="both")
+Kind = TypeVar("Kind", bound=type["Configurable"])
+
+
+def between(low: float, high: float | None, closed: str = "both") -> Interval:
+    """Whole numbers if the low end is one, and otherwise any. None is no high end."""
+    return Interval(Integral if isinstance(low, int) else Real, low, high, closed=closed)
 
 
 def one_of(*words: str) -> StrOptions:
     return StrOptions(set(words))
 
 
-def between(low: float, high: float, closed: str = "both") -> Interval:
-    """Whole numbers if both ends are, and otherwise any."""
-    kind = Integral if isinstance(low + high, int) else Real
-    return Interval(kind, low, high, closed=closed)
+FINITE = Interval(Real, None, None, closed="neither")
+COUNT, COUNT_OR_ZERO = between(1, None, "left"), between(0, None, "left")
+POSITIVE, NON_NEGATIVE = between(0.0, None, "neither"), between(0.0, None, "left")
+PROBABILITY = between(0.0, 1.0)
+Auto = Literal["auto"]
+Count = Annotated[int, COUNT]
+CountOrZero = Annotated[int, COUNT_OR_ZERO]
+Positive = Annotated[float, POSITIVE]
+NonNegative = Annotated[float, NON_NEGATIVE]
+Numbers = Annotated[Any, FINITE, "array-like"]
+Seed = Annotated[Any, "random_state"]
+Runnable = Annotated[Any, HasMethods("run"), None]
 
 
-def having(method: str) -> HasMethods:
-    return HasMethods(method)
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
+def parametrized(kind: Kind) -> Kind:
+    """Make a class's fields its constructor's parameters, and their types its constraints."""
+    made: Any = dataclass(eq=False, repr=False)(kind)
+    made._parameter_constraints = {f.name: _constraints(f.type) for f in fields(made) if f.init}
+    return made
+
+
+def _constraints(hint: Any) -> list[Any]:
+    origin, arguments = get_origin(hint) or hint, get_args(hint)
+    if origin in (Union, UnionType):
+        return [constraint for part in arguments for constraint in _constraints(part)]
+    if origin in (Annotated, Literal):
+        return [*arguments[1:]] if origin is Annotated else [one_of(*arguments)]
+    return [{bool: "boolean", NoneType: None, Callable: callable, Any: object}.get(origin, origin)]
 
 
 def checked_weights(sample_weight: Any, X: Array) -> Array:

@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from dataclasses import KW_ONLY
+from typing import Annotated, Any
 
-from qkern._utils.params import Configurable
+from qkern._utils.params import Configurable, Count, parametrized
 from qkern._utils.rows import Array
 from qkern.backends.jobs import Encode, Estimate, Job
 from qkern.backends.matrix import MatrixJob
@@ -16,12 +17,14 @@ from qkern.backends.requests import Request, SamplingJob
 from qkern.backends.scores import Readout
 
 
+@parametrized
 class Backend(Configurable, ABC):
     """A new backend writes `sampling_job`, and gets mitigation and every model from it."""
 
-    shots: Any
-    mitigation: Any
-    zne_scales: Sequence[int]
+    _: KW_ONLY
+    shots: Count | None = None
+    mitigation: Annotated[Any, str, tuple, list, set, frozenset, None] = ()
+    zne_scales: tuple[int, ...] | list[int] = (1, 3, 5)
 
     @property
     def exact(self) -> bool:

@@ -12,7 +12,6 @@ from qkern._utils.rows import Array
 from qkern.backends.jobs import Estimate
 
 METHODS = ("readout", "zne", "depolarizing", "bit_flip")
-CONSTRAINTS = {"mitigation": [str, tuple, list, set, None], "zne_scales": [tuple, list]}
 _TOLERATED_DIAGONAL = 0.9
 _LEAST_RATE = 0.1
 """Extrapolation multiplies the error of the shots by about the inverse of a rate of decay."""

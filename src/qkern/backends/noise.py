@@ -1,16 +1,22 @@
 """The errors of a simulated device."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY
 from itertools import combinations_with_replacement
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
-from qkern._utils.params import NON_NEGATIVE, POSITIVE, PROBABILITY, Configurable
+from qkern._utils.params import NON_NEGATIVE, POSITIVE, PROBABILITY, Configurable, parametrized
 from qkern._utils.rows import Array
 from qkern.simulation.density.channels import GateNoise, relaxation
 
+_Chances = Annotated[Any, PROBABILITY, "array-like"]
+_Lifetimes = Annotated[Any, POSITIVE, "array-like", None]
+_Durations = Annotated[Any, NON_NEGATIVE, "array-like"]
 
+
+@parametrized
 class Noise(Configurable):
     """After each gate, ρ ↦ (1 − p)·ρ + p·I/d on its qubits, as in Qiskit Aer; then relaxation.
 
@@ -28,33 +34,15 @@ class Noise(Configurable):
     virtual_z : whether rotations about Z are free of noise, as on most devices.
     """
 
-    _parameter_constraints = {
-        **{name: [PROBABILITY, "array-like"] for name in ("one_qubit", "two_qubit", "readout")},
-        **{name: [POSITIVE, "array-like", None] for name in ("t1", "t2")},
-        **{name: [NON_NEGATIVE, "array-like"] for name in ("one_qubit_time", "two_qubit_time")},
-        "virtual_z": ["boolean"],
-    }
-
-    def __init__(
-        self,
-        one_qubit: Any = 0.0,
-        *,
-        two_qubit: Any = 0.0,
-        readout: Any = 0.0,
-        t1: Any = None,
-        t2: Any = None,
-        one_qubit_time: Any = 0.0,
-        two_qubit_time: Any = 0.0,
-        virtual_z: bool = False,
-    ) -> None:
-        self.one_qubit = one_qubit
-        self.two_qubit = two_qubit
-        self.readout = readout
-        self.t1 = t1
-        self.t2 = t2
-        self.one_qubit_time = one_qubit_time
-        self.two_qubit_time = two_qubit_time
-        self.virtual_z = virtual_z
+    one_qubit: _Chances = 0.0
+    _: KW_ONLY
+    two_qubit: _Chances = 0.0
+    readout: _Chances = 0.0
+    t1: _Lifetimes = None
+    t2: _Lifetimes = None
+    one_qubit_time: _Durations = 0.0
+    two_qubit_time: _Durations = 0.0
+    virtual_z: bool = False
 
     @classmethod
     def from_backend(cls, device: Any, qubits: Sequence[int] | None = None) -> Self:

@@ -1,17 +1,18 @@
 """The built-in simulator."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import KW_ONLY
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from qkern._utils.params import COUNT, PROBABILITY, one_of
+from qkern._utils.params import PROBABILITY, Seed, parametrized
 from qkern._utils.rows import Array
 from qkern.backends import sampling
 from qkern.backends.base import Backend
 from qkern.backends.jobs import Encode, Estimate, Job
 from qkern.backends.matrix import MatrixJob
-from qkern.backends.mitigation import CONSTRAINTS, Mitigation
+from qkern.backends.mitigation import Mitigation
 from qkern.backends.noise import Noise
 from qkern.backends.noiseless import ExactOverlaps, NoiselessExpectations, SampledOverlaps
 from qkern.backends.noisy import NoisyJob
@@ -21,6 +22,7 @@ from qkern.circuits.circuit import Circuit
 from qkern.simulation.engine import Workload
 
 
+@parametrized
 class Simulator(Backend):
     """Runs circuits on this computer: exactly, unless it is given shots or noise.
 
@@ -38,39 +40,15 @@ class Simulator(Backend):
     random_state : with a number, a circuit gives the same shots every time. None draws afresh.
     """
 
-    _default_parts = {"noise": Noise}
-    _parameter_constraints = CONSTRAINTS | {
-        "method": [one_of("auto", "statevector", "mps", "density")],
-        "device": [one_of("auto", "cpu", "cuda")],
-        "precision": [one_of("double", "single")],
-        "shots": [COUNT, None],
-        "noise": [Noise, None],
-        "truncation": [PROBABILITY],
-        "random_state": ["random_state"],
-    }
+    method: Literal["auto", "statevector", "mps", "density"] = "auto"
+    _: KW_ONLY
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["double", "single"] = "double"
+    noise: Noise | None = None
+    truncation: Annotated[float, PROBABILITY] = 0.0
+    random_state: Seed = None
 
-    def __init__(
-        self,
-        method: str = "auto",
-        *,
-        device: str = "auto",
-        precision: str = "double",
-        shots: int | None = None,
-        noise: Noise | None = None,
-        mitigation: Any = (),
-        zne_scales: Sequence[int] = (1, 3, 5),
-        truncation: float = 0.0,
-        random_state: Any = None,
-    ) -> None:
-        self.method = method
-        self.device = device
-        self.precision = precision
-        self.shots = shots
-        self.noise = noise
-        self.mitigation = mitigation
-        self.zne_scales = zne_scales
-        self.truncation = truncation
-        self.random_state = random_state
+    _default_parts = {"noise": Noise}
 
     @property
     def exact(self) -> bool:

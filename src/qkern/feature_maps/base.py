@@ -4,16 +4,16 @@ import math
 from abc import ABC, abstractmethod
 from functools import lru_cache
 from itertools import combinations
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from qkern._utils.memory import TooLargeError, format_bytes
-from qkern._utils.params import FINITE, Configurable, one_of
+from qkern._utils.params import Configurable, one_of
 from qkern._utils.rows import Array, as_rows
 from qkern.circuits.circuit import Circuit, extent
 
-BANDWIDTH = [FINITE, "array-like"]
+Entanglement = Annotated[Any, one_of("full", "linear", "circular"), "array-like"]
 ENTANGLEMENT = [one_of("full", "linear", "circular"), "array-like"]
 _MOST_GROUPS = 50_000
 

@@ -1,13 +1,14 @@
 """Coherent states, whose overlaps are Gaussians."""
 
-from typing import Any, Self
+from dataclasses import KW_ONLY
+from typing import Annotated, Any, Self
 
 import numpy as np
 from scipy.special import gammaln, pdtrc, softmax, xlogy
 from sklearn.base import clone
 
 from qkern._utils.memory import TooLargeError
-from qkern._utils.params import COUNT, FINITE, POSITIVE, between
+from qkern._utils.params import COUNT, FINITE, Positive, between, parametrized
 from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit, identity, preparation
 from qkern.feature_maps.base import FeatureMap
@@ -15,6 +16,7 @@ from qkern.feature_maps.base import FeatureMap
 _WIDEST_REGISTER = 14
 
 
+@parametrized
 class CoherentFeatureMap(FeatureMap):
     """⊗_j |ψ_j>, with |ψ_j> ∝ Σ_{k<N} α^k/√k! |k> for α = (x_j − center_j)/σ.
 
@@ -29,25 +31,11 @@ class CoherentFeatureMap(FeatureMap):
     tolerance : the most probability that such a default may cut from a column's state.
     """
 
-    _parameter_constraints = {
-        "sigma": [POSITIVE],
-        "center": [FINITE, "array-like", None],
-        "register_qubits": [COUNT, "array-like", None],
-        "tolerance": [between(0.0, 1.0, "neither")],
-    }
-
-    def __init__(
-        self,
-        sigma: float = 1.0,
-        *,
-        center: Any = None,
-        register_qubits: Any = None,
-        tolerance: float = 1e-10,
-    ) -> None:
-        self.sigma = sigma
-        self.center = center
-        self.register_qubits = register_qubits
-        self.tolerance = tolerance
+    sigma: Positive = 1.0
+    _: KW_ONLY
+    center: Annotated[Any, FINITE, "array-like", None] = None
+    register_qubits: Annotated[Any, COUNT, "array-like", None] = None
+    tolerance: Annotated[float, between(0.0, 1.0, "neither")] = 1e-10
 
     def sized_for(self, *tables: Array) -> Self:
         """A copy with each column's centre and register filled in, however large they are."""

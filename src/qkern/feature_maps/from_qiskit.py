@@ -1,14 +1,17 @@
 """A user's own Qiskit circuit as a feature map."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
+from qkern._utils.params import Numbers, parametrized
 from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit
 from qkern.circuits.qiskit_import import from_qiskit
 from qkern.circuits.template import Template
-from qkern.feature_maps.base import BANDWIDTH, FeatureMap, times_bandwidth
+from qkern.feature_maps.base import FeatureMap, times_bandwidth
 
 
+@parametrized
 class QiskitFeatureMap(FeatureMap):
     """Column k is bound to `circuit.parameters[k]`, in Qiskit's order, and runs on any backend.
 
@@ -16,11 +19,9 @@ class QiskitFeatureMap(FeatureMap):
     and formulas, so loading it needs no Qiskit.
     """
 
-    _parameter_constraints = {"bandwidth": BANDWIDTH}
-
-    def __init__(self, circuit: Any, *, bandwidth: Any = 1.0) -> None:
-        self.circuit = circuit
-        self.bandwidth = bandwidth
+    circuit: Any
+    _: KW_ONLY
+    bandwidth: Numbers = 1.0
 
     def portable(self) -> "QiskitFeatureMap":
         """The same map, with a `Template` in place of the Qiskit circuit."""

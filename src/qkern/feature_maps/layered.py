@@ -1,32 +1,26 @@
 """Maps of one qubit per column, made of layers of rotations."""
 
-from typing import Any
+from dataclasses import KW_ONLY
+from typing import Annotated, Literal
 
 import numpy as np
 
-from qkern._utils.params import COUNT, FINITE, one_of
+from qkern._utils.params import FINITE, Count, Numbers, parametrized
 from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit, gates, rotations
-from qkern.feature_maps.base import (
-    BANDWIDTH,
-    ENTANGLEMENT,
-    FeatureMap,
-    qubit_groups,
-    times_bandwidth,
-)
+from qkern.feature_maps.base import Entanglement, FeatureMap, qubit_groups, times_bandwidth
 
 
+@parametrized
 class AngleFeatureMap(FeatureMap):
     """One rotation by x_j on each qubit, so K(x, y) = Π cos²((x_j − y_j)/2).
 
     A Z rotation does nothing to |0>, so with `rotation="z"` a layer of H comes first.
     """
 
-    _parameter_constraints = {"rotation": [one_of("x", "y", "z")], "bandwidth": BANDWIDTH}
-
-    def __init__(self, rotation: str = "y", *, bandwidth: Any = 1.0) -> None:
-        self.rotation = rotation
-        self.bandwidth = bandwidth
+    rotation: Literal["x", "y", "z"] = "y"
+    _: KW_ONLY
+    bandwidth: Numbers = 1.0
 
     def encode(self, X: Array) -> Circuit:
         qubits = range(X.shape[1])
@@ -34,15 +28,14 @@ class AngleFeatureMap(FeatureMap):
         return gates("h", qubits).then(turn) if self.rotation == "z" else turn
 
 
+@parametrized
 class IQPFeatureMap(FeatureMap):
     """`reps` × [H, RZ(x_j), exp(−i·x_j·x_k·Z_jZ_k/2)], as in Bowles, Ahmed and Schuld."""
 
-    _parameter_constraints = {"reps": [COUNT], "entanglement": ENTANGLEMENT, "bandwidth": BANDWIDTH}
-
-    def __init__(self, reps: int = 1, *, entanglement: Any = "full", bandwidth: Any = 1.0) -> None:
-        self.reps = reps
-        self.entanglement = entanglement
-        self.bandwidth = bandwidth
+    reps: Count = 1
+    _: KW_ONLY
+    entanglement: Entanglement = "full"
+    bandwidth: Numbers = 1.0
 
     def encode(self, X: Array) -> Circuit:
         X = times_bandwidth(X, self.bandwidth)
@@ -52,6 +45,7 @@ class IQPFeatureMap(FeatureMap):
         return gates("h", qubits).then(rotations("Z", qubits, X), couple).repeat(self.reps)
 
 
+@parametrized
 class HamiltonianFeatureMap(FeatureMap):
     """H, then `reps` × [exp(−iγ·x_j·Z_j), exp(−i(π/2)γ²(1−x_j)(1−x_k)·X_jX_k)].
 
@@ -59,12 +53,10 @@ class HamiltonianFeatureMap(FeatureMap):
     `distance` apart.
     """
 
-    _parameter_constraints = {"reps": [COUNT], "distance": [COUNT], "bandwidth": [FINITE]}
-
-    def __init__(self, reps: int = 2, *, distance: int = 1, bandwidth: float = 1.0) -> None:
-        self.reps = reps
-        self.distance = distance
-        self.bandwidth = bandwidth
+    reps: Count = 2
+    _: KW_ONLY
+    distance: Count = 1
+    bandwidth: Annotated[float, FINITE] = 1.0
 
     def encode(self, X: Array) -> Circuit:
         qubits = range(X.shape[1])

@@ -1,25 +1,19 @@
 """The Pauli family of Havlíček et al., with Qiskit's conventions and gates."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import KW_ONLY
+from typing import Annotated, Any
 
 import numpy as np
 
-from qkern._utils.params import COUNT
+from qkern._utils.params import Count, Numbers, parametrized
 from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit, gates, rotations
 from qkern.circuits.lowering import to_z_rotations
-from qkern.feature_maps.base import (
-    BANDWIDTH,
-    ENTANGLEMENT,
-    FeatureMap,
-    qubit_groups,
-    times_bandwidth,
-)
-
-_CONSTRAINTS = {"reps": [COUNT], "entanglement": ENTANGLEMENT, "bandwidth": BANDWIDTH}
+from qkern.feature_maps.base import Entanglement, FeatureMap, qubit_groups, times_bandwidth
 
 
+@parametrized
 class PauliFeatureMap(FeatureMap):
     """`reps` × [H, then exp(−i·φ_S(x)·P_S) for each Pauli term and each group S of qubits].
 
@@ -28,49 +22,38 @@ class PauliFeatureMap(FeatureMap):
     and `bandwidth` (a number, or one per column) multiplies X.
     """
 
-    _parameter_constraints = _CONSTRAINTS | {"paulis": ["array-like"]}
-
-    def __init__(
-        self,
-        paulis: Sequence[str] = ("Z", "ZZ"),
-        *,
-        reps: int = 2,
-        entanglement: Any = "full",
-        bandwidth: Any = 1.0,
-    ) -> None:
-        self.paulis = paulis
-        self.reps = reps
-        self.entanglement = entanglement
-        self.bandwidth = bandwidth
+    paulis: Annotated[Sequence[str], "array-like"] = ("Z", "ZZ")
+    _: KW_ONLY
+    reps: Count = 2
+    entanglement: Entanglement = "full"
+    bandwidth: Numbers = 1.0
 
     def encode(self, X: Array) -> Circuit:
         X = times_bandwidth(X, self.bandwidth)
         return _pauli_layer(X, self.paulis, self.entanglement).repeat(self.reps)
 
 
+@parametrized
 class ZZFeatureMap(FeatureMap):
     """The map of Havlíček et al.: `PauliFeatureMap` with the terms Z and ZZ."""
 
-    _parameter_constraints = _CONSTRAINTS
-
-    def __init__(self, reps: int = 2, *, entanglement: Any = "full", bandwidth: Any = 1.0) -> None:
-        self.reps = reps
-        self.entanglement = entanglement
-        self.bandwidth = bandwidth
+    reps: Count = 2
+    _: KW_ONLY
+    entanglement: Entanglement = "full"
+    bandwidth: Numbers = 1.0
 
     def encode(self, X: Array) -> Circuit:
         X = times_bandwidth(X, self.bandwidth)
         return _pauli_layer(X, ("Z", "ZZ"), self.entanglement).repeat(self.reps)
 
 
+@parametrized
 class ZFeatureMap(FeatureMap):
     """`reps` × [H, exp(−i·x_j·Z_j)]: a product state."""
 
-    _parameter_constraints = _CONSTRAINTS
-
-    def __init__(self, reps: int = 2, *, bandwidth: Any = 1.0) -> None:
-        self.reps = reps
-        self.bandwidth = bandwidth
+    reps: Count = 2
+    _: KW_ONLY
+    bandwidth: Numbers = 1.0
 
     def encode(self, X: Array) -> Circuit:
         return _pauli_layer(times_bandwidth(X, self.bandwidth), ("Z",), ()).repeat(self.reps)

@@ -1,20 +1,15 @@
 """Maps with angles of their own, `theta`, which `TrainedKernel` can learn."""
 
 from abc import abstractmethod
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
 
-from qkern._utils.params import COUNT, FINITE
+from qkern._utils.params import Count, Numbers, parametrized
 from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit, gates, identity, rotations
-from qkern.feature_maps.base import (
-    BANDWIDTH,
-    ENTANGLEMENT,
-    FeatureMap,
-    qubit_groups,
-    times_bandwidth,
-)
+from qkern.feature_maps.base import Entanglement, FeatureMap, qubit_groups, times_bandwidth
 
 
 class TrainableFeatureMap(FeatureMap):
@@ -35,6 +30,7 @@ class TrainableFeatureMap(FeatureMap):
         return np.zeros(shape) + np.asarray(self.theta)
 
 
+@parametrized
 class CovariantFeatureMap(TrainableFeatureMap):
     """RY(θ_j), CZ on the edges, then RZ(−2x_{2j+1}) and RX(−2x_{2j}) on qubit j (Glick et al.).
 
@@ -42,18 +38,10 @@ class CovariantFeatureMap(TrainableFeatureMap):
     `entanglement` is for other maps.
     """
 
-    _parameter_constraints = {
-        "edges": ENTANGLEMENT,
-        "theta": [FINITE, "array-like"],
-        "bandwidth": BANDWIDTH,
-    }
-
-    def __init__(
-        self, edges: Any = "linear", *, theta: Any = np.pi / 2, bandwidth: Any = 1.0
-    ) -> None:
-        self.edges = edges
-        self.theta = theta
-        self.bandwidth = bandwidth
+    edges: Entanglement = "linear"
+    _: KW_ONLY
+    theta: Numbers = np.pi / 2
+    bandwidth: Numbers = 1.0
 
     def theta_shape(self, n_columns: int) -> tuple[int, ...]:
         return (n_columns // 2,)
@@ -73,6 +61,7 @@ class CovariantFeatureMap(TrainableFeatureMap):
         )
 
 
+@parametrized
 class ReuploadingFeatureMap(TrainableFeatureMap):
     """`reps` × [for each column c: RY(x_c) and RZ(θ_c) on qubit c mod `n_qubits`; CX on the pairs].
 
@@ -81,28 +70,12 @@ class ReuploadingFeatureMap(TrainableFeatureMap):
     `theta` has shape (reps, columns).
     """
 
-    _parameter_constraints = {
-        "reps": [COUNT],
-        "n_qubits": [COUNT, None],
-        "entanglement": ENTANGLEMENT,
-        "theta": [FINITE, "array-like"],
-        "bandwidth": BANDWIDTH,
-    }
-
-    def __init__(
-        self,
-        reps: int = 2,
-        *,
-        n_qubits: int | None = None,
-        entanglement: Any = "linear",
-        theta: Any = 0.0,
-        bandwidth: Any = 1.0,
-    ) -> None:
-        self.reps = reps
-        self.n_qubits = n_qubits
-        self.entanglement = entanglement
-        self.theta = theta
-        self.bandwidth = bandwidth
+    reps: Count = 2
+    _: KW_ONLY
+    n_qubits: Count | None = None
+    entanglement: Entanglement = "linear"
+    theta: Numbers = 0.0
+    bandwidth: Numbers = 1.0
 
     def theta_shape(self, n_columns: int) -> tuple[int, ...]:
         return (self.reps, n_columns)

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import KW_ONLY
 from pathlib import Path
 from typing import Any, Self
 
 import joblib
 import numpy as np
 
-from qkern._utils.params import Configurable
+from qkern._utils.params import Configurable, parametrized
 from qkern._utils.rows import Array, as_rows, column_names, require_same_columns
 from qkern.backends.base import Backend
 from qkern.backends.jobs import CompositeJob, Encode, Job
@@ -135,18 +136,16 @@ class FormulaJob(MatrixJob):
         out[:] = values
 
 
+@parametrized
 class QuantumKernel(Kernel):
     """A kernel of the states that a feature map prepares on a backend."""
 
-    feature_map: FeatureMap | None
-    backend: Backend | None
+    feature_map: FeatureMap | None = None
+    _: KW_ONLY
+    backend: Backend | None = None
+    scaling: Scaling | None = None
 
     _default_parts = {"feature_map": ZZFeatureMap, "backend": Simulator}
-    _parameter_constraints = {
-        "feature_map": [FeatureMap, None],
-        "backend": [Backend, None],
-        "scaling": [Scaling, None],
-    }
 
     @property
     def exact(self) -> bool:

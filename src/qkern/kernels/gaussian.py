@@ -1,11 +1,12 @@
 """The classical Gaussian kernel."""
 
-from typing import Any
+from dataclasses import KW_ONLY
+from typing import Any, Literal
 
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from qkern._utils.params import POSITIVE, one_of
+from qkern._utils.params import Positive, parametrized
 from qkern._utils.rows import Array
 from qkern.backends.matrix import MatrixJob
 from qkern.kernels.base import Kernel
@@ -14,24 +15,17 @@ from qkern.simulation.cuda import gaussian as on_gpu
 from qkern.simulation.gaussian import gaussians
 
 
+@parametrized
 class GaussianKernel(Kernel):
     """K(x, y) = exp(−‖x − y‖² / 2σ²), after the `scaling` if there is one.
 
     `device` is that of `Simulator`.
     """
 
-    _parameter_constraints = {
-        "sigma": [POSITIVE],
-        "scaling": [Scaling, None],
-        "device": [one_of("auto", "cpu", "cuda")],
-    }
-
-    def __init__(
-        self, sigma: float = 1.0, *, scaling: Scaling | None = None, device: str = "auto"
-    ) -> None:
-        self.sigma = sigma
-        self.scaling = scaling
-        self.device = device
+    sigma: Positive = 1.0
+    _: KW_ONLY
+    scaling: Scaling | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
 
     def make_job(self, X: Array, Y: Array | None) -> MatrixJob:
         return GaussianJob(self.sigma, self.device, X, Y)

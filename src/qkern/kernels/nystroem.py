@@ -1,6 +1,7 @@
 """A low-rank stand-in for a kernel, from its values at a few landmarks."""
 
 from collections.abc import Iterator
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.base import TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qkern._utils.memory import require_memory
-from qkern._utils.params import COUNT
+from qkern._utils.params import Count, Seed, parametrized
 from qkern._utils.rows import Array, as_rows, require_same_columns
 from qkern.backends.jobs import CompositeJob, Job
 from qkern.backends.matrix import MatrixJob
@@ -19,6 +20,7 @@ from qkern.selection.data import TrainingData
 from qkern.selection.splitting import generator, subsample
 
 
+@parametrized
 class Nystroem(TransformerMixin, WrappingKernel):
     """K(x, y) ≈ k(x, L) k(L, L)⁻¹ k(L, y), for `n_components` landmarks L among the fit's rows.
 
@@ -26,19 +28,12 @@ class Nystroem(TransformerMixin, WrappingKernel):
     kernel. The landmarks are in `components_`.
     """
 
-    _default_parts = {"kernel": FidelityKernel}
-    _parameter_constraints = {
-        "kernel": [Kernel, None],
-        "n_components": [COUNT],
-        "random_state": ["random_state"],
-    }
+    kernel: Kernel | None = None
+    n_components: Count = 100
+    _: KW_ONLY
+    random_state: Seed = None
 
-    def __init__(
-        self, kernel: Kernel | None = None, n_components: int = 100, *, random_state: Any = None
-    ) -> None:
-        self.kernel = kernel
-        self.n_components = n_components
-        self.random_state = random_state
+    _default_parts = {"kernel": FidelityKernel}
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self._validate_params()

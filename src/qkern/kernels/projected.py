@@ -1,25 +1,24 @@
 """A Gaussian kernel on what each qubit shows alone."""
 
 import warnings
-from typing import Any, Self
+from dataclasses import KW_ONLY
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from qkern._utils.params import POSITIVE, one_of
+from qkern._utils.params import Positive, parametrized
 from qkern._utils.rows import Array
-from qkern.backends.base import Backend
 from qkern.backends.jobs import CompositeJob, Estimate, Job
 from qkern.backends.matrix import MatrixJob
-from qkern.feature_maps.base import FeatureMap
 from qkern.kernels.base import QuantumKernel
 from qkern.kernels.gaussian import GaussianJob, GaussianKernel
-from qkern.kernels.scaling import Scaling
 from qkern.simulation.mps import UnderflowWarning
 
 _LARGEST_EXPONENT = 700
 
 
+@parametrized
 class ProjectedKernel(QuantumKernel):
     """K(x, y) = exp(−γ Σ_j Σ_{P∈XYZ} (<P_j>_x − <P_j>_y)²).
 
@@ -28,22 +27,8 @@ class ProjectedKernel(QuantumKernel):
     depends on the rows being predicted. The other parameters are those of `FidelityKernel`.
     """
 
-    _parameter_constraints = QuantumKernel._parameter_constraints | {
-        "gamma": [POSITIVE, one_of("scale")]
-    }
-
-    def __init__(
-        self,
-        feature_map: FeatureMap | None = None,
-        *,
-        gamma: float | str = 1.0,
-        backend: Backend | None = None,
-        scaling: Scaling | None = None,
-    ) -> None:
-        self.feature_map = feature_map
-        self.gamma = gamma
-        self.backend = backend
-        self.scaling = scaling
+    _: KW_ONLY
+    gamma: Positive | Literal["scale"] = 1.0
 
     def fit(self, X: Any, y: Any = None) -> Self:
         if self.gamma == "scale":

@@ -1,15 +1,17 @@
 """The step from raw columns to the numbers that a map encodes."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
 
-from qkern._utils.params import Configurable
+from qkern._utils.params import Configurable, parametrized
 from qkern._utils.rows import Array
 
 _MOST_DEVIATIONS = 6
 
 
+@parametrized
 class Scaling(Configurable):
     """x ↦ ((clip(x, *bounds) − center) · scale) @ projection.
 
@@ -18,13 +20,11 @@ class Scaling(Configurable):
     survives `clone`.
     """
 
-    def __init__(
-        self, center: Any = 0.0, *, scale: Any = 1.0, projection: Any = None, bounds: Any = None
-    ) -> None:
-        self.center = center
-        self.scale = scale
-        self.projection = projection
-        self.bounds = bounds
+    center: Any = 0.0
+    _: KW_ONLY
+    scale: Any = 1.0
+    projection: Any = None
+    bounds: Any = None
 
     @classmethod
     def standard(cls, X: Array, weights: Array | None = None) -> Self:

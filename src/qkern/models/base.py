@@ -1,9 +1,10 @@
 """What every estimator shares: one `fit`, one `plan`, and the checks of what it is given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
-from typing import Any, Self
+from dataclasses import KW_ONLY, field
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -11,7 +12,7 @@ from sklearn.metrics import get_scorer
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from qkern._utils.params import Configurable, one_of
+from qkern._utils.params import Configurable, Seed, one_of, parametrized
 from qkern._utils.rows import (
     Array,
     as_rows,
@@ -26,18 +27,19 @@ from qkern.selection.data import CLASSIFICATION, REGRESSION, TrainingData
 from qkern.selection.scoring import Trial
 from qkern.selection.select import Family, Proposer, Validate, select
 
+ClassWeight = Literal["balanced"] | dict[Any, float] | None
 CLASS_WEIGHT = [one_of("balanced"), dict, None]
 _FLOAT_ROWS = {"dtype": np.float64, "order": "C", "ensure_all_finite": False}
 
 
+@parametrized
 class Estimator(Configurable, ABC):
     """A model writes the job that fits it, and the job that its predictions need."""
 
-    scoring: Any
-    random_state: Any
-    n_features_in_: int
-
-    _parameter_constraints = {"scoring": [str, callable, None], "random_state": ["random_state"]}
+    _: KW_ONLY
+    scoring: str | Callable[..., float] | None = None
+    random_state: Seed = None
+    n_features_in_: int = field(init=False)
 
     @abstractmethod
     def fit_job(self, data: TrainingData) -> Job[Any]:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import field
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from sklearn.base import clone
 
 from qkern._utils.config import get_config
+from qkern._utils.params import parametrized
 from qkern._utils.rows import Array
 from qkern.backends.jobs import CompositeJob, Job
 from qkern.backends.matrix import MatrixJob
@@ -22,17 +24,17 @@ from qkern.selection.select import Family, Validate
 from qkern.selection.splitting import generator
 
 
+@parametrized
 class KernelMachine(Estimator):
     """f(x) = Σ_j c_j·k(x, s_j) + b. The kernel is used as given, or chosen if it is None."""
 
-    kernel: Any
-    kernel_: Kernel
-    support_vectors_: Array
-    dual_coef_: Array
-    intercept_: Array
+    kernel: Kernel | list[Kernel] | None = None
+    kernel_: Kernel = field(init=False)
+    support_vectors_: Array = field(init=False)
+    dual_coef_: Array = field(init=False)
+    intercept_: Array = field(init=False)
 
     _default_parts = {"kernel": chain_kernel}
-    _parameter_constraints = Estimator._parameter_constraints | {"kernel": [Kernel, list, None]}
 
     @abstractmethod
     def _matrices(self, data: TrainingData) -> TrainingMatrices:

@@ -1,15 +1,16 @@
 """Kernel ridge models: exact on few rows, and streamed past landmarks on many."""
 
+from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from qkern._utils.params import COUNT, POSITIVE, one_of
+from qkern._utils.params import Auto, Count, Positive, parametrized
 from qkern._utils.rows import Array
 from qkern.kernels.base import Kernel
-from qkern.models.base import CLASS_WEIGHT
+from qkern.models.base import ClassWeight
 from qkern.models.kernel_machine import KernelMachine
 from qkern.models.landmark_ridge import LandmarkRidge, LeaveOneOut
 from qkern.models.multiclass import CalibratedClassifier
@@ -23,16 +24,12 @@ _MOST_EXACT_ROWS, _LANDMARKS = 4000, 1000
 _TUNING_ROWS = 800
 
 
+@parametrized
 class _KernelRidge(KernelMachine):
-    alpha: float | str
-    n_landmarks: int | str
-    repair: bool
-
-    _parameter_constraints = KernelMachine._parameter_constraints | {
-        "alpha": [POSITIVE, one_of("auto")],
-        "n_landmarks": [COUNT, one_of("auto")],
-        "repair": ["boolean"],
-    }
+    _: KW_ONLY
+    alpha: Positive | Auto = "auto"
+    n_landmarks: Count | Auto = "auto"
+    repair: bool = True
 
     def _matrices(self, data: TrainingData) -> LandmarkRidge:
         auto = len(data) if len(data) <= _MOST_EXACT_ROWS else _LANDMARKS
@@ -93,27 +90,11 @@ class QuantumRidge(RegressorMixin, _KernelRidge):
     support_, support_vectors_, dual_coef_, intercept_ : the landmarks, and the solution.
     """
 
-    def __init__(
-        self,
-        kernel: Kernel | list[Kernel] | None = None,
-        *,
-        alpha: float | str = "auto",
-        n_landmarks: int | str = "auto",
-        repair: bool = True,
-        scoring: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self.kernel = kernel
-        self.alpha = alpha
-        self.n_landmarks = n_landmarks
-        self.repair = repair
-        self.scoring = scoring
-        self.random_state = random_state
-
     def predict(self, X: Any) -> Array:
         return self._outputs(X)
 
 
+@parametrized
 class QuantumRidgeClassifier(CalibratedClassifier, _KernelRidge):
     """`QuantumRidge` on targets of +1 for a row's class and −1 for the others.
 
@@ -121,31 +102,9 @@ class QuantumRidgeClassifier(CalibratedClassifier, _KernelRidge):
     `probability` are those of `QuantumSVC`. With no `scoring`, it tunes by the squared hinge loss.
     """
 
-    _parameter_constraints = _KernelRidge._parameter_constraints | {
-        "class_weight": CLASS_WEIGHT,
-        "probability": ["boolean"],
-    }
-
-    def __init__(
-        self,
-        kernel: Kernel | list[Kernel] | None = None,
-        *,
-        alpha: float | str = "auto",
-        n_landmarks: int | str = "auto",
-        class_weight: Any = None,
-        probability: bool = False,
-        repair: bool = True,
-        scoring: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self.kernel = kernel
-        self.alpha = alpha
-        self.n_landmarks = n_landmarks
-        self.class_weight = class_weight
-        self.probability = probability
-        self.repair = repair
-        self.scoring = scoring
-        self.random_state = random_state
+    _: KW_ONLY
+    class_weight: ClassWeight = None
+    probability: bool = False
 
     def decision_function(self, X: Any) -> Array:
         """Positive for `classes_[1]`; for more classes, a score for each."""

@@ -2,18 +2,19 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from qkern._utils.params import NON_NEGATIVE, POSITIVE, one_of
+from qkern._utils.params import Auto, NonNegative, Positive, parametrized
 from qkern._utils.rows import Array
 from qkern._utils.threads import serial_blas
 from qkern.kernels.base import Kernel
 from qkern.kernels.repair import Repair
-from qkern.models.base import CLASS_WEIGHT
+from qkern.models.base import ClassWeight
 from qkern.models.kernel_machine import KernelMachine
 from qkern.models.matrices import TrainingMatrices
 from qkern.models.multiclass import CalibratedClassifier, OneVsOne, one_vs_one, one_vs_one_std
@@ -22,21 +23,17 @@ from qkern.selection.data import TrainingData
 from qkern.selection.select import Validate
 
 
+@parametrized
 class _SupportVectorMachine(KernelMachine):
-    C: float | str
-    epsilon: float | str = "auto"
-    repair: bool
-
-    _parameter_constraints = KernelMachine._parameter_constraints | {
-        "C": [POSITIVE, one_of("auto")],
-        "repair": ["boolean"],
-    }
+    _: KW_ONLY
+    C: Positive | Auto = "auto"
+    repair: bool = True
 
     def _matrices(self, data: TrainingData) -> TrainingMatrices:
         return TrainingMatrices(data.X, repair=self.repair)
 
     def _fit(self, data: TrainingData, given: list[Kernel], matrices: TrainingMatrices) -> None:
-        solver = SVMSolver.of(data, self.C, self.epsilon)
+        solver = SVMSolver.of(data, self.C, getattr(self, "epsilon", 0.0))
         candidates = self._candidates(data, given)
         validation = partial(_cross_validation, solver, data, matrices)
         self.kernel_, self.C_ = self._choose(candidates, solver.Cs, validation)
@@ -62,6 +59,7 @@ def _cross_validation(
     return lambda kernel: solver.trials(matrices.block(kernel, rows), sample, folds, kernel=kernel)
 
 
+@parametrized
 class QuantumSVC(CalibratedClassifier, _SupportVectorMachine):
     """The quantum kernel classifier of Havlíček et al. Several classes go one against one.
 
@@ -82,29 +80,9 @@ class QuantumSVC(CalibratedClassifier, _SupportVectorMachine):
     support_, support_vectors_, dual_coef_, intercept_ : the solution.
     """
 
-    _parameter_constraints = _SupportVectorMachine._parameter_constraints | {
-        "class_weight": CLASS_WEIGHT,
-        "probability": ["boolean"],
-    }
-
-    def __init__(
-        self,
-        kernel: Kernel | list[Kernel] | None = None,
-        *,
-        C: float | str = "auto",
-        class_weight: Any = None,
-        probability: bool = False,
-        repair: bool = True,
-        scoring: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self.kernel = kernel
-        self.C = C
-        self.class_weight = class_weight
-        self.probability = probability
-        self.repair = repair
-        self.scoring = scoring
-        self.random_state = random_state
+    _: KW_ONLY
+    class_weight: ClassWeight = None
+    probability: bool = False
 
     def decision_function(self, X: Any) -> Array:
         """Positive for `classes_[1]`; for more classes, each one's least margin over a rival."""
@@ -135,6 +113,7 @@ class QuantumSVC(CalibratedClassifier, _SupportVectorMachine):
         return OneVsOne(self.dual_coef_, self.n_support_).weights()
 
 
+@parametrized
 class QuantumSVR(RegressorMixin, _SupportVectorMachine):
     """Support vector regression with a quantum kernel. It tunes itself as `QuantumSVC` does.
 
@@ -142,26 +121,8 @@ class QuantumSVR(RegressorMixin, _SupportVectorMachine):
     standard deviation, and is then in `epsilon_`.
     """
 
-    _parameter_constraints = _SupportVectorMachine._parameter_constraints | {
-        "epsilon": [NON_NEGATIVE, one_of("auto")]
-    }
-
-    def __init__(
-        self,
-        kernel: Kernel | list[Kernel] | None = None,
-        *,
-        C: float | str = "auto",
-        epsilon: float | str = "auto",
-        repair: bool = True,
-        scoring: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self.kernel = kernel
-        self.C = C
-        self.epsilon = epsilon
-        self.repair = repair
-        self.scoring = scoring
-        self.random_state = random_state
+    _: KW_ONLY
+    epsilon: NonNegative | Auto = "auto"
 
     def predict(self, X: Any) -> Array:
         return self._outputs(X)

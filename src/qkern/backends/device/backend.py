@@ -5,15 +5,15 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
+from dataclasses import KW_ONLY
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from qkern._utils.extras import import_extra
-from qkern._utils.params import COUNT, COUNT_OR_ZERO, NON_NEGATIVE, between, having
+from qkern._utils.params import Count, CountOrZero, NonNegative, Runnable, between, parametrized
 from qkern.backends.base import Backend
 from qkern.backends.device.errors import MOST_EXECUTIONS
 from qkern.backends.device.shared import SharedState
-from qkern.backends.mitigation import CONSTRAINTS
 from qkern.backends.plan import Plan
 from qkern.backends.requests import Request
 
@@ -28,6 +28,7 @@ def require_qiskit() -> None:
         import_extra(module, "qiskit")
 
 
+@parametrized
 class QiskitBackend(Backend):
     """Runs circuits on a Qiskit device, and never runs the same one twice.
 
@@ -51,52 +52,21 @@ class QiskitBackend(Backend):
     random_state : a seed for the default sampler on Aer and on the runtime's fake devices.
     """
 
-    _parameter_constraints = CONSTRAINTS | {
-        "sampler": [having("run"), None],
-        "shots": [between(1, MOST_EXECUTIONS)],
-        "initial_layout": ["array-like", None],
-        "max_executions": [NON_NEGATIVE, None],
-        "store": [str, os.PathLike, None],
-        "run": [str, None],
-        "options": [dict, None],
-        "max_circuits": [COUNT, None],
-        "retries": [COUNT_OR_ZERO],
-        "group_jobs": ["boolean"],
-        "random_state": [COUNT_OR_ZERO, None],
-    }
+    backend: Any
+    _: KW_ONLY
+    sampler: Runnable = None
+    shots: Annotated[int, between(1, MOST_EXECUTIONS)] = 4096
+    initial_layout: Annotated[Any, "array-like", None] = None
+    max_executions: NonNegative | None = None
+    store: str | os.PathLike[str] | None = None
+    run: str | None = None
+    options: dict[str, Any] | None = None
+    max_circuits: Count | None = None
+    retries: CountOrZero = 2
+    group_jobs: bool = True
+    random_state: CountOrZero | None = None
 
-    def __init__(
-        self,
-        backend: Any,
-        *,
-        sampler: Any = None,
-        shots: int = 4096,
-        mitigation: Any = (),
-        zne_scales: Sequence[int] = (1, 3, 5),
-        initial_layout: Sequence[int] | None = None,
-        max_executions: float | None = None,
-        store: str | os.PathLike[str] | None = None,
-        run: str | None = None,
-        options: dict[str, Any] | None = None,
-        max_circuits: int | None = None,
-        retries: int = 2,
-        group_jobs: bool = True,
-        random_state: int | None = None,
-    ) -> None:
-        self.backend = backend
-        self.sampler = sampler
-        self.shots = shots
-        self.mitigation = mitigation
-        self.zne_scales = zne_scales
-        self.initial_layout = initial_layout
-        self.max_executions = max_executions
-        self.store = store
-        self.run = run
-        self.options = options
-        self.max_circuits = max_circuits
-        self.retries = retries
-        self.group_jobs = group_jobs
-        self.random_state = random_state
+    def __post_init__(self) -> None:
         self._shared = SharedState()
 
     @contextmanager
@@ -122,7 +92,7 @@ class QiskitBackend(Backend):
         name = device if isinstance(device, str) else getattr(device, "name", "a sampler")
         store = None if self.store is None else os.fspath(self.store)
         plain = {"backend": name, "sampler": None, "store": store}
-        copy = type(self)(**self.get_params(deep=False) | plain)
+        copy = self.but(**plain)
         del copy._shared
         return copy
 
@@ -132,7 +102,7 @@ class QiskitBackend(Backend):
 
     def __sklearn_clone__(self) -> Self:
         """Clones share the live device and sampler, and so their results and their budget."""
-        clone = type(self)(**self.get_params(deep=False))
+        clone = self.but()
         clone._shared = self._shared
         return clone
 

@@ -1,12 +1,13 @@
 """The hidden layer of every RBF model: a Gaussian of some width, or any kernel."""
 
-from typing import Any
+from dataclasses import KW_ONLY, field
+from typing import Any, Literal
 
 import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import ndtr
 
-from qkern._utils.params import POSITIVE, one_of
+from qkern._utils.params import Positive, parametrized
 from qkern._utils.rows import Array
 from qkern._utils.threads import spans
 from qkern.kernels.base import Kernel
@@ -24,17 +25,16 @@ _WIDEST, _NARROWEST = 3, -7  # as powers of two of the median distance
 _SOFTNESS = 0.2
 
 
+@parametrized
 class RBFModel(KernelMachine):
     """What the models share: `sigma` or `kernel` says what the basis function is."""
 
-    sigma: Any
-    centers_: Array
+    sigma: Positive | Literal["auto", "paper"] = "auto"
+    _: KW_ONLY
+    kernel: Kernel | None = None
+    centers_: Array = field(init=False)
 
     _default_parts = {"kernel": GaussianKernel}
-    _parameter_constraints = KernelMachine._parameter_constraints | {
-        "sigma": [one_of("auto", "paper"), POSITIVE],
-        "kernel": [Kernel, None],
-    }
 
     @property
     def sigma_(self) -> float | None:

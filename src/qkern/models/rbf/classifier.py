@@ -1,14 +1,14 @@
 """The quantum RBF network (Shao, sections I.B and II)."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from functools import partial
 from itertools import count
-from typing import Any, NamedTuple, cast
+from typing import Annotated, Any, Literal, NamedTuple, cast
 
 import numpy as np
 
-from qkern._utils.params import NON_NEGATIVE, between, one_of
+from qkern._utils.params import CountOrZero, NonNegative, between, one_of, parametrized
 from qkern._utils.rows import Array
 from qkern._utils.threads import serial_blas
 from qkern.backends.base import Backend
@@ -40,6 +40,7 @@ class DecisionCircuits(NamedTuple):
     bias: Array
 
 
+@parametrized
 class QuantumRBFClassifier(ProductClassifier):
     """scale·w(θ)·f(x) + bias, where f_t(x) = exp(−‖x − x_t‖²/2σ²) and w = ⊗_j (cos θ_j, sin θ_j).
 
@@ -78,60 +79,20 @@ class QuantumRBFClassifier(ProductClassifier):
     n_iter_, loss_curve_ : the steps, and the loss at the start of each, averaged over the pairs.
     """
 
-    _default_parts = ProductClassifier._default_parts | {"backend": Simulator}
-    _parameter_constraints = ProductClassifier._parameter_constraints | {
-        "backend": [Backend, None],
-        "C": [one_of("auto"), NON_NEGATIVE],
-        "loss": [one_of(*LOSSES)],
-        "optimizer": [one_of(*OPTIMIZERS)],
-        "fit_scale": ["boolean"],
-        "fit_intercept": ["boolean"],
-        "circuit": [one_of(*KINDS)],
-        "amplification": [between(0, 10)],
-        "shots_from": [one_of("auto", "gates", "formula")],
-        "callback": [callable, None],
-    }
+    _: KW_ONLY
+    backend: Backend | None = None
+    loss: Annotated[str, one_of(*LOSSES)] = "relaxed"
+    optimizer: Annotated[str, one_of(*OPTIMIZERS)] = "lm"
+    max_iter: CountOrZero = 10
+    tol: NonNegative = 1e-2
+    fit_scale: bool = True
+    fit_intercept: bool = True
+    circuit: Annotated[str, one_of(*KINDS)] = "direct"
+    amplification: Annotated[int, between(0, 10)] = 0
+    shots_from: Literal["auto", "gates", "formula"] = "auto"
+    callback: Callback | None = None
 
-    def __init__(
-        self,
-        sigma: Any = "auto",
-        *,
-        backend: Backend | None = None,
-        kernel: Kernel | None = None,
-        C: Any = "auto",
-        loss: str = "relaxed",
-        optimizer: str = "lm",
-        max_iter: int = 10,
-        tol: float = 1e-2,
-        fit_scale: bool = True,
-        fit_intercept: bool = True,
-        circuit: str = "direct",
-        amplification: int = 0,
-        shots_from: str = "auto",
-        max_centers: Any = "auto",
-        class_weight: Any = None,
-        callback: Callback | None = None,
-        scoring: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self.sigma = sigma
-        self.backend = backend
-        self.kernel = kernel
-        self.C = C
-        self.loss = loss
-        self.optimizer = optimizer
-        self.max_iter = max_iter
-        self.tol = tol
-        self.fit_scale = fit_scale
-        self.fit_intercept = fit_intercept
-        self.circuit = circuit
-        self.amplification = amplification
-        self.shots_from = shots_from
-        self.max_centers = max_centers
-        self.class_weight = class_weight
-        self.callback = callback
-        self.scoring = scoring
-        self.random_state = random_state
+    _default_parts = ProductClassifier._default_parts | {"backend": Simulator}
 
     def fit_job(self, data: TrainingData) -> Job[Any]:
         """Tuning and the order of the centres are classical. With a backend, circuits then train θ.

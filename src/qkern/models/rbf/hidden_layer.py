@@ -1,12 +1,13 @@
 """The hidden layer of a least-squares network: its centres, its basis function and its ridge."""
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import KW_ONLY, field
+from typing import Annotated, Any
 
 import numpy as np
 from sklearn.cluster import KMeans
 
-from qkern._utils.params import COUNT, NON_NEGATIVE, one_of
+from qkern._utils.params import Auto, Count, NonNegative, one_of, parametrized
 from qkern._utils.rows import Array, as_rows
 from qkern.kernels.base import Kernel
 from qkern.kernels.nystroem import inverse_root
@@ -29,17 +30,13 @@ RIDGES = np.geomspace(10, 1e-6, 15)
 _TUNING_ROWS, _TUNING_CENTERS, _MOST_SORTED = 1500, 600, 2**14
 
 
+@parametrized
 class LeastSquaresNetwork(RBFModel):
-    centers: Any
-    n_centers: Any
-    ridge: Any
-    coef_: Array
-
-    _parameter_constraints = RBFModel._parameter_constraints | {
-        "centers": [one_of("auto", "samples", "kmeans"), "array-like"],
-        "n_centers": [one_of("auto"), COUNT],
-        "ridge": [one_of("auto"), NON_NEGATIVE],
-    }
+    _: KW_ONLY
+    centers: Annotated[Any, one_of("auto", "samples", "kmeans"), "array-like"] = "auto"
+    n_centers: Count | Auto = "auto"
+    ridge: NonNegative | Auto = "auto"
+    coef_: Array = field(init=False)
 
     def _weights(self) -> Array:
         return self.coef_[:, 0] if self.coef_.shape[1] == 1 else self.coef_

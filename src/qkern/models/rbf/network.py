@@ -38,25 +38,6 @@ class FreeWeightNetwork(LeastSquaresNetwork):
     kernel_, sigma_, ridge_, cv_results_, best_index_ : what tuning chose, and what it tried.
     """
 
-    def __init__(
-        self,
-        sigma: Any = "auto",
-        *,
-        kernel: Kernel | None = None,
-        centers: Any = "auto",
-        n_centers: Any = "auto",
-        ridge: Any = "auto",
-        scoring: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self.sigma = sigma
-        self.kernel = kernel
-        self.centers = centers
-        self.n_centers = n_centers
-        self.ridge = ridge
-        self.scoring = scoring
-        self.random_state = random_state
-
     def _fit(self, data: TrainingData, given: list[Kernel], matrices: LandmarkRidge) -> None:
         self._tune(given, matrices)
         self.least_squares_ = matrices.least_squares(self.kernel_)

@@ -2,18 +2,19 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import KW_ONLY
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from qkern._utils.config import config_context, get_config
-from qkern._utils.params import COUNT_OR_ZERO, NON_NEGATIVE, between, one_of
+from qkern._utils.params import Auto, NonNegative, between, parametrized
 from qkern._utils.progress import track
 from qkern._utils.rows import Array
 from qkern._utils.threads import serial_blas, spans
 from qkern.kernels.base import Kernel
-from qkern.models.base import CLASS_WEIGHT
+from qkern.models.base import ClassWeight
 from qkern.models.matrices import TrainingMatrices
 from qkern.models.multiclass import CalibratedClassifier, one_vs_one, one_vs_one_std
 from qkern.models.rbf.arrangement import PENALTIES, Arrangement, PairNetwork
@@ -43,18 +44,14 @@ class _Centers(TrainingMatrices):
         super().__init__(self.data.X)
 
 
+@parametrized
 class ProductClassifier(CalibratedClassifier, RBFModel):
     """Tunes on a sample, picks and arranges the centres, and trains each pair of classes."""
 
-    C: Any
-    max_centers: Any
-
-    _parameter_constraints = RBFModel._parameter_constraints | {
-        "max_centers": [one_of("auto"), between(2, MOST_CENTERS)],
-        "max_iter": [COUNT_OR_ZERO],
-        "tol": [NON_NEGATIVE],
-        "class_weight": CLASS_WEIGHT,
-    }
+    _: KW_ONLY
+    C: NonNegative | Auto = "auto"
+    max_centers: Annotated[int, between(2, MOST_CENTERS)] | Auto = "auto"
+    class_weight: ClassWeight = None
 
     @abstractmethod
     def _train(self, network: PairNetwork, gram: Array, weights: Array, C: float) -> PairNetwork:

@@ -1,12 +1,13 @@
 """Regression by an RBF network whose weights are a matrix product state."""
 
+from dataclasses import KW_ONLY
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lstsq, orth
 from sklearn.base import RegressorMixin
 
-from qkern._utils.params import COUNT, NON_NEGATIVE
+from qkern._utils.params import Count, NonNegative, parametrized
 from qkern._utils.progress import progress
 from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map, serial_blas
@@ -29,6 +30,7 @@ class _State(NamedTuple):
     loss: float
 
 
+@parametrized
 class QuantumRBFRegressor(RegressorMixin, LeastSquaresNetwork):
     """w·f(x) + b, where w is the amplitudes of a matrix product state on ⌈log₂ centres⌉ qubits.
 
@@ -48,36 +50,10 @@ class QuantumRBFRegressor(RegressorMixin, LeastSquaresNetwork):
     n_iter_, loss_curve_ : the sweeps, and the loss for each row after each.
     """
 
-    _parameter_constraints = LeastSquaresNetwork._parameter_constraints | {
-        "bond_dimension": [COUNT],
-        "max_iter": [COUNT],
-        "tol": [NON_NEGATIVE],
-    }
-
-    def __init__(
-        self,
-        sigma: Any = "auto",
-        *,
-        kernel: Kernel | None = None,
-        bond_dimension: int = 4,
-        centers: Any = "auto",
-        n_centers: Any = "auto",
-        ridge: Any = "auto",
-        max_iter: int = 50,
-        tol: float = 1e-2,
-        scoring: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self.sigma = sigma
-        self.kernel = kernel
-        self.bond_dimension = bond_dimension
-        self.centers = centers
-        self.n_centers = n_centers
-        self.ridge = ridge
-        self.max_iter = max_iter
-        self.tol = tol
-        self.scoring = scoring
-        self.random_state = random_state
+    _: KW_ONLY
+    bond_dimension: Count = 4
+    max_iter: Count = 50
+    tol: NonNegative = 1e-2
 
     def predict(self, X: Any) -> Array:
         """Shape (rows,). Far from all centres it is the bias."""

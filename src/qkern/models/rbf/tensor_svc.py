@@ -1,20 +1,20 @@
 """A support vector machine whose dual weights are a product state (Shao, section IV)."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import KW_ONLY, replace
+from typing import Annotated, Literal
 
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 from scipy.special import softmax
 
-from qkern._utils.params import COUNT, between, one_of
+from qkern._utils.params import Auto, Count, NonNegative, between, parametrized
 from qkern._utils.rows import Array
-from qkern.kernels.base import Kernel
 from qkern.models.rbf.arrangement import PairNetwork, from_shares
 from qkern.models.rbf.product import ProductClassifier
 from qkern.selection.monitor import Monitor
 
 
+@parametrized
 class TensorSVC(ProductClassifier):
     """Σ v_t·k(x, x_t) + b, with v = A·r·softmax(bits·u) within each class and u_j = log tan θ_j.
 
@@ -36,36 +36,11 @@ class TensorSVC(ProductClassifier):
     random_state : seeds the folds and samples. None is a fixed seed.
     """
 
-    _parameter_constraints = ProductClassifier._parameter_constraints | {
-        "C": [one_of("auto"), between(0.0, np.inf, "right")],
-        "solver": [one_of("primal", "dual")],
-        "max_iter": [COUNT],
-    }
-
-    def __init__(
-        self,
-        sigma: Any = "auto",
-        *,
-        kernel: Kernel | None = None,
-        C: Any = "auto",
-        solver: str = "primal",
-        max_iter: int = 30,
-        tol: float = 1e-4,
-        max_centers: Any = "auto",
-        class_weight: Any = None,
-        scoring: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self.sigma = sigma
-        self.kernel = kernel
-        self.C = C
-        self.solver = solver
-        self.max_iter = max_iter
-        self.tol = tol
-        self.max_centers = max_centers
-        self.class_weight = class_weight
-        self.scoring = scoring
-        self.random_state = random_state
+    _: KW_ONLY
+    C: Annotated[float, between(0.0, np.inf, "right")] | Auto = "auto"
+    solver: Literal["primal", "dual"] = "primal"
+    max_iter: Count = 30
+    tol: NonNegative = 1e-4
 
     def _train(self, network: PairNetwork, gram: Array, weights: Array, C: float) -> PairNetwork:
         if self.solver == "primal" and np.isinf(C):

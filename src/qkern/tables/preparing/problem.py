@@ -16,7 +16,7 @@ from qkern.tables.table import Column, Table
 from qkern.tables.wording import counted, listed, quoted
 
 Key = str | int
-"""A column's name or position."""
+"""A column's name, or its position from 1."""
 
 
 @dataclass(frozen=True)

@@ -86,8 +86,11 @@ def extrapolate(weights: Array, estimates: Sequence[Estimate]) -> Estimate:
     """The weighted sum of the estimates at each noise scale."""
     if len(weights) == 1:
         return estimates[0]
+    # Entry by entry, so that a value does not depend on its place in a tile.
     means, variances = zip(*estimates, strict=True)
-    return Estimate(np.tensordot(weights, means, 1), np.tensordot(weights**2, variances, 1))
+    return Estimate(
+        sum(map(np.multiply, weights, means)), sum(map(np.multiply, weights**2, variances))
+    )
 
 
 def survival(mirrored: Estimate, floor: Array) -> Estimate:

@@ -10,7 +10,7 @@ from qkern._utils.rows import Array
 from qkern.selection.calibration import class_scores, fit_temperature, probabilities
 from qkern.selection.data import TrainingData
 
-_JACKKNIFE_BLOCKS = 10
+_JACKKNIFE_BLOCKS = 20
 
 
 class Trial(NamedTuple):
@@ -52,7 +52,8 @@ def standard_error(trial: Trial, rival: Trial, scoring: Any) -> float:
         shares, gains = data.weights / data.weights.sum(), trial.row_scores - rival.row_scores
         return float(np.linalg.norm(shares * (gains - gains @ shares)))
     # A scorer need not be a mean over rows, so this is the jackknife. No class is left out whole.
-    blocks = np.argsort(np.argsort(data.strata, kind="stable")) % _JACKKNIFE_BLOCKS
+    shuffle = np.random.default_rng(0).permutation(len(data))
+    blocks = np.argsort(np.lexsort((shuffle, data.strata))) % _JACKKNIFE_BLOCKS
     blocks[np.bincount(data.strata)[data.strata] == 1] = -1
     parts = [np.flatnonzero(blocks != block) for block in range(_JACKKNIFE_BLOCKS)]
     own, other = (

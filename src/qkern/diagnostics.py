@@ -14,7 +14,8 @@ from qkern.feature_maps.base import FeatureMap
 from qkern.feature_maps.trainable import CovariantFeatureMap, TrainableFeatureMap
 from qkern.kernels.base import Kernel, QuantumKernel
 from qkern.kernels.fidelity import FidelityKernel
-from qkern.kernels.training.criteria import misalignment, target_columns, target_vector
+from qkern.kernels.training.criteria import misalignment
+from qkern.selection.data import TrainingData
 
 __all__ = [
     "Concentration",
@@ -29,13 +30,13 @@ __all__ = [
 ]
 
 
-def alignment(K: Any, y: Any) -> float:
+def alignment(K: Any, y: Any, task: str | None = None) -> float:
     """<K, T>/(‖K‖‖T‖), with K and T = yyᵀ both centred: 1 when K holds the target and no more.
 
-    y holds labels of any kind, or a continuous target.
+    `task` says if y is for "classification" or "regression". By default that is inferred.
     """
     K = _gram(K)
-    return -misalignment(K, target_vector(y, len(K)))[0]
+    return -misalignment(K, TrainingData.of(K, y, task))[0]
 
 
 def geometric_difference(classical: Any, quantum: Any, regularization: float = 0.0) -> float:
@@ -54,14 +55,15 @@ def geometric_difference(classical: Any, quantum: Any, regularization: float = 0
     return float(np.sqrt(linalg.eigvalsh(root.T @ _unit_trace(quantum) @ root)[-1]))
 
 
-def model_complexity(K: Any, y: Any, regularization: float = 0.0) -> float:
+def model_complexity(K: Any, y: Any, regularization: float = 0.0, task: str | None = None) -> float:
     """s = yᵀK⁻¹y, with K scaled to trace N: the squared norm of the weights that fit y exactly.
 
     The error on new rows goes as √(s/N). Two classes count as ±1, and more give the mean over
-    each against the rest. `regularization` is as in `geometric_difference`.
+    each against the rest. `regularization` is as in `geometric_difference`, `task` as in
+    `alignment`.
     """
     K = _gram(K)
-    columns = target_columns(target_vector(y, len(K)))
+    columns = TrainingData.of(K, y, task).targets
     return float(np.square(_inverse_root(K, regularization).T @ columns).sum(axis=0).mean())
 
 

@@ -15,6 +15,7 @@ from qkern.backends.mitigation import Mitigation
 from qkern.backends.plan import Plan
 from qkern.backends.requests import Request, SamplingJob
 from qkern.backends.scores import Readout
+from qkern.circuits.circuit import Circuit
 
 
 @parametrized
@@ -49,6 +50,10 @@ class Backend(Configurable, ABC):
         """
         mitigation = self._mitigation()
         return MitigatedExpectations(self.sampling_job, mitigation, encode, X, readout, draw)
+
+    def adjoint_engine(self, sample: Circuit, n_states: int, **wanted: Any) -> Any:
+        """The engine that differentiates this `Workload`, or None if parameter shift must."""
+        return None
 
     def session(self, plan: Callable[[], Plan]) -> AbstractContextManager[None]:
         """A block of jobs that belong together, so a device can check their whole cost first."""

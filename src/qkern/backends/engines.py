@@ -25,8 +25,12 @@ ENGINES: list[Any] = [
 ]
 """Asked in this order. An offer takes the place of an earlier one of the same method."""
 
+ADJOINT_COPIES = 6
+"""The copies of each state that the adjoint method holds."""
 _INSTANT_SECONDS = 2e-5
 """A job this short would take longer to weigh against another method than to run."""
+_SHIFTED_RUNS = 10
+"""About the least that parameter shift costs, in units of the adjoint method."""
 
 
 def choose_engine(workload: Workload) -> Any:
@@ -41,6 +45,7 @@ def choose_engine(workload: Workload) -> Any:
         if engine := kind.offer(workload, seconds):
             fits = _bytes_needed(engine, workload) <= get_config().memory_budget
             own = engine.seconds(workload.n_states, workload.n_pairs) if fits else math.inf
+            own *= _SHIFTED_RUNS if workload.gradient and not engine.has_adjoint else 1
             offers[engine.method] = own, engine
             seconds, best = min(offers.values(), key=lambda offer: offer[0])
     if best is None:

@@ -9,6 +9,7 @@ from qkern.backends.plan import Plan
 from qkern.circuits.circuit import Circuit
 
 Result = TypeVar("Result", covariant=True)
+Finished = TypeVar("Finished")
 Encode: TypeAlias = Callable[[Array], Circuit]
 """Gives the circuit of any rows, always with the same operations. It can be pickled."""
 
@@ -27,6 +28,10 @@ class Job(ABC, Generic[Result]):
 
     @abstractmethod
     def run(self) -> Result: ...
+
+    def then(self, finish: Callable[[Result], Finished]) -> "Job[Finished]":
+        """This job, with its result passed through a function that runs no circuit."""
+        return CompositeJob(lambda: finish(self.run()), [self])
 
 
 class CompositeJob(Job[Result]):

@@ -10,6 +10,7 @@ from qkern._utils.params import PROBABILITY, Seed, parametrized
 from qkern._utils.rows import Array
 from qkern.backends import sampling
 from qkern.backends.base import Backend
+from qkern.backends.engines import ADJOINT_COPIES, choose_engine
 from qkern.backends.jobs import Encode, Estimate, Job
 from qkern.backends.matrix import MatrixJob
 from qkern.backends.mitigation import Mitigation
@@ -90,6 +91,14 @@ class Simulator(Backend):
             return super().expectations(encode, X, readout, draw)
         self._mitigation().refuse_bit_flip()
         return NoiselessExpectations(self, encode, X, readout, draw)
+
+    def adjoint_engine(self, sample: Circuit, n_states: int, **wanted: Any) -> Any:
+        self._validate_params()
+        if self.shots or self._is_noisy():
+            return None
+        workload = self._workload(sample, n_states, rows_held=ADJOINT_COPIES, **wanted)
+        engine = choose_engine(workload._replace(gradient=True))
+        return engine if engine.has_adjoint else None
 
     def _is_noisy(self) -> bool:
         return self.noise is not None or self.method == "density"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import KW_ONLY
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import joblib
 import numpy as np
@@ -17,11 +17,22 @@ from qkern.backends.jobs import CompositeJob, Encode, Job
 from qkern.backends.matrix import MatrixJob
 from qkern.backends.plan import Plan
 from qkern.backends.simulator import Simulator
+from qkern.circuits.circuit import Circuit
+from qkern.circuits.lowering import expand_preparations
 from qkern.feature_maps.base import FeatureMap
 from qkern.feature_maps.pauli import ZZFeatureMap
 from qkern.kernels import on_disk
 from qkern.kernels.scaling import Scaling
 from qkern.selection.data import REGRESSION, TrainingData
+from qkern.simulation.engine import Differentiated
+
+
+class Differentiable(NamedTuple):
+    """A Gram matrix as a function of `inputs`: scaled rows, or the angles of their circuits."""
+
+    inputs: Array
+    job: Callable[[], Job[Differentiated]]
+    """Gives the matrix, and its pullback to the inputs of each pair's first row."""
 
 
 class Kernel(Configurable):
@@ -43,6 +54,10 @@ class Kernel(Configurable):
     def make_job(self, X: Array, Y: Array | None) -> MatrixJob:
         """The job for checked and scaled rows."""
         return FormulaJob(self.evaluate, X, Y)
+
+    def differentiable(self, X: Array) -> Differentiable | None:
+        """How `self(X)` is differentiated, if it can be. `TrainedKernel` asks."""
+        return None
 
     def job(self, X: Any, Y: Any = None) -> MatrixJob:
         """The work of `self(X, Y)`, with `plan()` and `run()`."""
@@ -156,6 +171,15 @@ class QuantumKernel(Kernel):
 
     def _encoder(self, X: Array, Y: Array | None = None) -> Encode:
         return self._part("feature_map").for_rows(*([X] if Y is None else [X, Y])).checked_encode
+
+    def _through_angles(
+        self, X: Array, job: Callable[[Backend, Circuit], Job[Differentiated]]
+    ) -> Differentiable | None:
+        feature_map, (X, _) = self._part("feature_map"), self._rows(X, None)
+        if feature_map.for_rows(X) is not feature_map:
+            return None  # a circuit that is sized by the rows would change with the bandwidths
+        circuit = expand_preparations(feature_map.checked_encode(X))
+        return Differentiable(circuit.angles, lambda: job(self._part("backend"), circuit))
 
 
 class WrappingKernel(Kernel):

@@ -1,8 +1,9 @@
 """The overlap of encoded states."""
 
 from qkern._utils.rows import Array
+from qkern.backends.gradients import differentiate_overlaps
 from qkern.backends.matrix import MatrixJob
-from qkern.kernels.base import QuantumKernel
+from qkern.kernels.base import Differentiable, QuantumKernel
 
 
 class FidelityKernel(QuantumKernel):
@@ -17,3 +18,6 @@ class FidelityKernel(QuantumKernel):
 
     def make_job(self, X: Array, Y: Array | None) -> MatrixJob:
         return self._part("backend").overlaps(self._encoder(X, Y), X, Y)
+
+    def differentiable(self, X: Array) -> Differentiable | None:
+        return self._through_angles(X, differentiate_overlaps)

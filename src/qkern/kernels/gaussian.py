@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist
 from qkern._utils.params import Positive, parametrized
 from qkern._utils.rows import Array
 from qkern.backends.matrix import MatrixJob
-from qkern.kernels.base import Kernel
+from qkern.kernels.base import Differentiable, Kernel
 from qkern.kernels.scaling import Scaling
 from qkern.simulation.cuda import gaussian as on_gpu
 from qkern.simulation.gaussian import gaussians
@@ -29,6 +29,15 @@ class GaussianKernel(Kernel):
 
     def make_job(self, X: Array, Y: Array | None) -> MatrixJob:
         return GaussianJob(self.sigma, self.device, X, Y)
+
+    def differentiable(self, X: Array) -> Differentiable:
+        X, _ = self._rows(X, None)
+
+        def pullback(pulls: Array) -> Array:
+            return (pulls @ X - pulls.sum(axis=1, keepdims=True) * X) / self.sigma**2
+
+        job = self.make_job(X, None).then(lambda K: (K, lambda weights: pullback(weights * K)))
+        return Differentiable(X, lambda: job)
 
 
 class GaussianJob(MatrixJob):

@@ -9,10 +9,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from qkern._utils.params import Positive, parametrized
 from qkern._utils.rows import Array
+from qkern.backends.gradients import differentiate_bloch_vectors
 from qkern.backends.jobs import CompositeJob, Estimate, Job
 from qkern.backends.matrix import MatrixJob
-from qkern.kernels.base import QuantumKernel
+from qkern.kernels.base import Differentiable, QuantumKernel
 from qkern.kernels.gaussian import GaussianJob, GaussianKernel
+from qkern.simulation.engine import Differentiated
 from qkern.simulation.mps import UnderflowWarning
 
 _LARGEST_EXPONENT = 700
@@ -77,8 +79,20 @@ class ProjectedKernel(QuantumKernel):
                 )
             return vectors.reshape(len(vectors), -1)
 
-        sigma, device = (2 * gamma) ** -0.5, getattr(self.backend, "device", "cpu")
-        return GaussianJob(sigma, device, X, Y, CompositeJob(features, [expectations]))
+        outer = self._outer()
+        return GaussianJob(outer.sigma, outer.device, X, Y, CompositeJob(features, [expectations]))
+
+    def differentiable(self, X: Array) -> Differentiable | None:
+        def outer(found: Differentiated) -> Differentiated:
+            vectors, to_angles = found
+            K, to_vectors = self._outer().differentiable(vectors).job().run()
+            return K, lambda weights: to_angles(to_vectors(weights))
+
+        return self._through_angles(X, lambda *on: differentiate_bloch_vectors(*on).then(outer))
+
+    def _outer(self) -> GaussianKernel:
+        device = getattr(self.backend, "device", "cpu")
+        return GaussianKernel((2 * self._gamma()) ** -0.5, device=device)
 
     def _stand_in(self, X: Any) -> Self:
         return self.but(gamma=1.0) if self.gamma == "scale" else self

@@ -54,12 +54,25 @@ def _rbf_model(model: Attributes) -> None:
         model["normalized_"] = layer["normalized"]
 
 
+def _trained_kernel(model: Attributes) -> None:
+    if (columns := model.pop("columns_", None)) is not None:
+        model["feature_names_in_"] = np.array(columns, object)
+
+
+def _variational_classifier(model: Attributes) -> None:
+    """It ran on statevectors whatever the method, and "mps" is now refused."""
+    if getattr(model["backend"], "method", None) == "mps":
+        model["backend"] = model["backend"].but(method="auto")
+
+
 STEPS: dict[str, Callable[[Attributes], None]] = {
     **dict.fromkeys(
         ["QuantumSVC", "QuantumSVR", "QuantumRidge", "QuantumRidgeClassifier"], _kernel_machine
     ),
     **dict.fromkeys(["QuantumRBFClassifier", "QuantumRBFRegressor", "TensorSVC"], _rbf_model),
     **dict.fromkeys(["RBFNetworkClassifier", "RBFNetworkRegressor"], _rbf_model),
+    "TrainedKernel": _trained_kernel,
+    "VariationalClassifier": _variational_classifier,
 }
 """By a class's name in format 1, what turns its attributes into today's, in place.
 

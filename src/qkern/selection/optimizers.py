@@ -1,17 +1,17 @@
 """L-BFGS, Adam, SPSA and COBYLA."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from itertools import count
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 from scipy import optimize
 
 from qkern._utils.rows import Array
-from qkern.selection.monitor import Callback, Monitor
+from qkern.selection.monitor import Monitor
 
 OPTIMIZERS = ("lbfgs", "adam", "spsa", "cobyla")
+USE_GRADIENT = ("lbfgs", "adam")
 
 
 class Objective(Protocol):
@@ -23,14 +23,6 @@ class Objective(Protocol):
     def loss_and_gradient(self, point: Array) -> tuple[float, Array]: ...
 
 
-class Descent(NamedTuple):
-    point: Array
-    losses: list[float]
-    """One for each step."""
-    interrupted: bool
-    """Whether the callback ended it."""
-
-
 Report = Callable[[Array, float], None]
 
 
@@ -38,48 +30,37 @@ class _Finished(Exception):
     """Carries the end of a run out through SciPy's loops."""
 
 
-@dataclass(frozen=True)
-class Optimizer:
-    """One of `OPTIMIZERS`, stopped by a `Monitor`.
+def minimize(
+    objective: Objective,
+    point: Array,
+    method: str,
+    monitor: Monitor,
+    rng: np.random.Generator,
+    learning_rate: float = 0.1,
+) -> Array:
+    """The point that one of `OPTIMIZERS` has reached when the monitor stops it.
 
     `learning_rate` is about how far a parameter moves in the first steps of Adam and SPSA. A step
     of COBYLA is one evaluation of the loss.
     """
+    patience = {"lbfgs": 5, "adam": 30, "spsa": 100, "cobyla": 10 + 3 * len(point)}[method]
 
-    name: str
-    max_iter: int
-    tol: float = 0.0
-    learning_rate: float = 0.1
-    callback: Callback | None = None
+    def report(reached: Array, loss: float) -> None:
+        nonlocal point
+        point = reached.copy()
+        if monitor.should_stop(loss, point, patience):
+            raise _Finished
 
-    @property
-    def uses_gradient(self) -> bool:
-        return self.name in ("lbfgs", "adam")
-
-    def minimize(
-        self, objective: Objective, point: Array, rng: np.random.Generator, start: int = 0
-    ) -> Descent:
-        patience = {"lbfgs": 5, "adam": 30, "spsa": 100, "cobyla": 10 + 3 * len(point)}[self.name]
-        monitor = Monitor(self.max_iter, self.tol, self.callback, start)
-
-        def report(reached: Array, loss: float) -> None:
-            nonlocal point
-            point = reached.copy()
-            if monitor.should_stop(loss, point, patience):
-                raise _Finished
-
-        try:
-            while True:  # SciPy's methods may return early, and then begin again where they were
-                if self.name == "lbfgs":
-                    _lbfgs(objective, point, report)
-                elif self.name == "cobyla":
-                    _cobyla(objective, point, report)
-                else:
-                    method = _adam if self.name == "adam" else _spsa
-                    for reached, loss in method(objective, point, self, rng):
-                        report(reached, loss)
-        except _Finished:
-            return Descent(point, monitor.losses, monitor.interrupted)
+    try:
+        while True:  # SciPy's methods may return early, and then begin again where they were
+            if method in ("lbfgs", "cobyla"):
+                (_lbfgs if method == "lbfgs" else _cobyla)(objective, point, report)
+            else:
+                steps = _adam if method == "adam" else _spsa
+                for reached, loss in steps(objective, point, learning_rate, rng):
+                    report(reached, loss)
+    except _Finished:
+        return point
 
 
 def _lbfgs(objective: Objective, point: Array, report: Report) -> None:
@@ -113,7 +94,7 @@ def _cobyla(objective: Objective, point: Array, report: Report) -> None:
 
 
 def _adam(
-    objective: Objective, point: Array, settings: Optimizer, rng: np.random.Generator
+    objective: Objective, point: Array, learning_rate: float, rng: np.random.Generator
 ) -> Iterator[tuple[Array, float]]:
     """The loss of a step is that of the point which it left."""
     mean, square = np.zeros_like(point), np.zeros_like(point)
@@ -123,12 +104,12 @@ def _adam(
         square += 0.001 * (gradient**2 - square)
         direction = mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.999**step)) + 1e-8)
         # A falling rate lets the noise of shots and batches settle.
-        point = point - settings.learning_rate / (1 + step / 100) * direction
+        point = point - learning_rate / (1 + step / 100) * direction
         yield point, loss
 
 
 def _spsa(
-    objective: Objective, point: Array, settings: Optimizer, rng: np.random.Generator
+    objective: Objective, point: Array, learning_rate: float, rng: np.random.Generator
 ) -> Iterator[tuple[Array, float]]:
     """Spall's method: the slope along a random sign vector, from two losses.
 
@@ -143,6 +124,6 @@ def _spsa(
         above, below = objective.losses(np.array([point + reach * signs, point - reach * signs]))
         slope = (above - below) / (2 * reach)
         square += (slope**2 - square) / step
-        gain = settings.learning_rate * 2.5 / np.sqrt(len(point)) / (1 + step / 50) ** 0.602
+        gain = learning_rate * 2.5 / np.sqrt(len(point)) / (1 + step / 50) ** 0.602
         point = point - gain * slope / (np.sqrt(square) + 1e-12) * signs
         yield point, (above + below) / 2

@@ -15,6 +15,10 @@ from qkern.circuits.circuit import Circuit
 from qkern.simulation.density.channels import GateNoise
 from qkern.simulation.mirror import mirror
 
+Pullback = Callable[[Array], Array]
+"""From a weight for each value, to the gradient of their weighted sum."""
+Differentiated = tuple[Array, Pullback]
+
 
 class Workload(NamedTuple):
     """What an engine is asked for, on circuits that share the operations of `sample`."""
@@ -36,6 +40,8 @@ class Workload(NamedTuple):
     """For noisy overlaps: diagonal observables, a row each, in place of the all-zeros outcome."""
     rows_held: int = 2
     """The fewest prepared rows that must fit in memory together."""
+    gradient: bool = False
+    """Whether its pullback to the angles is wanted too. The circuits then hold no preparation."""
 
 
 class Engine(ABC):
@@ -47,6 +53,8 @@ class Engine(ABC):
     """The `Simulator(method=...)` that allows it."""
     device: ClassVar[str] = "cpu"
     noisy: ClassVar[bool] = False
+    has_adjoint: ClassVar[bool] = False
+    """Whether it has `overlap_gradient` or `bloch_gradient`. If not, jobs use parameter shift."""
 
     row_bytes: int
     """Memory that one prepared row holds."""

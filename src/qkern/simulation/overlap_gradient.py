@@ -12,36 +12,30 @@ from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map
 from qkern.simulation.mps import tables
 from qkern.simulation.mps.loops import add_conjugate_product, entry, offset
-from qkern.simulation.mps.network import Network
-from qkern.simulation.mps.stages import compile_stages
+from qkern.simulation.mps.stages import Stages
 from qkern.simulation.mps.tables import ENTRY, add_product, read, write
 from qkern.simulation.simd import LANES, aligned_empty, load, splat
 
 
-class OverlapGradient:
-    def __init__(self, network: Network) -> None:
-        self.edits = tables.as_array(tables.network_edits(network))
-        self.stages, self.terms, _ = compile_stages(network)
-        # Every environment is kept for the way back: the first holds 1, the last the overlap.
-        self.places = ENTRY * np.cumsum([0, 1, *self.stages[:, 1]])
+def overlap_gradient(
+    edits: Array, program: Stages, angles: Array, others: Array, weights: Array
+) -> Array:
+    """∂/∂angles of Σ weights[i, j]·|<angles_i|others_j>|², in double precision."""
+    # Every environment is kept for the way back: the first holds 1, the last the overlap.
+    places = ENTRY * np.cumsum([0, 1, *program.stages[:, 1]])
+    states = tables.build_tables(edits, angles, np.float64)
+    fixed = states if others is angles else tables.build_tables(edits, others, np.float64)
+    cotangents, padded = np.zeros_like(states), np.zeros((len(others), len(states) * LANES))
+    padded[:, : len(angles)] = weights.T
 
-    def __call__(self, angles: Array, weights: Array) -> Array:
-        """∂/∂angles of Σ weights·K for symmetric weights, in the shape of `angles`."""
-        states = tables.build_tables(self.edits, angles, np.float64)
-        cotangents = np.zeros_like(states)
-        padded = np.zeros((len(angles), len(states) * LANES))
-        padded[:, : len(angles)] = 2 * weights  # a row is on the right of only half its pairs
+    def run(block: int) -> None:
+        work = (aligned_empty((places[-1],), np.float64) for _ in range(2))
+        arguments = block, padded, program.stages, program.terms, places, *work, cotangents[block]
+        _back_through_pairs(fixed, states, *arguments)
 
-        def run(block: int) -> None:
-            values, slopes = (aligned_empty((self.places[-1],), np.float64) for _ in range(2))
-            _back_through_pairs(
-                states, block, padded, self.stages, self.terms, self.places, values, slopes,
-                cotangents[block],
-            )  # fmt: skip
-
-        parallel_map(run, range(len(states)))
-        kets, bras = (_by_rows(array)[: len(angles)] for array in (states, cotangents))
-        return _back_through_edits(self.edits, angles, kets, bras)
+    parallel_map(run, range(len(states)))
+    kets, bras = (_by_rows(array)[: len(angles)] for array in (states, cotangents))
+    return _back_through_edits(edits, angles, kets, bras)
 
 
 def _by_rows(blocks: Array) -> Array:
@@ -72,6 +66,7 @@ def _zero(like: Array) -> Any:
 
 @compiled
 def _back_through_pairs(
+    fixed: Array,
     states: Array,
     block: int,
     weights: Array,
@@ -82,11 +77,11 @@ def _back_through_pairs(
     slopes: Array,
     cotangents: Array,
 ) -> None:
-    """Add to the cotangents of one block of rows, on the right, from each row on the left."""
+    """Add to the cotangents of one block of rows, on the right, from each fixed row on the left."""
     right, zero = offset(states, block * LANES), _zero(values)
     write(values, 0, (1.0, 0.0))
     for row in range(len(weights)):
-        left = offset(states, row)
+        left = offset(fixed, row)
         for k in range(len(stages)):
             term, table = stages[k, 0], stages[k, 3] * ENTRY
             for output in range(stages[k, 1]):
@@ -95,7 +90,7 @@ def _back_through_pairs(
                     value = read(values, places[k] + terms[term, 0] * ENTRY)
                     at, term = table + terms[term, 1] * ENTRY, term + 1
                     if k % 2:
-                        sums = add_conjugate_product(sums, entry(states, left + at), value)
+                        sums = add_conjugate_product(sums, entry(fixed, left + at), value)
                     else:
                         sums = add_product(sums, read(states, right + at), value)
                 write(values, places[k + 1] + output * ENTRY, sums)
@@ -114,7 +109,7 @@ def _back_through_pairs(
                     at, term = table + terms[term, 1] * ENTRY, term + 1
                     sums = read(slopes, source)
                     if k % 2:
-                        write(slopes, source, add_product(sums, entry(states, left + at), slope))
+                        write(slopes, source, add_product(sums, entry(fixed, left + at), slope))
                     else:
                         factor, value = read(states, right + at), read(values, source)
                         write(slopes, source, add_conjugate_product(sums, factor, slope))

@@ -1,53 +1,49 @@
 """A kernel in training: its parameters as one vector, and its loss as the optimisers see it."""
 
 from collections.abc import Callable
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 
 from qkern._utils.rows import Array
-from qkern.kernels.projected import ProjectedKernel
+from qkern.backends.gradients import Differences
 from qkern.kernels.scaling import Scaling
-from qkern.kernels.training.gradients import differentiable_gram
 
 START_FACTORS = 2.0 ** np.arange(-3, 3)
-_MOST_LOG_FACTOR = 12
+_MOST_LOG_FACTOR, _STEP = 12, 1e-5
 
 
 @dataclass(frozen=True, eq=False)
 class KernelObjective:
-    """A point holds the logarithm of a factor on each column, and then theta, as far as trained."""
+    """A point holds the logarithm of a factor on each column, and then theta, as far as trained.
+
+    The kernel's job gives the gradient of its inputs. Those are plain NumPy arithmetic in `encode`,
+    which central differences follow to about ten digits.
+    """
 
     kernel: Any
     X: Array
     criterion: Callable[[Array], tuple[float, Array]]
     penalty: float
     """On the squared logarithms."""
-    with_bandwidths: bool
     with_theta: bool
+    with_bandwidths: bool = False
 
     @property
     def start(self) -> Array:
         return np.concatenate([np.zeros(self._n_factors), self._theta.ravel()])
 
-    @cached_property
-    def gram(self) -> Any:
-        """None where there is no analytic gradient."""
-        return differentiable_gram(self.kernel_at, self.X, self.start)
-
     def kernel_at(self, point: Array) -> Any:
-        kernel = copy(self.kernel)
+        kernel = self.kernel.but()
         logarithms, theta = np.split(point, [self._n_factors])
         if self.with_bandwidths:
             scaling = kernel.scaling or Scaling()
             factors = np.exp(logarithms.clip(-_MOST_LOG_FACTOR, _MOST_LOG_FACTOR))
             kernel.scaling = scaling.but(scale=scaling.scale * factors)
         if self.with_theta:
-            kernel.feature_map = _with(kernel.feature_map, theta=theta.reshape(self._theta.shape))
+            kernel.feature_map = kernel.feature_map.but(theta=theta.reshape(self._theta.shape))
         return kernel
 
     def moved_to(self, point: Array) -> Self:
@@ -71,8 +67,7 @@ class KernelObjective:
         base = given or Scaling.robust(self.X)
         factors = START_FACTORS / (1 if given else np.sqrt(self.X.shape[1]))
         scalings = [given, *(base.but(scale=base.scale * factor) for factor in factors)]
-        kernels = [_with(self.kernel, scaling=scaling) for scaling in scalings]
-        kernels = [with_fixed_gamma(kernel, self.X) for kernel in kernels]
+        kernels = [with_fixed_gamma(self.kernel.but(scaling=s), self.X) for s in scalings]
         best = min(kernels, key=lambda kernel: self.criterion(kernel(self.X))[0])
         return replace(self, kernel=best, with_bandwidths=True)
 
@@ -81,15 +76,27 @@ class KernelObjective:
         return values + self.penalty * np.square(points[:, : self._n_factors]).sum(axis=1)
 
     def loss_and_gradient(self, point: Array) -> tuple[float, Array]:
-        K, pullback = self.gram(point)
+        K, pullback = self.kernel_at(point).differentiable(self.X).job().run()
         value, by_entry = self.criterion(K)
-        gradient, logarithms = pullback(by_entry), point[: self._n_factors]
+        by_input = pullback(2 * by_entry)  # a row is the first of only half its pairs
+        differences, logarithms = self._differences, point[: self._n_factors]
+        shifted = (self._inputs_at(point + _STEP * shift) for shift in differences.shifts)
+        gradient = differences.pullback(shifted, by_input).sum(axis=0) / _STEP
         gradient[: self._n_factors] += 2 * self.penalty * logarithms
         return value + self.penalty * float(logarithms @ logarithms), gradient
 
     @property
     def _n_factors(self) -> int:
         return self.X.shape[1] * self.with_bandwidths
+
+    def _inputs_at(self, point: Array) -> Array:
+        return self.kernel_at(point).differentiable(self.X).inputs
+
+    @cached_property
+    def _differences(self) -> Differences:
+        base, moved = self._inputs_at(self.start), self.start + 0.3 * np.eye(len(self.start))
+        changes = [np.abs(self._inputs_at(point) - base).max(axis=0) for point in moved]
+        return Differences(np.array(changes) > 1e-14)
 
     @cached_property
     def _theta(self) -> Array:
@@ -100,13 +107,8 @@ class KernelObjective:
 
 def with_fixed_gamma(kernel: Any, X: Array) -> Any:
     """The kernel, with a number in place of a projected kernel's gamma="scale"."""
-    if isinstance(kernel, ProjectedKernel) and kernel.gamma == "scale":
-        return _with(kernel, gamma=clone(kernel).fit(X).gamma_)
-    return kernel
+    return kernel.but(gamma=kernel.but().fit(X).gamma_) if learns_gamma(kernel) else kernel
 
 
-def _with(original: Any, **parameters: Any) -> Any:
-    """A shallow copy with other parameters, far quicker than `clone` and `set_params`."""
-    changed = copy(original)
-    vars(changed).update(parameters)
-    return changed
+def learns_gamma(kernel: Any) -> bool:
+    return getattr(kernel, "gamma", None) == "scale"

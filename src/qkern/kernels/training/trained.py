@@ -1,39 +1,40 @@
 """A kernel that learns its bandwidths and circuit angles from the training rows."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qkern._utils.params import COUNT, NON_NEGATIVE, POSITIVE, one_of
-from qkern._utils.rows import Array, as_rows, column_names, require_same_columns
+from qkern._utils.rows import Array, as_rows
+from qkern._utils.threads import serial_blas
+from qkern.backends.jobs import CompositeJob, Job, in_turn
 from qkern.backends.matrix import MatrixJob
-from qkern.backends.plan import Plan
 from qkern.feature_maps.layered import IQPFeatureMap
 from qkern.feature_maps.trainable import CovariantFeatureMap, TrainableFeatureMap
 from qkern.kernels.base import Kernel, WrappingKernel
 from qkern.kernels.fidelity import FidelityKernel
 from qkern.kernels.scaling import Scaling
-from qkern.kernels.training.criteria import (
-    is_continuous,
-    misalignment,
-    negative_log_likelihood,
-    svm_objective,
-    target_vector,
+from qkern.kernels.training.criteria import misalignment, negative_log_likelihood, svm_objective
+from qkern.kernels.training.objective import (
+    START_FACTORS,
+    KernelObjective,
+    learns_gamma,
+    with_fixed_gamma,
 )
-from qkern.kernels.training.objective import START_FACTORS, KernelObjective, with_fixed_gamma
-from qkern.selection import splitting as selection
-from qkern.selection.monitor import Callback, Step, _is_told_to_stop
-from qkern.selection.optimizers import Optimizer
+from qkern.selection.data import TrainingData
+from qkern.selection.monitor import Callback, Monitor
+from qkern.selection.optimizers import minimize
+from qkern.selection.splitting import generator
 from qkern.simulation.mps import UnderflowWarning
 
-
-def _default_kernel() -> Kernel:
-    return FidelityKernel(IQPFeatureMap(entanglement="linear"))
+_MOST_MATRICES = 400
+"""For one gradient by parameter shift. A whole run of SPSA takes fewer."""
 
 
 class TrainedKernel(WrappingKernel):
@@ -59,7 +60,7 @@ class TrainedKernel(WrappingKernel):
     n_iter_, loss_curve_ : the steps taken, and the loss after each.
     """
 
-    _default_parts = {"kernel": _default_kernel}
+    _default_parts = {"kernel": lambda: FidelityKernel(IQPFeatureMap(entanglement="linear"))}
     _parameter_constraints = {
         "kernel": [Kernel, None],
         "objective": [one_of("likelihood", "alignment", "svm")],
@@ -98,74 +99,81 @@ class TrainedKernel(WrappingKernel):
         self.callback = callback
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        self._validate_params()
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, task: Any = None
+    ) -> Self:
+        """`task` is "classification" or "regression". By default it is inferred from y."""
         if y is None:
             raise ValueError("TrainedKernel learns from the target: call fit(X, y).")
-        rows = as_rows(X)
-        y = target_vector(y, len(rows))
-        rng = selection.generator(self.random_state)
-        strata = selection.quantile_strata(y) if is_continuous(y) else y
-        sample = selection.subsample(strata, self.max_rows, rng)
-        objective, steps = self._trainee(rows[sample], y[sample]), self.max_iter
-        losses: list[float] = []
-        interrupted = False
-
-        def descend(objective: KernelObjective, max_iter: int) -> KernelObjective:
-            nonlocal interrupted
-
-            def relay(step: Step) -> bool:
-                numbered = step._replace(iteration=len(losses) + step.iteration)
-                return self.callback and _is_told_to_stop(self.callback, numbered)
-
-            name = "spsa" if objective.gram is None else "lbfgs"
-            optimizer = Optimizer(name, max_iter, self.tol, callback=relay)
-            point, curve, interrupted = optimizer.minimize(objective, objective.start, rng)
-            losses.extend(curve)
-            return objective.moved_to(point)
-
-        with objective.kernel.session(lambda: self.plan_fit(rows)), warnings.catch_warnings():
-            warnings.simplefilter("ignore", UnderflowWarning)  # trial bandwidths may be far off
-            if objective.with_theta:
-                # Theta goes first, since bandwidths that suit a poor one would hold it there.
-                first = replace(objective, kernel=with_fixed_gamma(objective.kernel, objective.X))
-                objective = descend(first, -(-steps // 2) if self._scales_columns() else steps)
-            if self._scales_columns() and len(losses) < steps and not interrupted:
-                objective = descend(objective.from_best_common_bandwidth(), steps - len(losses))
-        self.kernel_ = clone(objective.kernel)
-        self.bandwidths_ = np.ones(rows.shape[1]) * (self.kernel_.scaling or Scaling()).scale
-        self.loss_curve_, self.n_iter_, self.columns_ = losses, len(losses), column_names(X)
+        self.fit_job(TrainingData.of(as_rows(X), y, task, sample_weight, groups)).run()
+        validate_data(self, X, skip_check_array=True)
         return self
 
-    def plan_fit(self, X: Any) -> Plan:
-        """What `fit` would take, at two matrices a step as under SPSA, if every step is taken."""
+    def fit_job(self, data: TrainingData) -> Job[Self]:
+        """Its plan is for every step, and for L-BFGS to accept its first trial at each."""
         self._validate_params()
-        n_matrices = 2 * self.max_iter + self._scales_columns() * (1 + len(START_FACTORS))
-        return self._part("kernel").plan(as_rows(X)[: self.max_rows]) * n_matrices
 
-    def dot_variance(self, X: Any, Y: Any, weights: Array) -> Array:
-        return self._fitted(X).dot_variance(X, Y, weights)
+        def parts() -> Iterator[Job[Any]]:
+            X = data.X[: self.max_rows]
+            kernel = self._part("kernel")._stand_in(X)
+            matrix, n_starts = kernel.job(X), self._scales_columns() * (1 + len(START_FACTORS))
+            yield in_turn([matrix], n_starts)
+            if learns_gamma(self._part("kernel")):
+                yield in_turn([matrix], n_starts + self._trains_theta())
+            yield in_turn([_gradient_job(kernel, X) or in_turn([matrix], 2)], self.max_iter)
 
-    def _rows(self, X: Any, Y: Any) -> tuple[Array, Array | None]:
-        return self._fitted(X)._rows(X, Y)
+        def fit() -> Self:
+            with self._part("kernel").session(job.plan), warnings.catch_warnings():
+                warnings.simplefilter("ignore", UnderflowWarning)  # trial bandwidths may be far off
+                kernel, self.loss_curve_ = self._train(data)
+            self.kernel_, self.n_iter_ = clone(kernel), len(self.loss_curve_)
+            self.bandwidths_ = np.ones(data.X.shape[1]) * (kernel.scaling or Scaling()).scale
+            return self
+
+        job = CompositeJob(fit, parts())
+        return job
 
     def make_job(self, X: Array, Y: Array | None) -> MatrixJob:
-        return self.kernel_.make_job(X, Y)
+        return self._fitted().job(X, Y)
+
+    def dot_variance(self, X: Any, Y: Any, weights: Array) -> Array:
+        return self._fitted().dot_variance(*self._rows(X, Y), weights)
 
     def _stand_in(self, X: Any) -> Kernel:
         return self if hasattr(self, "kernel_") else self._part("kernel")._stand_in(X)
 
-    def _fitted(self, X: Any) -> Kernel:
-        check_is_fitted(self, msg="TrainedKernel must learn first: call fit(X, y).")
-        require_same_columns(column_names(X), self.columns_)
+    def _fitted(self) -> Kernel:
+        check_is_fitted(self, "kernel_", msg="TrainedKernel must learn first: call fit(X, y).")
         return self.kernel_
+
+    def _train(self, data: TrainingData) -> tuple[Kernel, list[float]]:
+        rng, steps = generator(self.random_state), self.max_iter
+        objective = self._objective(data.take(data.subsample(self.max_rows, rng)))
+        first_steps = -(-steps // 2) if self._scales_columns() else steps
+        monitor = Monitor(first_steps, self.tol, self.callback)
+
+        def descend(objective: KernelObjective, monitor: Monitor) -> KernelObjective:
+            method = "lbfgs" if _gradient_job(objective.kernel, objective.X) else "spsa"
+            return objective.moved_to(minimize(objective, objective.start, method, monitor, rng))
+
+        if objective.with_theta:  # first, since bandwidths that suit a poor one would hold it there
+            kernel = with_fixed_gamma(objective.kernel, objective.X)
+            objective = descend(replace(objective, kernel=kernel), monitor)
+        if self._scales_columns() and len(monitor.losses) < steps and not monitor.interrupted:
+            monitor = Monitor(steps, self.tol, self.callback, losses=monitor.losses)
+            objective = descend(objective.from_best_common_bandwidth(), monitor)
+        return objective.kernel, monitor.losses
+
+    def _trains_theta(self) -> bool:
+        feature_map = getattr(self._part("kernel"), "feature_map", None)
+        return self.train != "bandwidth" and isinstance(feature_map, TrainableFeatureMap)
 
     def _scales_columns(self) -> bool:
         feature_map = getattr(self._part("kernel"), "feature_map", None)
         keeps_symmetry = self.train == "auto" and isinstance(feature_map, CovariantFeatureMap)
         return self.train != "theta" and not keeps_symmetry
 
-    def _trainee(self, X: Array, y: Array) -> KernelObjective:
+    def _objective(self, data: TrainingData) -> KernelObjective:
         kernel = clone(self._part("kernel"))
         kernel._validate_params()
         if "scaling" not in kernel.get_params(deep=False):
@@ -173,8 +181,7 @@ class TrainedKernel(WrappingKernel):
                 f"{type(kernel).__name__} has nothing to train. Put TrainedKernel directly around "
                 "a fidelity, projected or Gaussian kernel."
             )
-        has_theta = isinstance(getattr(kernel, "feature_map", None), TrainableFeatureMap)
-        if self.train == "theta" and not has_theta:
+        if self.train == "theta" and not self._trains_theta():
             raise ValueError(
                 'train="theta" needs a map that has one, such as CovariantFeatureMap. '
                 'Use train="bandwidth".'
@@ -184,11 +191,23 @@ class TrainedKernel(WrappingKernel):
             "alignment": misalignment,
             "svm": partial(svm_objective, C=self.C),
         }
-        return KernelObjective(
-            kernel,
-            X,
-            partial(criteria[self.objective], y=y),
-            penalty=self.shrinkage / len(X),
-            with_bandwidths=False,
-            with_theta=has_theta and self.train != "bandwidth",
-        )
+        # BLAS's own threads would spin after each small matrix, and slow the loops.
+        criterion = serial_blas()(partial(criteria[self.objective], data=data))
+        penalty = self.shrinkage / len(data)
+        return KernelObjective(kernel, data.X, criterion, penalty, self._trains_theta())
+
+
+def _gradient_job(kernel: Kernel, X: Array) -> Job[Any] | None:
+    """The job of a step of L-BFGS, or None where SPSA must do."""
+    if not kernel.exact or not (differentiable := kernel.differentiable(X)):
+        return None
+    job = differentiable.job()
+    if (plan := job.plan()).circuits <= _MOST_MATRICES * kernel.plan(X).circuits:
+        return job
+    warnings.warn(
+        f"The method {plan.method!r} has no adjoint gradient for this circuit, and parameter shift "
+        f"would take {plan.circuits:,} circuits a step, so SPSA trains the kernel. Statevectors "
+        "have one: use fewer columns, or a larger memory_budget.",
+        stacklevel=2,
+    )
+    return None

@@ -7,7 +7,7 @@ import numpy as np
 
 from qkern._utils.memory import require_memory
 from qkern._utils.rows import Array
-from qkern.backends.base import Readout
+from qkern.backends.scores import Readout
 from qkern.circuits.circuit import ROTATION, Circuit, Operation
 from qkern.feature_maps.base import qubit_groups
 
@@ -37,32 +37,15 @@ class Ansatz:
         return self.depth + 1, self.n_qubits, 2
 
     @property
-    def size(self) -> int:
-        return 2 * self.n_qubits * (self.depth + 1)
-
-    @property
     def readout(self) -> Readout:
         return Readout(tuple(range(self.n_measured)), self.table)
 
     def circuit(self, theta: Array) -> Circuit:
-        """A row for each set of angles in theta."""
+        """A row for each of theta, of shape (circuits, *shape)."""
         turns = [Operation(ROTATION, (q,), axis) for q in range(self.n_qubits) for axis in "YZ"]
         links = [Operation("cz", tuple(pair)) for pair in self.pairs.tolist()]
         operations = (*turns, *(links + turns) * self.depth)
-        return Circuit(self.n_qubits, operations, theta.reshape(-1, self.size))
-
-    def diagonal(self) -> Array:
-        """f of each basis state."""
-        if self.table is not None:
-            return self.table
-        measured = np.arange(2**self.n_qubits) % 2**self.n_measured
-        return 1.0 - 2 * (np.bitwise_count(measured) % 2)
-
-    def effective_angles(self) -> Array:
-        """The places in flat θ of all but the last RZ gates, which no measurement can see."""
-        seen = np.ones(self.shape, bool)
-        seen[-1, :, 1] = False
-        return np.flatnonzero(seen)
+        return Circuit(self.n_qubits, operations, theta.reshape(len(theta), -1))
 
 
 def _truth_table(readout: Any, n_qubits: int) -> Array:

@@ -2,34 +2,34 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from qkern._utils.params import COUNT, COUNT_OR_ZERO, NON_NEGATIVE, POSITIVE, Configurable, one_of
-from qkern._utils.rows import Array
-from qkern.backends.base import Backend, Estimate
-from qkern.backends.plan import Plan
+from qkern._utils.params import COUNT, COUNT_OR_ZERO, NON_NEGATIVE, POSITIVE, one_of
+from qkern._utils.rows import Array, as_rows
+from qkern.backends.base import Backend
+from qkern.backends.jobs import CompositeJob, Estimate, Job
 from qkern.backends.simulator import Simulator
 from qkern.feature_maps.base import ENTANGLEMENT, FeatureMap
 from qkern.feature_maps.pauli import ZZFeatureMap
 from qkern.kernels.scaling import Scaling
-from qkern.models.base import CLASS_WEIGHT, encode_labels, new_rows, row_weights, training_rows
-from qkern.models.multiclass import DecidingClassifier, probabilities
+from qkern.models.base import CLASS_WEIGHT, Estimator
+from qkern.models.multiclass import DecidingClassifier
 from qkern.models.variational import encoding, hyperplane
 from qkern.models.variational.ansatz import Ansatz
 from qkern.models.variational.losses import LOSSES
-from qkern.models.variational.measured import MeasuredReadouts
 from qkern.models.variational.model import CircuitModel
-from qkern.models.variational.objective import Target
-from qkern.models.variational.training import Trainer
-from qkern.selection.optimizers import OPTIMIZERS, Callback, Optimizer
-from qkern.selection.splitting import generator
+from qkern.models.variational.training import TrainingJob
+from qkern.selection.calibration import probabilities
+from qkern.selection.data import TrainingData
+from qkern.selection.monitor import Callback
+from qkern.selection.optimizers import OPTIMIZERS
 
 
-class VariationalClassifier(DecidingClassifier, Configurable):
+class VariationalClassifier(DecidingClassifier, Estimator):
     """Decides by the sign of <Φ(x)|W(θ)† f W(θ)|Φ(x)> + b. More classes get a circuit each.
 
     Parameters
@@ -45,7 +45,7 @@ class VariationalClassifier(DecidingClassifier, Configurable):
     sharpness : s.
     optimizer : "lbfgs", "adam", "spsa" or "cobyla". "auto" is SPSA under shots or noise, else Adam
         with a `batch_size`, else L-BFGS.
-    max_iter, tol : the most steps of each start, and the fall in loss below which it ends sooner.
+    max_iter, tol : the most steps of each start, and the relative fall in loss that is progress.
     n_restarts : how many random starts to take the best of. There is always at least one.
     batch_size : rows for each step of Adam and SPSA. The other two always use every row.
     learning_rate : about how far an angle moves in the first steps of Adam and SPSA.
@@ -53,10 +53,12 @@ class VariationalClassifier(DecidingClassifier, Configurable):
     warm_start : whether `fit` goes on from the last fit, in one start.
     class_weight : a dict of weights, or "balanced".
     backend : where the circuits run. Setting it on a fitted model moves prediction there.
+    scoring : what chooses the encoding: a scorer, or its name. None is the Brier score.
 
     Attributes
     ----------
-    feature_map_, scaling_ : the encoding. The scaling is None unless it was learned.
+    feature_map_, scaling_ : the encoding. The scaling is None if the map sees X as it is.
+    cv_results_, best_index_ : the encodings that were tried, if no map was given.
     theta_, bias_ : of shape (circuits, depth + 1, qubits, 2) and (circuits,).
     n_iter_, loss_curve_ : of the best start.
     """
@@ -64,7 +66,7 @@ class VariationalClassifier(DecidingClassifier, Configurable):
     temperature_: float
 
     _default_parts = {"feature_map": ZZFeatureMap, "backend": Simulator}
-    _parameter_constraints = {
+    _parameter_constraints = Estimator._parameter_constraints | {
         "feature_map": [FeatureMap, None],
         "depth": [COUNT_OR_ZERO],
         "entanglement": ENTANGLEMENT,
@@ -82,7 +84,6 @@ class VariationalClassifier(DecidingClassifier, Configurable):
         "warm_start": ["boolean"],
         "class_weight": CLASS_WEIGHT,
         "backend": [Backend, None],
-        "random_state": ["random_state"],
     }
 
     def __init__(
@@ -97,7 +98,7 @@ class VariationalClassifier(DecidingClassifier, Configurable):
         sharpness: float = 10.0,
         optimizer: str = "auto",
         max_iter: int = 250,
-        tol: float = 1e-4,
+        tol: float = 3e-3,
         n_restarts: int = 3,
         batch_size: int | None = None,
         learning_rate: float = 0.1,
@@ -105,6 +106,7 @@ class VariationalClassifier(DecidingClassifier, Configurable):
         warm_start: bool = False,
         class_weight: Any = None,
         backend: Backend | None = None,
+        scoring: Any = None,
         random_state: Any = None,
     ) -> None:
         self.feature_map = feature_map
@@ -124,35 +126,37 @@ class VariationalClassifier(DecidingClassifier, Configurable):
         self.warm_start = warm_start
         self.class_weight = class_weight
         self.backend = backend
+        self.scoring = scoring
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        warm = self.warm_start and hasattr(self, "model_")
-        rows, classes, target = self._training_data(X, y, sample_weight, reset=not warm)
-        trainer, rng = self._trainer(), generator(self.random_state)
-        temperature = 1 / self.sharpness
-        if warm:
-            model = self._continued_model(rows, classes, target)
-            temperature = self.temperature_ if self.feature_map is None else temperature
-        elif self.feature_map is None:
-            any_width = isinstance(self.entanglement, str) and isinstance(self.readout, str)
-            model, warm, temperature = encoding.find_encoding(
-                rows, target, self._ansatz, trainer, any_width, rng
-            )
-        else:
-            model = self._blank_model(rows, target)
-        self.model_, descent = trainer.train(model, rows, target, rng, warm=warm)
-        self.classes_, self.temperature_ = classes, temperature
-        self.loss_curve_, self.n_iter_ = descent.losses, len(descent.losses)
-        return self
+    def fit_job(self, data: TrainingData) -> Job[Any]:
+        """With no map given, its plan is for the linear layer, without the exact tuning."""
+        chooses = self.feature_map is None and not self._continues()
+        # Shots are dear, so under them training goes on from the exact optimum.
+        warm = self._continues() or (chooses and not self._part("backend").exact)
+        first = TrainingJob(self, self._first_model(data), data, warm)
+
+        def fit() -> None:
+            training = first
+            if chooses:
+                training, self.temperature_ = encoding.choose(self, first)
+            elif self.feature_map is not None:
+                self.temperature_ = 1 / self.sharpness
+            self.model_, self.loss_curve_ = training.run()
+            self.n_iter_ = len(self.loss_curve_)
+
+        return CompositeJob(fit, [first])
+
+    def predict_job(self, X: Array) -> Job[Estimate]:
+        return self.model_.decisions(self._part("backend"), X)
 
     def decision_function(self, X: Any) -> Array:
         """<f> + b: shape (rows,) for two classes, positive for the later, else (rows, classes)."""
-        return self._decisions(X).mean
+        return self.predict_job(self._new_rows(X)).run().mean
 
     def decision_std(self, X: Any) -> Array:
         """The standard error that shots give each decision. It is 0 without them."""
-        return np.sqrt(self._decisions(X).variance)
+        return np.sqrt(self.predict_job(self._new_rows(X)).run().variance)
 
     def predict_proba(self, X: Any) -> Array:
         """The softmax of the decisions over `temperature_`.
@@ -161,19 +165,6 @@ class VariationalClassifier(DecidingClassifier, Configurable):
         as the logistic loss trains it.
         """
         return probabilities(self.decision_function(X), self.temperature_)
-
-    def plan(self, X: Any, y: Any = None) -> Plan:
-        """The cost of predicting X, or with y of fitting, if every step is taken. Nothing runs."""
-        if y is None:
-            readouts = self._readouts(X)
-            return readouts.plan(self.theta_.reshape(1, -1), len(readouts.inputs))
-        rows, _, target = clone(self)._training_data(X, y, None, reset=True)
-        trainer = self._trainer()
-        is_prepared = self.feature_map is None and not trainer.backend.exact
-        if is_prepared or (self.warm_start and hasattr(self, "model_")):
-            trainer = replace(trainer, n_starts=1)
-        model = self._blank_model(rows, target)
-        return trainer.plan(model.at(model.random_point(True, generator(0))), rows)
 
     def pauli_labels(self) -> list[str]:
         """The Pauli strings P_α, in the order of `pauli_weights` and `pauli_features`."""
@@ -194,8 +185,8 @@ class VariationalClassifier(DecidingClassifier, Configurable):
 
         Shape (rows, 4ⁿ), or (rows, classes, 4ⁿ) where each class has learned its own encoding.
         """
-        rows = new_rows(self, X)
-        features = hyperplane.features(self.model_.for_rows(rows), rows)
+        rows = self._new_rows(X)
+        features = hyperplane.features(self.model_, rows)
         return features[:, 0] if features.shape[1] == 1 else features
 
     @property
@@ -217,55 +208,35 @@ class VariationalClassifier(DecidingClassifier, Configurable):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
-    def _training_data(
-        self, X: Any, y: Any, sample_weight: Any, *, reset: bool
-    ) -> tuple[Array, Array, Target]:
-        """The rows that have any weight, the classes, and the rows' target."""
-        rows, y = training_rows(self, X, y, reset=reset)
-        weights = row_weights(rows, y, sample_weight, self.class_weight)
-        if not weights.any():
-            raise ValueError("Every row has a weight of zero, so there is nothing to learn from.")
-        if self.feature_map is not None:
-            self.feature_map.for_rows(rows)  # it may refuse a row by its number in X
-        kept = np.flatnonzero(weights)
-        encode_labels(y[kept])
-        classes, codes = encode_labels(y)
-        target = Target.of(codes, len(classes), weights, self.loss, self.sharpness)
-        return rows[kept], classes, target.of_rows(kept)
+    def _continues(self) -> bool:
+        return self.warm_start and hasattr(self, "model_")
 
-    def _trainer(self) -> Trainer:
-        backend, name = self._part("backend"), self.optimizer
-        backend._validate_params()
-        if name == "auto":
-            name = "spsa" if not backend.exact else "adam" if self.batch_size else "lbfgs"
-        optimizer = Optimizer(name, self.max_iter, self.tol, self.learning_rate, self.callback)
-        return Trainer(backend, optimizer, max(1, self.n_restarts), self.batch_size, self.bias)
+    def _training_data(self, X: Any, *arguments: Any, **options: Any) -> TrainingData:
+        data = super()._training_data(X, *arguments, **options)
+        if self.feature_map is not None:
+            self.feature_map.for_rows(as_rows(X))  # it may refuse a row by its number in X
+        return data
 
     def _ansatz(self, n_qubits: int) -> Ansatz:
         return Ansatz.of(n_qubits, self.depth, self.entanglement, self.readout)
 
-    def _blank_model(self, rows: Array, target: Target) -> CircuitModel:
-        if self.feature_map is None:
-            return encoding.linear_layer_model(rows, target, self._ansatz(encoding.N_QUBITS))
-        feature_map = clone(self.feature_map).for_rows(rows)
-        ansatz = self._ansatz(feature_map.checked_encode(rows[:1]).n_qubits)
-        return CircuitModel.blank(feature_map, ansatz, target.signs.shape[1])
-
-    def _continued_model(self, rows: Array, classes: Array, target: Target) -> CircuitModel:
-        last = self.model_
-        model = last if self.feature_map is None else self._blank_model(rows, target)
-        ansatz = self._ansatz(model.ansatz.n_qubits)
-        if not np.array_equal(classes, self.classes_) or ansatz.shape != last.ansatz.shape:
+    def _first_model(self, data: TrainingData) -> CircuitModel:
+        """An untrained model or, for a warm start, one with the angles of the last fit."""
+        if self.feature_map is not None:
+            feature_map = clone(self.feature_map).for_rows(data.X)
+            ansatz = self._ansatz(feature_map.checked_encode(data.X[:1]).n_qubits)
+            model = CircuitModel.blank(feature_map, ansatz, data)
+        elif self._continues():
+            model = replace(self.model_, ansatz=self._ansatz(self.model_.ansatz.n_qubits))
+        else:
+            model = encoding.linear_layer(self._ansatz(encoding.N_QUBITS), data)
+        if not self._continues():
+            return model
+        last, ansatz, classes = self.model_, model.ansatz, np.asarray(data.classes).tolist()
+        if classes != self.classes_.tolist() or ansatz.shape != last.ansatz.shape:
             raise ValueError(
                 f"A warm start needs the classes {self.classes_.tolist()}, depth "
                 f"{last.ansatz.depth} and {last.ansatz.n_qubits} qubits of the last fit; got "
-                f"{classes.tolist()}, {ansatz.depth} and {ansatz.n_qubits}. Set warm_start=False."
+                f"{classes}, {ansatz.depth} and {ansatz.n_qubits}. Set warm_start=False."
             )
-        return replace(model, ansatz=ansatz, theta=last.theta, bias=last.bias)
-
-    def _readouts(self, X: Any) -> MeasuredReadouts:
-        rows = new_rows(self, X)
-        return MeasuredReadouts(self._part("backend"), self.model_.for_rows(rows), rows)
-
-    def _decisions(self, X: Any) -> Estimate:
-        return self._readouts(X).decisions()
+        return replace(model, theta=last.theta, bias=last.bias)

@@ -1,94 +1,77 @@
 """The encoding of raw columns that the classifier finds when it is given no feature map."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from qkern._utils.progress import track
-from qkern._utils.rows import Array
 from qkern.backends.simulator import Simulator
 from qkern.feature_maps.layered import AngleFeatureMap
 from qkern.kernels.scaling import Scaling
-from qkern.models.multiclass import fit_temperature, probabilities
-from qkern.models.tuning import default_families
+from qkern.models.default_kernels import RAW, default_kernels
 from qkern.models.variational.ansatz import Ansatz
-from qkern.models.variational.measured import MeasuredReadouts
 from qkern.models.variational.model import CircuitModel
-from qkern.models.variational.objective import Target
-from qkern.models.variational.training import Trainer
-from qkern.selection.optimizers import Optimizer
-from qkern.selection.splitting import folds, subsample
+from qkern.models.variational.training import TrainingJob
+from qkern.selection.calibration import probabilities
+from qkern.selection.data import TrainingData
+from qkern.selection.scoring import Trial
+from qkern.selection.select import Family, Proposer
+from qkern.selection.splitting import generator
 
-N_QUBITS = 4
+N_QUBITS, _MOST_RAW_QUBITS = 4, 5
 _DECAYS = (30.0, 3.0, 0.3)
-_MOST_ANGLES = 5
-_TUNING_STEPS = 100
-_TUNING_ROWS = 3000
+_TUNING_STEPS, _TUNING_ROWS, _TUNING_TOL = 100, 3000, 3e-2
 
 
-def linear_layer_model(X: Array, target: Target, ansatz: Ansatz) -> CircuitModel:
+def linear_layer(ansatz: Ansatz, data: TrainingData) -> CircuitModel:
     """Untrained: each circuit turns its qubits by its own weighted sums of the standard columns."""
-    n_circuits = target.signs.shape[1]
-    projection = np.zeros((X.shape[1], n_circuits * N_QUBITS))
-    scaling = Scaling.robust(X).but(projection=projection)
-    return replace(CircuitModel.blank(AngleFeatureMap(), ansatz, n_circuits), scaling=scaling)
+    projection = np.zeros((data.X.shape[1], data.targets.shape[1] * N_QUBITS))
+    scaling = Scaling.robust(data.X, data.weights).but(projection=projection)
+    return CircuitModel.blank(AngleFeatureMap(), ansatz, data, scaling, _DECAYS[0])
 
 
-def find_encoding(
-    X: Array,
-    target: Target,
-    ansatz_for: Callable[[int], Ansatz],
-    trainer: Trainer,
-    any_width: bool,
-    rng: np.random.Generator,
-) -> tuple[CircuitModel, bool, float]:
-    """The model for `trainer` to train, whether to go on from its angles, and its temperature.
+def choose(estimator: Any, layered: TrainingJob) -> tuple[TrainingJob, float]:
+    """The training of the encoding that cross-validates best, exactly, and its temperature."""
+    data, n_circuits, rng = layered.data, len(layered.model.bias), generator(estimator.random_state)
+    tuner = estimator.but(optimizer="lbfgs", tol=_TUNING_TOL, n_restarts=1, callback=None)
+    tuner.backend = layered.backend if layered.readouts.has_adjoint else Simulator(device="cpu")
+    tuner.max_iter = min(tuner.max_iter, _TUNING_STEPS) if layered.learns_layer else _TUNING_STEPS
+    sample = data.take(data.subsample(max(_TUNING_ROWS // n_circuits, 40 * n_circuits), rng))
+    folds = [(*fold, tuner.but(random_state=rng.integers(2**31))) for fold in sample.folds(rng, 3)]
 
-    Cross-validation on the exact simulator chooses the decay of the linear layer, or else a map
-    that `QuantumSVC` would try on these raw values, if the ansatz can take `any_width`. Shots are
-    dear, so under them training goes on from the exact optimum.
-    """
-    layered = linear_layer_model(X, target, ansatz_for(N_QUBITS))
-    n_circuits = len(layered.bias)
-    candidates = [replace(layered, decay=decay) for decay in _DECAYS]
-    if any_width and X.shape[1] <= _MOST_ANGLES:
-        kernels: list[Any] = [k for family in default_families(X) for k in family.kernels]
-        candidates += [
-            CircuitModel.blank(k.feature_map, ansatz_for(X.shape[1]), n_circuits)
-            for k in kernels
-            if k.scaling is None
-        ]
+    def validate(candidate: CircuitModel) -> Iterator[Trial]:
+        held_out = np.zeros((len(sample), n_circuits) if n_circuits > 1 else len(sample))
+        for train, test, settings in folds:
+            model, _ = TrainingJob(settings, candidate, sample.take(train)).run()
+            held_out[test] = model.decisions(tuner.backend, sample.X[test]).run().mean
+        # The Brier score varies less than accuracy, and forgives a confident miss.
+        misses = probabilities(held_out, 1 / tuner.sharpness)
+        misses[np.arange(len(misses)), sample.y] -= 1
+        params = {"feature_map": candidate.feature_map, "decay": candidate.decay}
+        yield Trial(params, sample, held_out, -np.square(misses).sum(axis=1), candidate)
 
-    steps = trainer.optimizer.max_iter if trainer.learns_projection else _TUNING_STEPS
-    optimizer = Optimizer("lbfgs", min(steps, _TUNING_STEPS), tol=1e-3)
-    tuner = Trainer(Simulator(device="cpu"), optimizer, learns_bias=trainer.learns_bias)
-    sample = subsample(target.codes, max(_TUNING_ROWS // n_circuits, 40 * n_circuits), rng)
-    is_sampled, X, target = len(sample) < len(X), X[sample], target.of_rows(sample)
-    splits = folds(X, target.codes, 3, rng)
-    best, least, temperature = candidates[0], np.inf, 1 / target.sharpness
-    for candidate in track(candidates if splits else [], "Choosing the encoding"):
-        error, held_out = 0.0, np.zeros(target.signs.shape).squeeze()
-        for train, test in splits:
-            if error < least:  # or else it has lost already
-                model, _ = tuner.train(candidate, X[train], target.of_rows(train), rng, warm=False)
-                held_out[test] = MeasuredReadouts(tuner.backend, model, X[test]).decisions().mean
-                error += _brier_score(held_out[test], target.of_rows(test))
-        if error < least:
-            best, least = candidate, error
-            temperature = fit_temperature(held_out, target.codes, target.weights)
-    if trainer.learns_projection and not is_sampled:
-        return best, False, temperature
-    # Either the layer must be ready before the trainer starts, or restarts are cheaper here.
-    best, _ = replace(tuner, n_starts=max(3, trainer.n_starts)).train(
-        best, X, target, rng, warm=False
-    )
-    return best, trainer.learns_projection or not trainer.backend.exact, temperature
+    best = estimator._select(_candidates(estimator, layered.model, data), validate)
+    model, warm = best.fitted, layered.warm
+    # Either the layer must be ready before training starts, or restarts are cheaper here.
+    if not layered.learns_layer or len(sample) < len(data):
+        tuner.n_restarts, warm = max(3, estimator.n_restarts), warm or layered.learns_layer
+        model, _ = TrainingJob(tuner, model, sample).run()
+    return TrainingJob(estimator, model, data, warm), best.temperature()
 
 
-def _brier_score(decisions: Array, target: Target) -> float:
-    """It varies less than accuracy, and forgives a confident miss."""
-    misses = probabilities(decisions, 1 / target.sharpness)
-    misses[np.arange(len(misses)), target.codes] -= 1
-    return float(target.weights @ np.square(misses).sum(axis=1))
+def _candidates(estimator: Any, layered: CircuitModel, data: TrainingData) -> Proposer:
+    """The layer, with less decay while that helps. Then the raw map, if the ansatz can take it."""
+    last = -np.inf
+    for decay in _DECAYS:
+        [trial] = yield Family([replace(layered, decay=decay)])
+        if trial.score < last:
+            break
+        last = trial.score
+    any_width = isinstance(estimator.entanglement, str) and isinstance(estimator.readout, str)
+    for family in (f for f in default_kernels(data) if f.name == RAW and any_width):
+        [kernel] = family.candidates
+        if (n_qubits := kernel._rows(data.X[:1], None)[0].shape[1]) <= _MOST_RAW_QUBITS:
+            ansatz = estimator._ansatz(n_qubits)
+            raw = CircuitModel.blank(kernel.feature_map, ansatz, data, kernel.scaling)
+            yield family._replace(candidates=[raw])

@@ -24,19 +24,15 @@ def weights(model: CircuitModel) -> Array:
     ansatz = model.ansatz
     _require_room(len(model.theta) + 1, ansatz.n_qubits)
     circuits = ansatz.circuit(model.theta)
-    engine = StatevectorEngine(circuits)
-    basis = engine.from_complex(np.eye(2**ansatz.n_qubits))
-    images = np.array(
-        [engine.to_complex(engine.prepare(circuits[k], basis)) for k in range(len(circuits))]
-    )
-    return _pauli_traces((images.conj() * ansatz.diagonal()) @ images.swapaxes(1, 2))
+    diagonal = np.resize(ansatz.readout.diagonal(), 2**ansatz.n_qubits)
+    return _pauli_traces(StatevectorEngine(circuits).observables(circuits, diagonal)[0])
 
 
 def features(model: CircuitModel, X: Array) -> Array:
     """Φ_α = <Φ(x)|P_α|Φ(x)>: shape (rows, 1 or circuits, 4ⁿ)."""
     inputs = model.inputs(X)
     _require_room(len(inputs) * inputs.shape[1], model.ansatz.n_qubits)
-    circuits = model.feature_map.checked_encode(inputs.reshape(-1, inputs.shape[2]))
+    circuits = model.feature_map.for_rows(X).checked_encode(inputs.reshape(-1, inputs.shape[2]))
     engine = StatevectorEngine(circuits)
     states = engine.to_complex(engine.prepare(circuits))
     traces = _pauli_traces(states[:, :, None] * states.conj()[:, None, :])

@@ -1,14 +1,18 @@
 """Everything that turns a row into a decision, apart from the backend."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from qkern._utils.rows import Array
+from qkern.backends.base import Backend
+from qkern.backends.jobs import Estimate, Job
+from qkern.backends.readouts import Readouts
 from qkern.feature_maps.base import FeatureMap
 from qkern.kernels.scaling import Scaling
 from qkern.models.variational.ansatz import Ansatz
+from qkern.selection.data import TrainingData
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,42 +25,33 @@ class CircuitModel:
     """Shape (circuits, *ansatz.shape)."""
     bias: Array
     scaling: Scaling | None = None
-    """The learned linear layer, if any. Its columns are the angles of each circuit in turn."""
     decay: float = 0.0
-    """The penalty on that layer's squared weights, in units of one row's loss."""
+    """Above 0, the scaling's projection is a learned linear layer, with the angles of each circuit
+    in turn. This is the penalty on its squared weights, in units of one row's loss."""
 
     @classmethod
-    def blank(cls, feature_map: FeatureMap, ansatz: Ansatz, n_circuits: int) -> Self:
-        return cls(feature_map, ansatz, np.zeros((n_circuits, *ansatz.shape)), np.zeros(n_circuits))
+    def blank(cls, feature_map: Any, ansatz: Ansatz, data: TrainingData, *layer: Any) -> Self:
+        bias = np.zeros(data.targets.shape[1])
+        return cls(feature_map, ansatz, np.zeros((len(bias), *ansatz.shape)), bias, *layer)
 
     def inputs(self, X: Array) -> Array:
         """What the map encodes: shape (rows, 1 or circuits, columns)."""
-        if self.scaling is None:
-            return X[:, None, :]
-        return self.scaling(X).reshape(len(X), len(self.theta), -1)
+        scaled = self.scaling(X) if self.scaling else X
+        return scaled.reshape(len(X), len(self.theta) if self.decay else 1, -1)
 
-    def for_rows(self, X: Array) -> Self:
-        """This model, once its map has accepted the rows."""
-        return replace(self, feature_map=self.feature_map.for_rows(X))
+    def readouts(self, backend: Backend, X: Array) -> Readouts:
+        encode, inputs = self.feature_map.for_rows(X).checked_encode, self.inputs(X)
+        if (n_qubits := encode(inputs[0]).n_qubits) != self.ansatz.n_qubits:
+            raise ValueError(
+                f"The feature map puts these rows on {n_qubits} qubits, and the model was "
+                f"trained on {self.ansatz.n_qubits}. Fix the map's size, and fit again."
+            )
+        ansatz = self.ansatz.circuit(self.theta)
+        return Readouts(backend, encode, inputs, ansatz, self.ansatz.readout)
 
-    def point(self, with_projection: bool = False) -> Array:
-        """The flat vector that optimisers move: θ, perhaps the linear layer, and the biases."""
-        layer = self.scaling.projection if self.scaling and with_projection else []
-        return np.concatenate([self.theta.ravel(), np.ravel(layer), self.bias])
-
-    def at(self, point: Array) -> Self:
-        theta, layer, bias = np.split(point, [self.theta.size, -len(self.bias)])
-        moved = replace(self, theta=theta.reshape(self.theta.shape), bias=bias)
-        if not (self.scaling and len(layer)):
-            return moved
-        projection = layer.reshape(self.scaling.projection.shape)
-        scaling = self.scaling.but(projection=projection)
-        return replace(moved, scaling=scaling)
-
-    def random_point(self, with_projection: bool, rng: np.random.Generator) -> Array:
-        point = np.zeros_like(self.point(with_projection))
-        theta, layer, _ = np.split(point, [self.theta.size, -len(self.bias)])
-        theta[:] = rng.uniform(-np.pi, np.pi, len(theta))
-        if self.scaling:  # angles begin with a spread of about half a radian
-            layer[:] = rng.normal(0, 0.5 / np.sqrt(len(self.scaling.projection)), len(layer))
-        return point
+    def decisions(self, backend: Backend, X: Array) -> Job[Estimate]:
+        """<f> + b of every row: shape (rows,) for one circuit, else (rows, circuits)."""
+        readouts = self.readouts(backend, X)
+        job = readouts.estimates(readouts.ansatz.angles[None], slice(None))
+        own = 0 if len(self.bias) == 1 else slice(None)
+        return job.then(lambda e: Estimate(e.mean[0, own].T + self.bias, e.variance[0, own].T))

@@ -17,6 +17,7 @@ from qkern.simulation.mps.network import Network, best_network
 from qkern.simulation.mps.reports import flush_level, warn_of_underflow
 from qkern.simulation.mps.stages import MOST_LIVE_BITS, Stages, compile_stages, most_bytes
 from qkern.simulation.mps.steps import WireOperation, to_steps, without_shared_ending
+from qkern.simulation.overlap_gradient import overlap_gradient
 from qkern.simulation.simd import LANES, aligned_empty
 
 _TASK_SECONDS = 2e-4
@@ -103,6 +104,7 @@ class ChainEngine(OverlapEngine):
     """Prepared rows serve for overlaps only, since gates that cancel there are left out."""
 
     method = option = "mps"
+    has_adjoint = True
 
     def __init__(self, structure: Structure, dtype: Any, n_numbers: int, n_products: float) -> None:
         self.structure, self.dtype = structure, np.dtype(dtype)
@@ -115,7 +117,18 @@ class ChainEngine(OverlapEngine):
 
     @classmethod
     def offer(cls, workload: Workload, to_beat: float) -> "ChainEngine | None":
-        return chain_engine(workload.sample, workload.dtype) if workload.n_pairs else None
+        engine = chain_engine(workload.sample, workload.dtype) if workload.n_pairs else None
+        if engine and workload.gradient:  # it goes back through the network, and keeps each stage
+            network = engine.structure.network
+            engine._pair_seconds += 3e-10 * network.cost
+            n_entries = int(np.exp2(network.live_bits).sum())
+            engine.scratch_bytes += get_config().n_threads * 32 * tables.ENTRY * n_entries
+        return engine
+
+    def overlap_gradient(self, circuit: Circuit, others: Circuit, weights: Array) -> Array:
+        """∂/∂angles of Σ weights[i, j]·|<circuit_i|others_j>|², with the others held."""
+        angles = map(self.structure.angles, (circuit, others))
+        return overlap_gradient(self.structure.edits, self.structure.stages, *angles, weights)
 
     @property
     def reason(self) -> str:

@@ -11,8 +11,9 @@ from qkern._utils.memory import format_bytes
 from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map, spans
 from qkern.circuits.circuit import PREPARE, Circuit
+from qkern.circuits.gates import PAULIS
 from qkern.circuits.lowering import expand_preparations
-from qkern.simulation.engine import ExpectationEngine, OverlapEngine, Workload
+from qkern.simulation.engine import Differentiated, ExpectationEngine, OverlapEngine, Workload
 from qkern.simulation.simd import LANE_BITS, LANES, aligned_empty
 from qkern.simulation.statevector import gram, sweeps
 from qkern.simulation.statevector.local import BLOCK
@@ -29,6 +30,7 @@ class StatevectorEngine(OverlapEngine, ExpectationEngine):
     """
 
     method = option = "statevector"
+    has_adjoint = True
     measured: tuple[int, ...] | None = None
 
     def __init__(self, sample: Circuit, dtype: Any = np.float64) -> None:
@@ -53,7 +55,7 @@ class StatevectorEngine(OverlapEngine, ExpectationEngine):
     @classmethod
     def offer(cls, workload: Workload, to_beat: float) -> Self | None:
         engine = cls(workload.sample, workload.dtype)
-        if workload.measured is not None:
+        if workload.measured is not None and not workload.gradient:
             # The probabilities and their copy take as much as the state, and are sorted too.
             engine.measured = workload.measured
             engine.row_bytes = 2 * engine.row_bytes + 32 * 2 ** len(workload.measured)
@@ -156,6 +158,43 @@ class StatevectorEngine(OverlapEngine, ExpectationEngine):
 
         return self._adjoint(circuit, states, fill)
 
+    def overlap_gradient(self, circuit: Circuit, others: Circuit, weights: Array) -> Array:
+        """`gradient` for L = Σ weights[i, j]·|<circuit_i|others_j>|², with the others held."""
+        states = self.prepare(circuit)
+        own = self.to_complex(states)
+        fixed = own if others is circuit else self.to_complex(self.prepare(others))
+        cotangents = (own @ fixed.conj().T * weights.astype(self.dtype)) @ fixed
+        return self.gradient(circuit, states, self.from_complex(cotangents))
+
+    def bloch_gradient(self, circuit: Circuit, weights: Array) -> Array:
+        """`gradient` for L = Σ weights · `bloch_vectors`, in which a qubit's part is one matrix."""
+        states, shape = self.prepare(circuit), (len(circuit), -1)
+        amplitudes = self.to_complex(states)
+        cotangents = np.zeros_like(amplitudes)
+        for qubit, matrix in enumerate(np.einsum("rqp,pij->qrij", weights, [*PAULIS.values()])):
+            halves = amplitudes.reshape(*shape, 2, 2**qubit)
+            for bit in range(2):
+                cotangents += (matrix[:, None, :, bit, None] * halves[:, :, bit, None]).reshape(
+                    shape
+                )
+        return self.gradient(circuit, states, self.from_complex(cotangents))
+
+    def observables(self, circuit: Circuit, diagonal: Array) -> Differentiated:
+        """W†DW for each row's unitary W, and the pullback from Hermitian ρ for Σ Tr(ρ·W†DW)."""
+        count, size = len(circuit), len(diagonal)
+        # W is run on the basis states, all of which one row of angles can serve.
+        each = circuit.with_angles(circuit.angles.repeat(size if count > 1 else 1, axis=0))
+        states = self.prepare(each, self._basis[np.arange(count * size) % size])
+        transposes = self.to_complex(states).reshape(count, size, size)
+        scored = transposes * diagonal
+
+        def pullback(densities: Array) -> Array:
+            cotangents = self.from_complex((densities.mT @ scored).reshape(-1, size))
+            gradients = self.gradient(each, states, cotangents)
+            return gradients.reshape(count, -1, gradients.shape[1]).sum(axis=1)
+
+        return transposes.conj() @ scored.mT, pullback
+
     def to_complex(self, states: Array) -> Array:
         """Shape (rows, 2**n_qubits)."""
         parts = self._planes(states)
@@ -167,6 +206,10 @@ class StatevectorEngine(OverlapEngine, ExpectationEngine):
         parts = self._planes(states)
         parts[:, 0], parts[:, 1] = amplitudes.real, amplitudes.imag
         return states
+
+    @cached_property
+    def _basis(self) -> Array:
+        return self.from_complex(np.eye(2**self.n_qubits))
 
     def _adjoint(
         self, circuit: Circuit, states: Array, fill_bras: Callable[[slice, Array], None]

@@ -1,0 +1,104 @@
+"""Values with their pullback to the angles: by the adjoint method, or else by parameter shift."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from qkern._utils.config import get_config
+from qkern._utils.rows import Array
+from qkern._utils.threads import spans
+from qkern.backends.base import Backend
+from qkern.backends.engines import ADJOINT_COPIES
+from qkern.backends.jobs import CompositeJob, Job
+from qkern.circuits.circuit import Circuit, Operations, extent
+from qkern.simulation.engine import Differentiated, Engine
+from qkern.simulation.mps.steps import LightCones, to_steps
+
+
+class Differences:
+    """Central differences of values of shape (rows, outputs), where input i `moves[i]` some.
+
+    Inputs that share no output are shifted together, so a chain of any length takes a few shifts.
+    """
+
+    def __init__(self, moves: Array) -> None:
+        taken, colours = np.zeros_like(moves), np.full(len(moves), -1)
+        for index in np.flatnonzero(moves.any(axis=1)):
+            colours[index] = taken[:, moves[index]].any(axis=1).argmin()
+            taken[colours[index]] |= moves[index]
+        self.moves, self.groups = moves, np.arange(colours.max(initial=-1) + 1)[:, None] == colours
+        self.shifts = [sign * group for group in self.groups for sign in (1.0, -1.0)]
+
+    def pullback(self, values: Iterator[Array], weights: Array) -> Array:
+        """Σ weights·(above − below)/2, from the values at `shifts`: shape (rows, inputs)."""
+        sums = np.zeros((len(weights), len(self.moves)))
+        for group, above, below in zip(self.groups, values, values, strict=False):
+            sums[:, group] = (weights * (above - below)) @ self.moves[group].T / 2
+        return sums
+
+
+def parameter_shift(
+    measure: Callable[[Array], Job[Iterable[Array]]], differences: Differences
+) -> Job[Differentiated]:
+    """d<f>/dθ = (<f>(θ + π/2) − <f>(θ − π/2))/2. The pullback can be called once.
+
+    `measure` gives the values with each of several offsets added to the angles of all rows.
+    """
+    offsets = np.pi / 2 * np.array([np.zeros(len(differences.moves)), *differences.shifts])
+    job = measure(offsets).then(iter)
+    return job.then(lambda values: (next(values), partial(differences.pullback, values)))
+
+
+def differentiate_overlaps(backend: Backend, circuit: Circuit) -> Job[Differentiated]:
+    """The overlaps of the rows, and their pullback to the angles of each pair's first row."""
+
+    def job_at(angles: Array) -> Job[Array]:
+        return backend.overlaps(circuit.with_angles, angles, circuit.angles)
+
+    def pullback(weights: Array) -> Array:
+        tile, blocks = engine.overlap_gradient, _blocks(engine, circuit)
+        return np.vstack([sum(tile(a, b, weights[i, j]) for j, b in blocks) for i, a in blocks])
+
+    if engine := backend.adjoint_engine(circuit, len(circuit), n_pairs=len(circuit) ** 2 // 2 + 1):
+        return backend.overlaps(circuit.with_angles, circuit.angles).then(lambda K: (K, pullback))
+    differences = Differences(np.ones_like(circuit.angles.T, bool))
+    return parameter_shift(partial(_one_by_one, job_at, circuit.angles), differences)
+
+
+def differentiate_bloch_vectors(backend: Backend, circuit: Circuit) -> Job[Differentiated]:
+    """Shape (rows, 3 × qubits), and their pullback to the angles."""
+
+    def job_at(angles: Array) -> Job[Array]:
+        job = backend.expectations(circuit.with_angles, angles)
+        return job.then(lambda estimate: estimate.mean.reshape(len(circuit), -1))
+
+    def pullback(weights: Array) -> Array:
+        vectors, blocks = weights.reshape(len(circuit), -1, 3), _blocks(engine, circuit)
+        return np.vstack([engine.bloch_gradient(block, vectors[rows]) for rows, block in blocks])
+
+    if engine := backend.adjoint_engine(circuit, len(circuit)):
+        return job_at(circuit.angles).then(lambda vectors: (vectors, pullback))
+    differences = _by_light_cones(circuit.n_qubits, circuit.operations)
+    return parameter_shift(partial(_one_by_one, job_at, circuit.angles), differences)
+
+
+def _blocks(engine: Engine, circuit: Circuit) -> list[tuple[slice, Circuit]]:
+    most = (get_config().memory_budget - engine.scratch_bytes) / ADJOINT_COPIES // engine.row_bytes
+    return [(rows, circuit[rows]) for rows in spans(len(circuit), int(most))]
+
+
+def _one_by_one(job_at: Callable[[Array], Job[Array]], angles: Array, offsets: Array) -> Job[Any]:
+    """Each job is made and run when its values are read, so they are never all held."""
+    to_run, to_plan = ((job_at(angles + offset) for offset in offsets) for _ in range(2))
+    return CompositeJob(lambda: (job.run() for job in to_run), to_plan)
+
+
+@lru_cache(maxsize=8)
+def _by_light_cones(n_qubits: int, operations: Operations) -> Differences:
+    steps, wire_of = to_steps(n_qubits, operations)
+    cones, moves = LightCones(n_qubits, steps), np.zeros((extent(operations)[1], n_qubits), bool)
+    for qubit, wire in enumerate(wire_of):
+        moves[[step.column for step in cones[wire] if step.operation.n_columns], qubit] = True
+    return Differences(moves.repeat(3, axis=1))

@@ -94,7 +94,7 @@ def test_bond_dimension():
 def test_bad_input_is_named():
     with pytest.raises(ValueError, match="symmetric"):
         diagnostics.spectrum(WIDE[:5])
-    with pytest.raises(ValueError, match="12 rows and 5 targets"):
+    with pytest.raises(ValueError, match=r"12 rows and targets of shape \(5,\)"):
         diagnostics.alignment(WIDE, SIGNS[:5])
     with pytest.raises(ValueError, match="NaN"):
         diagnostics.effective_rank([[1, np.nan], [np.nan, 1]])

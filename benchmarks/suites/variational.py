@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import expit
 
 from benchmarks.harness import Case
-from qkern import Simulator, VariationalClassifier, ZZFeatureMap
-from qkern.models.variational.exact import StateReadouts
-from qkern.models.variational.objective import Target, TrainingLoss
+from qkern import VariationalClassifier, ZZFeatureMap
+from qkern.models.variational.training import TrainingJob
+from qkern.selection.data import TrainingData
 from qkern.simulation.statevector.engine import StatevectorEngine
 
 DEPTH, STEPS, SHARPNESS = 3, 40, 10.0
@@ -44,10 +44,9 @@ def same_loss_and_gradient(fitted, theirs):
     model, (X, y) = fitted
     if model.n_iter_ != STEPS:
         raise AssertionError(f"qkern took {model.n_iter_} steps")
-    readouts = StateReadouts(Simulator(), ZZFeatureMap(), X[:, None], model.model_.ansatz)
-    target = Target.of((y > 0).astype(int), 2, np.ones(len(y)), "logistic", SHARPNESS)
+    training = TrainingJob(model, model.model_, TrainingData.of(X, y, "classification"))
     point = np.append(peer_angles(X.shape[1]), 0)
-    loss, gradient = TrainingLoss(readouts, target).loss_and_gradient(point)
+    loss, gradient = training.loss_and_gradient(point)
     np.testing.assert_allclose([loss, *gradient[:-1]], np.append(*theirs), rtol=0, atol=1e-9)
 
 

@@ -13,13 +13,12 @@ from qkern import (
     IQPFeatureMap,
     ProjectedKernel,
     ReuploadingFeatureMap,
-    Scaling,
+    Simulator,
     ZZFeatureMap,
+    config_context,
 )
-from qkern.kernels.training.gradients import Differences, differentiable_gram
-from qkern.simulation.mps.network import best_network
-from qkern.simulation.mps.steps import to_steps, without_shared_ending
-from qkern.simulation.overlap_gradient import OverlapGradient
+from qkern.backends.gradients import differentiate_bloch_vectors, differentiate_overlaps
+from qkern.kernels.training.objective import KernelObjective
 
 LINEAR_IQP = IQPFeatureMap(entanglement="linear")
 KERNELS = {
@@ -34,47 +33,64 @@ KERNELS = {
     "wide Hamiltonian": (FidelityKernel(HamiltonianFeatureMap(bandwidth=0.5)), 30),
     "wide covariant": (FidelityKernel(CovariantFeatureMap("circular", theta=1.0)), 60),
     "wide projected": (ProjectedKernel(LINEAR_IQP, gamma=0.4), 40),
+    "full ZZ as a network": (FidelityKernel(backend=Simulator("mps")), 4),
+    "chain as statevectors": (FidelityKernel(LINEAR_IQP, backend=Simulator("statevector")), 9),
+    "density": (FidelityKernel(backend=Simulator("density")), 2),
+    "projected by cones": (ProjectedKernel(backend=Simulator("mps")), 3),
+    "projected density": (ProjectedKernel(backend=Simulator("density")), 2),
 }
-
-
-def symmetric(rng, size):
-    matrix = rng.normal(size=(size, size))
-    return matrix + matrix.T
 
 
 @pytest.mark.parametrize(("kernel", "n_columns"), KERNELS.values(), ids=KERNELS)
 def test_gradient_matches_differences_of_the_kernel_itself(kernel, n_columns):
     rng = np.random.default_rng(0)
-    X, weights = rng.normal(size=(11, n_columns)) / (2 * n_columns**0.5), symmetric(rng, 11)
-
-    def kernel_at(point):
-        return type(kernel)(**kernel.get_params(deep=False) | {"scaling": Scaling(scale=point)})
-
-    point = rng.uniform(0.5, 1.5, n_columns)
-    K, pullback = differentiable_gram(kernel_at, X, np.ones(n_columns))(point)
-    np.testing.assert_allclose(K, kernel_at(point)(X), atol=1e-12)
-    gradient = pullback(weights)
-    for direction in rng.normal(size=(3, n_columns)):
-        change = kernel_at(point + 1e-6 * direction)(X) - kernel_at(point - 1e-6 * direction)(X)
-        assert gradient @ direction == pytest.approx(
-            np.vdot(weights, change) / 2e-6, abs=1e-7, rel=1e-6
-        )
-
-
-@given(reference.circuits(max_qubits=4, max_operations=10))
-def test_backward_overlaps_match_the_plain_simulation(circuit):
-    rng = np.random.default_rng(0)
-    weights, direction = symmetric(rng, len(circuit)), rng.normal(size=circuit.angles.shape)
-    steps = without_shared_ending(to_steps(circuit.n_qubits, circuit.operations)[0])
-    gradient = OverlapGradient(best_network(circuit.n_qubits, steps))(circuit.angles, weights)
-    above, below = (
-        reference.fidelities(circuit.with_angles(circuit.angles + step * direction))
-        for step in (1e-6, -1e-6)
+    X, weights = rng.normal(size=(11, n_columns)) / (2 * n_columns**0.5), rng.normal(size=(11, 11))
+    weights = weights + weights.T
+    has_theta = hasattr(getattr(kernel, "feature_map", None), "theta")
+    objective = KernelObjective(
+        kernel, X, lambda K: (np.vdot(weights, K), weights), 0.1, has_theta, with_bandwidths=True
     )
-    expected = np.vdot(weights, above - below) / 2e-6
-    assert np.vdot(gradient, direction) == pytest.approx(expected, abs=1e-6)
+    point = objective.start + rng.uniform(-0.4, 0.4, len(objective.start))
+    loss, gradient = objective.loss_and_gradient(point)
+    assert loss == pytest.approx(objective.losses(point[None])[0], abs=1e-10)
+    for direction in rng.normal(size=(3, len(point))):
+        above, below = objective.losses(point + np.outer([1e-6, -1e-6], direction))
+        assert gradient @ direction == pytest.approx((above - below) / 2e-6, abs=1e-7, rel=1e-6)
 
 
-def test_a_chain_of_any_length_is_shifted_in_two_groups():
-    X = np.random.default_rng(0).normal(size=(3, 50))
-    assert len(Differences(lambda scale: LINEAR_IQP(X * scale).angles, np.ones(50)).groups) == 2
+@pytest.mark.parametrize("method", ["statevector", "mps", "density"])
+@given(reference.circuits(max_qubits=4, max_operations=10))
+def test_pullbacks_match_the_plain_simulation(method, circuit):
+    rng, backend = np.random.default_rng(0), Simulator(method)
+    direction = rng.normal(size=circuit.angles.shape)
+    above, below = (circuit.with_angles(circuit.angles + h * direction) for h in (1e-6, -1e-6))
+
+    K, pullback = differentiate_overlaps(backend, circuit).run()
+    np.testing.assert_allclose(K, reference.fidelities(circuit), atol=1e-10)
+    weights = rng.normal(size=K.shape)
+    change = reference.fidelities(above, circuit) - reference.fidelities(below, circuit)
+    expected = np.vdot(weights, change) / 2e-6
+    assert np.vdot(pullback(weights), direction) == pytest.approx(expected, abs=1e-6)
+
+    vectors, pullback = differentiate_bloch_vectors(backend, circuit).run()
+    weights = rng.normal(size=vectors.shape)
+    change = reference.bloch_vectors(above) - reference.bloch_vectors(below)
+    expected = np.vdot(weights, change) / 2e-6
+    assert np.vdot(pullback(weights), direction) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("method", ["statevector", "mps"])
+@pytest.mark.parametrize("differentiate", [differentiate_overlaps, differentiate_bloch_vectors])
+def test_a_pullback_in_tiles_is_the_same(differentiate, method):
+    rng, budget = np.random.default_rng(0), 3e5 if differentiate is differentiate_overlaps else 6e6
+    circuit, gradients = LINEAR_IQP(rng.normal(size=(150, 9))), []
+    for memory_budget in (1e9, budget):
+        with config_context(memory_budget=memory_budget, n_threads=1):
+            values, pullback = differentiate(Simulator(method), circuit).run()
+            gradients.append(pullback(np.random.default_rng(1).normal(size=values.shape)))
+    np.testing.assert_allclose(*gradients, atol=1e-10)
+
+
+def test_a_chain_of_any_length_takes_as_many_shifts():
+    jobs = [differentiate_bloch_vectors(Simulator(), LINEAR_IQP(np.ones((1, n)))) for n in (40, 90)]
+    assert jobs[0].plan().circuits == jobs[1].plan().circuits < 20

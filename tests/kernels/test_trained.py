@@ -1,3 +1,6 @@
+import tracemalloc
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import published
@@ -23,9 +26,12 @@ from qkern import (
     ReuploadingFeatureMap,
     Simulator,
     TrainedKernel,
+    ZZFeatureMap,
+    config_context,
     diagnostics,
 )
 from qkern.kernels.training import criteria
+from qkern.selection.data import TrainingData
 
 ROWS = np.random.default_rng(0).normal(size=(400, 20))
 INSIDE = np.square(ROWS[:, :3]).sum(axis=1) < 2.37
@@ -43,6 +49,7 @@ X, y = ROWS[:60, :3], ROWS[:60, 0] > 0
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_each_criterion_has_the_right_gradient(criterion, n_classes):
     labels = np.argsort(np.argsort(X[:, 0] + X[:, 1] ** 2)) * n_classes // 60
+    labels = TrainingData.of(X, labels, "classification", 1 + np.arange(60) % 3)
     K = rbf_kernel(X, gamma=0.3)
     change = rbf_kernel(X[:, :2]) - K
     expected = (
@@ -51,7 +58,7 @@ def test_each_criterion_has_the_right_gradient(criterion, n_classes):
     assert np.vdot(criterion(K, labels)[1], change) == pytest.approx(expected, rel=5e-3)
 
 
-def test_surprise_is_a_gaussian_process_likelihood_up_to_a_constant():
+def test_the_likelihood_is_a_gaussian_process_likelihood_up_to_a_constant():
     target, contrasts = X[:, 0] + ROWS[:60, 5] / 2, null_space(np.ones((1, 60)))
 
     def best_log_density(K):
@@ -64,9 +71,10 @@ def test_surprise_is_a_gaussian_process_likelihood_up_to_a_constant():
         return minimize(loss, [0.0, 0.0]).fun
 
     first, second = rbf_kernel(X, gamma=0.1), rbf_kernel(X, gamma=0.5)
+    data = TrainingData.of(X, target, "regression")
     difference = (
-        criteria.negative_log_likelihood(first, target)[0]
-        - criteria.negative_log_likelihood(second, target)[0]
+        criteria.negative_log_likelihood(first, data)[0]
+        - criteria.negative_log_likelihood(second, data)[0]
     )
     assert difference == pytest.approx(best_log_density(first) - best_log_density(second), abs=1e-5)
 
@@ -89,7 +97,7 @@ def test_finds_three_informative_columns_among_twenty(objective):
         QuantumSVC(k).fit(ROWS[:200], INSIDE[:200]).score(ROWS[200:], INSIDE[200:])
         for k in (kernel.kernel_, None)
     )
-    assert trained > single + 0.02
+    assert trained > single + 0.1
 
 
 @pytest.mark.parametrize(
@@ -130,17 +138,86 @@ def test_steps_are_counted_reported_and_limited_to_what_was_asked(train):
     assert trained.set_params(callback=lambda step: step.iteration == 2).fit(X, y).n_iter_ == 2
 
 
-def test_the_plan_counts_the_circuits_of_training():
-    pairs = []
+def test_the_plan_counts_the_circuits_of_training(monkeypatch):
+    circuits = []
+    for name in ("overlaps", "expectations"):
 
-    class Counting(Simulator):
-        def pairing(self, encode, X, Y):
-            pairs.append(len(X) * (len(X) + 1) // 2)
-            return super().pairing(encode, X, Y)
+        def counted(*arguments, make_job=getattr(Simulator, name)):  # noqa: B008
+            circuits.append((job := make_job(*arguments)).plan().circuits)
+            return job
 
-    kernel = FidelityKernel(backend=Counting(shots=10, random_state=0))
-    trained = TrainedKernel(kernel, max_rows=10, max_iter=3).fit(X, y)
-    assert sum(pairs) == trained.plan_fit(X).circuits
+        monkeypatch.setattr(Simulator, name, counted)
+    backend = Simulator(shots=10, random_state=0)
+    learns_gamma = ProjectedKernel(ReuploadingFeatureMap(), gamma="scale", backend=backend)
+    for kernel in (FidelityKernel(backend=backend), learns_gamma):
+        trained = TrainedKernel(kernel, max_rows=10, max_iter=3)
+        planned = trained.plan_fit(X).circuits
+        circuits.clear()
+        trained.fit(X, y)
+        assert sum(circuits) == planned
+
+
+def test_the_task_comes_from_the_model():
+    counts = np.round(8 * np.sin(2 * ROWS[:120, 0])).astype(int)  # few enough to pass for classes
+    whole, halves = (
+        QuantumSVR(TrainedKernel(max_iter=8)).fit(ROWS[:120, :4], counts + shift)
+        for shift in (0, 0.5)
+    )
+    np.testing.assert_allclose(whole.kernel_.bandwidths_, halves.kernel_.bandwidths_, rtol=1e-5)
+    told = TrainedKernel(max_iter=8).fit(ROWS[:120, :4], counts, task="regression")
+    np.testing.assert_allclose(told.bandwidths_, whole.kernel_.bandwidths_, rtol=1e-5)
+    assert told.loss_curve_[-1] != pytest.approx(told.fit(ROWS[:120, :4], counts).loss_curve_[-1])
+
+
+@pytest.mark.parametrize("criterion", [criteria.misalignment, partial(criteria.svm_objective, C=2)])
+def test_weights_count_as_repeated_rows(criterion):
+    counts, rows = 1 + np.arange(60) % 3, np.arange(60).repeat(1 + np.arange(60) % 3)
+    weighted, _ = criterion(rbf_kernel(X), TrainingData.of(X, y, None, counts))
+    repeated, _ = criterion(rbf_kernel(X[rows]), TrainingData.of(X[rows], y[rows], None))
+    assert weighted == pytest.approx(repeated, rel=1e-5)
+
+
+def test_heavy_rows_decide_which_column_matters():
+    first = np.arange(120) < 60
+    rows, labels = ROWS[:120, :2], np.where(first, ROWS[:120, 0], ROWS[:120, 1]) > 0
+    for column, heavy in enumerate((first, ~first)):
+        kernel = QuantumSVC(TrainedKernel()).fit(rows, labels, np.where(heavy, 1, 0.01)).kernel_
+        assert kernel.bandwidths_[column] > 2 * kernel.bandwidths_[1 - column]
+
+
+@pytest.mark.parametrize("kind", [FidelityKernel, ProjectedKernel])
+def test_a_small_memory_budget_gives_the_same_result_in_tiles(kind):
+    trained, curves = TrainedKernel(kind(ZZFeatureMap(1)), max_iter=4), []
+    for budget in (1e9, 1.5e6):
+        with config_context(memory_budget=budget, n_threads=1):
+            tracemalloc.start()
+            curves.append(trained.fit(ROWS[:40, :11], y[:40]).loss_curve_)
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+    np.testing.assert_allclose(*curves, atol=1e-7)
+    assert peak < 2 * budget  # six copies of all the states would be five times the budget
+
+
+@pytest.mark.parametrize("method", ["statevector", "mps", "density"])
+def test_each_method_is_used_and_takes_the_same_steps(method):
+    ours, auto = (
+        TrainedKernel(FidelityKernel(backend=Simulator(name)), max_iter=3).fit(X[:12, :2], y[:12])
+        for name in (method, "auto")
+    )
+    assert ours.plan_fit(X[:12, :2]).method.startswith(method)
+    np.testing.assert_allclose(ours.loss_curve_, auto.loss_curve_, atol=1e-7)
+
+
+def test_single_precision_is_used():
+    kernels = [FidelityKernel(backend=Simulator(precision=p)) for p in ("single", "double")]
+    single, double = (TrainedKernel(k, max_iter=1).fit(X, y).loss_curve_[0] for k in kernels)
+    assert 1e-11 < abs(single - double) < 1e-3
+
+
+def test_spsa_in_place_of_too_many_shifts_is_announced():
+    kernel = FidelityKernel(ZZFeatureMap(reps=60), backend=Simulator("density"))
+    with pytest.warns(UserWarning, match="no adjoint gradient.*SPSA"):
+        TrainedKernel(kernel, max_iter=1).fit(X[:4, :2], [0, 1, 0, 1])
 
 
 def test_refusals_name_their_cause():
@@ -155,6 +232,8 @@ def test_refusals_name_their_cause():
     frame = pd.DataFrame(X, columns=list("abc"))
     with pytest.raises(ValueError, match=r"in the order \['c', 'b', 'a'\]"):
         TrainedKernel(max_iter=1).fit(frame, y)(frame[["c", "b", "a"]])
+    with pytest.raises(ValueError, match=r"in the order \['c', 'b', 'a'\]"):
+        TrainedKernel(max_iter=1).fit(frame, y).dot_variance(X, frame[["c", "b", "a"]], y)
 
 
 @pytest.mark.parametrize("objective", ["likelihood", "alignment"])

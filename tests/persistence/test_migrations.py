@@ -3,6 +3,7 @@ from dataclasses import dataclass, field
 from zipfile import ZipFile
 
 import numpy as np
+import pandas as pd
 import pytest
 from release_models import LABELS, NEW, OwnSVC, X
 
@@ -99,3 +100,19 @@ def test_an_export_is_all_that_a_new_class_needs(written, monkeypatch):
     monkeypatch.setattr(qkern, "__all__", [*qkern.__all__, "NewMap"])
     loaded = qkern.load(written(new(reps=3), FORMAT))
     assert (type(loaded), loaded.reps) == (new, 3)
+
+
+def test_an_old_trained_kernel_still_refuses_reordered_columns(written):
+    kernel, frame = qkern.TrainedKernel(max_iter=1).fit(X, LABELS), pd.DataFrame(X, columns=[*"ab"])
+    kernel.columns_ = ["a", "b"]
+    loaded = qkern.load(written(kernel, 1))
+    np.testing.assert_allclose(loaded(frame), kernel(X))
+    with pytest.raises(ValueError, match="in the order"):
+        loaded(frame[["b", "a"]])
+
+
+def test_an_old_variational_model_that_named_mps_still_answers(written):
+    model = qkern.VariationalClassifier(qkern.ZZFeatureMap(), max_iter=1).fit(X, LABELS)
+    expected = model.decision_function(NEW)
+    loaded = qkern.load(written(model.set_params(backend__method="mps"), 1))
+    np.testing.assert_allclose(loaded.decision_function(NEW), expected)

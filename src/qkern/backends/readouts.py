@@ -86,7 +86,7 @@ class AdjointReadouts(Readouts):
             X, n_qubits = self.X[rows], self.ansatz.n_qubits
             by_matrix = n_qubits <= _MOST_MATRIX_QUBITS and 2 * 2**n_qubits <= len(X)
             key = (rows.start, rows.stop) if isinstance(rows, slice) else None
-            states = self.kept.get(key)
+            states: Any = self.kept.get(key)
             if states is None:
                 states = [self.encoder.prepare(self.encode(group)) for group in X.swapaxes(0, 1)]
                 if by_matrix:

@@ -5,20 +5,29 @@ import pytest
 import reference
 from scipy.special import expit
 
-from qkern import AmplitudeFeatureMap, Simulator, ZZFeatureMap, config_context
-from qkern.models.variational import encoding, losses
-from qkern.models.variational.ansatz import Ansatz
-from qkern.models.variational.exact import MatrixReadouts, ProjectionReadouts, StateReadouts
-from qkern.models.variational.measured import MeasuredReadouts
-from qkern.models.variational.model import CircuitModel
-from qkern.models.variational.objective import Target, TrainingLoss, mini_batches
+from qkern import (
+    AmplitudeFeatureMap,
+    Simulator,
+    VariationalClassifier,
+    ZZFeatureMap,
+    config_context,
+)
+from qkern.models.variational import losses
+from qkern.models.variational.training import TrainingJob, mini_batches
+from qkern.selection.data import TrainingData
 
-RNG = np.random.default_rng(0)
-X = RNG.normal(size=(9, 3))
+X = np.random.default_rng(0).normal(size=(40, 3))
 
 
-def target(n_classes, loss):
-    return Target.of(np.arange(9) % n_classes, n_classes, np.linspace(1, 2, 9), loss, 3.0)
+def training(feature_map, rows, n_classes=2, **settings):
+    numbers = np.arange(len(rows))
+    data = TrainingData.of(rows, numbers % n_classes, "classification", 1 + numbers / len(rows))
+    model = VariationalClassifier(feature_map, sharpness=3.0, **settings)
+    return TrainingJob(model, model._first_model(data), data)
+
+
+def random_point(job):
+    return np.random.default_rng(1).normal(size=len(job.first_point(np.random.default_rng(0))))
 
 
 def differences(loss, point):
@@ -26,15 +35,32 @@ def differences(loss, point):
     return (loss.losses(point + steps) - loss.losses(point - steps)) / 2e-6
 
 
-def plain_means(model, rows):
-    inputs, diagonal = model.inputs(rows), model.ansatz.diagonal()
+def plain_loss(job, point):
+    model, data = job.model_at(point), job.data
+    inputs = model.inputs(data.X)
+    diagonal = np.resize(model.ansatz.readout.diagonal(), 2**model.ansatz.n_qubits)
     circuits = [
-        model.feature_map(inputs[:, k % inputs.shape[1]]).then(model.ansatz.circuit(theta))
+        model.feature_map(inputs[:, k % inputs.shape[1]]).then(model.ansatz.circuit(theta[None]))
         for k, theta in enumerate(model.theta)
     ]
-    return np.column_stack([np.abs(reference.states(c)) ** 2 @ diagonal for c in circuits])
+    means = np.column_stack([np.abs(reference.states(c)) ** 2 @ diagonal for c in circuits])
+    values = losses.LOSSES[job.settings.loss](means, model.bias, data.targets, 3.0).values
+    decay = model.decay and model.decay * np.square(model.scaling.projection).sum() / len(data)
+    return np.average(values, weights=data.weights) + decay
 
 
+def assert_right(job):
+    point = random_point(job)
+    loss, gradient = job.loss_and_gradient(point)
+    np.testing.assert_allclose([loss, *job.losses(point[None])], plain_loss(job, point), atol=1e-11)
+    np.testing.assert_allclose(gradient, differences(job, point), atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("method", "n_rows"),
+    [("auto", 7), ("auto", 40), ("density", 4)],
+    ids=["on each state", "on the basis states", "parameter shift"],
+)
 @pytest.mark.parametrize(
     ("feature_map", "n_classes", "loss", "entanglement", "readout"),
     [
@@ -44,56 +70,38 @@ def plain_means(model, rows):
         (AmplitudeFeatureMap(), 2, "sigmoid", "circular", "parity"),
     ],
 )
-def test_the_three_gradients_agree(feature_map, n_classes, loss, entanglement, readout):
-    goal = target(n_classes, loss)
-    ansatz = Ansatz.of(feature_map(X).n_qubits, 2, entanglement, readout)
-    model = CircuitModel.blank(feature_map, ansatz, goal.signs.shape[1])
-    point = np.random.default_rng(1).normal(size=len(model.point()))
-    exact = Simulator(), feature_map, model.inputs(X), ansatz
-    ways = StateReadouts(*exact), MatrixReadouts(*exact), MeasuredReadouts(Simulator(), model, X)
-    expected = differences(TrainingLoss(ways[0], goal), point)
-    for readouts in ways:
-        means = readouts.means(model.at(point).theta.reshape(1, -1), slice(0, 9))[0]
-        np.testing.assert_allclose(means, plain_means(model.at(point), X), atol=1e-12)
-        gradient = TrainingLoss(readouts, goal).loss_and_gradient(point)[1]
-        np.testing.assert_allclose(gradient, expected, atol=1e-7)
+def test_each_gradient(feature_map, n_classes, loss, entanglement, readout, method, n_rows):
+    settings = {"depth": 2, "entanglement": entanglement, "readout": readout, "loss": loss}
+    assert_right(
+        training(feature_map, X[:n_rows], n_classes, backend=Simulator(method), **settings)
+    )
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_gradient_of_the_linear_layer(n_classes):
-    goal, ansatz = target(n_classes, "logistic"), Ansatz.of(4, 1, "linear", "parity")
-    model = encoding.linear_layer_model(X, goal, ansatz)
-    point = np.random.default_rng(1).normal(size=len(model.point(True)))
-    standard = (X - model.scaling.center) * model.scaling.scale
-    readouts = ProjectionReadouts(Simulator(), model.feature_map, standard, ansatz)
-    loss = TrainingLoss(readouts, goal, decay=np.full(len(point) - len(model.bias), 0.01))
-    means = readouts.means(loss.split(point[None])[0], slice(0, 9))[0]
-    np.testing.assert_allclose(means, plain_means(model.at(point), X), atol=1e-12)
-    np.testing.assert_allclose(
-        loss.loss_and_gradient(point)[1], differences(loss, point), atol=1e-7
-    )
+    job = training(None, X[:9], n_classes, depth=1)
+    assert job.learns_layer
+    assert_right(job)
 
 
 def test_states_beyond_the_budget_are_not_kept_and_change_nothing():
-    rows = np.random.default_rng(2).normal(size=(900, 12))
-    goal = Target.of(np.arange(900) % 2, 2, np.ones(900), "logistic", 10.0)
-    ansatz, results = Ansatz.of(12, 0, "linear", "parity"), []
+    rows, results = np.random.default_rng(2).normal(size=(900, 12)), []
     for budget in (1e9, 5e7):
         with config_context(memory_budget=budget, n_threads=1):
-            readouts = StateReadouts(Simulator(), ZZFeatureMap(1), rows[:, None], ansatz)
-            results.append(TrainingLoss(readouts, goal).loss_and_gradient(np.ones(25))[1])
-        assert sum(states.nbytes for (states,) in readouts.kept.values()) <= budget / 2
-    np.testing.assert_allclose(*results, atol=1e-12)
+            job = training(ZZFeatureMap(1), rows, depth=0)
+            results += [job.loss_and_gradient(np.ones(25))[1] for _ in range(2)]
+        kept = sum(states.nbytes for (states,) in job.readouts.kept.values())
+        assert 1e7 < kept <= budget / 2
+    np.testing.assert_allclose(results[1:], [results[0]] * 3, atol=1e-12)
 
 
 def test_mini_batches_average_to_the_whole_loss():
-    goal, ansatz = target(2, "logistic"), Ansatz.of(3, 1, "linear", "parity")
-    loss = TrainingLoss(StateReadouts(Simulator(), ZZFeatureMap(), X[:, None], ansatz), goal)
-    batched, point = loss.over(mini_batches(9, 3, np.random.default_rng(0))), np.ones(13)
-    gradients = [batched.loss_and_gradient(point)[1] for _ in range(3)]
-    np.testing.assert_allclose(
-        np.mean(gradients, axis=0), loss.loss_and_gradient(point)[1], atol=1e-12
-    )
+    job, point = training(ZZFeatureMap(), X[:9], depth=1), np.ones(13)
+    whole = job.loss_and_gradient(point)[1]
+    job.batches = mini_batches(9, 3, np.random.default_rng(0))
+    gradients = [job.loss_and_gradient(point)[1] for _ in range(3)]
+    assert abs(gradients[0] - whole).max() > 0.01
+    np.testing.assert_allclose(np.mean(gradients, axis=0), whole, atol=1e-12)
 
 
 def test_sigmoid_cost_is_the_papers_with_200_shots():

@@ -153,6 +153,15 @@ def test_variational_training_takes_the_same_steps(n_columns):
     assert_close(ours.decision_function(X), theirs.decision_function(X), 1e-7)
 
 
+@pytest.mark.parametrize("kind", [qkern.FidelityKernel, ProjectedKernel])
+def test_kernel_training_takes_the_same_steps(kind):
+    X, y = ROWS[:6, :3], np.arange(6) % 2
+    kernels = [kind(backend=Simulator("statevector", device=name)) for name in ("cuda", "cpu")]
+    ours, theirs = (qkern.TrainedKernel(kernel, max_iter=2).fit(X, y) for kernel in kernels)
+    assert "on the GPU" in ours.plan_fit(X).reason
+    assert_close(ours.loss_curve_, theirs.loss_curve_, 1e-7)
+
+
 def test_a_job_can_go_to_another_process():
     for method in ("statevector", "mps"):
         job = Simulator(method, device="cuda").overlaps(MAPS[3].checked_encode, ROWS[:3])

@@ -119,10 +119,10 @@ class TrainedKernel(WrappingKernel):
             matrix, n_starts = kernel.job(X), self._scales_columns() * (1 + len(START_FACTORS))
             yield in_turn([matrix], n_starts)
             if learns_gamma(self._part("kernel")):
-                yield in_turn([matrix], n_starts + self._trains_theta())
+                yield in_turn([matrix], 1 if self._trains_theta() else n_starts)
             yield in_turn([_gradient_job(kernel, X) or in_turn([matrix], 2)], self.max_iter)
 
-        def fit() -> Self:
+        def fit() -> Any:
             with self._part("kernel").session(job.plan), warnings.catch_warnings():
                 warnings.simplefilter("ignore", UnderflowWarning)  # trial bandwidths may be far off
                 kernel, self.loss_curve_ = self._train(data)

@@ -21,7 +21,7 @@ from qkern.selection.splitting import generator
 
 N_QUBITS, _MOST_RAW_QUBITS = 4, 5
 _DECAYS = (30.0, 3.0, 0.3)
-_TUNING_STEPS, _TUNING_ROWS, _TUNING_TOL = 100, 3000, 3e-2
+_TUNING_STEPS, _TUNING_ROWS, _TUNING_TOL = 100, 3000, 4e-2
 
 
 def linear_layer(ansatz: Ansatz, data: TrainingData) -> CircuitModel:
@@ -61,13 +61,9 @@ def choose(estimator: Any, layered: TrainingJob) -> tuple[TrainingJob, float]:
 
 
 def _candidates(estimator: Any, layered: CircuitModel, data: TrainingData) -> Proposer:
-    """The layer, with less decay while that helps. Then the raw map, if the ansatz can take it."""
-    last = -np.inf
+    """The layer, and the raw map if the ansatz can take it: in turn, as training holds the GIL."""
     for decay in _DECAYS:
-        [trial] = yield Family([replace(layered, decay=decay)])
-        if trial.score < last:
-            break
-        last = trial.score
+        yield Family([replace(layered, decay=decay)])
     any_width = isinstance(estimator.entanglement, str) and isinstance(estimator.readout, str)
     for family in (f for f in default_kernels(data) if f.name == RAW and any_width):
         [kernel] = family.candidates

@@ -127,8 +127,8 @@ class ChainEngine(OverlapEngine):
 
     def overlap_gradient(self, circuit: Circuit, others: Circuit, weights: Array) -> Array:
         """∂/∂angles of Σ weights[i, j]·|<circuit_i|others_j>|², with the others held."""
-        angles = map(self.structure.angles, (circuit, others))
-        return overlap_gradient(self.structure.edits, self.structure.stages, *angles, weights)
+        own, fixed = map(self.structure.angles, (circuit, others))
+        return overlap_gradient(self.structure.edits, self.structure.stages, own, fixed, weights)
 
     @property
     def reason(self) -> str:

@@ -14,7 +14,6 @@ from qkern._utils.rows import Array, as_rows
 from qkern.circuits.circuit import Circuit, extent
 
 Entanglement = Annotated[Any, one_of("full", "linear", "circular"), "array-like"]
-ENTANGLEMENT = [one_of("full", "linear", "circular"), "array-like"]
 _MOST_GROUPS = 50_000
 
 

@@ -91,7 +91,7 @@ class ProjectedKernel(QuantumKernel):
         return self._through_angles(X, lambda *on: differentiate_bloch_vectors(*on).then(outer))
 
     def _outer(self) -> GaussianKernel:
-        device = getattr(self.backend, "device", "cpu")
+        device: Any = getattr(self.backend, "device", "cpu")
         return GaussianKernel((2 * self._gamma()) ** -0.5, device=device)
 
     def _stand_in(self, X: Any) -> Self:

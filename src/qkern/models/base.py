@@ -12,7 +12,7 @@ from sklearn.metrics import get_scorer
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from qkern._utils.params import Configurable, Seed, one_of, parametrized
+from qkern._utils.params import Configurable, Seed, parametrized
 from qkern._utils.rows import (
     Array,
     as_rows,
@@ -28,7 +28,6 @@ from qkern.selection.scoring import Trial
 from qkern.selection.select import Family, Proposer, Validate, select
 
 ClassWeight = Literal["balanced"] | dict[Any, float] | None
-CLASS_WEIGHT = [one_of("balanced"), dict, None]
 _FLOAT_ROWS = {"dtype": np.float64, "order": "C", "ensure_all_finite": False}
 
 

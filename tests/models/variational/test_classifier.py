@@ -123,7 +123,7 @@ def test_the_simulators_method_and_precision_are_honoured_or_refused(feature_map
         backend = Simulator(*method, **settings)
         return small(max_iter=2, backend=backend).set_params(feature_map=feature_map).fit(X, y)
 
-    with pytest.raises(ValueError, match="method='mps'.* cannot give"):
+    with pytest.raises(ValueError, match=r"method='mps'.* cannot give"):
         fitted("mps")
     assert fitted("density").plan(X, y).method.startswith("density")
     single, double = (fitted(precision=p).loss_curve_[0] for p in ("single", "double"))

@@ -2,15 +2,15 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from qkern._utils.params import COUNT, NON_NEGATIVE, POSITIVE, one_of
+from qkern._utils.params import Count, NonNegative, Positive, Seed, parametrized
 from qkern._utils.rows import Array, as_rows
 from qkern._utils.threads import serial_blas
 from qkern.backends.jobs import CompositeJob, Job, in_turn
@@ -37,6 +37,7 @@ _MOST_MATRICES = 400
 """For one gradient by parameter shift. A whole run of SPSA takes fewer."""
 
 
+@parametrized
 class TrainedKernel(WrappingKernel):
     """`kernel`, with a bandwidth for each column and its map's `theta` fitted to the target.
 
@@ -60,44 +61,19 @@ class TrainedKernel(WrappingKernel):
     n_iter_, loss_curve_ : the steps taken, and the loss after each.
     """
 
-    _default_parts = {"kernel": lambda: FidelityKernel(IQPFeatureMap(entanglement="linear"))}
-    _parameter_constraints = {
-        "kernel": [Kernel, None],
-        "objective": [one_of("likelihood", "alignment", "svm")],
-        "C": [POSITIVE],
-        "train": [one_of("auto", "all", "bandwidth", "theta")],
-        "shrinkage": [NON_NEGATIVE],
-        "max_rows": [COUNT],
-        "max_iter": [COUNT],
-        "tol": [NON_NEGATIVE],
-        "callback": [callable, None],
-        "random_state": ["random_state"],
-    }
+    kernel: Kernel | None = None
+    _: KW_ONLY
+    objective: Literal["likelihood", "alignment", "svm"] = "likelihood"
+    C: Positive = 1.0
+    train: Literal["auto", "all", "bandwidth", "theta"] = "auto"
+    shrinkage: NonNegative = 0.1
+    max_rows: Count = 500
+    max_iter: Count = 100
+    tol: NonNegative = 1e-4
+    callback: Callback | None = None
+    random_state: Seed = None
 
-    def __init__(
-        self,
-        kernel: Kernel | None = None,
-        *,
-        objective: str = "likelihood",
-        C: float = 1.0,
-        train: str = "auto",
-        shrinkage: float = 0.1,
-        max_rows: int = 500,
-        max_iter: int = 100,
-        tol: float = 1e-4,
-        callback: Callback | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.kernel = kernel
-        self.objective = objective
-        self.C = C
-        self.train = train
-        self.shrinkage = shrinkage
-        self.max_rows = max_rows
-        self.max_iter = max_iter
-        self.tol = tol
-        self.callback = callback
-        self.random_state = random_state
+    _default_parts = {"kernel": lambda: FidelityKernel(IQPFeatureMap(entanglement="linear"))}
 
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, task: Any = None

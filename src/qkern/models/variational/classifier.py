@@ -1,22 +1,21 @@
 """The scikit-learn estimator."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
+from dataclasses import KW_ONLY, replace
+from typing import Annotated, Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from qkern._utils.params import COUNT, COUNT_OR_ZERO, NON_NEGATIVE, POSITIVE, one_of
+from qkern._utils.params import Count, CountOrZero, NonNegative, Positive, one_of, parametrized
 from qkern._utils.rows import Array, as_rows
 from qkern.backends.base import Backend
 from qkern.backends.jobs import CompositeJob, Estimate, Job
 from qkern.backends.simulator import Simulator
-from qkern.feature_maps.base import ENTANGLEMENT, FeatureMap
+from qkern.feature_maps.base import Entanglement, FeatureMap
 from qkern.feature_maps.pauli import ZZFeatureMap
 from qkern.kernels.scaling import Scaling
-from qkern.models.base import CLASS_WEIGHT, Estimator
+from qkern.models.base import ClassWeight, Estimator
 from qkern.models.multiclass import DecidingClassifier
 from qkern.models.variational import encoding, hyperplane
 from qkern.models.variational.ansatz import Ansatz
@@ -29,6 +28,7 @@ from qkern.selection.monitor import Callback
 from qkern.selection.optimizers import OPTIMIZERS
 
 
+@parametrized
 class VariationalClassifier(DecidingClassifier, Estimator):
     """Decides by the sign of <Φ(x)|W(θ)† f W(θ)|Φ(x)> + b. More classes get a circuit each.
 
@@ -63,71 +63,26 @@ class VariationalClassifier(DecidingClassifier, Estimator):
     n_iter_, loss_curve_ : of the best start.
     """
 
-    temperature_: float
+    feature_map: FeatureMap | None = None
+    _: KW_ONLY
+    depth: CountOrZero = 3
+    entanglement: Entanglement = "linear"
+    readout: Annotated[Any, one_of("parity", "first"), "array-like", callable] = "parity"
+    bias: bool = True
+    loss: Annotated[str, one_of(*LOSSES)] = "logistic"
+    sharpness: Positive = 10.0
+    optimizer: Annotated[str, one_of("auto", *OPTIMIZERS)] = "auto"
+    max_iter: Count = 250
+    tol: NonNegative = 3e-3
+    n_restarts: CountOrZero = 3
+    batch_size: Count | None = None
+    learning_rate: Positive = 0.1
+    callback: Callback | None = None
+    warm_start: bool = False
+    class_weight: ClassWeight = None
+    backend: Backend | None = None
 
     _default_parts = {"feature_map": ZZFeatureMap, "backend": Simulator}
-    _parameter_constraints = Estimator._parameter_constraints | {
-        "feature_map": [FeatureMap, None],
-        "depth": [COUNT_OR_ZERO],
-        "entanglement": ENTANGLEMENT,
-        "readout": [one_of("parity", "first"), "array-like", callable],
-        "bias": ["boolean"],
-        "loss": [one_of(*LOSSES)],
-        "sharpness": [POSITIVE],
-        "optimizer": [one_of("auto", *OPTIMIZERS)],
-        "max_iter": [COUNT],
-        "tol": [NON_NEGATIVE],
-        "n_restarts": [COUNT_OR_ZERO],
-        "batch_size": [COUNT, None],
-        "learning_rate": [POSITIVE],
-        "callback": [callable, None],
-        "warm_start": ["boolean"],
-        "class_weight": CLASS_WEIGHT,
-        "backend": [Backend, None],
-    }
-
-    def __init__(
-        self,
-        feature_map: FeatureMap | None = None,
-        *,
-        depth: int = 3,
-        entanglement: Any = "linear",
-        readout: str | Array | Callable[[int], Any] = "parity",
-        bias: bool = True,
-        loss: str = "logistic",
-        sharpness: float = 10.0,
-        optimizer: str = "auto",
-        max_iter: int = 250,
-        tol: float = 3e-3,
-        n_restarts: int = 3,
-        batch_size: int | None = None,
-        learning_rate: float = 0.1,
-        callback: Callback | None = None,
-        warm_start: bool = False,
-        class_weight: Any = None,
-        backend: Backend | None = None,
-        scoring: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self.feature_map = feature_map
-        self.depth = depth
-        self.entanglement = entanglement
-        self.readout = readout
-        self.bias = bias
-        self.loss = loss
-        self.sharpness = sharpness
-        self.optimizer = optimizer
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_restarts = n_restarts
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.callback = callback
-        self.warm_start = warm_start
-        self.class_weight = class_weight
-        self.backend = backend
-        self.scoring = scoring
-        self.random_state = random_state
 
     def fit_job(self, data: TrainingData) -> Job[Any]:
         """With no map given, its plan is for the linear layer, without the exact tuning."""

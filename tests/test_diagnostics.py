@@ -9,7 +9,10 @@ from qkern import (
     FidelityKernel,
     GaussianKernel,
     IQPFeatureMap,
+    ProjectedKernel,
+    QuantumSVC,
     Scaling,
+    TrainedKernel,
     ZZFeatureMap,
     diagnostics,
 )
@@ -109,3 +112,11 @@ def test_concentration_narrows_a_covariant_map_by_whole_qubits():
     K = FidelityKernel(CovariantFeatureMap([(0, 1)], theta=[0.3, 0.9]))(X[:, :4])
     assert by_width.qubits.tolist() == [1, 2, 3]
     assert by_width.mean[1] == pytest.approx(K[np.triu_indices(12, 1)].mean())
+
+
+def test_kernels_that_need_a_fit_and_models_that_hold_them_are_diagnosed():
+    found = diagnostics.concentration(ProjectedKernel(gamma="scale"), X, [3])
+    entries = ProjectedKernel(gamma="scale").fit(X)(X)[np.triu_indices(12, 1)]
+    assert found.mean == pytest.approx([entries.mean()])
+    model = QuantumSVC(TrainedKernel(max_iter=2), C=1.0).fit(X, X[:, 0] > 0)
+    assert diagnostics.bond_dimension(model, X) == 2

@@ -16,6 +16,7 @@ from qkern.kernels.base import Kernel, QuantumKernel
 from qkern.kernels.fidelity import FidelityKernel
 from qkern.kernels.training.criteria import misalignment
 from qkern.selection.data import TrainingData
+from qkern.simulation import mps
 
 __all__ = [
     "Concentration",
@@ -121,8 +122,8 @@ def concentration(
     table = []
     for width in widths:
         feature_map = _narrowed(quantum._part("feature_map"), width)
-        K = clone(quantum).set_params(feature_map=feature_map)(rows[:, :width])
-        entries, qubits = _off_diagonal(K), feature_map(rows[:, :width]).n_qubits
+        K = quantum.but(feature_map=feature_map).fit(first := rows[:, :width])(first)
+        entries, qubits = _off_diagonal(K), feature_map(first).n_qubits
         table.append((qubits, entries.mean(), entries.var(), shots_needed(K)))
     return Concentration(*map(np.array, zip(*table, strict=True)))
 
@@ -133,15 +134,14 @@ def bond_dimension(kernel: Kernel | FeatureMap, X: Any) -> int:
     1 is a product state. A kernel entry costs about qubits × bond³ operations on an ordinary
     computer, so a kernel whose bond stays small as it widens needs no quantum one.
     """
-    from qkern.simulation import mps
-
     quantum, rows = _with_scaled_rows(kernel, X)
     return int(mps.bond_dimension(quantum._part("feature_map")(rows)))
 
 
 def _with_scaled_rows(kernel: Any, X: Any) -> tuple[QuantumKernel, Array]:
     """A copy of the quantum kernel without its scaling, and the rows that its map sees."""
-    kernel = getattr(kernel, "kernel_", kernel)
+    while hasattr(kernel, "kernel_"):
+        kernel = kernel.kernel_
     if isinstance(kernel, FeatureMap):
         kernel = FidelityKernel(kernel)
     if not isinstance(kernel, QuantumKernel):

@@ -16,6 +16,7 @@ from qkern import (
     AngleFeatureMap,
     FidelityKernel,
     GaussianKernel,
+    Kernel,
     Nystroem,
     ProjectedKernel,
     Simulator,
@@ -175,3 +176,33 @@ def test_a_kernel_of_ones_own_needs_only_its_formula():
         Misshapen()(X)
     with pytest.raises(TypeError, match="must define evaluate"):
         qkern.Kernel()(X)
+
+
+def test_an_evaluate_that_would_be_ignored_is_refused():
+    with pytest.raises(TypeError, match="never be called"):
+        type("Cubed", (FidelityKernel,), {"evaluate": lambda self, X, Y: X @ Y.T})
+
+
+def test_a_formula_cannot_change_the_rows():
+    class Halving(Kernel):
+        def evaluate(self, X, Y):
+            Y /= 2
+            return X @ Y.T
+
+    rows = np.ones((3, 2))
+    with pytest.raises(ValueError, match="read-only"):
+        Halving()(rows)
+    assert (rows == 1).all()
+
+
+def test_the_plan_of_a_fit_counts_the_circuits_that_fix_gamma():
+    kernel, rows = ProjectedKernel(backend=Simulator(shots=10)), np.eye(4)
+    assert kernel.plan_fit(rows).circuits == 0
+    assert kernel.set_params(gamma="scale").plan_fit(rows).circuits == 3 * 4
+
+
+def test_the_variances_of_a_low_rank_kernel_take_no_second_table():
+    rows, weights = np.eye(4), np.arange(4.0)
+    kernel = Nystroem(FidelityKernel(backend=Simulator(shots=100, random_state=0)), 3).fit(rows)
+    expected = kernel.dot_variance(rows, rows, weights)
+    np.testing.assert_allclose(kernel.dot_variance(rows, None, weights), expected)

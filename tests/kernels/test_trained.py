@@ -21,6 +21,7 @@ from qkern import (
     IQPFeatureMap,
     Nystroem,
     ProjectedKernel,
+    QiskitFeatureMap,
     QuantumSVC,
     QuantumSVR,
     ReuploadingFeatureMap,
@@ -242,3 +243,10 @@ def test_the_size_of_a_continuous_target_changes_nothing(objective):
     kernel = TrainedKernel(objective=objective, max_iter=3)
     learned = [kernel.fit(X, size * np.sin(X[:, 0])).bandwidths_ for size in (1, 1e200, 1e-200)]
     np.testing.assert_allclose(learned[1:], [learned[0]] * 2, rtol=1e-4)
+
+
+def test_a_qiskit_circuit_is_trained_by_its_gradient():
+    library = pytest.importorskip("qiskit.circuit.library")
+    maps = QiskitFeatureMap(library.zz_feature_map(3)), ZZFeatureMap()
+    ours, theirs = (TrainedKernel(FidelityKernel(m), max_iter=4).fit(X, y) for m in maps)
+    np.testing.assert_allclose(ours.loss_curve_, theirs.loss_curve_, atol=1e-5)

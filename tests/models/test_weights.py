@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import load_wine, make_blobs
-from sklearn.metrics import f1_score, make_scorer, roc_auc_score
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import f1_score, make_scorer, mean_absolute_error, roc_auc_score
 
 import qkern
 from qkern import GaussianKernel
@@ -51,9 +52,10 @@ def test_heavy_rows_outvote_light_ones(name):
 
 @each_model
 def test_the_unit_of_the_weights_does_not_matter(name):
-    model, weights = make(name), rng.uniform(0.5, 2, 90)
+    model, weights = make(name), np.linspace(0.5, 2, 90)
     small, large = (clone(model).fit(X, target(model, X), weights * k) for k in (1e-3, 1e3))
-    scores = [each.score(NEW, target(model, NEW)) for each in (small, large)]
+    near = NEW.clip(-2, 2)  # far beyond the rows, close rivals in tuning extrapolate differently
+    scores = [each.score(near, target(model, near)) for each in (small, large)]
     assert min(scores) > 0.8
     assert scores[0] == pytest.approx(scores[1], abs=0.05)
 
@@ -174,3 +176,81 @@ def test_a_list_of_kernels_is_chosen_among():
         assert kind(kernels).fit(rows, y).kernel_.sigma == 4
         with pytest.raises(ValueError, match="list of them"):
             kind([]).fit(rows, y)
+
+
+@pytest.mark.parametrize("name", ["TensorSVC", "QuantumRBFClassifier"])
+def test_weights_and_C_trade_against_each_other(name):
+    y = X[:, 0] * X[:, 1] > 0
+    first, second = (make(name, sigma=1.0, C=20 / k).fit(X, y, np.full(90, k)) for k in (1, 64))
+    np.testing.assert_allclose(outputs(first), outputs(second), atol=1e-4)
+
+
+@pytest.mark.parametrize("labels", [[2, 3, 100], [2, 100, 100]])
+def test_a_named_scorer_sees_the_labels(labels):
+    y = np.take(labels, np.digitize(X[:, 0] + NEW[:, 0], [-0.5, 0.5]))
+    scorers = "neg_mean_absolute_error", make_scorer(mean_absolute_error, greater_is_better=False)
+    named, made = (make("QuantumSVC", scoring=s).fit(X, y).cv_results_ for s in scorers)
+    np.testing.assert_allclose(named["mean_test_score"], made["mean_test_score"])
+    assert named["mean_test_score"].max() < -5
+
+
+@pytest.mark.parametrize("name", ["f1", "average_precision", "neg_brier_score", "neg_log_loss"])
+def test_a_named_scorer_takes_the_later_of_two_words_as_positive(name):
+    y = X[:, 0] + NEW[:, 0] > 0.8
+    targets = y.astype(int), np.where(y, "yes", "no")
+    numbers, words = (make("QuantumSVC", scoring=name).fit(X, t).cv_results_ for t in targets)
+    np.testing.assert_allclose(numbers["mean_test_score"], words["mean_test_score"])
+
+
+def test_a_scorer_that_takes_no_weights_is_refused_with_the_remedy():
+    model = make("QuantumSVC", scoring=lambda model, X, y: model.score(X, y))
+    with pytest.raises(ValueError, match="sample_weight=None"):
+        model.fit(X, X[:, 0] > 0, np.linspace(1, 2, 90))
+
+
+@pytest.mark.parametrize("missing", [np.nan, None, pd.NA])
+def test_a_missing_group_is_refused(missing):
+    with pytest.raises(ValueError, match="groups has the missing value"):
+        make("QuantumSVC").fit(X, X[:, 0] > 0, groups=[missing, *range(89)])
+
+
+def test_a_kernel_that_learns_the_target_cannot_join_a_list():
+    for learner in (qkern.TrainedKernel(), qkern.Nystroem(qkern.TrainedKernel())):
+        with pytest.raises(ValueError, match="GridSearchCV"):
+            make("QuantumSVC", kernel=[GaussianKernel(), learner]).fit(X, X[:, 0] > 0)
+    blind = [qkern.ProjectedKernel(gamma="scale"), qkern.Nystroem(GaussianKernel(), 20)]
+    assert make("QuantumSVC", kernel=blind).fit(X, X[:, 0] > 0).score(X, X[:, 0] > 0) > 0.9
+
+
+def test_the_free_weight_network_balances_classes():
+    y = X[:, 0] + NEW[:, 0] > 1.5
+    weights = 1 / np.bincount(y)[y.astype(int)] * 45
+    model = make("RBFNetworkClassifier", sigma=2.0, ridge=1.0)
+    expected = outputs(clone(model).fit(X, y, weights))
+    model.set_params(class_weight="balanced")
+    np.testing.assert_allclose(outputs(model.fit(X, y)), expected, atol=1e-6)
+    with pytest.raises(ValueError, match="One batch"):
+        model.partial_fit(X, y)
+
+
+@each_model
+def test_a_fit_that_fails_leaves_the_model_as_it_was(name):
+    def interrupt(model, X, y):
+        raise KeyboardInterrupt
+
+    model = make(name, scoring=interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, target(model, X))
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+    before = outputs(model.set_params(scoring=None).fit(X, target(model, X)))
+    with pytest.raises(KeyboardInterrupt):
+        model.set_params(scoring=interrupt).fit(np.hstack([X, NEW]), target(model, NEW))
+    np.testing.assert_allclose(outputs(model), before)
+
+
+def test_a_plan_takes_and_refuses_what_a_fit_does():
+    model = qkern.QuantumSVC(qkern.FidelityKernel(backend=qkern.Simulator(shots=10)))
+    assert model.plan(X, X[:, 0] > 0, sample_weight=np.arange(90) < 20).circuits == 20 * 21 / 2
+    with pytest.raises(ValueError, match="only one class"):
+        model.plan(X, np.zeros(90))

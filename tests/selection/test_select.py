@@ -4,7 +4,7 @@ import pytest
 from qkern.selection.data import TrainingData, infer_task
 from qkern.selection.monitor import Monitor
 from qkern.selection.scoring import Trial, row_scores, standard_error
-from qkern.selection.select import SUPERSEDES, Family, select
+from qkern.selection.select import ALWAYS_WINS, Family, select
 
 DATA = TrainingData.of(np.arange(200.0)[:, None], np.arange(200) % 2, "classification")
 
@@ -19,13 +19,13 @@ def wrong_on(rows):
 def test_a_handicapped_family_must_win_by_more_than_chance(scoring):
     first, lucky, better = range(40), range(45, 83), range(10)
 
-    def chosen(later, handicap):
-        selection = select([Family([first]), Family([later], handicap)], wrong_on, scoring)
+    def chosen(later, min_gain):
+        selection = select([Family([first]), Family([later], min_gain)], wrong_on, scoring)
         assert selection.cv_results()["rank_test_score"][selection.best_index] == 1
         return selection.best.params["rows"]
 
     assert (chosen(lucky, 0), chosen(lucky, 1), chosen(better, 1)) == (lucky, first, better)
-    assert chosen(range(100), SUPERSEDES) == range(100)
+    assert chosen(range(100), ALWAYS_WINS) == range(100)
     assert chosen(range(40, 80), 0) == first
 
 

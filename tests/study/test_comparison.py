@@ -160,3 +160,14 @@ def test_one_cell_and_a_constant_column_leave_the_verdict_alone():
     result = qkern.compare(np.column_stack([X, np.ones(len(X))]), y, budget=0.4)
     assert result.verdict == "quantum"
     assert result.leader("quantum").score > 0.98
+
+
+def test_groups_never_part_equal_rows():
+    rng, twins = np.random.default_rng(0), np.arange(40).repeat(4)
+    X, y = rng.normal(size=(40, 4))[twins], twins % 2
+    with pytest.raises(ValueError, match="share neither values nor a group"):
+        qkern.compare(X, y, groups=np.arange(160) % 4)
+    groups = np.where(twins < 24, np.arange(160) % 4, twins)  # one chain takes most rows
+    result = qkern.compare(X, y, groups=groups, budget=0.1)
+    assert max(model.score for model in result.models) < 0.75
+    assert any("17 sets in all" in note for note in result.notes)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
 from typing import Any
 
 import joblib
@@ -24,11 +25,11 @@ class Config:
     client: Any = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.memory_budget, int | float) or not self.memory_budget > 0:
+        if not isinstance(self.memory_budget, Real) or not self.memory_budget > 0:
             raise ValueError(
                 f"memory_budget is a number of bytes, such as 4e9; got {self.memory_budget!r}."
             )
-        if not isinstance(self.n_threads, int) or self.n_threads < 1:
+        if not isinstance(self.n_threads, Integral) or self.n_threads < 1:
             raise ValueError(f"n_threads must be a whole number from 1; got {self.n_threads!r}.")
 
 

@@ -15,20 +15,15 @@ def is_float_matrix(X: Any) -> bool:
     return type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size > 0
 
 
-def as_rows(X: Any, name: str = "X") -> Array:
+def as_rows(X: Any, name: str = "X", columns: Sequence[Any] | None = None) -> Array:
     """A finite, C-ordered float64 matrix with at least one row and one column."""
-    rows = X
+    columns = columns or column_names(X)
     if not is_float_matrix(X):
-        rows = check_array(X, dtype=np.float64, ensure_all_finite=False, input_name=name)
-    require_finite(rows, name, column_names(X))
-    return np.ascontiguousarray(rows)
-
-
-def require_finite(rows: Array, name: str, columns: Sequence[Any] | None = None) -> None:
-    if np.isfinite(rows).all():
-        return
-    row, column = np.argwhere(~np.isfinite(rows))[0]
-    kind = "NaN" if np.isnan(rows[row, column]) else "infinity"
+        X = check_array(X, dtype=np.float64, ensure_all_finite=False, input_name=name)
+    if np.isfinite(X).all():
+        return np.ascontiguousarray(X)
+    row, column = np.argwhere(~np.isfinite(X))[0]
+    kind = "NaN" if np.isnan(X[row, column]) else "infinity"
     where = column if columns is None else repr(columns[column])
     raise ValueError(
         f"Input {name} contains {kind} at row {row}, column {where}. "

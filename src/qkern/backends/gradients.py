@@ -91,8 +91,8 @@ def _blocks(engine: Engine, circuit: Circuit) -> list[tuple[slice, Circuit]]:
 
 def _one_by_one(job_at: Callable[[Array], Job[Array]], angles: Array, offsets: Array) -> Job[Any]:
     """Each job is made and run when its values are read, so they are never all held."""
-    to_run, to_plan = ((job_at(angles + offset) for offset in offsets) for _ in range(2))
-    return CompositeJob(lambda: (job.run() for job in to_run), to_plan)
+    jobs = partial(map, lambda offset: job_at(angles + offset), offsets)
+    return CompositeJob(lambda: (job.run() for job in jobs()), jobs)
 
 
 @lru_cache(maxsize=8)

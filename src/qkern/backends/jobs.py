@@ -1,7 +1,8 @@
 """Work whose cost can be asked before it runs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from qkern._utils.rows import Array
@@ -34,20 +35,20 @@ class Job(ABC, Generic[Result]):
         return CompositeJob(lambda: finish(self.run()), [self])
 
 
+@dataclass(eq=False)
 class CompositeJob(Job[Result]):
     """`work` runs each of the `parts`, at most so many `times`, and all else that it does is free.
 
-    The parts are looked at only for a plan, so they may come from a generator.
+    The parts are looked at only for a plan, so a function may make them then.
     """
 
-    def __init__(
-        self, work: Callable[[], Result], parts: Iterable[Job[Any]] = (), times: int = 1
-    ) -> None:
-        self.work, self.parts, self.times = work, parts, times
+    work: Callable[[], Result]
+    parts: Sequence[Job[Any]] | Callable[[], Iterable[Job[Any]]] = ()
+    times: int = 1
 
     def plan(self) -> Plan:
-        self.parts = list(self.parts)
-        return sum((part.plan() for part in self.parts), Plan("")) * self.times
+        parts = self.parts() if callable(self.parts) else self.parts
+        return sum((part.plan() for part in parts), Plan("")) * self.times
 
     def run(self) -> Result:
         return self.work()

@@ -23,7 +23,7 @@ from qkern.backends.mitigation import (
     flip_tolerance,
     polynomial_weights,
     rescale,
-    survival,
+    survival_of,
 )
 from qkern.backends.plan import Plan
 from qkern.backends.requests import NO_ROWS, Request, SamplingJob
@@ -85,10 +85,10 @@ class MitigatedExpectations(Job[Estimate]):
         score = scores.score_of(readout) if readout else scores.each_z
         results = [folded.extrapolated(request, score) for request in self.requests]
         if folded.mitigation.depolarizing:
-            witness = scores.parity if readout else scores.each_z  # 1 for a noiseless mirror
-            spared = survival(folded.extrapolated(self.mirror, witness), np.zeros(1))
+            observable = scores.parity if readout else scores.each_z  # 1 for a noiseless mirror
+            survival = survival_of(folded.extrapolated(self.mirror, observable), np.zeros(1))
             floor = scores.under_pure_noise(score, len(self.mirror.qubits))
-            results = [rescale(result, floor, spared) for result in results]
+            results = [rescale(result, floor, survival) for result in results]
         both = np.stack(results, axis=-1)
         return Estimate(*both[:, :, 0, 0] if readout else both)
 
@@ -101,7 +101,7 @@ def _in_basis(encode: Encode, axis: str, X: Array) -> Circuit:
 class _FoldedRows(NamedTuple):
     at_scales: list[Any]
     keys: Array
-    spared: Estimate | None
+    survival: Estimate | None
 
 
 class MitigatedOverlaps(MatrixJob):
@@ -136,12 +136,12 @@ class MitigatedOverlaps(MatrixJob):
 
     def prepare(self, rows: Array) -> _FoldedRows:
         (score, floor, weights), folded = self._scoring, self.folded
-        request, spared = self._only(rows), None
+        request, survival = self._only(rows), None
         if folded.mitigation.depolarizing:
-            spared = survival(extrapolate(weights, folded.at_scales(request, score)), floor)
+            survival = survival_of(extrapolate(weights, folded.at_scales(request, score)), floor)
         at_scales = [folded.job.prepare(part, score) for part in folded.parts(request)]
         keys = row_keys(request.encode(rows).angles, np.zeros(0, np.uint64))
-        return _FoldedRows(at_scales, keys, spared)
+        return _FoldedRows(at_scales, keys, survival)
 
     def pair(self, left: _FoldedRows, right: _FoldedRows, out: Array) -> None:
         self._fill(left, right, out, lambda estimate: estimate.mean)
@@ -177,9 +177,9 @@ class MitigatedOverlaps(MatrixJob):
         def fill(rows: slice, columns: slice, block: Array) -> None:
             raw = [tile(rows, columns) for tile in tiles]
             estimate = extrapolate(weights, raw)
-            if left.spared is not None and right.spared is not None:
-                down = Estimate(*(field[rows] for field in left.spared))
-                across = Estimate(*(field[columns].T for field in right.spared))
+            if left.survival is not None and right.survival is not None:
+                down = Estimate(*(field[rows] for field in left.survival))
+                across = Estimate(*(field[columns].T for field in right.survival))
                 estimate = rescale(estimate, floor, down, across)
                 # A row's own entry is what measured its survival, so it is rescaled to 1.
                 same = left.keys[rows, None] == right.keys[columns]

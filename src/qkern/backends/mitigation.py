@@ -93,7 +93,7 @@ def extrapolate(weights: Array, estimates: Sequence[Estimate]) -> Estimate:
     )
 
 
-def survival(mirrored: Estimate, floor: Array) -> Estimate:
+def survival_of(mirrored: Estimate, floor: Array) -> Estimate:
     """The share s of a state that its circuit's noise spares.
 
     The circuit and its inverse should score 1, and score floor + s²·(1 − floor).
@@ -109,10 +109,10 @@ def survival(mirrored: Estimate, floor: Array) -> Estimate:
 
 def rescale(raw: Estimate, floor: Array, *survivals: Estimate) -> Estimate:
     """floor + (raw − floor)/Πs, with its variance to first order."""
-    spared = math.prod(share.mean for share in survivals)
-    signal = (raw.mean - floor) / spared
+    survival = math.prod(share.mean for share in survivals)
+    signal = (raw.mean - floor) / survival
     doubt = sum(share.variance / share.mean**2 for share in survivals)
-    return Estimate(floor + signal, raw.variance / spared**2 + signal**2 * doubt)
+    return Estimate(floor + signal, raw.variance / survival**2 + signal**2 * doubt)
 
 
 def flip_tolerance(diagonal: Array, floors: Array) -> int:

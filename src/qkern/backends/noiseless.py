@@ -67,10 +67,8 @@ class NoiselessExpectations(Job[Estimate]):
             blocks = track(spans(n_rows, most), "Simulating")
             parts = [self._measure(self.X[rows]) for rows in blocks]
         else:
-            part, pieces = (
-                copy(self),
-                spans(n_rows, min(most, cluster.rows_per_task(client, n_rows))),
-            )
+            pieces = spans(n_rows, min(most, cluster.rows_per_task(client, n_rows)))
+            part = copy(self)
             part.X = self.X[:0]  # a task carries only its own rows
             parts = list(cluster.run(client, (partial(part._measure, self.X[r]) for r in pieces)))
         return Estimate(*np.concatenate(parts, axis=1))

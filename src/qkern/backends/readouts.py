@@ -16,6 +16,7 @@ from qkern.backends.jobs import CompositeJob, Encode, Estimate, Job
 from qkern.backends.scores import Readout
 from qkern.circuits.circuit import Circuit
 from qkern.simulation.engine import Differentiated, Pullback
+from qkern.simulation.statevector.engine import StatevectorEngine
 
 Rows = slice | Array
 _MOST_MATRIX_QUBITS = 6
@@ -67,7 +68,9 @@ class AdjointReadouts(Readouts):
 
     has_adjoint = True
 
-    def __init__(self, plain: Readouts, encoder: Any, engine: Any) -> None:
+    def __init__(
+        self, plain: Readouts, encoder: StatevectorEngine, engine: StatevectorEngine
+    ) -> None:
         super().__init__(**vars(plain))
         self.encoder, self.engine, X, ansatz = encoder, engine, plain.X, plain.ansatz
         basis = np.arange(2**ansatz.n_qubits)
@@ -95,14 +98,14 @@ class AdjointReadouts(Readouts):
                     self.kept[key] = states
             return (self._by_matrix if by_matrix else self._by_states)(states, angles)[:2]
 
-        return CompositeJob(run, map(self.estimates, [angles[None]], [rows]))
+        return CompositeJob(run, lambda: [self.estimates(angles[None], rows)])
 
-    def after_ry(self, turns: Array, angles: Array) -> tuple[Array, Pullback, Array]:
+    def after_ry(self, inputs: Array, angles: Array) -> tuple[Array, Pullback, Array]:
         """With RY gates in place of X's circuits: the means, their pullback, and their slopes.
 
-        The gates' angles `turns`, and the slopes by them, have shape (circuits, qubits, rows).
+        The gates' angles `inputs`, and the slopes by them, have shape (circuits, qubits, rows).
         """
-        halves, n_rows = turns / 2, turns.shape[2]
+        halves, n_rows = inputs / 2, inputs.shape[2]
         states, slopes = np.ones_like(halves[:, :1]), np.empty_like(halves)
         for qubit in np.stack([np.cos(halves), np.sin(halves)], axis=2).swapaxes(0, 1):
             states = (qubit[:, :, None] * states[:, None]).reshape(len(angles), -1, n_rows)

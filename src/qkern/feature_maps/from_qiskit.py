@@ -29,7 +29,7 @@ class QiskitFeatureMap(FeatureMap):
 
     def for_rows(self, *tables: Array) -> FeatureMap:
         self._validate_params()
-        return self.portable()
+        return self if isinstance(self.circuit, Template) else self.portable()
 
     def encode(self, X: Array) -> Circuit:
         template = self._template()

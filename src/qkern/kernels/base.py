@@ -40,10 +40,23 @@ class Kernel(Configurable):
 
     scaling: Scaling | None = None
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.evaluate is not Kernel.evaluate and cls.make_job is not Kernel.make_job:
+            raise TypeError(
+                f"{cls.__name__} has a make_job, so its evaluate would never be called. Extend "
+                "Kernel itself, and call the other kernel in evaluate."
+            )
+
     @property
     def exact(self) -> bool:
         """Whether values are free of shots and noise."""
         return True
+
+    @property
+    def supervised(self) -> bool:
+        """Whether its fit may read the target. Any kernel with a fit of its own is taken to."""
+        return type(self).fit is not Kernel.fit or type(self).fit_job is not Kernel.fit_job
 
     def evaluate(self, X: Array, Y: Array) -> Array:
         """The matrix k(X_i, Y_j), for one tile of checked and scaled rows."""
@@ -68,7 +81,7 @@ class Kernel(Configurable):
         return self
 
     def fit_job(self, data: TrainingData) -> Job[Self]:
-        """The work of `fit`, as a model asks for it: with its task and its weights."""
+        """The work of `fit`, as a model asks for it. Override it to use the task or the weights."""
         return CompositeJob(lambda: self.fit(data.X, data.labels))
 
     def __call__(self, X: Any, Y: Any = None) -> Array:
@@ -101,14 +114,14 @@ class Kernel(Configurable):
 
     def plan(self, X: Any, Y: Any = None) -> Plan:
         """What `self(X, Y)` would take. Before a `fit`, X stands for the training rows."""
-        return self._stand_in(X).job(X, Y).plan()
+        return self._for_planning(X).job(X, Y).plan()
 
     def plan_fit(self, X: Any) -> Plan:
         """What `fit` would take at most: for most kernels, nothing."""
         rows = as_rows(X)
         return self.fit_job(TrainingData.of(rows, np.zeros(len(rows)), REGRESSION)).plan()
 
-    def _stand_in(self, X: Any) -> "Kernel":
+    def _for_planning(self, X: Any) -> "Kernel":
         """A kernel that needs no fit, and whose jobs cost what this one's will after one on X."""
         return self
 
@@ -142,7 +155,8 @@ class FormulaJob(MatrixJob):
         self.formula = formula
 
     def pair(self, left: Array, right: Array, out: Array) -> None:
-        values = self.formula(left, right)
+        # The views are read-only, as the rows may be the caller's or a model's own.
+        values = self.formula(*(np.broadcast_to(rows, rows.shape) for rows in (left, right)))
         if np.shape(values) != out.shape or not np.isfinite(values).all():
             raise ValueError(
                 f"evaluate must give a finite value for each of the {out.shape} pairs of rows; "
@@ -175,7 +189,8 @@ class QuantumKernel(Kernel):
     def _through_angles(
         self, X: Array, job: Callable[[Backend, Circuit], Job[Differentiated]]
     ) -> Differentiable | None:
-        feature_map, (X, _) = self._part("feature_map"), self._rows(X, None)
+        X, _ = self._rows(X, None)
+        feature_map = self._part("feature_map").for_rows(X)
         if feature_map.for_rows(X) is not feature_map:
             return None  # a circuit that is sized by the rows would change with the bandwidths
         circuit = expand_preparations(feature_map.checked_encode(X))

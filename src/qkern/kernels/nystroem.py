@@ -35,6 +35,10 @@ class Nystroem(TransformerMixin, WrappingKernel):
 
     _default_parts = {"kernel": FidelityKernel}
 
+    @property
+    def supervised(self) -> bool:
+        return self._part("kernel").supervised
+
     def fit(self, X: Any, y: Any = None) -> Self:
         self._validate_params()
         rows = as_rows(X)
@@ -46,10 +50,10 @@ class Nystroem(TransformerMixin, WrappingKernel):
         inner = clone(self._part("kernel")).fit_job(data)
 
         def parts() -> Iterator[Job[Any]]:
-            stand_in = self.but()._stand_in(data.X)
-            yield from (inner, stand_in.kernel_.job(stand_in.components_))
+            draft = self.but()._for_planning(data.X)
+            yield from (inner, draft.kernel_.job(draft.components_))
 
-        return CompositeJob(lambda: self._fit_landmarks(inner.run(), data.X), parts())
+        return CompositeJob(lambda: self._fit_landmarks(inner.run(), data.X), parts)
 
     def transform(self, X: Any) -> Array:
         """Features of shape (rows, landmarks)."""
@@ -70,6 +74,7 @@ class Nystroem(TransformerMixin, WrappingKernel):
 
     def dot_variance(self, X: Any, Y: Any, weights: Array) -> Array:
         """To first order in the errors of k(X, L) and k(Y, L), with k(L, L) as it was fitted."""
+        Y = X if Y is None else Y
         by_x, by_y = (self.transform(rows) @ self.normalization_ for rows in (X, Y))
         through_x = self.kernel_.dot_variance(X, self.components_, by_y.T @ weights)
         return through_x + np.square(by_x) @ self.kernel_.dot_variance(self.components_, Y, weights)
@@ -80,14 +85,14 @@ class Nystroem(TransformerMixin, WrappingKernel):
         self.normalization_ = inverse_root(kernel(self.components_))
         return self
 
-    def _stand_in(self, X: Any) -> Self:
+    def _for_planning(self, X: Any) -> Self:
         if hasattr(self, "components_"):
             return self
         self._validate_params()
-        stand_in = self.but()
-        stand_in.kernel_ = self._part("kernel")._stand_in(X)
-        stand_in.components_ = as_rows(X)[: self.n_components]
-        return stand_in
+        draft = self.but()
+        draft.kernel_ = self._part("kernel")._for_planning(X)
+        draft.components_ = as_rows(X)[: self.n_components]
+        return draft
 
     def _features(self, rows: Array) -> Job[Array]:
         matrix = self.kernel_.job(rows, self.components_)

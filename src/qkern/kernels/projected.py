@@ -12,6 +12,7 @@ from qkern._utils.rows import Array
 from qkern.backends.gradients import differentiate_bloch_vectors
 from qkern.backends.jobs import CompositeJob, Estimate, Job
 from qkern.backends.matrix import MatrixJob
+from qkern.backends.plan import Plan
 from qkern.kernels.base import Differentiable, QuantumKernel
 from qkern.kernels.gaussian import GaussianJob, GaussianKernel
 from qkern.simulation.engine import Differentiated
@@ -32,11 +33,17 @@ class ProjectedKernel(QuantumKernel):
     _: KW_ONLY
     gamma: Positive | Literal["scale"] = 1.0
 
+    supervised = False
+
     def fit(self, X: Any, y: Any = None) -> Self:
         if self.gamma == "scale":
             spread = float(self.transform(X).var(axis=0).sum())
             self.gamma_ = 1 / spread if spread > 1e-20 else 1.0
         return self
+
+    def plan_fit(self, X: Any) -> Plan:
+        """For gamma="scale", the circuits of `self(X)`. A device runs them once for both."""
+        return self.plan(X) if self.gamma == "scale" else super().plan_fit(X)
 
     def transform(self, X: Any) -> Array:
         """<X>, <Y> and <Z> of qubit 0, then of qubit 1, and so on: shape (rows, 3 × qubits)."""
@@ -94,7 +101,7 @@ class ProjectedKernel(QuantumKernel):
         device: Any = getattr(self.backend, "device", "cpu")
         return GaussianKernel((2 * self._gamma()) ** -0.5, device=device)
 
-    def _stand_in(self, X: Any) -> Self:
+    def _for_planning(self, X: Any) -> Self:
         return self.but(gamma=1.0) if self.gamma == "scale" else self
 
     def _expectations(self, X: Array, Y: Array | None = None) -> Job[Estimate]:

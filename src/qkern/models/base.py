@@ -13,14 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qkern._utils.params import Configurable, Seed, parametrized
-from qkern._utils.rows import (
-    Array,
-    as_rows,
-    column_names,
-    is_float_matrix,
-    require_finite,
-    require_same_columns,
-)
+from qkern._utils.rows import Array, as_rows, column_names, is_float_matrix, require_same_columns
 from qkern.backends.jobs import Job
 from qkern.backends.plan import Plan
 from qkern.selection.data import CLASSIFICATION, REGRESSION, TrainingData
@@ -39,6 +32,7 @@ class Estimator(Configurable, ABC):
     scoring: str | Callable[..., float] | None = None
     random_state: Seed = None
     n_features_in_: int = field(init=False)
+    classes_: Array = field(init=False)
 
     @abstractmethod
     def fit_job(self, data: TrainingData) -> Job[Any]:
@@ -53,23 +47,28 @@ class Estimator(Configurable, ABC):
 
         Rows that share a value of `groups` stay on one side of each split that tuning makes.
         """
-        data = self._training_data(X, y, sample_weight, groups, reset=not self._continues())
-        data.require_two_classes()
-        if not self._continues():
-            for optional in ("cv_results_", "best_index_", "temperature_"):  # of an earlier fit
-                self.__dict__.pop(optional, None)
-        self.fit_job(data).run()
-        if data.classes is not None:
-            self.classes_ = data.classes
+        draft, job = self._draft(X, y, sample_weight, groups)
+        job.run()
+        self.__dict__ = draft.__dict__  # only now, so a fit that fails leaves the model as it was
         return self
 
-    def plan(self, X: Any, y: Any = None) -> Plan:
-        """What it takes to predict X or, with y, to fit if every step is taken. Nothing is run."""
+    def plan(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Plan:
+        """What it takes to predict X or, with y, to fit if every step is taken. No circuit runs."""
         if y is None:
             return self.predict_job(self._new_rows(X)).plan()
-        draft = copy(self)
-        data = draft._training_data(X, y, reset=not self._continues())
-        return draft.fit_job(data).plan()
+        return self._draft(X, y, sample_weight, groups)[1].plan()
+
+    def _draft(self, *given: Any) -> tuple[Self, Job[Any]]:
+        """A copy of the model, and the job that fits that copy."""
+        draft, anew = copy(self), not self._continues()
+        data = draft._training_data(*given, reset=anew)
+        data.require_two_classes()
+        for optional in ("cv_results_", "best_index_", "temperature_") * anew:  # of an earlier fit
+            draft.__dict__.pop(optional, None)
+        job = draft.fit_job(data)
+        if data.classes is not None:
+            draft.classes_ = data.classes
+        return draft, job
 
     def _continues(self) -> bool:
         """Whether `fit` goes on from the last one."""
@@ -91,7 +90,7 @@ class Estimator(Configurable, ABC):
             require_same_columns(column_names(X), getattr(self, "feature_names_in_", None))
         classifies = is_classifier(self)
         rows, y = validate_data(self, X, y, reset=reset, y_numeric=not classifies, **_FLOAT_ROWS)
-        require_finite(rows, "X", column_names(X))
+        rows = as_rows(rows, columns=column_names(X))
         if classifies:
             check_classification_targets(y)
         task = CLASSIFICATION if classifies else REGRESSION
@@ -105,6 +104,4 @@ class Estimator(Configurable, ABC):
         if names is None and is_float_matrix(X) and X.shape[1] == self.n_features_in_:
             return as_rows(X)
         require_same_columns(column_names(X), names)
-        rows = validate_data(self, X, reset=False, **_FLOAT_ROWS)
-        require_finite(rows, "X", column_names(X))
-        return rows
+        return as_rows(validate_data(self, X, reset=False, **_FLOAT_ROWS), columns=column_names(X))

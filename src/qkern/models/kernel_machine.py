@@ -49,6 +49,11 @@ class KernelMachine(Estimator):
         kernels = clone(self.kernel if isinstance(self.kernel, list) else [self._part("kernel")])
         if not kernels or not all(isinstance(kernel, Kernel) for kernel in kernels):
             raise ValueError(f"kernel must be a kernel, or a list of them; got {self.kernel!r}.")
+        if len(kernels) > 1 and any(kernel.supervised for kernel in kernels):
+            raise ValueError(
+                "A kernel that learns from the target would see the held-out rows, and win the "
+                "list unfairly. Choose with GridSearchCV, which trains it in each fold."
+            )
         matrices, own_fits = self._matrices(data), [kernel.fit_job(data) for kernel in kernels]
 
         def fit() -> None:
@@ -63,8 +68,9 @@ class KernelMachine(Estimator):
             self._states = {}
             self._fit(data, kernels if self.kernel else [], matrices)
 
-        parts = (part for kernel in kernels for part in matrices.jobs(kernel._stand_in(data.X)))
-        job = CompositeJob(fit, chain(own_fits, parts))
+        job = CompositeJob(
+            fit, lambda: chain(own_fits, *(matrices.jobs(k._for_planning(data.X)) for k in kernels))
+        )
         return job
 
     def predict_job(self, X: Array) -> Job[Any]:

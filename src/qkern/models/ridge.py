@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from qkern._utils.params import Auto, Count, Positive, parametrized
 from qkern._utils.rows import Array
@@ -13,7 +12,7 @@ from qkern.kernels.base import Kernel
 from qkern.models.base import ClassWeight
 from qkern.models.kernel_machine import KernelMachine
 from qkern.models.landmark_ridge import LandmarkRidge, LeaveOneOut
-from qkern.models.multiclass import CalibratedClassifier
+from qkern.models.mixins import Classifier, Regressor
 from qkern.selection.data import TrainingData
 from qkern.selection.scoring import row_scores
 from qkern.selection.select import Validate
@@ -69,7 +68,7 @@ def _row_scores(outputs: Array, data: TrainingData) -> Array:
     return 1 - np.square(shortfalls).mean(axis=1)
 
 
-class QuantumRidge(RegressorMixin, _KernelRidge):
+class QuantumRidge(Regressor, _KernelRidge):
     """Minimises Σ w_i·(f(x_i) − y_i)² + α·‖f − b‖², in the kernel's norm.
 
     Parameters
@@ -90,12 +89,9 @@ class QuantumRidge(RegressorMixin, _KernelRidge):
     support_, support_vectors_, dual_coef_, intercept_ : the landmarks, and the solution.
     """
 
-    def predict(self, X: Any) -> Array:
-        return self._outputs(X)
-
 
 @parametrized
-class QuantumRidgeClassifier(CalibratedClassifier, _KernelRidge):
+class QuantumRidgeClassifier(Classifier, _KernelRidge):
     """`QuantumRidge` on targets of +1 for a row's class and −1 for the others.
 
     It is the classifier for more rows than an SVM's matrix allows. `class_weight` and

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from qkern._utils.params import Auto, NonNegative, Positive, parametrized
 from qkern._utils.rows import Array
@@ -17,9 +16,10 @@ from qkern.kernels.repair import Repair
 from qkern.models.base import ClassWeight
 from qkern.models.kernel_machine import KernelMachine
 from qkern.models.matrices import TrainingMatrices
-from qkern.models.multiclass import CalibratedClassifier, OneVsOne, one_vs_one, one_vs_one_std
+from qkern.models.mixins import Classifier, Regressor
 from qkern.models.svm_solver import SVMSolver
 from qkern.selection.data import TrainingData
+from qkern.selection.one_vs_one import OneVsOne, one_vs_one, one_vs_one_std
 from qkern.selection.select import Validate
 
 
@@ -60,7 +60,7 @@ def _cross_validation(
 
 
 @parametrized
-class QuantumSVC(CalibratedClassifier, _SupportVectorMachine):
+class QuantumSVC(Classifier, _SupportVectorMachine):
     """The quantum kernel classifier of Havlíček et al. Several classes go one against one.
 
     Parameters
@@ -114,7 +114,7 @@ class QuantumSVC(CalibratedClassifier, _SupportVectorMachine):
 
 
 @parametrized
-class QuantumSVR(RegressorMixin, _SupportVectorMachine):
+class QuantumSVR(Regressor, _SupportVectorMachine):
     """Support vector regression with a quantum kernel. It tunes itself as `QuantumSVC` does.
 
     Errors within `epsilon`, in the target's units, cost nothing. "auto" is a tenth of the target's
@@ -123,9 +123,6 @@ class QuantumSVR(RegressorMixin, _SupportVectorMachine):
 
     _: KW_ONLY
     epsilon: NonNegative | Auto = "auto"
-
-    def predict(self, X: Any) -> Array:
-        return self._outputs(X)
 
     def _record(self, svm: Any, gram: Repair, data: TrainingData) -> None:
         self.dual_coef_ = gram.weights(svm.support_, svm.dual_coef_[0])[None]

@@ -11,10 +11,10 @@ from sklearn.svm import SVC, SVR
 from qkern._utils.jit import compiled
 from qkern._utils.rows import Array
 from qkern._utils.threads import interruptibly
-from qkern.models.multiclass import class_pairs, one_vs_one
 from qkern.models.svm_path import TOLERANCE, solve_path
 from qkern.selection.calibration import class_scores
 from qkern.selection.data import TrainingData
+from qkern.selection.one_vs_one import class_pairs, one_vs_one, pair_rows
 from qkern.selection.scoring import Trial, row_scores
 from qkern.selection.splitting import Fold
 
@@ -88,10 +88,8 @@ class SVMSolver:
             if len(seen) == 1:
                 outputs[:, test, seen[0]] = 1
                 continue
-            members, pairs = [train[y[train] == label] for label in seen], []
-            for a, b in class_pairs(len(seen)):
-                signs = np.repeat([-1.0, 1.0], [len(members[a]), len(members[b])])
-                pairs.append(path(np.concatenate([members[a], members[b]]), test, signs).ravel())
+            problems = pair_rows(y[train], seen[class_pairs(len(seen))])
+            pairs = [path(train[rows], test, 1.0 * signs).ravel() for rows, signs in problems]
             scores = class_scores(one_vs_one(np.transpose(pairs), len(seen)))
             scores = scores.reshape(n_Cs, len(test), -1)
             # A class that this fold has not seen scores below all others.

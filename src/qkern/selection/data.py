@@ -153,6 +153,8 @@ def _for_each_row(name: str, values: Any, X: Array) -> Array:
 def _group_numbers(groups: Array) -> Array:
     sortable = groups.astype(str) if groups.dtype == object else groups
     names, numbers = np.unique(sortable, return_inverse=True)
+    if missing := {"nan", "None", "NaT", "<NA>"}.intersection(map(str, names)):
+        raise ValueError(f"groups has the missing value {missing.pop()}. Give each row a group.")
     if len(names) < 2:
         raise ValueError("All rows are in one group, so none can be held out. Give two or more.")
     return numbers

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import count
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import optimize
@@ -31,19 +31,21 @@ class _Finished(Exception):
 
 
 def minimize(
-    objective: Objective,
+    objective: Any,
     point: Array,
     method: str,
     monitor: Monitor,
-    rng: np.random.Generator,
+    rng: Any = None,
     learning_rate: float = 0.1,
+    patience: int = 0,
+    bounds: Any = None,
 ) -> Array:
     """The point that one of `OPTIMIZERS` has reached when the monitor stops it.
 
     `learning_rate` is about how far a parameter moves in the first steps of Adam and SPSA. A step
-    of COBYLA is one evaluation of the loss.
+    of COBYLA is one evaluation of the loss. L-BFGS alone takes `bounds`, and needs no `losses`.
     """
-    patience = {"lbfgs": 5, "adam": 30, "spsa": 100, "cobyla": 10 + 3 * len(point)}[method]
+    patience = patience or {"lbfgs": 5, "adam": 30, "spsa": 100}.get(method, 10 + 3 * len(point))
 
     def report(reached: Array, loss: float) -> None:
         nonlocal point
@@ -53,8 +55,10 @@ def minimize(
 
     try:
         while True:  # SciPy's methods may return early, and then begin again where they were
-            if method in ("lbfgs", "cobyla"):
-                (_lbfgs if method == "lbfgs" else _cobyla)(objective, point, report)
+            if method == "lbfgs":
+                _lbfgs(objective, point, report, bounds)
+            elif method == "cobyla":
+                _cobyla(objective, point, report)
             else:
                 steps = _adam if method == "adam" else _spsa
                 for reached, loss in steps(objective, point, learning_rate, rng):
@@ -63,7 +67,7 @@ def minimize(
         return point
 
 
-def _lbfgs(objective: Objective, point: Array, report: Report) -> None:
+def _lbfgs(objective: Objective, point: Array, report: Report, bounds: Any) -> None:
     def after_step(intermediate_result: optimize.OptimizeResult) -> None:
         report(intermediate_result.x, intermediate_result.fun)
 
@@ -72,11 +76,12 @@ def _lbfgs(objective: Objective, point: Array, report: Report) -> None:
         point,
         jac=True,
         method="L-BFGS-B",
+        bounds=bounds,
         callback=after_step,
         options={"ftol": 0, "gtol": 0, "maxls": 10},
     )
     if not result.nit:  # the line search found nothing better
-        report(point, objective.losses(point[None])[0])
+        report(point, objective.loss_and_gradient(point)[0])
 
 
 def _cobyla(objective: Objective, point: Array, report: Report) -> None:

@@ -11,6 +11,8 @@ from qkern.selection.calibration import class_scores, fit_temperature, probabili
 from qkern.selection.data import TrainingData
 
 _JACKKNIFE_BLOCKS = 20
+_TAKE_1_AS_POSITIVE = ["f1", "precision", "recall", "jaccard", "average_precision"]
+"""These take 1 as positive. If no label is 1, they are given the classes' numbers."""
 
 
 class Trial(NamedTuple):
@@ -52,23 +54,22 @@ def standard_error(trial: Trial, rival: Trial, scoring: Any) -> float:
         shares, gains = data.weights / data.weights.sum(), trial.row_scores - rival.row_scores
         return float(np.linalg.norm(shares * (gains - gains @ shares)))
     # A scorer need not be a mean over rows, so this is the jackknife. No class is left out whole.
-    shuffle = np.random.default_rng(0).permutation(len(data))
-    blocks = np.argsort(np.lexsort((shuffle, data.strata))) % _JACKKNIFE_BLOCKS
-    blocks[np.bincount(data.strata)[data.strata] == 1] = -1
-    parts = [np.flatnonzero(blocks != block) for block in range(_JACKKNIFE_BLOCKS)]
+    folds = data.folds(np.random.default_rng(0), _JACKKNIFE_BLOCKS)
+    parts = [rows for rows, _ in folds if not data.classifies or set(data.y[rows]) == set(data.y)]
+    if len(parts) < 2:
+        return 0.0
     own, other = (
         [_apply(scoring, data.take(rows), each.outputs[rows]) for rows in parts]
         for each in (trial, rival)
     )
-    return float(np.std(np.subtract(own, other)) * np.sqrt(_JACKKNIFE_BLOCKS - 1))
+    return float(np.std(np.subtract(own, other)) * np.sqrt(len(parts) - 1))
 
 
 def _apply(scoring: Any, data: TrainingData, outputs: Array) -> float:
     model: Any = _HeldOutRegressor(data, outputs)
     y = data.y
     if data.classes is not None:
-        # A scorer's name takes 1 as the positive label. If there is none, it is the later class.
-        keeps_labels = callable(scoring) or 1 in data.classes.tolist()
+        keeps_labels = scoring not in _BINARY or 1 in data.classes.tolist()
         model = _HeldOutClassifier(data, outputs)
         model.classes_ = data.classes if keeps_labels else np.arange(data.n_classes)
         y = model.classes_[y]
@@ -76,10 +77,10 @@ def _apply(scoring: Any, data: TrainingData, outputs: Array) -> float:
     scorer = get_scorer(scoring)
     try:
         return float(scorer(model, data.X, y, **weights))
-    except (ValueError, AttributeError) as error:
+    except (ValueError, AttributeError, TypeError) as error:
         raise ValueError(
-            f"scoring={scoring!r} cannot score this {data.task}: {error} Choose another, from "
-            "sklearn.metrics.get_scorer_names()."
+            f"scoring={scoring!r} cannot score this {data.task}: {error} Give one of scikit-"
+            "learn's get_scorer_names(), or a function of (model, X, y, sample_weight=None)."
         ) from error
 
 

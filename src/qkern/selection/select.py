@@ -16,16 +16,16 @@ from qkern.selection.scoring import Trial, score, standard_error
 
 Validate: TypeAlias = Callable[[Any], Iterable[Trial]]
 """From a candidate to its trials: several if a path, such as that of C, comes at once."""
-SUPERSEDES = -np.inf
-"""The handicap of a later stage, whose best is taken whatever the earlier ones scored."""
+ALWAYS_WINS = -np.inf
+"""The `min_gain` of a later stage, whose best is taken whatever the earlier ones scored."""
 _TIE, _NEGLIGIBLE = 1e-12, 1e-5
 
 
 class Family(NamedTuple):
-    """Ties go to the earlier candidate, so smoother ones should come first."""
+    """Smoother candidates should come first, as they win ties."""
 
     candidates: Sequence[Any]
-    handicap: float = 0.0
+    min_gain: float = 0.0
     """The standard errors by which its best must beat the best of the families before it."""
     name: str = ""
     validate: Validate | None = None
@@ -56,8 +56,18 @@ class Selection:
 
 
 def ranks(scores: Array, best_index: int) -> Array:
-    """Rank 1 is the choice, even if a handicapped candidate scores more. The rest go by score."""
+    """Rank 1 is the choice, even if another gains on it by under its `min_gain`."""
     return rankdata(np.where(np.arange(len(scores)) == best_index, -np.inf, -scores), method="min")
+
+
+def best_index(trials: Sequence[Trial]) -> int:
+    """Ties go to the earlier trial."""
+    scores = np.array([trial.score for trial in trials])
+    return int(np.argmax(scores >= scores.max() - _TIE))
+
+
+def best_of(trials: Sequence[Trial]) -> Trial:
+    return trials[best_index(trials)]
 
 
 def select(
@@ -78,7 +88,7 @@ def select(
         results = iter(parallel_map(run, [(f, c) for f in batch for c in f.candidates]))
         for family in batch:
             trials = [trial for _ in family.candidates for trial in next(results)]
-            _admit(selection, trials, family.handicap, scoring)
+            _admit(selection, trials, family.min_gain, scoring)
         return trials
 
     total = None if isinstance(families, Generator) else sum(len(f.candidates) for f in families)
@@ -101,15 +111,14 @@ def _scored(trial: Trial, scoring: Any) -> Trial:
     return trial._replace(score=-np.inf if np.isnan(value) else value)
 
 
-def _admit(selection: Selection, trials: list[Trial], handicap: float, scoring: Any) -> None:
+def _admit(selection: Selection, trials: list[Trial], min_gain: float, scoring: Any) -> None:
     if not trials:
         return
-    scores = np.array([trial.score for trial in trials])
-    leader = int(np.argmax(scores >= scores.max() - _TIE))
-    wins = not selection.trials or handicap == SUPERSEDES
+    leader = best_index(trials)
+    wins = not selection.trials or min_gain == ALWAYS_WINS
     if not wins and (gain := trials[leader].score - selection.best.score) > _TIE:
-        error = handicap and standard_error(trials[leader], selection.best, scoring)
-        wins = not handicap or gain > handicap * error + _NEGLIGIBLE
+        error = min_gain and standard_error(trials[leader], selection.best, scoring)
+        wins = not min_gain or gain > min_gain * error + _NEGLIGIBLE
     if wins:
         selection.best_index = len(selection.trials) + leader
     selection.trials += trials

@@ -39,10 +39,10 @@ def quantile_strata(y: Array, count: int = 10) -> Array:
     return np.argsort(np.argsort(y, kind="stable")) * count // len(y)
 
 
-def linked_rows(X: Array, groups: Array | None) -> Array:
+def linked_rows(X: Array, groups: Array | None, most: float = 0.5) -> Array:
     """Numbers from 0, equal for rows that share their values or their group, also by a chain.
 
-    Equal rows would reward recall. But if they chain most rows together, only the groups count.
+    Equal rows would reward recall. But if a chain takes over `most` of all rows, only groups count.
     """
     twins = np.unique(X, axis=0, return_inverse=True)[1].ravel()
     if groups is None:
@@ -50,7 +50,7 @@ def linked_rows(X: Array, groups: Array | None) -> Array:
     groups = np.unique(groups, return_inverse=True)[1]
     graph = coo_array((np.ones(len(X)), (twins, len(X) + groups)), shape=(2 * len(X),) * 2)
     sets = np.unique(connected_components(graph, directed=False)[1][twins], return_inverse=True)[1]
-    return sets if np.bincount(sets).max() <= len(X) / 2 else groups
+    return sets if np.bincount(sets).max() <= most * len(X) else groups
 
 
 class GroupedFolds(BaseCrossValidator):

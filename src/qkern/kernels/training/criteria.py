@@ -1,7 +1,5 @@
 """How well a Gram matrix K suits weighted targets: losses, each with its gradient dLoss/dK."""
 
-from itertools import combinations
-
 import numpy as np
 from scipy import linalg
 from scipy.optimize import minimize_scalar
@@ -9,6 +7,7 @@ from sklearn.svm import SVC
 
 from qkern._utils.rows import Array
 from qkern.selection.data import TrainingData
+from qkern.selection.one_vs_one import class_pairs, pair_rows
 
 _LOG_NOISE = (-6.0, 5.0)
 
@@ -42,11 +41,10 @@ def svm_objective(K: Array, data: TrainingData, C: float) -> tuple[float, Array]
     """
     if not data.classifies:
         raise ValueError('objective="svm" needs classes. For this target use "alignment".')
-    y, total, gradient = data.y, 0.0, np.zeros_like(K)
-    for first, second in combinations(np.unique(y), 2):
-        rows = np.flatnonzero((y == first) | (y == second))
+    seen, total, gradient = np.unique(data.y), 0.0, np.zeros_like(K)
+    for rows, signs in pair_rows(data.y, seen[class_pairs(len(seen))]):
         machine = SVC(kernel="precomputed", C=C, tol=1e-6)
-        machine.fit(K[np.ix_(rows, rows)], y[rows] == second, data.weights[rows])
+        machine.fit(K[np.ix_(rows, rows)], signs, data.weights[rows])
         support = np.ix_(*2 * [rows[machine.support_]])
         dual = machine.dual_coef_[0]
         total += np.abs(dual).sum() - dual @ K[support] @ dual / 2

@@ -11,8 +11,8 @@ from qkern._utils.rows import Array
 from qkern.backends.gradients import Differences
 from qkern.kernels.scaling import Scaling
 
-START_FACTORS = 2.0 ** np.arange(-3, 3)
-_MOST_LOG_FACTOR, _STEP = 12, 1e-5
+N_STARTS = 7
+_MOST_LOG_FACTOR, _STEP, _SPARSITY = 12, 1e-5, 7.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class KernelObjective:
     X: Array
     criterion: Callable[[Array], tuple[float, Array]]
     penalty: float
-    """On the squared logarithms."""
+    """On the squared logarithms, and on the factors, which lets idle columns fade out."""
     with_theta: bool
     with_bandwidths: bool = False
 
@@ -65,25 +65,31 @@ class KernelObjective:
         """
         given = self.kernel.scaling
         base = given or Scaling.robust(self.X)
-        factors = START_FACTORS / (1 if given else np.sqrt(self.X.shape[1]))
+        factors = 2.0 ** np.arange(-3, N_STARTS - 4) / (1 if given else np.sqrt(self.X.shape[1]))
         scalings = [given, *(base.but(scale=base.scale * factor) for factor in factors)]
-        kernels = [with_fixed_gamma(self.kernel.but(scaling=s), self.X) for s in scalings]
+        kernels = [fix_gamma(self.kernel.but(scaling=s), self.X) for s in scalings]
         best = min(kernels, key=lambda kernel: self.criterion(kernel(self.X))[0])
         return replace(self, kernel=best, with_bandwidths=True)
 
     def losses(self, points: Array) -> Array:
-        values = [self.criterion(self.kernel_at(point)(self.X))[0] for point in points]
-        return values + self.penalty * np.square(points[:, : self._n_factors]).sum(axis=1)
+        values = [self.criterion(self.kernel_at(p)(self.X))[0] + self._prior(p)[0] for p in points]
+        return np.array(values)
 
     def loss_and_gradient(self, point: Array) -> tuple[float, Array]:
         K, pullback = self.kernel_at(point).differentiable(self.X).job().run()
         value, by_entry = self.criterion(K)
         by_input = pullback(2 * by_entry)  # a row is the first of only half its pairs
-        differences, logarithms = self._differences, point[: self._n_factors]
+        differences, (prior, by_logarithm) = self._differences, self._prior(point)
         shifted = (self._inputs_at(point + _STEP * shift) for shift in differences.shifts)
         gradient = differences.pullback(shifted, by_input).sum(axis=0) / _STEP
-        gradient[: self._n_factors] += 2 * self.penalty * logarithms
-        return value + self.penalty * float(logarithms @ logarithms), gradient
+        gradient[: self._n_factors] += by_logarithm
+        return value + prior, gradient
+
+    def _prior(self, point: Array) -> tuple[float, Array]:
+        logs = point[: self._n_factors]
+        factors = _SPARSITY * np.exp(logs.clip(max=_MOST_LOG_FACTOR))
+        value = logs @ logs + (factors - _SPARSITY).sum()
+        return self.penalty * float(value), self.penalty * (2 * logs + factors)
 
     @property
     def _n_factors(self) -> int:
@@ -105,7 +111,7 @@ class KernelObjective:
         return self.kernel.feature_map.full_theta(self.kernel._rows(self.X, None)[0].shape[1])
 
 
-def with_fixed_gamma(kernel: Any, X: Array) -> Any:
+def fix_gamma(kernel: Any, X: Array) -> Any:
     """The kernel, with a number in place of a projected kernel's gamma="scale"."""
     return kernel.but(gamma=kernel.but().fit(X).gamma_) if learns_gamma(kernel) else kernel
 

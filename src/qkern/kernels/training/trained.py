@@ -21,12 +21,7 @@ from qkern.kernels.base import Kernel, WrappingKernel
 from qkern.kernels.fidelity import FidelityKernel
 from qkern.kernels.scaling import Scaling
 from qkern.kernels.training.criteria import misalignment, negative_log_likelihood, svm_objective
-from qkern.kernels.training.objective import (
-    START_FACTORS,
-    KernelObjective,
-    learns_gamma,
-    with_fixed_gamma,
-)
+from qkern.kernels.training.objective import N_STARTS, KernelObjective, fix_gamma, learns_gamma
 from qkern.selection.data import TrainingData
 from qkern.selection.monitor import Callback, Monitor
 from qkern.selection.optimizers import minimize
@@ -50,7 +45,7 @@ class TrainedKernel(WrappingKernel):
         raises the centred alignment. "svm" lowers the optimum of an SVM with penalty `C`.
     train : "bandwidth", "theta", or "all" of those that the kernel has. "auto" is all, but
         leaves the columns of a covariant map alone, as scaling them breaks its symmetry.
-    shrinkage : how strongly the bandwidths are drawn to their common start.
+    shrinkage : how strongly the bandwidths are held near their common start, and below it.
     max_rows : larger tables are trained on a sample of this many rows.
     max_iter, tol, callback : as in `VariationalClassifier`.
 
@@ -75,13 +70,11 @@ class TrainedKernel(WrappingKernel):
 
     _default_parts = {"kernel": lambda: FidelityKernel(IQPFeatureMap(entanglement="linear"))}
 
-    def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, task: Any = None
-    ) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, task: Any = None) -> Self:
         """`task` is "classification" or "regression". By default it is inferred from y."""
         if y is None:
             raise ValueError("TrainedKernel learns from the target: call fit(X, y).")
-        self.fit_job(TrainingData.of(as_rows(X), y, task, sample_weight, groups)).run()
+        self.fit_job(TrainingData.of(as_rows(X), y, task, sample_weight)).run()
         validate_data(self, X, skip_check_array=True)
         return self
 
@@ -91,8 +84,8 @@ class TrainedKernel(WrappingKernel):
 
         def parts() -> Iterator[Job[Any]]:
             X = data.X[: self.max_rows]
-            kernel = self._part("kernel")._stand_in(X)
-            matrix, n_starts = kernel.job(X), self._scales_columns() * (1 + len(START_FACTORS))
+            kernel = self._part("kernel")._for_planning(X)
+            matrix, n_starts = kernel.job(X), self._scales_columns() * N_STARTS
             yield in_turn([matrix], n_starts)
             if learns_gamma(self._part("kernel")):
                 yield in_turn([matrix], 1 if self._trains_theta() else n_starts)
@@ -106,7 +99,7 @@ class TrainedKernel(WrappingKernel):
             self.bandwidths_ = np.ones(data.X.shape[1]) * (kernel.scaling or Scaling()).scale
             return self
 
-        job = CompositeJob(fit, parts())
+        job = CompositeJob(fit, parts)
         return job
 
     def make_job(self, X: Array, Y: Array | None) -> MatrixJob:
@@ -115,8 +108,8 @@ class TrainedKernel(WrappingKernel):
     def dot_variance(self, X: Any, Y: Any, weights: Array) -> Array:
         return self._fitted().dot_variance(*self._rows(X, Y), weights)
 
-    def _stand_in(self, X: Any) -> Kernel:
-        return self if hasattr(self, "kernel_") else self._part("kernel")._stand_in(X)
+    def _for_planning(self, X: Any) -> Kernel:
+        return self if hasattr(self, "kernel_") else self._part("kernel")._for_planning(X)
 
     def _fitted(self) -> Kernel:
         check_is_fitted(self, "kernel_", msg="TrainedKernel must learn first: call fit(X, y).")
@@ -133,7 +126,7 @@ class TrainedKernel(WrappingKernel):
             return objective.moved_to(minimize(objective, objective.start, method, monitor, rng))
 
         if objective.with_theta:  # first, since bandwidths that suit a poor one would hold it there
-            kernel = with_fixed_gamma(objective.kernel, objective.X)
+            kernel = fix_gamma(objective.kernel, objective.X)
             objective = descend(replace(objective, kernel=kernel), monitor)
         if self._scales_columns() and len(monitor.losses) < steps and not monitor.interrupted:
             monitor = Monitor(steps, self.tol, self.callback, losses=monitor.losses)

@@ -75,7 +75,8 @@ class Arrangement:
             margins = self.signs * (self.gram @ (self.signs * self.shares))
             theta = np.append(np.full(self.n_bits, np.pi / 4), -np.pi / 4)
             return PairNetwork(self._slots(self._ranks(margins)), theta)
-        for stop in [*(stop for stop in PENALTIES if self.C < stop < C), C]:
+        stops = np.divide(PENALTIES, self.weights.mean())
+        for stop in [*stops[(stops > 1.01 * self.C) & (1.01 * stops < C)], C]:
             ridge = np.clip(0.5 / (stop * self.weights), 1e-6, 1e6).astype(np.float32)
             slope = relax(self.gram, ridge, self.split, self.shares, 2 * rounds)
         self.C, ranks, logits = C, self._ranks(slope), np.empty(self.n_bits)

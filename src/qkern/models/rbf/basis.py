@@ -17,7 +17,7 @@ from qkern.models.kernel_machine import KernelMachine
 from qkern.selection.calibration import margins
 from qkern.selection.data import TrainingData
 from qkern.selection.scoring import Trial
-from qkern.selection.select import Family, Proposer
+from qkern.selection.select import Family, Proposer, best_of
 
 REACH = 1e-4
 """A row whose Gaussians sum to less is out of reach: over 4.29σ from every centre."""
@@ -81,7 +81,7 @@ class RBFModel(KernelMachine):
         return decisions
 
 
-def faded(bias: Array, totals: Array) -> Array:
+def attenuated(bias: Array, totals: Array) -> Array:
     """A classifier's bias, scaled down where the basis values sum to under 1.
 
     Each training row sees its own centre, and new rows do not. Under a narrow width, the whole bias
@@ -140,7 +140,7 @@ def search_widths(X: Array, scaling: Scaling, rng: np.random.Generator) -> Propo
     while powers:
         tried |= {unit * 2.0**power: power for power in powers}
         trials += yield Family([GaussianKernel(unit * 2.0**p, scaling=scaling) for p in powers])
-        best = tried[max(trials, key=lambda trial: trial.score).params["sigma"]]
+        best = tried[best_of(trials).params["sigma"]]
         nearby = {best - 1, best + 1} - set(tried.values())
         powers = sorted(power for power in nearby if _NARROWEST <= power <= _WIDEST)
     return trials

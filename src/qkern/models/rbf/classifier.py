@@ -10,14 +10,11 @@ import numpy as np
 
 from qkern._utils.params import CountOrZero, NonNegative, between, one_of, parametrized
 from qkern._utils.rows import Array
-from qkern._utils.threads import serial_blas
 from qkern.backends.base import Backend
 from qkern.backends.jobs import CompositeJob, Job
 from qkern.backends.simulator import Simulator
 from qkern.circuits.circuit import Circuit
 from qkern.feature_maps.coherent import CoherentFeatureMap
-from qkern.kernels.base import Kernel
-from qkern.models.multiclass import class_pairs
 from qkern.models.rbf.arrangement import PairNetwork
 from qkern.models.rbf.basis import scaled, width
 from qkern.models.rbf.circuits.estimator import AmplitudeEstimator
@@ -30,6 +27,7 @@ from qkern.models.rbf.tensor import shifted
 from qkern.models.rbf.training import LOSSES, OPTIMIZERS, DampedOptimizer, Loss
 from qkern.selection.data import TrainingData
 from qkern.selection.monitor import Callback
+from qkern.selection.one_vs_one import class_pairs, pair_rows
 
 
 class DecisionCircuits(NamedTuple):
@@ -107,7 +105,7 @@ class QuantumRBFClassifier(ProductClassifier):
             given = [self.kernel] if self.kernel else []
             yield self._hybrid_job(self._arrange(data, given, self._matrices(data)))
 
-        return CompositeJob(job.run, parts()) if self._has_circuits() else job
+        return CompositeJob(job.run, parts) if self._has_circuits() else job
 
     def predict_job(self, X: Array) -> Job[Any]:
         if not self._has_circuits():
@@ -118,12 +116,10 @@ class QuantumRBFClassifier(ProductClassifier):
                 sums, variances = np.zeros((2, *outputs.sums.shape))
                 for pair, job in enumerate(jobs):
                     sums[near, pair], variances[near, pair] = job.run()
-                yield (
-                    rows,
-                    outputs._replace(sums=self.scale_ * sums, variances=self.scale_**2 * variances),
-                )
+                scale = self.scale_
+                yield rows, outputs._replace(sums=scale * sums, variances=scale**2 * variances)
 
-        return CompositeJob(measure, (job for *_, jobs in self._measurements(X) for job in jobs))
+        return CompositeJob(measure, lambda: (job for m in self._measurements(X) for job in m[-1]))
 
     def circuits(self, X: Any, pair: int = 0) -> DecisionCircuits:
         """The circuits that decide the rows X, for one of the pairs of classes (0, 1), (0, 2), …
@@ -139,24 +135,19 @@ class QuantumRBFClassifier(ProductClassifier):
         gain = outputs.gains[:, pair] * self.scale_[pair] * tests.gain
         return DecisionCircuits(build(tests.steps(tests.inputs)), gain, outputs.biases[:, pair])
 
-    def _fit(self, data: TrainingData, given: list[Kernel], matrices: Any) -> None:
-        with serial_blas():
-            arranged = self._arrange(data, given, matrices)
-            if self.backend is None:
-                self._record([self._train(*each, self.C_, k) for k, each in enumerate(arranged)])
-                return
-            job = self._hybrid_job(arranged)
-            with self.backend.session(job.plan):
-                self._record(job.run())
+    def _train_all(self, arranged: Iterator[Arranged]) -> list[PairNetwork]:
+        if self.backend is None:
+            return [self._train(*each, self.C_, pair) for pair, each in enumerate(arranged)]
+        job = self._hybrid_job(arranged)
+        with self.backend.session(job.plan):
+            return job.run()
 
     def _hybrid_job(self, arranged: Iterator[Arranged]) -> Job[list[PairNetwork]]:
         estimator, draws = self._estimator(), count(1)
         starts, losses = [], []
         for pair, (network, gram, weights) in enumerate(arranged):
-            loss, overlaps = (
-                self._loss(network, gram, weights, self.C_),
-                self._overlaps(pair, network.slots),
-            )
+            loss = self._loss(network, gram, weights, self.C_)
+            overlaps = self._overlaps(pair, network.slots)
             starts.append(network)
             losses.append(MeasuredLoss(loss, overlaps, self.circuit, estimator, draws))
 
@@ -165,8 +156,8 @@ class QuantumRBFClassifier(ProductClassifier):
             optimizer = optimizer if estimator.backend.exact else replace(optimizer, tol=0)
             return [optimizer.train(starts[k], loss.moments, k) for k, loss in enumerate(losses)]
 
-        thetas = (shifted(network.theta, self.optimizer == "newton") for network in starts)
-        step = (loss.job(theta) for loss, theta in zip(losses, thetas, strict=True))
+        thetas = [shifted(network.theta, self.optimizer == "newton") for network in starts]
+        step = partial(map, MeasuredLoss.job, losses, thetas)
         return CompositeJob(train, step, self.max_iter and self.max_iter + 1)
 
     def _loss(self, network: PairNetwork, gram: Array, weights: Array, C: float) -> Loss:
@@ -217,13 +208,12 @@ class QuantumRBFClassifier(ProductClassifier):
     def _overlaps(self, pair: int, slots: Array, *new: Array) -> Overlaps:
         """A pair's circuits, with registers that also hold any new scaled rows."""
         centers = scaled(self.kernel_, self.centers_[self._pair_rows(pair)])
-        coherent = CoherentFeatureMap(cast(float, self.sigma_)).sized_for(
-            np.vstack([centers, *new])
-        )
+        coherent = CoherentFeatureMap(cast(float, self.sigma_)).sized_for(centers, *new)
         return Overlaps(centers, slots, int(slots.max()).bit_length(), coherent)
 
     def _pair_rows(self, pair: int) -> Array:
-        return np.isin(self.center_classes_, class_pairs(self.center_classes_[-1] + 1)[pair])
+        codes = self.center_classes_
+        return next(pair_rows(codes, class_pairs(codes[-1] + 1)[[pair]]))[0]
 
     def _tests(self, X: Array, basis: Array, pair: int) -> HadamardTests:
         """Of w·f(x) for each row, whose values at all centres are `basis`."""

@@ -12,18 +12,10 @@ from qkern._utils.rows import Array, as_rows
 from qkern.kernels.base import Kernel
 from qkern.kernels.nystroem import inverse_root
 from qkern.models.landmark_ridge import LandmarkRidge, LeaveOneOut
-from qkern.models.rbf.basis import (
-    RBFModel,
-    in_canonical_order,
-    robust_scaling,
-    scaled,
-    search_widths,
-    soft_accuracy,
-    width,
-)
+from qkern.models.rbf import basis
 from qkern.selection.data import TrainingData
 from qkern.selection.scoring import Trial, row_scores
-from qkern.selection.select import Proposer
+from qkern.selection.select import Proposer, best_of
 from qkern.selection.splitting import generator
 
 RIDGES = np.geomspace(10, 1e-6, 15)
@@ -31,7 +23,7 @@ _TUNING_ROWS, _TUNING_CENTERS, _MOST_SORTED = 1500, 600, 2**14
 
 
 @parametrized
-class LeastSquaresNetwork(RBFModel):
+class LeastSquaresNetwork(basis.RBFModel):
     _: KW_ONLY
     centers: Annotated[Any, one_of("auto", "samples", "kmeans"), "array-like"] = "auto"
     n_centers: Count | Auto = "auto"
@@ -51,7 +43,7 @@ class LeastSquaresNetwork(RBFModel):
         most = 2048 if self.centers == "samples" else np.clip(128 * n_columns, 512, 1024)
         wanted = min(n_rows / 2, 8 * n_rows**0.5) if self.centers == "kmeans" else n_rows
         count = int(np.clip(wanted, 1, most)) if self.n_centers == "auto" else self.n_centers
-        data = in_canonical_order(data) if n_rows <= _MOST_SORTED else data
+        data = basis.in_canonical_order(data) if n_rows <= _MOST_SORTED else data
         rng = generator(self.random_state)
         samples = LandmarkRidge(data, data.subsample(count, rng))
         if self.centers == "samples" or count >= n_rows:
@@ -66,25 +58,24 @@ class LeastSquaresNetwork(RBFModel):
         data = problem.data.take(problem.data.subsample(_TUNING_ROWS, rng))
         some = np.sort(rng.permutation(len(centers))[:_TUNING_CENTERS])
         ridges = RIDGES * data.weights.mean() if self.ridge == "auto" else [max(self.ridge, 1e-10)]
-        held_out = LeaveOneOut(data, ridges, soft_accuracy if data.classifies else row_scores)
+        criterion = basis.soft_accuracy if data.classifies else row_scores
+        held_out = LeaveOneOut(data, ridges, criterion)
 
         def validate(kernel: Kernel) -> Iterator[Trial]:
             features = kernel.dot(data.X, centers[some], inverse_root(kernel(centers[some])))
-            trials = held_out.trials(held_out.of_features(features), "ridge", sigma=width(kernel))
+            sigma = basis.width(kernel)
+            trials = held_out.trials(held_out.of_features(features), "ridge", sigma=sigma)
             return (trial._replace(fitted=kernel) for trial in trials)
 
         def propose() -> Proposer:
-            best = max((yield from self._bases(data, given, centers, rng)), key=lambda t: t.score)
-            if not given and self.sigma == "auto" and not data.classifies:
-                slopes = _slopes(
-                    LandmarkRidge(data, centers[some]), best.fitted, best.params["ridge"]
-                )
-                if (
-                    slopes.min() < slopes.max() / 2
-                ):  # a regression also tries a scale for each column
-                    scaling = best.fitted.scaling
-                    scaling = scaling.but(scale=scaling.scale * slopes / slopes.max())
-                    yield from search_widths(data.X, scaling, rng)
+            best = best_of((yield from self._bases(data, given, centers, rng)))
+            if given or self.sigma != "auto" or data.classifies:
+                return
+            slopes = _slopes(LandmarkRidge(data, centers[some]), best.fitted, best.params["ridge"])
+            if slopes.min() < slopes.max() / 2:  # a regression also tries a scale for each column
+                scaling = best.fitted.scaling
+                scaling = scaling.but(scale=scaling.scale * slopes / slopes.max())
+                yield from basis.search_widths(data.X, scaling, rng)
 
         best = self._select(propose(), validate)
         self.kernel_, self.centers_ = best.fitted, centers
@@ -96,14 +87,14 @@ class LeastSquaresNetwork(RBFModel):
 def _slopes(problem: LandmarkRidge, kernel: Kernel, ridge: float) -> Array:
     """How steep a Gaussian network is along each scaled column, up to a factor."""
     terms = kernel(problem.X, problem.centers) * problem.solve(kernel, ridge)[0].T
-    slopes = terms @ scaled(kernel, problem.centers)
-    slopes -= terms.sum(axis=1, keepdims=True) * scaled(kernel, problem.X)
+    slopes = terms @ basis.scaled(kernel, problem.centers)
+    slopes -= terms.sum(axis=1, keepdims=True) * basis.scaled(kernel, problem.X)
     return np.linalg.norm(slopes, axis=0)
 
 
 def _cluster_means(X: Array, count: int, rng: np.random.Generator) -> Array:
     """K-means of the distinct standardised rows, as means of the raw ones."""
-    points, first = np.unique(robust_scaling(X)(X), axis=0, return_index=True)
+    points, first = np.unique(basis.robust_scaling(X)(X), axis=0, return_index=True)
     if len(points) <= count:
         return X[first]
     seed = int(rng.integers(2**31))

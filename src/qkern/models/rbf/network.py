@@ -1,16 +1,17 @@
 """The classical RBF network (Shao, section I.A): a free weight for each centre."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
+from qkern._utils.params import parametrized
 from qkern._utils.rows import Array
 from qkern.kernels.base import Kernel
+from qkern.models.base import ClassWeight
 from qkern.models.landmark_ridge import LandmarkRidge
-from qkern.models.multiclass import CalibratedClassifier
-from qkern.models.rbf.basis import faded
+from qkern.models.mixins import Classifier, Regressor
+from qkern.models.rbf.basis import attenuated
 from qkern.models.rbf.hidden_layer import LeastSquaresNetwork
 from qkern.selection.calibration import class_scores
 from qkern.selection.data import TrainingData
@@ -29,6 +30,7 @@ class FreeWeightNetwork(LeastSquaresNetwork):
     centers : "samples", "kmeans", or a matrix of them. "auto" takes the samples if they are few.
     n_centers : the most centres. "auto" is up to 1,024, or 2,048 for "samples".
     ridge : a number, or "auto" to choose by leave-one-out. With 0, the samples are interpolated.
+    class_weight : the classifier's "balanced", or a weight for each label.
     scoring : what tuning maximises, as in `QuantumSVC`.
     random_state : seeds the samples and K-means. None is a fixed seed.
 
@@ -77,7 +79,7 @@ class FreeWeightNetwork(LeastSquaresNetwork):
         self.coef_, self.intercept_ = self.least_squares_.solve(self.ridge_, whitening)
 
 
-class RBFNetworkRegressor(RegressorMixin, FreeWeightNetwork):
+class RBFNetworkRegressor(Regressor, FreeWeightNetwork):
     __doc__ = FreeWeightNetwork.__doc__
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -85,16 +87,18 @@ class RBFNetworkRegressor(RegressorMixin, FreeWeightNetwork):
         is_first = not hasattr(self, "coef_")
         return self._partial_fit(self._training_data(X, y, sample_weight, reset=is_first))
 
-    def predict(self, X: Any) -> Array:
-        """Shape (rows,). Far from all centres it is the bias."""
-        return self._outputs(X)
 
-
-class RBFNetworkClassifier(CalibratedClassifier, FreeWeightNetwork):
+@parametrized
+class RBFNetworkClassifier(Classifier, FreeWeightNetwork):
     __doc__ = FreeWeightNetwork.__doc__
+
+    _: KW_ONLY
+    class_weight: ClassWeight = None
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows, by recursive least squares. The first call names all `classes`."""
+        if self.class_weight == "balanced":
+            raise ValueError("One batch cannot balance the classes. Give a weight for each label.")
         is_first = not hasattr(self, "coef_")
         data = self._training_data(X, y, sample_weight, reset=is_first)
         if is_first:
@@ -115,7 +119,7 @@ class RBFNetworkClassifier(CalibratedClassifier, FreeWeightNetwork):
         """Shape (rows,) for two classes, positive for `classes_[1]`. Else (rows, classes)."""
         X = self._new_rows(X)
         sums = self._basis(X).dot(np.column_stack([self.coef_, np.ones(len(self.coef_))]))
-        decisions = sums[:, :-1] + faded(self.intercept_, sums[:, -1:])
+        decisions = sums[:, :-1] + attenuated(self.intercept_, sums[:, -1:])
         decisions = decisions[:, 0] if len(self.classes_) == 2 else decisions
         return self._defer_to_nearest(X, sums[:, -1], decisions, self._class_of_centers)
 

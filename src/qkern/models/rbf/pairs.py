@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from qkern._utils.rows import Array
-from qkern.models.multiclass import OneVsOne
 from qkern.models.rbf.arrangement import PairNetwork
-from qkern.models.rbf.basis import faded
+from qkern.models.rbf.basis import attenuated
 from qkern.selection.data import TrainingData
+from qkern.selection.one_vs_one import OneVsOne
 
 
 def pair_problems(gram: Array, data: TrainingData) -> Iterator[tuple[Array, int, Array]]:
@@ -63,7 +63,10 @@ class OutputLayer(OneVsOne):
             gains = squares[:, self.pairs].sum(axis=2) ** -0.5
             biases = np.broadcast_to(self.bias, sums.shape)
         else:
-            gains, biases = np.ones(sums.shape), faded(self.bias, totals[:, self.pairs].sum(axis=2))
+            gains, biases = (
+                np.ones(sums.shape),
+                attenuated(self.bias, totals[:, self.pairs].sum(axis=2)),
+            )
         return Outputs(sums, gains, biases, totals.sum(axis=1))
 
 

@@ -16,14 +16,15 @@ from qkern._utils.threads import serial_blas, spans
 from qkern.kernels.base import Kernel
 from qkern.models.base import ClassWeight
 from qkern.models.matrices import TrainingMatrices
-from qkern.models.multiclass import CalibratedClassifier, one_vs_one, one_vs_one_std
+from qkern.models.mixins import Classifier
 from qkern.models.rbf.arrangement import PENALTIES, Arrangement, PairNetwork
 from qkern.models.rbf.basis import RBFModel, in_canonical_order
 from qkern.models.rbf.exchange import MOST_CENTERS
 from qkern.models.rbf.pairs import OutputLayer, Outputs, pair_problems
 from qkern.models.rbf.validation import FoldNetworks, Validation, validation_folds
 from qkern.selection.data import TrainingData
-from qkern.selection.select import SUPERSEDES, Family, Proposer
+from qkern.selection.one_vs_one import one_vs_one, one_vs_one_std
+from qkern.selection.select import ALWAYS_WINS, Family, Proposer, best_of
 from qkern.selection.splitting import generator
 
 Arranged = tuple[PairNetwork, Array, Array]
@@ -32,7 +33,7 @@ _ROUNDS = 10
 _MOST_CLASSES = 128
 _FEW_ROWS = 500
 """Tuning on fewer is mostly Python's own work, for which threads would only queue."""
-_FIRST_LOOK, _SECOND_LOOK = (3000, 1200), (7000, 4200)
+_STAGE_1, _STAGE_2 = (3000, 1200), (7000, 4200)
 """The rows to tune on, and how many of them a single fold trains on."""
 
 
@@ -45,7 +46,7 @@ class _Centers(TrainingMatrices):
 
 
 @parametrized
-class ProductClassifier(CalibratedClassifier, RBFModel):
+class ProductClassifier(Classifier, RBFModel):
     """Tunes on a sample, picks and arranges the centres, and trains each pair of classes."""
 
     _: KW_ONLY
@@ -66,12 +67,9 @@ class ProductClassifier(CalibratedClassifier, RBFModel):
 
     def decision_function(self, X: Any) -> Array:
         """Shape (rows,) for two classes, positive for `classes_[1]`. Else (rows, classes)."""
-        X, parts = self._new_rows(X), []
+        X, parts, classes = self._new_rows(X), [], self.center_classes_
         for rows, outputs in self._pair_outputs(X, with_variance=False):
-            decisions, classes = (
-                one_vs_one(outputs.decisions, len(self.classes_)),
-                self.center_classes_,
-            )
+            decisions = one_vs_one(outputs.decisions, len(self.classes_))
             parts.append(self._defer_to_nearest(X[rows], outputs.totals, decisions, classes.take))
         return np.concatenate(parts)
 
@@ -97,8 +95,10 @@ class ProductClassifier(CalibratedClassifier, RBFModel):
 
     def _fit(self, data: TrainingData, given: list[Kernel], matrices: _Centers) -> None:
         with serial_blas():
-            arranged = self._arrange(data, given, matrices)
-            self._record([self._train(*pair, self.C_) for pair in arranged])
+            self._record(self._train_all(self._arrange(data, given, matrices)))
+
+    def _train_all(self, arranged: Iterator[Arranged]) -> list[PairNetwork]:
+        return [self._train(*pair, self.C_) for pair in arranged]
 
     def _arrange(
         self, data: TrainingData, given: list[Kernel], centers: _Centers
@@ -115,16 +115,16 @@ class ProductClassifier(CalibratedClassifier, RBFModel):
 
         def propose() -> Proposer:
             screened = yield from self._bases(centers.data, given, centers.centers, rng)
-            best = max((yield first.finalists(screened)), key=lambda trial: trial.score)
-            if self.sigma == "auto" and not given and len(centers.data) >= 3 * _FIRST_LOOK[1]:
+            best = best_of((yield first.finalists(screened)))
+            if self.sigma == "auto" and not given and len(centers.data) >= 3 * _STAGE_1[1]:
                 # More rows may show a finer pattern, which wants a narrower width or a greater C.
-                second, kernel = validation(*_SECOND_LOOK), best.fitted.kernel
+                second, kernel = validation(*_STAGE_2), best.fitted.kernel
                 higher = [C for C in penalties if best.params["C"] <= 10.01 * C]
                 screen = partial(second.screen, penalties=higher)
                 kernels = [kernel, kernel.but(sigma=kernel.sigma / 2)]
-                yield second.finalists((yield Family(kernels, SUPERSEDES, validate=screen)))
+                yield second.finalists((yield Family(kernels, ALWAYS_WINS, validate=screen)))
 
-        first, is_light = validation(*_FIRST_LOOK), not given and len(data) < _FEW_ROWS
+        first, is_light = validation(*_STAGE_1), not given and len(data) < _FEW_ROWS
         with config_context(n_threads=1 if is_light else get_config().n_threads):
             best = self._select(propose(), partial(first.screen, penalties=penalties))
         self.kernel_, self.C_ = best.fitted.kernel, best.params["C"]
@@ -145,11 +145,8 @@ class ProductClassifier(CalibratedClassifier, RBFModel):
         self.slots_ = [network.slots for network in networks]
         self.scale_ = np.array([network.scale for network in networks])
         layer = OutputLayer.of(networks, self.center_classes_, self._normalizes())
-        self.dual_coef_, self.intercept_, self.normalized_ = (
-            layer.coef,
-            layer.bias,
-            layer.normalized,
-        )
+        self.dual_coef_, self.intercept_ = layer.coef, layer.bias
+        self.normalized_ = layer.normalized
         curves = [network.losses for network in networks]
         self.n_iter_ = max(map(len, curves))
         padded = [curve + curve[-1:] * (self.n_iter_ - len(curve)) for curve in curves]

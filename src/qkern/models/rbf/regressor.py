@@ -1,11 +1,10 @@
 """Regression by an RBF network whose weights are a matrix product state."""
 
 from dataclasses import KW_ONLY
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lstsq, orth
-from sklearn.base import RegressorMixin
 
 from qkern._utils.params import Count, NonNegative, parametrized
 from qkern._utils.progress import progress
@@ -15,6 +14,7 @@ from qkern.kernels.base import Kernel
 from qkern.kernels.nystroem import inverse_root
 from qkern.models.landmark_ridge import LandmarkRidge
 from qkern.models.least_squares import LeastSquares
+from qkern.models.mixins import Regressor
 from qkern.models.rbf.hidden_layer import LeastSquaresNetwork
 from qkern.models.rbf.tensor import contract, decompose, environment, n_bits
 from qkern.selection.data import TrainingData
@@ -31,7 +31,7 @@ class _State(NamedTuple):
 
 
 @parametrized
-class QuantumRBFRegressor(RegressorMixin, LeastSquaresNetwork):
+class QuantumRBFRegressor(Regressor, LeastSquaresNetwork):
     """w·f(x) + b, where w is the amplitudes of a matrix product state on ⌈log₂ centres⌉ qubits.
 
     The paper's product state, of bond 1, is too stiff for regression. The cores are trained by
@@ -54,10 +54,6 @@ class QuantumRBFRegressor(RegressorMixin, LeastSquaresNetwork):
     bond_dimension: Count = 4
     max_iter: Count = 50
     tol: NonNegative = 1e-2
-
-    def predict(self, X: Any) -> Array:
-        """Shape (rows,). Far from all centres it is the bias."""
-        return self._outputs(X)
 
     def _fit(self, data: TrainingData, given: list[Kernel], matrices: LandmarkRidge) -> None:
         self._tune(given, matrices)

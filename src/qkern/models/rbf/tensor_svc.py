@@ -4,7 +4,6 @@ from dataclasses import KW_ONLY, replace
 from typing import Annotated, Literal
 
 import numpy as np
-from scipy.optimize import OptimizeResult, minimize
 from scipy.special import softmax
 
 from qkern._utils.params import Auto, Count, NonNegative, between, parametrized
@@ -12,6 +11,7 @@ from qkern._utils.rows import Array
 from qkern.models.rbf.arrangement import PairNetwork, from_shares
 from qkern.models.rbf.product import ProductClassifier
 from qkern.selection.monitor import Monitor
+from qkern.selection.optimizers import minimize
 
 
 @parametrized
@@ -23,17 +23,11 @@ class TensorSVC(ProductClassifier):
 
     Parameters
     ----------
-    sigma : "auto" scales the columns and tunes the Gaussian's width. A number is a width in the
-        data's own units, and "paper" is the greatest distance between rows over √(2M).
-    kernel : any qkern kernel, in place of the Gaussian.
     C : the penalty on margins under 1, or "auto". With `solver="dual"`, infinity is a hard margin.
     solver : "primal" minimises ½vᵀKv + C·Σ max(0, 1 − r(Kv + b))². "dual" maximises
         Σ|v| − ½vᵀ(K + I/2C)v, which is the paper's equation 35 when C is infinite.
     max_iter, tol : L-BFGS ends after so many steps, or once one gains under `tol` of the value.
-    max_centers : beyond so many rows, those nearest the boundary become the centres.
-    class_weight : "balanced", or a weight for each label.
-    scoring : what tuning maximises, as in `QuantumSVC`.
-    random_state : seeds the folds and samples. None is a fixed seed.
+    sigma, kernel, max_centers, class_weight, scoring, random_state : as in `QuantumRBFClassifier`.
     """
 
     _: KW_ONLY
@@ -45,35 +39,30 @@ class TensorSVC(ProductClassifier):
     def _train(self, network: PairNetwork, gram: Array, weights: Array, C: float) -> PairNetwork:
         if self.solver == "primal" and np.isinf(C):
             raise ValueError('An infinite C is a hard margin, which needs solver="dual".')
-        problem = MarginProblem(network, gram, C * weights)
-        objective = problem.primal if self.solver == "primal" else problem.dual
+        problem = MarginProblem(network, gram, C * weights, self.solver == "dual")
         total = np.abs(network.weights).sum() / 2
         point = np.append(np.log(np.tan(network.theta[:-1])), [np.log(total), network.bias])
         monitor = Monitor(self.max_iter, self.tol)
-        monitor.begin_at(objective(point)[0])
-
-        def after_step(intermediate_result: OptimizeResult) -> None:
-            if monitor.should_stop(intermediate_result.fun, intermediate_result.x):
-                raise StopIteration
-
+        monitor.begin_at(problem.loss_and_gradient(point)[0])
         bounds = [(-30, 30)] * (len(point) - 1) + [(None, None)]
-        result = minimize(objective, point, jac=True, bounds=bounds, tol=0, callback=after_step)
-        # L-BFGS returns when it can gain nothing at all. Further steps would stand still.
-        losses, n_steps = monitor.losses, self.max_iter if self.tol == 0 else 1
-        losses += [float(result.fun)] * (n_steps - len(losses))
-        bias = result.x[-1] if self.solver == "primal" else problem.dual_bias(result.x)
-        trained = from_shares(network.slots, result.x[:-2], np.exp(result.x[-2]), bias)
-        return replace(trained, losses=losses)
+        point = minimize(problem, point, "lbfgs", monitor, patience=1, bounds=bounds)
+        bias = problem.dual_bias(point) if problem.is_dual else point[-1]
+        trained = from_shares(network.slots, point[:-2], np.exp(point[-2]), bias)
+        return replace(trained, losses=monitor.losses)
 
 
 class MarginProblem:
     """The objectives of one pair of classes, with their gradients, at points (u, log A, b)."""
 
-    def __init__(self, network: PairNetwork, gram: Array, penalties: Array) -> None:
+    def __init__(self, network: PairNetwork, gram: Array, penalties: Array, is_dual: bool) -> None:
+        self.is_dual = is_dual
         self.gram, self.penalties, self.signs = gram, penalties, network.signs
         self.bits = 1.0 * ((network.slots[:, None] >> np.arange(len(network.theta) - 1)) & 1)
         self.split = np.count_nonzero(self.signs < 0)
         self.classes = (slice(0, self.split), slice(self.split, None))
+
+    def loss_and_gradient(self, point: Array) -> tuple[float, Array]:
+        return self.dual(point) if self.is_dual else self.primal(point)
 
     def primal(self, point: Array) -> tuple[float, Array]:
         weights = self._weights(point)

@@ -111,10 +111,8 @@ class DampedOptimizer:
         second, damping = self.optimizer == "newton", 1e-2
         if not self.max_iter:
             return PairNetwork(network.slots, point[:-2], point[-2], point[-1])
-        here, monitor = (
-            expand(moments, point, second),
-            Monitor(self.max_iter, self.tol, self.callback, pair),
-        )
+        here = expand(moments, point, second)
+        monitor = Monitor(self.max_iter, self.tol, self.callback, pair)
         monitor.begin_at(first := float(here.loss))
         stop = False
         while not stop:

@@ -8,20 +8,20 @@ import numpy as np
 from qkern._utils.rows import Array
 from qkern.kernels.base import Kernel
 from qkern.models.matrices import TrainingMatrices
-from qkern.models.multiclass import one_vs_one, one_vs_one_std
 from qkern.models.rbf.arrangement import Arrangement, PairNetwork
 from qkern.models.rbf.basis import soft_accuracy, width
 from qkern.models.rbf.pairs import OutputLayer, pair_problems
 from qkern.selection.data import TrainingData
+from qkern.selection.one_vs_one import one_vs_one, one_vs_one_std
 from qkern.selection.scoring import Trial
-from qkern.selection.select import SUPERSEDES, Family
+from qkern.selection.select import ALWAYS_WINS, Family
 from qkern.selection.splitting import Fold
 
 _FOLDED_ROWS = 1500
 _ROUNDS = 3
 _FINALISTS = 3
 _MANY_PAIRS = 200  # beyond these only the leader is trained, as each pair has a fixed cost
-_THRIFT = 0.003
+_NORM_PENALTY = 0.003
 
 
 class FoldNetworks(NamedTuple):
@@ -60,7 +60,7 @@ class Validation:
         leaders = {trial.fitted.kernel: trial for trial in reversed(ranked)}
         ranked.sort(key=lambda trial: trial is not leaders[trial.fitted.kernel])
         count = 1 if len(ranked[0].fitted.networks[0]) > _MANY_PAIRS else _FINALISTS
-        return Family(ranked[:count], SUPERSEDES, validate=self._trained)
+        return Family(ranked[:count], ALWAYS_WINS, validate=self._trained)
 
     def _trained(self, trial: Trial) -> Iterator[Trial]:
         (kernel, arranged, _), C, train = trial.fitted, trial.params["C"], self.model._train
@@ -91,7 +91,7 @@ class Validation:
             noise = noise if noise.ndim == 1 else noise[np.arange(len(noise)), held_out.y]
         # Among near equals, smaller weights generalise as well, and need fewer shots on a device.
         size = np.mean([abs(network.scale) for of_fold in networks for network in of_fold])
-        scores = soft_accuracy(decisions, held_out, noise) - _THRIFT * np.log10(1 + size)
+        scores = soft_accuracy(decisions, held_out, noise) - _NORM_PENALTY * np.log10(1 + size)
         params = {"sigma": width(kernel), "C": C}
         return Trial(params, held_out, decisions, scores, FoldNetworks(kernel, networks, self))
 

@@ -42,9 +42,9 @@ class Ansatz:
 
     def circuit(self, theta: Array) -> Circuit:
         """A row for each of theta, of shape (circuits, *shape)."""
-        turns = [Operation(ROTATION, (q,), axis) for q in range(self.n_qubits) for axis in "YZ"]
+        rotations = [Operation(ROTATION, (q,), axis) for q in range(self.n_qubits) for axis in "YZ"]
         links = [Operation("cz", tuple(pair)) for pair in self.pairs.tolist()]
-        operations = (*turns, *(links + turns) * self.depth)
+        operations = (*rotations, *(links + rotations) * self.depth)
         return Circuit(self.n_qubits, operations, theta.reshape(len(theta), -1))
 
 

@@ -16,20 +16,19 @@ from qkern.feature_maps.base import Entanglement, FeatureMap
 from qkern.feature_maps.pauli import ZZFeatureMap
 from qkern.kernels.scaling import Scaling
 from qkern.models.base import ClassWeight, Estimator
-from qkern.models.multiclass import DecidingClassifier
+from qkern.models.mixins import Classifier
 from qkern.models.variational import encoding, hyperplane
 from qkern.models.variational.ansatz import Ansatz
 from qkern.models.variational.losses import LOSSES
 from qkern.models.variational.model import CircuitModel
 from qkern.models.variational.training import TrainingJob
-from qkern.selection.calibration import probabilities
 from qkern.selection.data import TrainingData
 from qkern.selection.monitor import Callback
 from qkern.selection.optimizers import OPTIMIZERS
 
 
 @parametrized
-class VariationalClassifier(DecidingClassifier, Estimator):
+class VariationalClassifier(Classifier, Estimator):
     """Decides by the sign of <Φ(x)|W(θ)† f W(θ)|Φ(x)> + b. More classes get a circuit each.
 
     Parameters
@@ -60,6 +59,8 @@ class VariationalClassifier(DecidingClassifier, Estimator):
     feature_map_, scaling_ : the encoding. The scaling is None if the map sees X as it is.
     cv_results_, best_index_ : the encodings that were tried, if no map was given.
     theta_, bias_ : of shape (circuits, depth + 1, qubits, 2) and (circuits,).
+    temperature_ : of `predict_proba`'s softmax. It is fitted on held-out rows if the encoding was
+        learned. Otherwise it is 1/`sharpness`, as the logistic loss trains it.
     n_iter_, loss_curve_ : of the best start.
     """
 
@@ -112,14 +113,6 @@ class VariationalClassifier(DecidingClassifier, Estimator):
     def decision_std(self, X: Any) -> Array:
         """The standard error that shots give each decision. It is 0 without them."""
         return np.sqrt(self.predict_job(self._new_rows(X)).run().variance)
-
-    def predict_proba(self, X: Any) -> Array:
-        """The softmax of the decisions over `temperature_`.
-
-        That is fitted on held-out rows if the encoding was learned. Otherwise it is 1/`sharpness`,
-        as the logistic loss trains it.
-        """
-        return probabilities(self.decision_function(X), self.temperature_)
 
     def pauli_labels(self) -> list[str]:
         """The Pauli strings P_α, in the order of `pauli_weights` and `pauli_features`."""

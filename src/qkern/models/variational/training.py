@@ -128,12 +128,12 @@ class TrainingJob(Job[tuple[CircuitModel, list[float]]]):
         if not self.learns_layer:
             return self.readouts.differentiate(angles, rows, draw).run()
         X = self.standard[rows]
-        turns = (layer.T @ X.T).reshape(len(angles), -1, len(X))
-        means, to_angles, slopes = self.readouts.after_ry(turns, angles)
+        inputs = (layer.T @ X.T).reshape(len(angles), -1, len(X))
+        means, to_angles, slopes = self.readouts.after_ry(inputs, angles)
 
         def pullback(weights: Array) -> Array:
-            by_turn = (slopes * weights[:, None]).reshape(-1, len(X))
-            return np.append(to_angles(weights), X.T @ by_turn.T)
+            by_input = (slopes * weights[:, None]).reshape(-1, len(X))
+            return np.append(to_angles(weights), X.T @ by_input.T)
 
         return means, pullback
 

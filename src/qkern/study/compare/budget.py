@@ -78,7 +78,7 @@ def allocate(
     return Allocation(models, rows, columns, spare_rounds, remarks)
 
 
-def floor(data: TrainingData, *_: Any) -> Any:
+def dummy(data: TrainingData, *_: Any) -> Any:
     return DummyClassifier() if data.classifies else DummyRegressor()
 
 
@@ -115,7 +115,7 @@ def _models(classifies: bool, is_exact: bool, step: int) -> list[list[ModelSpec]
     always = [
         svm("Quantum", QUANTUM, "overlaps of IQP or ZZ states"),
         svm("Projected quantum", QUANTUM, "single-qubit views of IQP states", candidates.projected),
-        ModelSpec(names[0], CLASSICAL, "the floor: it ignores the features", floor),
+        ModelSpec(names[0], CLASSICAL, "the floor: it ignores the features", dummy),
         ModelSpec(names[1], CLASSICAL, "a weighted sum of the columns", linear),
         svm("RBF", CLASSICAL, "a Gaussian kernel", candidates.gaussian),
         ModelSpec("Gradient boosting", CLASSICAL, "a sum of decision trees", boosting),

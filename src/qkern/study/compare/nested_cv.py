@@ -14,7 +14,7 @@ from qkern._utils.progress import progress
 from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map
 from qkern.selection.data import TrainingData
-from qkern.study.compare.budget import Allocation, ModelSpec, floor
+from qkern.study.compare.budget import Allocation, ModelSpec, dummy
 from qkern.tables.preparing.encoder import TableEncoder
 from qkern.tables.table import Table
 
@@ -53,7 +53,7 @@ class NestedCV:
 
     def fit(self, spec: ModelSpec, data: TrainingData) -> Any:
         varies = np.ptp(data.y) and np.ptp(data.X, axis=0).any()
-        model = (spec.make if varies else floor)(data, self.class_weight, self.seed)
+        model = (spec.make if varies else dummy)(data, self.class_weight, self.seed)
         groups = {"groups": data.groups} if has_fit_parameter(model, "groups") else {}
         return model.fit(data.X, data.labels, **groups)
 

@@ -139,7 +139,7 @@ def _set_up(
     table, data = problem.table.take(used), data.take(used)
     if len(used) < len(X):  # the notes are about the rows that take part
         data = replace(data, X=overview.fit_transform(table))
-    sets = linked_rows(data.X, data.groups)
+    sets = linked_rows(data.X, data.groups, most=1)
     if len(used) < _FEWEST_ROWS or (n_sets := sets.max() + 1) < _FEWEST_GROUPS:
         raise ValueError(
             f"A comparison needs at least {_FEWEST_ROWS} rows, in {_FEWEST_GROUPS} sets that share "
@@ -149,6 +149,7 @@ def _set_up(
     if n_sets < len(used):
         what = "Duplicate rows" if data.groups is None else "Groups and duplicate rows"
         notes.append(f"{what} stay on one side of each split: {n_sets:,} sets in all.")
+    data = data if data.groups is None else replace(data, groups=sets)
     metric = scoring.BALANCED_ACCURACY if balanced else scoring.ACCURACY
     scorer = Scorer(
         metric if data.classifies else scoring.R2, data.y, min(OUTER_FOLDS, int(n_sets)), sets

@@ -69,11 +69,8 @@ class Scorer:
 
     def interval(self, row_scores: Array) -> Interval:
         """A model's score with a 95% interval: Wilson's for shares, so that 100% still has one."""
-        score, variance, t = (
-            float(row_scores.mean()),
-            self._variance(row_scores),
-            self._quantile(0.025),
-        )
+        score, variance = float(row_scores.mean()), self._variance(row_scores)
+        t = self._quantile(0.025)
         if self.metric == R2:
             return Interval(score, score - t * variance**0.5, min(1.0, score + t * variance**0.5))
         score = min(score, 1.0)

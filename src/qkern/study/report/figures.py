@@ -16,7 +16,8 @@ from sklearn.base import is_classifier
 from qkern import diagnostics, plot
 from qkern.kernels.gaussian import GaussianKernel, median_distance
 from qkern.kernels.scaling import Scaling
-from qkern.selection import splitting as selection
+from qkern.selection.data import CLASSIFICATION, REGRESSION, TrainingData
+from qkern.selection.splitting import generator
 
 _ROWS, _DOTS_PER_INCH, _PIXELS_PER_INCH = 150, 170, 96
 _MOST_QUBITS, _MOST_OPERATIONS = 12, 70
@@ -48,9 +49,9 @@ def _picture(
 
 
 def _kernel_pictures(best: Any) -> list[Picture]:
-    rng, classifies = selection.generator(0), is_classifier(best.model)
-    strata = pd.factorize(best.y)[0] if classifies else selection.quantile_strata(best.y)
-    chosen = selection.subsample(strata, _ROWS, rng)
+    rng, classifies = generator(0), is_classifier(best.model)
+    task = CLASSIFICATION if classifies else REGRESSION
+    chosen = TrainingData.of(best.X, best.y, task).subsample(_ROWS, rng)
     chosen = chosen[np.argsort(best.y[chosen], kind="stable")]
     X, y = best.X[chosen], best.y[chosen]
     quantum, scaled = best.model.kernel_(X), Scaling.robust(X)(X)
@@ -60,6 +61,7 @@ def _kernel_pictures(best: Any) -> list[Picture]:
         key=lambda gram: float(np.linalg.norm(gram - quantum)),
     )
     difference = diagnostics.geometric_difference(classical, quantum, 1e-2)
+    alignment = diagnostics.alignment(quantum, y, task)
     pattern = "Bright blocks on the diagonal" if classifies else "A bright diagonal band"
 
     def draw_matrix(ax: Axes) -> None:
@@ -69,7 +71,7 @@ def _kernel_pictures(best: Any) -> list[Picture]:
     matrix = _picture(
         "Kernel matrix",
         f"{len(X)} rows, sorted by the target. {pattern} would mean that the kernel sees it "
-        f"directly. The centred alignment is {diagnostics.alignment(quantum, y):.2f}, out of 1.",
+        f"directly. The centred alignment is {alignment:.2f}, out of 1.",
         draw_matrix,
     )
 

@@ -20,7 +20,7 @@ from qkern.models.svm_solver import SVMSolver
 from qkern.selection.calibration import margins
 from qkern.selection.data import TrainingData
 from qkern.selection.scoring import Trial, row_scores
-from qkern.selection.select import Family, Proposer, select
+from qkern.selection.select import Family, Proposer, best_index, best_of, select
 from qkern.selection.splitting import generator
 from qkern.simulation.mps import UnderflowWarning
 from qkern.study.search.space import Design, Space
@@ -113,28 +113,28 @@ class _Search:
         """The designs whose neighbours are yet to be tried, with their best score and width."""
 
     def propose(self) -> Proposer:
-        for kernels, handicap, name, _ in self.defaults:
+        for kernels, min_gain, name, _ in self.defaults:
             if name == RAW:
-                yield from self._design(_RAW_ZZ, [1.0], handicap)
+                yield from self._design(_RAW_ZZ, [1.0], min_gain)
             else:
                 names = [
                     f"fidelity, {name}, bandwidth {k.feature_map.bandwidth:.2g}" for k in kernels
                 ]
-                yield self._family(names, kernels, handicap)
+                yield self._family(names, kernels, min_gain)
         for turn in (0.3, 0.7):
-            yield from self._design(Design(turn=turn), _PROJECTED_WIDTHS, handicap=0)
+            yield from self._design(Design(turn=turn), _PROJECTED_WIDTHS, min_gain=0)
         if self.space.n_qubits > 1 and self.folds and self.left > len(self.folds):
             self.left -= len(self.folds) + 1
             middle = self.defaults[0].candidates[BANDWIDTHS.index(1)]
-            yield Family([middle], handicap=1, validate=self._validate_trained)
-        yield from self._design(Design(), (0.5, 1.0, 2.0), handicap=1)
+            yield Family([middle], min_gain=1, validate=self._validate_trained)
+        yield from self._design(Design(), (0.5, 1.0, 2.0), min_gain=1)
         while self.open and self.left:
             # On raw angles a near miss scores no better than chance, so that start has its turn.
             best = max(self.open, key=lambda design: self.open[design][0])
             parent = _RAW_ZZ if _RAW_ZZ in self.open and _look_like_angles(self.data.X) else best
             _, width = self.open.pop(parent)
             for design in self.space.neighbours(parent):
-                yield from self._design(design, [width, width / 2, width * 2], handicap=1)
+                yield from self._design(design, [width, width / 2, width * 2], min_gain=1)
 
     def validate(self, candidate: tuple[str, Kernel]) -> Iterator[Trial]:
         outputs = self.solver.held_out(candidate[1](self.data.X), self.data, self.folds)
@@ -143,8 +143,7 @@ class _Search:
     def leaders(self, trials: list[Trial]) -> list[Trial]:
         """The trial of each kernel's best C."""
         step = len(self.solver.Cs)
-        paths = (trials[start : start + step] for start in range(0, len(trials), step))
-        return [max(path, key=lambda trial: trial.score) for path in paths]
+        return [best_of(trials[start : start + step]) for start in range(0, len(trials), step)]
 
     def _validate_trained(self, kernel: Kernel) -> Iterator[Trial]:
         """Each fold trains its own bandwidths, as those of all rows would flatter the kernel."""
@@ -172,21 +171,21 @@ class _Search:
             params = {"description": description, "kernel": kernel, "C": C}
             yield Trial(params, self.data, outputs, merits, score)
 
-    def _design(self, design: Design, widths: Sequence[float], handicap: float) -> Proposer:
+    def _design(self, design: Design, widths: Sequence[float], min_gain: float) -> Proposer:
         space = self.space
         if not self.left or not space.is_affordable(design) or space.identity(design) in self.seen:
             return
         self.seen.add(space.identity(design))
         widths = widths if design.has_width else widths[:1]
         names = [f"{design}, width {w:g}" if design.has_width else str(design) for w in widths]
-        trials = yield self._family(names, [space.kernel(design, w) for w in widths], handicap)
-        scores = [trial.score for trial in self.leaders(trials)]
-        self.open[design] = max(scores), widths[int(np.argmax(scores))]
+        trials = yield self._family(names, [space.kernel(design, w) for w in widths], min_gain)
+        best = best_index(trials)
+        self.open[design] = trials[best].score, widths[best // len(self.solver.Cs)]
 
-    def _family(self, names: list[str], kernels: Sequence[Kernel], handicap: float) -> Family:
+    def _family(self, names: list[str], kernels: Sequence[Kernel], min_gain: float) -> Family:
         candidates = list(zip(names, kernels, strict=True))[: self.left]
         self.left -= len(candidates)
-        return Family(candidates, handicap)
+        return Family(candidates, min_gain)
 
 
 def _look_like_angles(X: Array) -> bool:

@@ -1,55 +1,27 @@
-"""From the decisions of binary models to classes and probabilities."""
+"""One binary problem for each pair of classes, and the decisions that they give together."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
-from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from qkern._utils.rows import Array
-from qkern.selection.calibration import class_scores, probabilities
-
-
-class DecidingClassifier(ClassifierMixin):
-    """Predicts from `decision_function`: shape (rows,) for two classes, else (rows, classes).
-
-    A positive binary decision means `classes_[1]`. An exact tie goes to the earlier class.
-    """
-
-    classes_: Array
-    decision_function: Any
-
-    def predict(self, X: Any) -> Array:
-        """The class of each row."""
-        winners = class_scores(self.decision_function(X)).argmax(axis=1)
-        return self.classes_[winners]
-
-
-class CalibratedClassifier(DecidingClassifier):
-    """Its fit sets `temperature_` on held-out rows, unless it has `probability=False`."""
-
-    temperature_: float
-
-    def _wants_probabilities(self) -> bool:
-        if not getattr(self, "probability", True):
-            raise AttributeError("predict_proba needs probability=True when the model is fitted.")
-        return True
-
-    @available_if(_wants_probabilities)
-    def predict_proba(self, X: Any) -> Array:
-        """A probability for each of `classes_`. The largest is that of the predicted class."""
-        decisions = self.decision_function(X)
-        check_is_fitted(self, "temperature_", msg="Fit the model again, with probability=True.")
-        return probabilities(decisions, self.temperature_)
 
 
 def class_pairs(n_classes: int) -> Array:
     """(0, 1), (0, 2), and so on: shape (pairs, 2)."""
     return np.argwhere(np.arange(n_classes)[:, None] < np.arange(n_classes))
+
+
+def pair_rows(codes: Array, pairs: Array) -> Iterator[tuple[Array, Array]]:
+    """The rows of each pair of classes, and their signs: −1 for its first class, then +1."""
+    members = {code: np.flatnonzero(codes == code) for code in np.unique(pairs).tolist()}
+    for a, b in pairs.tolist():
+        signs = np.repeat([-1, 1], [len(members[a]), len(members[b])])
+        yield np.concatenate([members[a], members[b]]), signs
 
 
 @dataclass(frozen=True)
@@ -79,11 +51,9 @@ class OneVsOne:
     @cached_property
     def entries(self) -> list[tuple[Array, Array]]:
         """For each pair, the rows of its coefficients in `coef`, and their centres."""
-        members = [np.arange(own.start, own.stop) for own in self.spans]
-        return [
-            (np.repeat([b - 1, a], self.counts[[a, b]]), np.concatenate([members[a], members[b]]))
-            for a, b in self.pairs.tolist()
-        ]
+        codes = np.repeat(np.arange(len(self.counts)), self.counts)
+        pairs = zip(self.pairs.tolist(), pair_rows(codes, self.pairs), strict=True)
+        return [(np.where(signs < 0, b - 1, a), rows) for (a, b), (rows, signs) in pairs]
 
     def sums(self, block: Array) -> Array:
         """From kernel values of shape (rows, centres), a column for each pair."""

@@ -14,9 +14,9 @@ from matplotlib.ticker import MaxNLocator
 
 from qkern import diagnostics
 from qkern._utils.rows import Array, as_rows, column_names
+from qkern._utils.wording import printable, shortened
 from qkern.circuits.circuit import Circuit
 from qkern.circuits.drawing import Placed, lay_out
-from qkern.tables.wording import printable, shortened
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a7a7a")

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import qkern
+from qkern._utils.wording import printable, quoted
 from qkern.cli import options
 from qkern.cli.options import POSITIVE, TableFile, given
 from qkern.cli.terminal import check_outputs, echo, open_output
 from qkern.study import deployment
-from qkern.tables.wording import printable, quoted
 from qkern.tables.writing import write_csv
 
 

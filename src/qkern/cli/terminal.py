@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from qkern._utils.files import atomic_write
-from qkern.tables.wording import printable
+from qkern._utils.wording import printable
 
 
 def echo(*lines: str, err: bool = False) -> None:

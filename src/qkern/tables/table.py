@@ -11,8 +11,8 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from qkern._utils.rows import Array
+from qkern._utils.wording import counted, listed, quoted
 from qkern.tables.numbers import parse_column
-from qkern.tables.wording import counted, listed, quoted
 
 TEXT = np.dtypes.StringDType()
 

@@ -10,10 +10,10 @@ from sklearn.utils import Bunch
 
 from qkern._utils.files import atomic_write
 from qkern._utils.rows import Array
+from qkern._utils.wording import printable
 from qkern.study.compare import scoring
 from qkern.study.compare.cost import KernelCost
 from qkern.study.compare.scoring import CLASSICAL, NO_DIFFERENCE, QUANTUM, Interval
-from qkern.tables.wording import printable
 
 HEADLINES = {
     QUANTUM: "A quantum kernel helps on this table.",

@@ -7,8 +7,8 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.ticker import MaxNLocator
 
+from qkern._utils.wording import printable
 from qkern.study.report.figures import figures
-from qkern.tables.wording import printable
 
 
 def render(result: Any, title: str) -> str:

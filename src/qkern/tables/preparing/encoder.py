@@ -11,11 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from qkern._utils.params import Configurable
 from qkern._utils.rows import Array
+from qkern._utils.wording import counted, joined, listed, quoted
 from qkern.tables.numbers import MISSING
 from qkern.tables.preparing.matching import BY_POSITION, match_columns
 from qkern.tables.preparing.roles import IDENTIFIER, reason_to_leave_out
 from qkern.tables.table import Column, Table, normalize_name
-from qkern.tables.wording import counted, joined, listed, quoted
 
 MOST_CATEGORIES = 30
 _MARKED_SHARE = 0.05

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from qkern._utils.wording import counted, listed, quoted
 from qkern.tables.numbers import MISSING
 from qkern.tables.table import Column, Table, find_name, unique_names
-from qkern.tables.wording import counted, listed, quoted
 
 BY_POSITION = "Columns are matched by position."
 

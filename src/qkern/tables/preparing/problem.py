@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from qkern._utils.rows import Array
+from qkern._utils.wording import counted, listed, quoted
 from qkern.selection.data import CLASSIFICATION, REGRESSION, check_task, infer_task
 from qkern.tables.numbers import MISSING, parse_number
 from qkern.tables.preparing.encoder import TableEncoder
 from qkern.tables.table import Column, Table
-from qkern.tables.wording import counted, listed, quoted
 
 Key = str | int
 """A column's name, or its position from 1."""

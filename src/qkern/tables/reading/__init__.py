@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from qkern._utils.memory import require_memory
+from qkern._utils.wording import counted
 from qkern.tables.reading import binary
 from qkern.tables.reading.delimited import TextFile
 from qkern.tables.reading.rows import assemble_table
 from qkern.tables.table import Table
-from qkern.tables.wording import counted
 
 
 def read_table(

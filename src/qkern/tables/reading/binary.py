@@ -9,9 +9,9 @@ from typing import Any
 
 import pandas as pd
 
+from qkern._utils.wording import listed, quoted
 from qkern.tables.reading.delimited import Row
 from qkern.tables.table import find_name, to_text
-from qkern.tables.wording import listed, quoted
 
 SPREADSHEET_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 PARQUET_START = b"PAR1"

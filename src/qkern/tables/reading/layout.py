@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from qkern._utils.wording import quoted
 from qkern.tables.numbers import GAPS, is_number, parse_number
 from qkern.tables.reading.delimited import Row, usual_width
 from qkern.tables.table import normalize_name
-from qkern.tables.wording import quoted
 
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum(me|ma)?|gesamt|mean|average|合計|合计):?", re.I)
 _PROSE = re.compile(r"\w\s+\S|:|^(#|```|\*|\(|\x1a)")

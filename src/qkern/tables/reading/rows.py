@@ -6,11 +6,11 @@ from itertools import chain, islice
 import numpy as np
 
 from qkern._utils.rows import Array
+from qkern._utils.wording import counted, joined, quoted
 from qkern.tables.numbers import infer_decimal_mark, parse_number
 from qkern.tables.reading.delimited import Row
 from qkern.tables.reading.layout import Layout
 from qkern.tables.table import TEXT, Column, Table, clean_text, unique_names
-from qkern.tables.wording import counted, joined, quoted
 
 _SAMPLE_ROWS, _SAMPLE_CELLS, _FOOTER_ROWS, _CHUNK_CELLS = 200, 20_000, 20, 200_000
 

@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 
 from qkern import ZZFeatureMap, plot
 
@@ -25,6 +27,18 @@ def test_regions_lie_where_the_model_predicts_them(ax):
     assert image.origin == "lower"
     assert image.get_array()[:, 0].tolist() == [1, 1, 0, 0]  # the classes are sorted
     assert [text.get_text() for text in ax.get_legend().texts] == ["\\$\\high\\$", "_low"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_regions_of_an_array_take_the_models_column_names(ax):
+    X = pd.DataFrame({"across": [0.0, 1.0, 0.0], "up": [0.0, 0.0, 1.0]})
+    model = make_pipeline(make_column_transformer(("passthrough", ["up"])), LinearRegression())
+    model.fit(X, X["up"])
+    plot.decision_regions(model, X.to_numpy(), resolution=2, limits=((0, 1), (0, 2)), ax=ax)
+    np.testing.assert_allclose(ax.images[0].get_array(), [[0, 0], [2, 2]], atol=1e-12)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("across", "up")
+    with pytest.raises(ValueError, match="feature names should match"):
+        plot.decision_regions(LinearRegression().fit(X, X["up"]), X[["up", "across"]], ax=ax)
 
 
 def test_regions_of_a_regressor(ax):

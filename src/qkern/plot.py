@@ -68,8 +68,10 @@ def decision_regions(
     box = box if limits is None else np.asarray(limits, float)
     across, up = np.meshgrid(*(np.linspace(low, high, resolution) for low, high in box))
     grid = np.column_stack([across.ravel(), up.ravel()])
-    fitted_names = getattr(model, "feature_names_in_", None)
-    predicted = model.predict(grid if fitted_names is None else pd.DataFrame(grid, None, names))
+    if hasattr(model, "feature_names_in_"):
+        names = names or list(model.feature_names_in_)  # the model refuses any others
+        grid = pd.DataFrame(grid, columns=names)
+    predicted = model.predict(grid)
     ax = _axes(ax)
     placing: Any = {"extent": tuple(box.ravel()), "origin": "lower", "aspect": "auto"}
     classes = getattr(model, "classes_", None)

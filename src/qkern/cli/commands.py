@@ -71,7 +71,9 @@ def fit(
     check_outputs(out, inputs=[file])
     with running.applied():
         problem = columns.problem(reading.table(file), deployment.implied_task(choice.model))
-        job = deployment.FitJob(problem, given(choice), given(kernel), given(device), running.seed)
+        job = deployment.TableFit(
+            problem, given(choice), given(kernel), given(device), running.seed
+        )
         echo(*job.notes)
         model = job.run()
     qkern.save(model, out)
@@ -184,7 +186,7 @@ def plan(
             what, plan = "The kernel matrix of", chosen.plan(X)
         else:
             problem = columns.problem(reading.table(file), deployment.implied_task(choice.model))
-            job = deployment.FitJob(problem, given(choice), given(kernel), given(device), seed)
+            job = deployment.TableFit(problem, given(choice), given(kernel), given(device), seed)
             X, notes, (what, plan) = job.X, job.notes, job.plan()
     echo(*notes, "", f"{what} {len(X):,} rows:", str(plan))
     if device.max_executions is not None and plan.shots > device.max_executions:

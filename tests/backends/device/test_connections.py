@@ -13,24 +13,27 @@ from samplers import Recorder, line_device
 
 from qkern import FidelityKernel, QiskitBackend, QuantumSVC, Simulator, load, save
 from qkern.backends.device import catalogue
-from qkern.backends.named import backend_from_name
+from qkern.study.deployment import choose_backend
 
 X = np.random.default_rng(0).uniform(0, 6, (8, 2))
 
 
+def named(name, seed=None, **options):
+    return choose_backend({"backend": name, **options}, seed)
+
+
 def test_names(tmp_path):
-    assert backend_from_name("simulator").exact
-    assert backend_from_name("simulator", shots=9).get_params() == Simulator(shots=9).get_params()
-    assert backend_from_name("aer").backend.name == "aer_simulator"
-    fake = backend_from_name("fake_manila", shots=7, store=tmp_path, max_executions=70)
+    assert named("simulator").exact
+    assert named("simulator", shots=9).get_params() == Simulator(shots=9).get_params()
+    assert named("aer").backend.name == "aer_simulator"
+    fake = named("fake_manila", shots=7, store=tmp_path, max_executions=70)
     assert isinstance(fake.backend, FakeManilaV2)
     assert (fake.shots, fake.store, fake.max_executions) == (7, tmp_path, 70)
 
 
 def test_a_seed_repeats_a_simulated_device():
     first, again, other = (
-        FidelityKernel(backend=backend_from_name("aer", shots=99, random_state=seed))(X)
-        for seed in (0, 0, 1)
+        FidelityKernel(backend=named("aer", shots=99, seed=seed))(X) for seed in (0, 0, 1)
     )
     np.testing.assert_array_equal(first, again)
     assert (first != other).any()
@@ -47,15 +50,15 @@ def test_bad_names(monkeypatch):
         ("ibm_fez", "save_account"),
     ]:
         with pytest.raises(ValueError, match=message):
-            backend_from_name(name)
+            named(name)
     with pytest.raises(ValueError, match="for devices"):
-        backend_from_name("simulator", store="runs")
+        named("simulator", store="runs")
 
 
 def test_without_the_extra_the_error_says_what_to_install(monkeypatch):
     kernel = FidelityKernel(backend=QiskitBackend(line_device()))
     monkeypatch.setitem(sys.modules, "qiskit_ibm_runtime", None)
-    for use in (lambda: kernel(X), lambda: backend_from_name("aer")):
+    for use in (lambda: kernel(X), lambda: named("aer")):
         with pytest.raises(ImportError, match=r"pip install.*\[qiskit\]"):
             use()
 

@@ -1,5 +1,4 @@
 from .backends import choose_backend as choose_backend
-from .backends import repeats_columns as repeats_columns
 from .backends import with_backend as with_backend
 from .backends import with_simulation as with_simulation
 from .descriptions import describe_backend as describe_backend
@@ -8,7 +7,7 @@ from .descriptions import describe_kernel as describe_kernel
 from .estimators import build_kernel as build_kernel
 from .estimators import implied_task as implied_task
 from .estimators import matrix_fits as matrix_fits
-from .fitting import FitJob as FitJob
+from .fitting import TableFit as TableFit
 from .fitting import plan_of as plan_of
 from .predicting import load_with_rows as load_with_rows
 from .predicting import predict_columns as predict_columns

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import clone
 
 from qkern.backends.base import Backend
-from qkern.backends.named import backend_from_name
+from qkern.backends.device.backend import QiskitBackend, require_qiskit
 from qkern.backends.simulator import Simulator
 from qkern.kernels.base import Kernel, QuantumKernel
 from qkern.models.kernel_machine import KernelMachine
@@ -21,11 +21,22 @@ def choose_backend(options: dict[str, Any], seed: int, saved: Any = None) -> Any
         return None
     settings = dict(options)
     name = settings.pop("backend", None)
-    backend: Any = backend_from_name(name or "simulator", random_state=seed, **settings)
-    if hasattr(backend, "detached"):
-        is_same = backend.detached().backend == getattr(saved, "backend", None)
-        return saved.set_params(backend=backend.backend, **settings) if is_same else backend
-    return backend if name or saved is None else saved.set_params(**settings)
+    if name in (None, "simulator"):
+        if settings.keys() & {"store", "max_executions"}:
+            raise ValueError(
+                "A store and max_executions are for devices, and the simulator costs nothing. "
+                'Leave them out, or name a backend such as "aer" or "fake_manila".'
+            )
+        if name is None and saved is not None:
+            return saved.set_params(**settings)
+        return Simulator(random_state=seed, **settings)
+    require_qiskit()
+    from qkern.backends.device.catalogue import device_named
+
+    device = device_named(name)
+    if device.name == getattr(saved, "backend", None):
+        return saved.set_params(backend=device, **settings)
+    return QiskitBackend(device, random_state=seed, **settings)
 
 
 def with_simulation(backend: Backend | None, method: str, precision: str) -> Backend:
@@ -49,9 +60,9 @@ def with_backend(backend: Backend, tuned: KernelMachine) -> Any:
     name = "C" if hasattr(tuned, "C_") else "alpha"
     choice = {"kernel": tuned.kernel_, name: getattr(tuned, f"{name}_")}
     if not isinstance(tuned.kernel, Kernel) and repeats_columns(tuned.kernel_):
-        candidates, scores = (tuned.cv_results_[key] for key in ("params", "mean_test_score"))
+        candidates, ranks = tuned.cv_results_["params"], tuned.cv_results_["rank_test_score"]
         lean = [not repeats_columns(candidate["kernel"]) for candidate in candidates]
-        choice = candidates[np.where(lean, scores, -np.inf).argmax()]
+        choice = candidates[np.where(lean, ranks, np.inf).argmin()]
     kernel = clone(choice["kernel"]).set_params(backend=backend)
     return clone(tuned).set_params(**(choice | {"kernel": kernel}))
 

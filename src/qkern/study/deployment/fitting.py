@@ -11,7 +11,7 @@ from qkern.tables.preparing.problem import Problem
 Options = dict[str, Any]
 
 
-class FitJob:
+class TableFit:
     """A model that can repair a measured matrix trains on the backend. Others predict there."""
 
     def __init__(
@@ -57,9 +57,9 @@ class FitJob:
 
     def _configure(self, kernel: Options, seed: int, balanced: bool) -> None:
         params: dict[str, Any] = {"random_state": seed} if self._takes("random_state") else {}
-        if balanced and not self._takes("class_weight"):
-            raise ValueError(f"{self.name} has no class weights, so it takes no --balanced.")
         if balanced:
+            if not self._takes("class_weight"):
+                raise ValueError(f"{self.name} has no class weights, so it takes no --balanced.")
             params["class_weight"] = "balanced"
         if kernel and self._takes("kernel"):
             params["kernel"] = build_kernel(self.X, kernel)

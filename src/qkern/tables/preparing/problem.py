@@ -30,10 +30,6 @@ class Problem:
     groups: Array | None
     notes: list[str]
 
-    @property
-    def classifies(self) -> bool:
-        return self.task == CLASSIFICATION
-
 
 def define_problem(
     table: Table,

@@ -1,6 +1,5 @@
 """Any Qiskit device or sampler as a backend."""
 
-import operator
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -20,7 +19,8 @@ from qkern.backends.requests import Request
 if TYPE_CHECKING:
     from qkern.backends.device.job import DeviceJob
 
-_sessions: ContextVar[tuple[tuple[SharedState, Any, Any], ...]] = ContextVar("sessions", default=())
+_sessions: ContextVar[dict[tuple[SharedState, int], Any]] = ContextVar("sessions")
+"""The open session of each backend and its clones, while they keep the same device."""
 
 
 def require_qiskit() -> None:
@@ -80,7 +80,7 @@ class QiskitBackend(Backend):
         from qkern.backends.device.connection import ExecutionMode
 
         with closing(ExecutionMode(iterative=True)) as group:
-            token = _sessions.set((*_sessions.get(), (self._shared, self.backend, group)))
+            token = _sessions.set(_sessions.get({}) | {(self._shared, id(self.backend)): group})
             try:
                 yield
             finally:
@@ -91,8 +91,7 @@ class QiskitBackend(Backend):
         device = self.backend
         name = device if isinstance(device, str) else getattr(device, "name", "a sampler")
         store = None if self.store is None else os.fspath(self.store)
-        plain = {"backend": name, "sampler": None, "store": store}
-        copy = self.but(**plain)
+        copy = self.but(backend=name, sampler=None, store=store)
         del copy._shared
         return copy
 
@@ -129,7 +128,6 @@ class QiskitBackend(Backend):
                 "file holds no connection. Give it a device with set_params(backend=...), on "
                 "kernel_ for a kernel model, or with --backend."
             )
-        own = (self._shared, self.backend)
-        modes = (mode for *owner, mode in _sessions.get() if all(map(operator.is_, owner, own)))
+        session = _sessions.get({}).get((self._shared, id(self.backend)))
         # A job under way does not see later changes of the settings.
-        return DeviceJob(self.__sklearn_clone__(), requests, next(modes, None))
+        return DeviceJob(self.__sklearn_clone__(), requests, session)

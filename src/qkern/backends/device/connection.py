@@ -66,10 +66,8 @@ class Connection:
         self.name = type(sampler).__name__ if device is None else device.name
         self.service = service_of(device, *layers(sampler))
         """Where jobs outlive this process, if anywhere."""
-        if seed is not None and (self.service is not None or not self._own_runtime):
-            seed = None
-        self._seed = seed
-        self.identity = digest(f"{identity(device, sampler)} {seed}".encode()).hex()
+        self._seed = seed if self._own_runtime and self.service is None else None
+        self.identity = digest(f"{identity(device, sampler)} {self._seed}".encode()).hex()
 
     @cached_property
     def target(self) -> Any:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from qkern.backends.device import counts
 from qkern.backends.device.connection import Connection, ExecutionMode
@@ -23,11 +23,8 @@ from qkern.backends.device.store import PENDING, JobRecord, Store, now
 _QUEUED_JOBS = 20
 PAUSE_SECONDS = 2.0
 """The wait before asking a service again. It doubles each time."""
-
-
-class Part(NamedTuple):
-    batch: PendingCircuits
-    pairs: list[tuple[int, int]]
+Part: TypeAlias = tuple[PendingCircuits, list[tuple[int, int]]]
+"""Some pairs of rows from one batch."""
 
 
 def pack(everything: Iterable[PendingCircuits], size: int) -> Iterator[list[Part]]:
@@ -36,7 +33,7 @@ def pack(everything: Iterable[PendingCircuits], size: int) -> Iterator[list[Part
     for batch in everything:
         missing = batch.missing()
         while pairs := list(islice(missing, room)):
-            parts.append(Part(batch, pairs))
+            parts.append((batch, pairs))
             room -= len(pairs)
             if not room:
                 yield parts
@@ -56,7 +53,7 @@ class _Submission(NamedTuple):
 class Dispatcher:
     connection: Connection
     store: Store
-    spender: str
+    budget_id: str
     shots: int
     retries: int
     group: ExecutionMode | None = None
@@ -69,13 +66,12 @@ class Dispatcher:
             else:
                 self._collect(record._replace(job_id=str(job.job_id())), job)
 
-    def send(self, jobs: Iterable[list[Part]], advance: Callable[[], None]) -> None:
+    def send(self, jobs: Iterator[list[Part]], advance: Callable[[], None]) -> None:
         # A job that dies with this process is collected before the next one is sent.
         room = 1 if self.connection.service is None else _QUEUED_JOBS
         submitted: deque[_Submission] = deque()
-        waiting = iter(jobs)
         while True:
-            for parts in islice(waiting, room - len(submitted)):
+            for parts in islice(jobs, room - len(submitted)):
                 submitted.append(self._submit(parts, 0))
             if not submitted:
                 return
@@ -91,13 +87,12 @@ class Dispatcher:
             parts, record, job, failures = self._submit(parts, failures + 1)
 
     def _submit(self, parts: list[Part], failures: int) -> _Submission:
-        circuits = [part.batch.experiment.compiled.circuit for part in parts]
-        pubs = [(c, part.batch.values(part.pairs)) for c, part in zip(circuits, parts, strict=True)]
+        pubs = [(batch.experiment.compiled.circuit, batch.values(pairs)) for batch, pairs in parts]
         keys = [key for batch, pairs in parts for key in batch.keys(pairs)]
         record = JobRecord(
             tag=f"qkern-{uuid.uuid4().hex}",
             device=self.connection.identity,
-            spender=self.spender,
+            budget_id=self.budget_id,
             state=PENDING,
             job_id="",
             date=now(),

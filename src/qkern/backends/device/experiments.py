@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from qkern.backends.device import compiler
@@ -15,7 +16,7 @@ from qkern.circuits.circuit import BARRIER, Circuit
 
 
 @dataclass
-class Experiments:
+class ExperimentBuilder:
     settings: Any
     """The QiskitBackend."""
     connection: Connection
@@ -23,20 +24,13 @@ class Experiments:
     store: Store
     _layouts: dict[str, tuple[int, ...] | None] = field(default_factory=dict)
 
-    def of(self, request: Request) -> Experiment:
+    def build(self, request: Request) -> Experiment:
         sample, connection = request.circuit(slice(1)), self.connection
         subject, layout = self._layout(sample)
         qubits, scale = request.qubits, request.scale
+        circuit = (sample.n_qubits, sample.operations, qubits, scale)
         compiled = self.shared.remember(
-            (
-                connection.device,
-                connection.identity,
-                sample.n_qubits,
-                sample.operations,
-                qubits,
-                scale,
-                layout,
-            ),
+            (connection.device, connection.identity, circuit, layout),
             lambda: compiler.compile_circuit(sample, qubits, scale, connection.target, layout),
         )
         notes = {subject: json.dumps(layout)} if subject else {}
@@ -92,13 +86,8 @@ class Experiments:
         graph = json.dumps([connection.identity, self.settings.run, n_qubits, sorted(groups)])
         subject = f"layout {digest(graph.encode()).hex()}"
         if subject not in self._layouts:
+            choose = partial(compiler.choose_layout, sample, connection.target)
             kept = self.store.note(subject)
-            layout = (
-                self.shared.remember(
-                    subject, lambda: compiler.choose_layout(sample, connection.target)
-                )
-                if kept is None
-                else json.loads(kept)
-            )
+            layout = self.shared.remember(subject, choose) if kept is None else json.loads(kept)
             self._layouts[subject] = tuple(layout) if layout else None
         return subject, self._layouts[subject]

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Iterator, Mapping
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -53,13 +54,7 @@ def _wrapped(sampler: Any, outer: tuple[Any, ...]) -> list[Any]:
 
 def identity(device: Any, sampler: Any) -> str:
     """A real device is its name, as its calibration drifts. A simulator is its noise too."""
-    # A sampler mostly holds the same device, and noise is slow to read.
-    devices: dict[int, Any] = {}
-
-    def of_device(device: Any) -> Any:
-        if id(device) not in devices:
-            devices[id(device)] = _device(device)
-        return devices[id(device)]
+    of_device = cache(_device)  # a sampler mostly holds the same one, and noise is slow to read
 
     def of_sampler(sampler: Any, outer: tuple[Any, ...] = ()) -> Any:
         inner = [of_sampler(part, (*outer, sampler)) for part in _wrapped(sampler, outer)]

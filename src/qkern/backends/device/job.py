@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import closing
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from qkern.backends.device.calibration import Calibrations
 from qkern.backends.device.connection import Connection, ExecutionMode
 from qkern.backends.device.dispatch import Dispatcher, pack
 from qkern.backends.device.errors import MOST_EXECUTIONS, BudgetError
-from qkern.backends.device.experiments import Experiments
+from qkern.backends.device.experiments import ExperimentBuilder
 from qkern.backends.device.pending import Experiment, PendingCircuits, row_digests
 from qkern.backends.jobs import Estimate
 from qkern.backends.plan import Plan
@@ -46,7 +46,7 @@ class DeviceJob(SamplingJob):
         )
         self.shared, self.shots = settings._shared, int(settings.shots)
         self.store = self.shared.store(settings.store)
-        self.experiments = Experiments(settings, connection, self.shared, self.store)
+        self.builder = ExperimentBuilder(settings, connection, self.shared, self.store)
         parts = (settings, connection.device, connection.sampler)
         limits = filter(None, (getattr(part, "max_circuits", None) for part in parts))
         self.job_size = int(min(MOST_EXECUTIONS // self.shots, _MOST_CIRCUITS, *limits))
@@ -81,7 +81,7 @@ class DeviceJob(SamplingJob):
                 'QiskitBackend a folder to keep them in, such as store="runs/".',
                 stacklevel=2,
             )
-        with self.store.lock(connection.identity), ExitStack() as cleanup:
+        with self.store.lock(connection.identity), closing(ExecutionMode(iterative=False)) as group:
             dispatcher = Dispatcher(
                 connection, self.store, self.shared.name, self.shots, settings.retries
             )
@@ -90,10 +90,7 @@ class DeviceJob(SamplingJob):
             self.require_budget(n_missing * self.shots)
             n_jobs = -(-n_missing // self.job_size)
             if settings.group_jobs:
-                dispatcher.group = self.session
-                if self.session is None and n_jobs > 1:
-                    dispatcher.group = ExecutionMode(iterative=False)
-                    cleanup.callback(dispatcher.group.close)
+                dispatcher.group = self.session or (group if n_jobs > 1 else None)
             self.store.add_notes(dict(chain(*(w.experiment.notes.items() for w in everything))))
             with progress(f"Jobs on {connection.name}", n_jobs) as advance:
                 dispatcher.send(pack(everything, self.job_size), advance)
@@ -121,10 +118,10 @@ class DeviceJob(SamplingJob):
         return len(requests) * row_bytes, job_bytes * len(request.qubits), len(requests) * 2e-5
 
     def prepare(self, request: Request, score: Score) -> _StoredRows:
-        experiment, digests = self.experiments.of(request), row_digests(request.encode(request.X))
+        experiment, digests = self.builder.build(request), row_digests(request.encode(request.X))
         calibrations = None
         if request.calibrated:
-            calibrations = self.experiments.calibrations(experiment.compiled, request.draw)
+            calibrations = self.builder.calibrations(experiment.compiled, request.draw)
         return _StoredRows(experiment, digests, score, calibrations)
 
     def overlaps(self, left: _StoredRows, right: _StoredRows) -> Callable[[slice, slice], Estimate]:
@@ -156,10 +153,8 @@ class DeviceJob(SamplingJob):
 
     def _needed(self, pending: bool = False) -> tuple[list[PendingCircuits], int]:
         """All that the requests need, calibrations first, and how many circuits are missing."""
-        circuits = [
-            PendingCircuits(self.experiments.of(request), request) for request in self.requests
-        ]
-        n_missing = self._discount(circuits, pending)
+        circuits = [PendingCircuits(self.builder.build(r), r) for r in self.requests]
+        n_missing = self._count_missing(circuits, pending)
         readouts = {
             (batch.experiment.compiled.measured, request.draw): batch.experiment.compiled
             for request, batch in zip(self.requests, circuits, strict=True)
@@ -168,17 +163,15 @@ class DeviceJob(SamplingJob):
         calibrations = [
             batch
             for (_, draw), compiled in readouts.items()
-            for batch in self.experiments.calibrations(compiled, draw).needed(
-                measuring=n_missing > 0
-            )
+            for batch in self.builder.calibrations(compiled, draw).needed(measuring=n_missing > 0)
         ]
-        return calibrations + circuits, n_missing + self._discount(calibrations, pending)
+        return calibrations + circuits, n_missing + self._count_missing(calibrations, pending)
 
-    def _discount(self, everything: list[PendingCircuits], pending: bool) -> int:
+    def _count_missing(self, everything: list[PendingCircuits], pending: bool) -> int:
         """How many circuits are neither in the store nor, with `pending`, on their way to it."""
         jobs = self.store.pending(self.connection.identity) if pending else []
         for batch in everything:
             start = batch.experiment.digest
             sent = (key for job in jobs for key in job.each_key() if key.startswith(start))
-            batch.discount(chain(self.store.keys(start), sent))
+            batch.mark_known(chain(self.store.keys(start), sent))
         return sum(batch.n_missing() for batch in everything)

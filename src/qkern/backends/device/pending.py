@@ -54,7 +54,7 @@ class PendingCircuits:
         self._both = self._left & self._right
         self._known = np.zeros(0, np.int64)
 
-    def discount(self, keys: Iterable[bytes]) -> None:
+    def mark_known(self, keys: Iterable[bytes]) -> None:
         """Say which keys of this experiment need no measuring."""
         number, size = self._number.get, DIGEST_BYTES
         pairs = ((number(key[size:-size], -1), number(key[-size:], -1)) for key in keys)

@@ -37,7 +37,8 @@ class JobRecord(NamedTuple):
 
     tag: str
     device: str
-    spender: str
+    budget_id: str
+    """The backend and its clones whose budget it counts against: the column `spender`."""
     state: str
     job_id: str
     date: str
@@ -89,11 +90,9 @@ class Store:
     def keys(self, experiment: bytes) -> Iterator[bytes]:
         """The keys of the results that begin with this digest."""
         query = "SELECT key FROM results WHERE key BETWEEN ? AND ?"
+        last = experiment.ljust(KEY_BYTES, b"\xff")
         with self._connection() as database:
-            for (key,) in database.execute(
-                query, (experiment, experiment.ljust(KEY_BYTES, b"\xff"))
-            ):
-                yield key
+            yield from (key for (key,) in database.execute(query, (experiment, last)))
 
     def results(self, keys: Sequence[bytes]) -> list[tuple[bytes, str]]:
         """The counts and the date of each."""
@@ -108,8 +107,8 @@ class Store:
         rows = self._select("jobs", "state = ? AND device = ?", PENDING, device)
         return [JobRecord(*row) for row in rows]
 
-    def spent(self, spender: str) -> int:
-        rows = self._select("jobs", "spender = ? AND state != ?", spender, FAILED)
+    def spent(self, budget_id: str) -> int:
+        rows = self._select("jobs", "spender = ? AND state != ?", budget_id, FAILED)
         return sum(JobRecord(*row).executions for row in rows)
 
     def note(self, subject: str) -> str | None:
@@ -117,10 +116,10 @@ class Store:
         return rows[0][1] if rows else None
 
     def add_notes(self, notes: dict[str, str]) -> None:
-        self._write(("IGNORE", "notes", notes.items()))
+        self._write(notes=notes.items())
 
     def record(self, job: JobRecord) -> None:
-        self._write(("REPLACE", "jobs", [job]))
+        self._write(jobs=[job])
 
     def fail(self, job: JobRecord) -> None:
         self.record(job._replace(state=FAILED, keys=b""))
@@ -128,10 +127,8 @@ class Store:
     def finish(self, job: JobRecord, counts: Sequence[bytes]) -> None:
         """Keep all of a job's results or none. Each has the date on which the job was sent."""
         pairs = zip(job.each_key(), counts, strict=True)
-        self._write(
-            ("IGNORE", "results", [(key, blob, job.date, job.tag) for key, blob in pairs]),
-            ("REPLACE", "jobs", [job._replace(state=DONE, keys=b"")]),
-        )
+        results = [(key, blob, job.date, job.tag) for key, blob in pairs]
+        self._write(results=results, jobs=[job._replace(state=DONE, keys=b"")])
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
@@ -147,13 +144,15 @@ class Store:
                     raise self._damaged(f"a row of its {table} does not match its checksum")
                 yield row
 
-    def _write(self, *changes: tuple[str, str, Iterable[Sequence[Any]]]) -> None:
+    def _write(self, **tables: Iterable[Sequence[Any]]) -> None:
+        """One transaction. Only a job's row may change: the first result or note stays."""
         if not self.file.exists():
             self._create()
         with self._connection() as database, database:
             if not self._durable:
                 database.execute("PRAGMA synchronous = OFF")
-            for on_conflict, table, rows in changes:
+            for table, rows in tables.items():
+                on_conflict = "REPLACE" if table == "jobs" else "IGNORE"
                 if sealed := [(*row, _checksum(row)) for row in rows]:
                     marks = ",".join("?" * len(sealed[0]))
                     insert = f"INSERT OR {on_conflict} INTO {table} VALUES ({marks})"

@@ -8,6 +8,7 @@ from sklearn import datasets
 from sklearn.utils import check_random_state
 
 from qkern._utils.rows import Array
+from qkern.backends.scores import Readout
 from qkern.feature_maps.pauli import ZZFeatureMap
 from qkern.simulation.statevector.engine import StatevectorEngine
 
@@ -59,7 +60,7 @@ def make_havlicek(
         )
     rng = check_random_state(random_state)
     unitary = unitary_group.rvs(2**n_qubits, random_state=rng)
-    parity = 1.0 - 2 * (np.bitwise_count(np.arange(2**n_qubits)) % 2)
+    parity = Readout(tuple(range(n_qubits))).diagonal()
     missing = {1: n_samples - n_samples // 2, -1: n_samples // 2}
     found, n_drawn = [], 0
     while any(missing.values()):

@@ -58,9 +58,8 @@ def within_flips(most: int, inverse_confusion: Array, bits: Array) -> Array:
 
 
 def tabulated(values: Array, inverse_confusion: Array, bits: Array) -> Array:
-    return on_each_qubit(inverse_confusion, values)[
-        bits @ (1 << np.arange(len(inverse_confusion))), None
-    ]
+    outcomes = bits @ (1 << np.arange(len(inverse_confusion)))
+    return on_each_qubit(inverse_confusion, values)[outcomes, None]
 
 
 def score_of(readout: Readout) -> Score:

@@ -99,8 +99,7 @@ def _read(archive: ZipFile, path: Any, own: dict[str, type]) -> Any:
 
 
 def _checked_format(archive: ZipFile, path: Any) -> int:
-    members = archive.infolist()
-    if any(member.compress_type != ZIP_STORED for member in members):
+    if any(member.compress_type != ZIP_STORED for member in archive.infolist()):
         raise ValueError("it is compressed")  # and so could grow without bound
     if _MANIFEST not in archive.namelist():
         raise ValueError("it has no manifest")

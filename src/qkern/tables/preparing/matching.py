@@ -37,20 +37,17 @@ def match_columns(
 
 def _by_name(table: Table, wanted: Sequence[str]) -> dict[str, Column]:
     # A column with exactly one wanted name must not stand in for another that looks alike.
-    exact, wanted_set = dict(zip(table.names, table.columns, strict=True)), set(wanted)
-    spare = [name for name in exact if name not in wanted_set]
-    found = {}
+    columns, wanted_set = dict(zip(table.names, table.columns, strict=True)), set(wanted)
+    spare = [name for name in columns if name not in wanted_set]
     for name in wanted:
-        if name in exact:
-            found[name] = exact[name]
-        elif (index := find_name(name, spare)) is not None:
-            found[name] = exact[spare.pop(index)]
-    if missing := [name for name in wanted if name not in found]:
+        if name not in columns and (index := find_name(name, spare)) is not None:
+            columns[name] = columns[spare.pop(index)]
+    if missing := [name for name in wanted if name not in columns]:
         raise ValueError(
             f"The table lacks {counted(len(missing), 'column')} that the model needs: "
             f"{listed(missing)}. It has {listed(table.names, 20)}."
         )
-    return found
+    return {name: columns[name] for name in wanted}
 
 
 def rows_for(model: Any, table: Table) -> tuple[Any, list[str]]:

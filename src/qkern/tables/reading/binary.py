@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from qkern._utils.wording import listed, quoted
-from qkern.tables.reading.delimited import Row
+from qkern.tables.reading.delimited import RawRow
 from qkern.tables.table import find_name, to_text
 
 SPREADSHEET_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -18,7 +18,7 @@ PARQUET_START = b"PAR1"
 _LIKE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
-def sheet_rows(data: bytes, wanted: str | None) -> tuple[Iterator[Row], str]:
+def sheet_rows(data: bytes, wanted: str | None) -> tuple[Iterator[RawRow], str]:
     """The rows of the wanted sheet, or else of the first that holds a table, and which it was."""
     from python_calamine import CalamineWorkbook
 
@@ -43,7 +43,7 @@ def sheet_rows(data: bytes, wanted: str | None) -> tuple[Iterator[Row], str]:
     first_line = 1 + (sheet.start or (0, 0))[0]
     cells = sheet.to_python()
     filled = ((line, row) for line, row in enumerate(cells, first_line) if set(row) != {""})
-    rows = (Row(line, list(map(_cell, row))) for line, row in filled)
+    rows = (RawRow(line, list(map(_cell, row))) for line, row in filled)
     others = f" (not {listed(names)}; see --sheet)" if names else ""
     return rows, f"sheet {quoted(sheet.name)}{others}"
 

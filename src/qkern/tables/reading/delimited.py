@@ -21,7 +21,7 @@ _ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252"
 _BADLY_SPLIT = re.compile(r"[,;|\t]|^[0-9]+ +-?[0-9]")
 
 
-class Row(NamedTuple):
+class RawRow(NamedTuple):
     line: int
     cells: list[str]
 
@@ -29,7 +29,7 @@ class Row(NamedTuple):
 class TextFile:
     """The bytes of a text file, with their encoding and separator."""
 
-    def __init__(self, data: bytes, encoding: str | None = None) -> None:
+    def __init__(self, data: bytes, encoding: str | None) -> None:
         remark = ""
         if encoding is None:
             match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS.split()).best()
@@ -53,7 +53,7 @@ class TextFile:
             yield text.readline().removeprefix("\ufeff")
             yield from text
 
-    def rows(self, separator: str | None) -> Iterator[Row]:
+    def rows(self, separator: str | None) -> Iterator[RawRow]:
         """Every row, with the line on which it starts. With no separator, a line is one cell."""
         lines = self._lines()
         if separator == " ":
@@ -64,7 +64,7 @@ class TextFile:
         line = 1
         try:
             for cells in reader:
-                yield Row(line, cells)
+                yield RawRow(line, cells)
                 line = reader.line_num + 1
         except csv.Error as error:
             raise ValueError(
@@ -83,23 +83,22 @@ class TextFile:
     def _choose_separator(self) -> str | None:
         """The one that gives rows of equal length and clean cells. None for a single column."""
         whole = [cells[0] for cells in self._sample(None)]
-        if len(whole) > 1 and not set(whole[0]) & set(",;|\t") and all(map(is_number, whole[1:])):
-            spaced = all(" " in line for line in whole)
-            if not spaced:
-                return None  # any commas are decimal marks
+        one_name = len(whole) > 1 and not set(whole[0]) & set(",;|\t")
+        if one_name and all(map(is_number, whole[1:])) and not all(" " in line for line in whole):
+            return None  # any commas are decimal marks
         scores = {mark: _separator_score(self._sample(mark), mark) for mark in SEPARATORS}
         best = max(scores, key=scores.__getitem__)
         return best if scores[best] else None
 
 
 def usual_width(rows: list[list[str]]) -> int:
-    """The commonest number of cells, and the largest of those."""
-    widths = Counter(map(len, rows))
+    """The commonest number of cells above 1, and the largest of those. 0 if there is none."""
+    widths = Counter(len(cells) for cells in rows if len(cells) > 1)
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
 def _separator_score(rows: list[list[str]], separator: str) -> float:
-    width = usual_width([cells for cells in rows if len(cells) > 1])
+    width = usual_width(rows)
     regular = [cells for cells in rows if len(cells) == width]
     if 3 * len(regular) <= len(rows):
         return 0.0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from qkern._utils.wording import quoted
 from qkern.tables.numbers import GAPS, is_number, parse_number
-from qkern.tables.reading.delimited import Row, usual_width
+from qkern.tables.reading.delimited import RawRow, usual_width
 from qkern.tables.table import normalize_name
 
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum(me|ma)?|gesamt|mean|average|合計|合计):?", re.I)
@@ -32,17 +32,16 @@ class CellCounts(NamedTuple):
 
 class Header(NamedTuple):
     names: list[str] | None
-    skipped: list[Row]
+    skipped: list[RawRow]
     first_data: int
 
 
 class Layout:
     """The shape of a table, from its first rows that are not blank."""
 
-    def __init__(self, sample: list[Row]) -> None:
+    def __init__(self, sample: list[RawRow]) -> None:
         self.sample = sample
-        later = [row.cells for row in sample[len(sample) // 3 :]]
-        self.width = usual_width([cells for cells in later if len(cells) > 1] or later)
+        self.width = usual_width([row.cells for row in sample[len(sample) // 3 :]]) or 1
         if len(sample) < 4:  # too few rows for a majority; a header is the best witness
             self.width = next((len(row.cells) for row in sample if len(row.cells) > 1), 1)
         full = [row.cells for row in sample if len(row.cells) == self.width]
@@ -138,7 +137,7 @@ class Layout:
         counts = all(cell.isdigit() for cell in firsts)
         return len(set(firsts)) == len(firsts) and (counts or not self.numeric[0])
 
-    def _is_header(self, row: Row) -> bool:
+    def _is_header(self, row: RawRow) -> bool:
         """For a first row that is not plainly words on top of numbers."""
         cells, found = row.cells, self.count_cells(row.cells)
         numbers = [cell for cell in cells if is_number(cell)]
@@ -186,7 +185,7 @@ class Layout:
         low, high = min(values.values()), max(values.values())
         return not 2 * low - high <= value <= 2 * high - low
 
-    def is_footer(self, row: Row, above: Row) -> bool:
+    def is_footer(self, row: RawRow, above: RawRow) -> bool:
         """Whether the last row is a total or a remark."""
         filled = [cell for cell in row.cells if cell]
         if not filled or self.width == 1:

@@ -8,7 +8,7 @@ import numpy as np
 from qkern._utils.rows import Array
 from qkern._utils.wording import counted, joined, quoted
 from qkern.tables.numbers import infer_decimal_mark, parse_number
-from qkern.tables.reading.delimited import Row
+from qkern.tables.reading.delimited import RawRow
 from qkern.tables.reading.layout import Layout
 from qkern.tables.table import TEXT, Column, Table, clean_text, unique_names
 
@@ -16,7 +16,7 @@ _SAMPLE_ROWS, _SAMPLE_CELLS, _FOOTER_ROWS, _CHUNK_CELLS = 200, 20_000, 20, 200_0
 
 
 def assemble_table(
-    rows: Iterator[Row],
+    rows: Iterator[RawRow],
     header: bool | None,
     known: Sequence[str],
     decimal: str | None,
@@ -51,13 +51,13 @@ def assemble_table(
     return Table(columns, lines, top.names is not None, notes)
 
 
-def _cleaned(row: Row) -> Row:
-    return Row(row.line, [clean_text(cell) for cell in row.cells])
+def _cleaned(row: RawRow) -> RawRow:
+    return RawRow(row.line, [clean_text(cell) for cell in row.cells])
 
 
-def _not_blank(rows: Iterator[Row], keep_gaps: bool) -> Iterator[Row]:
+def _not_blank(rows: Iterator[RawRow], keep_gaps: bool) -> Iterator[RawRow]:
     """With `keep_gaps`, rows of bare separators stay, unless they end the file."""
-    gaps: list[Row] = []
+    gaps: list[RawRow] = []
     for row in rows:
         # A single column's missing value is written as "", and is a row.
         if "".join(row.cells).strip(" \t\0\xa0\x1a") or row.cells == [""]:
@@ -68,7 +68,9 @@ def _not_blank(rows: Iterator[Row], keep_gaps: bool) -> Iterator[Row]:
             gaps.append(row)
 
 
-def _without_footer(rows: Iterator[Row], layout: Layout, skipped: list[Row]) -> Iterator[list[Row]]:
+def _without_footer(
+    rows: Iterator[RawRow], layout: Layout, skipped: list[RawRow]
+) -> Iterator[list[RawRow]]:
     """The rows in chunks, less the totals and remarks at the end."""
     size, held = max(_FOOTER_ROWS, _CHUNK_CELLS // layout.width), []
     while chunk := list(islice(rows, size)):
@@ -83,7 +85,7 @@ def _without_footer(rows: Iterator[Row], layout: Layout, skipped: list[Row]) -> 
 
 
 def _columns(
-    chunks: Iterator[list[Row]], layout: Layout, header: list[str] | None, skipped: list[Row]
+    chunks: Iterator[list[RawRow]], layout: Layout, header: list[str] | None, skipped: list[RawRow]
 ) -> tuple[Array, list[Array]]:
     """The line of each row of data, and the clean text of each column."""
     width = layout.width
@@ -93,12 +95,12 @@ def _columns(
         regular = []
         for line, cells in chunk:
             if cells == header and any(layout.numeric):  # files were joined
-                skipped.append(Row(line, cells))
+                skipped.append(RawRow(line, cells))
                 continue
             if len(cells) != width:
                 cells = [clean_text(cell) for cell in cells]
                 if cells[0].startswith("#") and layout.is_ragged(cells) and " " in cells[0]:
-                    skipped.append(Row(line, cells))
+                    skipped.append(RawRow(line, cells))
                     continue
                 if not any(cells):
                     continue
@@ -112,13 +114,13 @@ def _columns(
             regular.append(cells)
             lines.append(line)
         for piece, column in zip(pieces, zip(*regular, strict=True), strict=False):
-            joined = "".join(column)
-            is_clean = joined.isascii() and joined.isprintable() and " " not in joined
+            text = "".join(column)
+            is_clean = text.isascii() and text.isprintable() and " " not in text
             piece.append(np.array(column if is_clean else list(map(clean_text, column)), TEXT))
     return np.array(lines, int), [np.concatenate(pieces.pop(0)) for _ in range(width)]
 
 
-def _skipping_note(skipped: list[Row]) -> str:
+def _skipping_note(skipped: list[RawRow]) -> str:
     texts = ((line, " ".join(filter(None, cells))) for line, cells in sorted(skipped))
     shown = (f"line {line} ({quoted(text, 30)})" for line, text in texts)
     return f"Skipped what is not data: {joined(shown, 4)}."

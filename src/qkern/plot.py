@@ -14,9 +14,9 @@ from matplotlib.ticker import MaxNLocator
 
 from qkern import diagnostics
 from qkern._utils.rows import Array, as_rows, column_names
+from qkern._utils.wording import printable, shortened
 from qkern.circuits.circuit import Circuit
 from qkern.circuits.drawing import Placed, lay_out
-from qkern.tables.wording import printable, shortened
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a7a7a")
@@ -68,8 +68,10 @@ def decision_regions(
     box = box if limits is None else np.asarray(limits, float)
     across, up = np.meshgrid(*(np.linspace(low, high, resolution) for low, high in box))
     grid = np.column_stack([across.ravel(), up.ravel()])
-    fitted_names = getattr(model, "feature_names_in_", None)
-    predicted = model.predict(grid if fitted_names is None else pd.DataFrame(grid, None, names))
+    if hasattr(model, "feature_names_in_"):
+        names = names or list(model.feature_names_in_)  # the model refuses any others
+        grid = pd.DataFrame(grid, columns=names)
+    predicted = model.predict(grid)
     ax = _axes(ax)
     placing: Any = {"extent": tuple(box.ravel()), "origin": "lower", "aspect": "auto"}
     classes = getattr(model, "classes_", None)

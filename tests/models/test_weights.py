@@ -10,6 +10,7 @@ from sklearn.metrics import f1_score, make_scorer, mean_absolute_error, roc_auc_
 
 import qkern
 from qkern import GaussianKernel
+from qkern.tables.model import TableModel
 
 NAMES = [name for name in qkern.__all__ if hasattr(getattr(qkern, name), "predict")]
 CLASSIFIERS = [name for name in NAMES if is_classifier(getattr(qkern, name)())]
@@ -254,3 +255,12 @@ def test_a_plan_takes_and_refuses_what_a_fit_does():
     assert model.plan(X, X[:, 0] > 0, sample_weight=np.arange(90) < 20).circuits == 20 * 21 / 2
     with pytest.raises(ValueError, match="only one class"):
         model.plan(X, np.zeros(90))
+
+
+def test_rows_of_no_weight_do_not_fill_a_tables_gaps():
+    frame, kept = pd.DataFrame(X, columns=["a", "b"]), np.arange(90) < 40
+    frame.loc[40:, "a"] += 50
+    frame.loc[:5, "a"] = np.nan
+    weighted = TableModel(qkern.QuantumRidge()).fit(frame, X[:, 0], sample_weight=kept)
+    alone = TableModel(qkern.QuantumRidge()).fit(frame[kept], X[kept, 0])
+    np.testing.assert_allclose(weighted.predict(frame[:9]), alone.predict(frame[:9]), atol=1e-6)

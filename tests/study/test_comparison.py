@@ -171,3 +171,10 @@ def test_groups_never_part_equal_rows():
     result = qkern.compare(X, y, groups=groups, budget=0.1)
     assert max(model.score for model in result.models) < 0.75
     assert any("17 sets in all" in note for note in result.notes)
+
+
+def test_rows_with_no_group_are_counted_in_a_note():
+    frame = pd.DataFrame({"x": np.arange(6.0), "g": [1, 1, None, 2, None, 2], "y": [0, 1] * 3})
+    problem = define_problem(Table.of(frame), "y", group="g")
+    assert len(set(problem.groups)) == 4
+    assert "Each row with no group (2 in all) is a group of its own." in problem.notes

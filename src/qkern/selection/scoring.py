@@ -11,7 +11,15 @@ from qkern.selection.calibration import class_scores, fit_temperature, probabili
 from qkern.selection.data import TrainingData
 
 _JACKKNIFE_BLOCKS = 20
-_TAKE_1_AS_POSITIVE = ["f1", "precision", "recall", "jaccard", "average_precision"]
+_BINARY = [
+    "f1",
+    "precision",
+    "recall",
+    "jaccard",
+    "average_precision",
+    "neg_brier_score",
+    "d2_brier_score",
+]
 """These take 1 as positive. If no label is 1, they are given the classes' numbers."""
 
 

@@ -1,5 +1,6 @@
 """A model together with the preparation of its columns."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 from sklearn.base import clone
@@ -7,9 +8,10 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from qkern._utils.params import Configurable
+from qkern._utils.params import Configurable, checked_weights, parametrized
 from qkern._utils.rows import Array
 from qkern.tables.preparing.encoder import TableEncoder
+from qkern.tables.table import Table
 
 
 def _given(**params: Any) -> dict[str, Any]:
@@ -20,21 +22,25 @@ def _if_model_has(method: str) -> Any:
     return available_if(lambda self: hasattr(getattr(self, "model_", self.model), method))
 
 
+@parametrized
 class TableModel(Configurable):
     """What `qkern fit` saves: `model`, fitted on the numbers that `encoder` makes of a table.
 
     It takes DataFrames with text and gaps. The fitted parts are `model_` and `encoder_`.
     """
 
-    def __init__(self, model: Any, *, encoder: TableEncoder | None = None) -> None:
-        self.model = model
-        self.encoder = encoder
+    model: Any
+    _: KW_ONLY
+    encoder: TableEncoder | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """`sample_weight` and `groups` go to the model's `fit`, if they are given."""
-        self.encoder_ = clone(self.encoder or TableEncoder()).fit(X)
-        params = _given(sample_weight=sample_weight, groups=groups)
-        self.model_ = clone(self.model).fit(self.encoder_.transform(X), y, **params)
+        table, params = Table.of(X), _given(sample_weight=sample_weight, groups=groups)
+        weighted = checked_weights(sample_weight, table.lines) > 0
+        encoder = clone(self.encoder or TableEncoder())
+        encoder.fit(table if weighted.all() else table.take(weighted))
+        self.model_ = clone(self.model).fit(encoder.transform(table), y, **params)
+        self.encoder_ = encoder
         return self
 
     @property

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from qkern._utils.params import Configurable
+from qkern._utils.params import Configurable, parametrized
 from qkern._utils.rows import Array
 from qkern._utils.wording import counted, joined, listed, quoted
 from qkern.tables.numbers import MISSING
@@ -22,6 +23,7 @@ _MARKED_SHARE = 0.05
 _OTHER_COLUMNS = "those of {} more columns"
 
 
+@parametrized
 class TableEncoder(TransformerMixin, Configurable):
     """Turns a table or DataFrame with text and gaps into finite numbers.
 
@@ -36,12 +38,10 @@ class TableEncoder(TransformerMixin, Configurable):
     keep : names of columns to use, whatever they look like.
     """
 
-    def __init__(
-        self, target: str | None = None, *, drop: Sequence[str] = (), keep: Sequence[str] = ()
-    ) -> None:
-        self.target = target
-        self.drop = drop
-        self.keep = keep
+    target: str | None = None
+    _: KW_ONLY
+    drop: Sequence[str] = ()
+    keep: Sequence[str] = ()
 
     def fit(self, X: Any, y: Any = None) -> Self:
         table = Table.of(X)

@@ -59,6 +59,8 @@ def define_problem(
         if table.column(group) is column:
             raise ValueError(f"{quoted(column.name)} cannot be both the target and the group.")
         groups = _group_codes(table.column(group))[present]
+        if n_alone := np.count_nonzero(groups >= len(present)):
+            notes.append(f"Each row with no group ({n_alone:,} in all) is a group of its own.")
     labelled = table if present.all() else table.take(present)
     return Problem(labelled, y, chosen, encoder, groups, notes)
 

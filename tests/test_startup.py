@@ -63,7 +63,7 @@ def test_it_runs_where_numba_can_cache_nothing():
     code = """
 import numba.core.caching, qkern
 numba.core.caching.CacheImpl._locator_classes = []
-from qkern.simulation.mirror import mirror
+from qkern.simulation.tiles import mirror
 print(qkern.GaussianKernel(1)([[0], [2]])[1, 0], mirror.stats.cache_path)
 """
     value, cache = python(code).split()

@@ -2,6 +2,7 @@ import io
 import multiprocessing
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,7 +14,7 @@ from qkern._utils import memory, progress
 from qkern._utils.extras import import_extra
 from qkern._utils.files import atomic_write
 from qkern._utils.memory import format_bytes
-from qkern._utils.threads import interruptibly, parallel_map
+from qkern._utils.threads import check_cancelled, interruptibly, parallel_map
 
 X = np.random.default_rng(0).uniform(0, 6, (500, 8))
 
@@ -36,6 +37,26 @@ def test_an_error_stops_the_rest_and_gives_blas_its_threads_back(error):
         parallel_map(work, range(100))
     assert len(seen) <= 2
     assert threadpool_info() == before
+
+
+@pytest.mark.parametrize("raises_on_main", [True, False])
+@pytest.mark.parametrize("nested", [False, True])
+def test_an_interrupt_ends_the_other_tasks(raises_on_main, nested):
+    both, finished = threading.Barrier(2, timeout=30), []
+
+    def task(item):
+        both.wait()
+        if (threading.current_thread() is threading.main_thread()) == raises_on_main:
+            raise KeyboardInterrupt
+        for _ in range(3000):
+            check_cancelled()
+            time.sleep(0.01)
+        finished.append(item)
+
+    with config_context(n_threads=2), pytest.raises(KeyboardInterrupt):
+        parallel_map((lambda item: parallel_map(task, [item])) if nested else task, range(2))
+    assert not finished
+    check_cancelled()  # the signal ends with its map
 
 
 def test_ctrl_c_gets_past_a_call_that_ignores_it():

@@ -8,8 +8,8 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
-from contextvars import copy_context
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -22,6 +22,7 @@ from qkern._utils.rows import Array
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_stop: ContextVar[threading.Event | None] = ContextVar("qkern_stop", default=None)
 
 
 @cache
@@ -64,33 +65,48 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     """`[function(item) for item in items]` on threads. Calls nested inside it run serially."""
     queue = list(enumerate(items))[::-1]
     n_threads = min(get_config().n_threads, len(queue))
+    if n_threads <= 1:
+        with serial_blas():
+            return [function(item) for _, item in reversed(queue)]
     results: list[Any] = [None] * len(queue)
+    stop = threading.Event()
 
     def drain() -> None:
+        _stop.set(stop)
         try:
-            while True:
+            while not stop.is_set():
                 try:
                     index, item = queue.pop()
                 except IndexError:
                     return
                 results[index] = function(item)
-        finally:
-            queue.clear()  # after an error or Ctrl-C, the other threads take nothing new
+        except _Cancelled:
+            pass  # the error that stopped it is the one to report
+        except BaseException:
+            stop.set()
+            raise
 
-    with serial_blas():
-        if n_threads <= 1:
-            drain()
-            return results
-        with config_context(n_threads=1):
-            helpers = [_shared.pool.submit(copy_context().run, drain) for _ in range(n_threads - 1)]
-            try:
-                drain()
-            finally:
-                started = [helper for helper in helpers if not helper.cancel()]
-                wait(started)
+    with serial_blas(), config_context(n_threads=1), ExitStack() as cleanup:
+        cleanup.callback(stop.set)  # Ctrl-C may come while this thread only waits
+        helpers = [_shared.pool.submit(copy_context().run, drain) for _ in range(n_threads - 1)]
+        try:
+            copy_context().run(drain)
+        finally:
+            started = [helper for helper in helpers if not helper.cancel()]
+            wait(started)
     for helper in started:
         helper.result()
     return results
+
+
+class _Cancelled(BaseException):
+    """Not an Exception, so that no task takes it for a failure of its own."""
+
+
+def check_cancelled() -> None:
+    """End a long task of `parallel_map` once another has raised. Ctrl-C reaches only one thread."""
+    if (stop := _stop.get()) and stop.is_set():
+        raise _Cancelled
 
 
 def interruptibly(function: Callable[[], Result]) -> Result:

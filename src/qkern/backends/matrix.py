@@ -17,7 +17,7 @@ from qkern._utils.threads import parallel_matmul, spans
 from qkern.backends import cluster
 from qkern.backends.jobs import Job
 from qkern.backends.plan import Plan
-from qkern.simulation.mirror import mirror
+from qkern.simulation.tiles import mirror
 
 Tile = tuple[slice, slice]
 _TILE_SECONDS = 1.0

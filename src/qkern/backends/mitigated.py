@@ -30,7 +30,7 @@ from qkern.backends.requests import NO_ROWS, Request, SamplingJob
 from qkern.backends.sampling import row_keys
 from qkern.circuits.circuit import Circuit, gates
 from qkern.circuits.gates import TO_Z_BASIS
-from qkern.simulation.engine import fill_tiles
+from qkern.simulation.tiles import fill_tiles
 
 MakeJob = Callable[[Sequence[Request]], SamplingJob]
 _TILE_SIDE = 256

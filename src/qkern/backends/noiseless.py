@@ -20,7 +20,8 @@ from qkern.backends.plan import Plan
 from qkern.backends.requests import overlap
 from qkern.backends.scores import Readout, check_readout
 from qkern.circuits.circuit import Circuit
-from qkern.simulation.engine import Engine, ExpectationEngine, OverlapEngine, fill_tiles
+from qkern.simulation.engine import Engine, ExpectationEngine, OverlapEngine
+from qkern.simulation.tiles import fill_tiles
 
 _SIGNS, _HIT_OR_MISS = np.array([1.0, -1.0]), np.array([1.0, 0.0])
 

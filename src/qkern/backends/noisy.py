@@ -18,7 +18,8 @@ from qkern.backends.plan import Plan
 from qkern.backends.requests import Request, SamplingJob
 from qkern.backends.scores import Score, as_seen
 from qkern.circuits.circuit import Circuit
-from qkern.simulation.engine import OverlapEngine, on_each_qubit
+from qkern.circuits.gates import on_each_qubit
+from qkern.simulation.engine import OverlapEngine
 
 _MOST_LEVELS = 16
 

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from qkern._utils.rows import Array
-from qkern.simulation.engine import on_each_qubit
+from qkern.circuits.gates import on_each_qubit
 
 Score: TypeAlias = Callable[[Array, Array], Array]
 

@@ -45,3 +45,11 @@ GATES = {
 # The generators of rotations, and for each the gate G with P = G† Z G.
 PAULIS = {letter: GATES[letter.lower()].matrix for letter in "XYZ"}
 TO_Z_BASIS = {"X": "h", "Y": "sx"}
+
+
+def on_each_qubit(matrices: Array, table: Array) -> Array:
+    """Apply the 2×2 `matrices[q]` to bit q of the table's last axis."""
+    shape = table.shape
+    for qubit, matrix in enumerate(matrices):
+        table = matrix @ table.reshape(-1, 2, 2**qubit)
+    return table.reshape(shape)

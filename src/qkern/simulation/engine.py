@@ -1,6 +1,5 @@
 """What a method of simulation provides: overlaps, expectations, or both."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
@@ -10,10 +9,8 @@ import numpy as np
 from qkern._utils.config import get_config
 from qkern._utils.memory import format_bytes
 from qkern._utils.rows import Array
-from qkern._utils.threads import parallel_map, spans
-from qkern.circuits.circuit import Circuit
+from qkern.circuits.circuit import Circuit, Operations
 from qkern.simulation.density.channels import GateNoise
-from qkern.simulation.mirror import mirror
 
 Pullback = Callable[[Array], Array]
 """From a weight for each value, to the gradient of their weighted sum."""
@@ -104,40 +101,7 @@ class ExpectationEngine(Engine):
         """Each row's Bloch vectors, (rows, qubits, 3), or the probability of each outcome."""
 
 
-def on_each_qubit(matrices: Array, table: Array) -> Array:
-    """Apply the 2×2 `matrices[q]` to bit q of the table's last axis."""
-    shape = table.shape
-    for qubit, matrix in enumerate(matrices):
-        table = matrix @ table.reshape(-1, 2, 2**qubit)
-    return table.reshape(shape)
-
-
-def fill_tiles(
-    out: Array, symmetric: bool, side: int, fill: Callable[[slice, slice, Array], None]
-) -> None:
-    """Call `fill(rows, columns, out[rows, columns])` on threads, over tiles of about side².
-
-    Of a symmetric matrix only the upper tiles are filled, and each is mirrored while in cache.
-    Only the upper triangle of a tile on the diagonal is read.
-    """
-    if out.size > side**2:
-        # On many cores, smaller tiles keep them all busy.
-        share = out.size / (1 + symmetric) / get_config().n_threads
-        side = min(side, max(64, math.isqrt(int(share)) + 1))
-    row_spans = spans(out.shape[0], side)
-    tallest = -(-out.shape[0] // len(row_spans))
-    column_spans = row_spans if symmetric else spans(out.shape[1], side * (side // tallest))
-    tiles = [
-        (rows, columns)
-        for index, rows in enumerate(row_spans)
-        for columns in column_spans[index if symmetric else 0 :]
-    ]
-
-    def run(tile: tuple[slice, slice]) -> None:
-        rows, columns = tile
-        fill(rows, columns, out[rows, columns])
-        if symmetric:
-            mirror(out, rows.start, rows.stop, columns.start, columns.stop)
-
-    # Diagonal tiles are half the work, so they come last and even out the threads.
-    parallel_map(run, sorted(tiles, key=lambda tile: symmetric and tile[0] == tile[1]))
+def require_operations(circuit: Circuit, n_qubits: int, operations: Operations) -> None:
+    """The loops check no bounds, so a circuit of another shape must not reach them."""
+    if (circuit.n_qubits, circuit.operations) != (n_qubits, operations):
+        raise ValueError("A feature map must give the same operations for all rows.")

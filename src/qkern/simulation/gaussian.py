@@ -6,8 +6,8 @@ import numpy as np
 
 from qkern._utils.jit import compiled, inlined
 from qkern._utils.rows import Array
-from qkern.simulation.engine import fill_tiles
 from qkern.simulation.simd import LANES, aligned_empty, load, splat, store_in_row
+from qkern.simulation.tiles import fill_tiles
 
 
 def gaussians(left: Array, right: Array, sigma: float, out: Array) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from qkern._utils.config import get_config
 from qkern._utils.extras import import_extra
 from qkern._utils.rows import Array
-from qkern.simulation.engine import fill_tiles
+from qkern.simulation.tiles import fill_tiles
 
 SIDE = 16
 THREADS = SIDE * SIDE

@@ -1,7 +1,7 @@
 """Running noisy circuits forwards on states, and backwards on measurements."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -12,12 +12,12 @@ from qkern._utils.config import config_context, get_config
 from qkern._utils.jit import compiled, inlined
 from qkern._utils.memory import format_bytes
 from qkern._utils.rows import Array
-from qkern._utils.threads import parallel_matmul, spans
+from qkern._utils.threads import check_cancelled, parallel_map, parallel_matmul, spans
 from qkern.circuits.circuit import Circuit
+from qkern.circuits.gates import on_each_qubit
 from qkern.circuits.lowering import to_device_gates
 from qkern.simulation.density.program import compile_program
-from qkern.simulation.engine import ExpectationEngine, OverlapEngine, Workload, on_each_qubit
-from qkern.simulation.interruptible import interruptible_map
+from qkern.simulation.engine import ExpectationEngine, OverlapEngine, Workload
 
 _CALL_NUMBERS = 2**25
 """How many numbers one compiled call updates. Ctrl-C waits for it."""
@@ -121,11 +121,11 @@ def _run(circuit: Circuit, workload: Workload, backward: bool, starts: Array) ->
     width = min(lanes, len(circuit))
     stages = spans(len(blocks), _CALL_NUMBERS // (width * 4**n_qubits)) or [slice(0, 0)]
 
-    def run(task: tuple[int, slice], check: Callable[[], None]) -> None:
+    def run(task: tuple[int, slice]) -> None:
         which, rows = task
         start, state = np.ascontiguousarray(starts[which]), np.empty((4**n_qubits, width))
         for stage in stages:
-            check()
+            check_cancelled()
             ends = stage is stages[0], stage is stages[-1]
             _evolve(
                 blocks[stage], *tables, angles[rows], strings, start, state, *ends, out[which, rows]
@@ -135,7 +135,7 @@ def _run(circuit: Circuit, workload: Workload, backward: bool, starts: Array) ->
     per_task = width * (max(1, 2**10 // 4**n_qubits) if len(stages) == 1 else 1)
     chunks = spans(len(circuit), per_task)
     with config_context(n_threads=n_threads):
-        interruptible_map(run, [(which, rows) for which in range(len(starts)) for rows in chunks])
+        parallel_map(run, [(which, rows) for which in range(len(starts)) for rows in chunks])
     return out
 
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from qkern._utils.config import get_config
 from qkern._utils.rows import Array
 from qkern.circuits.circuit import PREPARE, Circuit, Operations
 from qkern.circuits.lowering import expand_preparations
-from qkern.simulation.engine import OverlapEngine, Workload, fill_tiles
+from qkern.simulation.engine import OverlapEngine, Workload, require_operations
 from qkern.simulation.mps import loops, sweeps, tables
 from qkern.simulation.mps.network import Network, best_network
 from qkern.simulation.mps.reports import flush_level, warn_of_underflow
@@ -49,9 +49,7 @@ class Structure:
 
     def angles(self, circuit: Circuit) -> Array:
         """The matrix whose columns the steps name."""
-        # The loops check no bounds, so a circuit of another shape must not reach them.
-        if circuit.operations != self.operations:
-            raise ValueError("A feature map must give the same operations for all rows.")
+        require_operations(circuit, self.n_qubits, self.operations)
         return (expand_preparations(circuit) if self.expands else circuit).angles
 
     @cached_property
@@ -142,15 +140,10 @@ class _VectorEngine(ChainEngine):
         if len(out) > len(left) * LANES or out.shape[1] > len(right) * LANES:
             raise ValueError(f"There are too few prepared rows to fill {out.shape} entries.")
         symmetric = right is left
-
-        def fill(rows: slice, columns: slice, _: Array) -> None:
-            upper_only = symmetric and rows == columns
-            bounds = rows.start, rows.stop, columns.start, columns.stop, upper_only
-            self._pair(left, right, bounds, out)
-
         side = int(math.sqrt(_TASK_SECONDS / self._pair_seconds))
         least = max(LANES, min(64, max(out.shape) // (2 * get_config().n_threads)))
-        fill_tiles(out, symmetric, min(max(side, least), 256), fill)
+        pair = partial(self._pair, left, right, out=out)
+        loops.pair_tiles(out, symmetric, min(max(side, least), 256), pair)
         warn_of_underflow(out, symmetric, self.structure.n_qubits, self.dtype)
 
     @abstractmethod

@@ -1,7 +1,6 @@
 """The engine for any circuit whose bond turns out to be moderate, whatever its structure allows."""
 
 import math
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -11,13 +10,13 @@ from qkern._utils.config import get_config
 from qkern._utils.memory import TooLargeError, format_bytes
 from qkern._utils.progress import progress
 from qkern._utils.rows import Array
-from qkern._utils.threads import serial_blas
+from qkern._utils.threads import check_cancelled, parallel_map, serial_blas
 from qkern.circuits.circuit import Circuit
 from qkern.circuits.lowering import expand_preparations
-from qkern.simulation.engine import ExpectationEngine, OverlapEngine, Workload, fill_tiles
-from qkern.simulation.interruptible import interruptible_map
+from qkern.simulation.engine import ExpectationEngine, OverlapEngine, Workload, require_operations
 from qkern.simulation.mps import products
 from qkern.simulation.mps.compression import Chain, schedule
+from qkern.simulation.mps.loops import Bounds, pair_tiles
 from qkern.simulation.mps.network import best_network
 from qkern.simulation.mps.reports import flush_level, warn_of_truncation, warn_of_underflow
 from qkern.simulation.mps.steps import to_steps, without_shared_ending
@@ -128,21 +127,20 @@ class CompressedEngine(OverlapEngine):
         return n_states * self._trial[1].seconds + n_pairs * self._pair_seconds
 
     def prepare(self, circuit: Circuit) -> States:
-        if circuit.operations != self._operations:
-            raise ValueError("A feature map must give the same operations for all rows.")
+        require_operations(circuit, self.n_qubits, self._operations)
         held = [0]
         with progress("Preparing states", len(circuit)) as advance:
 
-            def run(angles: Array, check: Callable[[], None]) -> _Row:
+            def run(angles: Array) -> _Row:
                 known, row = self._trial
-                row = row if np.array_equal(angles, known) else self._simulate(angles, check=check)
+                row = row if np.array_equal(angles, known) else self._simulate(angles)
                 held.append(row.tensors.nbytes)
                 if sum(held) > max(self._budget, len(circuit) * self.row_bytes):
                     raise self._refusal(f"reaches {max(row.bonds)} in some rows")
                 advance()
                 return row
 
-            rows = interruptible_map(run, expand_preparations(circuit).angles)
+            rows = parallel_map(run, expand_preparations(circuit).angles)
         starts = np.cumsum([0, *(len(row.tensors) for row in rows)])
         tensors = aligned_empty((starts[-1],), self.dtype)
         np.concatenate([row.tensors for row in rows], out=tensors)
@@ -157,23 +155,19 @@ class CompressedEngine(OverlapEngine):
         symmetric, floor = right is left, flush_level(self.dtype)
         size = products.work_size(max(left.bonds.max(), right.bonds.max()))
 
-        def fill(rows: slice, columns: slice, _: Array) -> None:
-            upper_only = symmetric and rows == columns
-            bounds = rows.start, rows.stop, columns.start, columns.stop, upper_only
+        def pair(bounds: Bounds) -> None:
             work = aligned_empty((size,), self.dtype)
             products.pair_dense(left[:3], right[:3], work, floor, bounds, out)
 
-        fill_tiles(out, symmetric, math.ceil(math.sqrt(1e-3 / self._pair_seconds)), fill)
+        pair_tiles(out, symmetric, math.ceil(math.sqrt(1e-3 / self._pair_seconds)), pair)
         warn_of_underflow(out, symmetric, self.n_qubits, self.dtype)
 
-    def _simulate(
-        self, angles: Array, patience: float = math.inf, check: Callable[[], None] = lambda: None
-    ) -> _Row:
+    def _simulate(self, angles: Array, patience: float = math.inf) -> _Row:
         done, seconds = np.zeros(self.n_qubits, int), _CALL_SECONDS * self.n_qubits
 
         def watch(cut: int, n_rows: int, n_columns: int, bond: int) -> None:
             nonlocal seconds
-            check()
+            check_cancelled()
             # Times are modelled, never measured, so that a job always takes the same method.
             seconds += _CALL_SECONDS + 8e-10 * n_rows * n_columns * min(n_rows, n_columns)
             done[cut] += 1

@@ -11,7 +11,7 @@ from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map, spans
 from qkern.circuits.circuit import PREPARE, Circuit, Operations
 from qkern.circuits.lowering import expand_preparations
-from qkern.simulation.engine import ExpectationEngine, Workload
+from qkern.simulation.engine import ExpectationEngine, Workload, require_operations
 from qkern.simulation.mps import sweeps, tables
 from qkern.simulation.mps.network import best_network
 from qkern.simulation.mps.stages import MOST_LIVE_BITS, Stages, compile_stages, most_bytes
@@ -131,8 +131,7 @@ class ConeEngine(ExpectationEngine):
         return sum(3e-5 + n_states * len(qubits) * cone.seconds for cone, qubits, _ in self._groups)
 
     def measure(self, circuit: Circuit) -> Array:
-        if circuit.operations != self._operations:
-            raise ValueError("A feature map must give the same operations for all rows.")
+        require_operations(circuit, self.n_qubits, self._operations)
         out = np.empty((len(circuit), self.n_qubits, 3))
 
         def run(task: tuple[Group, slice]) -> None:

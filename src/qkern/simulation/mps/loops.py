@@ -5,6 +5,7 @@ Running values are rounded now and then to a multiple of a tiny number, by addin
 `floor`. So they fall to exactly 0 and never linger among the subnormal numbers, which are slow.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,21 @@ from qkern._utils.jit import compiled, inlined
 from qkern._utils.rows import Array
 from qkern.simulation.mps.tables import ENTRY, add_product, read, write
 from qkern.simulation.simd import LANE_BITS, LANES, lane, load, splat, store, store_in_row
+from qkern.simulation.tiles import fill_tiles
 
 ROWS = 4
 FLUSH_EVERY = 16
 
 Bounds = tuple[int, int, int, int, bool]
+
+
+def pair_tiles(out: Array, symmetric: bool, side: int, pair: Callable[[Bounds], None]) -> None:
+    """`fill_tiles`, for a loop that takes bounds."""
+
+    def fill(rows: slice, columns: slice, _: Array) -> None:
+        pair((rows.start, rows.stop, columns.start, columns.stop, symmetric and rows == columns))
+
+    fill_tiles(out, symmetric, side, fill)
 
 
 @inlined

@@ -13,7 +13,13 @@ from qkern._utils.threads import parallel_map, spans
 from qkern.circuits.circuit import PREPARE, Circuit
 from qkern.circuits.gates import PAULIS
 from qkern.circuits.lowering import expand_preparations
-from qkern.simulation.engine import Differentiated, ExpectationEngine, OverlapEngine, Workload
+from qkern.simulation.engine import (
+    Differentiated,
+    ExpectationEngine,
+    OverlapEngine,
+    Workload,
+    require_operations,
+)
 from qkern.simulation.simd import LANE_BITS, LANES, aligned_empty
 from qkern.simulation.statevector import gram, sweeps
 from qkern.simulation.statevector.local import BLOCK
@@ -231,13 +237,9 @@ class StatevectorEngine(OverlapEngine, ExpectationEngine):
         return parts.sum(axis=0, keepdims=True) if len(angles) == 1 else parts
 
     def _angles(self, circuit: Circuit) -> Array:
-        angles = (expand_preparations(circuit) if self._expands else circuit).angles
-        # The loops check no bounds, so a circuit of another shape must not reach them.
-        if circuit.n_qubits != self.n_qubits or not (
-            self._expands or circuit.operations == self._operations
-        ):
-            raise ValueError("A feature map must give the same operations for all rows.")
-        return np.require(angles, np.float64, ["C", "W"])
+        circuit = expand_preparations(circuit) if self._expands else circuit
+        require_operations(circuit, self.n_qubits, self._operations)
+        return np.require(circuit.angles, np.float64, ["C", "W"])
 
     def _load_registers(self, angles: Array, states: Array) -> None:
         """Write the product of the registers' amplitudes, with all higher qubits in |0>."""

@@ -10,9 +10,9 @@ from qkern._utils.config import get_config
 from qkern._utils.jit import compiled, inlined
 from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map
-from qkern.simulation.engine import fill_tiles
 from qkern.simulation.simd import LANES, aligned_empty, load, splat, store_in_row, total
 from qkern.simulation.statevector.local import add_overlap, read
+from qkern.simulation.tiles import fill_tiles
 
 # With no more amplitudes or rows than these, BLAS spends longer copying than multiplying.
 SHORT, _THIN = 128, 32

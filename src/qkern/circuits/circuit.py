@@ -81,6 +81,12 @@ class Circuit(CircuitData):
         return f"<Circuit: {size}>"
 
 
+def require_operations(circuit: Circuit, n_qubits: int, operations: Operations) -> None:
+    """The compiled loops check no bounds, so a circuit of another shape must not reach them."""
+    if (circuit.n_qubits, circuit.operations) != (n_qubits, operations):
+        raise ValueError("A feature map must give the same operations for all rows.")
+
+
 Targets = Iterable[int | Sequence[int]]
 
 

@@ -6,8 +6,6 @@ from qkern._utils.extras import import_extra
 from qkern.circuits.lowering import to_device_gates
 from qkern.circuits.ops import ROTATION, CircuitData, with_columns
 
-_NOT_IN_STANDARD_LIBRARY = {"sxdg": "gate sxdg a { s a; h a; s a; }"}
-
 
 def to_qiskit(circuit: CircuitData, *, bound: bool) -> Any:
     """Unless `bound`, parameter k stands for column k of `to_device_gates(circuit).angles`.
@@ -29,9 +27,9 @@ def to_qiskit(circuit: CircuitData, *, bound: bool) -> Any:
 
 def to_qasm(circuit: CircuitData) -> str:
     lowered = to_device_gates(circuit)
-    names = {operation.name for operation in lowered.operations}
     lines = ["OPENQASM 3.0;", 'include "stdgates.inc";']
-    lines += [text for name, text in _NOT_IN_STANDARD_LIBRARY.items() if name in names]
+    if any(operation.name == "sxdg" for operation in lowered.operations):
+        lines.append("gate sxdg a { s a; h a; s a; }")  # the standard library lacks it
     lines.append(f"qubit[{lowered.n_qubits}] q;")
     for (name, qubits, paulis), column in with_columns(lowered.operations):
         if name == ROTATION:

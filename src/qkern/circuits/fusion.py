@@ -6,7 +6,6 @@ are Z…Z rotations between changes of basis, and those cancel between neighbour
 """
 
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,14 +13,7 @@ import numpy as np
 from qkern._utils.rows import Array
 from qkern.circuits.gates import GATES
 from qkern.circuits.lowering import basis_change
-from qkern.circuits.ops import (
-    BARRIER,
-    PREPARE,
-    ROTATION,
-    Operation,
-    Operations,
-    with_columns,
-)
+from qkern.circuits.ops import BARRIER, PREPARE, ROTATION, Operation, Operations, with_columns
 
 FIXED = -1
 _ROUNDING = 1e-15
@@ -74,7 +66,6 @@ class PhaseLayer:
 Layers = list[tuple[LocalLayer, PhaseLayer]]
 
 
-@lru_cache(maxsize=64)
 def fuse(operations: Operations) -> Layers:
     """The layers of a circuit, up to a global phase. State preparations are left to the caller."""
     scheduler = _Scheduler()

@@ -41,6 +41,7 @@ GATES = {
     "cz": _gate(np.diag([1, 1, 1, -1]), "cz"),
     "swap": _gate(np.eye(4)[[0, 2, 1, 3]], "swap"),
 }
+DIAGONAL = {name for name, gate in GATES.items() if not np.triu(gate.matrix, 1).any()}
 
 # The generators of rotations, and for each the gate G with P = G† Z G.
 PAULIS = {letter: GATES[letter.lower()].matrix for letter in "XYZ"}

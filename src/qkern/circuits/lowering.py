@@ -13,7 +13,7 @@ from qkern.circuits.gates import GATES, TO_Z_BASIS
 from qkern.circuits.ops import PREPARE, ROTATION, CircuitData, Operation, Operations, with_columns
 
 C = TypeVar("C", bound=CircuitData)
-Block = tuple[Operations, Array]
+Fragment = tuple[Operations, Array]
 """Operations with their columns of angles."""
 
 
@@ -27,8 +27,8 @@ def to_device_gates(circuit: C) -> C:
             continue
         before, after = basis_change(operation)
         ladder = [Operation("cx", pair) for pair in pairwise(operation.qubits)]
-        turn = Operation(ROTATION, operation.qubits[-1:], "Z")
-        operations += [*before, *ladder, turn, *reversed(ladder), *after]
+        rotation = Operation(ROTATION, operation.qubits[-1:], "Z")
+        operations += [*before, *ladder, rotation, *reversed(ladder), *after]
     return replace(circuit, operations=tuple(operations))
 
 
@@ -43,7 +43,7 @@ def to_z_rotations(operations: Operations) -> Operations:
 
 
 def basis_change(operation: Operation) -> tuple[list[Operation], list[Operation]]:
-    """The gates that turn a rotation's axes to Z, and those that turn them back."""
+    """The gates that take a rotation's axes to Z, and those that take them back."""
     before = [
         Operation(TO_Z_BASIS[letter], (qubit,))
         for letter, qubit in zip(operation.paulis, operation.qubits, strict=False)
@@ -56,20 +56,20 @@ def expand_preparations(circuit: C) -> C:
     """Every state preparation as RY and CX gates."""
     if all(operation.name != PREPARE for operation in circuit.operations):
         return circuit
-    blocks = []
+    fragments = []
     for operation, column in with_columns(circuit.operations):
         values = circuit.angles[:, column : column + operation.n_columns]
         if operation.name == PREPARE:
-            blocks.append(synthesize_preparation((), operation.qubits, values[:, None, :]))
+            fragments.append(synthesize_preparation((), operation.qubits, values[:, None, :]))
         else:
-            blocks.append(((operation,), values))
-    operations, angles = _concatenate(blocks)
+            fragments.append(((operation,), values))
+    operations, angles = _concatenate(fragments)
     return replace(circuit, operations=operations, angles=angles)
 
 
 def synthesize_preparation(
     controls: Sequence[int], qubits: Sequence[int], amplitudes: Array
-) -> Block:
+) -> Fragment:
     """RY and CX gates for real `amplitudes`, of shape (rows, 2**len(controls), 2**len(qubits)).
 
     Each qubit, from the highest, splits the weight between its two halves; the lowest also sets
@@ -84,12 +84,12 @@ def synthesize_preparation(
     return _concatenate(levels[::-1]) if levels else ((), weights[:, :0])
 
 
-def _concatenate(blocks: list[Block]) -> Block:
-    operations, angles = zip(*blocks, strict=True)
+def _concatenate(fragments: list[Fragment]) -> Fragment:
+    operations, angles = zip(*fragments, strict=True)
     return tuple(chain.from_iterable(operations)), np.concatenate(angles, axis=1)
 
 
-def _multiplexed_ry(controls: Sequence[int], target: int, angles: Array) -> Block:
+def _multiplexed_ry(controls: Sequence[int], target: int, angles: Array) -> Fragment:
     """RY(angles[row, c]) on the target wherever the controls hold c: 2**k RY and CX gates.
 
     The CX gates walk a Gray code, so each RY is signed by the parity of another subset of the
@@ -105,7 +105,6 @@ def _multiplexed_ry(controls: Sequence[int], target: int, angles: Array) -> Bloc
     for code, following in pairwise([*gray, 0]):
         operations.append(Operation(ROTATION, (target,), "Y"))
         if controls:
-            operations.append(
-                Operation("cx", (controls[(code ^ following).bit_length() - 1], target))
-            )
+            control = controls[(code ^ following).bit_length() - 1]
+            operations.append(Operation("cx", (control, target)))
     return tuple(operations), walsh[:, gray]

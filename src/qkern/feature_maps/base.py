@@ -64,13 +64,16 @@ class FeatureMap(Configurable, ABC):
         return circuit.with_angles(circuit.angles.repeat(len(X), axis=0))
 
 
+def scalar_or_shape(values: Any, shape: tuple[int, ...], rule: str) -> Array:
+    """`values` as an array that is one number or has this shape, as the message `rule` asks."""
+    if np.shape(values) not in ((), shape):
+        raise ValueError(f"{rule}; got shape {np.shape(values)}.")
+    return np.asarray(values)
+
+
 def times_bandwidth(X: Array, bandwidth: Any) -> Array:
-    if np.ndim(bandwidth) and np.shape(bandwidth) != X.shape[1:]:
-        raise ValueError(
-            f"bandwidth must be one number, or one for each of the {X.shape[1]} columns; "
-            f"got shape {np.shape(bandwidth)}."
-        )
-    return X * np.asarray(bandwidth)
+    rule = f"bandwidth must be one number, or one for each of the {X.shape[1]} columns"
+    return X * scalar_or_shape(bandwidth, X.shape[1:], rule)
 
 
 def qubit_groups(entanglement: Any, n_qubits: int, size: int = 2) -> Array:

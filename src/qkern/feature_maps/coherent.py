@@ -11,7 +11,7 @@ from qkern._utils.memory import TooLargeError
 from qkern._utils.params import COUNT, FINITE, Positive, between, parametrized
 from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit, identity, preparation
-from qkern.feature_maps.base import FeatureMap
+from qkern.feature_maps.base import FeatureMap, scalar_or_shape
 
 _WIDEST_REGISTER = 14
 
@@ -84,9 +84,5 @@ class CoherentFeatureMap(FeatureMap):
 
 
 def _per_column(values: Any, n_columns: int) -> Array:
-    if np.ndim(values) and np.shape(values) != (n_columns,):
-        raise ValueError(
-            f"center and register_qubits are one number, or one for each of the {n_columns} "
-            f"columns; got shape {np.shape(values)}."
-        )
-    return np.full(n_columns, values)
+    rule = f"center and register_qubits are one number, or one for each of the {n_columns} columns"
+    return np.full(n_columns, scalar_or_shape(values, (n_columns,), rule))

@@ -24,8 +24,8 @@ class AngleFeatureMap(FeatureMap):
 
     def encode(self, X: Array) -> Circuit:
         qubits = range(X.shape[1])
-        turn = rotations(self.rotation.upper(), qubits, times_bandwidth(X, self.bandwidth))
-        return gates("h", qubits).then(turn) if self.rotation == "z" else turn
+        layer = rotations(self.rotation.upper(), qubits, times_bandwidth(X, self.bandwidth))
+        return gates("h", qubits).then(layer) if self.rotation == "z" else layer
 
 
 @parametrized
@@ -63,7 +63,6 @@ class HamiltonianFeatureMap(FeatureMap):
         pairs = [(j, k) for j in qubits for k in qubits[j + 1 : j + 1 + self.distance]]
         first, second = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
         couplings = np.pi * self.bandwidth**2 * (1 - X[:, first]) * (1 - X[:, second])
-        step = rotations("Z", qubits, 2 * self.bandwidth * X).then(
-            rotations("XX", pairs, couplings)
-        )
+        fields = rotations("Z", qubits, 2 * self.bandwidth * X)
+        step = fields.then(rotations("XX", pairs, couplings))
         return gates("h", qubits).then(step.repeat(self.reps))

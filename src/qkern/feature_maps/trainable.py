@@ -9,7 +9,13 @@ import numpy as np
 from qkern._utils.params import Count, Numbers, parametrized
 from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit, gates, identity, rotations
-from qkern.feature_maps.base import Entanglement, FeatureMap, qubit_groups, times_bandwidth
+from qkern.feature_maps.base import (
+    Entanglement,
+    FeatureMap,
+    qubit_groups,
+    scalar_or_shape,
+    times_bandwidth,
+)
 
 
 class TrainableFeatureMap(FeatureMap):
@@ -22,12 +28,8 @@ class TrainableFeatureMap(FeatureMap):
 
     def full_theta(self, n_columns: int) -> Array:
         shape = self.theta_shape(n_columns)
-        if np.shape(self.theta) not in ((), shape):
-            raise ValueError(
-                f"For {n_columns} columns, theta must be one number or have shape {shape}; "
-                f"got shape {np.shape(self.theta)}."
-            )
-        return np.zeros(shape) + np.asarray(self.theta)
+        rule = f"For {n_columns} columns, theta must be one number or have shape {shape}"
+        return np.zeros(shape) + scalar_or_shape(self.theta, shape, rule)
 
 
 @parametrized

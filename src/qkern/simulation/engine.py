@@ -9,7 +9,7 @@ import numpy as np
 from qkern._utils.config import get_config
 from qkern._utils.memory import format_bytes
 from qkern._utils.rows import Array
-from qkern.circuits.circuit import Circuit, Operations
+from qkern.circuits.circuit import Circuit
 from qkern.simulation.density.channels import GateNoise
 
 Pullback = Callable[[Array], Array]
@@ -99,9 +99,3 @@ class ExpectationEngine(Engine):
     @abstractmethod
     def measure(self, circuit: Circuit) -> Array:
         """Each row's Bloch vectors, (rows, qubits, 3), or the probability of each outcome."""
-
-
-def require_operations(circuit: Circuit, n_qubits: int, operations: Operations) -> None:
-    """The loops check no bounds, so a circuit of another shape must not reach them."""
-    if (circuit.n_qubits, circuit.operations) != (n_qubits, operations):
-        raise ValueError("A feature map must give the same operations for all rows.")

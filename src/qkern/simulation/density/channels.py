@@ -13,11 +13,7 @@ import numpy as np
 
 from qkern._utils.rows import Array
 from qkern.circuits.circuit import ROTATION, Operation
-from qkern.circuits.gates import GATES, PAULIS
-
-_PHASE_GATES = {
-    name for name, gate in GATES.items() if gate.n_qubits == 1 and not gate.matrix[0, 1]
-}
+from qkern.circuits.gates import DIAGONAL, GATES, PAULIS
 
 
 class GateNoise(NamedTuple):
@@ -35,7 +31,8 @@ class GateNoise(NamedTuple):
 
     def after(self, operation: Operation) -> Array:
         qubits = operation.qubits
-        if self.virtual_z and (operation.paulis == "Z" or operation.name in _PHASE_GATES):
+        is_phase = operation.paulis == "Z" or (operation.name in DIAGONAL and len(qubits) == 1)
+        if self.virtual_z and is_phase:
             return np.eye(4)
         first, last = qubits[0], qubits[-1]
         duration = self.durations[first][last]
@@ -68,7 +65,7 @@ def _transfer(unitary: Array) -> Array:
     letters = [np.eye(2), *(PAULIS[letter] for letter in "XYZ")]
     n_qubits = len(unitary).bit_length() - 1
     strings = np.array([reduce(np.kron, word) for word in product(letters, repeat=n_qubits)])
-    turned = unitary @ strings @ unitary.conj().T
-    matrix = np.einsum("iab,jba->ij", strings, turned).real / len(unitary)
+    conjugated = unitary @ strings @ unitary.conj().T
+    matrix = np.einsum("iab,jba->ij", strings, conjugated).real / len(unitary)
     whole = np.rint(matrix)
     return np.where(np.abs(matrix - whole) < 1e-12, whole, matrix)  # zeros must be exact

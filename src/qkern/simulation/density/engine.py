@@ -56,10 +56,10 @@ class DensityEngine(OverlapEngine, ExpectationEngine):
         n_steps = n_states * 50 * len(self.workload.sample.operations) + n_pairs
         return n_steps * (3e-8 + 3e-11 * 4**self.n_qubits)
 
-    def prepare(self, circuit: Circuit) -> "_States":
-        return _States(circuit, self.workload)
+    def prepare(self, circuit: Circuit) -> "_NoisyRows":
+        return _NoisyRows(circuit, self.workload)
 
-    def fidelities(self, left: "_States", right: "_States", out: Array) -> None:
+    def fidelities(self, left: "_NoisyRows", right: "_NoisyRows", out: Array) -> None:
         for effects, block in zip(right.backward, out, strict=True):
             parallel_matmul(left.forward, effects.T, block)
 
@@ -69,7 +69,7 @@ class DensityEngine(OverlapEngine, ExpectationEngine):
 
 
 @dataclass(frozen=True)
-class _States:
+class _NoisyRows:
     """Rows are simulated forwards once they stand on the left, and backwards on the right."""
 
     circuit: Circuit
@@ -112,10 +112,8 @@ def _run(circuit: Circuit, workload: Workload, backward: bool, starts: Array) ->
     noise, scale = workload.noise, workload.noise_scale
     circuit, n_qubits = to_device_gates(circuit), circuit.n_qubits
     blocks, *tables = compile_program(circuit.operations, noise, scale, backward)
-    angles, strings = (
-        np.require(circuit.angles, np.float64, ["C", "W"]),
-        _z_strings(range(n_qubits)),
-    )
+    angles = np.require(circuit.angles, np.float64, ["C", "W"])
+    strings = _z_strings(range(n_qubits))
     out = np.empty((len(starts), len(circuit), 4**n_qubits))
     n_threads, lanes = _workspace(n_qubits)
     width = min(lanes, len(circuit))

@@ -26,12 +26,12 @@ class ChannelProgram(NamedTuple):
 
 
 @dataclass
-class _Block:
+class _Channel:
     qubits: tuple[int, ...]
     column: int
     terms: Array
 
-    def absorb(self, later: "_Block") -> None:
+    def absorb(self, later: "_Channel") -> None:
         """Follow this block with one on its qubits. At most one of the two has an angle."""
         terms = later.terms
         if len(later.qubits) < len(self.qubits):
@@ -51,7 +51,7 @@ def compile_program(
 
     Backward, it is the adjoint, which takes a measurement from the end to the start.
     """
-    blocks: list[_Block] = []
+    blocks: list[_Channel] = []
     latest: dict[int, int] = {}
     for operation, column in with_columns(operations):
         if operation.name == BARRIER:
@@ -65,21 +65,21 @@ def compile_program(
                 latest.update(dict.fromkeys(gate.qubits, len(blocks)))
                 blocks.append(gate)
     if backward:
-        blocks = [_Block(b.qubits, b.column, b.terms.transpose(0, 2, 1)) for b in reversed(blocks)]
+        blocks = [_Channel(b.qubits, b.column, b.terms.mT) for b in reversed(blocks)]
     return _pack(blocks)
 
 
-def _folded(operation: Operation, column: int, noise: GateNoise, scale: int) -> list[_Block]:
+def _folded(operation: Operation, column: int, noise: GateNoise, scale: int) -> list[_Channel]:
     name, qubits, axis = operation
     if name == ROTATION:
         both = (ideal(name, axis), ideal(name, axis) * np.array([1, 1, -1])[:, None, None])
     else:
         both, column = (ideal(name, ""), ideal(GATES[name].inverse, "")), -1
     after = noise.after(operation)
-    return [_Block(qubits, column, after @ both[turn % 2]) for turn in range(scale)]
+    return [_Channel(qubits, column, after @ both[fold % 2]) for fold in range(scale)]
 
 
-def _pack(blocks: list[_Block]) -> ChannelProgram:
+def _pack(blocks: list[_Channel]) -> ChannelProgram:
     table, places, terms, end = [], [np.empty((0, 2), np.int64)], [np.empty((0, 3))], 0
     for block in blocks:
         used = np.asarray(block.terms.any(axis=0))

@@ -9,15 +9,15 @@ import numpy as np
 
 from qkern._utils.config import get_config
 from qkern._utils.rows import Array
-from qkern.circuits.circuit import PREPARE, Circuit, Operations
+from qkern.circuits.circuit import PREPARE, Circuit, Operations, extent, require_operations
 from qkern.circuits.lowering import expand_preparations
-from qkern.simulation.engine import OverlapEngine, Workload, require_operations
+from qkern.simulation.engine import OverlapEngine, Workload
 from qkern.simulation.mps import loops, sweeps, tables
-from qkern.simulation.mps.network import Network, best_network
+from qkern.simulation.mps.gradient import overlap_gradient
+from qkern.simulation.mps.network import best_network
 from qkern.simulation.mps.reports import flush_level, warn_of_underflow
 from qkern.simulation.mps.stages import MOST_LIVE_BITS, Stages, compile_stages, most_bytes
 from qkern.simulation.mps.steps import WireOperation, to_steps, without_shared_ending
-from qkern.simulation.overlap_gradient import overlap_gradient
 from qkern.simulation.simd import LANES, aligned_empty
 
 _TASK_SECONDS = 2e-4
@@ -40,11 +40,11 @@ class Structure:
             steps = [step._replace(wires=(wires[step.wires[0]],)) for step in others]
             n_qubits = max(1, len(wires))
         elif self.expands:
-            blank = np.zeros((1, sum(operation.n_columns for operation in operations)))
+            blank = np.zeros((1, extent(operations)[1]))
             expanded = expand_preparations(Circuit(n_qubits, operations, blank))
             steps = without_shared_ending(to_steps(n_qubits, expanded.operations)[0])
         self.steps = steps
-        self.network: Network = best_network(n_qubits, steps)
+        self.network = best_network(n_qubits, steps)
         self.is_ladder = not self.is_product and tables.is_ladder(self.network)
 
     def angles(self, circuit: Circuit) -> Array:
@@ -60,11 +60,11 @@ class Structure:
 
     @cached_property
     def edits(self) -> Array:
-        return tables.as_array(tables.network_edits(self.network))
+        return tables.network_updates(self.network)
 
     @cached_property
-    def ladder_edits(self) -> Array:
-        return tables.as_array(tables.ladder_edits(self.network))
+    def ladder_updates(self) -> Array:
+        return tables.ladder_updates(self.network)
 
     @cached_property
     def stages(self) -> Stages:
@@ -186,7 +186,7 @@ class LadderEngine(_VectorEngine):
 
     def prepare(self, circuit: Circuit) -> Array:
         structure = self.structure
-        return tables.build_tables(structure.ladder_edits, structure.angles(circuit), self.dtype)
+        return tables.build_tables(structure.ladder_updates, structure.angles(circuit), self.dtype)
 
     def _pair(self, left: Array, right: Array, bounds: loops.Bounds, out: Array) -> None:
         loops.pair_ladders(left, right, flush_level(self.dtype), bounds, out)

@@ -1,6 +1,7 @@
 """The engine for any circuit whose bond turns out to be moderate, whatever its structure allows."""
 
 import math
+from bisect import bisect
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -11,9 +12,9 @@ from qkern._utils.memory import TooLargeError, format_bytes
 from qkern._utils.progress import progress
 from qkern._utils.rows import Array
 from qkern._utils.threads import check_cancelled, parallel_map, serial_blas
-from qkern.circuits.circuit import Circuit
+from qkern.circuits.circuit import Circuit, require_operations
 from qkern.circuits.lowering import expand_preparations
-from qkern.simulation.engine import ExpectationEngine, OverlapEngine, Workload, require_operations
+from qkern.simulation.engine import ExpectationEngine, OverlapEngine, Workload
 from qkern.simulation.mps import products
 from qkern.simulation.mps.compression import Chain, schedule
 from qkern.simulation.mps.loops import Bounds, pair_tiles
@@ -30,17 +31,13 @@ _TRIAL_SECONDS = 2.0
 """A job this long by another method is worth a trial of compression."""
 _TRIAL_MARGIN = 4
 """How much faster the trial must be, since other rows may be more entangled than the sample's."""
-_REMEDIES = (
-    'Use entanglement="linear", fewer repetitions, a smaller bandwidth or fewer columns; accept a '
-    "bounded error with Simulator(truncation=...); or raise config_context(memory_budget=...)."
-)
 
 
 class _TooSlowError(Exception):
     """A trial state took longer than it was given."""
 
 
-class States(NamedTuple):
+class PackedStates(NamedTuple):
     tensors: Array
     starts: Array
     bonds: Array
@@ -48,7 +45,7 @@ class States(NamedTuple):
     bloch_vectors: Array
 
 
-class _Row(NamedTuple):
+class _PackedState(NamedTuple):
     tensors: Array
     bonds: list[int]
     bloch_vectors: Array
@@ -80,14 +77,13 @@ class CompressedEngine(OverlapEngine):
         if not isinstance(self, ExpectationEngine):  # these gates cancel in an overlap
             steps = without_shared_ending(steps)
         network = best_network(self.n_qubits, steps)
-        self._layers = schedule(steps, network.order)
+        self._groups = schedule(steps, network.order)
         self._site_of = np.argsort(network.order)[wire_of]
         self._most_bonds = np.exp2(np.minimum(network.bond_bits(), 30))
-        self._largest_bond = _largest_bond(self._most_bonds, self._budget)
+        self._largest_bond = 1 + bisect(range(2, 2**30 + 1), self._budget, key=self._pair_bytes)
         self._n_compressions = np.zeros(self.n_qubits, int)
-        for _, fans in self._layers:
-            for fan in fans:
-                self._n_compressions[fan.first : fan.last] += 1
+        for first, last, _ in self._groups:
+            self._n_compressions[first:last] += 1
         if _CALL_SECONDS * self._n_compressions.sum() > patience:
             raise _TooSlowError
 
@@ -126,12 +122,12 @@ class CompressedEngine(OverlapEngine):
     def seconds(self, n_states: int, n_pairs: int) -> float:
         return n_states * self._trial[1].seconds + n_pairs * self._pair_seconds
 
-    def prepare(self, circuit: Circuit) -> States:
+    def prepare(self, circuit: Circuit) -> PackedStates:
         require_operations(circuit, self.n_qubits, self._operations)
         held = [0]
         with progress("Preparing states", len(circuit)) as advance:
 
-            def run(angles: Array) -> _Row:
+            def run(angles: Array) -> _PackedState:
                 known, row = self._trial
                 row = row if np.array_equal(angles, known) else self._simulate(angles)
                 held.append(row.tensors.nbytes)
@@ -147,9 +143,9 @@ class CompressedEngine(OverlapEngine):
         _, bonds, vectors, angles, _ = zip(*rows, strict=True)
         if self.truncation > ROUNDING[self.dtype] ** 2 and max(angles) > ROUNDING[self.dtype]:
             warn_of_truncation(self.truncation, max(angles))
-        return States(tensors, starts, np.array(bonds), np.array(vectors))
+        return PackedStates(tensors, starts, np.array(bonds), np.array(vectors))
 
-    def fidelities(self, left: States, right: States, out: Array) -> None:
+    def fidelities(self, left: PackedStates, right: PackedStates, out: Array) -> None:
         if out.shape != (len(left.bonds), len(right.bonds)):
             raise ValueError(f"The prepared rows do not match {out.shape} entries.")
         symmetric, floor = right is left, flush_level(self.dtype)
@@ -162,7 +158,7 @@ class CompressedEngine(OverlapEngine):
         pair_tiles(out, symmetric, math.ceil(math.sqrt(1e-3 / self._pair_seconds)), pair)
         warn_of_underflow(out, symmetric, self.n_qubits, self.dtype)
 
-    def _simulate(self, angles: Array, patience: float = math.inf) -> _Row:
+    def _simulate(self, angles: Array, patience: float = math.inf) -> _PackedState:
         done, seconds = np.zeros(self.n_qubits, int), _CALL_SECONDS * self.n_qubits
 
         def watch(cut: int, n_rows: int, n_columns: int, bond: int) -> None:
@@ -177,35 +173,31 @@ class CompressedEngine(OverlapEngine):
             share = done[cut] / self._n_compressions[cut]
             expected = min(bond / share**3, self._most_bonds[cut])
             if bond >= _RUNAWAY_BOND and share <= 0.5 and expected > self._largest_bond:
-                raise self._refusal(
-                    f"is {bond} with {1 - share:.0%} of the couplings still to come"
-                )
+                to_come = f"{1 - share:.0%} of the couplings still to come"
+                raise self._refusal(f"is {bond} with {to_come}")
             if seconds > patience:
                 raise _TooSlowError
 
         chain = Chain(self.n_qubits, max(math.sqrt(self.truncation), ROUNDING[self.dtype]), watch)
-        vectors = chain.run(self._layers, angles)[self._site_of]
+        vectors = chain.run(self._groups, angles)[self._site_of]
         bonds = [1, *(tensor.shape[2] for tensor in chain.tensors)]
-        return _Row(products.pack(chain.tensors, self.dtype), bonds, vectors, chain.angle, seconds)
+        packed = products.pack(chain.tensors, self.dtype)
+        return _PackedState(packed, bonds, vectors, chain.angle, seconds)
+
+    def _pair_bytes(self, bond: int) -> float:
+        """What two states of this bond take, if no cut passes its own limit."""
+        return 2 * 32 * np.square(np.minimum(self._most_bonds, bond)).sum()
 
     def _refusal(self, what: str) -> TooLargeError:
         return TooLargeError(
             f"These states of {self.n_qubits} qubits are too entangled for a matrix product state "
             f"within the memory budget of {format_bytes(self._budget)}: the bond dimension {what}. "
-            f"{_REMEDIES}"
+            'Use entanglement="linear", fewer repetitions, a smaller bandwidth or fewer columns; '
+            "accept a bounded error with Simulator(truncation=...); or raise "
+            "config_context(memory_budget=...)."
         )
 
 
 class CompressedBlochEngine(CompressedEngine, ExpectationEngine):
     def measure(self, circuit: Circuit) -> Array:
         return self.prepare(circuit).bloch_vectors
-
-
-def _largest_bond(most_bonds: Array, budget: float) -> int:
-    """The largest bond at which two states fit in the budget, if no cut passes its own limit."""
-    low, high = 1, 2**30
-    while low < high:
-        middle = (low + high + 1) // 2
-        fits = 2 * 32 * np.square(np.minimum(most_bonds, middle)).sum() <= budget
-        low, high = (middle, high) if fits else (low, middle - 1)
-    return low

@@ -1,11 +1,12 @@
 """One row's matrix product state, built coupling by coupling and compressed as it goes.
 
 Tensors have shape (left bond, 2, right bond). All couplings of a layer that begin on one site form
-a *fan*: a diagonal operator of bond 2, whatever their number and reach, since the bond need only
+a group: a diagonal operator of bond 2, whatever their number and reach, since the bond need only
 carry that site's bit. So no qubit is ever swapped along the chain.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -22,43 +23,33 @@ _CARRY = np.eye(2)[:, None, :].repeat(2, axis=1)
 _XOR = np.array([np.eye(2), np.eye(2)[::-1]])
 
 
-class Fan(NamedTuple):
-    """Couplings that span the sites `first` to `last`: pairs that share `first`, or one string."""
+class StepGroup(NamedTuple):
+    """Steps on the sites `first` to `last`: one gate, one string, or pairs that share `first`."""
 
     first: int
     last: int
     steps: list[WireOperation]
 
 
-Layer = tuple[list[WireOperation], list[Fan]]
-
-
-def schedule(steps: Sequence[WireOperation], order: Sequence[int]) -> list[Layer]:
-    """Layers of one-qubit steps and then fans, on sites: the wires, counted along `order`."""
+def schedule(steps: Sequence[WireOperation], order: Sequence[int]) -> list[StepGroup]:
+    """Layer by layer, one-qubit gates and then couplings, on sites: the wires along `order`."""
     site_of = np.argsort(order).tolist()
-    local: list[list[WireOperation]] = [[]]
-    fans: list[dict[tuple[int, int], list[WireOperation]]] = [{}]
+    groups = defaultdict(list)
     depth, was_coupled = [0] * len(order), [False] * len(order)
     for index, step in enumerate(steps):
         sites = tuple(sorted(site_of[wire] for wire in step.wires))
-        step = step._replace(wires=sites)
+        first = sites[0]
         if len(sites) > 1:
-            layer = max(depth[site] for site in sites)
-            fans[layer].setdefault((sites[0], -1 if len(sites) == 2 else index), []).append(step)
+            key = max(depth[site] for site in sites), first, -1 if len(sites) == 2 else index
             for site in sites:
-                depth[site], was_coupled[site] = layer, True
-            continue
-        (site,) = sites
-        if was_coupled[site] and not step.diagonal:
-            depth[site], was_coupled[site] = depth[site] + 1, False
-        if depth[site] == len(local):
-            local.append([])
-            fans.append({})
-        local[depth[site]].append(step)
-    return [
-        (gates, [Fan(key[0], max(s.wires[-1] for s in v), v) for key, v in sorted(groups.items())])
-        for gates, groups in zip(local, fans, strict=True)
-    ]
+                depth[site], was_coupled[site] = key[0], True
+        else:
+            if was_coupled[first] and not step.diagonal:
+                depth[first], was_coupled[first] = depth[first] + 1, False
+            key = depth[first], -1, index
+        groups[key].append(step._replace(wires=sites))
+    ordered = (groups[key] for key in sorted(groups))
+    return [StepGroup(g[0].wires[0], max(step.wires[-1] for step in g), g) for g in ordered]
 
 
 class Chain:
@@ -73,22 +64,22 @@ class Chain:
         self.tensors = [np.eye(2, 1, dtype=complex)[None]] * n_sites
         self.centre, self.tolerance, self.watch = 0, tolerance, watch
         self.angle = 0.0
-        """The state has turned no farther than this from the exact one."""
+        """A bound on the angle between this state and the exact one."""
 
-    def run(self, layers: Sequence[Layer], angles: Array) -> Array:
-        """Apply the layers, leave the least bonds, and return each site's Bloch vector."""
+    def run(self, groups: Sequence[StepGroup], angles: Array) -> Array:
+        """Apply the groups, leave the least bonds, and return each site's Bloch vector."""
         phases = np.exp(1j * angles)
-        for gates, fans in layers:
-            for step in gates:
-                turns = step.name == ROTATION
-                matrix = np.diag([1, phases[step.column]]) if turns else GATES[step.name].matrix
-                self.tensors[step.wires[0]] = matrix @ self.tensors[step.wires[0]]
-            for fan in fans:
-                self._apply(fan.first, _operators(fan, phases))
+        for group in groups:
+            if group.first < group.last:
+                self._apply(group.first, _operators(group, phases))
+            else:
+                [(name, _, column)] = group.steps
+                matrix = np.diag([1, phases[column]]) if name == ROTATION else GATES[name].matrix
+                self.tensors[group.first] = matrix @ self.tensors[group.first]
         return self._finish()
 
     def _apply(self, first: int, operators: list[Array]) -> None:
-        """Apply a fan. Its bond doubles the state's, so each is compressed before it is stored."""
+        """Apply couplings. They double the bonds, so each is compressed before it is stored."""
         tensors, last = self.tensors, first + len(operators) - 1
         self._move(min(max(self.centre, first), last))
         # What lies right of each cut, in an orthonormal basis. Only the triangle of a QR is needed.
@@ -97,17 +88,14 @@ class Chain:
             left, _, right = tensors[site].shape
             operator = operators[site - first].transpose(2, 0, 1)[:, :, None, :, None]
             carried = beyond[site].reshape(len(operator), right, -1)
-            branches = (tensors[site].reshape(-1, right) @ carried).reshape(
-                len(carried), left, 2, -1
-            )
-            matrix = _mix(operator, branches[:, None]).reshape(2 * left, -1)
-            beyond[site - 1] = _triangle(matrix.T).T
+            branches = tensors[site].reshape(-1, right) @ carried
+            matrix = _mix(operator, branches.reshape(len(carried), 1, left, 2, -1))
+            beyond[site - 1] = _triangle(matrix.reshape(2 * left, -1).T).T
         behind = np.eye(len(tensors[first]), dtype=complex)[None]
         for site in range(first, last + 1):
             left, _, right = tensors[site].shape
-            branches = (behind @ tensors[site].reshape(left, -1)).reshape(
-                len(behind), -1, 2, 1, right
-            )
+            branches = behind @ tensors[site].reshape(left, -1)
+            branches = branches.reshape(len(behind), -1, 2, 1, right)
             matrix = _mix(operators[site - first][:, None, :, :, None], branches)
             matrix = matrix.reshape(2 * len(matrix), -1)
             if site < last:
@@ -122,21 +110,17 @@ class Chain:
         for site in range(self.centre, target):
             q, r = np.linalg.qr(tensors[site].reshape(-1, tensors[site].shape[2]))
             after = r @ tensors[site + 1].reshape(r.shape[1], -1)
-            tensors[site], tensors[site + 1] = (
-                q.reshape(-1, 2, len(r)),
-                after.reshape(len(r), 2, -1),
-            )
+            tensors[site] = q.reshape(-1, 2, len(r))
+            tensors[site + 1] = after.reshape(len(r), 2, -1)
         for site in range(self.centre, target, -1):
             q, r = np.linalg.qr(tensors[site].reshape(len(tensors[site]), -1).T)
-            self._hand_left(site, r.T, q.T)
+            self._absorb_left(site, r.T, q.T)
         self.centre = target
 
-    def _hand_left(self, site: int, weights: Array, basis: Array) -> None:
-        before = self.tensors[site - 1]
+    def _absorb_left(self, site: int, weights: Array, basis: Array) -> None:
+        before = self.tensors[site - 1].reshape(-1, len(weights)) @ weights
         self.tensors[site] = basis.reshape(len(basis), 2, -1)
-        self.tensors[site - 1] = (before.reshape(-1, len(weights)) @ weights).reshape(
-            len(before), 2, -1
-        )
+        self.tensors[site - 1] = before.reshape(-1, 2, len(basis))
 
     def _range(self, cut: int, matrix: Array) -> tuple[Array, float]:
         """A basis for nearly all of a matrix's columns, and the factor that restores its norm.
@@ -167,21 +151,21 @@ class Chain:
             if site:
                 u, values, basis = _svd(centre.reshape(len(centre), -1))
                 rank, scale = self._rank(values**2)
-                self._hand_left(site, u[:, :rank] * (values[:rank] * scale), basis[:rank])
+                self._absorb_left(site, u[:, :rank] * (values[:rank] * scale), basis[:rank])
         self.centre = 0
         return np.einsum("sab,pba->sp", reduced, _PAULIS).real
 
 
-def _operators(fan: Fan, phases: Array) -> list[Array]:
-    """The diagonal of a fan on each of its sites, of shape (left bond, 2, right bond)."""
-    operators = [_CARRY.astype(complex) for _ in range(fan.first, fan.last + 1)]
+def _operators(group: StepGroup, phases: Array) -> list[Array]:
+    """The diagonal of a group on each of its sites, of shape (left bond, 2, right bond)."""
+    operators = [_CARRY.astype(complex) for _ in range(group.first, group.last + 1)]
     operators[0] = np.eye(2)[None]
-    for step in fan.steps:
+    for step in group.steps:
         for site in step.wires[1:-1]:
-            operators[site - fan.first] = _XOR
-        turn = phases[step.column] if step.name == ROTATION else None
-        by_bits = np.array([[1, 1], [1, -1]] if turn is None else [[1, turn], [turn, 1]])
-        operators[step.wires[-1] - fan.first] *= by_bits[:, :, None]
+            operators[site - group.first] = _XOR
+        phase = phases[step.column] if step.name == ROTATION else None
+        by_bits = np.array([[1, 1], [1, -1]] if phase is None else [[1, phase], [phase, 1]])
+        operators[step.wires[-1] - group.first] *= by_bits[:, :, None]
     operators[-1] = operators[-1].sum(axis=2, keepdims=True)
     return operators
 

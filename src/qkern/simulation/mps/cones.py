@@ -1,7 +1,7 @@
 """Bloch vectors of shallow circuits at any width: each qubit from its own light cone."""
 
 from collections import defaultdict
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -9,9 +9,9 @@ import numpy as np
 from qkern._utils.config import get_config
 from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map, spans
-from qkern.circuits.circuit import PREPARE, Circuit, Operations
+from qkern.circuits.circuit import PREPARE, Circuit, Operations, extent, require_operations
 from qkern.circuits.lowering import expand_preparations
-from qkern.simulation.engine import ExpectationEngine, Workload, require_operations
+from qkern.simulation.engine import ExpectationEngine, Workload
 from qkern.simulation.mps import sweeps, tables
 from qkern.simulation.mps.network import best_network
 from qkern.simulation.mps.stages import MOST_LIVE_BITS, Stages, compile_stages, most_bytes
@@ -31,8 +31,7 @@ class Cone:
 
     def __init__(self, operations: Operations, target: int) -> None:
         self.target = target
-        n_wires = 1 + max((max(operation.qubits) for operation in operations), default=0)
-        n_columns = sum(operation.n_columns for operation in operations)
+        n_wires, n_columns = extent(operations)
         self.circuit = Circuit(n_wires, operations, np.zeros((1, n_columns)))
         by_vector = by_network = np.inf
         if n_wires <= _MOST_QUBITS:
@@ -49,7 +48,7 @@ class Cone:
 
     @cached_property
     def program(self) -> tuple[Array, Stages]:
-        return tables.as_array(tables.network_edits(self.network)), compile_stages(self.network)
+        return tables.network_updates(self.network), compile_stages(self.network)
 
     @cached_property
     def row_bytes(self) -> int:
@@ -63,10 +62,10 @@ class Cone:
         if not self.contracts:
             states = self.vector_engine.prepare(circuit)
             return self.vector_engine.bloch_vectors(states)[:, self.target]
-        edits, (stages, terms, widest) = self.program
+        updates, (stages, terms, widest) = self.program
         angles = expand_preparations(circuit).angles if self.expands else angles
         work, out = aligned_empty((2 * widest * tables.ENTRY,), float), np.empty((len(angles), 3))
-        sweeps.reduce_rows(tables.build_tables(edits, angles, float), stages, terms, work, out)
+        sweeps.reduce_rows(tables.build_tables(updates, angles, float), stages, terms, work, out)
         return out
 
 
@@ -78,20 +77,15 @@ Group = tuple[Cone, Array, Array]
 def _groups(n_qubits: int, operations: Operations) -> list[Group] | None:
     steps, wire_of = to_steps(n_qubits, operations)
     light_cones = LightCones(n_qubits, steps)
-    cones: dict[tuple[Operations, int], Cone] = {}
+    cone_of = cache(Cone)
     qubits, columns = defaultdict(list), defaultdict(list)
     for qubit, wire in enumerate(wire_of):
         inside = light_cones[wire]
-        key = _renumbered(inside, wire)
-        if key not in cones:
-            cones[key] = Cone(*key)
-        cone = cones[key]
+        cone = cone_of(*_renumbered(inside, wire))
         if cone.seconds == np.inf:
             return None
         qubits[cone].append(qubit)
-        columns[cone].append(
-            [step.column + k for step in inside for k in range(step.operation.n_columns)]
-        )
+        columns[cone].append([s.column + k for s in inside for k in range(s.operation.n_columns)])
     return [(cone, np.array(qubits[cone]), np.array(columns[cone], np.intp)) for cone in qubits]
 
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from qkern._utils.jit import compiled, inlined
 from qkern._utils.rows import Array
-from qkern.simulation.mps.tables import ENTRY, add_product, read, write
+from qkern.simulation.complex_vectors import add_conjugate_product, add_product, square
+from qkern.simulation.mps.tables import ENTRY, read, write
 from qkern.simulation.simd import LANE_BITS, LANES, lane, load, splat, store, store_in_row
 from qkern.simulation.tiles import fill_tiles
 
@@ -64,11 +65,6 @@ def number(states: Array, index: int) -> Any:
 
 
 @inlined
-def add_conjugate_product(sums: Any, a: Any, b: Any) -> Any:
-    return sums[0] + a[0] * b[0] + a[1] * b[1], sums[1] + a[0] * b[1] - a[1] * b[0]
-
-
-@inlined
 def entry(states: Array, index: int) -> Any:
     return number(states, index), number(states, index + LANES)
 
@@ -76,11 +72,6 @@ def entry(states: Array, index: int) -> Any:
 @inlined
 def flushed(value: Any, scale: float, floor: float) -> Any:
     return value[0] * scale + floor - floor, value[1] * scale + floor - floor
-
-
-@inlined
-def square(value: Any) -> Any:
-    return value[0] * value[0] + value[1] * value[1]
 
 
 @inlined
@@ -133,7 +124,7 @@ def _phase_between(left: Array, index: int, y: Any) -> Any:
 
 
 @inlined
-def _climb(sums: Any, left: Array, index: int, y0: Any, y1: Any) -> Any:
+def _advance(sums: Any, left: Array, index: int, y0: Any, y1: Any) -> Any:
     """From the sums over paths that end in 0 and in 1 on one wire to those on the next."""
     zero, one = sums
     t = _phase_between(left, index, y0)
@@ -171,8 +162,8 @@ def pair_ladders(left: Array, right: Array, floor: float, bounds: Bounds, out: A
                     s2, s3 = _rescaled(s2, floor), _rescaled(s3, floor)
                 at = 2 * wire * ENTRY
                 y0, y1 = read(right, start + at), read(right, start + at + ENTRY)
-                s0, s1 = _climb(s0, left, r0 + at, y0, y1), _climb(s1, left, r1 + at, y0, y1)
-                s2, s3 = _climb(s2, left, r2 + at, y0, y1), _climb(s3, left, r3 + at, y0, y1)
+                s0, s1 = _advance(s0, left, r0 + at, y0, y1), _advance(s1, left, r1 + at, y0, y1)
+                s2, s3 = _advance(s2, left, r2 + at, y0, y1), _advance(s3, left, r3 + at, y0, y1)
             k0, k1 = _ladder_total(s0, scale, floor), _ladder_total(s1, scale, floor)
             k2, k3 = _ladder_total(s2, scale, floor), _ladder_total(s3, scale, floor)
             emit(out, bounds, row, column, (k0, k1, k2, k3))

@@ -51,7 +51,7 @@ def warn_of_underflow(out: Array, symmetric: bool, n_qubits: int, dtype: np.dtyp
 
 
 def warn_of_truncation(truncation: float, angle: float) -> None:
-    """`angle` is the most by which a state has turned away from the exact one."""
+    """`angle` bounds the angle between a state and the exact one."""
     bound = min(2.0, 2 * angle)
     # The text is rounded up, so that Python shows it once and not for every tile.
     shown = 10.0 ** math.ceil(math.log10(bound))

@@ -4,15 +4,9 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from qkern.circuits.gates import GATES
+from qkern.circuits.gates import DIAGONAL, GATES
 from qkern.circuits.lowering import to_z_rotations
 from qkern.circuits.ops import BARRIER, PREPARE, ROTATION, Operation, Operations, with_columns
-
-_DIAGONAL = {ROTATION} | {
-    name for name, gate in GATES.items() if np.count_nonzero(np.triu(gate.matrix, 1)) == 0
-}
 
 
 class WireOperation(NamedTuple):
@@ -24,7 +18,7 @@ class WireOperation(NamedTuple):
 
     @property
     def diagonal(self) -> bool:
-        return self.name in _DIAGONAL
+        return self.name == ROTATION or self.name in DIAGONAL
 
     @property
     def operation(self) -> Operation:

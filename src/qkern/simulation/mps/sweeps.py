@@ -4,25 +4,13 @@ from typing import Any
 
 from qkern._utils.jit import compiled, inlined
 from qkern._utils.rows import Array
-from qkern.simulation.mps.loops import (
-    FLUSH_EVERY,
-    ROWS,
-    Bounds,
-    add_conjugate_product,
-    block_starts,
-    emit,
-    entry,
-    flushed,
-    number,
-    offset,
-    offsets,
-    row_stop,
-    square,
-)
-from qkern.simulation.mps.tables import ENTRY, add_product, read, write
+from qkern.simulation.complex_vectors import add_conjugate_product, add_product, square
+from qkern.simulation.mps import loops
+from qkern.simulation.mps.loops import FLUSH_EVERY, entry, flushed, number, offset
+from qkern.simulation.mps.tables import ENTRY, read, write
 from qkern.simulation.simd import LANES, splat
 
-SLOT = ROWS * ENTRY
+SLOT = loops.ROWS * ENTRY
 """The numbers in one entry of a tile's environment."""
 
 
@@ -84,15 +72,15 @@ def pair_networks(
     terms: Array,
     work: Array,
     floor: float,
-    bounds: Bounds,
+    bounds: loops.Bounds,
     out: Array,
 ) -> None:
     """The environment moves to the second half of `work` and back, once for each variable."""
     half, unit = work.size // 2, (splat(work, 1.0), splat(work, 0.0))
-    for column in block_starts(bounds):
-        bottom, start = row_stop(bounds, column), offset(right, column)
-        for row in range(bounds[0], bottom, ROWS):
-            rows = offsets(left, row, bottom)
+    for column in loops.block_starts(bounds):
+        bottom, start = loops.row_stop(bounds, column), offset(right, column)
+        for row in range(bounds[0], bottom, loops.ROWS):
+            rows = loops.offsets(left, row, bottom)
             _write_slot(work, 0, unit, unit, unit, unit)
             for k in range(0, len(stages), 2):
                 _right_stage(right, start, stages, k, terms, work, 0, half)
@@ -102,7 +90,7 @@ def pair_networks(
                         write(work, at, flushed(read(work, at), 1.0, floor))
             k0, k1 = square(read(work, 0)), square(read(work, ENTRY))
             k2, k3 = square(read(work, 2 * ENTRY)), square(read(work, 3 * ENTRY))
-            emit(out, bounds, row, column, (k0, k1, k2, k3))
+            loops.emit(out, bounds, row, column, (k0, k1, k2, k3))
 
 
 @compiled
@@ -119,11 +107,10 @@ def reduce_rows(tables: Array, stages: Array, terms: Array, work: Array, out: Ar
                 for _ in range(stages[k, 2]):
                     y = read(tables, start + terms[term, 1] * ENTRY)
                     value, term = read(work, old + terms[term, 0] * ENTRY), term + 1
-                    sums = (
-                        add_conjugate_product(sums, y, value)
-                        if k % 2
-                        else add_product(sums, y, value)
-                    )
+                    if k % 2:
+                        sums = add_conjugate_product(sums, y, value)
+                    else:
+                        sums = add_product(sums, y, value)
                 write(work, new + output * ENTRY, sums)
         # The entries left are those of the reduced density matrix, column by column.
         for j in range(min(LANES, len(out) - row)):

@@ -5,7 +5,6 @@ each lane, and an entry is a real part and an imaginary part.
 """
 
 import math
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +14,9 @@ from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map, spans
 from qkern.circuits.circuit import ROTATION
 from qkern.circuits.gates import GATES
+from qkern.simulation.complex_vectors import add_product, times
 from qkern.simulation.mps.network import Network
 from qkern.simulation.simd import LANES, aligned_empty, load, splat, store
-from qkern.simulation.statevector.local import times
 from qkern.simulation.statevector.phase import unit_circle
 
 ENTRY = 2 * LANES
@@ -26,7 +25,7 @@ _ONE_QUBIT = [name for name, gate in GATES.items() if gate.n_qubits == 1]
 MATRICES = np.array([GATES[name].matrix for name in _ONE_QUBIT])
 
 
-class Edit(NamedTuple):
+class Update(NamedTuple):
     """A change to the table of `size` entries from `start`. An entry's parity is under `mask`.
 
     - START sets the even entries to 1, and the odd ones to 0.
@@ -50,20 +49,21 @@ def table_starts(network: Network) -> list[int]:
     return np.cumsum([0, *sizes]).tolist()
 
 
-def network_edits(network: Network) -> Iterable[Edit]:
-    starts = table_starts(network)
+def network_updates(network: Network) -> Array:
+    updates, starts = [], table_starts(network)
     for index, variable in enumerate(network.variables):
         table = starts[index], starts[index + 1] - starts[index]
         bit_of = {member: 1 << bit for bit, member in enumerate(network.reads(index))}
-        yield Edit(START, *table, 0b01 if variable.previous is None else 0b11)
+        updates.append(Update(START, *table, 0b01 if variable.previous is None else 0b11))
         for step, members in [*((step, (index,)) for step in variable.run), *variable.couplings]:
             mask = sum(bit_of[member] for member in members)
             if step.name == ROTATION:
-                yield Edit(PHASE, *table, mask, step.column)
+                updates.append(Update(PHASE, *table, mask, step.column))
             elif step.name == "cz":
-                yield Edit(SIGN, *table, mask)
+                updates.append(Update(SIGN, *table, mask))
             else:
-                yield Edit(GATE, *table, mask, _ONE_QUBIT.index(step.name))
+                updates.append(Update(GATE, *table, mask, _ONE_QUBIT.index(step.name)))
+    return np.array(updates, np.int64)
 
 
 def is_ladder(network: Network) -> bool:
@@ -77,40 +77,38 @@ def is_ladder(network: Network) -> bool:
     return True
 
 
-def ladder_edits(network: Network) -> Iterable[Edit]:
+def ladder_updates(network: Network) -> Array:
     """For each wire, the phase that a 1 there gives after a 0, and after a 1, on the wire before.
 
     A coupling's phase θ·(t xor s) is θ·t + θ·s·(1 − 2t), so a 0 needs no phase at all. Fixed
     phases are the same in both states of an overlap, and are left out.
     """
+    updates = []
     for index, variable in enumerate(network.variables):
-        yield Edit(START, 2 * index, 2)
+        updates.append(Update(START, 2 * index, 2))
         for step in variable.run:
             if step.name == ROTATION:
-                yield Edit(PHASE, 2 * index, 2, 0, step.column, even=1)
+                updates.append(Update(PHASE, 2 * index, 2, 0, step.column, even=1))
         for step, _ in variable.couplings:
             if step.name == ROTATION:
-                yield Edit(PHASE, 2 * index - 2, 2, 0, step.column, even=1)
-                yield Edit(PHASE, 2 * index, 2, 1, step.column, even=1, odd=-1)
+                updates.append(Update(PHASE, 2 * index - 2, 2, 0, step.column, even=1))
+                updates.append(Update(PHASE, 2 * index, 2, 1, step.column, even=1, odd=-1))
+    return np.array(updates, np.int64)
 
 
-def as_array(edits: Iterable[Edit]) -> Array:
-    return np.array(list(edits), np.int64).reshape(-1, len(Edit._fields))
+def n_entries(updates: Array) -> int:
+    return int(updates[-1, 1] + updates[-1, 2])
 
 
-def n_entries(edits: Array) -> int:
-    return int(edits[-1, 1] + edits[-1, 2])
-
-
-def build_tables(edits: Array, angles: Array, dtype: Any) -> Array:
+def build_tables(updates: Array, angles: Array, dtype: Any) -> Array:
     angles = np.require(angles, np.float64, ["C", "W"])
-    tables = aligned_empty((-(-len(angles) // LANES), n_entries(edits), 2, LANES), dtype)
+    tables = aligned_empty((-(-len(angles) // LANES), n_entries(updates), 2, LANES), dtype)
 
     def build(blocks: slice) -> None:
         rows = angles[blocks.start * LANES : blocks.stop * LANES]
-        _build(edits, MATRICES, rows, np.empty((angles.shape[1], LANES)), tables[blocks])
+        _build(updates, MATRICES, rows, np.empty((angles.shape[1], LANES)), tables[blocks])
 
-    tasks = spans(len(tables), 2**14 // len(edits))
+    tasks = spans(len(tables), 2**14 // len(updates))
     if len(tasks) == 1:
         build(tasks[0])
     else:
@@ -130,11 +128,6 @@ def write(values: Array, index: int, value: Any) -> None:
 
 
 @inlined
-def add_product(sums: Any, a: Any, b: Any) -> Any:
-    return sums[0] + a[0] * b[0] - a[1] * b[1], sums[1] + a[0] * b[1] + a[1] * b[0]
-
-
-@inlined
 def _is_odd(bits: int) -> bool:
     for shift in (16, 8, 4, 2, 1):
         bits ^= bits >> shift
@@ -147,20 +140,20 @@ def _mix(m: complex, a: Any, n: complex, b: Any) -> Any:
 
 
 @compiled
-def _build(edits: Array, matrices: Array, angles: Array, turns: Array, tables: Array) -> None:
+def _build(updates: Array, matrices: Array, angles: Array, turns: Array, tables: Array) -> None:
     for block in range(len(tables)):
         for k in range(LANES):
             row = min(block * LANES + k, len(angles) - 1)
             for column in range(len(turns)):
                 turns[column, k] = angles[row, column] * (1 / (2 * math.pi))
-        for i in range(len(edits)):
-            kind, size, mask, argument = edits[i, 0], edits[i, 2], edits[i, 3], edits[i, 4]
-            first = (block * tables.shape[1] + edits[i, 1]) * ENTRY
+        for i in range(len(updates)):
+            kind, size, mask, argument = updates[i, 0], updates[i, 2], updates[i, 3], updates[i, 4]
+            first = (block * tables.shape[1] + updates[i, 1]) * ENTRY
             if kind == PHASE:
                 exact = unit_circle(load(turns, argument * LANES))
                 cosine, sine = splat(tables, exact[0]), splat(tables, exact[1])
                 for entry in range(size):
-                    power, at = edits[i, 5 + _is_odd(entry & mask)], first + entry * ENTRY
+                    power, at = updates[i, 5 + _is_odd(entry & mask)], first + entry * ENTRY
                     if power:
                         write(tables, at, times(read(tables, at), (cosine, sine * power)))
             elif kind == GATE:

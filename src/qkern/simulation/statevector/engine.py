@@ -10,16 +10,10 @@ from qkern._utils.config import get_config
 from qkern._utils.memory import format_bytes
 from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map, spans
-from qkern.circuits.circuit import PREPARE, Circuit
+from qkern.circuits.circuit import PREPARE, Circuit, require_operations
 from qkern.circuits.gates import PAULIS
 from qkern.circuits.lowering import expand_preparations
-from qkern.simulation.engine import (
-    Differentiated,
-    ExpectationEngine,
-    OverlapEngine,
-    Workload,
-    require_operations,
-)
+from qkern.simulation.engine import Differentiated, ExpectationEngine, OverlapEngine, Workload
 from qkern.simulation.simd import LANE_BITS, LANES, aligned_empty
 from qkern.simulation.statevector import gram, sweeps
 from qkern.simulation.statevector.local import BLOCK
@@ -174,15 +168,13 @@ class StatevectorEngine(OverlapEngine, ExpectationEngine):
 
     def bloch_gradient(self, circuit: Circuit, weights: Array) -> Array:
         """`gradient` for L = Σ weights · `bloch_vectors`, in which a qubit's part is one matrix."""
-        states, shape = self.prepare(circuit), (len(circuit), -1)
+        states = self.prepare(circuit)
         amplitudes = self.to_complex(states)
-        cotangents = np.zeros_like(amplitudes)
+        cotangents = np.zeros(amplitudes.shape, amplitudes.dtype)
         for qubit, matrix in enumerate(np.einsum("rqp,pij->qrij", weights, [*PAULIS.values()])):
-            halves = amplitudes.reshape(*shape, 2, 2**qubit)
+            halves, sums = (a.reshape(len(a), -1, 2, 2**qubit) for a in (amplitudes, cotangents))
             for bit in range(2):
-                cotangents += (matrix[:, None, :, bit, None] * halves[:, :, bit, None]).reshape(
-                    shape
-                )
+                sums += matrix[:, None, :, bit, None] * halves[:, :, bit, None]
         return self.gradient(circuit, states, self.from_complex(cotangents))
 
     def observables(self, circuit: Circuit, diagonal: Array) -> Differentiated:

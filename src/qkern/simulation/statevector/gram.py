@@ -10,8 +10,9 @@ from qkern._utils.config import get_config
 from qkern._utils.jit import compiled, inlined
 from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map
+from qkern.simulation.complex_vectors import add_conjugate_product, square
 from qkern.simulation.simd import LANES, aligned_empty, load, splat, store_in_row, total
-from qkern.simulation.statevector.local import add_overlap, read
+from qkern.simulation.statevector.local import read
 from qkern.simulation.tiles import fill_tiles
 
 # With no more amplitudes or rows than these, BLAS spends longer copying than multiplying.
@@ -89,14 +90,12 @@ def _thin_overlaps(a: Array, b: Array, upper_only: bool, start: int, stop: int) 
                 s00 = s01 = s10 = s11 = zero
                 for k in range(first, min(first + stretch, stop), LANES):
                     x0, x1, y0, y1 = read(a0, k), read(a1, k), read(b0, k), read(b1, k)
-                    s00, s01 = add_overlap(s00, x0, y0), add_overlap(s01, x0, y1)
-                    s10, s11 = add_overlap(s10, x1, y0), add_overlap(s11, x1, y1)
-                for row, column, (re, im) in (
-                    (i, j, s00),
-                    (i, j + 1, s01),
-                    (i + 1, j, s10),
-                    (i + 1, j + 1, s11),
-                ):
+                    s00 = add_conjugate_product(s00, y0, x0)
+                    s01 = add_conjugate_product(s01, y1, x0)
+                    s10 = add_conjugate_product(s10, y0, x1)
+                    s11 = add_conjugate_product(s11, y1, x1)
+                pairs = (i, j, s00), (i, j + 1, s01), (i + 1, j, s10), (i + 1, j + 1, s11)
+                for row, column, (re, im) in pairs:
                     if row < len(a) and column < len(b):
                         sums[0, row, column] += total(re)
                         sums[1, row, column] += total(im)
@@ -143,4 +142,4 @@ def _short_tile(left: Array, right: Array, panel: Array, upper_only: bool, out: 
                 s0, s1 = _accumulate(s0, left, r0, k, re, im), _accumulate(s1, left, r1, k, re, im)
                 s2, s3 = _accumulate(s2, left, r2, k, re, im), _accumulate(s3, left, r3, k, re, im)
             for row, sums in ((r0, s0), (r1, s1), (r2, s2), (r3, s3)):
-                store_in_row(out, row, column, sums[0] * sums[0] + sums[1] * sums[1])
+                store_in_row(out, row, column, square(sums))

@@ -10,6 +10,7 @@ from typing import Any
 from qkern._utils.jit import inlined, subroutine
 from qkern._utils.rows import Array
 from qkern.circuits.fusion import FIXED
+from qkern.simulation.complex_vectors import add_conjugate_product, times
 from qkern.simulation.simd import LANE_BITS, LANES, by_parity, flip, load, splat, store, total
 from qkern.simulation.statevector.program import Program
 
@@ -26,11 +27,6 @@ def read(state: Array, index: int) -> Any:
 def write(state: Array, index: int, value: Any) -> None:
     store(state, index, value[0])
     store(state, index + state.shape[1], value[1])
-
-
-@inlined
-def times(a: Any, b: Any) -> Any:
-    return a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]
 
 
 @inlined
@@ -107,11 +103,10 @@ def factor_matrix(program: Program, factor: int, angles: Array) -> Any:
 @subroutine
 def layer_matrices(program: Program, layer: int, angles: Array, sign: float, out: Array) -> None:
     """Multiply each qubit's factors together into `out[qubit]`; with sign −1, the inverses."""
+    starts = program.factor_starts
     for qubit in range(len(out)):
         m = (1 + 0j, 0j, 0j, 1 + 0j)
-        for k in range(
-            program.factor_starts[layer, qubit], program.factor_starts[layer, qubit + 1]
-        ):
+        for k in range(starts[layer, qubit], starts[layer, qubit + 1]):
             m = product(factor_matrix(program, k, angles), m)
         out[qubit, 0], out[qubit, 1], out[qubit, 2], out[qubit, 3] = m if sign > 0 else dagger(m)
 
@@ -202,12 +197,6 @@ def start_as_product(state: Array, matrices: Array) -> None:
 
 
 @inlined
-def add_overlap(sums: Any, a: Any, b: Any) -> Any:
-    """sums + a·conj(b)."""
-    return sums[0] + a[0] * b[0] + a[1] * b[1], sums[1] + a[1] * b[0] - a[0] * b[1]
-
-
-@inlined
 def _complex_total(value: Any) -> complex:
     return complex(total(value[0]), total(value[1]))
 
@@ -229,8 +218,8 @@ def reduced_matrix(ket: Array, bra: Array, size: int, qubit: int) -> Any:
             same = crossed = zero
             for i in range(start, min(size, start + BLOCK), LANES):
                 a, b = read(ket, i), read(bra, i)
-                same = add_overlap(same, a, b)
-                crossed = add_overlap(crossed, a, _partner(b, qubit))
+                same = add_conjugate_product(same, b, a)
+                crossed = add_conjugate_product(crossed, _partner(b, qubit), a)
             m00 += _total_where(same, 1.0, 0.0, qubit)
             m01 += _total_where(crossed, 1.0, 0.0, qubit)
             m10 += _total_where(crossed, 0.0, 1.0, qubit)
@@ -242,8 +231,8 @@ def reduced_matrix(ket: Array, bra: Array, size: int, qubit: int) -> Any:
             i = _with_zero_bit(half, qubit)
             a0, a1 = read(ket, i), read(ket, i + (1 << qubit))
             b0, b1 = read(bra, i), read(bra, i + (1 << qubit))
-            s00, s01 = add_overlap(s00, a0, b0), add_overlap(s01, a0, b1)
-            s10, s11 = add_overlap(s10, a1, b0), add_overlap(s11, a1, b1)
+            s00, s01 = add_conjugate_product(s00, b0, a0), add_conjugate_product(s01, b1, a0)
+            s10, s11 = add_conjugate_product(s10, b0, a1), add_conjugate_product(s11, b1, a1)
         m00, m01 = m00 + _complex_total(s00), m01 + _complex_total(s01)
         m10, m11 = m10 + _complex_total(s10), m11 + _complex_total(s11)
     return m00, m01, m10, m11

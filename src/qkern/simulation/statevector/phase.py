@@ -13,15 +13,14 @@ import numpy as np
 from qkern._utils.jit import inlined, subroutine, trailing_zeros
 from qkern._utils.rows import Array
 from qkern.circuits.fusion import FIXED
+from qkern.simulation.complex_vectors import times
 from qkern.simulation.simd import LANES, by_parity, load, rint, splat, store, total
-from qkern.simulation.statevector.local import BLOCK, read, times, write
+from qkern.simulation.statevector.local import BLOCK, read, write
 from qkern.simulation.statevector.program import Program
 
 # Taylor coefficients of cos(πt) and sin(πt)/t in t², highest first: exact to rounding for |t| ≤ ½.
 _COSINE, _SINE = (
-    tuple((-1) ** k * math.pi ** (2 * k + odd) / math.factorial(2 * k + odd) for k in range(11))[
-        ::-1
-    ]
+    tuple((-1) ** (n // 2) * math.pi**n / math.factorial(n) for n in range(20 + odd, -1, -2))
     for odd in (0, 1)
 )
 

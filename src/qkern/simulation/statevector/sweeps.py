@@ -78,8 +78,8 @@ def _add_local_gradient(
     reduced = local.reduced_matrix(ket, bra, size, qubit)
     for factor in range(stop - 1, first - 1, -1):
         if program.factor_columns[factor] != FIXED:
-            turned = local.product(local.stored_matrix(program, factor), reduced)
-            gradient[program.factor_columns[factor]] += (turned[0] + turned[3]).imag
+            with_pauli = local.product(local.stored_matrix(program, factor), reduced)
+            gradient[program.factor_columns[factor]] += (with_pauli[0] + with_pauli[3]).imag
         if factor > first:
             matrix = local.factor_matrix(program, factor, angles)
             reduced = local.product(local.dagger(matrix), local.product(reduced, matrix))

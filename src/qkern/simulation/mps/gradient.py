@@ -10,21 +10,22 @@ import numpy as np
 from qkern._utils.jit import compiled, inlined
 from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map
+from qkern.simulation.complex_vectors import add_conjugate_product, add_product
 from qkern.simulation.mps import tables
-from qkern.simulation.mps.loops import add_conjugate_product, entry, offset
+from qkern.simulation.mps.loops import entry, offset
 from qkern.simulation.mps.stages import Stages
-from qkern.simulation.mps.tables import ENTRY, add_product, read, write
+from qkern.simulation.mps.tables import ENTRY, read, write
 from qkern.simulation.simd import LANES, aligned_empty, load, splat
 
 
 def overlap_gradient(
-    edits: Array, program: Stages, angles: Array, others: Array, weights: Array
+    updates: Array, program: Stages, angles: Array, others: Array, weights: Array
 ) -> Array:
     """∂/∂angles of Σ weights[i, j]·|<angles_i|others_j>|², in double precision."""
     # Every environment is kept for the way back: the first holds 1, the last the overlap.
     places = ENTRY * np.cumsum([0, 1, *program.stages[:, 1]])
-    states = tables.build_tables(edits, angles, np.float64)
-    fixed = states if others is angles else tables.build_tables(edits, others, np.float64)
+    states = tables.build_tables(updates, angles, np.float64)
+    fixed = states if others is angles else tables.build_tables(updates, others, np.float64)
     cotangents, padded = np.zeros_like(states), np.zeros((len(others), len(states) * LANES))
     padded[:, : len(angles)] = weights.T
 
@@ -35,17 +36,17 @@ def overlap_gradient(
 
     parallel_map(run, range(len(states)))
     kets, bras = (_by_rows(array)[: len(angles)] for array in (states, cotangents))
-    return _back_through_edits(edits, angles, kets, bras)
+    return _back_through_updates(updates, angles, kets, bras)
 
 
 def _by_rows(blocks: Array) -> Array:
     return (blocks[:, :, 0] + 1j * blocks[:, :, 1]).swapaxes(1, 2).reshape(-1, blocks.shape[1])
 
 
-def _back_through_edits(edits: Array, angles: Array, kets: Array, bras: Array) -> Array:
-    """Undo the edits, all unitary, on the tables and their cotangents, and read off each phase."""
+def _back_through_updates(updates: Array, angles: Array, kets: Array, bras: Array) -> Array:
+    """Undo the updates, all unitary, on the tables and their cotangents, and read each phase."""
     both, gradient = np.array([kets.T, bras.T]), np.zeros_like(angles)
-    for kind, start, size, mask, argument, even, odd in edits[::-1].tolist():
+    for kind, start, size, mask, argument, even, odd in updates[::-1].tolist():
         table, entries = both[:, start : start + size], np.arange(size)
         if kind == tables.PHASE:
             powers = np.where(np.bitwise_count(entries & mask) % 2, odd, even)

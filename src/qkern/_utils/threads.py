@@ -63,23 +63,20 @@ def serial_blas() -> Iterator[None]:
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`[function(item) for item in items]` on threads. Calls nested inside it run serially."""
-    queue = list(enumerate(items))[::-1]
-    n_threads = min(get_config().n_threads, len(queue))
+    items = list(items)
+    n_threads = min(get_config().n_threads, len(items))
     if n_threads <= 1:
         with serial_blas():
-            return [function(item) for _, item in reversed(queue)]
-    results: list[Any] = [None] * len(queue)
-    stop = threading.Event()
+            return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    queue, stop = iter(range(len(items))), threading.Event()
 
     def drain() -> None:
         _stop.set(stop)
         try:
-            while not stop.is_set():
-                try:
-                    index, item = queue.pop()
-                except IndexError:
-                    return
-                results[index] = function(item)
+            for index in queue:  # the GIL gives each index to one thread
+                check_cancelled()
+                results[index] = function(items[index])
         except _Cancelled:
             pass  # the error that stopped it is the one to report
         except BaseException:

@@ -41,7 +41,16 @@ GATES = {
     "cz": _gate(np.diag([1, 1, 1, -1]), "cz"),
     "swap": _gate(np.eye(4)[[0, 2, 1, 3]], "swap"),
 }
+DIAGONAL = {name for name, gate in GATES.items() if not np.triu(gate.matrix, 1).any()}
 
 # The generators of rotations, and for each the gate G with P = G† Z G.
 PAULIS = {letter: GATES[letter.lower()].matrix for letter in "XYZ"}
 TO_Z_BASIS = {"X": "h", "Y": "sx"}
+
+
+def on_each_qubit(matrices: Array, table: Array) -> Array:
+    """Apply the 2×2 `matrices[q]` to bit q of the table's last axis."""
+    shape = table.shape
+    for qubit, matrix in enumerate(matrices):
+        table = matrix @ table.reshape(-1, 2, 2**qubit)
+    return table.reshape(shape)

@@ -1,7 +1,7 @@
 """Running noisy circuits forwards on states, and backwards on measurements."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -12,12 +12,12 @@ from qkern._utils.config import config_context, get_config
 from qkern._utils.jit import compiled, inlined
 from qkern._utils.memory import format_bytes
 from qkern._utils.rows import Array
-from qkern._utils.threads import parallel_matmul, spans
+from qkern._utils.threads import check_cancelled, parallel_map, parallel_matmul, spans
 from qkern.circuits.circuit import Circuit
+from qkern.circuits.gates import on_each_qubit
 from qkern.circuits.lowering import to_device_gates
 from qkern.simulation.density.program import compile_program
-from qkern.simulation.engine import ExpectationEngine, OverlapEngine, Workload, on_each_qubit
-from qkern.simulation.interruptible import interruptible_map
+from qkern.simulation.engine import ExpectationEngine, OverlapEngine, Workload
 
 _CALL_NUMBERS = 2**25
 """How many numbers one compiled call updates. Ctrl-C waits for it."""
@@ -56,10 +56,10 @@ class DensityEngine(OverlapEngine, ExpectationEngine):
         n_steps = n_states * 50 * len(self.workload.sample.operations) + n_pairs
         return n_steps * (3e-8 + 3e-11 * 4**self.n_qubits)
 
-    def prepare(self, circuit: Circuit) -> "_States":
-        return _States(circuit, self.workload)
+    def prepare(self, circuit: Circuit) -> "_NoisyRows":
+        return _NoisyRows(circuit, self.workload)
 
-    def fidelities(self, left: "_States", right: "_States", out: Array) -> None:
+    def fidelities(self, left: "_NoisyRows", right: "_NoisyRows", out: Array) -> None:
         for effects, block in zip(right.backward, out, strict=True):
             parallel_matmul(left.forward, effects.T, block)
 
@@ -69,7 +69,7 @@ class DensityEngine(OverlapEngine, ExpectationEngine):
 
 
 @dataclass(frozen=True)
-class _States:
+class _NoisyRows:
     """Rows are simulated forwards once they stand on the left, and backwards on the right."""
 
     circuit: Circuit
@@ -112,20 +112,18 @@ def _run(circuit: Circuit, workload: Workload, backward: bool, starts: Array) ->
     noise, scale = workload.noise, workload.noise_scale
     circuit, n_qubits = to_device_gates(circuit), circuit.n_qubits
     blocks, *tables = compile_program(circuit.operations, noise, scale, backward)
-    angles, strings = (
-        np.require(circuit.angles, np.float64, ["C", "W"]),
-        _z_strings(range(n_qubits)),
-    )
+    angles = np.require(circuit.angles, np.float64, ["C", "W"])
+    strings = _z_strings(range(n_qubits))
     out = np.empty((len(starts), len(circuit), 4**n_qubits))
     n_threads, lanes = _workspace(n_qubits)
     width = min(lanes, len(circuit))
     stages = spans(len(blocks), _CALL_NUMBERS // (width * 4**n_qubits)) or [slice(0, 0)]
 
-    def run(task: tuple[int, slice], check: Callable[[], None]) -> None:
+    def run(task: tuple[int, slice]) -> None:
         which, rows = task
         start, state = np.ascontiguousarray(starts[which]), np.empty((4**n_qubits, width))
         for stage in stages:
-            check()
+            check_cancelled()
             ends = stage is stages[0], stage is stages[-1]
             _evolve(
                 blocks[stage], *tables, angles[rows], strings, start, state, *ends, out[which, rows]
@@ -135,7 +133,7 @@ def _run(circuit: Circuit, workload: Workload, backward: bool, starts: Array) ->
     per_task = width * (max(1, 2**10 // 4**n_qubits) if len(stages) == 1 else 1)
     chunks = spans(len(circuit), per_task)
     with config_context(n_threads=n_threads):
-        interruptible_map(run, [(which, rows) for which in range(len(starts)) for rows in chunks])
+        parallel_map(run, [(which, rows) for which in range(len(starts)) for rows in chunks])
     return out
 
 

@@ -2,22 +2,22 @@
 
 import math
 from abc import abstractmethod
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from qkern._utils.config import get_config
 from qkern._utils.rows import Array
-from qkern.circuits.circuit import PREPARE, Circuit, Operations
+from qkern.circuits.circuit import PREPARE, Circuit, Operations, extent, require_operations
 from qkern.circuits.lowering import expand_preparations
-from qkern.simulation.engine import OverlapEngine, Workload, fill_tiles
+from qkern.simulation.engine import OverlapEngine, Workload
 from qkern.simulation.mps import loops, sweeps, tables
-from qkern.simulation.mps.network import Network, best_network
+from qkern.simulation.mps.gradient import overlap_gradient
+from qkern.simulation.mps.network import best_network
 from qkern.simulation.mps.reports import flush_level, warn_of_underflow
 from qkern.simulation.mps.stages import MOST_LIVE_BITS, Stages, compile_stages, most_bytes
 from qkern.simulation.mps.steps import WireOperation, to_steps, without_shared_ending
-from qkern.simulation.overlap_gradient import overlap_gradient
 from qkern.simulation.simd import LANES, aligned_empty
 
 _TASK_SECONDS = 2e-4
@@ -40,18 +40,16 @@ class Structure:
             steps = [step._replace(wires=(wires[step.wires[0]],)) for step in others]
             n_qubits = max(1, len(wires))
         elif self.expands:
-            blank = np.zeros((1, sum(operation.n_columns for operation in operations)))
+            blank = np.zeros((1, extent(operations)[1]))
             expanded = expand_preparations(Circuit(n_qubits, operations, blank))
             steps = without_shared_ending(to_steps(n_qubits, expanded.operations)[0])
         self.steps = steps
-        self.network: Network = best_network(n_qubits, steps)
+        self.network = best_network(n_qubits, steps)
         self.is_ladder = not self.is_product and tables.is_ladder(self.network)
 
     def angles(self, circuit: Circuit) -> Array:
         """The matrix whose columns the steps name."""
-        # The loops check no bounds, so a circuit of another shape must not reach them.
-        if circuit.operations != self.operations:
-            raise ValueError("A feature map must give the same operations for all rows.")
+        require_operations(circuit, self.n_qubits, self.operations)
         return (expand_preparations(circuit) if self.expands else circuit).angles
 
     @cached_property
@@ -62,11 +60,11 @@ class Structure:
 
     @cached_property
     def edits(self) -> Array:
-        return tables.as_array(tables.network_edits(self.network))
+        return tables.network_updates(self.network)
 
     @cached_property
-    def ladder_edits(self) -> Array:
-        return tables.as_array(tables.ladder_edits(self.network))
+    def ladder_updates(self) -> Array:
+        return tables.ladder_updates(self.network)
 
     @cached_property
     def stages(self) -> Stages:
@@ -142,15 +140,10 @@ class _VectorEngine(ChainEngine):
         if len(out) > len(left) * LANES or out.shape[1] > len(right) * LANES:
             raise ValueError(f"There are too few prepared rows to fill {out.shape} entries.")
         symmetric = right is left
-
-        def fill(rows: slice, columns: slice, _: Array) -> None:
-            upper_only = symmetric and rows == columns
-            bounds = rows.start, rows.stop, columns.start, columns.stop, upper_only
-            self._pair(left, right, bounds, out)
-
         side = int(math.sqrt(_TASK_SECONDS / self._pair_seconds))
         least = max(LANES, min(64, max(out.shape) // (2 * get_config().n_threads)))
-        fill_tiles(out, symmetric, min(max(side, least), 256), fill)
+        pair = partial(self._pair, left, right, out=out)
+        loops.pair_tiles(out, symmetric, min(max(side, least), 256), pair)
         warn_of_underflow(out, symmetric, self.structure.n_qubits, self.dtype)
 
     @abstractmethod
@@ -193,7 +186,7 @@ class LadderEngine(_VectorEngine):
 
     def prepare(self, circuit: Circuit) -> Array:
         structure = self.structure
-        return tables.build_tables(structure.ladder_edits, structure.angles(circuit), self.dtype)
+        return tables.build_tables(structure.ladder_updates, structure.angles(circuit), self.dtype)
 
     def _pair(self, left: Array, right: Array, bounds: loops.Bounds, out: Array) -> None:
         loops.pair_ladders(left, right, flush_level(self.dtype), bounds, out)

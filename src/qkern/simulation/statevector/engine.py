@@ -10,7 +10,7 @@ from qkern._utils.config import get_config
 from qkern._utils.memory import format_bytes
 from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map, spans
-from qkern.circuits.circuit import PREPARE, Circuit
+from qkern.circuits.circuit import PREPARE, Circuit, require_operations
 from qkern.circuits.gates import PAULIS
 from qkern.circuits.lowering import expand_preparations
 from qkern.simulation.engine import Differentiated, ExpectationEngine, OverlapEngine, Workload
@@ -168,15 +168,13 @@ class StatevectorEngine(OverlapEngine, ExpectationEngine):
 
     def bloch_gradient(self, circuit: Circuit, weights: Array) -> Array:
         """`gradient` for L = Σ weights · `bloch_vectors`, in which a qubit's part is one matrix."""
-        states, shape = self.prepare(circuit), (len(circuit), -1)
+        states = self.prepare(circuit)
         amplitudes = self.to_complex(states)
-        cotangents = np.zeros_like(amplitudes)
+        cotangents = np.zeros(amplitudes.shape, amplitudes.dtype)
         for qubit, matrix in enumerate(np.einsum("rqp,pij->qrij", weights, [*PAULIS.values()])):
-            halves = amplitudes.reshape(*shape, 2, 2**qubit)
+            halves, sums = (a.reshape(len(a), -1, 2, 2**qubit) for a in (amplitudes, cotangents))
             for bit in range(2):
-                cotangents += (matrix[:, None, :, bit, None] * halves[:, :, bit, None]).reshape(
-                    shape
-                )
+                sums += matrix[:, None, :, bit, None] * halves[:, :, bit, None]
         return self.gradient(circuit, states, self.from_complex(cotangents))
 
     def observables(self, circuit: Circuit, diagonal: Array) -> Differentiated:
@@ -231,13 +229,9 @@ class StatevectorEngine(OverlapEngine, ExpectationEngine):
         return parts.sum(axis=0, keepdims=True) if len(angles) == 1 else parts
 
     def _angles(self, circuit: Circuit) -> Array:
-        angles = (expand_preparations(circuit) if self._expands else circuit).angles
-        # The loops check no bounds, so a circuit of another shape must not reach them.
-        if circuit.n_qubits != self.n_qubits or not (
-            self._expands or circuit.operations == self._operations
-        ):
-            raise ValueError("A feature map must give the same operations for all rows.")
-        return np.require(angles, np.float64, ["C", "W"])
+        circuit = expand_preparations(circuit) if self._expands else circuit
+        require_operations(circuit, self.n_qubits, self._operations)
+        return np.require(circuit.angles, np.float64, ["C", "W"])
 
     def _load_registers(self, angles: Array, states: Array) -> None:
         """Write the product of the registers' amplitudes, with all higher qubits in |0>."""

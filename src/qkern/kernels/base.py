@@ -51,7 +51,7 @@ class Kernel(Configurable):
     @property
     def exact(self) -> bool:
         """Whether values are free of shots and noise."""
-        return True
+        return (source := self._source()) is None or source.exact
 
     @property
     def supervised(self) -> bool:
@@ -102,7 +102,7 @@ class Kernel(Configurable):
 
     def session(self, plan: Callable[[], Plan]) -> AbstractContextManager[None]:
         """A block of calls that belong together, so a device can check their whole cost first."""
-        return nullcontext()
+        return source.session(plan) if (source := self._source()) else nullcontext()
 
     def to_file(self, path: str | os.PathLike[str], X: Any, Y: Any = None) -> Array:
         """Write the matrix to a .npy file, of any size, and return it memory-mapped.
@@ -120,6 +120,9 @@ class Kernel(Configurable):
         """What `fit` would take at most: for most kernels, nothing."""
         rows = as_rows(X)
         return self.fit_job(TrainingData.of(rows, np.zeros(len(rows)), REGRESSION)).plan()
+
+    def _source(self) -> Any:
+        """The backend or the other kernel that its values come from, if any."""
 
     def _for_planning(self, X: Any) -> "Kernel":
         """A kernel that needs no fit, and whose jobs cost what this one's will after one on X."""
@@ -176,12 +179,8 @@ class QuantumKernel(Kernel):
 
     _default_parts = {"feature_map": ZZFeatureMap, "backend": Simulator}
 
-    @property
-    def exact(self) -> bool:
-        return self._part("backend").exact
-
-    def session(self, plan: Callable[[], Plan]) -> AbstractContextManager[None]:
-        return self._part("backend").session(plan)
+    def _source(self) -> Backend:
+        return self._part("backend")
 
     def _encoder(self, X: Array, Y: Array | None = None) -> Encode:
         return self._part("feature_map").for_rows(*([X] if Y is None else [X, Y])).checked_encode
@@ -202,12 +201,5 @@ class WrappingKernel(Kernel):
 
     kernel_: Kernel
 
-    @property
-    def exact(self) -> bool:
-        return self._current().exact
-
-    def session(self, plan: Callable[[], Plan]) -> AbstractContextManager[None]:
-        return self._current().session(plan)
-
-    def _current(self) -> Kernel:
+    def _source(self) -> Kernel:
         return self.kernel_ if hasattr(self, "kernel_") else self._part("kernel")

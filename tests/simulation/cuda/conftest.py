@@ -1,7 +1,8 @@
 """These tests use the GPU if there is one. Otherwise its kernels run on the CPU, built by g++
-behind a stand-in for the few parts of CuPy that qkern calls."""
+behind a stand-in for the few parts of CuPy that qkern calls. QKERN_REQUIRE_GPU=1 forbids that."""
 
 import ctypes
+import os
 import re
 import shutil
 import subprocess
@@ -21,8 +22,11 @@ from qkern.simulation.cuda import runtime
 class DeviceArray(np.ndarray):
     """Like CuPy's arrays, it does not mix with NumPy's."""
 
-    def get(self):
-        return np.array(self.view(np.ndarray), order="C")
+    def get(self, out=None):
+        if out is None:
+            return np.array(self.view(np.ndarray), order="C")
+        np.copyto(out, self.view(np.ndarray), casting="no")
+        return out
 
     def __setitem__(self, key, value):
         assert type(value) is DeviceArray
@@ -43,7 +47,7 @@ class RawModule:
         )
         with tempfile.TemporaryDirectory() as folder:
             library, header = f"{folder}/kernels.so", Path(__file__).with_name("host.hpp")
-            command = ["g++", "-std=c++17", "-O1", "-shared", "-fPIC", "-include", header, *options]
+            command = ["g++", "-std=c++17", "-O1", "-fno-strict-aliasing", "-shared", "-fPIC", "-include", header, *options]
             source = (code + exports).encode()
             subprocess.run([*command, "-o", library, "-x", "c++", "-"], input=source, check=True)
             self.library = ctypes.CDLL(library)
@@ -81,10 +85,17 @@ def stand_in():
         memGetInfo=lambda: (8 * 10**9, 8 * 10**9),
     )
     return SimpleNamespace(
-        cuda=SimpleNamespace(runtime=runtime, Device=lambda number: nullcontext()),
+        cuda=SimpleNamespace(
+            runtime=runtime,
+            Device=lambda number: nullcontext(),
+            Stream=SimpleNamespace(ptds=nullcontext()),
+            get_current_stream=lambda: SimpleNamespace(synchronize=lambda: None),
+            alloc_pinned_memory=bytearray,
+        ),
         get_default_memory_pool=lambda: SimpleNamespace(total_bytes=lambda: 0),
         asarray=lambda values: np.array(values).view(DeviceArray),
         empty=lambda shape, dtype: np.full(shape, np.nan, dtype).view(DeviceArray),
+        zeros=lambda shape, dtype: np.zeros(shape, dtype).view(DeviceArray),
         RawModule=RawModule,
     )
 
@@ -95,6 +106,8 @@ def gpu():
         try:
             runtime.cupy()
         except (ImportError, ValueError):
+            if os.environ.get("QKERN_REQUIRE_GPU"):
+                raise
             if not shutil.which("g++"):
                 pytest.skip("there is neither a GPU nor g++")
             patch.setitem(sys.modules, "cupy", stand_in())

@@ -1,11 +1,11 @@
 // REAL, THREADS, TILE_BITS, SIDE and WIDEST are defined when this is compiled.
 // A batch of states is two planes, real and imaginary, each of rows x 2^width numbers. A batch
-// that shares one row of matrices or angles passes a stride of 0 for them.
+// that shares one row of matrices or angles passes a stride of 0 for them. A width is at least 3.
 
 typedef REAL real;
 typedef long long number;  // what CuPy makes of a Python int
 
-struct Complex {
+struct alignas(2 * sizeof(real)) Complex {
     real re, im;
 };
 
@@ -15,14 +15,40 @@ __device__ inline Complex operator*(Complex a, Complex b) {
 
 __device__ inline Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
 
-__device__ inline Complex entry(const real* matrix, int row, int column) {
-    return {matrix[4 * row + 2 * column], matrix[4 * row + 2 * column + 1]};
+struct Matrix {
+    Complex at[2][2];
+};
+
+__device__ inline Matrix operator*(Matrix a, Matrix b) {
+    Matrix product;
+    for (int i = 0; i < 2; i++)
+        for (int j = 0; j < 2; j++)
+            product.at[i][j] = a.at[i][0] * b.at[0][j] + a.at[i][1] * b.at[1][j];
+    return product;
+}
+
+__device__ inline Matrix dagger(Matrix m) {
+    Matrix result;
+    for (int i = 0; i < 2; i++)
+        for (int j = 0; j < 2; j++) result.at[i][j] = {m.at[j][i].re, -m.at[j][i].im};
+    return result;
+}
+
+// A fixed matrix if the column is negative, and else the rotation about this Pauli matrix.
+__device__ inline Matrix factor(Matrix m, number column, const double* angles) {
+    if (column < 0) return m;
+    double cosine, sine;
+    sincos(angles[column] / 2, &sine, &cosine);
+    for (int i = 0; i < 2; i++)
+        for (int j = 0; j < 2; j++)
+            m.at[i][j] = Complex{real(i == j ? cosine : 0), 0} + Complex{0, real(-sine)} * m.at[i][j];
+    return m;
 }
 
 __device__ inline number thread_number() { return (number)blockIdx.x * THREADS + threadIdx.x; }
 
-__device__ inline number with_zero_bit(number index, number bit) {
-    return index + (index >> bit << bit);
+__device__ inline number with_zero_bits(number index, int bit, int count) {
+    return (index & ((1LL << bit) - 1)) | index >> bit << (bit + count);
 }
 
 __device__ inline double signed_by(number mask, number index, double value) {
@@ -43,70 +69,112 @@ __device__ double block_sum(double value) {
     return sum;
 }
 
+// Each qubit's factors multiplied together. A thread for each row and qubit.
+extern "C" __global__ void multiply_factors(
+    const double* angles, number stride, const number* starts, const number* columns,
+    const real* factors, number width, number total, number inverse, real* out) {
+    const number i = thread_number(), qubit = i % width;
+    if (i >= total) return;
+    Matrix product = {{{{1, 0}, {0, 0}}, {{0, 0}, {1, 0}}}};
+    for (number k = starts[qubit]; k < starts[qubit + 1]; k++)
+        product = factor(((const Matrix*)factors)[k], columns[k], angles + i / width * stride) * product;
+    ((Matrix*)out)[i] = inverse ? dagger(product) : product;
+}
+
 // Each qubit's matrix on |0..0>. A thread for each amplitude.
 extern "C" __global__ void start_as_product(
     real* re, real* im, number total, number width, const real* matrices, number stride) {
     number i = thread_number();
     if (i >= total) return;
-    const real* own = matrices + (i >> width) * stride;
+    const Matrix* own = (const Matrix*)(matrices + (i >> width) * stride);
     Complex value = {1, 0};
-    for (int qubit = 0; qubit < width; qubit++)
-        value = value * entry(own + 8 * qubit, i >> qubit & 1, 0);
+    for (int qubit = 0; qubit < width; qubit++) value = value * own[qubit].at[i >> qubit & 1][0];
     re[i] = value.re, im[i] = value.im;
 }
 
 // The gates of those of the `count` qubits from `first` that are in the mask `active`, in one pass
 // over memory. A block holds the amplitudes that differ in these bits or in the `low` lowest ones,
-// which keep its reads contiguous.
+// which keep its reads contiguous. A thread takes 8 of them through three gates at a time.
 extern "C" __global__ void apply_gates(
     real* re, real* im, number width, const real* matrices, number stride, number active,
     number low, number first, number count) {
-    __shared__ Complex tile[1 << TILE_BITS];
-    const number size = 1LL << (low + count), between = first - low, block = blockIdx.x;
-    const number start =
-        (block & ((1LL << between) - 1)) << low | block >> between << (first + count);
-    for (number k = threadIdx.x; k < size; k += THREADS) {
-        number i = start | (k & ((1LL << low) - 1)) | k >> low << first;
-        tile[k] = {re[i], im[i]};
+    __shared__ Complex tile[9 << (TILE_BITS - 3)];  // a gap after every 8 spreads the banks
+    const int bits = low + count, size = 1 << bits, between = first - low;
+    const number start = with_zero_bits((number)blockIdx.x << low, first, count);
+    const Matrix* own = (const Matrix*)(matrices + (start >> width) * stride) + between;
+#pragma unroll 8
+    for (int k = threadIdx.x; k < size; k += THREADS) {
+        number i = start | with_zero_bits(k, low, between);
+        tile[k + (k >> 3)] = {re[i], im[i]};
     }
     __syncthreads();
-    for (number qubit = first; qubit < first + count; qubit++) {
-        if (!(active >> qubit & 1)) continue;
-        const real* m = matrices + (start >> width) * stride + 8 * qubit;
-        const Complex m00 = entry(m, 0, 0), m01 = entry(m, 0, 1);
-        const Complex m10 = entry(m, 1, 0), m11 = entry(m, 1, 1);
-        const number bit = qubit - between;
-        for (number half = threadIdx.x; half < size / 2; half += THREADS) {
-            number k = with_zero_bit(half, bit);
-            Complex a = tile[k], b = tile[k + (1LL << bit)];
-            tile[k] = m00 * a + m01 * b;
-            tile[k + (1LL << bit)] = m10 * a + m11 * b;
+    for (int next = low; next < bits; next += 3) {
+        const int bit = next + 3 < bits ? next : bits - 3;
+        for (int group = threadIdx.x; group < size / 8; group += THREADS) {
+            const int base = with_zero_bits(group, bit, 3);
+            Complex values[8];
+            for (int j = 0, k = base; j < 8; j++, k += 1 << bit) values[j] = tile[k + (k >> 3)];
+#pragma unroll
+            for (int gate = 0; gate < 3; gate++) {
+                if (bit + gate < next || !(active >> (between + bit + gate) & 1)) continue;
+                const Matrix m = own[bit + gate];
+                for (int half = 0; half < 4; half++) {
+                    const int j = with_zero_bits(half, gate, 1);
+                    const Complex a = values[j], b = values[j + (1 << gate)];
+                    values[j] = m.at[0][0] * a + m.at[0][1] * b;
+                    values[j + (1 << gate)] = m.at[1][0] * a + m.at[1][1] * b;
+                }
+            }
+            for (int j = 0, k = base; j < 8; j++, k += 1 << bit) tile[k + (k >> 3)] = values[j];
         }
         __syncthreads();
     }
-    for (number k = threadIdx.x; k < size; k += THREADS) {
-        number i = start | (k & ((1LL << low) - 1)) | k >> low << first;
-        re[i] = tile[k].re, im[i] = tile[k].im;
+    for (int k = threadIdx.x; k < size; k += THREADS) {
+        number i = start | with_zero_bits(k, low, between);
+        re[i] = tile[k + (k >> 3)].re, im[i] = tile[k + (k >> 3)].im;
     }
 }
 
 // A phase layer: exp(-i * signed sum of the angles / 2), then the permutation; or the inverse of
-// both. A thread for each amplitude. The new planes may be the old ones if nothing moves.
+// both. The new planes may be the old ones if nothing moves. A thread takes the 8 amplitudes that
+// differ in the three highest qubits. Terms come sorted by mask, so it adds up those that agree
+// there, and a Walsh-Hadamard transform of these 8 sums gives the 8 angles.
 extern "C" __global__ void apply_phases(
     const real* re, const real* im, real* new_re, real* new_im, number total, number width,
-    const double* angles, number stride, const number* masks, number n_terms,
-    const number* destinations, number inverse) {
-    number i = thread_number();
-    if (i >= total) return;
-    const double* own = angles + (i >> width) * stride;
-    double angle = 0, cosine, sine;
-    for (int term = 0; term < n_terms; term++) angle += signed_by(masks[term], i, own[term]);
-    sincos(inverse ? angle / 2 : -angle / 2, &sine, &cosine);
-    number moved = i >> width << width;
-    for (int qubit = 0; qubit < width; qubit++) moved ^= (i >> qubit & 1) * destinations[qubit];
-    number from = inverse ? moved : i, to = inverse ? i : moved;
-    Complex value = Complex{re[from], im[from]} * Complex{(real)cosine, (real)sine};
-    new_re[to] = value.re, new_im[to] = value.im;
+    const double* angles, number stride, const number* masks, const number* columns,
+    const double* fixed, number n_terms, const number* destinations, number inverse) {
+    const int high = width - 3;
+    const number base = with_zero_bits(thread_number(), high, 3);
+    if (base >= total) return;
+    const double* own = angles + (base >> width) * stride;
+    double sums[8] = {};
+#pragma unroll
+    for (int k = 0, term = 0; k < 8; k++)
+        for (; term < n_terms && masks[term] >> high == k; term++)
+            sums[k] += signed_by(masks[term], base, columns[term] < 0 ? fixed[term] : own[columns[term]]);
+    for (int bit = 0; bit < 3; bit++)
+        for (int half = 0; half < 4; half++) {
+            const int k = with_zero_bits(half, bit, 1);
+            const double a = sums[k], b = sums[k + (1 << bit)];
+            sums[k] = a + b, sums[k + (1 << bit)] = a - b;
+        }
+    number places[8] = {base >> width << width};
+    for (int qubit = 0; qubit < high; qubit++) places[0] ^= (base >> qubit & 1) * destinations[qubit];
+    for (int bit = 0; bit < 3; bit++)
+        for (int k = 0; k < 1 << bit; k++) places[k + (1 << bit)] = places[k] ^ destinations[high + bit];
+    Complex values[8];
+    for (number k = 0; k < 8; k++) {
+        const number from = inverse ? places[k] : base | k << high;
+        values[k] = {re[from], im[from]};
+    }
+#pragma unroll
+    for (number k = 0; k < 8; k++) {
+        const number to = inverse ? base | k << high : places[k];
+        double cosine, sine;
+        sincos(inverse ? sums[k] / 2 : -sums[k] / 2, &sine, &cosine);
+        const Complex value = values[k] * Complex{(real)cosine, (real)sine};
+        new_re[to] = value.re, new_im[to] = value.im;
+    }
 }
 
 // |ket><bra| with all qubits but one traced out. A block for each row and qubit.
@@ -117,7 +185,7 @@ extern "C" __global__ void reduce_to_qubits(
     double sums[8] = {};
     for (number half = threadIdx.x; half < 1LL << (width - 1); half += THREADS) {
         for (int k = 0; k < 4; k++) {
-            number i = start + with_zero_bit(half, qubit);
+            number i = start + with_zero_bits(half, qubit, 1);
             number a = i + ((number)(k / 2) << qubit), b = i + ((number)(k % 2) << qubit);
             Complex value = Complex{ket_re[a], ket_im[a]} * Complex{bra_re[b], -bra_im[b]};
             sums[2 * k] += value.re, sums[2 * k + 1] += value.im;
@@ -129,16 +197,38 @@ extern "C" __global__ void reduce_to_qubits(
     }
 }
 
-// Im<bra|Z..Z|ket>. A block for each row and term.
+// Im<bra|P|ket> for the rotations among each qubit's factors, from what `reduce_to_qubits` gave
+// just after them. A thread for each row and qubit.
+extern "C" __global__ void factor_gradient(
+    const double* angles, number stride, const number* starts, const number* columns,
+    const real* factors, number width, number total, const double* reduced, double* gradient,
+    number n_columns) {
+    const number i = thread_number(), row = i / width, qubit = i % width;
+    if (i >= total) return;
+    Matrix state;
+    for (int k = 0; k < 4; k++)
+        state.at[k / 2][k % 2] = {(real)reduced[8 * i + 2 * k], (real)reduced[8 * i + 2 * k + 1]};
+    for (number k = starts[qubit + 1] - 1; k >= starts[qubit]; k--) {
+        const Matrix given = ((const Matrix*)factors)[k], turned = given * state;
+        if (columns[k] >= 0)
+            gradient[row * n_columns + columns[k]] = turned.at[0][0].im + turned.at[1][1].im;
+        const Matrix m = factor(given, columns[k], angles + row * stride);
+        state = dagger(m) * state * m;
+    }
+}
+
+// Im<bra|Z..Z|ket> for the terms that have a column. A block for each row and term.
 extern "C" __global__ void phase_gradient(
     const real* ket_re, const real* ket_im, const real* bra_re, const real* bra_im, number width,
-    const number* masks, number n_terms, double* out) {
-    const number start = (blockIdx.x / n_terms) << width, mask = masks[blockIdx.x % n_terms];
+    const number* masks, const number* columns, number n_terms, double* gradient,
+    number n_columns) {
+    const number row = blockIdx.x / n_terms, term = blockIdx.x % n_terms;
+    if (columns[term] < 0) return;
     double sum = 0;
-    for (number i = start + threadIdx.x; i < start + (1LL << width); i += THREADS)
-        sum += signed_by(mask, i, ket_im[i] * bra_re[i] - ket_re[i] * bra_im[i]);
+    for (number i = (row << width) + threadIdx.x; i < (row + 1) << width; i += THREADS)
+        sum += signed_by(masks[term], i, ket_im[i] * bra_re[i] - ket_re[i] * bra_im[i]);
     sum = block_sum(sum);
-    if (threadIdx.x == 0) out[blockIdx.x] = sum;
+    if (threadIdx.x == 0) gradient[row * n_columns + columns[term]] = sum;
 }
 
 // The stages of a network of small bond, on tables of shape (entries, 2, rows). A thread for each

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from qkern._utils.rows import Array
 from qkern.circuits.fusion import FIXED
 from qkern.simulation.cuda import runtime
 from qkern.simulation.statevector.program import Program
@@ -27,111 +26,92 @@ def _width(states: Any) -> int:
     return int(states.shape[2]).bit_length() - 1
 
 
-def _with_stride(values: Array, dtype: Any) -> tuple[Any, int]:
-    """Values of each row on the card, and the step between rows: 0 if one row serves all."""
-    return runtime.upload(values, dtype), values[0].size * (len(values) > 1)
+def _rows_of(values: Any) -> tuple[Any, int]:
+    """Values of each row, and the step between rows: 0 if one row serves all."""
+    return values, values.size // len(values) * (len(values) > 1)
 
 
-def _dagger(matrices: Array) -> Array:
-    return matrices.conj().swapaxes(-1, -2)
-
-
-def reduced_matrices(kets: Any, bras: Any) -> Array:
-    """|ket><bra| on each qubit alone: shape (rows, width, 2, 2)."""
+def reduced_matrices(kets: Any, bras: Any) -> Any:
+    """|ket><bra| on each qubit alone, as real and imaginary parts: shape (rows, width, 2, 4)."""
     width = _width(kets)
     out = runtime.cupy().empty((len(kets), width, 2, 4), np.float64)
     runtime.launch(
         "reduce_to_qubits", kets.dtype, len(kets) * width, *_planes(kets, bras), width, out
     )
-    return out.get().view(complex)
+    return out
 
 
 class Layer:
-    """One layer at the given angles, which have a row for each state or one row for all."""
+    """One layer at angles that lie on the GPU, with a row for each state or one row for all."""
 
-    def __init__(self, program: Program, index: int, angles: Array) -> None:
-        self.program, self.index, self.angles = program, index, angles
-        self.starts = program.factor_starts[index].tolist()
-        self.terms = slice(*program.term_starts[index : index + 2])
+    def __init__(self, program: Program, index: int, angles: Any, dtype: Any) -> None:
+        self.program, self.index, self.angles, self.dtype = program, index, angles, dtype
+        starts = program.factor_starts[index]
+        factors, self.width = slice(starts[0], starts[-1]), len(starts) - 1
+        self.active = sum(1 << int(qubit) for qubit in np.flatnonzero(np.diff(starts)))
+        self.rotates = (program.factor_columns[factors] != FIXED).any()
+        self.factors = (
+            *_rows_of(angles),
+            runtime.upload(starts - starts[0]),
+            runtime.upload(program.factor_columns[factors]),
+            runtime.upload(program.factor_matrices[factors].view(float), dtype),
+            self.width,
+        )
+        terms = np.arange(*program.term_starts[index : index + 2])
+        terms = terms[np.argsort(program.term_masks[terms], kind="stable")]
+        self.masks, self.columns, self.fixed = (
+            runtime.upload(part[terms])
+            for part in (program.term_masks, program.term_columns, program.term_angles)
+        )
 
     def start(self, states: Any) -> None:
         """Write the gates' image of |0…0>."""
-        total, matrices = states.size // 2, _with_stride(self._matrices().view(float), states.dtype)
-        arguments = *_planes(states), total, _width(states), *matrices
-        runtime.launch("start_as_product", states.dtype, runtime.blocks_for(total), *arguments)
+        total = states.size // 2
+        arguments = *_planes(states), total, self.width, *self._matrices(inverse=False)
+        runtime.launch("start_as_product", self.dtype, runtime.blocks_for(total), *arguments)
 
     def apply_gates(self, states: Any, inverse: bool = False) -> None:
-        width = _width(states)
-        active = sum(1 << q for q in range(width) if self.starts[q] < self.starts[q + 1])
-        matrices = _dagger(self._matrices()).copy() if inverse else self._matrices()
-        arguments = (
-            *_planes(states),
-            width,
-            *_with_stride(matrices.view(float), states.dtype),
-            active,
-        )
-        first, bits = 0, min(width, runtime.TILE_BITS)
-        while first < width:
-            count = min(width - first, bits - _CONTIGUOUS_BITS) if first else bits
-            if active >> first & ((1 << count) - 1):
-                n_blocks = len(states) << (width - bits)
+        arguments = *_planes(states), self.width, *self._matrices(inverse), self.active
+        first, bits = 0, min(self.width, runtime.TILE_BITS)
+        while first < self.width:
+            count = min(self.width - first, bits - _CONTIGUOUS_BITS) if first else bits
+            if self.active >> first & ((1 << count) - 1):
+                n_blocks = len(states) << (self.width - bits)
                 runtime.launch(
-                    "apply_gates", states.dtype, n_blocks, *arguments, bits - count, first, count
+                    "apply_gates", self.dtype, n_blocks, *arguments, bits - count, first, count
                 )
             first += count
 
     def apply_phases(self, states: Any, inverse: bool = False) -> Any:
         """The states after the terms and the permutation. The given ones may be overwritten."""
-        program, permutes = self.program, self.program.permutes[self.index]
-        columns = program.term_columns[self.terms]
-        if not (len(columns) or permutes):
+        permutes, total = self.program.permutes[self.index], states.size // 2
+        if not (len(self.masks) or permutes):
             return states
-        angles = np.tile(program.term_angles[self.terms], (len(self.angles), 1))
-        angles[:, columns != FIXED] = self.angles[:, columns[columns != FIXED]]
-        result = empty_states(len(states), states.shape[2], states.dtype) if permutes else states
-        total = states.size // 2
+        result = empty_states(len(states), states.shape[2], self.dtype) if permutes else states
         runtime.launch(
             "apply_phases",
-            states.dtype,
-            runtime.blocks_for(total),
-            *(*_planes(states, result), total, _width(states), *_with_stride(angles, np.float64)),
-            *(runtime.upload(program.term_masks[self.terms]), len(columns)),
-            *(runtime.upload(program.destinations[self.index]), int(inverse)),
+            self.dtype,
+            runtime.blocks_for(total // 8),
+            *(*_planes(states, result), total, self.width, *_rows_of(self.angles)),
+            *(self.masks, self.columns, self.fixed, len(self.masks)),
+            *(runtime.upload(self.program.destinations[self.index]), int(inverse)),
         )
         return result
 
-    def add_gradient(self, kets: Any, bras: Any, gradient: Array) -> None:
-        """Add Im<bra|P|ket> for each rotation, given both states just after this layer's gates."""
-        program = self.program
-        columns = program.term_columns[self.terms]
-        if len(masks := program.term_masks[self.terms][columns != FIXED]):
-            sums = runtime.cupy().empty((len(kets), len(masks)), np.float64)
-            arguments = *_planes(kets, bras), _width(kets), runtime.upload(masks), len(masks), sums
-            runtime.launch("phase_gradient", kets.dtype, sums.size, *arguments)
-            gradient[:, columns[columns != FIXED]] += sums.get()
-        if (program.factor_columns[self.starts[0] : self.starts[-1]] == FIXED).all():
-            return
-        for qubit, reduced in enumerate(reduced_matrices(kets, bras).swapaxes(0, 1)):
-            for factor in reversed(range(self.starts[qubit], self.starts[qubit + 1])):
-                if (column := program.factor_columns[factor]) != FIXED:
-                    pauli = program.factor_matrices[factor]
-                    gradient[:, column] += np.einsum("ab,rba->r", pauli, reduced).imag
-                matrix = self._factor(factor)
-                reduced = _dagger(matrix) @ reduced @ matrix
+    def write_gradient(self, kets: Any, bras: Any, gradient: Any) -> None:
+        """Im<bra|P|ket> for each rotation, given both states just after this layer's gates."""
+        out = gradient, gradient.shape[1]
+        if n_terms := len(self.masks):
+            arguments = *_planes(kets, bras), self.width, self.masks, self.columns, n_terms, *out
+            runtime.launch("phase_gradient", self.dtype, len(kets) * n_terms, *arguments)
+        if self.rotates:
+            total = len(kets) * self.width
+            arguments = *self.factors, total, reduced_matrices(kets, bras), *out
+            runtime.launch("factor_gradient", self.dtype, runtime.blocks_for(total), *arguments)
 
-    def _factor(self, factor: int) -> Array:
-        matrix, column = self.program.factor_matrices[factor], self.program.factor_columns[factor]
-        if column == FIXED:
-            return matrix
-        half = self.angles[:, column, None, None] / 2
-        return np.cos(half) * np.eye(2) - 1j * np.sin(half) * matrix
-
-    def _matrices(self) -> Array:
-        """Each qubit's factors multiplied together: shape (1 or rows, width, 2, 2)."""
-        products = []
-        for qubit in range(len(self.starts) - 1):
-            product = np.eye(2, dtype=complex)[None]
-            for factor in range(self.starts[qubit], self.starts[qubit + 1]):
-                product = self._factor(factor) @ product
-            products.append(product)
-        return np.ascontiguousarray(np.stack(np.broadcast_arrays(*products), axis=1))
+    def _matrices(self, inverse: bool) -> tuple[Any, int]:
+        total = len(self.angles) * self.width
+        out = runtime.cupy().empty((len(self.angles), self.width, 2, 4), self.dtype)
+        arguments = *self.factors, total, int(inverse), out
+        runtime.launch("multiply_factors", self.dtype, runtime.blocks_for(total), *arguments)
+        return _rows_of(out)

@@ -83,12 +83,17 @@ def as_budget_share(card_bytes: int) -> int:
 
 
 def fill_from_card(out: Array, symmetric: bool, compute: Callable[[slice, slice], Any]) -> None:
-    """Copy each `compute(rows, columns)` into `out`. One thread copies while the next computes."""
-    device = cupy().cuda.runtime.getDevice()
+    """Copy each `compute(rows, columns)` into `out`. Some threads copy while others compute."""
+    cuda = cupy().cuda
+    device = cuda.runtime.getDevice()
+    cuda.get_current_stream().synchronize()
 
     def fill(rows: slice, columns: slice, tile: Array) -> None:
-        with cupy().cuda.Device(device):  # each thread has a current device of its own
-            tile[:] = compute(rows, columns).get()
+        with cuda.Device(device), cuda.Stream.ptds:  # each thread has its own of both
+            values = compute(rows, columns)
+            # Copies to pinned memory are several times faster, and run beside the kernels.
+            pinned = np.ndarray(tile.shape, values.dtype, cuda.alloc_pinned_memory(values.nbytes))
+            tile[:] = values.get(out=pinned)
 
     # A tile passes through about five arrays of its size, on each thread.
     room = min(get_config().memory_budget, 0.1 * usable_bytes()) / (40 * get_config().n_threads)

@@ -60,19 +60,22 @@ class CudaStatevectorEngine(StatevectorEngine):
             sums, differences = left[:, 0] + left[:, 1], right[:, 0] - right[:, 1]
 
         def compute(rows: slice, columns: slice) -> Any:
-            re = left[rows, 0] @ right[columns, 0].T
+            a, b, c, d = left[rows, 0], left[rows, 1], right[columns, 0], right[columns, 1]
             if real:
-                return re * re
-            # Three real products give a complex one.
-            other = left[rows, 1] @ right[columns, 1].T
-            im = sums[rows] @ differences[columns].T - re + other
-            re += other
+                return (re := a @ c.T) * re
+            # Three real products give a complex one, and two do for rows against themselves.
+            if right is left and rows == columns:
+                ab = a @ b.T
+                re, im = sums[rows] @ sums[rows].T - ab - ab.T, ab - ab.T
+            else:
+                ac, bd = a @ c.T, b @ d.T
+                re, im = ac + bd, sums[rows] @ differences[columns].T - ac + bd
             return re * re + im * im
 
         runtime.fill_from_card(out, right is left, compute)
 
     def bloch_vectors(self, states: Any) -> Array:
-        reduced = reduced_matrices(states, states)[:, : self.n_qubits]
+        reduced = reduced_matrices(states, states).get().view(complex)[:, : self.n_qubits]
         coherence, height = reduced[..., 1, 0], reduced[..., 0, 0] - reduced[..., 1, 1]
         return np.stack([2 * coherence.real, 2 * coherence.imag, height.real], axis=-1)
 
@@ -90,15 +93,15 @@ class CudaStatevectorEngine(StatevectorEngine):
             raise ValueError("The amplitudes of a state preparation have no gradient.")
         angles = self._angles(circuit)
         kets, bras = self._copy(states), self._copy(cotangents)
-        gradient = np.zeros((len(states), angles.shape[1]))
+        gradient = runtime.cupy().zeros((len(states), angles.shape[1]), np.float64)
         for layer in reversed(self._layers(angles)):
             kets = layer.apply_phases(kets, inverse=True)
             bras = layer.apply_phases(bras, inverse=True)
-            layer.add_gradient(kets, bras, gradient)
+            layer.write_gradient(kets, bras, gradient)
             if layer.index:
                 layer.apply_gates(kets, inverse=True)
                 layer.apply_gates(bras, inverse=True)
-        return gradient.sum(axis=0, keepdims=True) if len(angles) == 1 else gradient
+        return gradient.get().sum(axis=0, keepdims=True) if len(angles) == 1 else gradient.get()
 
     def expectation_gradient(
         self, circuit: Circuit, states: Any, diagonal: Array, weights: Array
@@ -114,7 +117,8 @@ class CudaStatevectorEngine(StatevectorEngine):
         return self._copy(runtime.upload(super().from_complex(amplitudes)[:, :, : self._size]))
 
     def _layers(self, angles: Array) -> list[Layer]:
-        return [Layer(self.program, index, angles) for index in range(len(self.program.permutes))]
+        program, on_card = self.program, runtime.upload(angles)
+        return [Layer(program, k, on_card, self.dtype) for k in range(len(program.permutes))]
 
     def _copy(self, states: Any) -> Any:
         copy = empty_states(len(states), self._size, self.dtype)

@@ -22,7 +22,9 @@ from qkern.simulation.cuda import runtime
 class DeviceArray(np.ndarray):
     """Like CuPy's arrays, it does not mix with NumPy's."""
 
-    def get(self, out=None):
+    device = nullcontext()
+
+    def get(self, stream=None, out=None):
         if out is None:
             return np.array(self.view(np.ndarray), order="C")
         np.copyto(out, self.view(np.ndarray), casting="no")
@@ -78,18 +80,17 @@ def _parameter(value):
 
 
 def stand_in():
+    event = SimpleNamespace(synchronize=lambda: None)
     runtime = SimpleNamespace(
         CUDARuntimeError=RuntimeError,
         getDeviceCount=lambda: 1,
-        getDevice=lambda: 0,
         memGetInfo=lambda: (8 * 10**9, 8 * 10**9),
     )
     return SimpleNamespace(
         cuda=SimpleNamespace(
             runtime=runtime,
-            Device=lambda number: nullcontext(),
-            Stream=SimpleNamespace(ptds=nullcontext()),
-            get_current_stream=lambda: SimpleNamespace(synchronize=lambda: None),
+            Stream=lambda non_blocking: None,
+            get_current_stream=lambda: SimpleNamespace(record=lambda: event),
             alloc_pinned_memory=bytearray,
         ),
         get_default_memory_pool=lambda: SimpleNamespace(total_bytes=lambda: 0),

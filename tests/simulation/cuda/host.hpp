@@ -14,6 +14,7 @@
 #define __device__
 #define __shared__ static
 #define __popcll __builtin_popcountll
+#define __ffsll __builtin_ffsll
 
 static struct { unsigned x; } threadIdx, blockIdx;
 static ucontext_t scheduler, contexts[THREADS];

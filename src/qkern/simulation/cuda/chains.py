@@ -40,7 +40,7 @@ class CudaNetworkEngine(ChainEngine):
         blocks = tables.build_tables(
             self.structure.edits, self.structure.angles(circuit), self.dtype
         )
-        return runtime.upload(blocks.transpose(1, 2, 0, 3)).reshape(blocks.shape[1], 2, -1)
+        return runtime.upload(blocks).transpose(1, 2, 0, 3).copy().reshape(blocks.shape[1], 2, -1)
 
     def fidelities(self, left: Any, right: Any, out: Array) -> None:
         if len(out) > left.shape[2] or out.shape[1] > right.shape[2]:
@@ -51,7 +51,7 @@ class CudaNetworkEngine(ChainEngine):
         def compute(rows: slice, columns: slice) -> Any:
             tile = runtime.cupy().empty(out[rows, columns].shape, np.float64)
             sides = left, left.shape[2], rows.start, right, right.shape[2], columns.start
-            n_blocks = runtime.blocks_for(tile.size)
+            n_blocks = runtime.blocks_over(tile)
             runtime.launch(
                 "pair_networks", self.dtype, n_blocks, *sides, *program, tile, *tile.shape
             )

@@ -10,13 +10,13 @@ from qkern.simulation.cuda import runtime
 
 def gaussians(left: Array, right: Array, sigma: float, out: Array) -> None:
     """Fill `out` with exp(−‖left_i − right_j‖² / 2σ²)."""
+    on_card = [runtime.upload(side, np.float64) for side in (left, right)]
 
     def compute(rows: slice, columns: slice) -> Any:
-        a, b = runtime.upload(left[rows], np.float64), runtime.upload(right[columns], np.float64)
+        a, b = on_card[0][rows], on_card[1][columns]
         tile = runtime.cupy().empty((len(a), len(b)), np.float64)
-        n_blocks = -(-len(a) // runtime.SIDE) * -(-len(b) // runtime.SIDE)
         arguments = a, b, a.shape[1], 1 / float(sigma), tile, *tile.shape
-        runtime.launch("gaussians", np.float64, n_blocks, *arguments)
+        runtime.launch("gaussians", np.float64, runtime.blocks_over(tile), *arguments)
         return tile
 
     runtime.fill_from_card(out, right is left, compute)

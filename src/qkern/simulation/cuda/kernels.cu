@@ -39,9 +39,10 @@ __device__ inline Matrix factor(Matrix m, number column, const double* angles) {
     if (column < 0) return m;
     double cosine, sine;
     sincos(angles[column] / 2, &sine, &cosine);
+    const real c = cosine, s = sine;
     for (int i = 0; i < 2; i++)
         for (int j = 0; j < 2; j++)
-            m.at[i][j] = Complex{real(i == j ? cosine : 0), 0} + Complex{0, real(-sine)} * m.at[i][j];
+            m.at[i][j] = {(i == j) * c + s * m.at[i][j].im, -s * m.at[i][j].re};
     return m;
 }
 
@@ -53,6 +54,25 @@ __device__ inline number with_zero_bits(number index, int bit, int count) {
 
 __device__ inline double signed_by(number mask, number index, double value) {
     return __popcll(mask & index) & 1 ? -value : value;
+}
+
+// The XOR of the destinations of the index's set bits below `width`.
+__device__ inline number permuted(number index, const number* destinations, number width) {
+    number moved = 0;
+    for (index &= (1LL << width) - 1; index; index &= index - 1)
+        moved ^= destinations[__ffsll(index) - 1];
+    return moved;
+}
+
+// Where this thread lies in a matrix of which each block takes SIDE x SIDE entries.
+struct Place {
+    number row, column;
+};
+
+__device__ inline Place place_in(number n_columns) {
+    const unsigned across = (n_columns + SIDE - 1) / SIDE;
+    return {(number)(blockIdx.x / across) * SIDE + threadIdx.x / SIDE,
+            (number)(blockIdx.x % across) * SIDE + threadIdx.x % SIDE};
 }
 
 // The sum of a value over the block's threads, all of which must call this.
@@ -76,8 +96,9 @@ extern "C" __global__ void multiply_factors(
     const number i = thread_number(), qubit = i % width;
     if (i >= total) return;
     Matrix product = {{{{1, 0}, {0, 0}}, {{0, 0}, {1, 0}}}};
+    const double* own = angles + i / width * stride;
     for (number k = starts[qubit]; k < starts[qubit + 1]; k++)
-        product = factor(((const Matrix*)factors)[k], columns[k], angles + i / width * stride) * product;
+        product = factor(((const Matrix*)factors)[k], columns[k], own) * product;
     ((Matrix*)out)[i] = inverse ? dagger(product) : product;
 }
 
@@ -136,43 +157,42 @@ extern "C" __global__ void apply_gates(
 }
 
 // A phase layer: exp(-i * signed sum of the angles / 2), then the permutation; or the inverse of
-// both. The new planes may be the old ones if nothing moves. A thread takes the 8 amplitudes that
-// differ in the three highest qubits. Terms come sorted by mask, so it adds up those that agree
-// there, and a Walsh-Hadamard transform of these 8 sums gives the 8 angles.
+// both. The new planes may be the old ones if nothing moves. A block takes the amplitudes that
+// differ in the lowest `bits`. It adds up the terms whose masks agree there, which come one after
+// another, and a Walsh-Hadamard transform of these sums gives every amplitude's angle.
 extern "C" __global__ void apply_phases(
-    const real* re, const real* im, real* new_re, real* new_im, number total, number width,
+    const real* re, const real* im, real* new_re, real* new_im, number width, number bits,
     const double* angles, number stride, const number* masks, const number* columns,
     const double* fixed, number n_terms, const number* destinations, number inverse) {
-    const int high = width - 3;
-    const number base = with_zero_bits(thread_number(), high, 3);
-    if (base >= total) return;
-    const double* own = angles + (base >> width) * stride;
-    double sums[8] = {};
-#pragma unroll
-    for (int k = 0, term = 0; k < 8; k++)
-        for (; term < n_terms && masks[term] >> high == k; term++)
-            sums[k] += signed_by(masks[term], base, columns[term] < 0 ? fixed[term] : own[columns[term]]);
-    for (int bit = 0; bit < 3; bit++)
-        for (int half = 0; half < 4; half++) {
-            const int k = with_zero_bits(half, bit, 1);
-            const double a = sums[k], b = sums[k + (1 << bit)];
-            sums[k] = a + b, sums[k + (1 << bit)] = a - b;
-        }
-    number places[8] = {base >> width << width};
-    for (int qubit = 0; qubit < high; qubit++) places[0] ^= (base >> qubit & 1) * destinations[qubit];
-    for (int bit = 0; bit < 3; bit++)
-        for (int k = 0; k < 1 << bit; k++) places[k + (1 << bit)] = places[k] ^ destinations[high + bit];
-    Complex values[8];
-    for (number k = 0; k < 8; k++) {
-        const number from = inverse ? places[k] : base | k << high;
-        values[k] = {re[from], im[from]};
+    __shared__ double sums[1 << TILE_BITS];
+    const int size = 1 << bits;
+    const number start = (number)blockIdx.x << bits;
+    const double* own = angles + (start >> width) * stride;
+    for (int k = threadIdx.x; k < size; k += THREADS) sums[k] = 0;
+    __syncthreads();
+    for (int term = threadIdx.x; term < n_terms; term += THREADS) {
+        const int low = masks[term] & (size - 1);
+        if (term && (masks[term - 1] & (size - 1)) == low) continue;
+        for (int t = term; t < n_terms && (masks[t] & (size - 1)) == low; t++)
+            sums[low] += signed_by(masks[t], start, columns[t] < 0 ? fixed[t] : own[columns[t]]);
     }
-#pragma unroll
-    for (number k = 0; k < 8; k++) {
-        const number to = inverse ? base | k << high : places[k];
+    __syncthreads();
+    for (int step = 1; step < size; step *= 2) {
+        for (int half = threadIdx.x; half < size / 2; half += THREADS) {
+            const int k = half + (half & -step);
+            const double a = sums[k], b = sums[k + step];
+            sums[k] = a + b, sums[k + step] = a - b;
+        }
+        __syncthreads();
+    }
+    const number base = start >> width << width | permuted(start | threadIdx.x, destinations, width);
+    for (int k = threadIdx.x; k < size; k += THREADS) {
+        const number moved = base ^ permuted(k - threadIdx.x, destinations, width);
+        const number from = inverse ? moved : start | k, to = inverse ? start | k : moved;
+        const Complex old = {re[from], im[from]};
         double cosine, sine;
         sincos(inverse ? sums[k] / 2 : -sums[k] / 2, &sine, &cosine);
-        const Complex value = values[k] * Complex{(real)cosine, (real)sine};
+        const Complex value = old * Complex{(real)cosine, (real)sine};
         new_re[to] = value.re, new_im[to] = value.im;
     }
 }
@@ -231,20 +251,42 @@ extern "C" __global__ void phase_gradient(
     if (threadIdx.x == 0) gradient[row * n_columns + columns[term]] = sum;
 }
 
+// |<a + ib|c + id>|^2 from the products ac, bd and (a + b)(c - d), in place of the first.
+extern "C" __global__ void square_overlaps(
+    real* ac, const real* bd, const real* mixed, number total) {
+    const number i = thread_number();
+    if (i >= total) return;
+    const real re = ac[i] + bd[i], im = mixed[i] - ac[i] + bd[i];
+    ac[i] = re * re + im * im;
+}
+
+// Copy a tile into a panel, from row `top` and column `first`. Of a symmetric matrix only the
+// upper entries are read, and they are mirrored as far as the panel reaches.
+extern "C" __global__ void place_tile(
+    const real* tile, number n_rows, number n_columns, double* panel, number height, number width,
+    number top, number first, number symmetric) {
+    const Place at = place_in(n_columns);
+    const number i = top + at.row, j = first + at.column;
+    if (at.row >= n_rows || at.column >= n_columns || (symmetric && j < i)) return;
+    const double value = tile[at.row * n_columns + at.column];
+    panel[i * width + j] = value;
+    if (symmetric && j < height) panel[j * width + i] = value;
+}
+
 // The stages of a network of small bond, on tables of shape (entries, 2, rows). A thread for each
 // pair of a tile, whose first rows are `top` and `first`.
 extern "C" __global__ void pair_networks(
     const real* left, number n_left, number top, const real* right, number n_right, number first,
     const number* stages, number n_stages, const int* terms, double least, double* out,
     number n_rows, number n_columns) {
-    number pair = thread_number();
-    if (pair >= n_rows * n_columns) return;
+    const Place at = place_in(n_columns);
+    if (at.row >= n_rows || at.column >= n_columns) return;
     Complex environments[2][WIDEST];
     environments[0][0] = {1, 0};
     for (number k = 0; k < n_stages; k++) {
         const int side = k & 1, n_outputs = stages[4 * k + 1], n_summed = stages[4 * k + 2];
         const number step = side ? n_left : n_right;
-        const real* table = side ? left + top + pair / n_columns : right + first + pair % n_columns;
+        const real* table = side ? left + top + at.row : right + first + at.column;
         const int* term = terms + 2 * stages[4 * k];
         table += 2 * stages[4 * k + 3] * step;
         for (int output = 0; output < n_outputs; output++) {
@@ -257,7 +299,7 @@ extern "C" __global__ void pair_networks(
         }
     }
     double re = environments[0][0].re, im = environments[0][0].im, fidelity = re * re + im * im;
-    out[pair] = fidelity < least ? 0 : fidelity;
+    out[at.row * n_columns + at.column] = fidelity < least ? 0 : fidelity;
 }
 
 // exp(-|left_i - right_j|^2 / (2 sigma^2)) from direct differences, which do not cancel as an
@@ -266,9 +308,8 @@ extern "C" __global__ void gaussians(
     const double* left, const double* right, number depth, double inverse_sigma, double* out,
     number n_rows, number n_columns) {
     __shared__ double a[SIDE][SIDE + 1], b[SIDE][SIDE + 1];
-    const number across = (n_columns + SIDE - 1) / SIDE;
-    const number top = blockIdx.x / across * SIDE, first = blockIdx.x % across * SIDE;
     const int i = threadIdx.x / SIDE, j = threadIdx.x % SIDE;
+    const number top = place_in(n_columns).row - i, first = place_in(n_columns).column - j;
     double sum = 0;
     for (number start = 0; start < depth; start += SIDE) {
         bool inside = start + j < depth;

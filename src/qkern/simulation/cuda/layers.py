@@ -48,6 +48,7 @@ class Layer:
         self.program, self.index, self.angles, self.dtype = program, index, angles, dtype
         starts = program.factor_starts[index]
         factors, self.width = slice(starts[0], starts[-1]), len(starts) - 1
+        self.bits = min(self.width, runtime.TILE_BITS)
         self.active = sum(1 << int(qubit) for qubit in np.flatnonzero(np.diff(starts)))
         self.rotates = (program.factor_columns[factors] != FIXED).any()
         self.factors = (
@@ -58,7 +59,7 @@ class Layer:
             self.width,
         )
         terms = np.arange(*program.term_starts[index : index + 2])
-        terms = terms[np.argsort(program.term_masks[terms], kind="stable")]
+        terms = terms[np.argsort(program.term_masks[terms] % 2**self.bits, kind="stable")]
         self.masks, self.columns, self.fixed = (
             runtime.upload(part[terms])
             for part in (program.term_masks, program.term_columns, program.term_angles)
@@ -72,7 +73,7 @@ class Layer:
 
     def apply_gates(self, states: Any, inverse: bool = False) -> None:
         arguments = *_planes(states), self.width, *self._matrices(inverse), self.active
-        first, bits = 0, min(self.width, runtime.TILE_BITS)
+        first, bits = 0, self.bits
         while first < self.width:
             count = min(self.width - first, bits - _CONTIGUOUS_BITS) if first else bits
             if self.active >> first & ((1 << count) - 1):
@@ -84,15 +85,15 @@ class Layer:
 
     def apply_phases(self, states: Any, inverse: bool = False) -> Any:
         """The states after the terms and the permutation. The given ones may be overwritten."""
-        permutes, total = self.program.permutes[self.index], states.size // 2
+        permutes = self.program.permutes[self.index]
         if not (len(self.masks) or permutes):
             return states
         result = empty_states(len(states), states.shape[2], self.dtype) if permutes else states
         runtime.launch(
             "apply_phases",
             self.dtype,
-            runtime.blocks_for(total // 8),
-            *(*_planes(states, result), total, self.width, *_rows_of(self.angles)),
+            len(states) << (self.width - self.bits),
+            *(*_planes(states, result), self.width, self.bits, *_rows_of(self.angles)),
             *(self.masks, self.columns, self.fixed, len(self.masks)),
             *(runtime.upload(self.program.destinations[self.index]), int(inverse)),
         )

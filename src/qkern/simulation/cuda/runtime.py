@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ import numpy as np
 from qkern._utils.config import get_config
 from qkern._utils.extras import import_extra
 from qkern._utils.rows import Array
-from qkern.simulation.tiles import fill_tiles
+from qkern._utils.threads import parallel_map, spans
+from qkern.simulation.tiles import mirror
 
 SIDE = 16
 THREADS = SIDE * SIDE
@@ -19,8 +21,10 @@ TILE_BITS = 11
 """2**11 complex doubles are 32 kB, within the shared memory that every card gives a block."""
 WIDEST = 64
 """The most entries of an environment. Each thread holds two."""
-_STATES_SHARE = 0.4
-_LONGEST_TILE = 4096
+_STATES_SHARE, _PANEL_SHARE = 0.4, 0.08
+_STRIP_ROWS = 1024
+"""cuBLAS is fastest on multiples of its own tiles."""
+_COPY_BYTES = 2**23
 
 
 @cache
@@ -61,6 +65,11 @@ def blocks_for(n_threads: int) -> int:
     return -(-n_threads // THREADS)
 
 
+def blocks_over(tile: Any) -> int:
+    """The blocks of SIDE × SIDE threads that cover a matrix."""
+    return math.prod(-(-length // SIDE) for length in tile.shape)
+
+
 def upload(values: Array, dtype: Any = None) -> Any:
     return cupy().asarray(np.ascontiguousarray(values, dtype))
 
@@ -83,18 +92,42 @@ def as_budget_share(card_bytes: int) -> int:
 
 
 def fill_from_card(out: Array, symmetric: bool, compute: Callable[[slice, slice], Any]) -> None:
-    """Copy each `compute(rows, columns)` into `out`. Some threads copy while others compute."""
-    cuda = cupy().cuda
-    device = cuda.runtime.getDevice()
-    cuda.get_current_stream().synchronize()
+    """Fill `out` with the tiles `compute(rows, columns)`: only the upper ones, if it is symmetric.
 
-    def fill(rows: slice, columns: slice, tile: Array) -> None:
-        with cuda.Device(device), cuda.Stream.ptds:  # each thread has its own of both
-            values = compute(rows, columns)
+    Strips of rows are queued on the card, and mirrored there into a panel of whole rows. So the
+    card never waits for the host, whose threads each write one stretch of memory.
+    """
+    n_columns, height = out.shape[1], int(_PANEL_SHARE * usable_bytes() / out[0].nbytes)
+    # A strip passes through several arrays of its size.
+    step = max(1, min(_STRIP_ROWS, height // 8))
+    for rows in spans(len(out), height):
+        target = out[rows, rows.start * symmetric :]
+        panel, done = cupy().empty(target.shape, np.float64), []
+        for top in range(rows.start, rows.stop, step):
+            strip = slice(top, min(top + step, rows.stop))
+            edges = sorted({top, strip.stop, n_columns}) if symmetric else [0, n_columns]
+            for first, stop in pairwise(edges):
+                tile = compute(strip, slice(first, stop))
+                place = top - rows.start, first - rows.start * symmetric, int(symmetric)
+                arguments = tile, *tile.shape, panel, *panel.shape, *place
+                launch("place_tile", tile.dtype, blocks_over(tile), *arguments)
+            done.append(cupy().cuda.get_current_stream().record())
+        _download(panel, done, step, target)
+        if symmetric and rows.stop < n_columns:
+            mirror(out, rows.start, rows.stop, rows.stop, n_columns)
+
+
+def _download(panel: Any, done: list[Any], step: int, out: Array) -> None:
+    """Copy the panel on threads. Each event of `done` says that `step` more rows are whole."""
+    cuda, config = cupy().cuda, get_config()
+    stream = cuda.Stream(non_blocking=True)
+
+    def copy(rows: slice) -> None:
+        with panel.device:  # each thread has a current device of its own
             # Copies to pinned memory are several times faster, and run beside the kernels.
-            pinned = np.ndarray(tile.shape, values.dtype, cuda.alloc_pinned_memory(values.nbytes))
-            tile[:] = values.get(out=pinned)
+            pinned = np.ndarray(out[rows].shape, float, cuda.alloc_pinned_memory(out[rows].nbytes))
+            done[(rows.stop - 1) // step].synchronize()
+            out[rows] = panel[rows].get(stream, out=pinned)
 
-    # A tile passes through about five arrays of its size, on each thread.
-    room = min(get_config().memory_budget, 0.1 * usable_bytes()) / (40 * get_config().n_threads)
-    fill_tiles(out, symmetric, max(1, min(_LONGEST_TILE, math.isqrt(int(room)))), fill)
+    most = min(_COPY_BYTES, config.memory_budget / (4 * config.n_threads))
+    parallel_map(copy, spans(len(out), int(most / out[0].nbytes)))

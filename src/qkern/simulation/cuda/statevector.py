@@ -67,10 +67,11 @@ class CudaStatevectorEngine(StatevectorEngine):
             if right is left and rows == columns:
                 ab = a @ b.T
                 re, im = sums[rows] @ sums[rows].T - ab - ab.T, ab - ab.T
-            else:
-                ac, bd = a @ c.T, b @ d.T
-                re, im = ac + bd, sums[rows] @ differences[columns].T - ac + bd
-            return re * re + im * im
+                return re * re + im * im
+            ac = a @ c.T
+            arguments = ac, b @ d.T, sums[rows] @ differences[columns].T, ac.size
+            runtime.launch("square_overlaps", self.dtype, runtime.blocks_for(ac.size), *arguments)
+            return ac
 
         runtime.fill_from_card(out, right is left, compute)
 

@@ -1,11 +1,10 @@
 #!/bin/sh
-# Installs what the GPU needs, and runs all of its tests and benchmarks on the card.
+# Runs the GPU's tests and benchmarks on the card. It installs nothing: docs/gpu.md lists what
+# $PYTHON needs. Arguments, such as --write, go to the benchmarks.
 set -eu
 cd "$(dirname "$0")/.."
+python=${PYTHON:-python3}
+export PYTHONPATH="$PWD/src${PYTHONPATH:+:$PYTHONPATH}"
 nvidia-smi --list-gpus
-make .venv/installed-test
-.venv/bin/uv pip install --quiet --python .venv/bin/python --editable ".[bench,gpu]" "jax[cuda12]"
-# Without this check the tests would fall back to their stand-in for the card, and pass.
-.venv/bin/python -c "from qkern.simulation.cuda import runtime; runtime.cupy().show_config()"
-.venv/bin/pytest -q tests/simulation/cuda
-.venv/bin/python -m benchmarks gpu
+QKERN_REQUIRE_GPU=1 "$python" -m pytest -q tests/simulation/cuda
+"$python" -m benchmarks gpu "$@"

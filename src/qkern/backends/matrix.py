@@ -39,6 +39,8 @@ class MatrixJob(Job[Array]):
     pair_seconds: float = 0.0
     """A rough time for one entry, which keeps tiles short enough to show progress."""
     longest_side: float = math.inf
+    device: str = "cpu"
+    """With "cuda", tiles are as large as memory allows, since a card mirrors them faster."""
     distributable: bool = True
     """Whether other processes may work on its tiles."""
     streams: bool = False
@@ -151,6 +153,7 @@ class Tiler:
         self.capacity = max(2, int((config.memory_budget - job.scratch_bytes) // row_bytes))
         by_time = math.sqrt(_TILE_SECONDS / max(job.pair_seconds, 1e-12))
         by_need = max(_AMPLE_ROWS * math.sqrt(config.n_threads), _AMPLE_BYTES // row_bytes)
+        by_need = math.inf if job.device == "cuda" else by_need
         limits = self.capacity // 2, by_time, by_need, longest_side, job.longest_side
         self.side = max(1, int(min(limits)))
         self._held: dict[int, Any] = {}

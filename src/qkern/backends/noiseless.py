@@ -105,6 +105,7 @@ class ExactOverlaps(MatrixJob):
         self.engine: OverlapEngine = choose_engine(self.workload)
         self.row_bytes = _with_angles(self.engine, self.workload.sample)
         self.scratch_bytes, self.pair_seconds = self.engine.scratch_bytes, self.engine.seconds(0, 1)
+        self.device = self.engine.device
 
     def circuits(self) -> Plan:
         workload, reason = self.workload, explain(self.engine, self.workload)

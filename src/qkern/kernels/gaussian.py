@@ -46,7 +46,7 @@ class GaussianJob(MatrixJob):
     ) -> None:
         super().__init__(X, Y, features)
         self.sigma, self.device = sigma, device
-        self.pair_seconds = 1e-9 + 3e-11 * X.shape[1]
+        self.pair_seconds = 1e-9 + (2e-13 if device == "cuda" else 3e-11) * X.shape[1]
 
     def pair(self, left: Any, right: Any, out: Array) -> None:
         (on_gpu.gaussians if self.device == "cuda" else gaussians)(left, right, self.sigma, out)

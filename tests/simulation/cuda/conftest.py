@@ -16,7 +16,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from qkern.simulation.cuda import runtime
+from qkern import config_context
+from qkern.simulation.cuda import choice, runtime
 
 
 class DeviceArray(np.ndarray):
@@ -49,7 +50,17 @@ class RawModule:
         )
         with tempfile.TemporaryDirectory() as folder:
             library, header = f"{folder}/kernels.so", Path(__file__).with_name("host.hpp")
-            command = ["g++", "-std=c++17", "-O1", "-fno-strict-aliasing", "-shared", "-fPIC", "-include", header, *options]
+            command = [
+                "g++",
+                "-std=c++17",
+                "-O1",
+                "-fno-strict-aliasing",
+                "-shared",
+                "-fPIC",
+                "-include",
+                header,
+                *options,
+            ]
             source = (code + exports).encode()
             subprocess.run([*command, "-o", library, "-x", "c++", "-"], input=source, check=True)
             self.library = ctypes.CDLL(library)
@@ -89,6 +100,7 @@ def stand_in():
     return SimpleNamespace(
         cuda=SimpleNamespace(
             runtime=runtime,
+            Device=lambda: SimpleNamespace(attributes={"SingleToDoublePrecisionPerfRatio": 2}),
             Stream=lambda non_blocking: None,
             get_current_stream=lambda: SimpleNamespace(record=lambda: event),
             alloc_pinned_memory=bytearray,
@@ -114,3 +126,13 @@ def gpu():
             patch.setitem(sys.modules, "cupy", stand_in())
         yield
     runtime.cupy.cache_clear()
+
+
+@pytest.fixture
+def free_start(monkeypatch):
+    """device="auto" weighs small jobs as it would large ones, and looks for the card afresh."""
+    monkeypatch.setattr(choice, "_START_SECONDS", 0.0)
+    choice._starts.cache_clear()
+    with config_context(n_threads=2):
+        yield
+    choice._starts.cache_clear()

@@ -1,4 +1,8 @@
+import multiprocessing
+import os
 import pickle
+import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,6 +22,9 @@ from qkern.simulation.statevector.engine import StatevectorEngine
 
 pytestmark = pytest.mark.usefixtures("gpu")
 ROWS = np.random.default_rng(0).normal(size=(21, 6)) / 2
+WIDE_ROWS = np.random.default_rng(3).normal(size=(2, 13)) / 20
+SINGLE = FidelityKernel(backend=Simulator(precision="single"))
+"""Every card is fast in single precision."""
 MAPS = [
     qkern.ZZFeatureMap(),
     qkern.AngleFeatureMap(),
@@ -60,7 +67,9 @@ def test_gates_beyond_one_block(monkeypatch):
     runtime._module.cache_clear()
     rng, qubits = np.random.default_rng(2), range(11)
     turns = [rotations(axis, qubits, rng.normal(size=(2, 11))) for axis in "YX"]
-    circuit = turns[0].then(gates("cx", [(k, (k + 4) % 11) for k in qubits]), turns[1])
+    pairs = [(k, (k + 4) % 11) for k in qubits]
+    phases = rotations("ZZ", pairs, rng.normal(size=(2, 11)))
+    circuit = turns[0].then(phases, gates("cx", pairs), turns[1])
     engine = CudaStatevectorEngine(circuit)
     states = engine.prepare(circuit)
     runtime._module.cache_clear()
@@ -88,7 +97,7 @@ def test_kernels_equal_the_reference(feature_map, method, precision, tolerance):
 
 
 def test_thirteen_qubits():
-    X = np.random.default_rng(3).normal(size=(2, 13)) / 20
+    X = WIDE_ROWS
     on_card, on_cpu = (Simulator("statevector", device=device) for device in ("cuda", "cpu"))
     assert_close(FidelityKernel(backend=on_card)(X), FidelityKernel(backend=on_cpu)(X))
 
@@ -119,6 +128,22 @@ def test_states_that_exceed_the_card_are_tiled(monkeypatch, method):
     kernel = FidelityKernel(MAPS[3], backend=Simulator(method, device="cuda"))
     assert_close(kernel(ROWS), reference.fidelities(MAPS[3](ROWS)))
     assert max(sizes) < 20_000 / 3
+
+
+@pytest.mark.parametrize("free", [8e9, 25_000])
+@pytest.mark.parametrize("feature_map", MAPS[:2])
+def test_strips_and_panels_make_the_whole_matrix(monkeypatch, feature_map, free):
+    monkeypatch.setattr(runtime, "_STRIP_ROWS", 8)
+    monkeypatch.setattr(runtime, "_COPY_BYTES", 500)
+    monkeypatch.setattr(runtime, "usable_bytes", lambda: free)
+    circuit = feature_map(ROWS[:, :3])
+    engine, expected = CudaStatevectorEngine(circuit), reference.fidelities(circuit)
+    states, K, crossed = engine.prepare(circuit), np.empty((21, 21)), np.empty((21, 17))
+    engine.fidelities(states, states, K)
+    engine.fidelities(states, engine.prepare(circuit[4:]), crossed)
+    assert np.array_equal(K, K.T)
+    assert_close(K, expected)
+    assert_close(crossed, expected[:, 4:])
 
 
 def test_a_state_that_exceeds_the_card_is_refused():
@@ -167,3 +192,54 @@ def test_a_job_can_go_to_another_process():
         job = Simulator(method, device="cuda").overlaps(MAPS[3].checked_encode, ROWS[:3])
         out = pickle.loads(pickle.dumps(job)).run()
         assert_close(out, reference.fidelities(MAPS[3](ROWS[:3])))
+
+
+def on_gpu(kernel):
+    return "runs on the GPU" in kernel.plan(WIDE_ROWS).reason
+
+
+@pytest.mark.usefixtures("free_start")
+class TestAuto:
+    def test_the_card_gives_the_values_of_the_cpu(self):
+        on_cpu = FidelityKernel(backend=Simulator(precision="single", device="cpu"))
+        assert on_gpu(SINGLE)
+        assert not on_gpu(on_cpu)
+        assert_close(SINGLE(WIDE_ROWS), on_cpu(WIDE_ROWS), 1e-4)
+
+    @pytest.mark.parametrize(("slowdown", "expected"), [(2, True), (64, False)])
+    def test_slow_double_precision_is_avoided(self, monkeypatch, slowdown, expected):
+        card = SimpleNamespace(attributes={"SingleToDoublePrecisionPerfRatio": slowdown})
+        monkeypatch.setattr(runtime.cupy().cuda, "Device", lambda: card)
+        assert on_gpu(FidelityKernel()) == expected
+
+    def test_a_full_card_is_left_alone(self, monkeypatch):
+        monkeypatch.setattr(runtime, "usable_bytes", lambda: 10**8)
+        assert not on_gpu(SINGLE)
+
+    @pytest.mark.filterwarnings("error")
+    def test_a_missing_compiler_means_the_cpu(self, monkeypatch):
+        def fail(dtype):
+            warnings.warn("CUDA path could not be detected", stacklevel=1)
+            raise OSError("libnvrtc.so: cannot open shared object file")
+
+        monkeypatch.setattr(runtime, "_module", fail)
+        assert not on_gpu(SINGLE)
+
+    def test_workers_stay_on_the_cpu(self, monkeypatch):
+        assert on_gpu(SINGLE)
+        with qkern.config_context(client=object()):
+            assert not on_gpu(SINGLE)
+        monkeypatch.setattr(multiprocessing, "parent_process", object)
+        assert not on_gpu(SINGLE)
+
+    @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+    @pytest.mark.filterwarnings("ignore:.*fork")
+    def test_a_forked_child_uses_the_cpu(self):
+        assert on_gpu(SINGLE)
+        K = SINGLE(WIDE_ROWS)
+        if not (child := os.fork()):
+            try:
+                os._exit(int(on_gpu(SINGLE) or not np.allclose(SINGLE(WIDE_ROWS), K, atol=1e-4)))
+            finally:
+                os._exit(2)
+        assert os.waitpid(child, 0)[1] == 0

@@ -6,8 +6,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from qkern import FidelityKernel, IQPFeatureMap, Simulator
-from qkern.simulation.cuda import runtime
+from qkern import (
+    AngleFeatureMap,
+    FidelityKernel,
+    HamiltonianFeatureMap,
+    Simulator,
+    ZZFeatureMap,
+    config_context,
+)
+from qkern.simulation.cuda import choice, runtime
 
 X = np.ones((2, 3))
 
@@ -45,6 +52,25 @@ def test_a_missing_card_is_named(monkeypatch):
         FidelityKernel(backend=Simulator(device="cuda"))(X)
 
 
-def test_auto_stays_on_the_cpu(monkeypatch):
+def test_auto_stays_on_the_cpu(monkeypatch, free_start):
     monkeypatch.setitem(sys.modules, "cupy", None)
-    np.testing.assert_allclose(FidelityKernel(IQPFeatureMap())(X), 1)
+    np.testing.assert_allclose(FidelityKernel()(np.ones((3, 13))), 1)
+    assert choice._starts.cache_info().misses == 1
+
+
+@pytest.mark.parametrize(
+    ("feature_map", "shape", "starts"),
+    [
+        (ZZFeatureMap(), (500, 12), False),
+        (ZZFeatureMap(), (5000, 16), True),
+        (AngleFeatureMap(), (50_000, 20), False),  # long, but bound by writing the matrix
+        (HamiltonianFeatureMap(distance=5), (10, 60), False),  # too wide for statevectors
+    ],
+)
+def test_auto_starts_cuda_only_for_a_long_job_that_gains(monkeypatch, feature_map, shape, starts):
+    asked = []
+    monkeypatch.setattr(choice, "_starts", asked.append)
+    monkeypatch.setattr(runtime, "cupy", pytest.fail)
+    with config_context(n_threads=2):
+        FidelityKernel(feature_map).plan(np.zeros(shape))
+    assert bool(asked) == starts

@@ -6,7 +6,7 @@ import numpy as np
 
 from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit
-from qkern.simulation.cuda import runtime
+from qkern.simulation.cuda import choice, runtime
 from qkern.simulation.engine import Workload
 from qkern.simulation.mps import tables
 from qkern.simulation.mps.chains import ChainEngine, Structure, structure_of
@@ -20,21 +20,21 @@ class CudaNetworkEngine(ChainEngine):
 
     def __init__(self, structure: Structure, dtype: Any) -> None:
         n_numbers = 2 * tables.n_entries(structure.edits)
-        super().__init__(structure, dtype, n_numbers, 0.2 * structure.network.cost)
+        super().__init__(structure, dtype, n_numbers, structure.network.cost)
         # The tables pass through the computer's own memory, twice over.
-        self.row_bytes = max(2 * self.row_bytes, runtime.as_budget_share(self.row_bytes))
+        self.card_bytes, self.row_bytes = self.row_bytes, 2 * self.row_bytes
 
     @classmethod
     def offer(cls, workload: Workload, to_beat: float) -> Self | None:
-        if workload.device != "cuda":
-            return None
-        runtime.cupy()  # a missing card is an error even where this job would not use it
-        if not workload.n_pairs:
+        if workload.device == "cuda":
+            runtime.cupy()  # a missing card is an error even where this job would not use it
+        if not (workload.n_pairs and choice.may_win(workload, to_beat)):
             return None
         structure = structure_of(workload.sample.n_qubits, workload.sample.operations)
         small = not structure.registers and structure.network.live_bits.max() <= 12
-        fits_a_thread = small and structure.stages.widest <= runtime.WIDEST
-        return cls(structure, workload.dtype) if fits_a_thread else None
+        if not (small and structure.stages.widest <= runtime.WIDEST):
+            return None
+        return choice.offered(cls(structure, workload.dtype), workload, to_beat)
 
     def prepare(self, circuit: Circuit) -> Any:
         blocks = tables.build_tables(

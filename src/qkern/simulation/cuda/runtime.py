@@ -18,7 +18,7 @@ from qkern.simulation.tiles import mirror
 SIDE = 16
 THREADS = SIDE * SIDE
 TILE_BITS = 11
-"""2**11 complex doubles are 32 kB, within the shared memory that every card gives a block."""
+"""2**11 complex doubles take 36 kB, within the shared memory that every card gives a block."""
 WIDEST = 64
 """The most entries of an environment. Each thread holds two."""
 _STATES_SHARE, _PANEL_SHARE = 0.4, 0.08
@@ -56,9 +56,13 @@ def _module(dtype: np.dtype) -> Any:
     return cupy().RawModule(code=source(), options=definitions(dtype))
 
 
+def kernel(name: str, dtype: Any) -> Any:
+    return _module(np.dtype(dtype)).get_function(name)
+
+
 def launch(name: str, dtype: Any, n_blocks: int, *arguments: Any) -> None:
     """Run a kernel. Its arrays must be contiguous, and its numbers Python's own."""
-    _module(np.dtype(dtype)).get_function(name)((n_blocks,), (THREADS,), arguments)
+    kernel(name, dtype)((n_blocks,), (THREADS,), arguments)
 
 
 def blocks_for(n_threads: int) -> int:

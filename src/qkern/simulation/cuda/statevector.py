@@ -9,14 +9,14 @@ from qkern._utils.memory import format_bytes
 from qkern._utils.rows import Array
 from qkern._utils.threads import spans
 from qkern.circuits.circuit import Circuit
-from qkern.simulation.cuda import runtime
+from qkern.simulation.cuda import choice, runtime
 from qkern.simulation.cuda.layers import Layer, empty_states, reduced_matrices
 from qkern.simulation.engine import Workload
 from qkern.simulation.statevector.engine import StatevectorEngine
 from qkern.simulation.statevector.program import is_real
 
-_SPEED_UP = 100
-"""Assumed, and only used to weigh methods against each other and to size tiles."""
+_STATE_SPEED_UP, _PRODUCT_SPEED_UP = 40, 300
+"""An H100 against the times that the CPU's engine expects."""
 _UPLOAD_AMPLITUDES = 2**22
 
 
@@ -25,17 +25,21 @@ class CudaStatevectorEngine(StatevectorEngine):
 
     def __init__(self, sample: Circuit, dtype: Any = np.float64) -> None:
         super().__init__(sample, dtype)
-        self.row_bytes, self.scratch_bytes = runtime.as_budget_share(self.row_bytes), 0
+        self.card_bytes, self.row_bytes, self.scratch_bytes = self.row_bytes, 0, 0
 
     @classmethod
     def offer(cls, workload: Workload, to_beat: float) -> Self | None:
-        return super().offer(workload, to_beat) if workload.device == "cuda" else None
+        if not choice.may_win(workload, to_beat):
+            return None
+        return choice.offered(super().offer(workload, to_beat), workload, to_beat)
 
     def _limit(self) -> tuple[str, str]:
         return f"the GPU has {format_bytes(runtime.usable_bytes())}", 'use precision="single"'
 
     def seconds(self, n_states: int, n_pairs: int) -> float:
-        return super().seconds(n_states, n_pairs) / _SPEED_UP + 5e-10 * n_pairs
+        on_host = 1e-8 * len(self._operations) * n_states + 5e-10 * n_pairs
+        states, products = super().seconds(n_states, 0), super().seconds(0, n_pairs)
+        return on_host + states / _STATE_SPEED_UP + products / _PRODUCT_SPEED_UP
 
     def prepare(self, circuit: Circuit, initial: Any = None) -> Any:
         angles = self._angles(circuit)

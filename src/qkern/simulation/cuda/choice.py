@@ -57,9 +57,8 @@ def _starts(dtype: np.dtype) -> bool:
             slowdown = runtime.cupy().cuda.Device().attributes["SingleToDoublePrecisionPerfRatio"]
             if dtype == np.float64 and slowdown > 4:
                 return False
-            runtime.kernel("place_tile", dtype)
             square = runtime.upload(np.eye(2), dtype)
-            (square @ square + square).get()
+            runtime.fill_from_card(np.empty((2, 2)), False, lambda *_: square @ square + square)
     except Exception:  # a missing library, an old driver and a busy card each raise their own
         return False
     return True

@@ -185,7 +185,8 @@ extern "C" __global__ void apply_phases(
         }
         __syncthreads();
     }
-    const number base = start >> width << width | permuted(start | threadIdx.x, destinations, width);
+    const number row = start >> width;
+    const number base = row << width | permuted(start | threadIdx.x, destinations, width);
     for (int k = threadIdx.x; k < size; k += THREADS) {
         const number moved = base ^ permuted(k - threadIdx.x, destinations, width);
         const number from = inverse ? moved : start | k, to = inverse ? start | k : moved;

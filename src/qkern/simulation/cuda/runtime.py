@@ -56,13 +56,9 @@ def _module(dtype: np.dtype) -> Any:
     return cupy().RawModule(code=source(), options=definitions(dtype))
 
 
-def kernel(name: str, dtype: Any) -> Any:
-    return _module(np.dtype(dtype)).get_function(name)
-
-
 def launch(name: str, dtype: Any, n_blocks: int, *arguments: Any) -> None:
     """Run a kernel. Its arrays must be contiguous, and its numbers Python's own."""
-    kernel(name, dtype)((n_blocks,), (THREADS,), arguments)
+    _module(np.dtype(dtype)).get_function(name)((n_blocks,), (THREADS,), arguments)
 
 
 def blocks_for(n_threads: int) -> int:

@@ -212,6 +212,9 @@ class TestAuto:
         monkeypatch.setattr(runtime.cupy().cuda, "Device", lambda: card)
         assert on_gpu(FidelityKernel()) == expected
 
+    def test_gradients_stay_on_the_cpu(self):
+        assert SINGLE.backend.adjoint_engine(MAPS[0](WIDE_ROWS), 2, n_pairs=3).device == "cpu"
+
     def test_a_full_card_is_left_alone(self, monkeypatch):
         monkeypatch.setattr(runtime, "usable_bytes", lambda: 10**8)
         assert not on_gpu(SINGLE)

@@ -31,7 +31,10 @@ class CudaStatevectorEngine(StatevectorEngine):
     def offer(cls, workload: Workload, to_beat: float) -> Self | None:
         if not choice.may_win(workload, to_beat):
             return None
-        return choice.offered(super().offer(workload, to_beat), workload, to_beat)
+        engine: Any = super().offer(workload, to_beat)
+        if workload.gradient and workload.measured is None:
+            engine.row_bytes = engine.card_bytes  # a kernel's cotangents are made on the CPU
+        return choice.offered(engine, workload, to_beat)
 
     def _limit(self) -> tuple[str, str]:
         return f"the GPU has {format_bytes(runtime.usable_bytes())}", 'use precision="single"'

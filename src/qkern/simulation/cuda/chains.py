@@ -19,7 +19,7 @@ class CudaNetworkEngine(ChainEngine):
     device = "cuda"
 
     def __init__(self, structure: Structure, dtype: Any) -> None:
-        n_numbers = 2 * tables.n_entries(structure.edits)
+        n_numbers = 2 * tables.n_entries(structure.updates)
         super().__init__(structure, dtype, n_numbers, structure.network.cost)
         # The tables pass through the computer's own memory, twice over.
         self.card_bytes, self.row_bytes = self.row_bytes, 2 * self.row_bytes
@@ -38,7 +38,7 @@ class CudaNetworkEngine(ChainEngine):
 
     def prepare(self, circuit: Circuit) -> Any:
         blocks = tables.build_tables(
-            self.structure.edits, self.structure.angles(circuit), self.dtype
+            self.structure.updates, self.structure.angles(circuit), self.dtype
         )
         return runtime.upload(blocks).transpose(1, 2, 0, 3).copy().reshape(blocks.shape[1], 2, -1)
 

@@ -59,7 +59,7 @@ class Structure:
         return 2 ** int(max([0, *halves, *self.network.bond_bits()]))
 
     @cached_property
-    def edits(self) -> Array:
+    def updates(self) -> Array:
         return tables.network_updates(self.network)
 
     @cached_property
@@ -126,7 +126,7 @@ class ChainEngine(OverlapEngine):
     def overlap_gradient(self, circuit: Circuit, others: Circuit, weights: Array) -> Array:
         """∂/∂angles of Σ weights[i, j]·|<circuit_i|others_j>|², with the others held."""
         own, fixed = map(self.structure.angles, (circuit, others))
-        return overlap_gradient(self.structure.edits, self.structure.stages, own, fixed, weights)
+        return overlap_gradient(self.structure.updates, self.structure.stages, own, fixed, weights)
 
     @property
     def reason(self) -> str:
@@ -163,7 +163,7 @@ class ProductEngine(_VectorEngine):
         n_blocks = -(-len(angles) // LANES)
         features, start = aligned_empty((n_blocks, self._n_features, LANES), self.dtype), 0
         if structure.steps:
-            amplitudes = tables.build_tables(structure.edits, angles, self.dtype)
+            amplitudes = tables.build_tables(structure.updates, angles, self.dtype)
             loops.bloch_features(amplitudes, features)
             start = 3 * len(structure.network.order)
         if structure.registers:
@@ -200,7 +200,7 @@ class NetworkEngine(_VectorEngine):
         bits = int(network.live_bits.max())
         # An environment slows down as it outgrows each cache.
         slowdown = 1.5 if bits <= 6 else 2.5 if bits <= 11 else 6
-        n_numbers = 2 * tables.n_entries(structure.edits)
+        n_numbers = 2 * tables.n_entries(structure.updates)
         super().__init__(structure, dtype, n_numbers, 5 * slowdown * network.cost)
         work_bytes = 2**bits * sweeps.SLOT * self.dtype.itemsize
         self.scratch_bytes = get_config().n_threads * work_bytes + most_bytes(network)
@@ -209,7 +209,9 @@ class NetworkEngine(_VectorEngine):
         return super().seconds(n_states, n_pairs and max(n_pairs, loops.ROWS * LANES))
 
     def prepare(self, circuit: Circuit) -> Array:
-        return tables.build_tables(self.structure.edits, self.structure.angles(circuit), self.dtype)
+        return tables.build_tables(
+            self.structure.updates, self.structure.angles(circuit), self.dtype
+        )
 
     def _pair(self, left: Array, right: Array, bounds: loops.Bounds, out: Array) -> None:
         stages, terms, widest = self.structure.stages

@@ -12,6 +12,7 @@ from sklearn.base import is_classifier
 from sklearn.neighbors import NearestCentroid
 
 import qkern
+from qkern.study.deployment import implied_task
 
 ESTIMATORS = [name for name in qkern.__all__ if hasattr(getattr(qkern, name), "predict")]
 
@@ -246,3 +247,7 @@ def test_ctrl_c(run, monkeypatch):
     monkeypatch.setattr(qkern.QuantumSVC, "fit", interrupted)
     outcome = run("fit flowers.csv --out m", fails=True)
     assert (outcome.status, outcome.err, Path("m").exists()) == (130, "Interrupted.\n", False)
+
+
+def test_a_class_whose_name_is_like_its_familys_sets_the_task():
+    assert implied_task("TensorSVC") == "classification"

@@ -19,6 +19,7 @@ from qkern import (
     Kernel,
     Nystroem,
     ProjectedKernel,
+    QuantumSVC,
     Simulator,
     ZZFeatureMap,
 )
@@ -199,6 +200,8 @@ def test_the_plan_of_a_fit_counts_the_circuits_that_fix_gamma():
     kernel, rows = ProjectedKernel(backend=Simulator(shots=10)), np.eye(4)
     assert kernel.plan_fit(rows).circuits == 0
     assert kernel.set_params(gamma="scale").plan_fit(rows).circuits == 3 * 4
+    assert Nystroem(kernel, 2).plan_fit(rows).circuits >= 3 * 4
+    assert QuantumSVC(kernel).plan(rows, [0, 1, 0, 1]).circuits == 3 * 4
 
 
 def test_the_variances_of_a_low_rank_kernel_take_no_second_table():

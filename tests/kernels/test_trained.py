@@ -25,6 +25,7 @@ from qkern import (
     QuantumSVC,
     QuantumSVR,
     ReuploadingFeatureMap,
+    Scaling,
     Simulator,
     TrainedKernel,
     ZZFeatureMap,
@@ -250,3 +251,9 @@ def test_a_qiskit_circuit_is_trained_by_its_gradient():
     maps = QiskitFeatureMap(library.zz_feature_map(3)), ZZFeatureMap()
     ours, theirs = (TrainedKernel(FidelityKernel(m), max_iter=4).fit(X, y) for m in maps)
     np.testing.assert_allclose(ours.loss_curve_, theirs.loss_curve_, atol=1e-5)
+
+
+def test_a_scale_may_be_a_list():
+    kernels = (GaussianKernel(scaling=Scaling(scale=f([1.0, 2, 3]))) for f in (list, np.array))
+    listed, arrayed = (TrainedKernel(kernel, max_iter=3).fit(X, y) for kernel in kernels)
+    np.testing.assert_allclose(listed.bandwidths_, arrayed.bandwidths_)

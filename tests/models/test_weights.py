@@ -264,3 +264,12 @@ def test_rows_of_no_weight_do_not_fill_a_tables_gaps():
     weighted = TableModel(qkern.QuantumRidge()).fit(frame, X[:, 0], sample_weight=kept)
     alone = TableModel(qkern.QuantumRidge()).fit(frame[kept], X[kept, 0])
     np.testing.assert_allclose(weighted.predict(frame[:9]), alone.predict(frame[:9]), atol=1e-6)
+
+
+def test_a_batch_may_lack_the_class_that_has_a_weight():
+    y = (X[:, 0] > 0).astype(int)
+    model = make("RBFNetworkClassifier", sigma=1.0, ridge=0.1, centers=NEW[:9], class_weight={1: 5})
+    whole = clone(model).fit(X, y)
+    for label in (0, 1):
+        model.partial_fit(X[y == label], y[y == label], classes=[0, 1])
+    np.testing.assert_allclose(outputs(model), outputs(whole), atol=1e-6)

@@ -178,3 +178,15 @@ def test_rows_with_no_group_are_counted_in_a_note():
     problem = define_problem(Table.of(frame), "y", group="g")
     assert len(set(problem.groups)) == 4
     assert "Each row with no group (2 in all) is a group of its own." in problem.notes
+
+
+def test_a_number_that_is_both_a_label_and_a_position_is_refused():
+    with pytest.raises(ValueError, match="a label of X, or a position"):
+        qkern.compare(pd.DataFrame(np.eye(12)), [0, 1] * 6, drop=[1])
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_a_backend_is_tried_although_one_row_alone_differs(task):
+    X, backend = np.random.default_rng(0).normal(size=(30, 2)), qkern.Simulator(shots=100)
+    result = qkern.compare(X, [0] + [1] * 29, task=task, budget=0.1, backend=backend)
+    assert np.isfinite([result.device["score"], result.device["exact_score"]]).all()

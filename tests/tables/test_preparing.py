@@ -191,3 +191,9 @@ def test_published_tables(name, target, rows, used, classes):
     encoder = problem.encoder.fit(problem.table)
     found = len(problem.y), len(encoder.medians_) + len(encoder.categories_), len(set(problem.y))
     assert found == (rows, used, classes)
+
+
+def test_the_target_never_stands_in_for_a_feature_of_a_like_name():
+    frame = pd.DataFrame({"price": [1.5, 2.5, 0.5], "size": [3.5, 1.5, 2.5], "Price": [1, 2, 4]})
+    with pytest.raises(ValueError, match="lacks 1 column"):
+        TableEncoder("Price").fit(frame).transform(frame[["size", "Price"]])

@@ -12,9 +12,9 @@ from qkern._utils.rows import Array
 from qkern.backends.gradients import differentiate_bloch_vectors
 from qkern.backends.jobs import CompositeJob, Estimate, Job
 from qkern.backends.matrix import MatrixJob
-from qkern.backends.plan import Plan
 from qkern.kernels.base import Differentiable, QuantumKernel
 from qkern.kernels.gaussian import GaussianJob, GaussianKernel
+from qkern.selection.data import TrainingData
 from qkern.simulation.engine import Differentiated
 from qkern.simulation.mps import UnderflowWarning
 
@@ -41,9 +41,9 @@ class ProjectedKernel(QuantumKernel):
             self.gamma_ = 1 / spread if spread > 1e-20 else 1.0
         return self
 
-    def plan_fit(self, X: Any) -> Plan:
-        """For gamma="scale", the circuits of `self(X)`. A device runs them once for both."""
-        return self.plan(X) if self.gamma == "scale" else super().plan_fit(X)
+    def fit_job(self, data: TrainingData) -> Job[Self]:
+        parts = [self._expectations(*self._rows(data.X, None))] if self.gamma == "scale" else []
+        return CompositeJob(super().fit_job(data).run, parts)
 
     def transform(self, X: Any) -> Array:
         """<X>, <Y> and <Z> of qubit 0, then of qubit 1, and so on: shape (rows, 3 × qubits)."""

@@ -58,10 +58,10 @@ class Estimator(Configurable, ABC):
             return self.predict_job(self._new_rows(X)).plan()
         return self._draft(X, y, sample_weight, groups)[1].plan()
 
-    def _draft(self, *given: Any) -> tuple[Self, Job[Any]]:
+    def _draft(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> tuple[Self, Job[Any]]:
         """A copy of the model, and the job that fits that copy."""
         draft, anew = copy(self), not self._continues()
-        data = draft._training_data(*given, reset=anew)
+        data = draft._training_data(X, y, sample_weight, groups, anew)
         data.require_two_classes()
         for optional in ("cv_results_", "best_index_", "temperature_") * anew:  # of an earlier fit
             draft.__dict__.pop(optional, None)
@@ -81,7 +81,7 @@ class Estimator(Configurable, ABC):
         return selection.best
 
     def _training_data(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, reset: bool = True
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, reset: bool, classes: Any = None
     ) -> TrainingData:
         """Check the parameters and the training data, and record the columns."""
         self._validate_params()
@@ -95,7 +95,7 @@ class Estimator(Configurable, ABC):
             check_classification_targets(y)
         task = CLASSIFICATION if classifies else REGRESSION
         class_weight = getattr(self, "class_weight", None)
-        return TrainingData.of(rows, y, task, sample_weight, groups, class_weight)
+        return TrainingData.of(rows, y, task, sample_weight, groups, class_weight, classes)
 
     def _new_rows(self, X: Any) -> Array:
         """Check rows given to a fitted model against the columns that it was fitted on."""

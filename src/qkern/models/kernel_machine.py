@@ -1,10 +1,9 @@
 """What the SVMs, the ridge models and the RBF networks share: a weighted sum of kernel values."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import field
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from qkern._utils.rows import Array
 from qkern.backends.jobs import CompositeJob, Job
 from qkern.backends.matrix import MatrixJob
 from qkern.kernels.base import Kernel
+from qkern.kernels.projected import ProjectedKernel
 from qkern.models.base import Estimator
 from qkern.models.default_kernels import chain_kernel, default_kernels
 from qkern.models.matrices import TrainingMatrices
@@ -68,9 +68,13 @@ class KernelMachine(Estimator):
             self._states = {}
             self._fit(data, kernels if self.kernel else [], matrices)
 
-        job = CompositeJob(
-            fit, lambda: chain(own_fits, *(matrices.jobs(k._for_planning(data.X)) for k in kernels))
-        )
+        def parts() -> Iterator[Job[Any]]:
+            for kernel, own_fit in zip(kernels, own_fits, strict=True):
+                # A projected kernel's own fit runs its matrix's circuits, and a device keeps those.
+                yield from [] if isinstance(kernel, ProjectedKernel) else [own_fit]
+                yield from matrices.jobs(kernel._for_planning(data.X))
+
+        job = CompositeJob(fit, parts)
         return job
 
     def predict_job(self, X: Array) -> Job[Any]:

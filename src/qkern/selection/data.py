@@ -58,8 +58,12 @@ class TrainingData:
         sample_weight: Any = None,
         groups: Any = None,
         class_weight: Any = None,
+        classes: Any = None,
     ) -> Self:
-        """From checked rows. One of weight 0 is as if absent. With no task, it is inferred."""
+        """From checked rows. One of weight 0 is as if absent. With no task, it is inferred.
+
+        `classes` are sorted, for a batch that may lack some.
+        """
         check_task(task)
         y = _for_each_row("targets", y, X)
         if y.dtype.kind == "f" and not np.isfinite(y).all():
@@ -69,18 +73,18 @@ class TrainingData:
         if class_weight is not None:
             if not classifies:
                 raise ValueError("class_weight needs classes, and the task is regression.")
-            labels, codes = np.unique(y, return_inverse=True)
+            labels = np.unique(y) if classes is None else classes
             by_class = compute_class_weight(
                 class_weight, classes=labels, y=y, sample_weight=weights
             )
-            weights = checked_weights(weights * np.nan_to_num(by_class, posinf=0.0)[codes], X)
+            factors = np.nan_to_num(by_class, posinf=0.0)[labels.searchsorted(y)]
+            weights = checked_weights(weights * factors, X)
         positions = np.flatnonzero(weights)
         kept = positions if len(positions) < len(X) else slice(None)
         if groups is not None:
             groups = _group_numbers(_for_each_row("groups", groups, X)[kept])
-        classes, y = (
-            np.unique(y[kept], return_inverse=True) if classifies else (None, y[kept].astype(float))
-        )
+        classes = np.unique(y[kept]) if classifies and classes is None else classes
+        y = classes.searchsorted(y[kept]) if classifies else y[kept].astype(float)
         strata = y if classifies else quantile_strata(y)
         return cls(
             X[kept], y, sample_weight[kept], weights[kept], groups, strata, positions, classes

@@ -66,7 +66,7 @@ class KernelObjective:
         given = self.kernel.scaling
         base = given or Scaling.robust(self.X)
         factors = 2.0 ** np.arange(-3, N_STARTS - 4) / (1 if given else np.sqrt(self.X.shape[1]))
-        scalings = [given, *(base.but(scale=base.scale * factor) for factor in factors)]
+        scalings = [given, *(base.but(scale=np.multiply(base.scale, factor)) for factor in factors)]
         kernels = [fix_gamma(self.kernel.but(scaling=s), self.X) for s in scalings]
         best = min(kernels, key=lambda kernel: self.criterion(kernel(self.X))[0])
         return replace(self, kernel=best, with_bandwidths=True)

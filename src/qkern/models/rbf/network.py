@@ -1,6 +1,6 @@
 """The classical RBF network (Shao, section I.A): a free weight for each centre."""
 
-from dataclasses import KW_ONLY, replace
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -64,8 +64,8 @@ class FreeWeightNetwork(LeastSquaresNetwork):
             # Choosing anew for every tiny batch would take quadratic time.
             grown = len(y).bit_length() > len(self.warm_up_[1]).bit_length()
             if grown or len(data) >= max(8, len(y) / 32):
-                whole = TrainingData.of(X, y, data.task, weights)
-                self.fit_job(replace(whole, y=y, classes=data.classes)).run()
+                codes = np.arange(data.n_classes) if data.classifies else None
+                self.fit_job(TrainingData.of(X, y, data.task, weights, classes=codes)).run()
                 self.warm_up_ = seen if len(y) < _WARM_UP_ROWS else None
                 return self
             self.warm_up_ = seen
@@ -85,7 +85,7 @@ class RBFNetworkRegressor(Regressor, FreeWeightNetwork):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from more rows, by recursive least squares."""
         is_first = not hasattr(self, "coef_")
-        return self._partial_fit(self._training_data(X, y, sample_weight, reset=is_first))
+        return self._partial_fit(self._training_data(X, y, sample_weight, None, is_first))
 
 
 @parametrized
@@ -99,21 +99,19 @@ class RBFNetworkClassifier(Classifier, FreeWeightNetwork):
         """Learn from more rows, by recursive least squares. The first call names all `classes`."""
         if self.class_weight == "balanced":
             raise ValueError("One batch cannot balance the classes. Give a weight for each label.")
-        is_first = not hasattr(self, "coef_")
-        data = self._training_data(X, y, sample_weight, reset=is_first)
-        if is_first:
-            named = data if classes is None else replace(data, classes=np.unique(classes))
-            named.require_two_classes()
-            self.classes_ = np.asarray(named.classes)
-        known = self.classes_
+        is_first, labels = not hasattr(self, "coef_"), np.unique(y)
+        known = self.classes_ if not is_first else labels if classes is None else np.unique(classes)
         if classes is not None and not np.array_equal(np.unique(classes), known):
             raise ValueError(f"classes={classes!r} is not the same as at first, {known.tolist()}.")
-        if unknown := set(data.labels.tolist()) - set(known.tolist()):
+        if unknown := set(labels.tolist()) - set(known.tolist()):
             raise ValueError(
                 f"y holds {sorted(unknown)}, which the classes {known.tolist()} lack. "
                 "Name them all in the first call, with classes=."
             )
-        return self._partial_fit(replace(data, y=known.searchsorted(data.labels), classes=known))
+        data = self._training_data(X, y, sample_weight, None, is_first, known)
+        data.require_two_classes()
+        self.classes_ = known
+        return self._partial_fit(data)
 
     def decision_function(self, X: Any) -> Array:
         """Shape (rows,) for two classes, positive for `classes_[1]`. Else (rows, classes)."""

@@ -28,6 +28,10 @@ class OuterFold(NamedTuple):
     names: Array
 
 
+def varies(data: TrainingData) -> bool:
+    return bool(np.ptp(data.y) and np.ptp(data.X, axis=0).any())
+
+
 @dataclass(frozen=True)
 class NestedCV:
     """`data` has the table's targets and groups. Each fold prepares the columns for itself."""
@@ -52,8 +56,7 @@ class NestedCV:
         return OuterFold(train, X, names)
 
     def fit(self, spec: ModelSpec, data: TrainingData) -> Any:
-        varies = np.ptp(data.y) and np.ptp(data.X, axis=0).any()
-        model = (spec.make if varies else dummy)(data, self.class_weight, self.seed)
+        model = (spec.make if varies(data) else dummy)(data, self.class_weight, self.seed)
         groups = {"groups": data.groups} if has_fit_parameter(model, "groups") else {}
         return model.fit(data.X, data.labels, **groups)
 

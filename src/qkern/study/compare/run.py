@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
-from qkern._utils.rows import Array
+from qkern._utils.rows import Array, column_names
 from qkern.backends.base import Backend
 from qkern.backends.simulator import Simulator
 from qkern.selection.data import TrainingData
@@ -19,7 +19,7 @@ from qkern.selection.splitting import generator, linked_rows
 from qkern.study.compare import scoring
 from qkern.study.compare.budget import ModelSpec, allocate
 from qkern.study.compare.cost import KernelCost
-from qkern.study.compare.nested_cv import OUTER_FOLDS, NestedCV
+from qkern.study.compare.nested_cv import OUTER_FOLDS, NestedCV, varies
 from qkern.study.compare.result import BestModel, Comparison
 from qkern.study.compare.scoring import CLASSICAL, QUANTUM, Interval, Scorer
 from qkern.study.deployment import describe_backend, with_backend
@@ -50,7 +50,8 @@ def compare(
     y : labels, or a continuous target. Rows where it is missing are left out.
     groups : a value for each row. Rows that share one never straddle a split.
     task : "classification" or "regression". By default, text or a few whole numbers are classes.
-    drop, keep : columns to leave out, and to use although they look like ids.
+    drop, keep : columns to leave out, and to use although they look like ids: names, or positions
+        from 1.
     budget : scales the work. More takes more rows and columns; under 1 leaves out slower models.
     backend : if given, the best quantum model is also tried there, on one small split.
     random_state : seeds the folds and samples. None is a fixed seed.
@@ -65,11 +66,21 @@ def compare(
         replace(table, columns=table.columns + added),
         names[0],
         task=task,
-        drop=[table.column(key).name for key in ([drop] if isinstance(drop, str) else drop)],
-        keep=[table.column(key).name for key in ([keep] if isinstance(keep, str) else keep)],
+        drop=_names(drop, X, table),
+        keep=_names(keep, X, table),
         group=None if groups is None else names[1],
     )
     return compare_problem(problem, budget=budget, backend=backend, random_state=random_state)
+
+
+def _names(keys: Any, X: Any, table: Table) -> list[str]:
+    keys = [keys] if isinstance(keys, str) else keys
+    for position, label in enumerate(column_names(X) or (), 1):
+        if not table.named and label != position and label in keys:
+            raise ValueError(
+                f"{label} could be a label of X, or a position from 1. Give the columns names."
+            )
+    return [table.column(key).name for key in keys]
 
 
 def _column(name: str, values: Any, n_rows: int) -> Column:
@@ -172,8 +183,8 @@ def _device_trial(
     backend: Backend, spec: ModelSpec, cv: NestedCV, scorer: Scorer, rng: np.random.Generator
 ) -> dict[str, Any]:
     """Tune on the simulator, then train and test only the chosen model on the backend."""
-    rows, test = cv.data.folds(rng, OUTER_FOLDS)[0]
-    fold = cv.prepare(rows)
+    folds = ((cv.prepare(rows), test) for rows, test in cv.data.folds(rng, OUTER_FOLDS))
+    fold, test = next((fold, test) for fold, test in folds if varies(fold.train))
     tuned = cv.fit(spec, fold.train)
     train = fold.train.take(fold.train.subsample(_DEVICE_ROWS[0], rng))
     test = test[cv.data.take(test).subsample(_DEVICE_ROWS[1], rng)]

@@ -41,7 +41,7 @@ class Scorer:
 
     def row_scores(self, predicted: Array) -> Array:
         if self.metric == R2:
-            return 1 - ((predicted - self.y) / self.y.std()) ** 2
+            return 1 - ((predicted - self.y) / (self.y.std() or 1)) ** 2
         return (predicted == self.y) * self._weights()
 
     def _weights(self) -> Array:

@@ -64,7 +64,7 @@ def build_kernel(X: Array, options: dict[str, Any]) -> Any:
 def _known(name: str) -> str:
     """The family or public name that differs only in case, hyphens or underscores, or else ""."""
     plain = {known.lower().replace("-", ""): known for known in (*dir(qkern), *FAMILIES)}
-    return plain.get(re.sub("[-_]", "", name.lower()), "")
+    return name if name in dir(qkern) else plain.get(re.sub("[-_]", "", name.lower()), "")
 
 
 def _resolve(name: str) -> str:

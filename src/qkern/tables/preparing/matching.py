@@ -22,7 +22,7 @@ def match_columns(
     They go by name if both tables have names, and else by position, with or without the target.
     """
     if named and table.named:
-        return _by_name(table, used)
+        return _by_name(table, used, set(fitted))
     features = [name for name in fitted if name != target]
     for names in (fitted, features):
         if len(names) == len(table.columns):
@@ -35,10 +35,10 @@ def match_columns(
     )
 
 
-def _by_name(table: Table, wanted: Sequence[str]) -> dict[str, Column]:
-    # A column with exactly one wanted name must not stand in for another that looks alike.
-    columns, wanted_set = dict(zip(table.names, table.columns, strict=True)), set(wanted)
-    spare = [name for name in columns if name not in wanted_set]
+def _by_name(table: Table, wanted: Sequence[str], fitted: set[str]) -> dict[str, Column]:
+    # A column with exactly the name of the target, say, must not stand in for one that looks alike.
+    columns = dict(zip(table.names, table.columns, strict=True))
+    spare = [name for name in columns if name not in fitted]
     for name in wanted:
         if name not in columns and (index := find_name(name, spare)) is not None:
             columns[name] = columns[spare.pop(index)]

@@ -35,7 +35,7 @@ from qkern import (
     datasets,
 )
 from qkern.models import default_kernels
-from qkern.models.svm_solver import SVMSolver
+from qkern.models.svm_solver import CrossValidation, SVMSolver
 from qkern.selection.data import TrainingData
 from qkern.selection.select import Family
 
@@ -152,7 +152,7 @@ def test_cross_validation_gives_libsvms_held_out_values(seed, n_rows, n_classes)
     data = TrainingData.of(X, y, "classification" if n_classes else "regression", weights)
     train, test, kernel = np.arange(3, n_rows), np.arange(3), GaussianKernel(1.0)
     solver = SVMSolver.of(data, epsilon=20.0)
-    outputs = solver.held_out(kernel(X), data, [(train, test)])
+    outputs = CrossValidation(solver, data, [(train, test)]).held_out(kernel(X))
     for C, ours in zip(solver.Cs, outputs[:, test], strict=True):
         model = QuantumSVC(kernel, C=C) if n_classes else QuantumSVR(kernel, C=C, epsilon=20.0)
         model.fit(X[train], y[train], weights[train])

@@ -17,7 +17,7 @@ from qkern.models.base import ClassWeight
 from qkern.models.kernel_machine import KernelMachine
 from qkern.models.matrices import TrainingMatrices
 from qkern.models.mixins import Classifier, Regressor
-from qkern.models.svm_solver import SVMSolver
+from qkern.models.svm_solver import CrossValidation, SVMSolver
 from qkern.selection.data import TrainingData
 from qkern.selection.one_vs_one import OneVsOne, one_vs_one, one_vs_one_std
 from qkern.selection.select import Validate
@@ -54,9 +54,8 @@ def _cross_validation(
     # Tuning on a fifth of many rows costs about as much as the final fit. Each pair of classes
     # is a problem of its own, and too few rows of it would favour too smooth a kernel.
     rows = data.subsample(min(max(500 * data.n_classes or 1000, len(data) // 5), 4000), rng)
-    sample = data.take(rows)
-    folds = sample.folds(rng)
-    return lambda kernel: solver.trials(matrices.block(kernel, rows), sample, folds, kernel=kernel)
+    validation = CrossValidation(solver, sample := data.take(rows), sample.folds(rng))
+    return lambda kernel: validation.trials(matrices.block(kernel, rows), kernel=kernel)
 
 
 @parametrized

@@ -16,6 +16,21 @@ _MOST_STEPS_PER_ROW = 300
 _INDEX_BITS = (1 << 20) - 1
 
 
+def predict_path(gram: Array, test: Array, train: Array, *problem: Any) -> Array:
+    """For each C, the outputs for the test rows of `solve_path` on the training rows."""
+    coefficients, biases = solve_path(_submatrix(gram, train, train), *problem)
+    return coefficients @ _submatrix(gram, test, train).T + biases[:, None]
+
+
+@compiled
+def _submatrix(matrix: Array, rows: Array, columns: Array) -> Array:
+    out = np.empty((len(rows), len(columns)))
+    for i in range(len(rows)):
+        for j in range(len(columns)):
+            out[i, j] = matrix[rows[i], columns[j]]
+    return out
+
+
 @compiled
 def solve_path(
     gram: Array, targets: Array, lower: Array, upper: Array, epsilon: float, Cs: Array

@@ -8,10 +8,9 @@ import numpy as np
 import sklearn
 from sklearn.svm import SVC, SVR
 
-from qkern._utils.jit import compiled
 from qkern._utils.rows import Array
 from qkern._utils.threads import interruptibly
-from qkern.models.svm_path import TOLERANCE, solve_path
+from qkern.models.svm_path import TOLERANCE, predict_path
 from qkern.selection.calibration import class_scores
 from qkern.selection.data import TrainingData
 from qkern.selection.one_vs_one import class_pairs, one_vs_one, pair_rows
@@ -52,58 +51,52 @@ class SVMSolver:
 
         return interruptibly(fit) if len(data) > _QUICK_ROWS else fit()
 
-    def trials(
-        self, gram: Array, data: TrainingData, folds: Sequence[Fold], **params: Any
-    ) -> Iterator[Trial]:
+
+class CrossValidation:
+    """A solver on folds. Their problems are set up once, for the matrices of many kernels."""
+
+    def __init__(self, solver: SVMSolver, data: TrainingData, folds: Sequence[Fold]) -> None:
+        self.solver, self.data = solver, data
+        self.settings = solver.epsilon / solver.unit, np.divide(solver.Cs, solver.unit)
+        self.folds = [(test, *self._problems(train)) for train, test in folds]
+
+    def trials(self, gram: Array, **params: Any) -> Iterator[Trial]:
         """One for each C, by accuracy or R²."""
-        for C, outputs in zip(self.Cs, self.held_out(gram, data, folds), strict=True):
+        data = self.data
+        for C, outputs in zip(self.solver.Cs, self.held_out(gram), strict=True):
             scores = row_scores(outputs, data)
             if data.classifies:  # equal accuracies are common, and the hinge loss breaks ties
-                own = class_scores(outputs)[np.arange(len(data)), data.y]
-                scores -= 1e-6 * np.clip(1 - own * (2 if data.n_classes == 2 else 1), 0, 2)
+                own = outputs[data.targets > 0] if outputs.ndim == 2 else outputs * (2 * data.y - 1)
+                scores -= 1e-6 * (1 - own).clip(0, 2)
             yield Trial(params | {"C": C}, data, outputs, scores)
 
-    def held_out(self, gram: Array, data: TrainingData, folds: Sequence[Fold]) -> Array:
+    def held_out(self, gram: Array) -> Array:
         """For each C, each row's prediction or decision from the fold that leaves it out."""
-        y, n_Cs = data.y, len(self.Cs)
-        outputs = np.zeros((n_Cs, len(y), data.n_classes or 1))
-
-        def path(train: Array, test: Array, targets: Array) -> Array:
-            limits = data.weights[train]
-            bounds = (
-                np.sort([0 * limits, targets * limits], 0) if data.classifies else (-limits, limits)
-            )
-            square, block = (_submatrix(gram, rows, train) for rows in (train, test))
-            epsilon, Cs = self.epsilon / self.unit, np.divide(self.Cs, self.unit)
-            coefficients, biases = solve_path(square, targets, *bounds, epsilon, Cs)
-            return coefficients @ block.T + biases[:, None]
-
-        for train, test in folds:
-            if not data.classifies:
-                mean = y[train].mean()
-                values = path(train, test, (y[train] - mean) / self.unit)
-                outputs[:, test, 0] = mean + self.unit * values
-                continue
-            seen = np.unique(y[train])
-            if len(seen) == 1:
+        n_Cs, n_classes = len(self.solver.Cs), self.data.n_classes
+        outputs = np.zeros((n_Cs, len(self.data), *[n_classes] * (n_classes > 2)))
+        for test, seen, problems in self.folds:
+            paths = [predict_path(gram, test, *problem, *self.settings) for problem in problems]
+            if not n_classes:
+                outputs[:, test] = seen + self.solver.unit * paths[0]
+            elif n_classes == 2:
+                outputs[:, test] = paths[0] if paths else 2 * seen - 1
+            elif not paths:
                 outputs[:, test, seen[0]] = 1
-                continue
-            problems = pair_rows(y[train], seen[class_pairs(len(seen))])
-            pairs = [path(train[rows], test, 1.0 * signs).ravel() for rows, signs in problems]
-            scores = class_scores(one_vs_one(np.transpose(pairs), len(seen)))
-            scores = scores.reshape(n_Cs, len(test), -1)
-            # A class that this fold has not seen scores below all others.
-            outputs[:, test] = scores.min(axis=2, keepdims=True) - 1
-            outputs[:, test[:, None], seen] = scores
-        if data.n_classes == 2:
-            return outputs[..., 1] - outputs[..., 0]
-        return outputs if data.classifies else outputs[..., 0]
+            else:
+                scores = class_scores(one_vs_one(np.reshape(paths, (len(paths), -1)).T, len(seen)))
+                scores = scores.reshape(n_Cs, len(test), -1)
+                # A class that this fold has not seen scores below all others.
+                outputs[:, test] = scores.min(axis=2, keepdims=True) - 1
+                outputs[:, test[:, None], seen] = scores
+        return outputs
 
-
-@compiled
-def _submatrix(matrix: Array, rows: Array, columns: Array) -> Array:
-    out = np.empty((len(rows), len(columns)))
-    for i in range(len(rows)):
-        for j in range(len(columns)):
-            out[i, j] = matrix[rows[i], columns[j]]
-    return out
+    def _problems(self, train: Array) -> tuple[Array, list[tuple[Array, ...]]]:
+        """The classes in these rows, or their mean target; and each SVM's rows, targets, bounds."""
+        y, weights = self.data.y[train], self.data.weights[train]
+        if not self.data.classifies:
+            return y.mean(), [(train, (y - y.mean()) / self.solver.unit, -weights, weights)]
+        seen = np.unique(y)
+        return seen, [
+            (train[rows], 1.0 * signs, *np.sort([0 * signs, signs * weights[rows]], axis=0))
+            for rows, signs in pair_rows(y, seen[class_pairs(len(seen))])
+        ]

@@ -45,13 +45,13 @@ class Trial(NamedTuple):
 def row_scores(outputs: Array, data: TrainingData) -> Array:
     """Each row's share of R², or 1 for a right class and 0 for a wrong one."""
     if data.classifies:
-        return 1.0 * (class_scores(outputs).argmax(axis=1) == data.y)
+        return 1.0 * ((outputs > 0 if outputs.ndim == 1 else outputs.argmax(axis=1)) == data.y)
     return 1 - np.square((outputs - data.y) / data.spread)
 
 
 def score(trial: Trial, scoring: Any) -> float:
     if scoring is None:
-        return float(np.average(trial.row_scores, weights=trial.data.weights))
+        return float(trial.row_scores @ trial.data.weights / trial.data.weights.sum())
     return _apply(scoring, trial.data, trial.outputs)
 
 

@@ -16,7 +16,7 @@ from qkern.kernels.base import Kernel
 from qkern.kernels.training.trained import TrainedKernel
 from qkern.models.default_kernels import BANDWIDTHS, RAW, default_kernels
 from qkern.models.svm import QuantumSVC, QuantumSVR
-from qkern.models.svm_solver import SVMSolver
+from qkern.models.svm_solver import CrossValidation, SVMSolver
 from qkern.selection.calibration import margins
 from qkern.selection.data import TrainingData
 from qkern.selection.scoring import Trial, row_scores
@@ -108,6 +108,7 @@ class _Search:
         self.space, self.defaults = Space(data.X, data.weights), default_kernels(data)
         self.solver, self.data = SVMSolver.of(data), data.take(data.subsample(max_rows, rng))
         self.folds, self.left = self.data.folds(rng), budget
+        self.validation = CrossValidation(self.solver, self.data, self.folds)
         self.seen: set[Design] = set()
         self.open: dict[Design, tuple[float, float]] = {}
         """The designs whose neighbours are yet to be tried, with their best score and width."""
@@ -137,8 +138,7 @@ class _Search:
                 yield from self._design(design, [width, width / 2, width * 2], min_gain=1)
 
     def validate(self, candidate: tuple[str, Kernel]) -> Iterator[Trial]:
-        outputs = self.solver.held_out(candidate[1](self.data.X), self.data, self.folds)
-        return self._trials(*candidate, outputs)
+        return self._trials(*candidate, self.validation.held_out(candidate[1](self.data.X)))
 
     def leaders(self, trials: list[Trial]) -> list[Trial]:
         """The trial of each kernel's best C."""
@@ -154,7 +154,7 @@ class _Search:
 
         def held_out(fold: tuple[Array, Array]) -> Array:
             gram = learned(self.data.take(fold[0]))(self.data.X)
-            return self.solver.held_out(gram, self.data, [fold])
+            return CrossValidation(self.solver, self.data, [fold]).held_out(gram)
 
         outputs = np.sum(parallel_map(held_out, self.folds), axis=0)
         return self._trials(

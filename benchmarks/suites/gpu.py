@@ -22,7 +22,7 @@ from qkern import (
 from qkern.simulation.cuda import runtime
 
 SIZES = [(12, 20_000, 3), (16, 5000, 10), (20, 500, 10)]
-BATCH_AMPLITUDES = 2**27
+BATCH_AMPLITUDES = 2**25  # XLA holds about 28 copies of a batch
 CPU_BUDGET = 30e9
 SCRIPT = """import numpy, qkern
 qkern.FidelityKernel(backend=qkern.Simulator("statevector", device={!r}))(numpy.eye(4))"""

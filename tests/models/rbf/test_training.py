@@ -42,7 +42,7 @@ def test_loss_gradient_and_hessian(name):
 
 @pytest.mark.parametrize("solver", ["primal", "dual"])
 def test_gradients_of_the_margin_problems(solver):
-    objective = getattr(MarginProblem(start(), GRAM, 3 * WEIGHTS), solver)
+    objective = MarginProblem(start(), GRAM, 3 * WEIGHTS, solver == "dual").loss_and_gradient
     point = np.random.default_rng(1).normal(size=8)
     expected = differences(lambda p: objective(p)[0], point)
     np.testing.assert_allclose(objective(point)[1], expected, atol=1e-6)

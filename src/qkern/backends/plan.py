@@ -7,6 +7,9 @@ from qkern._utils.memory import format_bytes
 from qkern.circuits.circuit import BARRIER, Circuit
 from qkern.circuits.lowering import to_device_gates
 
+SECONDS_PER_SHOT = 250e-6
+"""The default pause between shots on IBM's devices, which dwarfs a short circuit."""
+
 
 @dataclass(frozen=True)
 class Plan:

@@ -42,7 +42,9 @@ class ProjectedKernel(QuantumKernel):
         return self
 
     def fit_job(self, data: TrainingData) -> Job[Self]:
-        parts = [self._expectations(*self._rows(data.X, None))] if self.gamma == "scale" else []
+        def parts() -> list[Job[Estimate]]:
+            return [self._expectations(*self._rows(data.X, None))] if self.gamma == "scale" else []
+
         return CompositeJob(super().fit_job(data).run, parts)
 
     def transform(self, X: Any) -> Array:

@@ -63,8 +63,9 @@ class Estimator(Configurable, ABC):
         draft, anew = copy(self), not self._continues()
         data = draft._training_data(X, y, sample_weight, groups, anew)
         data.require_two_classes()
-        for optional in ("cv_results_", "best_index_", "temperature_") * anew:  # of an earlier fit
-            draft.__dict__.pop(optional, None)
+        if anew:
+            for optional in ("cv_results_", "best_index_", "temperature_"):  # of an earlier fit
+                draft.__dict__.pop(optional, None)
         job = draft.fit_job(data)
         if data.classes is not None:
             draft.classes_ = data.classes

@@ -13,7 +13,7 @@ from qkern._utils.threads import interruptibly
 from qkern.models.svm_path import TOLERANCE, predict_path
 from qkern.selection.calibration import class_scores
 from qkern.selection.data import TrainingData
-from qkern.selection.one_vs_one import class_pairs, one_vs_one, pair_rows
+from qkern.selection.one_vs_one import one_vs_one, pair_rows
 from qkern.selection.scoring import Trial, row_scores
 from qkern.selection.splitting import Fold
 
@@ -95,8 +95,7 @@ class CrossValidation:
         y, weights = self.data.y[train], self.data.weights[train]
         if not self.data.classifies:
             return y.mean(), [(train, (y - y.mean()) / self.solver.unit, -weights, weights)]
-        seen = np.unique(y)
-        return seen, [
+        return np.unique(y), [
             (train[rows], 1.0 * signs, *np.sort([0 * signs, signs * weights[rows]], axis=0))
-            for rows, signs in pair_rows(y, seen[class_pairs(len(seen))])
+            for rows, signs in pair_rows(y)
         ]

@@ -16,9 +16,11 @@ def class_pairs(n_classes: int) -> Array:
     return np.argwhere(np.arange(n_classes)[:, None] < np.arange(n_classes))
 
 
-def pair_rows(codes: Array, pairs: Array) -> Iterator[tuple[Array, Array]]:
-    """The rows of each pair of classes, and their signs: −1 for its first class, then +1."""
-    members = {code: np.flatnonzero(codes == code) for code in np.unique(pairs).tolist()}
+def pair_rows(codes: Array, pairs: Array | None = None) -> Iterator[tuple[Array, Array]]:
+    """The rows of each pair of classes, by default all that occur, and their signs: −, then +."""
+    seen = np.unique(codes if pairs is None else pairs)
+    pairs = seen[class_pairs(len(seen))] if pairs is None else pairs
+    members = {code: np.flatnonzero(codes == code) for code in seen.tolist()}
     for a, b in pairs.tolist():
         signs = np.repeat([-1, 1], [len(members[a]), len(members[b])])
         yield np.concatenate([members[a], members[b]]), signs

@@ -18,12 +18,12 @@ from qkern.backends.device.errors import MOST_EXECUTIONS, BudgetError
 from qkern.backends.device.experiments import ExperimentBuilder
 from qkern.backends.device.pending import Experiment, PendingCircuits, row_digests
 from qkern.backends.jobs import Estimate
-from qkern.backends.plan import Plan
+from qkern.backends.plan import SECONDS_PER_SHOT, Plan
 from qkern.backends.requests import Request, SamplingJob
 from qkern.backends.scores import Score, as_seen
 
 _MOST_CIRCUITS = 5_000
-_JOB_SECONDS, _RESET_SECONDS = 2.0, 250e-6
+_JOB_SECONDS = 2.0
 
 
 class _StoredRows(NamedTuple):
@@ -55,7 +55,7 @@ class DeviceJob(SamplingJob):
         everything, n_missing = self._needed(pending=self.connection.service is not None)
         circuits = [batch.experiment.compiled for batch in everything]
         n_jobs = -(-n_missing // self.job_size)
-        reset = getattr(self.connection.device, "default_rep_delay", None) or _RESET_SECONDS
+        reset = getattr(self.connection.device, "default_rep_delay", None) or SECONDS_PER_SHOT
         seconds = sum(w.n_missing() * (w.experiment.compiled.seconds + reset) for w in everything)
         per_circuit = max(self.shots * len(c.measured) + 8 * len(c.columns) for c in circuits)
         return Plan(

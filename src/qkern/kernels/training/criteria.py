@@ -7,7 +7,7 @@ from sklearn.svm import SVC
 
 from qkern._utils.rows import Array
 from qkern.selection.data import TrainingData
-from qkern.selection.one_vs_one import class_pairs, pair_rows
+from qkern.selection.one_vs_one import pair_rows
 
 _LOG_NOISE = (-6.0, 5.0)
 
@@ -41,8 +41,8 @@ def svm_objective(K: Array, data: TrainingData, C: float) -> tuple[float, Array]
     """
     if not data.classifies:
         raise ValueError('objective="svm" needs classes. For this target use "alignment".')
-    seen, total, gradient = np.unique(data.y), 0.0, np.zeros_like(K)
-    for rows, signs in pair_rows(data.y, seen[class_pairs(len(seen))]):
+    total, gradient = 0.0, np.zeros_like(K)
+    for rows, signs in pair_rows(data.y):
         machine = SVC(kernel="precomputed", C=C, tol=1e-6)
         machine.fit(K[np.ix_(rows, rows)], signs, data.weights[rows])
         support = np.ix_(*2 * [rows[machine.support_]])

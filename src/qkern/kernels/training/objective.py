@@ -11,7 +11,8 @@ from qkern._utils.rows import Array
 from qkern.backends.gradients import Differences
 from qkern.kernels.scaling import Scaling
 
-N_STARTS = 7
+_START_FACTORS = 2.0 ** np.arange(-3, 3)
+N_STARTS = 1 + len(_START_FACTORS)
 _MOST_LOG_FACTOR, _STEP, _SPARSITY = 12, 1e-5, 7.0
 
 
@@ -65,7 +66,7 @@ class KernelObjective:
         """
         given = self.kernel.scaling
         base = given or Scaling.robust(self.X)
-        factors = 2.0 ** np.arange(-3, N_STARTS - 4) / (1 if given else np.sqrt(self.X.shape[1]))
+        factors = _START_FACTORS / (1 if given else np.sqrt(self.X.shape[1]))
         scalings = [given, *(base.but(scale=np.multiply(base.scale, factor)) for factor in factors)]
         kernels = [fix_gamma(self.kernel.but(scaling=s), self.X) for s in scalings]
         best = min(kernels, key=lambda kernel: self.criterion(kernel(self.X))[0])

@@ -8,13 +8,11 @@ from sklearn.base import clone
 
 from qkern import diagnostics
 from qkern._utils.rows import Array
-from qkern.backends.plan import format_seconds
+from qkern.backends.plan import SECONDS_PER_SHOT, format_seconds
 from qkern.backends.simulator import Simulator
 from qkern.kernels.projected import ProjectedKernel
 from qkern.study.deployment import describe_kernel
 
-SECONDS_PER_SHOT = 250e-6
-"""The default pause between shots on IBM's devices, which dwarfs a short circuit."""
 _MOST_CHEAP_QUBITS, _MOST_CHEAP_BOND = 28, 64
 _SAMPLE_ROWS, _SHOT_RANGE = 100, (100, 10**9)
 

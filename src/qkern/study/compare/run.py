@@ -107,9 +107,9 @@ def compare_problem(
         warnings.simplefilter("ignore")  # a candidate that converges badly just loses
         rounds = [scorer.row_scores(cv.predictions(rng))]
         ranked, gap = _rank(cv.allocation.models, scorer, rounds)
-        for _ in range(cv.allocation.spare_rounds if scoring.is_close_call(gap) else 0):
-            rounds.append(scorer.row_scores(cv.predictions(rng)))
-        ranked, gap = _rank(cv.allocation.models, scorer, rounds)
+        if (spare := cv.allocation.spare_rounds) and scoring.is_close_call(gap):
+            rounds += [scorer.row_scores(cv.predictions(rng)) for _ in range(spare)]
+            ranked, gap = _rank(cv.allocation.models, scorer, rounds)
         best = next(spec for spec, _ in ranked if spec.family == QUANTUM)
         whole = cv.prepare(np.arange(len(cv.data)))
         model = cv.fit(best, whole.train)

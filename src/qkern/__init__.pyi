@@ -3,6 +3,7 @@ from . import diagnostics as diagnostics
 from . import plot as plot
 from ._utils.config import config_context as config_context
 from ._utils.memory import TooLargeError as TooLargeError
+from ._utils.notices import DataWarning as DataWarning
 from .backends.device.backend import QiskitBackend as QiskitBackend
 from .backends.device.errors import BudgetError as BudgetError
 from .backends.device.errors import JobError as JobError

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import qkern
 from qkern._utils.wording import printable, quoted
 from qkern.cli import options
+from qkern.cli.devices import BackendOptions
 from qkern.cli.options import POSITIVE, TableFile, given
 from qkern.cli.terminal import check_outputs, echo, open_output
 from qkern.study import deployment
@@ -24,7 +25,7 @@ def compare(
     budget: Annotated[float, POSITIVE] = 1.0,
     columns: options.ColumnOptions = options.ColumnOptions(),
     reading: options.ReadOptions = options.ReadOptions(),
-    device: options.BackendOptions = options.BackendOptions(),
+    device: BackendOptions = BackendOptions(),
     running: options.RunOptions = options.RunOptions(),
 ) -> None:
     """Say whether a quantum kernel helps on a table, against equally tuned classical models.
@@ -60,7 +61,7 @@ def fit(
     columns: options.ColumnOptions = options.ColumnOptions(),
     reading: options.ReadOptions = options.ReadOptions(),
     kernel: options.KernelOptions = options.KernelOptions(),
-    device: options.BackendOptions = options.BackendOptions(),
+    device: BackendOptions = BackendOptions(),
     running: options.RunOptions = options.RunOptions(),
 ) -> None:
     """Train a model on a table, and save it.
@@ -88,7 +89,7 @@ def predict(
     out: Path | None = None,
     proba: bool = False,
     reading: options.ReadOptions = options.ReadOptions(),
-    device: options.BackendOptions = options.BackendOptions(),
+    device: BackendOptions = BackendOptions(),
     running: options.RunOptions = options.RunOptions(),
 ) -> None:
     """Write a CSV with a prediction for each row of a table.
@@ -124,7 +125,7 @@ def kernel(
     columns: options.ColumnOptions = options.ColumnOptions(),
     reading: options.ReadOptions = options.ReadOptions(),
     kernel: options.KernelOptions = options.KernelOptions(),
-    device: options.BackendOptions = options.BackendOptions(),
+    device: BackendOptions = BackendOptions(),
     running: options.RunOptions = options.RunOptions(),
 ) -> None:
     """Write the kernel matrix of a table's rows. With --target none, every column is a feature.
@@ -162,7 +163,7 @@ def plan(
     columns: options.ColumnOptions = options.ColumnOptions(),
     reading: options.ReadOptions = options.ReadOptions(),
     kernel: options.KernelOptions = options.KernelOptions(),
-    device: options.BackendOptions = options.BackendOptions(),
+    device: BackendOptions = BackendOptions(),
     running: options.RunOptions = options.RunOptions(),
 ) -> None:
     """Say what `fit` with these options would cost. Nothing is sent to a device.
@@ -188,9 +189,7 @@ def plan(
             problem = columns.problem(reading.table(file), deployment.implied_task(choice.model))
             job = deployment.TableFit(problem, given(choice), given(kernel), given(device), seed)
             X, notes, (what, plan) = job.X, job.notes, job.plan()
-    echo(*notes, "", f"{what} {len(X):,} rows:", str(plan))
-    if device.max_executions is not None and plan.shots > device.max_executions:
-        echo(f"That is over --max-executions, {device.max_executions:,}, so it would be refused.")
+    echo(*notes, "", f"{what} {len(X):,} rows:", str(plan), *device.remarks(plan))
 
 
 def reproduce(

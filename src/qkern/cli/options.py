@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from qkern.tables.preparing.problem import Problem
     from qkern.tables.table import Table
 
-_READING, _COLUMNS, _KERNEL, _BACKEND, _RUNNING = (
+_READING, _COLUMNS, _KERNEL, BACKEND, _RUNNING = (
     Group(name, sort_key=position)
     for position, name in enumerate(("Reading", "Columns", "Kernel", "Backend", "Running"))
 )
@@ -117,21 +117,6 @@ class KernelOptions:
     """Multiplies the values before they become angles."""
     standardize: bool = False
     """Bring each column to mean 0 and variance 1 first. Otherwise values are used untouched."""
-
-
-@Parameter(name="*", group=_BACKEND)
-@dataclass(frozen=True)
-class BackendOptions:
-    backend: str | None = None
-    """Where circuits run: simulator, aer, a fake device such as fake_manila, or an IBM device."""
-    shots: Annotated[int | None, POSITIVE] = None
-    """Measurements of each circuit. Without them, the simulator is exact."""
-    mitigation: tuple[Literal["readout", "zne", "depolarizing", "bit_flip"], ...] = ()
-    """Error mitigation. Repeat the option for several."""
-    store: Path | None = None
-    """A folder that keeps a device's results, so that no circuit is paid for twice."""
-    max_executions: Annotated[int | None, POSITIVE] = None
-    """Refuse, before the first job, a run of more circuits times shots than this."""
 
 
 @Parameter(name="*", group=_RUNNING)

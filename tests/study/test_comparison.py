@@ -9,7 +9,7 @@ from sklearn.metrics import balanced_accuracy_score, r2_score
 
 import qkern
 from qkern.study.compare import run, scoring
-from qkern.study.compare.scoring import Scorer
+from qkern.study.scoring import Scorer
 from qkern.tables.preparing.problem import define_problem
 from qkern.tables.table import Table
 

@@ -39,6 +39,14 @@ def column_names(X: Any) -> list[Any] | None:
     return list(X.columns) if hasattr(X, "columns") else None
 
 
+def dense(X: Any) -> Any:
+    """A sparse matrix as an array, if memory can hold it."""
+    from qkern._utils.memory import require_memory
+
+    require_memory(32 * X.shape[0] * X.shape[1], "The sparse matrix", "Use fewer columns.")
+    return X.toarray()
+
+
 def require_same_columns(given: Sequence[Any] | None, expected: Sequence[Any] | None) -> None:
     """Refuse named columns that are missing, extra or out of order."""
     if given is None or expected is None or list(given) == list(expected):

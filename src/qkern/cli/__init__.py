@@ -25,7 +25,7 @@ app = App(
     suppress_keyboard_interrupt=False,
     result_action="return_none",
 )
-for position, name in enumerate(("compare", "fit", "predict", "kernel", "plan", "reproduce")):
+for position, name in enumerate(("compare", "fit", "predict", "score", "kernel", "plan", "reproduce")):
     app.command(getattr(commands, name), sort_key=position)
 
 

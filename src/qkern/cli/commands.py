@@ -1,5 +1,7 @@
 """The commands. Their signatures and docstrings are their help."""
 
+from itertools import chain
+from cyclopts import Parameter
 import importlib
 import sys
 from functools import partial
@@ -14,6 +16,11 @@ from qkern.cli.options import POSITIVE, TableFile, given
 from qkern.cli.terminal import check_outputs, echo, open_output
 from qkern.study import deployment
 from qkern.tables.writing import write_csv
+
+_USELESS = (
+    "the model is not clearly better than the floor, so do not rely on its predictions. "
+    "`qkern compare` shows whether any model learns from this table."
+)
 
 
 def compare(
@@ -57,6 +64,7 @@ def fit(
     /,
     *,
     out: Path,
+    validate: Annotated[bool, Parameter(negative="--no-validate")] = True,
     choice: options.ModelOptions = options.ModelOptions(),
     columns: options.ColumnOptions = options.ColumnOptions(),
     reading: options.ReadOptions = options.ReadOptions(),
@@ -64,21 +72,26 @@ def fit(
     device: BackendOptions = BackendOptions(),
     running: options.RunOptions = options.RunOptions(),
 ) -> None:
-    """Train a model on a table, and save it.
+    """Train a model on a table, save it, and score it on held-out rows.
 
     Args:
         out: The model file to write, such as model.qkern.
+        validate: Whether to score it, which takes up to five further fits on the simulator.
     """
     check_outputs(out, inputs=[file])
     with running.applied():
         problem = columns.problem(reading.table(file), deployment.implied_task(choice.model))
-        job = deployment.TableFit(
-            problem, given(choice), given(kernel), given(device), running.seed
-        )
+        job = deployment.TableFit(problem, vars(choice), given(kernel), given(device), running.seed)
         echo(*job.notes)
         model = job.run()
-    qkern.save(model, out)
-    echo(*deployment.describe_fit(model.model_, len(job.X)), f"Wrote {out}.")
+        qkern.save(model, out)
+        echo(*deployment.describe_fit(model.model_, len(job.X)), f"Wrote {out}.")
+        if not validate:
+            return
+        scored = job.validate()
+    echo(str(scored or "There are too few rows to hold any out for a score."))
+    if scored and not scored.beats_floor:
+        echo(f"Warning: {_USELESS}", err=True)
 
 
 def predict(
@@ -88,6 +101,7 @@ def predict(
     *,
     out: Path | None = None,
     proba: bool = False,
+    keep: tuple[str, ...] = (),
     reading: options.ReadOptions = options.ReadOptions(),
     device: BackendOptions = BackendOptions(),
     running: options.RunOptions = options.RunOptions(),
@@ -99,19 +113,42 @@ def predict(
         file: The rows to predict. Columns are matched by name, and the target may be absent.
         out: The CSV file to write. By default, standard output.
         proba: Add a column with the probability of each class.
+        keep: Columns, such as ids, to copy to the output. Repeat the option, or use commas.
     """
     check_outputs(out, inputs=[model, file])
     read = partial(reading.table, file)
-    estimator, rows, notes = deployment.load_with_rows(model, read, given(device), running.seed)
+    saved = deployment.SavedModel(model, read, given(device), running.seed)
     with running.applied():
-        names, results = deployment.predict_columns(estimator, rows, proba)
-    if out is None and sys.stdout.isatty():  # labels must not drive the terminal
-        names = list(map(printable, names))
-        results[0] = [printable(str(label)) for label in results[0]]
+        results = saved.predictions(proba, options.column_keys(keep, saved.table))
+    rows: Any = chain([results], zip(*results.values(), strict=True))
+    if out is None and sys.stdout.isatty():  # text must not drive the terminal
+        rows = ([printable(c) if isinstance(c, str) else c for c in row] for row in rows)
     with open_output(out) as stream:
-        write_csv(stream, [names])
-        write_csv(stream, zip(*results, strict=True))
-    echo(*notes, *([f"Wrote {out}."] if out else []), err=True)
+        write_csv(stream, rows)
+    echo(*saved.notes, *([f"Wrote {out}."] if out else []), err=True)
+
+
+def score(
+    model: Path,
+    file: str,
+    /,
+    *,
+    target: str | None = None,
+    reading: options.ReadOptions = options.ReadOptions(),
+    device: BackendOptions = BackendOptions(),
+    running: options.RunOptions = options.RunOptions(),
+) -> None:
+    """Score a saved model on a table that has the true values.
+
+    Args:
+        model: A model file, from `qkern fit` or `qkern.save`.
+        file: The rows to score. Columns are matched by name.
+        target: The column of true values. By default, that of the training table.
+    """
+    saved = deployment.SavedModel(model, partial(reading.table, file), given(device), running.seed)
+    with running.applied():
+        scores = saved.scores(target)
+    echo(*saved.notes, *scores)
 
 
 def kernel(
@@ -177,9 +214,9 @@ def plan(
     seed = running.seed
     with running.applied():
         if predict:
-            read = partial(reading.table, file)
-            model, X, notes = deployment.load_with_rows(predict, read, given(device), seed)
-            what, plan = "Predicting", deployment.plan_of(model, X)
+            saved = deployment.SavedModel(predict, partial(reading.table, file), given(device), seed)
+            X, notes = saved.rows(), saved.notes
+            what, plan = "Predicting", deployment.plan_of(saved.estimator, X)
         elif matrix:
             X, _, notes = _feature_rows(file, None, columns, reading)
             backend = deployment.choose_backend(given(device), seed)
@@ -187,7 +224,7 @@ def plan(
             what, plan = "The kernel matrix of", chosen.plan(X)
         else:
             problem = columns.problem(reading.table(file), deployment.implied_task(choice.model))
-            job = deployment.TableFit(problem, given(choice), given(kernel), given(device), seed)
+            job = deployment.TableFit(problem, vars(choice), given(kernel), given(device), seed)
             X, notes, (what, plan) = job.X, job.notes, job.plan()
     echo(*notes, "", f"{what} {len(X):,} rows:", str(plan), *device.remarks(plan))
 
@@ -211,17 +248,17 @@ def _feature_rows(
     file: str, against: str | None, columns: options.ColumnOptions, reading: options.ReadOptions
 ) -> tuple[Any, Any, list[str]]:
     """Every row of the tables as numbers, whether or not it has a target."""
-    from qkern.tables.preparing.problem import encoder_for
+    from qkern.tables.preparing.problem import fitted_encoder
 
     table = reading.table(file)
     has_target = columns.target != "none" or "none" in table.names
-    encoder = encoder_for(table, columns.target if has_target else None, **columns.roles(table))
-    X = encoder.fit_transform(table)
-    notes = table.notes + encoder.describe(table)
+    encoder = fitted_encoder(table, columns.target if has_target else None, **columns.roles(table))
+    X, on_cells = encoder.encode(table, fitted_on=True)
+    notes = table.notes + encoder.summary() + on_cells
     if encoder.target is not None:
         notes.append(f"The target, {quoted(encoder.target)}, is no feature (see --target none).")
     if against is None:
         return X, None, notes
-    other = reading.table(against, table.names)
-    notes += other.notes + encoder.describe(other, fitted_on=False)
-    return X, encoder.transform(other), notes
+    other = reading.table(against, encoder.column_set().expected())
+    Y, on_cells = encoder.encode(other)
+    return X, Y, notes + other.notes + on_cells

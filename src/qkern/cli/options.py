@@ -13,6 +13,7 @@ from qkern._utils.extras import import_extra
 
 if TYPE_CHECKING:
     from qkern.tables.preparing.problem import Problem
+    from qkern.tables.reading.layout import Expected
     from qkern.tables.table import Table
 
 _READING, _COLUMNS, _KERNEL, BACKEND, _RUNNING = (
@@ -20,7 +21,7 @@ _READING, _COLUMNS, _KERNEL, BACKEND, _RUNNING = (
     for position, name in enumerate(("Reading", "Columns", "Kernel", "Backend", "Running"))
 )
 POSITIVE = Parameter(validator=validators.Number(gt=0))
-_FILE_HELP = "A CSV, TSV, Excel or Parquet file, or a built-in set such as iris or havlicek."
+_FILE_HELP = "A CSV, Excel, Parquet, ARFF, NumPy or MATLAB file, or a built-in set such as iris."
 TableFile = Annotated[str, Parameter(help=_FILE_HELP)]
 _MapName = Literal[
     "zz", "z", "iqp", "angle", "amplitude", "hamiltonian", "reuploading", "covariant", "coherent"
@@ -30,6 +31,11 @@ _MapName = Literal[
 def given(options: Any) -> dict[str, Any]:
     """The options of a group that the user has set."""
     return {name: value for name, value in vars(options).items() if value}
+
+
+def column_keys(keys: Sequence[str], table: "Table") -> list[str]:
+    """Split at commas, unless those belong to a name."""
+    return [part for key in keys for part in ([key] if key in table.names else key.split(","))]
 
 
 @Parameter(name="*", group=_READING)
@@ -44,7 +50,10 @@ class ReadOptions:
     encoding: str | None = None
     """That of a text file, such as cp1252. By default it is guessed."""
 
-    def table(self, file: str, known: Sequence[str] = ()) -> "Table":
+    array: tuple[str, ...] = ()
+    """The arrays of a .npz or .mat file to use, the target last. Repeat it, or use commas."""
+
+    def table(self, file: str, expected: "Expected | None" = None) -> "Table":
         """The file, or else the built-in data set of that name."""
         from qkern.tables.reading import read_table
 
@@ -52,7 +61,8 @@ class ReadOptions:
             return _built_in(file)
         mark = {"point": ".", "comma": ",", None: None}[self.decimal]
         options: dict[str, Any] = vars(self) | {"decimal": mark}
-        return read_table(file, known=known, **options)
+        options["array"] = [name for names in self.array for name in names.split(",")]
+        return read_table(file, expected=expected, **options)
 
 
 def _built_in(name: str) -> "Table":
@@ -78,14 +88,16 @@ class ColumnOptions:
     """Columns to leave out. Repeat the option, or put commas between them."""
     keep: tuple[str, ...] = ()
     """Columns to use although they look like ids, dates or free text."""
+    numeric: tuple[str, ...] = ()
+    """Columns of numbers, in which any other text counts as missing."""
+    categorical: tuple[str, ...] = ()
+    """Columns, such as codes, in which each value is a category."""
     group: str | None = None
     """A column, such as a patient's id, whose rows belong together. It is no feature."""
 
     def roles(self, table: "Table") -> dict[str, Any]:
-        def split(keys: Sequence[str]) -> list[str]:
-            return [p for key in keys for p in ([key] if key in table.names else key.split(","))]
-
-        return {"drop": split(self.drop), "keep": split(self.keep), "group": self.group}
+        lists = {role: keys for role, keys in vars(self).items() if isinstance(keys, tuple)}
+        return {role: column_keys(keys, table) for role, keys in lists.items()} | {"group": self.group}
 
     def problem(self, table: "Table", task: str | None = None) -> "Problem":
         from qkern.tables.preparing.problem import define_problem
@@ -98,8 +110,8 @@ class ColumnOptions:
 class ModelOptions:
     model: str | None = None
     """svm (the default), ridge, variational, quantum-rbf, rbf-network, tensor-svc, or a class."""
-    balanced: bool = False
-    """Weigh the classes equally, whatever their sizes."""
+    balanced: Annotated[bool | None, Parameter(negative="--no-balanced")] = None
+    """Whether to weigh the classes equally. By default, if one has twice the rows of another."""
 
 
 @Parameter(name="*", group=_KERNEL)

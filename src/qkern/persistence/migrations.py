@@ -59,6 +59,20 @@ def _trained_kernel(model: Attributes) -> None:
         model["feature_names_in_"] = np.array(columns, object)
 
 
+def _table_encoder(encoder: Attributes) -> None:
+    """It kept no units or ranges, took any text for a gap, and a new value for the first of two."""
+    if "names_" not in encoder:
+        return
+    medians, marked, levels = (encoder.pop(name) for name in ("medians_", "marked_", "categories_"))
+    kinds = ("Notation", "NumericField", "CategoricalField")
+    notation, numeric, categorical = (getattr(trusted, kind) for kind in kinds)
+    fields = {name: categorical(tuple(each), neither=0.0) for name, each in levels.items()}
+    for name, median in medians.items():
+        fields[name] = numeric(notation(None, lenient=True), median, ("",) * (name in marked))
+    schema = {name: fields[name] for name in encoder["names_"] if name in fields}
+    encoder |= {"schema_": schema, "units_": {}, "n_rows_": None}
+
+
 def _variational_classifier(model: Attributes) -> None:
     """It ran on statevectors whatever the method, and "mps" is now refused."""
     if getattr(model["backend"], "method", None) == "mps":
@@ -71,6 +85,7 @@ STEPS: dict[str, Callable[[Attributes], None]] = {
     ),
     **dict.fromkeys(["QuantumRBFClassifier", "QuantumRBFRegressor", "TensorSVC"], _rbf_model),
     **dict.fromkeys(["RBFNetworkClassifier", "RBFNetworkRegressor"], _rbf_model),
+    "TableEncoder": _table_encoder,
     "TrainedKernel": _trained_kernel,
     "VariationalClassifier": _variational_classifier,
 }

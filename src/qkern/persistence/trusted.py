@@ -20,6 +20,9 @@ _HOMES = {
     "LeastSquares": "qkern.models.least_squares",
     "Ansatz": "qkern.models.variational.ansatz",
     "CircuitModel": "qkern.models.variational.model",
+    "Notation": "qkern.tables.preparing.notation",
+    "NumericField": "qkern.tables.preparing.schema",
+    "CategoricalField": "qkern.tables.preparing.schema",
     "TableEncoder": "qkern.tables.preparing.encoder",
     "TableModel": "qkern.tables.model",
 }

@@ -1,5 +1,7 @@
 """A model together with the preparation of its columns."""
 
+import numpy as np
+from qkern._utils.notices import collecting, notify
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
@@ -26,7 +28,8 @@ def _if_model_has(method: str) -> Any:
 class TableModel(Configurable):
     """What `qkern fit` saves: `model`, fitted on the numbers that `encoder` makes of a table.
 
-    It takes DataFrames with text and gaps. The fitted parts are `model_` and `encoder_`.
+    It takes DataFrames with text and gaps, and gives a `DataWarning` for what it leaves out or
+    fills in. The fitted parts are `model_` and `encoder_`.
     """
 
     model: Any
@@ -36,10 +39,15 @@ class TableModel(Configurable):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """`sample_weight` and `groups` go to the model's `fit`, if they are given."""
         table, params = Table.of(X), _given(sample_weight=sample_weight, groups=groups)
-        weighted = checked_weights(sample_weight, table.lines) > 0
+        weighted = checked_weights(sample_weight, table.source.lines) > 0
         encoder = clone(self.encoder or TableEncoder())
-        encoder.fit(table if weighted.all() else table.take(weighted))
-        self.model_ = clone(self.model).fit(encoder.transform(table), y, **params)
+        if weighted.all():
+            encoder.fit(table, y)
+        else:
+            encoder.fit(table.take(weighted), np.asarray(y)[weighted])
+        rows, notes = encoder.encode(table, fitted_on=True)
+        notify(notes)
+        self.model_ = clone(self.model).fit(rows, y, **params)
         self.encoder_ = encoder
         return self
 
@@ -49,7 +57,9 @@ class TableModel(Configurable):
 
     def _call(self, method: str, X: Any, *args: Any, **params: Any) -> Any:
         check_is_fitted(self)
-        return getattr(self.model_, method)(self.encoder_.transform(X), *args, **params)
+        rows = self.encoder_.transform(X)
+        with collecting():  # the encoder has counted far rows, by the user's own columns
+            return getattr(self.model_, method)(rows, *args, **params)
 
     def predict(self, X: Any) -> Array:
         return self._call("predict", X)

@@ -1,20 +1,20 @@
-"""A table in memory: columns that are text and numbers at once, and where each row came from."""
+"""A table in memory: its cells as they came, and where each row came from."""
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
-from qkern._utils.rows import Array
+from qkern._utils.memory import require_memory
+from qkern._utils.rows import Array, dense
 from qkern._utils.wording import counted, listed, quoted
-from qkern.tables.numbers import parse_column
-
-TEXT = np.dtypes.StringDType()
+from qkern.tables.numbers import ParsedNumber, parse_number
 
 
 def clean_text(cell: str) -> str:
@@ -56,102 +56,163 @@ def unique_names(names: Iterable[str]) -> list[str]:
     return list(taken)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Source:
+    """What the columns of a table share."""
+
+    lines: Array
+    """Each row's line in its file, or its position in a DataFrame."""
+    line_word: str = "line"
+    decimal: str | None = "."
+    """The decimal mark that the file shows, if any."""
+    decimal_given: bool = False
+    is_text: bool = False
+    """Whether even the columns of plain numbers were text, and were read by that mark."""
+
+    @classmethod
+    def of_rows(cls, count: int) -> Self:
+        return cls(np.arange(count), "row")
+
+    def take(self, rows: Any) -> Self:
+        return replace(self, lines=self.lines[rows])
+
+
+@dataclass(frozen=True, eq=False)
 class Column:
+    """What its cells mean is for a model's schema to say."""
+
     name: str
-    cells: Array
-    """The text as written, or numbers where the source was typed."""
-    numbers: Array
-    """NaN where the cell is a gap or no finite number."""
-    gaps: Array
-    unit: str = ""
-    ambiguity: str = ""
-    """Why the numbers cannot be trusted. It becomes an error only if they are used."""
+    cells: Any
+    """An array of numbers where the source was typed or held nothing else, and otherwise of text."""
+    source: Source
+    spelled: Callable[[], Any] | None = None
+    """Fetches numbers as they were written, which few columns need: labels, codes and keys."""
+    declared: Literal["categories", "dates"] | None = None
 
     @classmethod
-    def of_text(cls, name: str, cells: Array, mark: str | None, lines: Array) -> Self:
-        values, gaps, unit, row = parse_column(cells, mark)
-        ambiguity = ""
-        if row is not None:
-            ambiguity = (
-                f"In column {quoted(name)}, {quoted(cells[row])} on line {lines[row]} "
-                "may have a decimal mark or a thousands separator. Say which mark is decimal, "
-                "with --decimal point or --decimal comma."
-            )
-        return cls(name, cells, values, gaps, unit, ambiguity)
-
-    @classmethod
-    def of_series(cls, name: str, series: pd.Series) -> Self:
-        if series.dtype.kind == "c":
+    def of_series(cls, name: str, series: pd.Series, source: Source) -> Self:
+        kind = series.dtype.kind
+        if kind == "c":
             raise ValueError(f"Column {quoted(name)} holds complex numbers. Split it into two.")
-        if series.dtype.kind in "iuf":
-            values = series.to_numpy(np.float64, na_value=np.nan)
-            cells = series.to_numpy() if isinstance(series.dtype, np.dtype) else values
-            return cls(name, cells, np.where(np.isinf(values), np.nan, values), np.isnan(values))
-        text = np.array([clean_text(to_text(value)) for value in series], TEXT)
-        return cls.of_text(name, text, ".", np.arange(len(text)))
+        if kind == "m":
+            series, kind = series.dt.total_seconds(), "f"
+        if kind in "iuf" and isinstance(series.dtype, np.dtype):
+            return cls(name, series.to_numpy(), source)
+        if kind in "iuf":
+            numbers = series.to_numpy(np.float64, na_value=np.nan)
+            return cls(name, numbers, source, lambda: series.array)
+        if isinstance(series.dtype, pd.CategoricalDtype):
+            return cls(name, series.array, source, declared="categories")
+        is_mixed = series.dtype == object  # a list has no hash, and True has that of 1
+        cells = np.array([to_text(cell) for cell in series], object) if is_mixed else series.array
+        return cls(name, cells, source, declared="dates" if kind == "M" else None)
+
+    @property
+    def is_typed(self) -> bool:
+        return self.cells.dtype.kind in "iuf"
+
+    @cached_property
+    def distinct(self) -> tuple[Array, list[str]]:
+        """The different texts, after each row's position among them."""
+        cells = self.spelled() if self.spelled else self.cells
+        codes, values = pd.factorize(cells, use_na_sentinel=False)
+        texts: dict[str, int] = {}
+        merged = [texts.setdefault(clean_text(to_text(value)), len(texts)) for value in values]
+        return np.array(merged, int)[codes], list(texts)
+
+    @cached_property
+    def parsed(self) -> list[ParsedNumber | None]:
+        """For each distinct text."""
+        return [parse_number(text) for text in self.distinct[1]]
+
+    @cached_property
+    def counts(self) -> Array:
+        """The rows of each distinct text."""
+        return np.bincount(self.distinct[0])
+
+    @cached_property
+    def numbers(self) -> Array:
+        """The digits of each cell, or NaN. They serve as evidence, and never go to a model."""
+        if self.is_typed:
+            return self.cells.astype(float, copy=False)
+        mark = self.source.decimal or "."
+        values = [p.values.get(mark, min(p.values.values())) if p else np.nan for p in self.parsed]
+        return np.array(values, float)[self.distinct[0]]
 
     @property
     def text(self) -> Array:
-        """The cells as an object array of strings."""
-        if self.cells.dtype == TEXT:
-            return self.cells.astype(object)
-        return np.array([to_text(value) for value in self.cells.tolist()], object)
+        codes, texts = self.distinct
+        return np.array(texts, object)[codes]
 
-    @property
-    def unparsed(self) -> Array:
-        """Whether each cell is neither a number nor a gap."""
-        return np.isnan(self.numbers) & ~self.gaps
+    def where(self, test: Callable[[str], Any]) -> Array:
+        """Whether each cell's text passes."""
+        codes, texts = self.distinct
+        return np.array([bool(test(text)) for text in texts], bool)[codes]
 
-    @property
-    def is_numeric(self) -> bool:
-        return bool(np.isfinite(self.numbers).sum() > self.unparsed.sum())
+    def cell(self, row: int) -> str:
+        return clean_text(to_text(self.cells[row]))
 
-    def checked_numbers(self) -> Array:
-        if self.ambiguity:
-            raise ValueError(self.ambiguity)
-        return self.numbers
+    def describe(self, chosen: Array) -> str:
+        """Words for the chosen cells, with the first as an example."""
+        row = int(chosen.argmax())
+        where = f"{self.source.line_word} {self.source.lines[row]}"
+        count = counted(chosen.sum(), "value")
+        return f"{count} of {quoted(self.name)} ({quoted(self.cell(row))} on {where})"
 
-    def take(self, rows: Any) -> "Column":
-        parts = {part: getattr(self, part)[rows] for part in ("cells", "numbers", "gaps")}
-        return replace(self, **parts)
+    def take(self, rows: Any, source: Source) -> Self:
+        spelled = self.spelled
+        fetch = None if spelled is None else lambda: spelled()[rows]
+        return replace(self, cells=self.cells[rows], source=source, spelled=fetch)
 
 
 @dataclass(frozen=True)
 class Table:
     columns: list[Column]
-    lines: Array
-    """Each row's line in its file, or its position in a DataFrame."""
+    source: Source
     named: bool = True
     """Whether the names came with the data. Otherwise they are "column 1" and so on."""
     notes: list[str] = field(default_factory=list)
     """How it was read."""
-    line_word: str = "line"
+    units: dict[str, str] = field(default_factory=dict)
+    """By column, the cells of a row of units under the header."""
 
     @classmethod
     def of(cls, data: Any) -> "Table":
-        """A table as it is, or one made from a DataFrame, an array or a list of rows."""
+        """A table as it is, or one made from a DataFrame, a matrix or a list of rows."""
         if isinstance(data, Table):
             return data
-        if issparse(data):
-            raise TypeError("X is a sparse matrix. Pass X.toarray() instead.")
         if np.ndim(data) != 2:
             raise ValueError(f"X must have rows and columns; got shape {np.shape(data)}.")
+        data = dense(data) if issparse(data) else data
         frame = pd.DataFrame(data, columns=getattr(data, "columns", None)).infer_objects()
-        named = any(isinstance(name, str) for name in frame.columns)
-        names = unique_names(clean_text(str(name)) if named else "" for name in frame.columns)
-        columns = [Column.of_series(name, frame.iloc[:, j]) for j, name in enumerate(names)]
-        return cls(columns, np.arange(len(frame)), named, line_word="row")
+        labels, source = list(frame.columns), Source.of_rows(len(frame))
+        # Numbers are mere positions, unless the columns have been moved.
+        is_moved = set(labels) == set(range(len(labels))) and labels != sorted(labels)
+        named = is_moved or any(isinstance(label, str) for label in labels)
+        names = unique_names(clean_text(str(label)) if named else "" for label in labels)
+        parts = zip(names, frame.items(), strict=True)
+        return cls([Column.of_series(name, cells, source) for name, (_, cells) in parts], source, named)
 
     def __len__(self) -> int:
-        return len(self.lines)
+        return len(self.source.lines)
 
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
     def take(self, rows: Any) -> "Table":
-        return replace(self, columns=[c.take(rows) for c in self.columns], lines=self.lines[rows])
+        source = self.source.take(rows)
+        return replace(self, columns=[c.take(rows, source) for c in self.columns], source=source)
+
+    def added_column(self, name: str, values: Any) -> Column:
+        """One that belongs beside this table's, such as its target, under a name of its own."""
+        if np.shape(values) not in ((len(self),), (len(self), 1)):
+            raise ValueError(
+                f"X has {len(self):,} rows, so the {name} needs as many values; "
+                f"got shape {np.shape(values)}."
+            )
+        series = pd.DataFrame(values).infer_objects().iloc[:, 0]
+        return Column.of_series(unique_names([*self.names, name])[-1], series, self.source)
 
     def column(self, key: str | int) -> Column:
         """By name, or else by position: the first column is 1 and the last is −1."""
@@ -168,16 +229,3 @@ class Table:
                 + ("" if self.named else " The table was read as having no header.")
             )
         return self.columns[index]
-
-    def describe_cells(self, column: Column, chosen: Array) -> str:
-        """Words for the chosen cells of a column, with the first as an example."""
-        row = chosen.argmax()
-        return (
-            f"{counted(chosen.sum(), 'value')} of {quoted(column.name)} "
-            f"({quoted(to_text(column.cells[row]))} on {self.line_word} {self.lines[row]})"
-        )
-
-    def require_numbers(self, column: Column) -> None:
-        if column.unparsed.any():
-            cells = self.describe_cells(column, column.unparsed)
-            raise ValueError(f"The model needs numbers, and not {cells}.")

@@ -12,7 +12,7 @@ from qkern.models.default_kernels import chain_kernel
 from qkern.selection.data import TrainingData
 from qkern.study.compare import candidates
 from qkern.study.compare.baselines import TREE_STEP, Boosting, Linear
-from qkern.study.compare.scoring import CLASSICAL, QUANTUM
+from qkern.study.scoring import CLASSICAL, QUANTUM
 from qkern.study.deployment import matrix_fits
 
 _ROWS, _COLUMNS = 2000, 200

@@ -34,7 +34,7 @@ def varies(data: TrainingData) -> bool:
 
 @dataclass(frozen=True)
 class NestedCV:
-    """`data` has the table's targets and groups. Each fold prepares the columns for itself."""
+    """`data` has the table's targets and groups. Each fold learns its own medians and levels."""
 
     table: Table
     encoder: TableEncoder
@@ -44,8 +44,8 @@ class NestedCV:
     seed: int
 
     def prepare(self, rows: Array) -> OuterFold:
-        encoder, data = clone(self.encoder).fit(self.table.take(rows)), self.data.take(rows)
-        X, names = encoder.transform(self.table), encoder.get_feature_names_out()
+        encoder, data = self.encoder.refit(self.table.take(rows)), self.data.take(rows)
+        X, names = encoder.encode(self.table)[0], encoder.get_feature_names_out()
         if len(names) > self.allocation.n_columns:
             test = f_classif if data.classifies else f_regression
             strengths = np.nan_to_num(test(rankdata(X[rows], axis=0), data.y)[0])

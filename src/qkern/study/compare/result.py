@@ -11,19 +11,14 @@ from sklearn.utils import Bunch
 from qkern._utils.files import atomic_write
 from qkern._utils.rows import Array
 from qkern._utils.wording import printable
-from qkern.study.compare import scoring
+from qkern.study import scoring
 from qkern.study.compare.cost import KernelCost
-from qkern.study.compare.scoring import CLASSICAL, NO_DIFFERENCE, QUANTUM, Interval
+from qkern.study.scoring import CLASSICAL, NO_DIFFERENCE, QUANTUM, Interval
 
 HEADLINES = {
     QUANTUM: "A quantum kernel helps on this table.",
     CLASSICAL: "A classical model does better on this table.",
     NO_DIFFERENCE: "There is no evidence that a quantum kernel helps on this table.",
-}
-METRIC_NAMES = {
-    scoring.ACCURACY: "accuracy",
-    scoring.BALANCED_ACCURACY: "balanced accuracy",
-    scoring.R2: "R²",
 }
 
 
@@ -74,7 +69,7 @@ class Comparison:
 
     @property
     def metric_name(self) -> str:
-        return METRIC_NAMES[self.metric]
+        return scoring.METRIC_NAMES[self.metric]
 
     def evidence(self) -> str:
         quantum, classical = self.leader(QUANTUM), self.leader(CLASSICAL)

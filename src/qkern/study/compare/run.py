@@ -1,5 +1,6 @@
 """`compare`: from a table to a verdict."""
 
+from qkern._utils.notices import notify
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,17 +12,17 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
-from qkern._utils.rows import Array, column_names
+from qkern._utils.rows import Array, column_names, row_order
 from qkern.backends.base import Backend
 from qkern.backends.simulator import Simulator
 from qkern.selection.data import TrainingData
 from qkern.selection.splitting import generator, linked_rows
-from qkern.study.compare import scoring
+from qkern.study import scoring
 from qkern.study.compare.budget import ModelSpec, allocate
 from qkern.study.compare.cost import KernelCost
 from qkern.study.compare.nested_cv import OUTER_FOLDS, NestedCV, varies
 from qkern.study.compare.result import BestModel, Comparison
-from qkern.study.compare.scoring import CLASSICAL, QUANTUM, Interval, Scorer
+from qkern.study.scoring import CLASSICAL, QUANTUM, Interval, Scorer
 from qkern.study.deployment import describe_backend, with_backend
 from qkern.tables.preparing.problem import Problem, define_problem
 from qkern.tables.table import Column, Table, unique_names
@@ -58,18 +59,16 @@ def compare(
     """
     table = Table.of(X)
     extras = {"target": y} if groups is None else {"target": y, "group": groups}
-    names = unique_names([*table.names, *extras])[len(table.columns) :]
-    added = [
-        _column(name, part, len(table)) for name, part in zip(names, extras.values(), strict=True)
-    ]
+    added = [table.added_column(name, values) for name, values in extras.items()]
     problem = define_problem(
         replace(table, columns=table.columns + added),
-        names[0],
+        added[0].name,
         task=task,
         drop=_names(drop, X, table),
         keep=_names(keep, X, table),
-        group=None if groups is None else names[1],
+        group=None if groups is None else added[1].name,
     )
+    notify(problem.warnings)
     return compare_problem(problem, budget=budget, backend=backend, random_state=random_state)
 
 
@@ -81,15 +80,6 @@ def _names(keys: Any, X: Any, table: Table) -> list[str]:
                 f"{label} could be a label of X, or a position from 1. Give the columns names."
             )
     return [table.column(key).name for key in keys]
-
-
-def _column(name: str, values: Any, n_rows: int) -> Column:
-    if np.shape(values) not in ((n_rows,), (n_rows, 1)):
-        raise ValueError(
-            f"X has {n_rows:,} rows, so the {name} needs as many values; "
-            f"got shape {np.shape(values)}."
-        )
-    return Column.of_series(name, pd.DataFrame(values).iloc[:, 0])
 
 
 def compare_problem(
@@ -126,7 +116,7 @@ def compare_problem(
         models=models,
         task=problem.task,
         n_rows_used=len(cv.data),
-        n_folds=scorer.n_folds,
+        n_folds=scorer.n_folds or 0,
         gap=gap,
         kernel=KernelCost.of(model, whole.X, cv.data.y),
         notes=notes,
@@ -140,32 +130,25 @@ def _set_up(
     problem: Problem, budget: float, for_device: bool, rng: np.random.Generator
 ) -> tuple[NestedCV, Scorer, list[str]]:
     """For the rows that the budget allows, with notes on them."""
-    # This encoder only sizes the job and finds duplicates. Each fold fits its own.
-    overview = clone(problem.encoder)
-    X = overview.fit_transform(problem.table)
-    data = TrainingData.of(X, problem.y, problem.task, groups=problem.groups)
-    allocation = allocate(len(X), X.shape[1], data.n_classes, budget, for_device)
-    balanced = data.classifies and scoring.is_skewed(data.y)
-    used = data.subsample(allocation.n_rows, rng)
+    data = problem.data
+    allocation = allocate(*data.X.shape, data.n_classes, budget, for_device)
+    order = row_order(data.X, data.y)  # so that the file's order of rows changes no sample or fold
+    used = order[data.take(order).subsample(allocation.n_rows, rng)]
     table, data = problem.table.take(used), data.take(used)
-    if len(used) < len(X):  # the notes are about the rows that take part
-        data = replace(data, X=overview.fit_transform(table))
     sets = linked_rows(data.X, data.groups, most=1)
     if len(used) < _FEWEST_ROWS or (n_sets := sets.max() + 1) < _FEWEST_GROUPS:
         raise ValueError(
             f"A comparison needs at least {_FEWEST_ROWS} rows, in {_FEWEST_GROUPS} sets that share "
             f"neither values nor a group; this table has {len(used):,} in {sets.max() + 1:,}."
         )
-    notes = problem.notes + overview.describe(table)
+    notes = list(problem.notes)
     if n_sets < len(used):
         what = "Duplicate rows" if data.groups is None else "Groups and duplicate rows"
         notes.append(f"{what} stay on one side of each split: {n_sets:,} sets in all.")
     data = data if data.groups is None else replace(data, groups=sets)
-    metric = scoring.BALANCED_ACCURACY if balanced else scoring.ACCURACY
-    scorer = Scorer(
-        metric if data.classifies else scoring.R2, data.y, min(OUTER_FOLDS, int(n_sets)), sets
-    )
-    settings = "balanced" if balanced else None, allocation, int(rng.integers(2**31))
+    metric = scoring.metric_for(data.classifies, problem.is_skewed)
+    scorer = Scorer(metric, data.y, min(OUTER_FOLDS, int(n_sets)), sets)
+    settings = "balanced" if problem.is_skewed else None, allocation, int(rng.integers(2**31))
     return NestedCV(table, problem.encoder, data, *settings), scorer, notes
 
 

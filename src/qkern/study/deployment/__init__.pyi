@@ -9,5 +9,4 @@ from .estimators import implied_task as implied_task
 from .estimators import matrix_fits as matrix_fits
 from .fitting import TableFit as TableFit
 from .fitting import plan_of as plan_of
-from .predicting import load_with_rows as load_with_rows
-from .predicting import predict_columns as predict_columns
+from .predicting import SavedModel as SavedModel

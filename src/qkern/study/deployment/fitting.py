@@ -1,5 +1,7 @@
 """Fitting a table, and planning that. Tuning always runs on the exact simulator."""
 
+from sklearn.base import clone
+from qkern.study.deployment.validation import Scored, fit_with_groups, held_out_score
 from typing import Any
 
 from qkern.backends.plan import Plan
@@ -9,6 +11,7 @@ from qkern.tables.model import TableModel
 from qkern.tables.preparing.problem import Problem
 
 Options = dict[str, Any]
+_BALANCED = "The classes differ in size, so each is given the same weight (see --no-balanced)."
 
 
 class TableFit:
@@ -17,11 +20,12 @@ class TableFit:
     def __init__(
         self, problem: Problem, model: Options, kernel: Options, device: Options, seed: int
     ) -> None:
-        self.problem, self.X = problem, problem.encoder.fit_transform(problem.table)
+        self.problem, self.X = problem, problem.X
         self.estimator, notes = choose_estimator(model.get("model"), problem.task, len(self.X))
-        self.notes = problem.notes + problem.encoder.describe(problem.table) + notes
+        self.notes = problem.notes + notes
         self.name = type(self.estimator).__name__
-        self._configure(kernel, seed, model.get("balanced", False))
+        self.seed, self.balanced = seed, model.get("balanced")
+        self._configure(kernel)
         self.training_backend = self.prediction_backend = None
         backend = choose_backend(device, seed)
         if backend is None or backend.exact:
@@ -44,6 +48,11 @@ class TableFit:
             backend_owner(model).set_params(backend=self.prediction_backend)
         return model
 
+    def validate(self) -> Scored | None:
+        """On the exact simulator, and on rows that neither the fit nor its tuning has seen."""
+        is_balanced = self.problem.is_skewed and self.balanced is not False
+        return held_out_score(self.problem, self.estimator, is_balanced, self.seed)
+
     def plan(self) -> tuple[str, Plan]:
         """What is planned, in words, and its cost. Nothing is sent to the backend."""
         if self.prediction_backend is None:
@@ -55,12 +64,14 @@ class TableFit:
     def _takes(self, parameter: str) -> bool:
         return parameter in self.estimator.get_params(deep=False)
 
-    def _configure(self, kernel: Options, seed: int, balanced: bool) -> None:
-        params: dict[str, Any] = {"random_state": seed} if self._takes("random_state") else {}
-        if balanced:
-            if not self._takes("class_weight"):
-                raise ValueError(f"{self.name} has no class weights, so it takes no --balanced.")
+    def _configure(self, kernel: Options) -> None:
+        params: dict[str, Any] = {"random_state": self.seed} if self._takes("random_state") else {}
+        if self.balanced and not self._takes("class_weight"):
+            raise ValueError(f"{self.name} has no class weights, so it takes no --balanced.")
+        by_default = self.balanced is None and self.problem.is_skewed
+        if self._takes("class_weight") and (self.balanced or by_default):
             params["class_weight"] = "balanced"
+            self.notes += [_BALANCED] * by_default
         if kernel and self._takes("kernel"):
             params["kernel"] = build_kernel(self.X, kernel)
         elif kernel.keys() & {"kernel", "standardize"}:
@@ -70,8 +81,10 @@ class TableFit:
         self.estimator.set_params(**params)
 
     def _fit(self, estimator: Any) -> TableModel:
-        model = TableModel(estimator, encoder=self.problem.encoder)
-        return model.fit(self.problem.table, self.problem.y, groups=self.problem.groups)
+        model = TableModel(estimator, encoder=clone(self.problem.encoder))
+        model.encoder_, problem = self.problem.encoder, self.problem
+        model.model_ = fit_with_groups(estimator, problem.X, problem.y, problem.groups)
+        return model
 
     def _final_estimator(self) -> Any:
         model = self.estimator

@@ -1,34 +1,124 @@
-"""Predicting a table's rows with a saved model."""
+"""Predicting and scoring a table's rows with a saved model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from sklearn.base import is_classifier
+
+from qkern._utils.notices import collecting
+from qkern._utils.rows import Array
+from qkern._utils.wording import counted, listed, quoted
 from qkern.persistence import load
 from qkern.study.deployment.backends import backend_owner, choose_backend
 from qkern.study.deployment.descriptions import describe_backend
 from qkern.tables.model import TableModel
-from qkern.tables.preparing.matching import rows_for
-from qkern.tables.table import Table
+from qkern.tables.preparing.levels import UNKNOWN, level_codes
+from qkern.tables.preparing.plain import PlainInputs
+from qkern.tables.preparing.target import absent_rows, has_label, numbers_of
+from qkern.tables.reading.layout import Expected
+from qkern.tables.table import Column, Table, to_text, unique_names
 
 
-def load_with_rows(
-    path: Path, read: Callable[[list[str]], Table], backend_options: dict[str, Any], seed: int
-) -> tuple[Any, Any, list[str]]:
-    """A saved estimator on the backend that is asked for, the rows as it takes them, and notes.
+class SavedModel:
+    """A model file on the backend that is asked for, with a table to run on.
 
-    `read` gives the table, once it is told which columns to expect.
+    `read` gives the table, once it is told what to expect. `notes` grow as the work goes on.
     """
-    model = load(path)
-    if not hasattr(model, "predict"):
-        raise ValueError(f"{path} holds a {type(model).__name__}, which does not predict.")
-    if isinstance(model, TableModel):
-        encoder, model = model.encoder_, model.model_
-        table = read(encoder.names_)
-        rows, notes = encoder.transform(table), encoder.describe(table, fitted_on=False)
-    else:
-        table = read(list(getattr(model, "feature_names_in_", ())))
-        rows, notes = rows_for(model, table)
+
+    def __init__(
+        self, path: Path, read: Callable[[Expected], Table], backend: dict[str, Any], seed: int
+    ) -> None:
+        model = load(path)
+        if not hasattr(model, "predict"):
+            raise ValueError(f"{path} holds a {type(model).__name__}, which does not predict.")
+        is_table = isinstance(model, TableModel)
+        self.inputs = model.encoder_ if is_table else PlainInputs(model)
+        self.estimator = model.model_ if is_table else model
+        on_backend = _move(self.estimator, path, backend, seed)
+        self.table = read(self.inputs.column_set().expected())
+        self.notes = self.table.notes + on_backend
+
+    def rows(self, aside: Sequence[Column] = ()) -> Any:
+        """As the estimator takes them. `aside` are columns that the user has named for other uses."""
+        table = self.inputs.column_set().without(self.table, aside)
+        rows, notes = self.inputs.encode(table)
+        self.notes += notes
+        return rows
+
+    def predictions(self, proba: bool, keep: Sequence[str]) -> dict[str, list[Any]]:
+        """The columns to keep, one of predictions, and if asked one for each class."""
+        model, kept = self.estimator, [self.table.column(key) for key in keep]
+        if proba and not hasattr(model, "predict_proba"):
+            raise ValueError(
+                f"A {type(model).__name__} like this one gives no probabilities. Leave out "
+                "--proba, or fit a classifier that has them, such as --model svm."
+            )
+        rows = self.rows(kept)
+        with self._noting():
+            outputs = model.predict_proba(rows) if proba else model.predict(rows)
+        results = {"prediction": outputs.tolist()}
+        if proba:  # one pass, so shots cannot make the label disagree
+            results = {"prediction": model.classes_[outputs.argmax(axis=1)].tolist()}
+            names = [f"probability_{label}" for label in model.classes_]
+            results |= dict(zip(names, outputs.T.tolist(), strict=True))
+        names = unique_names([*results, *(column.name for column in kept)])[len(results) :]
+        return dict(zip(names, (column.text.tolist() for column in kept), strict=True)) | results
+
+    def scores(self, target: str | None) -> list[str]:
+        """Sentences on how the predictions compare with a column of the table."""
+        from qkern.study.deployment.validation import Scored
+        from qkern.study.scoring import ACCURACY, BALANCED_ACCURACY, R2, Scorer
+
+        columns, classifies = self.inputs.column_set(), is_classifier(self.estimator)
+        column = columns.target_column(self.table) if target is None else self.table.column(target)
+        y, present = self._classes(column) if classifies else self._numbers(column)
+        self.notes += [f"True values: {quoted(column.name)}.", *absent_rows(column, present)]
+        rows = self.rows([] if target is None else [column])
+        with self._noting():
+            predicted = self.estimator.predict(rows[present])
+        if classifies:
+            predicted = np.searchsorted(self.estimator.classes_, predicted)
+        metrics = [ACCURACY, BALANCED_ACCURACY] if classifies else [R2] * bool(np.ptp(y))
+        scorers = [Scorer(metric, y, None, np.arange(len(y))) for metric in metrics]
+        lines = [str(Scored.of(scorer, predicted, counted(len(y), "row"))) for scorer in scorers]
+        if not classifies:
+            lines.append(f"The mean absolute error is {np.abs(predicted - y).mean():.6g}.")
+        return lines
+
+    def _classes(self, column: Column) -> tuple[Array, Array]:
+        """Positions among the model's classes, and past them for others; and the rows with one."""
+        labels = tuple(map(to_text, self.estimator.classes_))
+        codes, present = level_codes(column, labels), has_label(column, labels)
+        if (is_new := present & (codes == UNKNOWN)).sum() == present.sum():
+            raise ValueError(
+                f"No value of {quoted(column.name)} is one of the model's classes, "
+                f"{listed(labels)}. Write the labels as in training, or give another --target."
+            )
+        if is_new.any():
+            self.notes.append(f"Wrong, being no class of the model: {column.describe(is_new)}.")
+        return np.where(is_new, len(labels) + column.distinct[0], codes)[present], present
+
+    def _numbers(self, column: Column) -> tuple[Array, Array]:
+        notation = getattr(self.inputs.column_set().target_field, "notation", None)
+        values = numbers_of(column, notation)[0]
+        if np.isnan(values).all():
+            raise ValueError(f"{quoted(column.name)} has no values. Give another --target.")
+        return values[~np.isnan(values)], ~np.isnan(values)
+
+    @contextmanager
+    def _noting(self) -> Iterator[None]:
+        with collecting() as notes:
+            yield
+        # An encoder has counted the far rows already, by the user's own columns.
+        self.notes += notes if isinstance(self.inputs, PlainInputs) else []
+
+
+def _move(model: Any, path: Path, backend_options: dict[str, Any], seed: int) -> list[str]:
+    """Give the model the backend that is asked for, and say where it runs."""
     owner = backend_owner(model)
     saved: Any = getattr(owner, "backend", None)
     if hasattr(saved, "detached") and "backend" not in backend_options:
@@ -40,21 +130,5 @@ def load_with_rows(
         if owner is None:
             raise ValueError(f"The model in {path} runs no circuits, so it takes no backend.")
         owner.set_params(backend=backend)
-    if (backend := backend or saved) is not None:
-        notes.append(f"Circuits run on {describe_backend(backend)}.")
-    return model, rows, table.notes + notes
-
-
-def predict_columns(model: Any, rows: Any, proba: bool) -> tuple[list[str], list[list[Any]]]:
-    """The names and values of a column of predictions, and if asked one for each class."""
-    if not proba:
-        return ["prediction"], [model.predict(rows).tolist()]
-    if not hasattr(model, "predict_proba"):
-        raise ValueError(
-            f"A {type(model).__name__} like this one gives no probabilities. Leave out "
-            "--proba, or fit a classifier that has them, such as --model svm."
-        )
-    probabilities = model.predict_proba(rows)  # one pass, so shots cannot make the label disagree
-    labels = model.classes_[probabilities.argmax(axis=1)]
-    names = ["prediction", *(f"probability_{label}" for label in model.classes_)]
-    return names, [labels.tolist(), *probabilities.T.tolist()]
+    backend = backend or saved
+    return [] if backend is None else [f"Circuits run on {describe_backend(backend)}."]

@@ -1,4 +1,4 @@
-"""Which columns say nothing that carries over to new rows: ids, dates, free text, constants."""
+"""Whether a column holds numbers or categories, or says nothing that carries over to new rows."""
 
 import re
 
@@ -6,13 +6,30 @@ import numpy as np
 import pandas as pd
 
 from qkern._utils.rows import Array
-from qkern.tables.numbers import MISSING
+from qkern._utils.wording import quoted
+from qkern.tables.numbers import GAPS, MISSING
+from qkern.tables.preparing.notation import Notation, is_word, units_of
+from qkern.tables.preparing.schema import CategoricalField, Field, NumericField
 from qkern.tables.table import Column, Table
 
+IDENTIFIER, CONSTANT, DATES = "an identifier", "constant", "dates or times"
+_FEW_VALUES, _FEWEST_COUNTED = 30, 20
+_SHORT_SERIES, _LONG_SERIES = 100, 500
 _ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|idx|#|n[or]\.?|unnamed: 0|rownames"
+    r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|unnamed: 0|rownames"
     r"|(row|sample|serial|record|case|patient|subject|s\.?)([\W_]*code)?[\W_]*(no\.?|nr|num|number))"
     r"|.*[a-z](Id|ID)"
+)
+# These also name measurements, so they mean an id only over a running number.
+_COUNTER_NAME = re.compile(
+    r"index|idx|#|i|n[or]\.?|num(ber)?|row|obs(ervation)?|seq(uence)?|serial|record|case|sample"
+    r"|patient|subject|participant|specimen|key|.*[\W_](no\.?|nr|number|index)",
+    re.I,
+)
+_MEASURE_NAME = re.compile(
+    r"(.*[\W_])?(year|month|week|day|hour|minute|second|time|t|x|age|dose|temperature|wavelength"
+    r"|frequency|depth|distance)s?([\W_].*)?",
+    re.I,
 )
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"\d{1,2}:\d\d(:\d\d)?"
@@ -21,55 +38,151 @@ _DATE = re.compile(
     rf"|\d\d?[-. ]+{_MONTH}[-, ]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})([T, ]+{_TIME}.*)?|{_TIME}",
     re.IGNORECASE,
 )
-_DATE_NAME = re.compile(r"(?<![a-z])(date|datum|fecha)(?![a-z])", re.IGNORECASE)
-IDENTIFIER, CONSTANT, DATES = "an identifier", "constant", "dates or times"
+_DATE_NAME = re.compile(r"(?<![a-z])(?<!to[ _])(date|datum|fecha)(?![a-z])", re.I)
+_AMOUNT = r"[<>~]?\d[\d.,]*"
+# 51 years 108 days, 5'11", 120/80, 1.2 ± 0.3, 5-10 kg, 12 sq ft
+_MEASUREMENT = re.compile(
+    rf"""{_AMOUNT} ?([a-z]+|['°]),? ?({_AMOUNT} ?([a-z]+|['"])?,? ?){{1,3}}"""
+    rf"|{_AMOUNT} ?([/±x×]|\+/?-) ?{_AMOUNT}( ?\S+)?|{_AMOUNT}( ?[-–] ?{_AMOUNT})?( [a-z]+){{1,2}}"
+)
 
 
-def reason_to_leave_out(column: Column, table: Table) -> str | None:
-    if column.is_numeric:
-        values = column.numbers[np.isfinite(column.numbers)]
-        if values.min() == values.max() and len(values) == len(table):
-            return CONSTANT
-        if _DATE_NAME.search(column.name) and values.min() > 20_000:  # 45322, or 20240131
-            return DATES
-        return IDENTIFIER if _is_numeric_id(column, table) else None
-    counts = pd.Series(column.text).value_counts()
+def field_or_reason(column: Column, table: Table, target: Column | None) -> Field | str:
+    """How to use a column, or why to leave it out. Where the evidence is for neither, it raises."""
+    if column.declared == "dates":
+        return DATES
+    if column.declared == "categories":
+        return CONSTANT if len(column.counts) == 1 else CategoricalField()
+    if _ID_NAME.fullmatch(column.name) and _has_many_values(column):
+        return IDENTIFIER
+    if not holds_numbers(column):
+        return _text_reason(column) or CategoricalField()
+    notation = Notation.of(column)
+    return _number_reason(notation.read(column), column, table, target) or NumericField(notation)
+
+
+def kept_field(column: Column) -> Field:
+    """For a column that is to be used, whatever it looks like."""
+    return NumericField(Notation.of(column)) if holds_numbers(column) else CategoricalField()
+
+
+def holds_numbers(column: Column) -> bool:
+    """Whether it is meant as numbers, though not every cell need be one."""
+    if column.declared or column.is_typed:
+        return not column.declared and bool(np.isfinite(column.numbers).any())
+    texts, counts = column.distinct[1], column.counts
+    is_number = np.array([cell is not None for cell in column.parsed])
+    is_other = ~is_number & [text not in GAPS for text in texts]
+    is_odd = is_other & [not is_word(text) and bool(re.search(r"\d", text)) for text in texts]
+    units, n_present = units_of(column), counts[is_number | is_other].sum()
+    if is_number.sum() <= is_other.sum() or len(units) > 4:
+        return False
+    if _are_few(counts[is_number | is_other]):  # categories lose nothing of 01, 1a and 5-9
+        in_other_forms = counts[is_odd].sum() + units.total() - max(units.values())
+        return 20 * in_other_forms < n_present and not any(re.fullmatch(r"0\d+", t) for t in texts)
+    are_whole = not np.nansum(column.numbers % 1)
+    return not (are_whole and 10 * counts[is_odd].sum() > n_present)  # as codes and tickets are
+
+
+def _are_few(counts: Array) -> bool:
+    return len(counts) <= _FEW_VALUES and 2 * counts[counts > 1].sum() >= counts.sum()
+
+
+def _has_many_values(column: Column) -> bool:
+    if column.is_typed and np.nansum(column.numbers % 1):
+        return False
+    count = len(pd.unique(column.cells))
+    return count > _FEWEST_COUNTED or 2 * count > len(column.cells)
+
+
+def _text_reason(column: Column) -> str | None:
+    counts = pd.Series(column.counts, column.distinct[1]).sort_index()
     present = counts[~counts.index.isin(MISSING)]
     if len(counts) == 1 or not len(present):
         return CONSTANT if len(present) else "empty"
-    examples = present.index[:200]
+    examples = present.index[:: 1 + len(present) // 200]
     if np.mean([bool(_DATE.fullmatch(text)) for text in examples]) > 0.8:
         return DATES
-    words = np.mean([text.count(" ") + 1 for text in examples])
-    mostly_distinct = 2 * len(present) > present.sum() and (len(present) > 5 or counts.max() == 1)
-    if words >= 4 and (mostly_distinct or (present == 1).sum() >= 3):
+    is_measured = np.mean([bool(_MEASUREMENT.fullmatch(text)) for text in examples]) > 0.5
+    if is_measured and not _are_few(present.to_numpy()):
+        name = quoted(column.name)
+        raise ValueError(
+            f"These look like measurements, but cannot be read as one number each: "
+            f"{column.describe(column.where(_MEASUREMENT.fullmatch))}. Write each as a number in "
+            f"one unit. Or else --categorical {name} makes each value a category, and "
+            f"--drop {name} leaves the column out."
+        )
+    are_long = np.mean([text.count(" ") + 1 for text in examples]) >= 4
+    one_offs = int((present == 1).sum())
+    if 2 * one_offs > present.sum() and (len(present) > 5 or counts.max() == 1):
+        return "free text" if are_long else IDENTIFIER
+    if are_long and one_offs >= 3 and 2 * present.sum() < counts.sum():  # a remark now and then
         return "free text"
-    if mostly_distinct or (len(present) > 20 and _ID_NAME.fullmatch(column.name)):
-        return IDENTIFIER
-    return "almost constant" if counts.iloc[1] == 1 and counts.iloc[0] > 0.9 * len(table) else None
+    is_one_value = (counts > 1).sum() == 1 and counts.max() > 0.9 * counts.sum()
+    return "almost constant" if is_one_value else None
 
 
-def _is_numeric_id(column: Column, table: Table) -> bool:
-    values = column.numbers
-    if np.isnan(values).any() or (values % 1).any():
-        return False
+def _number_reason(values: Array, column: Column, table: Table, target: Column | None) -> str | None:
+    low, high = np.nanmin(values), np.nanmax(values)
+    is_whole = bool(np.isfinite(values).all()) and not (values[:100] % 1).any()
+    if low == high and not np.isnan(values).any():
+        return CONSTANT
+    are_days = 20_000 < low <= high < 80_000 or 1900_00_00 < low <= high < 2100_00_00
+    if are_days and _DATE_NAME.search(column.name):  # 45322, or 20240131
+        return DATES
+    is_unnamed_first = column is table.columns[0] and column.name == "column 1"
+    if not is_whole or (values % 1).any():
+        return None
     count, distinct = len(values), len(pd.unique(values))
-    is_first = column is table.columns[0]
-    unnamed_first = is_first and column.name == "column 1"
-    if _ID_NAME.fullmatch(column.name) or (unnamed_first and table.named):
-        return distinct > 20 or 2 * distinct > count
-    if count < 20:
-        return False
-    # Measured values repeat long before they fill their range. A running number does not.
-    rises = (np.diff(values) > 0).all() and np.ptp(values) <= 2 * np.ptp(table.lines)
-    if distinct == count and (rises or np.ptp(values) < 1.5 * count):
+    if is_unnamed_first and table.named:  # as pandas and R write the rows' labels
+        return IDENTIFIER if _has_many_values(column) else None
+    if distinct == count and _COUNTER_NAME.fullmatch(column.name) and high - low < 10 * count:
+        return IDENTIFIER
+    if count < _FEWEST_COUNTED:
+        return None
+    if is_running_number(values):
+        return IDENTIFIER if _counts_rows(values, column, is_unnamed_first, target) else None
+    if is_unnamed_first and low >= 10_000 and distinct > 0.8 * count:
+        others = [*table.columns[1:], *filter(None, [target])]
+        return None if any(_related(values, other) for other in others) else IDENTIFIER
+    return None
+
+
+def is_running_number(values: Array) -> bool:
+    """Measured values repeat long before they fill their range, unless they were planned so."""
+    return bool(
+        np.isfinite(values).all()
+        and len(values) - 1 <= values.max() - values.min() < 1.5 * len(values)
+        and not (values % 1).any()
+        and len(pd.unique(values)) == len(values)
+    )
+
+
+def _counts_rows(values: Array, column: Column, is_unnamed_first: bool, target: Column | None) -> bool:
+    """Whether a running number is that of the row, or else a series such as years or doses."""
+    if is_unnamed_first and values.min() in (0, 1):
         return True
-    long_codes = unnamed_first and values.min() >= 10_000 and distinct > 0.8 * count
-    return bool(long_codes) and not any(_related(values, other) for other in table.columns[1:])
+    if len(values) < _SHORT_SERIES or _MEASURE_NAME.fullmatch(column.name):
+        return False
+    if len(values) <= _LONG_SERIES and target is not None and _in_blocks(values, target):
+        name = quoted(column.name)
+        raise ValueError(
+            f"Column {name} is a running number, and the classes come in blocks along it. If it "
+            f"only numbers the rows, it gives the answer away: use --drop {name}. If it is a "
+            f"measurement, use --keep {name}."
+        )
+    return len(values) > _LONG_SERIES
+
+
+def _in_blocks(values: Array, target: Column) -> bool:
+    """Whether neighbours share their class far more often than chance would have it."""
+    classes = pd.factorize(target.cells, use_na_sentinel=False)[0][np.argsort(values)]
+    by_chance = 1 - np.square(np.bincount(classes) / len(classes)).sum()
+    return bool((np.diff(classes) != 0).mean() < by_chance / 4)
 
 
 def _related(values: Array, other: Column) -> bool:
     """Whether another column, the target among them, rises or falls with these values."""
-    theirs = other.numbers if other.is_numeric else pd.factorize(other.text)[0]
+    theirs = other.numbers if holds_numbers(other) else pd.factorize(other.text, sort=True)[0]
     ranks = pd.DataFrame({"ours": values, "theirs": theirs}).rank()
     return bool(abs(ranks.corr().iloc[0, 1]) > 0.25)

@@ -7,9 +7,11 @@ from pathlib import Path
 
 from qkern._utils.memory import require_memory
 from qkern._utils.wording import counted
-from qkern.tables.reading import binary
-from qkern.tables.reading.delimited import TextFile
-from qkern.tables.reading.rows import assemble_table
+from qkern.tables.reading import arrays, containers
+from qkern.tables.reading.assembly import assemble_table
+from qkern.tables.reading.delimited import TextFile, guess_encoding
+from qkern.tables.reading.layout import Expected
+from qkern.tables.reading.sheets import Sheet
 from qkern.tables.table import Table
 
 
@@ -20,9 +22,10 @@ def read_table(
     decimal: str | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
-    known: Sequence[str] = (),
+    array: Sequence[str] = (),
+    expected: Expected | None = None,
 ) -> Table:
-    """Read delimited text, a spreadsheet or Parquet, which are told apart by their content.
+    """Read a table in any of the forms that `containers` tells apart by their content.
 
     Parameters
     ----------
@@ -30,25 +33,36 @@ def read_table(
     decimal : "." or ",", for numbers such as 1,250 where no other cell shows the decimal mark.
     sheet : the name of a spreadsheet's sheet. By default the first that holds a table.
     encoding : that of a text file. By default it is guessed.
-    known : the columns that are expected, which help to recognise a header.
+    array : the arrays of a .npz or .mat file to put side by side.
+    expected : what a model knows of its table, if these are rows for it. None is then skipped.
     """
-    require_memory(4 * Path(path).stat().st_size, f"Reading {path}", "Use a sample of its rows.")
-    data = Path(path).read_bytes()
+
+    def text_table(encoding: str, remark: str = "") -> tuple[Table, str]:
+        text = TextFile(content, encoding)
+        table = assemble_table(text, header, decimal, expected)
+        return table, f"{text.encoding} text{remark}{text.split}"
+
+    require_memory(3 * Path(path).stat().st_size, f"Reading {path}", "Use a sample of its rows.")
     try:
-        if data.startswith(binary.PARQUET_START) and b"\0" in data:
-            table, form = Table.of(binary.parquet_frame(data)), "Parquet"
-        elif data.startswith(binary.SPREADSHEET_STARTS):
-            rows, form = binary.sheet_rows(data, sheet)
-            table = assemble_table(rows, header, known, decimal, None)
+        content, kind, packing = containers.unpack(Path(path))
+        if kind == containers.SPREADSHEET:
+            page = Sheet(content, sheet)
+            table, form = assemble_table(page, header, decimal, expected), page.form
+        elif kind != containers.TEXT:
+            table, form = arrays.typed_table(content, kind, array)
+        elif encoding:
+            table, form = text_table(encoding)
         else:
-            text = TextFile(data, encoding)
-            fallback = "." if text.separator in (",", " ") else None
-            table = assemble_table(text.rows(text.separator), header, known, decimal, fallback)
-            form = text.form
-        if not len(table):
+            try:  # first, as a guess takes longer than reading a large file does
+                table, form = text_table("utf-8")
+            except UnicodeError:
+                table, form = text_table(*guess_encoding(content))
+        if not len(table) or not table.columns:
             raise ValueError("It has no rows of data.")
+    except UnicodeError:
+        raise ValueError(f"Cannot read {path} as {encoding}. Give another --encoding.") from None
     except ValueError as error:
         raise ValueError(f"Cannot read {path}. {error}") from None
     size = f"{counted(len(table), 'row')} and {counted(len(table.columns), 'column')}"
-    summary = f"Read {size} from {form}, with {'a' if table.named else 'no'} header."
+    summary = f"Read {size} from {form}{packing}, with {'a' if table.named else 'no'} header."
     return replace(table, notes=[summary, *table.notes])

@@ -1,79 +1,78 @@
-"""Text files as rows of cells."""
+"""A text file as a grid. pandas reads the cells; `csv` samples rows, and examines the odd ones."""
 
 import codecs
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
-from typing import NamedTuple
+from functools import cache, partial
+from itertools import chain, compress, islice, repeat
+from typing import Any
 
-import charset_normalizer
+import numpy as np
+import pandas as pd
 
-from qkern.tables.numbers import is_number
+from qkern._utils.rows import Array
+from qkern.tables.numbers import GAPS, is_number
+from qkern.tables.reading.containers import Content, opened
+from qkern.tables.reading.grid import Body, Grid, RawRow, Shape, usual_width
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-_SAMPLE_ROWS = 200
+_NO_SEPARATOR = "\x1f"
+_SAMPLE_ROWS, _MOST_PASSES = 200, 20
 # Given more to choose from, the guess takes a Western table's few accents for another script.
-_ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252"
+_ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252"
 _BADLY_SPLIT = re.compile(r"[,;|\t]|^[0-9]+ +-?[0-9]")
+# No zero in front, as in a code. With no known decimal mark, only whole numbers are plain.
+_PLAIN = {
+    mark: re.compile(rf"[+-]?(?:0|[1-9][0-9]*){fraction}")
+    for mark in (".", ",", None)
+    for fraction in [rf"(?:[{mark}][0-9]*)?(?:[eE][+-]?[0-9]+)?" if mark else ""]
+}
+csv.field_size_limit(2**31 - 1)
 
 
-class RawRow(NamedTuple):
-    line: int
-    cells: list[str]
+def guess_encoding(content: Content) -> tuple[str, str]:
+    """The encoding, and words to follow its name."""
+    import charset_normalizer
+
+    with opened(content) as file:
+        match = charset_normalizer.from_fp(file, cp_isolation=_ENCODINGS.split()).best()
+    if match is None or match.encoding == "utf_8":
+        raise ValueError(
+            "It is not a table in any form that qkern reads. If it is text in an older encoding, "
+            "name that, as in --encoding cp1252 or cp1251."
+        )
+    return match.encoding, "" if match.encoding.startswith("utf") else " (a guess; see --encoding)"
 
 
-class TextFile:
-    """The bytes of a text file, with their encoding and separator."""
+class TextFile(Grid):
+    is_text = True
 
-    def __init__(self, data: bytes, encoding: str | None) -> None:
-        remark = ""
-        if encoding is None:
-            match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS.split()).best()
-            if match is None:
-                raise ValueError(
-                    "It is not a table in text, Excel or Parquet form. If it is text in an older "
-                    "encoding, name that, as in --encoding cp1252 or cp1251."
-                )
-            encoding = match.encoding
-            remark = "" if encoding.startswith(("ascii", "utf")) else " (a guess; see --encoding)"
+    def __init__(self, content: Content, encoding: str) -> None:
         try:
-            self.data, self.encoding = data, codecs.lookup(encoding).name
+            self.content, self.encoding = content, codecs.lookup(encoding).name
         except LookupError:
             raise ValueError(f"There is no encoding {encoding!r}. Try utf-8 or cp1252.") from None
+        self.head = list(islice(self._lines(), 2 * _SAMPLE_ROWS))
+        if self.head[1:2] and "\0" in (self.head[1][0], self.head[1][-2:][0]) and "\0" in self.head[0]:
+            raise UnicodeError  # UTF-16, whose bytes pass for UTF-8
         self.separator = self._choose_separator()
-        split = f" split by {SEPARATORS[self.separator]}" if self.separator else ""
-        self.form = f"{self.encoding} text{remark}{split}"
+        self.split = f" split by {SEPARATORS[self.separator]}" if self.separator else ""
+        self.usual_decimal = "." if self.separator in (",", " ") else None
 
     def _lines(self) -> Iterator[str]:
-        with io.TextIOWrapper(io.BytesIO(self.data), self.encoding, newline=None) as text:
+        with io.TextIOWrapper(opened(self.content), self.encoding, newline=None) as text:
             yield text.readline().removeprefix("\ufeff")
             yield from text
 
-    def rows(self, separator: str | None) -> Iterator[RawRow]:
-        """Every row, with the line on which it starts. With no separator, a line is one cell."""
-        lines = self._lines()
-        if separator == " ":
-            lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-        reader = csv.reader(
-            lines, delimiter=separator or "\x1f", skipinitialspace=True, strict=True
-        )
-        line = 1
-        try:
-            for cells in reader:
-                yield RawRow(line, cells)
-                line = reader.line_num + 1
-        except csv.Error as error:
-            raise ValueError(
-                f"Line {line} has a quotation mark that is not closed at the end of its value "
-                f'({error}). Close it, and write a mark inside a value as "".'
-            ) from None
+    def rows(self) -> Iterator[RawRow]:
+        return _split(self._lines(), self.separator)
 
     def _sample(self, separator: str | None) -> list[list[str]]:
-        filled = (row.cells for row in self.rows(separator) if "".join(row.cells).strip())
+        filled = (row.cells for row in _split(self.head, separator) if "".join(row.cells).strip())
         sample = []
         with suppress(ValueError):  # quotes are out of place under the wrong separator
             for cells in islice(filled, _SAMPLE_ROWS):
@@ -90,11 +89,113 @@ class TextFile:
         best = max(scores, key=scores.__getitem__)
         return best if scores[best] else None
 
+    def body(self, start: int, shape: Shape, sample: list[RawRow], decimal: str | None) -> Body:
+        read = partial(self._read, start, shape.width, sample)
+        columns = [*zip(*(row.cells for row in sample if len(row.cells) == shape.width), strict=True)]
+        texts = [set(map(str.strip, column)) - GAPS for column in columns] or [set()] * shape.width
+        plain = [bool(cells) and all(map(_PLAIN[decimal].fullmatch, cells)) for cells in texts]
+        options = {
+            "decimal": decimal if decimal not in (None, self.separator) else ".",
+            "na_values": {j: GAPS for j in compress(range(shape.width), plain)},
+            # Declaring types slows pandas down, and a word makes its column text anyway.
+            "dtype": {j: str for j, cells in enumerate(texts) if not plain[j] and not _has_word(cells)},
+        }
+        try:
+            if any(len(row.cells) > shape.width for row in sample):
+                raise pd.errors.ParserError  # pandas would cut a long first row short
+            frame, has_long_rows = read(**options), False
+        except pd.errors.ParserError:
+            frame, has_long_rows = read(**options, usecols=range(shape.width)), True
+        kinds = "iuf" if decimal == options["decimal"] else "iu"
+        cells = {j: _settled(frame[j], kinds if plain[j] else None) for j in frame}
+        if unsettled := [j for j in cells if cells[j] is None]:
+            again = read(usecols=unsettled, dtype=str)
+            cells |= {j: again[j].array for j in again}
+        lines, odd_rows = self._examine(start, shape, cells, has_long_rows)
+        step = -(-shape.width // _MOST_PASSES)
+        group = cache(lambda j: read(usecols=range(shape.width)[j : j + step], dtype=str))
+        return Body([*cells.values()], lines, odd_rows, lambda j: group(j - j % step)[j].array)
 
-def usual_width(rows: list[list[str]]) -> int:
-    """The commonest number of cells above 1, and the largest of those. 0 if there is none."""
-    widths = Counter(len(cells) for cells in rows if len(cells) > 1)
-    return max(widths, key=lambda width: (widths[width], width), default=0)
+    def _read(self, start: int, width: int, sample: list[RawRow], **options: Any) -> pd.DataFrame:
+        separator = self.separator or _NO_SEPARATOR
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # such columns are read again
+            try:
+                return pd.read_csv(
+                    io.BytesIO(self.content) if isinstance(self.content, bytes) else self.content,
+                    sep=r"\s+" if separator == " " else separator,
+                    encoding=self.encoding,
+                    compression=None,
+                    skiprows=start,
+                    header=None,
+                    names=range(width),
+                    index_col=False,
+                    keep_default_na=False,
+                    skip_blank_lines=False,
+                    skipinitialspace=any(' "' in line for line in self.head),
+                    **options | {"dtype": options["dtype"] or None},
+                )
+            except pd.errors.ParserError:
+                if "usecols" in options:  # no row is too long for that, so `csv` names the cause
+                    for _ in self.rows():
+                        pass
+                raise
+
+    def _examine(
+        self, start: int, shape: Shape, cells: dict[int, Any], has_long_rows: bool
+    ) -> tuple[Array, dict[int, RawRow]]:
+        """pandas fills short rows silently, and joins those between two stray quotation marks."""
+        last = cells[shape.needed - 1]
+        texts = [pd.Series(column) for column in cells.values() if column.dtype.kind == "O"]
+        has_breaks = any(text.str.contains(end, regex=False).any() for text in texts for end in "\n\r")
+        if has_long_rows or has_breaks or '"' in "".join(self.head[:start]):
+            rows = list(islice(_odd_only(self.rows(), shape), start, None))
+            lines = np.array([row if isinstance(row, int) else row.line for row in rows], int)
+            if len(lines) != len(last):
+                raise ValueError("Its quotation marks leave open where its rows end. Correct them.")
+            return lines, {i: row for i, row in enumerate(rows) if isinstance(row, RawRow)}
+        # Each row is one line, and only those that lack a last value can be odd.
+        unfinished = np.asarray(last == "" if last.dtype.kind == "O" else np.isnan(last))
+        chosen = compress(self._lines(), chain(repeat(False, start), unfinished.tolist()))
+        found = _odd_only(_split(chosen, self.separator), shape) if unfinished.any() else ()
+        pairs = zip(np.flatnonzero(unfinished).tolist(), found, strict=False)
+        odd = {i: RawRow(start + 1 + i, row.cells) for i, row in pairs if isinstance(row, RawRow)}
+        return start + 1 + np.arange(len(last)), odd
+
+
+def _split(lines: Iterable[str], separator: str | None) -> Iterator[RawRow]:
+    """With no separator, a line is one cell."""
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    reader = csv.reader(
+        lines, delimiter=separator or _NO_SEPARATOR, skipinitialspace=True, strict=True
+    )
+    line = 1
+    try:
+        for cells in reader:
+            yield RawRow(line, cells)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(
+            f"Line {line} has a quotation mark that is not closed at the end of its value "
+            f'({error}). Close it, and write a mark inside a value as "".'
+        ) from None
+
+
+def _odd_only(rows: Iterable[RawRow], shape: Shape) -> Iterator[RawRow | int]:
+    """Of a row that is neither blank nor ragged, only its line."""
+    return (row if shape.is_ragged(row.cells) or row.is_blank else row.line for row in rows)
+
+
+def _has_word(cells: set[str]) -> bool:
+    return any(cell[:1].isalpha() and cell.lower() not in ("true", "false", "inf") for cell in cells)
+
+
+def _settled(column: pd.Series, kinds: str | None) -> Any:
+    """The numbers of one of these kinds, or with none the text. None if it is anything else."""
+    if kinds is not None:
+        return column.to_numpy() if column.dtype.kind in kinds else None
+    return column.array if pd.api.types.infer_dtype(column, skipna=False) == "string" else None
 
 
 def _separator_score(rows: list[list[str]], separator: str) -> float:

@@ -1,18 +1,30 @@
-"""Telling the data from what people put around it: titles, headers, units, totals and notes."""
+"""Telling the data from what people put above it: titles, a header and units."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from qkern._utils.wording import quoted
 from qkern.tables.numbers import GAPS, is_number, parse_number
-from qkern.tables.reading.delimited import RawRow, usual_width
+from qkern.tables.reading.grid import RawRow, Shape, usual_width
 from qkern.tables.table import normalize_name
 
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum(me|ma)?|gesamt|mean|average|合計|合计):?", re.I)
-_PROSE = re.compile(r"\w\s+\S|:|^(#|```|\*|\(|\x1a)")
+PROSE = re.compile(r"\w\s+\S|:|^(#|```|\*|\(|\x1a)")
 _MOST_TOP_ROWS = 60
+
+
+class Expected(NamedTuple):
+    """What a model knows of the rows that it is to be given."""
+
+    names: Sequence[str]
+    """Empty if its columns had none."""
+    widths: Collection[int]
+    """Of a file whose columns go by position."""
+    levels: Collection[str] = ()
+    """The values of all its columns of categories."""
+    units: Mapping[str, str] = {}
+    """The row under the header, if its training file had one."""
 
 
 class CellCounts(NamedTuple):
@@ -33,7 +45,9 @@ class CellCounts(NamedTuple):
 class Header(NamedTuple):
     names: list[str] | None
     skipped: list[RawRow]
-    first_data: int
+    last_line: int
+    """The data is what follows it."""
+    units: list[str] = []
 
 
 class Layout:
@@ -41,14 +55,14 @@ class Layout:
 
     def __init__(self, sample: list[RawRow]) -> None:
         self.sample = sample
-        self.width = usual_width([row.cells for row in sample[len(sample) // 3 :]]) or 1
+        width = usual_width([row.cells for row in sample[len(sample) // 3 :]]) or 1
         if len(sample) < 4:  # too few rows for a majority; a header is the best witness
-            self.width = next((len(row.cells) for row in sample if len(row.cells) > 1), 1)
-        full = [row.cells for row in sample if len(row.cells) == self.width]
-        self.needed = max((j for row in full for j, cell in enumerate(row, 1) if cell), default=1)
-        """The cells that a row must have. Any further ones come of a separator at its end."""
-        self.numeric = [_mostly_numbers(column) for column in zip(*full[1:], strict=True)]
-        self.numeric = self.numeric or [False] * self.width
+            width = next((len(row.cells) for row in sample if len(row.cells) > 1), 1)
+        full = [row.cells for row in sample if len(row.cells) == width]
+        columns = list(zip(*full, strict=True))
+        needed = max((j for j, column in enumerate(columns, 1) if any(column)), default=1)
+        self.shape = Shape(width, needed)
+        self.numeric = [_mostly_numbers(column[1:]) for column in columns] or [False] * width
         if any(self.numeric):  # joined files repeat their header, which does not make it data
             full = [c for i, c in enumerate(full) if any(map(is_number, c)) or c not in full[:i]]
         self.counts = [Counter(column) for column in zip(*full, strict=True)]
@@ -66,30 +80,46 @@ class Layout:
                 words += numeric
         return CellCounts(words, numbers, recurring)
 
-    def is_ragged(self, cells: list[str]) -> bool:
-        return len(cells) < self.needed or any(cells[self.width :])
-
-    def _is_caption(self, cells: list[str]) -> bool:
+    def is_caption(self, cells: list[str]) -> bool:
         """Whether a row is too short or too empty for the table, and starts with words."""
         filled = [cell for cell in cells if cell]
-        sparse = 2 * len(filled) <= self.needed and (self.needed > 2 or bool(cells[0]))
+        sparse = 2 * len(filled) <= self.shape.needed and (self.shape.needed > 2 or bool(cells[0]))
         if not filled or filled[0] in GAPS or (is_number(filled[0]) and " " not in filled[0]):
             return False
-        if self.is_ragged(cells) or (filled[0].startswith("# ") and len(filled) == 1):
+        if self.shape.is_ragged(cells) or (filled[0].startswith("# ") and len(filled) == 1):
             return True
         return sparse and (len(filled) == 1 or not self.count_cells(cells).recurring)
 
-    def find_header(self, header: bool | None, known: Sequence[str]) -> Header:
-        """Find the header, if any, and the first row of data. `known` names are looked for."""
+    def find_header(self, header: bool | None, expected: Expected | None) -> Header:
+        """Find the header, if any. Under it, no row for a model is skipped on a guess."""
+        chosen, first = self._guess_header(header, expected)
+        if expected is not None and (chosen is None or self._is_row_for(expected, chosen, header)):
+            chosen, first = None, self._first_whole_row()
+            if header is None and self._is_counting(self.sample[first].cells):
+                chosen, first = self._settle_counting(first), first + 1
+        if chosen is None:
+            return Header(None, self.sample[:first], self.sample[first - 1].line if first else 0)
+        names, last = self.sample[chosen].cells, chosen
+        names = ["", *names] if self._lacks_a_corner(chosen) else names
+        for row in self.sample[chosen + 1 : min(chosen + 3, len(self.sample) - 1)]:
+            if not self._is_units(row.cells, names, expected):
+                break
+            last += 1
+        skipped = self.sample[:chosen] + self.sample[chosen + 1 : last + 1]
+        units = self.sample[last].cells if last > chosen else []
+        return Header(names, skipped, self.sample[last].line, units)
+
+    def _guess_header(self, header: bool | None, expected: Expected | None) -> tuple[int | None, int]:
+        """The positions of the header, and of the first row that is no title."""
         rows = self.sample[:_MOST_TOP_ROWS]
-        start = next((i for i, row in enumerate(rows) if not self._is_caption(row.cells)), 0)
+        start = next((i for i, row in enumerate(rows) if not self.is_caption(row.cells)), 0)
         if header is False:
             return self._without_header(start)
         stop = start
         while stop < len(rows) and self._may_be_above_data(rows[stop].cells):
             stop += 1
-        above = [i for i in range(start, stop) if not self._is_caption(rows[i].cells)]
-        names = set(map(normalize_name, known))
+        above = [i for i in range(start, stop) if not self.is_caption(rows[i].cells)]
+        names = set(map(normalize_name, expected.names if expected else ()))
         if named := [i for i in range(start, max(stop, start + 1)) if _holds(rows[i].cells, names)]:
             chosen = named[0]
         elif headers := [i for i in above if self.count_cells(rows[i].cells).like_header]:
@@ -105,32 +135,65 @@ class Layout:
             chosen = start
         else:
             return self._without_header(start)
-        first = chosen + 1
-        while first < min(len(rows) - 1, chosen + 3) and self._is_units(rows[first].cells):
-            first += 1
-        return Header(rows[chosen].cells, rows[:chosen] + rows[chosen + 1 : first], first)
+        return chosen, start
+
+    def _is_row_for(self, expected: Expected, index: int, header: bool | None) -> bool:
+        """Whether what looked like a header has values or gaps that a model's row could have."""
+        cells = self.sample[index].cells[: self.shape.needed]
+        if header or _holds(cells, set(map(normalize_name, expected.names))):
+            return False
+        return any(cell in expected.levels or (j and cell in GAPS) for j, cell in enumerate(cells))
+
+    def _first_whole_row(self) -> int:
+        whole = (i for i, row in enumerate(self.sample) if not self.shape.is_ragged(row.cells))
+        return self._without_header(next(whole, 0))[1]
+
+    @staticmethod
+    def _is_counting(cells: list[str]) -> bool:
+        """Whether the cells are 0, 1, 2, as pandas names columns, beside those of an index."""
+        names = cells[not cells[0] :]
+        return bool(names) and names == [str(number) for number in range(len(names))]
+
+    def _settle_counting(self, index: int) -> int:
+        cells = self.sample[index].cells
+        if cells[0] and not self._unlike_decimals(cells):
+            raise ValueError(
+                f"Line {self.sample[index].line} counts up from 0, so it may be names or data. "
+                "Say which, with --header or --no-header."
+            )
+        return index
 
     def _may_be_above_data(self, cells: list[str]) -> bool:
         found = self.count_cells(cells)
-        is_detail = cells[0].endswith(":") or (found.words > 0 and not all(cells[: self.needed]))
-        return self._is_caption(cells) or found.like_header or is_detail
+        is_detail = cells[0].endswith(":") or (found.words > 0 and not all(cells[: self.shape.needed]))
+        return self.is_caption(cells) or found.like_header or is_detail
 
-    def _is_units(self, cells: list[str]) -> bool:
+    def _is_units(self, cells: list[str], names: list[str], expected: Expected | None) -> bool:
+        if expected is not None:
+            pairs = zip(names, cells, strict=False)
+            known = [(expected.units[name], cell) for name, cell in pairs if name in expected.units]
+            return any(unit for unit, _ in known) and all(unit == cell for unit, cell in known)
         found = self.count_cells(cells)
         all_dashes = set(cells) - {""} == {"-"}
         is_words = found.words > 0 and not found.numbers and not found.recurring
-        return (is_words or all_dashes) and not self.is_ragged(cells)
+        has_values = any(cell[:1] in "<>≤≥~" and parse_number(cell) for cell in cells)
+        return (is_words or all_dashes) and not has_values and not self.shape.is_ragged(cells)
 
-    def _without_header(self, start: int) -> Header:
+    def _without_header(self, start: int) -> tuple[int | None, int]:
         """A short row above the data may be a title, or data that was cut short, or names."""
         if start:
             cells = self.sample[start - 1].cells
-            found = self.count_cells(cells)
-            if len(cells) == self.needed - 1 and found.like_header and self._has_row_names(start):
-                return Header(["", *cells], self.sample[: start - 1], start)  # as R writes tables
-            if len(cells) > 1 and not _PROSE.search(cells[0]) and all(cells[:2]):
+            if self._lacks_a_corner(start - 1):
+                return start - 1, start
+            if len(cells) > 1 and not PROSE.search(cells[0]) and all(cells[:2]):
                 start -= 1  # left in, to be read as data or refused as ragged
-        return Header(None, self.sample[:start], start)
+        return None, start
+
+    def _lacks_a_corner(self, index: int) -> bool:
+        """Whether a header has no cell over the rows' names, as R writes tables."""
+        cells = self.sample[index].cells
+        is_short = len(cells) == self.shape.needed - 1 and self.count_cells(cells).like_header
+        return is_short and self._has_row_names(index + 1)
 
     def _has_row_names(self, start: int) -> bool:
         firsts = [row.cells[0] for row in self.sample[start:]]
@@ -184,21 +247,6 @@ class Layout:
         value = values.pop(cell)
         low, high = min(values.values()), max(values.values())
         return not 2 * low - high <= value <= 2 * high - low
-
-    def is_footer(self, row: RawRow, above: RawRow) -> bool:
-        """Whether the last row is a total or a remark."""
-        filled = [cell for cell in row.cells if cell]
-        if not filled or self.width == 1:
-            return False
-        position = min(row.cells.index(filled[0]), self.width - 1)
-        if self.counts[position][filled[0]] > 1:
-            return False
-        if _TOTAL.fullmatch(filled[0]):
-            return True
-        set_apart = row.line > above.line + 1 or self.numeric[position]
-        has_data = self.count_cells(row.cells).numbers and not set_apart
-        is_prose = self._is_caption(row.cells) and _PROSE.search(filled[0]) and not has_data
-        return bool(is_prose) and (set_apart or self.is_ragged(row.cells))
 
 
 def _mostly_numbers(cells: Sequence[str]) -> bool:

@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 from qkern._utils.rows import Array
 
 ACCURACY, BALANCED_ACCURACY, R2 = "accuracy", "balanced_accuracy", "r2"
+METRIC_NAMES = {ACCURACY: "accuracy", BALANCED_ACCURACY: "balanced accuracy", R2: "R²"}
 QUANTUM, CLASSICAL, NO_DIFFERENCE = "quantum", "classical", "no difference"
 LEVEL = 0.01
 NEGLIGIBLE = 0.005
@@ -21,9 +22,8 @@ class Interval(NamedTuple):
     high: float
 
 
-def is_skewed(codes: Array) -> bool:
-    counts = np.bincount(codes)
-    return bool(counts.max() >= 2 * counts.min())
+def metric_for(classifies: bool, balanced: bool) -> str:
+    return R2 if not classifies else BALANCED_ACCURACY if balanced else ACCURACY
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ class Scorer:
 
     metric: str
     y: Array
-    n_folds: int
+    n_folds: int | None
+    """None for one model, tried on rows that it has never seen."""
     groups: Array
     """Rows of one group are not independent of each other."""
 
@@ -43,6 +44,13 @@ class Scorer:
         if self.metric == R2:
             return 1 - ((predicted - self.y) / (self.y.std() or 1)) ** 2
         return (predicted == self.y) * self._weights()
+
+    @property
+    def floor(self) -> float:
+        """The score of the best constant prediction."""
+        if self.metric == R2:
+            return 0.0
+        return float(np.bincount(self.y, self._weights()).max() / len(self.y))
 
     def _weights(self) -> Array:
         if self.metric != BALANCED_ACCURACY:
@@ -62,7 +70,8 @@ class Scorer:
             residuals = row - np.bincount(strata, row)[strata] / np.bincount(strata)[strata]
             sums = np.bincount(self.groups, residuals)
             variances.append(sums.var(ddof=1) * len(sums) / len(row) ** 2)
-        return float(np.mean(variances)) * (1 / len(row_scores) + self.n_folds / (self.n_folds - 1))
+        overlap = self.n_folds / (self.n_folds - 1) if self.n_folds else 0
+        return float(np.mean(variances)) * (1 / len(row_scores) + overlap)
 
     def _quantile(self, tail: float) -> float:
         return float(stdtrit(self.groups.max(), 1 - tail))

@@ -1,0 +1,82 @@
+"""A model's score on rows that it has not seen, beside that of ignoring the features."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+
+from qkern._utils.notices import collecting
+from qkern._utils.rows import Array, row_order
+from qkern._utils.threads import parallel_map
+from qkern._utils.wording import counted
+from qkern.selection.splitting import Fold, generator, linked_rows
+from qkern.study.scoring import BALANCED_ACCURACY, METRIC_NAMES, R2, Interval, Scorer, metric_for
+from qkern.tables.preparing.problem import Problem
+
+_FOLDS, _ENOUGH_ROWS, _ENOUGH_OF_A_CLASS, _MOST_ROWS, _FEWEST_ROWS = 5, 300, 50, 5000, 10
+
+
+@dataclass(frozen=True)
+class Scored:
+    metric: str
+    score: Interval
+    floor: float
+    rows: str
+    """Words for the rows that were scored."""
+
+    @classmethod
+    def of(cls, scorer: Scorer, predicted: Array, rows: str) -> Self:
+        scores = scorer.row_scores(predicted)[None]
+        mean = float(scores.mean())
+        score = scorer.interval(scores) if scorer.groups.any() else Interval(mean, np.nan, np.nan)
+        return cls(scorer.metric, score, scorer.floor, rows)
+
+    @property
+    def beats_floor(self) -> bool:
+        return self.score.low > self.floor
+
+    def __str__(self) -> str:
+        name, (value, low, high) = METRIC_NAMES[self.metric], self.score
+        interval = "" if np.isnan(low) else f" (95% interval {low:.3f} to {high:.3f})"
+        constant = {R2: "the mean", BALANCED_ACCURACY: "one class"}.get(self.metric)
+        return (
+            f"{name[0].upper()}{name[1:]} on {self.rows}: {value:.3f}{interval}. The floor, for "
+            f"always predicting {constant or 'the commonest class'}, is {self.floor:.3f}."
+        )
+
+
+def fit_with_groups(estimator: Any, X: Array, y: Array, groups: Array | None) -> Any:
+    has_groups = groups is not None and np.ptp(groups)
+    return clone(estimator).fit(X, y, **({"groups": groups} if has_groups else {}))
+
+
+def held_out_score(problem: Problem, estimator: Any, balanced: bool, seed: int) -> Scored | None:
+    """Each fold is prepared, tuned and fitted afresh. None if too few rows can be held out."""
+    rng, order = generator(seed), row_order(problem.data.X, problem.data.y)
+    used = order[problem.data.take(order).subsample(_MOST_ROWS, rng)]
+    table, data = problem.table.take(used), problem.data.take(used)
+    # One fold of a large table tells as much as all those of a small one.
+    share = _ENOUGH_ROWS / len(data)
+    if balanced:
+        share = max(share, _ENOUGH_OF_A_CLASS / np.sort(np.bincount(data.y))[-2])
+    folds = [fold for fold in data.folds(rng, _FOLDS) if np.ptp(data.y[fold[0]])]
+    folds = folds[: int(np.ceil(_FOLDS * share))]
+    if len(data) < _FEWEST_ROWS or not folds:
+        return None
+
+    def predictions(fold: Fold) -> Array:
+        train = data.take(fold[0])
+        with collecting():
+            X = problem.encoder.refit(table.take(fold[0])).encode(table)[0]
+            return fit_with_groups(estimator, X[fold[0]], train.y, train.groups).predict(X[fold[1]])
+
+    predicted = np.concatenate(parallel_map(predictions, folds))
+    tested = data.take(np.concatenate([test for _, test in folds]))
+    sets = linked_rows(tested.X, tested.groups)
+    metric = metric_for(data.classifies, balanced)
+    scorer = Scorer(metric, tested.y, len(folds) if len(folds) > 1 else None, sets)
+    rows = counted(len(tested), "held-out row")
+    if len(data) < len(problem.y):
+        rows += f", after training on only {len(folds[0][0]):,}"
+    return Scored.of(scorer, predicted, rows)

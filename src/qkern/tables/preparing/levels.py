@@ -1,0 +1,56 @@
+"""Which known category, or class, a cell stands for."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from qkern._utils.rows import Array
+from qkern._utils.wording import listed
+from qkern.tables.numbers import GAPS, MISSING, bare_value
+from qkern.tables.table import Column, normalize_name
+
+TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+UNKNOWN = -1
+
+
+def level_of(text: str) -> str:
+    """All kinds of gap are the one category ""."""
+    return "" if text in MISSING else text
+
+
+def _loosely(text: str) -> str | None:
+    return normalize_name(text).rstrip(".") or None
+
+
+def _as_flag(text: str) -> float | None:
+    value = TRUTH.get(text.lower(), bare_value(text))
+    return value if value in (0, 1) else None
+
+
+def level_codes(column: Column, levels: Sequence[str]) -> Array:
+    """Each row's position among the levels, or UNKNOWN.
+
+    Case, spacing and the way to write a number count only where they tell two levels apart.
+    """
+    codes, texts = column.distinct
+    found = np.full(len(texts), UNKNOWN)
+    present = [text for text in texts if text not in GAPS]
+    known = [level for level in levels if level not in GAPS]
+    keys: list[Callable[[str], Any]] = [str, level_of, _loosely, bare_value]
+    are_flags = all(_as_flag(text) is not None for text in present)
+    for key in [*keys, _as_flag] if are_flags else keys:
+        positions: dict[Any, int] = {}
+        for code, level in enumerate(levels):
+            positions[key(level)] = UNKNOWN if key(level) in positions else code
+        positions[None] = UNKNOWN
+        for index in np.flatnonzero(found == UNKNOWN):
+            found[index] = positions.get(key(texts[index]), UNKNOWN)
+    are_words = known and all(bare_value(level) is None for level in known)
+    is_number = (found == UNKNOWN) & [bare_value(text) is not None for text in texts]
+    if are_words and present and is_number.sum() == len(present):
+        raise ValueError(
+            f"The model knows the words {listed(known, 5)}, and not numbers such as "
+            f"{column.describe(is_number[codes])}. Write those cells as in training."
+        )
+    return found[codes]

@@ -1,0 +1,77 @@
+"""A table's rows for an estimator that was fitted in Python, and has no `TableEncoder`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import ColumnTransformer
+from sklearn.utils.validation import check_is_fitted
+
+from qkern.tables.numbers import MISSING
+from qkern.tables.preparing.levels import TRUTH, UNKNOWN, level_codes
+from qkern.tables.preparing.matching import ColumnSet
+from qkern.tables.preparing.notation import Notation
+from qkern.tables.preparing.roles import holds_numbers
+from qkern.tables.preparing.schema import CategoricalField, Field, NumericField
+from qkern.tables.table import Column, Table, clean_text, to_text, unique_names
+
+
+class PlainInputs:
+    """The schema is what the estimator shows: its columns, their ranges and their categories."""
+
+    def __init__(self, model: Any) -> None:
+        check_is_fitted(model)
+        self.labels = getattr(model, "feature_names_in_", None)
+        names = [""] * model.n_features_in_ if self.labels is None else map(clean_text, self.labels)
+        *used, target = unique_names([*names, "target"])
+        self.categories = _categories(model, used)
+        schema: dict[str, Field] = {name: NumericField(Notation(decimal=".")) for name in used}
+        for name, values in self.categories.items():
+            schema[name] = CategoricalField(tuple(clean_text(to_text(value)) for value in values))
+        classes = tuple(map(to_text, getattr(model, "classes_", ())))
+        labels = CategoricalField(classes) if classes else None
+        self.columns = ColumnSet([*used, target], schema, self.labels is not None, target, labels, {})
+
+    def column_set(self) -> ColumnSet:
+        return self.columns
+
+    def encode(self, table: Table) -> tuple[Any, list[str]]:
+        """X, with its gaps as NaN, and notes."""
+        columns, notes = self.columns.match(table)
+        frame = pd.DataFrame({name: self._values(name, column) for name, column in columns.items()})
+        return frame.to_numpy() if self.labels is None else frame.set_axis(self.labels, axis=1), notes
+
+    def _values(self, name: str, column: Column) -> Any:
+        field = self.columns.schema[name]
+        if isinstance(field, CategoricalField):
+            codes, known = level_codes(column, field.levels), self.categories[name]
+            unseen = column.numbers if known.dtype.kind in "iuf" else _text(column)
+            return pd.Series(np.where(codes == UNKNOWN, unseen, known.astype(object)[codes])).infer_objects()
+        if column.is_typed or holds_numbers(column) or column.where(MISSING.__contains__).all():
+            return field.notation.read(column)
+        if column.where(lambda text: text.lower() in TRUTH or text in MISSING).all():
+            return replace(field.notation, low=0.0, high=1.0).read(column)
+        return _text(column)
+
+
+def _text(column: Column) -> Any:
+    return np.where(column.where(MISSING.__contains__), np.nan, column.text)
+
+
+def _categories(step: Any, names: list[str]) -> dict[str, Any]:
+    """By input column, the values that scikit-learn's encoders within a model were fitted on."""
+    step = getattr(step, "best_estimator_", step)
+    if len(getattr(step, "categories_", ())) == len(names):
+        return dict(zip(names, step.categories_, strict=True))
+    found: dict[str, Any] = {}
+    if isinstance(step, ColumnTransformer):
+        labels = pd.Series(names, getattr(step, "feature_names_in_", None))
+        for _, part, key in step.transformers_:
+            by_label = np.asarray(getattr(key, "stop", key)).dtype.kind in "OU"
+            found |= _categories(part, [*np.atleast_1d((labels.loc if by_label else labels.iloc)[key])])
+    for _, part in getattr(step, "steps", getattr(step, "transformer_list", ())):
+        found |= _categories(part, names)
+        if isinstance(part, ColumnTransformer) or found:  # later steps see other columns
+            break
+    return found

@@ -1,0 +1,91 @@
+"""Sentences on what became of a table's cells."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from qkern._utils.rows import Array, outside_range
+from qkern._utils.wording import counted, joined, listed, quoted
+from qkern.tables.preparing.roles import is_running_number
+from qkern.tables.preparing.schema import Encoded, Field, NumericField, unread
+from qkern.tables.table import Column
+
+_OTHER_COLUMNS = "those of {} more columns"
+_FEWEST_COUNTED = 20
+
+
+@dataclass(frozen=True)
+class Remarks:
+    schema: Mapping[str, Field]
+    columns: Mapping[str, Column]
+    encoded: Mapping[str, Encoded]
+
+    def on_training_rows(self) -> list[str]:
+        running = [
+            name
+            for name, _, _, numbers in self._numeric()
+            if len(numbers) >= _FEWEST_COUNTED and is_running_number(numbers)
+        ]
+        note = f"Used as a measurement, though each row has the next number: {listed(running)}."
+        return [f"{note} If that is an id, use --drop."] * bool(running) + self._cells("too rare")
+
+    def on_new_rows(self, n_train: int | None) -> list[str]:
+        notes = self._cells("new or rare")
+        is_void = np.all([each.is_absent for each in self.encoded.values()], axis=0)
+        if is_void.any() and len(self.encoded) > 1:
+            source = next(iter(self.columns.values())).source
+            notes.append(
+                f"No value that the model knows is in {counted(is_void.sum(), 'row')} "
+                f"({source.line_word} {source.lines[is_void.argmax()]}), so each gets the "
+                "prediction for a typical one."
+            )
+        if n_train and (numeric := list(self._numeric())):
+            names, fields, _, numbers = zip(*numeric, strict=True)
+            low, high = np.array([(each.notation.low, each.notation.high) for each in fields]).T
+            if clause := outside_range(np.array(numbers).T, low, high, n_train, names):
+                notes.append(f"{clause}. The model has learnt nothing of such values.")
+        return notes
+
+    def _numeric(self) -> Iterator[tuple[str, NumericField, Column, Array]]:
+        for name, each in self.schema.items():
+            if isinstance(each, NumericField) and (numbers := self.encoded[name].numbers) is not None:
+                yield name, each, self.columns[name], numbers
+
+    def _cells(self, why_no_category: str) -> list[str]:
+        retyped, words, infinite, gaps = [], [], [], {}
+        for name, each, column, numbers in self._numeric():
+            is_absent = self.encoded[name].is_absent
+            if (row := _first_retyped(column, numbers)) is not None:
+                retyped.append(f"{quoted(name)} ({quoted(column.cell(row))} as {numbers[row]:.6g})")
+            elif each.notation.unit:
+                retyped.append(f"{quoted(name)} (taken to be in {each.notation.unit})")
+            if (is_word := unread(column, self.encoded[name])).any():
+                words.append(column.describe(is_word))
+            if (is_infinite := np.isinf(numbers) & ~is_absent).any():
+                infinite.append(column.describe(is_infinite))
+            if is_absent.any():
+                gaps[name] = is_absent.sum()
+        unmatched = [
+            self.columns[name].describe(each.is_absent)
+            for name, each in self.encoded.items()
+            if each.numbers is None and each.is_absent.any()
+        ]
+        lists = {
+            "Read as numbers": retyped,
+            "Taken as missing, being no number": words,
+            "Put just past the finite values": infinite,
+            f"Given no category, being {why_no_category}": unmatched,
+        }
+        notes = [f"{k}: {joined(parts, 5, _OTHER_COLUMNS)}." for k, parts in lists.items() if parts]
+        filled = f"Filled {counted(sum(gaps.values()), 'missing value')} with the training median"
+        return notes + [f"{filled}, in {listed(gaps, 5)}."] * bool(gaps)
+
+
+def _first_retyped(column: Column, numbers: Array) -> int | None:
+    """The first row whose number had a unit, a bound or a suffix."""
+    if column.is_typed:
+        return None
+    is_dressed = np.array([bool(cell and not cell.is_bare) for cell in column.parsed])
+    rows = np.flatnonzero(is_dressed[column.distinct[0]] & np.isfinite(numbers))
+    return int(rows[0]) if len(rows) else None

@@ -1,0 +1,118 @@
+"""What a file holds, by its first bytes, once any compression is undone."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from qkern._utils.memory import require_memory
+from qkern._utils.wording import listed
+
+Content = Path | bytes
+"""A plain file stays on disk, where pandas reads it on several threads."""
+TEXT, SPREADSHEET, PARQUET, FEATHER = "text", "spreadsheet", "Parquet", "Feather"
+NPY, NPZ, MATLAB, ARFF = ".npy", ".npz", "MATLAB", "ARFF"
+_ZIP = "zip"
+_STARTS = {
+    "gzip": rb"\x1f\x8b",
+    "bzip2": rb"BZh[1-9]1AY&SY",
+    "xz": rb"\xfd7zXZ\0",
+    "Zstandard": rb"\x28\xb5\x2f\xfd",
+    _ZIP: rb"PK\x03\x04",
+    SPREADSHEET: rb"\xd0\xcf\x11\xe0",
+    PARQUET: rb"PAR1.*\0",
+    FEATHER: rb"ARROW1\0",
+    NPY: rb"\x93NUMPY",
+    MATLAB: rb"MATLAB [0-9.]+ MAT-file",
+    ARFF: rb"(?:\xef\xbb\xbf)?(?:\s|%[^\n]*\n)*+(?i:@relation)\s",
+    "HDF5": rb"\x89HDF",
+    "pickle": rb"\x80[\x02-\x05]",
+    "tar": rb".{257}ustar",
+}
+_REFUSED = {
+    "HDF5": "Save the table as Parquet, .npz or CSV.",
+    "pickle": "Loading one can run code, so save the table as Parquet, .npz or CSV.",
+    "tar": "Unpack it, and give the table's file.",
+}
+_HEAD, _PIECE = 2**16, 2**26
+
+
+def opened(content: Content) -> IO[bytes]:
+    return io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
+
+
+@contextmanager
+def reading(kind: str) -> Iterator[None]:
+    """Libraries raise errors of every class on a damaged file, and a panic in Rust is no error."""
+    try:
+        yield
+    except (KeyboardInterrupt, MemoryError):
+        raise
+    except BaseException as error:
+        cause = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+        raise ValueError(f"It is not a {kind} file that can be read ({cause}).") from None
+
+
+def unpack(path: Path) -> tuple[Content, str, str]:
+    """The content, its kind, and words for its compression."""
+    content: Content = path.resolve() if path.is_file() else path.read_bytes()  # as from a pipe
+    kind, packing = _kind(content), ""
+    if kind in _DECOMPRESSORS:
+        content, packing = _decompressed(content, kind), f" ({kind})"
+        kind = _kind(content)
+    if kind in _REFUSED or kind in _DECOMPRESSORS:
+        raise ValueError(f"It holds a {kind} file. {_REFUSED.get(kind, _REFUSED['tar'])}")
+    return content, kind, packing
+
+
+def _kind(content: Content) -> str:
+    with opened(content) as file:
+        head = file.read(_HEAD)
+        kind = next((k for k, start in _STARTS.items() if re.match(start, head, re.S)), TEXT)
+        if kind != _ZIP:
+            return kind
+        with reading("spreadsheet or zip"):
+            members = zipfile.ZipFile(file).infolist()
+    require_memory(2 * sum(m.file_size for m in members), "Unpacking it", "Use fewer rows.")
+    names = [member.filename for member in members]
+    if {"[Content_Types].xml", "content.xml"}.intersection(names):
+        return SPREADSHEET
+    return NPZ if all(name.endswith(".npy") for name in names) else _ZIP
+
+
+def _only_member(file: IO[bytes]) -> IO[bytes]:
+    archive = zipfile.ZipFile(file)
+    names = [n for n in archive.namelist() if not re.search(r"/$|^__MACOSX/|(^|/)\.", n)]
+    if len(names) != 1:
+        raise ValueError(f"it holds {listed(names) or 'nothing'}; unpack it, and give one file")
+    return archive.open(names[0])
+
+
+def _zstandard(file: IO[bytes]) -> Any:
+    import pyarrow
+
+    return pyarrow.input_stream(file, compression="zstd")
+
+
+_DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
+    "gzip": gzip.open,
+    "bzip2": bz2.open,
+    "xz": lzma.open,
+    "Zstandard": _zstandard,
+    _ZIP: _only_member,
+}
+
+
+def _decompressed(content: Content, kind: str) -> bytes:
+    """Piece by piece, so that a small file cannot fill the memory."""
+    whole = io.BytesIO()
+    with opened(content) as file, reading(kind), _DECOMPRESSORS[kind](file) as stream:
+        while whole.write(stream.read(_PIECE)):
+            require_memory(3 * whole.tell(), "Unpacking it", "Use a sample of its rows.")
+    return whole.getvalue()

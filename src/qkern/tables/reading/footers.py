@@ -1,0 +1,65 @@
+"""Whether a table's last row is a total or a remark. A word alone makes it neither."""
+
+import re
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from qkern._utils.rows import Array
+from qkern.tables.numbers import is_number
+from qkern.tables.reading.grid import RawRow
+from qkern.tables.reading.layout import PROSE, Expected, Layout
+from qkern.tables.table import Table
+
+_SUM = re.compile(r"((grand |sub)?totals?|sum(me|ma)?|gesamt|合計|合计):?", re.I)
+_MEAN = re.compile(r"(mean|average|avg\.?):?", re.I)
+
+
+def is_footer(
+    row: RawRow,
+    above: RawRow,
+    table: Table,
+    is_data: Array,
+    layout: Layout,
+    expected: Expected | None,
+) -> bool:
+    """`is_data` marks the other rows of `table`."""
+    filled = [cell for cell in row.cells if cell]
+    if not filled or layout.shape.width == 1:
+        return False
+    label, position = filled[0], min(row.cells.index(filled[0]), layout.shape.width - 1)
+    is_ragged, among_numbers = layout.shape.is_ragged(row.cells), layout.numeric[position]
+    if expected is not None and label in expected.levels:
+        return False
+    if is_number(label) and " " not in label:  # a total that lacks its label
+        if expected is not None or is_ragged or len(filled) == len(row.cells) or len(filled) < 2:
+            return False
+        return is_data.sum() > 2 and all(_agreements(row, table, is_data, np.nansum))
+    is_sum, is_mean = _SUM.fullmatch(label), _MEAN.fullmatch(label)
+    if is_sum or is_mean:
+        if table.columns[position].where(label.__eq__)[is_data].any():
+            return False
+        # Among rows to predict, an ordinary one may well be the mean of a few others.
+        statistics = [np.nansum] * bool(is_sum) + [np.nanmean] * (expected is None)
+        agreements = ([*_agreements(row, table, is_data, each)] for each in statistics)
+        adds_up = is_data.sum() > 1 and any(2 * sum(each) > len(each) for each in agreements)
+        return adds_up or is_ragged or (among_numbers and expected is None)
+    set_apart = row.line > above.line + 1 or (among_numbers and expected is None)
+    has_data = layout.count_cells(row.cells).numbers and not set_apart
+    is_prose = layout.counts[position][label] < 2 and PROSE.search(label) and not has_data
+    return bool(is_prose) and layout.is_caption(row.cells) and (set_apart or is_ragged)
+
+
+def _agreements(
+    row: RawRow, table: Table, is_data: Array, statistic: Callable[..., float]
+) -> Iterator[bool]:
+    """Whether each number of the row is that statistic of its column, but for rounding."""
+    index = np.searchsorted(table.source.lines, row.line)
+    for cell, column in zip(row.cells, table.columns, strict=False):
+        if is_number(cell):
+            value, others = column.numbers[index], column.numbers[is_data]
+            if np.isfinite(others).any() and value:
+                slack = 0.005 * abs(value) + 0.02 * np.nanstd(others)
+                yield bool(abs(statistic(others) - value) <= slack)
+            else:
+                yield False

@@ -1,0 +1,67 @@
+"""A spreadsheet's sheet as a grid of cells."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from qkern._utils.wording import listed, quoted
+from qkern.tables.reading import containers
+from qkern.tables.reading.grid import Body, Grid, RawRow, Shape
+from qkern.tables.table import find_name, to_text
+
+_LIKE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
+
+
+class Sheet(Grid):
+    """The wanted sheet, or else the first that holds a table."""
+
+    def __init__(self, content: containers.Content, wanted: str | None) -> None:
+        from python_calamine import CalamineWorkbook
+
+        with containers.opened(content) as file, containers.reading(containers.SPREADSHEET):
+            book = CalamineWorkbook.from_filelike(file)
+            names = list(book.sheet_names)
+            sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+        if wanted is None:
+            sizes = [sheet.height * (sheet.width > 1) for sheet in sheets]
+            index = next((i for i, size in enumerate(sizes) if 3 * size >= max(sizes)), None)
+        else:
+            index = find_name(wanted, names)
+        if index is None:
+            raise ValueError(f"It has no sheet {quoted(wanted or '')}. Its sheets: {listed(names)}.")
+        self.first_line = 1 + (sheets[index].start or (0, 0))[0]
+        self.cells = sheets[index].to_python()
+        self.form = f"sheet {quoted(names.pop(index))}"
+        self.form += f" (not {listed(names)}; see --sheet)" if names else ""
+
+    def rows(self) -> Iterator[RawRow]:
+        return map(self._row, range(len(self.cells)))
+
+    def _row(self, index: int) -> RawRow:
+        return RawRow(self.first_line + index, [_text(value) for value in self.cells[index]])
+
+    def body(self, start: int, shape: Shape, sample: list[RawRow], decimal: str | None) -> Body:
+        rows = self.cells[start:]
+        columns = [[row[j] for row in rows] for j in range(shape.width)]
+        unfinished = (i for i, value in enumerate(columns[shape.needed - 1]) if not str(value).strip())
+        blank = {i: row for i in unfinished if (row := self._row(start + i)).is_blank}
+
+        def spelled(j: int) -> Any:
+            return np.array([to_text(value) for value in columns[j]], object)
+
+        lines = self.first_line + start + np.arange(len(rows))
+        return Body([_array(column) for column in columns], lines, blank, spelled)
+
+
+def _array(values: list[Any]) -> Any:
+    if all(type(value) in (int, float) or value == "" for value in values):
+        return np.array([np.nan if value == "" else value for value in values], float)
+    return np.array([_text(value) for value in values], object)
+
+
+def _text(value: Any) -> str:
+    text = to_text(value)
+    # A stored 1.234 is no thousand, whatever the sheet's text cells use for a decimal mark.
+    return f"{text}0" if isinstance(value, float) and _LIKE_THOUSANDS.fullmatch(text) else text

@@ -5,9 +5,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import betabinom
 from sklearn.utils import check_array
 
+from qkern._utils.wording import counted, joined, listed
+
 Array: TypeAlias = NDArray[Any]
+_CLEARLY_BEYOND, _BY_CHANCE = 0.5, 1e-3
 
 
 def is_float_matrix(X: Any) -> bool:
@@ -47,4 +51,32 @@ def require_same_columns(given: Sequence[Any] | None, expected: Sequence[Any] | 
     raise ValueError(
         f"The columns do not match: {', '.join(faults) or f'they are in the order {list(given)}'}. "
         f"Pass the columns {list(expected)}, in that order."
+    )
+
+
+def outside_range(X: Array, low: Array, high: Array, n_train: int, names: Any = None) -> str:
+    """A clause that counts the rows outside the range of `n_train` training rows, or else "".
+
+    A few new rows always lie just past it. So there is something to say only if one is further out
+    than half the range, or a column has more than chance explains. NaN is never outside.
+    """
+    outside = (low > X) | (high < X)
+    if not outside.any():
+        return ""
+    counts, slack = outside.sum(axis=0), _CLEARLY_BEYOND * high - _CLEARLY_BEYOND * low
+    if not (((low - slack > X) | (high + slack < X)) & (low < high)).any():
+        # The share of a distribution that lies outside n of its draws is Beta(2, n − 1).
+        most, inside = counts.max(), max(n_train - 1, 1)
+        if most < 2 or betabinom.sf(most - 1, len(X), 2, inside) * len(counts) > _BY_CHANCE:
+            return ""
+    columns = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    where = (
+        f"column{'s' * (len(columns) > 1)} {joined(map(str, columns), 8)}"
+        if names is None
+        else listed(names[column] for column in columns)
+    )
+    n_outside = np.count_nonzero(outside.any(axis=1))
+    return (
+        f"{n_outside:,} of {counted(len(X), 'row')} {'lies' if n_outside == 1 else 'lie'} "
+        f"outside the training range, in {where}"
     )

@@ -13,6 +13,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.ticker import MaxNLocator
 
 from qkern import diagnostics
+from qkern._utils.notices import collecting
 from qkern._utils.rows import Array, as_rows, column_names
 from qkern._utils.wording import printable, shortened
 from qkern.circuits.circuit import Circuit
@@ -71,7 +72,8 @@ def decision_regions(
     if hasattr(model, "feature_names_in_"):
         names = names or list(model.feature_names_in_)  # the model refuses any others
         grid = pd.DataFrame(grid, columns=names)
-    predicted = model.predict(grid)
+    with collecting():  # the plane reaches past the training rows
+        predicted = model.predict(grid)
     ax = _axes(ax)
     placing: Any = {"extent": tuple(box.ravel()), "origin": "lower", "aspect": "auto"}
     classes = getattr(model, "classes_", None)

@@ -1,16 +1,22 @@
 """Checking rows of numbers, with errors that name the row or the column."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from scipy.stats import betabinom
 from sklearn.utils import check_array
 
+from qkern._utils.memory import require_memory
 from qkern._utils.wording import counted, joined, listed
 
 Array: TypeAlias = NDArray[Any]
+FLOAT_ROWS = {"accept_sparse": True, "dtype": np.float64, "ensure_all_finite": False}
+"""For scikit-learn's checks, which leave the rest to `as_rows`."""
+_WORKING_COPIES = 4
 _CLEARLY_BEYOND, _BY_CHANCE = 0.5, 1e-3
 
 
@@ -20,10 +26,17 @@ def is_float_matrix(X: Any) -> bool:
 
 
 def as_rows(X: Any, name: str = "X", columns: Sequence[Any] | None = None) -> Array:
-    """A finite, C-ordered float64 matrix with at least one row and one column."""
+    """A finite, C-ordered float64 matrix with at least one row and column. X may be sparse."""
     columns = columns or column_names(X)
     if not is_float_matrix(X):
-        X = check_array(X, dtype=np.float64, ensure_all_finite=False, input_name=name)
+        X = check_array(X, input_name=name, **FLOAT_ROWS)
+    if issparse(X):
+        require_memory(
+            8 * _WORKING_COPIES * math.prod(X.shape),
+            f"Working on the sparse {name}, of {X.shape[0]:,} × {X.shape[1]:,}, as a dense matrix",
+            "Take fewer rows, or fewer columns: for example by sklearn.decomposition.TruncatedSVD.",
+        )
+        X = X.toarray()
     if np.isfinite(X).all():
         return np.ascontiguousarray(X)
     row, column = np.argwhere(~np.isfinite(X))[0]
@@ -33,6 +46,20 @@ def as_rows(X: Any, name: str = "X", columns: Sequence[Any] | None = None) -> Ar
         f"Input {name} contains {kind} at row {row}, column {where}. "
         "Drop that row or fill the value in, for example with sklearn.impute.SimpleImputer."
     )
+
+
+def row_order(*parts: Array) -> Array:
+    """The order that sorts rows by the first column of these parts, then by the next, and so on.
+
+    It does not depend on the rows' own order, nor on a column's unit or offset.
+    """
+    columns = [column for part in parts for column in np.atleast_2d(part.T)]
+    order = np.argsort(columns[0])
+    same = np.diff(columns[0][order]) == 0
+    tied = np.append(same, False) | np.append(False, same)  # only these need the other columns
+    rows = np.sort(order[tied])
+    order[tied] = rows[np.lexsort([column[rows] for column in reversed(columns)])]
+    return order
 
 
 def column_names(X: Any) -> list[Any] | None:

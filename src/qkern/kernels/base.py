@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import joblib
 import numpy as np
+from sklearn.utils import Tags
 
 from qkern._utils.params import Configurable, parametrized
 from qkern._utils.rows import Array, as_rows, column_names, require_same_columns
@@ -120,6 +121,11 @@ class Kernel(Configurable):
         """What `fit` would take at most: for most kernels, nothing."""
         rows = as_rows(X)
         return self.fit_job(TrainingData.of(rows, np.zeros(len(rows)), REGRESSION)).plan()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def _source(self) -> Any:
         """The backend or the other kernel that its values come from, if any."""

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qkern._utils.memory import require_memory
 from qkern._utils.params import Count, Seed, parametrized
-from qkern._utils.rows import Array, as_rows, require_same_columns
+from qkern._utils.rows import Array, as_rows, require_same_columns, row_order
 from qkern.backends.jobs import CompositeJob, Job
 from qkern.backends.matrix import MatrixJob
 from qkern.kernels.base import FormulaJob, Kernel, WrappingKernel
@@ -81,6 +81,7 @@ class Nystroem(TransformerMixin, WrappingKernel):
 
     def _fit_landmarks(self, kernel: Kernel, X: Array) -> Self:
         chosen = subsample(np.zeros(len(X), int), self.n_components, generator(self.random_state))
+        chosen = np.sort(row_order(X)[chosen])
         self.kernel_, self.components_, self.n_features_in_ = kernel, X[chosen], X.shape[1]
         self.normalization_ = inverse_root(kernel(self.components_))
         return self

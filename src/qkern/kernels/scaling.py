@@ -6,18 +6,24 @@ from typing import Any, Self
 import numpy as np
 
 from qkern._utils.params import Configurable, parametrized
-from qkern._utils.rows import Array
+from qkern._utils.rows import Array, as_rows
+from qkern.kernels import knots as piecewise
 
-_MOST_DEVIATIONS = 6
+_LINEAR_DEVIATIONS, _TAIL_DEVIATIONS = 4.0, 2.5
+_ROUNDING = 1e-12
+_CHANCE_GAP = 7 * 2 * np.pi  # n uniform angles leave a gap of this over n once in e⁷ draws
+_LARGEST_ANGLE = 1e100  # maps multiply two
 
 
 @parametrized
 class Scaling(Configurable):
-    """x ↦ ((clip(x, *bounds) − center) · scale) @ projection.
+    """x ↦ ((g(clip(x, *bounds)) − center) · scale) @ projection.
 
     `center`, `scale` and each of the two `bounds` are numbers, or hold one for each column.
-    `projection` is a matrix of a row per column. All are constructor parameters, so a scaling
-    survives `clone`.
+    `projection` is a matrix of a row per column. g is the identity, or else piecewise linear
+    through `knots`, of shape (columns, 2, knots): rising values of x, and those of g. Past its
+    ends g has slope 1, and a column that needs fewer knots repeats its last. All are constructor
+    parameters, so a scaling survives `clone`.
     """
 
     center: Any = 0.0
@@ -25,10 +31,12 @@ class Scaling(Configurable):
     scale: Any = 1.0
     projection: Any = None
     bounds: Any = None
+    knots: Any = None
 
     @classmethod
     def standard(cls, X: Array, weights: Array | None = None) -> Self:
         """To mean 0 and variance 1 on the rows X. A constant column becomes 0 for every row."""
+        X = as_rows(X)
         size = np.maximum(X.max(axis=0), -X.min(axis=0))
         size[size == 0] = 1
         unit = X / size  # squares of the raw values could overflow or underflow
@@ -40,24 +48,94 @@ class Scaling(Configurable):
 
     @classmethod
     def robust(cls, X: Array, weights: Array | None = None) -> Self:
-        """`standard` on the bulk of each column, with bounds at six of its standard deviations.
+        """`standard` on the bulk of each column, strictly rising, and bounded by the rows X.
 
-        The bulk is the middle 98%, as far as it lies within three spans of the middle 80%. So
-        outliers neither flatten a column nor turn a qubit round and round.
+        Wide gaps between values are narrowed. What then lies over 4 standard deviations of the
+        bulk from its mean is drawn in to 6.5, by a logarithm. So outliers neither flatten a column
+        nor merge. The bulk is the middle 98%, as far as it is within three spans of the middle 80%.
         """
-        low, lower, upper, high = np.quantile(X, [0.01, 0.1, 0.9, 0.99], axis=0, method="nearest")
-        reach = np.where(lower < upper, 3 * (upper - lower), np.inf)
-        low, high = np.maximum(low, lower - reach), np.minimum(high, upper + reach)
-        bulk = cls.standard(np.where(low < high, np.clip(X, low, high), X), weights)
-        half = np.divide(_MOST_DEVIATIONS, bulk.scale, where=bulk.scale > 0, out=0 * bulk.scale)
-        return bulk.but(bounds=(bulk.center - half, bulk.center + half))
+        X = as_rows(X)
+        bulk, curves = X.copy(), []
+        for column in bulk.T:
+            ordered = np.sort(column)
+            values = ordered[np.append(True, ordered[1:] > ordered[:-1])]
+            narrowed = _narrow_gaps(values)
+            quantiles = ordered[
+                (np.array([0.01, 0.1, 0.9, 0.99]) * (len(X) - 1)).round().astype(int)
+            ]
+            if narrowed is not values:
+                column[:], quantiles = (np.interp(x, values, narrowed) for x in (column, quantiles))
+            _clip_to_bulk(column, *quantiles)
+            curves.append((values, narrowed))
+        standard = cls.standard(bulk, weights)
+        curves = [
+            (values, _draw_in_tails(narrowed, center, scale))
+            for (values, narrowed), center, scale in zip(
+                curves, standard.center, standard.scale, strict=True
+            )
+        ]
+        return standard.but(bounds=(X.min(axis=0), X.max(axis=0)), knots=piecewise.through(curves))
+
+    @classmethod
+    def angles(cls, X: Array) -> Self:
+        """Only bounds: the range of the rows X, or 0 and 2π where it misses those by chance."""
+        X = as_rows(X)
+        low, high, slack = X.min(axis=0), X.max(axis=0), min(_CHANCE_GAP / len(X), 1)
+        low = np.where(low < slack, np.minimum(low, 0), low)
+        high = np.where(high > 2 * np.pi - slack, np.maximum(high, 2 * np.pi), high)
+        return cls(bounds=tuple(np.clip([low, high], -_LARGEST_ANGLE, _LARGEST_ANGLE)))
+
+    def widened(self, X: Array) -> Self:
+        """With bounds, if it has any, that hold the rows X too."""
+        if self.bounds is None:
+            return self
+        low, high = self.bounds
+        return self.but(bounds=(np.minimum(low, X.min(axis=0)), np.maximum(high, X.max(axis=0))))
 
     def __call__(self, X: Array) -> Array:
-        for values in (self.center, self.scale):
+        for values in (self.center, self.scale, *(() if self.bounds is None else self.bounds)):
             if np.ndim(values) and np.shape(values) != X.shape[1:]:
                 raise ValueError(
                     f"This scaling was made for {len(values)} columns; got {X.shape[1]}."
                 )
-        scaled = (X if self.bounds is None else X.clip(*self.bounds)) - np.asarray(self.center)
+        X = X if self.bounds is None else X.clip(*self.bounds)
+        X = X if self.knots is None else piecewise.interpolate(X, self.knots)
+        scaled = X - np.asarray(self.center)
         scaled *= np.asarray(self.scale)
         return scaled if self.projection is None else scaled @ np.asarray(self.projection)
+
+
+def _narrow_gaps(values: Array) -> Array:
+    """Distinct rising values, with no gap over 4 times the span that typical gaps would fill.
+
+    A code such as −999 can hold too many rows to be a tail, and would still flatten the rest.
+    """
+    gaps = np.diff(values)
+    real = gaps[gaps > _ROUNDING * np.abs(values[1:])]
+    if len(real) < 2:
+        return values
+    middle = (len(real) - 1) // 2
+    widest = 2 * len(real) * np.partition(real, middle)[middle]
+    if not (wide := gaps > widest).any():
+        return values
+    gaps[wide] = widest * (2 - widest / gaps[wide])
+    # Summed outwards from the middle, where the values stay as they are.
+    start = len(values) // 2
+    below, above = np.cumsum(gaps[:start][::-1])[::-1], np.cumsum(gaps[start:])
+    return values[start] + np.concatenate([-below, [0], above])
+
+
+def _clip_to_bulk(column: Array, low: float, lower: float, upper: float, high: float) -> None:
+    reach = 3 * (upper - lower) if lower < upper else np.inf
+    if (low := max(low, lower - reach)) < (high := min(high, upper + reach)):
+        column.clip(low, high, out=column)
+
+
+def _draw_in_tails(values: Array, center: float, scale: float) -> Array:
+    for side, end in ((-1, values[0]), (1, values[-1])):
+        if (furthest := side * (end - center) * scale - _LINEAR_DEVIATIONS) > 0:
+            excess = np.maximum(side * (values - center) * scale - _LINEAR_DEVIATIONS, 0)
+            drawn = np.log1p(excess) * min(1, _TAIL_DEVIATIONS / np.log1p(furthest))
+            tail = center + side * (_LINEAR_DEVIATIONS + drawn) / scale
+            values = np.where(excess > 0, tail, values)
+    return values

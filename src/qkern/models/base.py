@@ -4,24 +4,36 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import KW_ONLY, field
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import get_scorer
+from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from qkern._utils.memory import require_memory
+from qkern._utils.notices import collecting, notify
 from qkern._utils.params import Configurable, Seed, parametrized
-from qkern._utils.rows import Array, as_rows, column_names, is_float_matrix, require_same_columns
+from qkern._utils.rows import (
+    FLOAT_ROWS,
+    Array,
+    as_rows,
+    column_names,
+    is_float_matrix,
+    outside_range,
+    require_same_columns,
+)
 from qkern.backends.jobs import Job
 from qkern.backends.plan import Plan
+from qkern.kernels.scaling import Scaling
 from qkern.selection.data import CLASSIFICATION, REGRESSION, TrainingData
 from qkern.selection.scoring import Trial
 from qkern.selection.select import Family, Proposer, Validate, select
 
 ClassWeight = Literal["balanced"] | dict[Any, float] | None
-_FLOAT_ROWS = {"dtype": np.float64, "order": "C", "ensure_all_finite": False}
+_MEASURED = "If its values are measurements and not labels, use a regressor (--task regression)."
 
 
 @parametrized
@@ -33,6 +45,10 @@ class Estimator(Configurable, ABC):
     random_state: Seed = None
     n_features_in_: int = field(init=False)
     classes_: Array = field(init=False)
+    training_range_: tuple[Array, Array, int] = field(init=False)
+    """Each column's least and greatest value, and the number of rows."""
+
+    _most_classes: ClassVar[float] = np.inf
 
     @abstractmethod
     def fit_job(self, data: TrainingData) -> Job[Any]:
@@ -54,9 +70,15 @@ class Estimator(Configurable, ABC):
 
     def plan(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Plan:
         """What it takes to predict X or, with y, to fit if every step is taken. No circuit runs."""
-        if y is None:
-            return self.predict_job(self._new_rows(X)).plan()
-        return self._draft(X, y, sample_weight, groups)[1].plan()
+        with collecting():
+            if y is None:
+                return self.predict_job(self._new_rows(X)).plan()
+            return self._draft(X, y, sample_weight, groups)[1].plan()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def _draft(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> tuple[Self, Job[Any]]:
         """A copy of the model, and the job that fits that copy."""
@@ -66,10 +88,21 @@ class Estimator(Configurable, ABC):
         if anew:
             for optional in ("cv_results_", "best_index_", "temperature_"):  # of an earlier fit
                 draft.__dict__.pop(optional, None)
-        job = draft.fit_job(data)
+        job = draft.fit_job(draft._prepared(data))
         if data.classes is not None:
             draft.classes_ = data.classes
         return draft, job
+
+    def _prepared(self, data: TrainingData) -> TrainingData:
+        """What `fit_job` is given."""
+        return data if self._keeps_row_order() else data.sorted()
+
+    def _keeps_row_order(self) -> bool:
+        return False
+
+    def _input_scaling(self) -> Scaling | None:
+        """What a fitted model does to rows first."""
+        return None
 
     def _continues(self) -> bool:
         """Whether `fit` goes on from the last one."""
@@ -90,19 +123,50 @@ class Estimator(Configurable, ABC):
         if not reset:
             require_same_columns(column_names(X), getattr(self, "feature_names_in_", None))
         classifies = is_classifier(self)
-        rows, y = validate_data(self, X, y, reset=reset, y_numeric=not classifies, **_FLOAT_ROWS)
+        rows, y = validate_data(self, X, y, reset=reset, y_numeric=not classifies, **FLOAT_ROWS)
         rows = as_rows(rows, columns=column_names(X))
         if classifies:
             check_classification_targets(y)
         task = CLASSIFICATION if classifies else REGRESSION
         class_weight = getattr(self, "class_weight", None)
-        return TrainingData.of(rows, y, task, sample_weight, groups, class_weight, classes)
+        data = TrainingData.of(rows, y, task, sample_weight, groups, class_weight, classes)
+        self._require_room_for_classes(data)
+        low, high, count = data.X.min(axis=0), data.X.max(axis=0), len(data)
+        if reset:
+            self.training_range_ = low, high, count
+        elif seen := getattr(self, "training_range_", None):
+            self.training_range_ = (
+                np.minimum(low, seen[0]),
+                np.maximum(high, seen[1]),
+                count + seen[2],
+            )
+        return data
+
+    def _require_room_for_classes(self, data: TrainingData) -> None:
+        if (count := data.n_classes) > self._most_classes:
+            raise ValueError(
+                f"The target has {count:,} classes, and {type(self).__name__} takes at most "
+                f"{self._most_classes:,}. {_MEASURED} Otherwise use QuantumRidgeClassifier."
+            )
+        # Tables of a value for each row and class, and for each two classes.
+        n_bytes, what = 8 * count * (3 * len(data) + 5 * count), f"A target of {count:,} classes"
+        require_memory(n_bytes, what, f"{_MEASURED} Otherwise merge rare classes.")
 
     def _new_rows(self, X: Any) -> Array:
-        """Check rows given to a fitted model against the columns that it was fitted on."""
+        """Check rows given to a fitted model against the columns and the range that it has seen."""
         check_is_fitted(self)
         names = getattr(self, "feature_names_in_", None)
         if names is None and is_float_matrix(X) and X.shape[1] == self.n_features_in_:
-            return as_rows(X)
-        require_same_columns(column_names(X), names)
-        return as_rows(validate_data(self, X, reset=False, **_FLOAT_ROWS), columns=column_names(X))
+            rows = as_rows(X)
+        else:
+            require_same_columns(given := column_names(X), names)
+            rows = as_rows(validate_data(self, X, reset=False, **FLOAT_ROWS), columns=given)
+        seen = getattr(self, "training_range_", None)  # the release's files have none
+        if seen and (clause := outside_range(rows, seen[0], seen[1], seen[2], names)):
+            notify([f"{clause}; {self._answer_outside_range()}."])
+        return rows
+
+    def _answer_outside_range(self) -> str:
+        if getattr(self._input_scaling(), "bounds", None) is not None:
+            return "such a row gets the answer at the edge of the range"
+        return "the kernel or map that was given sets no bounds, so the answer there is unreliable"

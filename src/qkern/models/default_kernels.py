@@ -15,7 +15,7 @@ from qkern.selection.select import Family
 BANDWIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)
 CHAIN, REPEATED, RAW = "IQP, linear", "RY angles, repeated columns", "ZZ, raw angles"
 _FEW_COLUMNS, _FEWEST_COPIES, _FEWEST_QUBITS = 16, 3, 12
-_MOST_ANGLES, _LARGEST_ANGLE = 8, 1e100
+_MOST_ANGLES, _LONGEST_ARC = 8, 1.75 * np.pi
 
 
 def chain_kernel(bandwidth: float = 1.0, scaling: Scaling | None = None) -> FidelityKernel:
@@ -27,7 +27,8 @@ def chain_kernel(bandwidth: float = 1.0, scaling: Scaling | None = None) -> Fide
 
 def _chains(X: Array, standard: Scaling) -> Family:
     unit = max(1, int(np.count_nonzero(standard.scale))) ** -0.5
-    return Family([chain_kernel(b * unit, standard) for b in BANDWIDTHS], name=CHAIN)
+    kernels = [chain_kernel(b * unit, within_a_turn(standard, b * unit)) for b in BANDWIDTHS]
+    return Family(kernels, name=CHAIN)
 
 
 def _repeated_angles(X: Array, standard: Scaling) -> Family | None:
@@ -35,7 +36,10 @@ def _repeated_angles(X: Array, standard: Scaling) -> Family | None:
     if not 1 <= (n_varying := int(np.count_nonzero(standard.scale))) <= _FEW_COLUMNS:
         return None
     copies = max(_FEWEST_COPIES, -(-_FEWEST_QUBITS // n_varying))
-    repeated = standard.but(projection=np.tile(varying_columns(standard), copies))
+    # With equal rates, the copies would all come full circle at once.
+    rates = np.linspace(1, 3, copies)
+    rates /= np.sqrt(np.mean(rates**2))
+    repeated = standard.but(projection=np.kron(rates, varying_columns(standard)))
     maps = [AngleFeatureMap(bandwidth=2 * b / float(copies * n_varying) ** 0.5) for b in BANDWIDTHS]
     return Family([FidelityKernel(m, scaling=repeated) for m in maps], 1, REPEATED)
 
@@ -56,11 +60,16 @@ def default_kernels(data: TrainingData) -> list[Family]:
     return [family for propose in FAMILIES if (family := propose(data.X, standard))]
 
 
-def raw_scaling(X: Array, standard: Scaling) -> Scaling | None:
-    """None, unless a column is constant or the product of two values could overflow."""
-    if standard.scale.all() and np.abs(X).max() < _LARGEST_ANGLE:
-        return None
-    return Scaling(projection=varying_columns(standard), bounds=(-_LARGEST_ANGLE, _LARGEST_ANGLE))
+def within_a_turn(standard: Scaling, bandwidth: float) -> Scaling:
+    """Scaled down where a column would turn its qubit so far that its two ends met."""
+    turns = bandwidth * np.ptp(standard.but(projection=None)(np.array(standard.bounds)), axis=0)
+    return standard.but(scale=standard.scale / np.maximum(turns / _LONGEST_ARC, 1))
+
+
+def raw_scaling(X: Array, standard: Scaling) -> Scaling:
+    """The columns that vary, as they are."""
+    projection = None if standard.scale.all() else varying_columns(standard)
+    return Scaling.angles(X).but(projection=projection)
 
 
 def varying_columns(standard: Scaling) -> Array:

@@ -16,6 +16,7 @@ from qkern.backends.jobs import CompositeJob, Job
 from qkern.backends.matrix import MatrixJob
 from qkern.kernels.base import Kernel
 from qkern.kernels.projected import ProjectedKernel
+from qkern.kernels.scaling import Scaling
 from qkern.models.base import Estimator
 from qkern.models.default_kernels import chain_kernel, default_kernels
 from qkern.models.matrices import TrainingMatrices
@@ -85,7 +86,9 @@ class KernelMachine(Estimator):
 
         It is that of measuring the new rows' kernel entries, for the model as it was fitted.
         """
-        rows = self._new_rows(X)
+        return self._output_std(self._new_rows(X))
+
+    def _output_std(self, rows: Array) -> Array:
         return np.sqrt(self.kernel_.dot_variance(rows, self._centers(), self._weights()))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -95,6 +98,23 @@ class KernelMachine(Estimator):
     def _states(self) -> dict[str, Any]:
         """The centres as last prepared, which spares that work when rows come one by one."""
         return {}
+
+    def _keeps_row_order(self) -> bool:
+        """A pair's circuit follows its order, and a store may hold those of `kernel(X)` already."""
+        kernels = self.kernel if isinstance(self.kernel, list) else [self.kernel]
+        return not all(getattr(kernel, "exact", True) for kernel in kernels)
+
+    def _is_given(self) -> bool:
+        """Whether the parameters fix both the kernel and the penalty."""
+        penalties = (getattr(self, name, None) for name in ("C", "alpha", "ridge"))
+        has_kernel = isinstance(self.kernel, Kernel) or getattr(self, "sigma", "auto") != "auto"
+        return has_kernel and "auto" not in penalties
+
+    def _input_scaling(self) -> Scaling | None:
+        kernel = self.kernel_
+        while hasattr(kernel, "kernel_"):
+            kernel = kernel.kernel_
+        return kernel.scaling
 
     def _candidates(self, data: TrainingData, given: list[Kernel]) -> Sequence[Family]:
         return [Family(given)] if given else default_kernels(data)
@@ -128,4 +148,7 @@ class KernelMachine(Estimator):
         return job
 
     def _outputs(self, X: Any) -> Array:
-        return self._basis(self._new_rows(X)).dot(self._weights()) + self.intercept_
+        return self._sums(self._new_rows(X))
+
+    def _sums(self, rows: Array) -> Array:
+        return self._basis(rows).dot(self._weights()) + self.intercept_

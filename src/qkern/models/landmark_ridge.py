@@ -63,12 +63,14 @@ class LeaveOneOut:
         data: TrainingData,
         ridges: Sequence[float] | Array,
         row_scores: Callable[[Array, TrainingData], Array],
+        links: bool = True,
     ) -> None:
         self.data, self.ridges, self.row_scores = data, np.asarray(ridges), row_scores
         self.roots, self.shares = np.sqrt(data.weights)[:, None], data.weights / data.weights.sum()
-        sets = linked_rows(data.X, data.groups)
-        members = np.split(np.argsort(sets, kind="stable"), np.cumsum(np.bincount(sets))[:-1])
-        self.linked = [rows for rows in members if len(rows) > 1]
+        sets = linked_rows(data.X, data.groups) if links else np.arange(len(data))
+        self.linked = [
+            np.flatnonzero(sets == each) for each in np.flatnonzero(np.bincount(sets) > 1)
+        ]
 
     def of_gram(self, gram: Array) -> Array:
         """With every row a centre. The shape is (ridges, rows, outputs)."""

@@ -1,19 +1,65 @@
 """From a model's outputs to predictions and probabilities."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from qkern._utils.notices import notify
+from qkern._utils.params import Auto
 from qkern._utils.rows import Array
+from qkern._utils.wording import counted, joined
+from qkern.models.targets import with_scaled_target, without_outliers
 from qkern.selection.calibration import class_scores, probabilities
+from qkern.selection.data import TrainingData
 
 
+@dataclass(init=False, eq=False, repr=False)
 class Regressor(RegressorMixin):
+    """For a `KernelMachine`, whose outputs are the target after `target_scaling_`, if any."""
+
+    robust_target: bool | Auto = field(default="auto", kw_only=True)
+
     def predict(self: Any, X: Any) -> Array:
-        """Shape (rows,). Where the kernel's values have vanished, it is the bias."""
-        return self._outputs(X)
+        """Shape (rows,)."""
+        return self._unscaled(self._outputs(X))
+
+    def _unscaled(self: Any, outputs: Array) -> Array:
+        return self.target_scaling_.inverse(outputs) if self.target_scaling_ else outputs
+
+    def _output_std(self: Any, rows: Array) -> Array:
+        std = super()._output_std(rows)
+        if not self.target_scaling_ or not std.any():
+            return std
+        return std * self.target_scaling_.inverse_slope(self._sums(rows))
+
+    def _is_robust(self: Any) -> bool:
+        return not self._is_given() if self.robust_target == "auto" else self.robust_target
+
+    def _prepared(self: Any, data: TrainingData) -> TrainingData:
+        kept = data = super()._prepared(data)
+        if self._is_robust():
+            kept = without_outliers(data)
+            # A given epsilon is in the target's own units.
+            kept = with_scaled_target(kept) if getattr(self, "epsilon", "auto") == "auto" else kept
+        self.target_scaling_, self.outliers_ = kept.target_scaling, left_out(data, kept)
+        return kept
+
+
+def left_out(data: TrainingData, kept: TrainingData) -> Array:
+    """The positions of the outliers, which the user is told of."""
+    is_absent = np.isin(data.positions, kept.positions, invert=True)
+    if is_absent.any():
+        values = joined((f"{value:g}" for value in np.unique(data.y[is_absent])), 4)
+        note = (
+            f"The fit leaves out {counted(is_absent.sum(), 'row')} whose target is far from the "
+            f"rest, and from what the others predict: {values}. robust_target=False keeps all rows."
+        )
+        notify([note])
+    return np.sort(data.positions[is_absent])
 
 
 class Classifier(ClassifierMixin):

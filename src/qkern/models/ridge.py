@@ -42,8 +42,9 @@ class _KernelRidge(KernelMachine):
         validation = partial(self._leave_one_out, alphas, matrices)
         self.kernel_, self.alpha_ = self._choose(candidates, alphas, validation)
         coef, self.intercept_ = matrices.solve(self.kernel_, self.alpha_)
-        self.dual_coef_ = coef[:, 0] if coef.shape[1] == 1 else coef
-        self.support_, self.support_vectors_ = data.positions[matrices.own], matrices.centers
+        order = np.argsort(positions := data.positions[matrices.own])
+        self.dual_coef_ = coef[order, 0] if coef.shape[1] == 1 else coef[order]
+        self.support_, self.support_vectors_ = positions[order], matrices.centers[order]
 
     def _leave_one_out(
         self, alphas: list[float], matrices: LandmarkRidge, rng: np.random.Generator
@@ -68,6 +69,7 @@ def _row_scores(outputs: Array, data: TrainingData) -> Array:
     return 1 - np.square(shortfalls).mean(axis=1)
 
 
+@parametrized
 class QuantumRidge(Regressor, _KernelRidge):
     """Minimises Σ w_i·(f(x_i) − y_i)² + α·‖f − b‖², in the kernel's norm.
 
@@ -82,11 +84,15 @@ class QuantumRidge(Regressor, _KernelRidge):
     repair : whether a sampled or noisy training matrix is made positive semidefinite.
     scoring : what tuning maximises: a scorer of scikit-learn's, or its name. None is R².
     random_state : seeds the landmarks and the subsample.
+    robust_target : whether to leave out far targets that held-out rows do not explain, and to learn
+        a skewed target on a logarithmic scale if that predicts better. "auto" does so unless both
+        the kernel and the penalty are given.
 
     Attributes
     ----------
     kernel_, alpha_, cv_results_, best_index_ : what was chosen, and from what.
     support_, support_vectors_, dual_coef_, intercept_ : the landmarks, and the solution.
+    outliers_, target_scaling_ : the rows that were left out, and the target's scale or None.
     """
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.memory import require_memory
 from qkern._utils.params import Auto, NonNegative, Positive, parametrized
 from qkern._utils.rows import Array
 from qkern._utils.threads import serial_blas
@@ -17,10 +18,14 @@ from qkern.models.base import ClassWeight
 from qkern.models.kernel_machine import KernelMachine
 from qkern.models.matrices import TrainingMatrices
 from qkern.models.mixins import Classifier, Regressor
-from qkern.models.svm_solver import CrossValidation, SVMSolver
+from qkern.models.svm_solver import TUNING_CLASSES, CrossValidation, SVMSolver, near_classes
+from qkern.selection.calibration import fit_temperature
 from qkern.selection.data import TrainingData
-from qkern.selection.one_vs_one import OneVsOne, one_vs_one, one_vs_one_std
+from qkern.selection.one_vs_one import OneVsOne, one_vs_one
 from qkern.selection.select import Validate
+from qkern.selection.splitting import generator
+
+_CALIBRATION_ROWS = 400
 
 
 @parametrized
@@ -38,6 +43,9 @@ class _SupportVectorMachine(KernelMachine):
         validation = partial(_cross_validation, solver, data, matrices)
         self.kernel_, self.C_ = self._choose(candidates, solver.Cs, validation)
         gram = matrices.gram(self.kernel_)
+        if getattr(self, "probability", False) and data.n_classes > TUNING_CLASSES:
+            rng = generator(self.random_state)
+            self.temperature_ = _temperature(solver, gram.matrix, data, self.C_, rng)
         svm = solver.solve(gram.matrix, data, self.C_)
         self.support_, self.support_vectors_ = data.positions[svm.support_], data.X[svm.support_]
         self.n_support_, self.n_iter_ = svm.n_support_, svm.n_iter_
@@ -53,9 +61,28 @@ def _cross_validation(
 ) -> Validate:
     # Tuning on a fifth of many rows costs about as much as the final fit. Each pair of classes
     # is a problem of its own, and too few rows of it would favour too smooth a kernel.
-    rows = data.subsample(min(max(500 * data.n_classes or 1000, len(data) // 5), 4000), rng)
-    validation = CrossValidation(solver, sample := data.take(rows), sample.folds(rng))
-    return lambda kernel: validation.trials(matrices.block(kernel, rows), kernel=kernel)
+    pool, data = near_classes(data, rng)
+    some = data.subsample(min(max(500 * data.n_classes or 1000, len(data) // 5), 4000), rng)
+    validation = CrossValidation(solver, sample := data.take(some), sample.folds(rng))
+    return lambda kernel: validation.trials(matrices.block(kernel, pool[some]), kernel=kernel)
+
+
+def _temperature(
+    solver: SVMSolver, gram: Array, data: TrainingData, C: float, rng: np.random.Generator
+) -> float:
+    """From a fit without a few rows, where tuning has not seen all the classes."""
+    test = rng.permutation(data.folds(rng, 5)[0][1])[:_CALIBRATION_ROWS]
+    is_held = np.isin(data.groups, data.groups[test]) if data.groups is not None else test
+    train = np.delete(np.arange(len(data)), is_held)
+    # A class that would be held out whole is trained on as well.
+    train = np.union1d(train, np.flatnonzero(np.isin(data.y, data.y[train], invert=True)))
+    require_memory(8 * len(train) ** 2, "Calibrating so many classes", "Set probability=False.")
+    svm = solver.solve(gram[np.ix_(train, train)], data.take(train), C)
+    layout = OneVsOne(-svm.dual_coef_, svm.n_support_)
+    blocks = layout.short_blocks([(slice(0, len(test)), gram[np.ix_(test, train[svm.support_])])])
+    pairs = (layout.sums(block) - svm.intercept_ for _, block in blocks)
+    decisions = np.concatenate([one_vs_one(part, data.n_classes) for part in pairs])
+    return fit_temperature(decisions, data.y[test], data.weights[test])
 
 
 @parametrized
@@ -83,33 +110,39 @@ class QuantumSVC(Classifier, _SupportVectorMachine):
     class_weight: ClassWeight = None
     probability: bool = False
 
+    _most_classes = 1000
+
     def decision_function(self, X: Any) -> Array:
         """Positive for `classes_[1]`; for more classes, each one's least margin over a rival."""
-        blocks = self._pair_decisions(X)
-        return np.concatenate([one_vs_one(pairs, len(self.classes_)) for pairs in blocks])
+        blocks = self._pair_decisions(self._new_rows(X))
+        return np.concatenate([one_vs_one(pairs, len(self.classes_)) for _, pairs in blocks])
 
-    def decision_std(self, X: Any) -> Array:
-        """The standard error that shots give each decision; 0 on an exact backend."""
-        pairs = np.concatenate(list(self._pair_decisions(X)))
-        return one_vs_one_std(pairs, super().decision_std(X), len(self.classes_))
+    def _output_std(self, rows: Array) -> Array:
+        layout, n_classes = OneVsOne(self.dual_coef_, self.n_support_), len(self.classes_)
+        if self.kernel_.exact:
+            return np.zeros((len(rows), n_classes) if n_classes > 2 else len(rows))
+        variance = partial(self.kernel_.dot_variance, Y=self.support_vectors_)
+        blocks = self._pair_decisions(rows)
+        return np.concatenate([layout.std(pairs, rows[part], variance) for part, pairs in blocks])
+
+    def _keeps_row_order(self) -> bool:
+        """With nothing to tune it is scikit-learn's `SVC`, down to where the solver stops."""
+        return self._is_given() or super()._keeps_row_order()
 
     def _record(self, svm: Any, gram: Repair, data: TrainingData) -> None:
         sign = -1 if data.n_classes > 2 else 1  # scikit-learn favours a pair's first class
         self.dual_coef_, self.intercept_ = sign * svm.dual_coef_, sign * svm.intercept_
-        for entries in OneVsOne(self.dual_coef_, self.n_support_).entries:
+        layout = OneVsOne(self.dual_coef_, self.n_support_)
+        for entries in layout.entries if gram.matrix is not gram.measured else ():
             support = svm.support_[entries[1]]
             self.dual_coef_[entries] = gram.weights(support, self.dual_coef_[entries])
 
-    def _pair_decisions(self, X: Any) -> Iterator[Array]:
-        basis = self._basis(self._new_rows(X))
+    def _pair_decisions(self, X: Array) -> Iterator[tuple[slice, Array]]:
         layout = OneVsOne(self.dual_coef_, self.n_support_)
-        for _, block in basis.blocks():
+        for rows, block in layout.short_blocks(self._basis(X).blocks()):
             with serial_blas():
                 sums = layout.sums(block)
-            yield sums + self.intercept_
-
-    def _weights(self) -> Array:
-        return OneVsOne(self.dual_coef_, self.n_support_).weights()
+            yield rows, sums + self.intercept_
 
 
 @parametrized
@@ -117,7 +150,8 @@ class QuantumSVR(Regressor, _SupportVectorMachine):
     """Support vector regression with a quantum kernel. It tunes itself as `QuantumSVC` does.
 
     Errors within `epsilon`, in the target's units, cost nothing. "auto" is a tenth of the target's
-    standard deviation, and is then in `epsilon_`.
+    standard deviation, and is then in `epsilon_`. `robust_target` is as in `QuantumRidge`, but a
+    given `epsilon` keeps the target's own scale.
     """
 
     _: KW_ONLY

@@ -1,7 +1,7 @@
 """Support vector machines on a given Gram matrix: the fit, by libsvm, and its cross-validation."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +10,9 @@ from sklearn.svm import SVC, SVR
 
 from qkern._utils.rows import Array
 from qkern._utils.threads import interruptibly
+from qkern.kernels.scaling import Scaling
 from qkern.models.svm_path import TOLERANCE, predict_path
+from qkern.models.targets import bulk_spread
 from qkern.selection.calibration import class_scores
 from qkern.selection.data import TrainingData
 from qkern.selection.one_vs_one import one_vs_one, pair_rows
@@ -18,6 +20,7 @@ from qkern.selection.scoring import Trial, row_scores
 from qkern.selection.splitting import Fold
 
 C_GRID = (0.3, 3.0, 30.0, 300.0)
+TUNING_CLASSES, _NEIGHBOURHOODS = 30, 3
 _QUICK_ROWS = 1000
 
 
@@ -31,7 +34,7 @@ class SVMSolver:
 
     @classmethod
     def of(cls, data: TrainingData, C: float | str = "auto", epsilon: float | str = "auto") -> Self:
-        unit = 1.0 if data.classifies else data.spread
+        unit = 1.0 if data.classifies else bulk_spread(data)
         # Weights multiply C, so the grid is relative to them, and to a regression's targets.
         grid = [value * unit / float(data.weights.mean()) for value in C_GRID]
         tube = 0.1 * unit if isinstance(epsilon, str) else epsilon
@@ -50,6 +53,28 @@ class SVMSolver:
                 return svm.fit(gram, data.y, sample_weight=data.weights)
 
         return interruptibly(fit) if len(data) > _QUICK_ROWS else fit()
+
+
+def near_classes(data: TrainingData, rng: np.random.Generator) -> tuple[Array, TrainingData]:
+    """The numbers of the rows to tune on, and their data: of many classes, a few neighbourhoods.
+
+    Every held-out row meets every pair of classes, so tuning on all would take cubic time. Classes
+    drawn at random would lie far apart, and favour too smooth a kernel.
+    """
+    if data.classes is None or data.n_classes <= TUNING_CLASSES:
+        return np.arange(len(data)), data
+    counts, means = np.bincount(data.y), np.zeros((data.n_classes, data.X.shape[1]))
+    np.add.at(means, data.y, Scaling.robust(data.X)(data.X) / counts[data.y, None])
+    is_free = np.ones(data.n_classes, bool)
+    for seed in rng.choice(data.y, _NEIGHBOURHOODS):
+        distances = np.square(means - means[seed]).sum(axis=1).round(9)
+        # A class of one row can never be predicted when that is held out.
+        order = np.lexsort((distances, counts == 1, ~is_free))
+        is_free[order[: TUNING_CLASSES // _NEIGHBOURHOODS]] = False
+    near = data.take(rows := np.flatnonzero(~is_free[data.y]))
+    codes, y = np.unique(near.y, return_inverse=True)
+    groups = near.groups if near.groups is not None and np.ptp(near.groups) else None
+    return rows, replace(near, y=y, strata=y, groups=groups, classes=data.classes[codes])
 
 
 class CrossValidation:

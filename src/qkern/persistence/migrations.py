@@ -38,12 +38,19 @@ def _rank_the_choice(model: Attributes, **chosen: Any) -> None:
         results["rank_test_score"] = ranks(scores, model["best_index_"])
 
 
+def _plain_target(model: Attributes) -> None:
+    if "kernel_" in model and "classes_" not in model:
+        model["target_scaling_"], model["outliers_"] = None, np.zeros(0, int)
+
+
 def _kernel_machine(model: Attributes) -> None:
+    _plain_target(model)
     penalty = "C" if "C" in model else "alpha"
     _rank_the_choice(model, kernel=model.get("kernel_"), **{penalty: model.get(f"{penalty}_")})
 
 
 def _rbf_model(model: Attributes) -> None:
+    _plain_target(model)
     penalty, sigma = "C" if "C" in model else "ridge", getattr(model.get("kernel_"), "sigma", None)
     _rank_the_choice(model, sigma=sigma, **{penalty: model.get(f"{penalty}_")})
     if rows := model.get("warm_up_"):  # they had no weights

@@ -18,6 +18,7 @@ _HOMES = {
     "Operation": "qkern.circuits.ops",
     "Template": "qkern.circuits.template",
     "LeastSquares": "qkern.models.least_squares",
+    "TargetScaling": "qkern.selection.target_scaling",
     "Ansatz": "qkern.models.variational.ansatz",
     "CircuitModel": "qkern.models.variational.model",
     "TableEncoder": "qkern.tables.preparing.encoder",

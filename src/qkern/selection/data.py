@@ -9,8 +9,9 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 
 from qkern._utils.params import checked_weights
-from qkern._utils.rows import Array
+from qkern._utils.rows import Array, row_order
 from qkern.selection.splitting import Fold, GroupedFolds, quantile_strata, subsample
+from qkern.selection.target_scaling import TargetScaling
 
 CLASSIFICATION, REGRESSION = TASKS = "classification", "regression"
 _MOST_NUMERIC_CLASSES = 20
@@ -32,7 +33,7 @@ def check_task(task: str | None) -> None:
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
-    """The rows that have weight. Each field but `classes` has an entry for each."""
+    """The rows that have weight. Each field but the last two has an entry for each."""
 
     X: Array
     y: Array
@@ -48,6 +49,8 @@ class TrainingData:
     """Where each row stood in what the model was given."""
     classes: Array | None
     """None in a regression."""
+    target_scaling: TargetScaling | None = None
+    """What has been applied to a regression's targets, if anything."""
 
     @classmethod
     def of(
@@ -108,7 +111,11 @@ class TrainingData:
     @property
     def labels(self) -> Array:
         """y as it was given."""
-        return self.y if self.classes is None else self.classes[self.y]
+        return self.unscaled(self.y) if self.classes is None else self.classes[self.y]
+
+    def unscaled(self, outputs: Array) -> Array:
+        """A regression's outputs, in the units of the target as it was given."""
+        return self.target_scaling.inverse(outputs) if self.target_scaling else outputs
 
     @cached_property
     def targets(self) -> Array:
@@ -126,8 +133,14 @@ class TrainingData:
 
     def take(self, rows: Array) -> Self:
         fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        del fields["classes"]
+        del fields["classes"], fields["target_scaling"]
         return replace(self, **{k: part[rows] for k, part in fields.items() if part is not None})
+
+    def sorted(self) -> Self:
+        """By content, so that no sample, fold or sum depends on the order that the rows came in."""
+        groups = [] if self.groups is None else [self.groups]
+        data = self.take(row_order(self.X, self.y, self.weights, *groups))
+        return data if data.classifies else replace(data, strata=quantile_strata(data.y))
 
     def subsample(self, most: int, rng: np.random.Generator) -> Array:
         """The numbers of at most so many rows, in order."""

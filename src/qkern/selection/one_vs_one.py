@@ -1,6 +1,6 @@
 """One binary problem for each pair of classes, and the decisions that they give together."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -8,7 +8,11 @@ from typing import Self
 
 import numpy as np
 
+from qkern._utils.jit import compiled
 from qkern._utils.rows import Array
+from qkern._utils.threads import spans
+
+_BLOCK_ENTRIES = 2**22
 
 
 def class_pairs(n_classes: int) -> Array:
@@ -65,12 +69,33 @@ class OneVsOne:
         first, second = self.pairs.T
         return table[:, first, second - 1] + table[:, second, first]
 
-    def weights(self) -> Array:
-        """The coefficients with a column for each pair: shape (centres, pairs)."""
-        weights = np.zeros((self.coef.shape[1], len(self.pairs)))
-        for pair, entries in enumerate(self.entries):
-            weights[entries[1], pair] = self.coef[entries]
+    def short_blocks(self, blocks: Iterable[tuple[slice, Array]]) -> Iterator[tuple[slice, Array]]:
+        """Blocks of kernel values, cut so that a value for each row and pair fits in memory too."""
+        for rows, block in blocks:
+            for part in spans(len(block), _BLOCK_ENTRIES // len(self.counts) ** 2):
+                yield slice(rows.start + part.start, rows.start + part.stop), block[part]
+
+    def weights(self, pairs: Array) -> Array:
+        """The coefficients of the pairs with these numbers: shape (centres, pairs)."""
+        weights = np.zeros((self.coef.shape[1], len(pairs)))
+        for column, (a, b) in enumerate(self.pairs[pairs].tolist()):
+            for own, row in ((self.spans[a], b - 1), (self.spans[b], a)):
+                weights[own, column] = self.coef[row, own]
         return weights
+
+    def std(self, pair_decisions: Array, X: Array, variance: Callable[..., Array]) -> Array:
+        """`one_vs_one_std`, from the `variance(rows, weights=)` of only the pairs that decide.
+
+        The weights of all pairs at once would grow as the cube of the classes.
+        """
+        n_classes, n_centers = len(self.counts), self.coef.shape[1]
+        deciding, stds = _deciding_pairs(pair_decisions, n_classes)[1], []
+        fits_whole = len(self.pairs) <= max(n_classes, _BLOCK_ENTRIES // n_centers)
+        for rows in spans(len(X), len(X) if fits_whole else _BLOCK_ENTRIES // self.coef.size):
+            pairs = np.unique(deciding[rows])
+            variances = variance(X[rows], weights=self.weights(pairs))
+            stds.append(np.take_along_axis(variances, pairs.searchsorted(deciding[rows]), axis=1))
+        return np.sqrt(np.concatenate(stds))[:, 0 if n_classes == 2 else slice(None)]
 
 
 def one_vs_one(pair_decisions: Array, n_classes: int) -> Array:
@@ -91,16 +116,28 @@ def one_vs_one_std(pair_decisions: Array, pair_stds: Array, n_classes: int) -> A
 
 def _deciding_pairs(pair_decisions: Array, n_classes: int) -> tuple[Array, Array]:
     """Each class's score, and the pair that it comes from."""
-    ends, rows = class_pairs(n_classes), np.arange(len(pair_decisions))
-    scores = np.empty((len(rows), n_classes))
-    pairs, votes = np.empty((2, len(rows), n_classes), int)
-    for own in range(n_classes):
-        columns, is_second = np.nonzero(ends == own)
-        margins = pair_decisions[:, columns] * (2 * is_second - 1)
-        closest = margins.argmin(axis=1)
-        scores[:, own], pairs[:, own] = margins[rows, closest], columns[closest]
-        votes[:, own] = np.where(is_second, margins > 0, margins >= 0).sum(axis=1)
-    elected, highest = votes.argmax(axis=1), scores.argmax(axis=1)
+    if pair_decisions.shape[1] != n_classes * (n_classes - 1) // 2:  # the loop checks no bounds
+        raise ValueError(f"{pair_decisions.shape[1]} pairs cannot be those of {n_classes} classes.")
+    scores = np.full((len(pair_decisions), n_classes), np.inf)
+    pairs, votes = np.zeros((2, *scores.shape), np.int64)
+    _count_votes(np.ascontiguousarray(pair_decisions, float), scores, pairs, votes)
+    rows, elected, highest = np.arange(len(scores)), votes.argmax(axis=1), scores.argmax(axis=1)
     for table in (scores, pairs):
         table[rows, elected], table[rows, highest] = table[rows, highest], table[rows, elected]
     return scores, pairs
+
+
+@compiled
+def _count_votes(pair_decisions: Array, scores: Array, pairs: Array, votes: Array) -> None:
+    """Fill in each class's least margin, the pair that it is of, and the pairs that it wins."""
+    for row, decisions in enumerate(pair_decisions):
+        pair = 0
+        for first in range(scores.shape[1]):
+            for second in range(first + 1, scores.shape[1]):
+                margin = decisions[pair]
+                votes[row, second if margin > 0 else first] += 1
+                if -margin < scores[row, first]:
+                    scores[row, first], pairs[row, first] = -margin, pair
+                if margin < scores[row, second]:
+                    scores[row, second], pairs[row, second] = margin, pair
+                pair += 1

@@ -74,8 +74,8 @@ def standard_error(trial: Trial, rival: Trial, scoring: Any) -> float:
 
 
 def _apply(scoring: Any, data: TrainingData, outputs: Array) -> float:
-    model: Any = _HeldOutRegressor(data, outputs)
-    y = data.y
+    model: Any = _HeldOutRegressor(data, data.unscaled(outputs))
+    y = data.unscaled(data.y)
     if data.classes is not None:
         keeps_labels = scoring not in _BINARY or 1 in data.classes.tolist()
         model = _HeldOutClassifier(data, outputs)

@@ -58,16 +58,17 @@ class KernelObjective:
             kernel = twin if np.allclose(np.exp(1j * change), 1, rtol=0, atol=1e-9) else kernel
         return replace(self, kernel=kernel)
 
-    def from_best_common_bandwidth(self) -> Self:
+    def from_best_common_bandwidth(self, standard: Scaling, raw: Scaling | None) -> Self:
         """Training the bandwidths, from the best of a few that all columns share.
 
         Far from there the matrix is all ones or the identity, and the loss is flat. A kernel with
-        no scaling is also tried on standardised columns.
+        no scaling is tried on the `standard` columns, and on any `raw` ones.
         """
         given = self.kernel.scaling
-        base = given or Scaling.robust(self.X)
+        base = given or standard
         factors = _START_FACTORS / (1 if given else np.sqrt(self.X.shape[1]))
-        scalings = [given, *(base.but(scale=np.multiply(base.scale, factor)) for factor in factors)]
+        scalings = [base.but(scale=np.multiply(base.scale, factor)) for factor in factors]
+        scalings = [given or raw or base, *scalings]
         kernels = [fix_gamma(self.kernel.but(scaling=s), self.X) for s in scalings]
         best = min(kernels, key=lambda kernel: self.criterion(kernel(self.X))[0])
         return replace(self, kernel=best, with_bandwidths=True)

@@ -117,6 +117,10 @@ class TrainedKernel(WrappingKernel):
 
     def _train(self, data: TrainingData) -> tuple[Kernel, list[float]]:
         rng, steps = generator(self.random_state), self.max_iter
+        standard = Scaling.robust(data.X)
+        # The kernel that a user gives may be meant for raw angles. The default one is not.
+        raw = None if self.kernel is None else Scaling.angles(data.X)
+        data = data.sorted() if self.exact else data
         objective = self._objective(data.take(data.subsample(self.max_rows, rng)))
         first_steps = -(-steps // 2) if self._scales_columns() else steps
         monitor = Monitor(first_steps, self.tol, self.callback)
@@ -130,7 +134,7 @@ class TrainedKernel(WrappingKernel):
             objective = descend(replace(objective, kernel=kernel), monitor)
         if self._scales_columns() and len(monitor.losses) < steps and not monitor.interrupted:
             monitor = Monitor(steps, self.tol, self.callback, losses=monitor.losses)
-            objective = descend(objective.from_best_common_bandwidth(), monitor)
+            objective = descend(objective.from_best_common_bandwidth(standard, raw), monitor)
         return objective.kernel, monitor.losses
 
     def _trains_theta(self) -> bool:

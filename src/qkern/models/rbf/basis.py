@@ -46,13 +46,24 @@ class RBFModel(KernelMachine):
         if self.kernel is not None and self.sigma != "auto":
             raise ValueError("A kernel takes the Gaussian's place: give it or sigma, not both.")
 
+    def _keeps_row_order(self) -> bool:
+        return False  # the centres are arranged or drawn, so their pairs are not those of kernel(X)
+
     def _centers(self) -> Array:
         return self.centers_
 
     def _bases(
-        self, data: TrainingData, given: list[Kernel], centers: Array, rng: np.random.Generator
+        self,
+        data: TrainingData,
+        X: Array,
+        given: list[Kernel],
+        centers: Array,
+        rng: np.random.Generator,
     ) -> Proposer:
-        """The basis that the parameters fix, or else a search of widths. Returns their trials."""
+        """The basis that the parameters fix, or else a search of widths. Returns their trials.
+
+        `data` is a sample of the training rows X.
+        """
         if data.classifies and np.ptp(data.y) and not np.ptp(data.X, axis=0).any():
             raise ValueError(
                 f"All {len(data)} rows are identical, so nothing tells the classes apart. "
@@ -62,7 +73,7 @@ class RBFModel(KernelMachine):
             given = [GaussianKernel(paper_width(centers) if self.sigma == "paper" else self.sigma)]
         if given:
             return (yield Family(given))
-        return (yield from search_widths(data.X, robust_scaling(data.X), rng))
+        return (yield from search_widths(data.X, Scaling.robust(X), rng))
 
     def _out_of_reach(self, totals: Array) -> Array:
         return (totals < REACH) & (self.sigma_ is not None)
@@ -119,11 +130,6 @@ def nearest_centers(X: Array, centers: Array) -> Array:
     return np.concatenate([(halves - piece @ offsets.T).argmin(axis=1) for piece in pieces])
 
 
-def robust_scaling(X: Array) -> Scaling:
-    """A Gaussian does not wrap round as an angle does, so far values can stay far."""
-    return Scaling.robust(X).but(bounds=None)
-
-
 def search_widths(X: Array, scaling: Scaling, rng: np.random.Generator) -> Proposer:
     """Propose Gaussians whose widths are the median distance times powers of two.
 
@@ -144,11 +150,6 @@ def search_widths(X: Array, scaling: Scaling, rng: np.random.Generator) -> Propo
         nearby = {best - 1, best + 1} - set(tried.values())
         powers = sorted(power for power in nearby if _NARROWEST <= power <= _WIDEST)
     return trials
-
-
-def in_canonical_order(data: TrainingData) -> TrainingData:
-    """By target and then by value, so that no fit depends on the order of its rows."""
-    return data.take(np.lexsort((*data.X.T, data.y)))
 
 
 def soft_accuracy(decisions: Array, data: TrainingData, noise: Array | float = 0.0) -> Array:

@@ -230,9 +230,9 @@ class QuantumRBFClassifier(ProductClassifier):
             tests = map(partial(self._tests, X[rows][near], basis[near]), pairs)
             yield rows, outputs, near, map(estimator.job, tests)
 
-    def _pair_outputs(self, X: Array, with_variance: bool) -> Iterator[tuple[slice, Outputs]]:
+    def _pair_outputs(self, X: Array) -> Iterator[tuple[slice, Outputs]]:
         if self.backend is None:
-            yield from super()._pair_outputs(X, with_variance)
+            yield from super()._pair_outputs(X)
             return
         job = self.predict_job(X)
         with self.backend.session(job.plan):

@@ -11,6 +11,7 @@ from qkern._utils.params import Auto, Count, NonNegative, one_of, parametrized
 from qkern._utils.rows import Array, as_rows
 from qkern.kernels.base import Kernel
 from qkern.kernels.nystroem import inverse_root
+from qkern.kernels.scaling import Scaling
 from qkern.models.landmark_ridge import LandmarkRidge, LeaveOneOut
 from qkern.models.rbf import basis
 from qkern.selection.data import TrainingData
@@ -19,7 +20,7 @@ from qkern.selection.select import Proposer, best_of
 from qkern.selection.splitting import generator
 
 RIDGES = np.geomspace(10, 1e-6, 15)
-_TUNING_ROWS, _TUNING_CENTERS, _MOST_SORTED = 1500, 600, 2**14
+_TUNING_ROWS, _TUNING_CENTERS = 1500, 600
 
 
 @parametrized
@@ -43,7 +44,6 @@ class LeastSquaresNetwork(basis.RBFModel):
         most = 2048 if self.centers == "samples" else np.clip(128 * n_columns, 512, 1024)
         wanted = min(n_rows / 2, 8 * n_rows**0.5) if self.centers == "kmeans" else n_rows
         count = int(np.clip(wanted, 1, most)) if self.n_centers == "auto" else self.n_centers
-        data = basis.in_canonical_order(data) if n_rows <= _MOST_SORTED else data
         rng = generator(self.random_state)
         samples = LandmarkRidge(data, data.subsample(count, rng))
         if self.centers == "samples" or count >= n_rows:
@@ -68,7 +68,7 @@ class LeastSquaresNetwork(basis.RBFModel):
             return (trial._replace(fitted=kernel) for trial in trials)
 
         def propose() -> Proposer:
-            best = best_of((yield from self._bases(data, given, centers, rng)))
+            best = best_of((yield from self._bases(data, problem.X, given, centers, rng)))
             if given or self.sigma != "auto" or data.classifies:
                 return
             slopes = _slopes(LandmarkRidge(data, centers[some]), best.fitted, best.params["ridge"])
@@ -94,7 +94,7 @@ def _slopes(problem: LandmarkRidge, kernel: Kernel, ridge: float) -> Array:
 
 def _cluster_means(X: Array, count: int, rng: np.random.Generator) -> Array:
     """K-means of the distinct standardised rows, as means of the raw ones."""
-    points, first = np.unique(basis.robust_scaling(X)(X), axis=0, return_index=True)
+    points, first = np.unique(Scaling.robust(X)(X), axis=0, return_index=True)
     if len(points) <= count:
         return X[first]
     seed = int(rng.integers(2**31))

@@ -1,6 +1,6 @@
 """The classical RBF network (Shao, section I.A): a free weight for each centre."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +10,10 @@ from qkern._utils.rows import Array
 from qkern.kernels.base import Kernel
 from qkern.models.base import ClassWeight
 from qkern.models.landmark_ridge import LandmarkRidge
-from qkern.models.mixins import Classifier, Regressor
+from qkern.models.mixins import Classifier, Regressor, left_out
 from qkern.models.rbf.basis import attenuated
 from qkern.models.rbf.hidden_layer import LeastSquaresNetwork
+from qkern.models.targets import without_outliers
 from qkern.selection.calibration import class_scores
 from qkern.selection.data import TrainingData
 
@@ -31,6 +32,7 @@ class FreeWeightNetwork(LeastSquaresNetwork):
     n_centers : the most centres. "auto" is up to 1,024, or 2,048 for "samples".
     ridge : a number, or "auto" to choose by leave-one-out. With 0, the samples are interpolated.
     class_weight : the classifier's "balanced", or a weight for each label.
+    robust_target : the regressor's, as in `QuantumRidge`.
     scoring : what tuning maximises, as in `QuantumSVC`.
     random_state : seeds the samples and K-means. None is a fixed seed.
 
@@ -54,7 +56,7 @@ class FreeWeightNetwork(LeastSquaresNetwork):
         """
         seen: tuple[Array, ...] = (data.X.copy(), data.y, data.weights.copy())
         if not hasattr(self, "coef_"):
-            self.fit_job(data).run()
+            self.fit_job(self._prepared(data)).run()
             is_open = isinstance(self.centers, str) or self.ridge == "auto"
             if is_open or (self.sigma == "auto" and self.kernel is None):
                 self.warm_up_ = seen if len(data) < _WARM_UP_ROWS else None
@@ -65,13 +67,20 @@ class FreeWeightNetwork(LeastSquaresNetwork):
             grown = len(y).bit_length() > len(self.warm_up_[1]).bit_length()
             if grown or len(data) >= max(8, len(y) / 32):
                 codes = np.arange(data.n_classes) if data.classifies else None
-                self.fit_job(TrainingData.of(X, y, data.task, weights, classes=codes)).run()
+                data = TrainingData.of(X, y, data.task, weights, classes=codes)
+                self.fit_job(self._prepared(data)).run()
                 self.warm_up_ = seen if len(y) < _WARM_UP_ROWS else None
                 return self
             self.warm_up_ = seen
+        if self.kernel is None and self.kernel_.scaling:
+            self.kernel_ = self.kernel_.but(scaling=self.kernel_.scaling.widened(data.X))
+        data = self._prepared_batch(data)
         self.least_squares_.add_blocks(self._basis(data.X).blocks(), data.targets, data.weights)
         self._solve()
         return self
+
+    def _prepared_batch(self, data: TrainingData) -> TrainingData:
+        return data
 
     def _solve(self) -> None:
         # Without a penalty there is nothing for the whitening to do but lose directions.
@@ -79,6 +88,7 @@ class FreeWeightNetwork(LeastSquaresNetwork):
         self.coef_, self.intercept_ = self.least_squares_.solve(self.ridge_, whitening)
 
 
+@parametrized
 class RBFNetworkRegressor(Regressor, FreeWeightNetwork):
     __doc__ = FreeWeightNetwork.__doc__
 
@@ -86,6 +96,14 @@ class RBFNetworkRegressor(Regressor, FreeWeightNetwork):
         """Learn from more rows, by recursive least squares."""
         is_first = not hasattr(self, "coef_")
         return self._partial_fit(self._training_data(X, y, sample_weight, None, is_first))
+
+    def _prepared_batch(self, data: TrainingData) -> TrainingData:
+        """The model has yet to see these rows, so its own predictions are the held-out ones."""
+        if self._is_robust():
+            kept = without_outliers(data, self._unscaled(self._sums(data.X)))
+            left_out(data, kept)
+            data = kept
+        return replace(data, y=self.target_scaling_(data.y)) if self.target_scaling_ else data
 
 
 @parametrized

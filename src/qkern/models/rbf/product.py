@@ -12,13 +12,13 @@ from qkern._utils.config import config_context, get_config
 from qkern._utils.params import Auto, NonNegative, between, parametrized
 from qkern._utils.progress import track
 from qkern._utils.rows import Array
-from qkern._utils.threads import serial_blas, spans
+from qkern._utils.threads import serial_blas
 from qkern.kernels.base import Kernel
 from qkern.models.base import ClassWeight
 from qkern.models.matrices import TrainingMatrices
 from qkern.models.mixins import Classifier
 from qkern.models.rbf.arrangement import PENALTIES, Arrangement, PairNetwork
-from qkern.models.rbf.basis import RBFModel, in_canonical_order
+from qkern.models.rbf.basis import RBFModel
 from qkern.models.rbf.exchange import MOST_CENTERS
 from qkern.models.rbf.pairs import OutputLayer, Outputs, pair_problems
 from qkern.models.rbf.validation import FoldNetworks, Validation, validation_folds
@@ -30,7 +30,6 @@ from qkern.selection.splitting import generator
 Arranged = tuple[PairNetwork, Array, Array]
 """A pair's network before training, its Gram matrix and its row weights."""
 _ROUNDS = 10
-_MOST_CLASSES = 128
 _FEW_ROWS = 500
 """Tuning on fewer is mostly Python's own work, for which threads would only queue."""
 _STAGE_1, _STAGE_2 = (3000, 1200), (7000, 4200)
@@ -41,7 +40,7 @@ class _Centers(TrainingMatrices):
     copies, remedy = 3, "Lower max_centers."
 
     def __init__(self, data: TrainingData) -> None:
-        self.data = in_canonical_order(data)
+        self.data = data.take(np.argsort(data.y, kind="stable"))
         super().__init__(self.data.X)
 
 
@@ -53,6 +52,8 @@ class ProductClassifier(Classifier, RBFModel):
     C: NonNegative | Auto = "auto"
     max_centers: Annotated[int, between(2, MOST_CENTERS)] | Auto = "auto"
     class_weight: ClassWeight = None
+
+    _most_classes = 128
 
     @abstractmethod
     def _train(self, network: PairNetwork, gram: Array, weights: Array, C: float) -> PairNetwork:
@@ -68,25 +69,22 @@ class ProductClassifier(Classifier, RBFModel):
     def decision_function(self, X: Any) -> Array:
         """Shape (rows,) for two classes, positive for `classes_[1]`. Else (rows, classes)."""
         X, parts, classes = self._new_rows(X), [], self.center_classes_
-        for rows, outputs in self._pair_outputs(X, with_variance=False):
+        for rows, outputs in self._pair_outputs(X):
             decisions = one_vs_one(outputs.decisions, len(self.classes_))
             parts.append(self._defer_to_nearest(X[rows], outputs.totals, decisions, classes.take))
         return np.concatenate(parts)
 
-    def decision_std(self, X: Any) -> Array:
-        """The standard error that shots give each decision. It is 0 without them."""
-        parts = [
-            one_vs_one_std(each.decisions, each.gains * each.variances**0.5, len(self.classes_))
-            for _, each in self._pair_outputs(self._new_rows(X), with_variance=True)
-        ]
+    def _output_std(self, rows: Array) -> Array:
+        layer, parts = self._output_layer(), []
+        variance = partial(self.kernel_.dot_variance, Y=self.centers_)
+        for part, each in self._pair_outputs(rows):
+            stds = each.gains * (each.variances**0.5 if self.kernel_.exact else 1)
+            parts.append(one_vs_one_std(each.decisions, stds, len(self.classes_)))
+            if not self.kernel_.exact:
+                parts[-1] = parts[-1] * layer.std(each.decisions, rows[part], variance)
         return np.concatenate(parts)
 
     def _matrices(self, data: TrainingData) -> _Centers:
-        if data.n_classes > _MOST_CLASSES:
-            raise ValueError(
-                f"The target has {data.n_classes:,} classes, and a network for each pair of "
-                f"them is limited to {_MOST_CLASSES}. Use RBFNetworkClassifier, or a regressor."
-            )
         auto = int(np.clip(max(512 * data.X.shape[1] * data.n_classes, len(data) / 32), 2048, 6144))
         most = auto if self.max_centers == "auto" else self.max_centers
         if most < data.n_classes:
@@ -114,7 +112,7 @@ class ProductClassifier(Classifier, RBFModel):
             return Validation(self, sample.data, sample, folds)
 
         def propose() -> Proposer:
-            screened = yield from self._bases(centers.data, given, centers.centers, rng)
+            screened = yield from self._bases(centers.data, data.X, given, centers.centers, rng)
             best = best_of((yield first.finalists(screened)))
             if self.sigma == "auto" and not given and len(centers.data) >= 3 * _STAGE_1[1]:
                 # More rows may show a finer pattern, which wants a narrower width or a greater C.
@@ -156,24 +154,15 @@ class ProductClassifier(Classifier, RBFModel):
         counts = np.bincount(self.center_classes_)
         return OutputLayer(self.dual_coef_, counts, self.intercept_, self.normalized_)
 
-    def _weights(self) -> Array:
-        return self._output_layer().weights()
-
     def _exact_outputs(self, X: Array) -> Iterator[tuple[slice, Array, Outputs]]:
-        """Blocks of basis values, short enough that a value for each pair of classes fits too."""
         layer = self._output_layer()
-        for rows, basis in self._basis(X).blocks():
-            for part in spans(len(basis), 2**21 // len(self.classes_) ** 2):
-                with serial_blas():
-                    outputs = layer(basis[part])
-                yield slice(rows.start + part.start, rows.start + part.stop), basis[part], outputs
+        for rows, basis in layer.short_blocks(self._basis(X).blocks()):
+            with serial_blas():
+                outputs = layer(basis)
+            yield rows, basis, outputs
 
-    def _pair_outputs(self, X: Array, with_variance: bool) -> Iterator[tuple[slice, Outputs]]:
-        for rows, _, outputs in self._exact_outputs(X):
-            if with_variance and not self.kernel_.exact:
-                variances = self.kernel_.dot_variance(X[rows], self.centers_, self._weights())
-                outputs = outputs._replace(variances=variances)
-            yield rows, outputs
+    def _pair_outputs(self, X: Array) -> Iterator[tuple[slice, Outputs]]:
+        return ((rows, outputs) for rows, _, outputs in self._exact_outputs(X))
 
 
 def _informative_rows(

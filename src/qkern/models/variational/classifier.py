@@ -84,6 +84,7 @@ class VariationalClassifier(Classifier, Estimator):
     backend: Backend | None = None
 
     _default_parts = {"feature_map": ZZFeatureMap, "backend": Simulator}
+    _most_classes = 128
 
     def fit_job(self, data: TrainingData) -> Job[Any]:
         """With no map given, its plan is for the linear layer, without the exact tuning."""
@@ -156,6 +157,9 @@ class VariationalClassifier(Classifier, Estimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
+    def _input_scaling(self) -> Scaling | None:
+        return self.scaling_
+
     def _continues(self) -> bool:
         return self.warm_start and hasattr(self, "model_")
 
@@ -176,6 +180,7 @@ class VariationalClassifier(Classifier, Estimator):
             model = CircuitModel.blank(feature_map, ansatz, data)
         elif self._continues():
             model = replace(self.model_, ansatz=self._ansatz(self.model_.ansatz.n_qubits))
+            model = replace(model, scaling=model.scaling and model.scaling.widened(data.X))
         else:
             model = encoding.linear_layer(self._ansatz(encoding.N_QUBITS), data)
         if not self._continues():

@@ -1,8 +1,8 @@
-"""The models from scikit-learn. Each tries 20 candidates, as a kernel does at its least."""
+"""The models from scikit-learn. Each tries 20 candidates or more, as a kernel does."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import islice, product
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from qkern._utils.rows import Array
 from qkern.kernels.scaling import Scaling
+from qkern.models.targets import with_scaled_target, without_outliers
 from qkern.selection.data import TrainingData
 from qkern.selection.scoring import Trial, row_scores
 from qkern.selection.select import Family, select
@@ -36,31 +37,46 @@ class _Baseline:
     path: ClassVar[Any]
 
     def fit(self, X: Array, y: Array, groups: Array | None = None) -> Self:
-        self.scaling, rng = Scaling.standard(X), generator(self.random_state)
-        data = TrainingData.of(self.scaling(X), y, self.task, None, groups, self.class_weight)
-        sample = data.take(data.subsample(_TUNING_ROWS, rng))
+        """It also chooses its columns' scaling, and whether to scale a target as our models do."""
+        data = TrainingData.of(X, y, self.task, None, groups, self.class_weight)
+        data, rng = without_outliers(data.sorted()), generator(self.random_state)
+        sample = data.take(rows := data.subsample(_TUNING_ROWS, rng))
         folds = [f for f in sample.folds(rng, _FOLDS)[: self.n_folds] if np.ptp(sample.y[f[0]])]
+        targets = [data] if (scaled := with_scaled_target(data)) is data else [data, scaled]
+        candidates = list(product(self.scalings(data.X), targets, self.shapes))
 
-        def validate(shape: Any) -> Iterator[Trial]:
-            paths = [[*self.path(sample.take(a), shape, sample.X[b])] for a, b in folds]
+        def validate(candidate: tuple[Scaling, TrainingData, Any]) -> Iterator[Trial]:
+            scaling, target, shape = candidate
+            own = replace(target.take(rows), X=scaling(sample.X))
+            paths = [[*self.path(own.take(a), shape, own.X[b])] for a, b in folds]
             held_out = sample.take(np.concatenate([test for _, test in folds]))
-            for value, guesses in zip(self.values, np.hstack(paths), strict=True):
+            for value, guesses in zip(self.values, own.unscaled(np.hstack(paths)), strict=True):
                 outputs = np.eye(data.n_classes)[guesses] if data.classifies else guesses
-                params = {"shape": shape, "value": value}
-                yield Trial(params, held_out, outputs, row_scores(outputs, held_out))
+                scores = row_scores(outputs, held_out)
+                yield Trial({"value": value}, held_out, outputs, scores, candidate)
 
-        first = {"shape": self.shapes[0], "value": self.values[0]}
-        params = select([Family(self.shapes)], validate).best.params if folds else first
-        self.model, self.classes = self.fitted(data, **params), data.classes
+        best = select([Family(candidates)], validate).best if folds else None
+        self.scaling, target, shape = best.fitted if best else candidates[0]
+        value = best.params["value"] if best else self.values[0]
+        self.model = self.fitted(replace(target, X=self.scaling(data.X)), shape, value)
+        self.classes, self.unscaled = data.classes, target.unscaled
         return self
 
     def predict(self, X: Array) -> Array:
         guesses = self.model.predict(self.scaling(X))
-        return guesses if self.classes is None else self.classes[guesses]
+        return self.unscaled(guesses) if self.classes is None else self.classes[guesses]
+
+    def scalings(self, X: Array) -> list[Scaling]:
+        return [Scaling.robust(X)]
 
 
 class Linear(_Baseline):
     shapes, values = [None], np.geomspace(1e3, 1e-4, 20).tolist()
+
+    def scalings(self, X: Array) -> list[Scaling]:
+        """Drawing in a tail tames outliers, but bends a line."""
+        robust = Scaling.robust(X)
+        return [Scaling.standard(X), *([] if robust.knots is None else [robust])]
 
     def fitted(self, data: TrainingData, shape: None, value: float) -> Any:
         model = LogisticRegression(C=1 / value, max_iter=500) if data.classifies else Ridge(value)

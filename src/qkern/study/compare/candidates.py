@@ -10,7 +10,8 @@ from qkern.kernels.gaussian import GaussianKernel
 from qkern.kernels.projected import ProjectedKernel
 from qkern.kernels.scaling import Scaling
 from qkern.kernels.training.trained import TrainedKernel
-from qkern.models.default_kernels import BANDWIDTHS, chain_kernel, default_kernels
+from qkern.models.default_kernels import BANDWIDTHS, chain_kernel, default_kernels, within_a_turn
+from qkern.models.targets import robust_targets
 from qkern.selection.data import TrainingData
 from qkern.study.search.search import search_kernel
 
@@ -31,7 +32,7 @@ def gaussian(data: TrainingData, seed: int) -> list[Kernel]:
 def projected(data: TrainingData, seed: int) -> list[Kernel]:
     kernels: list[Kernel] = []
     for bandwidth, factors in ((0.25, (0.04, 0.15, 0.6)), (0.6, (0.6, 2.5))):
-        chain = chain_kernel(bandwidth, Scaling.robust(data.X))
+        chain = chain_kernel(bandwidth, within_a_turn(Scaling.robust(data.X), bandwidth))
         kernel = ProjectedKernel(chain.feature_map, gamma="scale", scaling=chain.scaling)
         unit = kernel.fit(data.X).gamma_
         kernels += [kernel.but(gamma=factor * unit) for factor in factors]
@@ -43,7 +44,9 @@ def trained(start: Kernel, data: TrainingData, seed: int) -> list[Kernel]:
     most_rows = int(_TRAINING_ROWS / max(1, data.X.shape[1] / 40) ** 0.5)
     start = start.but(scaling=Scaling.robust(data.X))
     kernel = TrainedKernel(start, max_rows=most_rows, max_iter=_TRAINING_STEPS, random_state=seed)
-    scales = np.outer([0.3, 0.6, 1.2], kernel.fit_job(data).run().bandwidths_)
+    scales = np.outer(
+        [0.3, 0.6, 1.2], kernel.fit_job(robust_targets(data.sorted())).run().bandwidths_
+    )
     return [clone(kernel.kernel_).set_params(scaling__scale=scale) for scale in scales]
 
 

@@ -10,6 +10,7 @@ from sklearn.feature_selection import f_classif, f_regression
 from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import ThreadpoolController
 
+from qkern._utils.notices import collecting
 from qkern._utils.progress import progress
 from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map
@@ -69,7 +70,7 @@ class NestedCV:
 
         def run(task: tuple[int, OuterFold, Array]) -> None:
             index, fold, test = task
-            with openmp.limit(limits=1):  # the tasks already fill the cores
+            with openmp.limit(limits=1), collecting():  # the tasks already fill the cores
                 out[index, test] = self.fit(models[index], fold.train).predict(fold.X[test])
             advance()
 

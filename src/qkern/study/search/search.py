@@ -16,7 +16,8 @@ from qkern.kernels.base import Kernel
 from qkern.kernels.training.trained import TrainedKernel
 from qkern.models.default_kernels import BANDWIDTHS, RAW, default_kernels
 from qkern.models.svm import QuantumSVC, QuantumSVR
-from qkern.models.svm_solver import CrossValidation, SVMSolver
+from qkern.models.svm_solver import CrossValidation, SVMSolver, near_classes
+from qkern.models.targets import robust_targets
 from qkern.selection.calibration import margins
 from qkern.selection.data import TrainingData
 from qkern.selection.scoring import Trial, row_scores
@@ -86,7 +87,7 @@ def search_kernel(
     check_scalar(max_rows, "max_rows", Integral, min_val=2)
     data = TrainingData.of(as_rows(X), y, task, sample_weight, groups, class_weight)
     data.require_two_classes()
-    search = _Search(data, max_rows, budget, generator(random_state))
+    search = _Search(robust_targets(data.sorted()), max_rows, budget, generator(random_state))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UnderflowWarning)  # such a kernel simply scores badly
         selection = select(search.propose(), search.validate, scoring)
@@ -95,7 +96,9 @@ def search_kernel(
         return Candidate(**trial.params, score=trial.fitted if scoring is None else trial.score)
 
     best, candidates = candidate(selection.best), map(candidate, search.leaders(selection.trials))
-    model = QuantumSVC(class_weight=class_weight) if data.classifies else QuantumSVR()
+    model = (
+        QuantumSVC(class_weight=class_weight) if data.classifies else QuantumSVR(robust_target=True)
+    )
     return SearchResult(*best, list(candidates), model.set_params(kernel=best.kernel, C=best.C))
 
 
@@ -106,7 +109,8 @@ class _Search:
         self, data: TrainingData, max_rows: int, budget: int, rng: np.random.Generator
     ) -> None:
         self.space, self.defaults = Space(data.X, data.weights), default_kernels(data)
-        self.solver, self.data = SVMSolver.of(data), data.take(data.subsample(max_rows, rng))
+        self.solver, (_, data) = SVMSolver.of(data), near_classes(data, rng)
+        self.data = data.take(data.subsample(max_rows, rng))
         self.folds, self.left = self.data.folds(rng), budget
         self.validation = CrossValidation(self.solver, self.data, self.folds)
         self.seen: set[Design] = set()

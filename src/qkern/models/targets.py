@@ -1,0 +1,150 @@
+"""What a regressor makes of far and skewed targets, on the evidence of held-out rows.
+
+The evidence comes from a small Gaussian ridge model, so it costs no circuit and is the same for
+every regressor. A target with light tails needs none.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from qkern._utils.rows import Array
+from qkern._utils.threads import serial_blas
+from qkern.kernels.gaussian import GaussianKernel, median_distance
+from qkern.kernels.nystroem import inverse_root
+from qkern.kernels.scaling import Scaling
+from qkern.models.landmark_ridge import LeaveOneOut
+from qkern.selection.data import TrainingData
+from qkern.selection.scoring import row_scores
+from qkern.selection.splitting import generator
+from qkern.selection.target_scaling import TargetScaling
+
+_FAR, _SKEWED = 10, 3
+"""In median deviations; and as the ratio of the two tails' lengths."""
+_MOST_OUTLYING_WEIGHT, _OUTLYING_RESIDUAL = 0.1, 4
+_FEWEST_ROWS, _PILOT_ROWS, _PILOT_CENTERS = 20, 1000, 120
+_PILOT_WIDTHS, _PILOT_RIDGES = (0.4, 1.2), np.geomspace(10, 1e-5, 7)
+
+
+def robust_targets(data: TrainingData) -> TrainingData:
+    """Without its outliers, and with the target scaled if that predicts better."""
+    return with_scaled_target(without_outliers(data))
+
+
+def without_outliers(data: TrainingData, predictions: Array | None = None) -> TrainingData:
+    """Without the rows whose targets are far from the rest, and from their held-out predictions.
+
+    If a tenth of the weight is on such rows, they are a part of the distribution, and stay.
+    """
+    if data.classifies:
+        return data
+    median, deviation = _median_and_deviation(data.y)
+    is_far = np.abs(data.y - median) > _FAR * deviation
+    if not is_far.any():
+        return data
+    logs = np.arcsinh((data.y - median) / deviation)
+    if predictions is None:
+        rows, held_out = _pilot_predictions(replace(data, y=logs), is_far)
+    else:
+        rows, held_out = np.arange(len(data)), np.arcsinh((predictions - median) / deviation)
+    logs, is_far, residuals = logs[rows], is_far[rows], logs[rows] - held_out
+    _, value, counts = np.unique(logs[~is_far], return_inverse=True, return_counts=True)
+    usual = np.average(np.square(residuals[~is_far]), weights=1 / counts[value]) ** 0.5
+    # In a long tail that the columns explain, a prediction gets over half way, in logarithms.
+    is_unexplained = residuals * np.sign(logs) > np.maximum(
+        abs(logs) / 2, _OUTLYING_RESIDUAL * usual
+    )
+    outliers = rows[is_far & is_unexplained]
+    if data.weights[outliers].sum() > 1.001 * _MOST_OUTLYING_WEIGHT * data.weights.sum():
+        return data
+    return data.take(np.delete(np.arange(len(data)), outliers))
+
+
+def with_scaled_target(data: TrainingData) -> TrainingData:
+    """With the `TargetScaling` that predicts the target best, in its own units, if any does."""
+    if data.classifies or len(data) < _FEWEST_ROWS or not (scalings := list(_scalings(data.y))):
+        return data
+    sample = data.take(data.subsample(_PILOT_ROWS, generator(0)))
+    pilot, unit = _Pilot(sample), bulk_spread(data)
+    shares = sample.weights / sample.weights.sum()
+    plain = np.abs(pilot.held_out(sample.y) - sample.y) / unit
+    chosen, most = None, -np.inf
+    for scaling in scalings:
+        errors = np.abs(scaling.inverse(pilot.held_out(scaling(sample.y))) - sample.y) / unit
+        gains = _huber(plain) - _huber(errors)
+        gain, doubt = gains @ shares, np.linalg.norm(shares * (gains - gains @ shares))
+        # A few large targets decide the loss. Where they leave it open, the typical row decides.
+        typical_gain = np.median(plain) / max(np.median(errors), 1e-12)
+        if gain > (-doubt if typical_gain > 2 else doubt) and typical_gain > most:
+            chosen, most = scaling, typical_gain
+    return replace(data, y=chosen(data.y), target_scaling=chosen) if chosen else data
+
+
+def bulk_spread(data: TrainingData) -> float:
+    """The targets' standard deviation, in which none counts as more than three times far."""
+    median, deviation = _median_and_deviation(data.y)
+    reach = 3 * _FAR * deviation
+    return replace(data, y=data.y.clip(median - reach, median + reach)).spread
+
+
+def _median_and_deviation(y: Array) -> tuple[float, float]:
+    """Of the distinct values, since one that fills most rows, such as 0, says nothing of scale."""
+    median = np.median(values := np.unique(y))
+    return float(median), float(np.median(np.abs(values - median)))
+
+
+def _scalings(y: Array) -> Iterator[TargetScaling]:
+    """Each has slope 1 at the median, so that C keeps the target's units there."""
+    (median, deviation), ends = _median_and_deviation(y), (float(y.min()), float(y.max()))
+    if max(ends[1] - median, median - ends[0]) > _FAR * deviation:
+        yield TargetScaling(median, deviation, deviation, *ends)
+    short, long = sorted((np.quantile(np.unique(y), [0.025, 0.975]) - median).tolist(), key=abs)
+    if abs(long) > _SKEWED * abs(short) > 0:
+        # The origin from which the three quantiles are in geometric progression.
+        width = abs(short) / (abs(long / short) - 1)
+        offset = short + width * float(np.sign(short))
+        yield TargetScaling(median + offset, width, float(np.hypot(width, offset)), *ends)
+
+
+def _huber(errors: Array, limit: float = 3.0) -> Array:
+    inside = np.minimum(errors, limit)
+    return inside * (2 * errors - inside)
+
+
+def _pilot_predictions(data: TrainingData, is_far: Array) -> tuple[Array, Array]:
+    """Some rows, with all the far ones among them, and their held-out predictions."""
+    far, near = np.flatnonzero(is_far), np.flatnonzero(~is_far)
+    near = near[data.take(near).subsample(_PILOT_ROWS, generator(0))]
+    n_batches, predictions = -(-len(far) // _PILOT_ROWS), np.empty(len(data))
+    for start in range(n_batches):
+        sample = data.take(rows := np.union1d(near, far[start::n_batches]))
+        stands_for = np.where(is_far[rows], n_batches, (len(data) - len(far)) / len(near))
+        pilot = _Pilot(replace(sample, weights=sample.weights * stands_for))
+        predictions[rows] = pilot.held_out(sample.y)
+    rows = np.union1d(near, far)
+    return rows, predictions[rows]
+
+
+class _Pilot:
+    """Ridge regression on a few Gaussians. Equal rows may vouch for each other's targets."""
+
+    @serial_blas()
+    def __init__(self, data: TrainingData) -> None:
+        rng, X = generator(0), Scaling.robust(data.X)(data.X)
+        centers = X[data.subsample(_PILOT_CENTERS, rng)]
+        kernels = [GaussianKernel(w * median_distance(centers, rng)) for w in _PILOT_WIDTHS]
+        self.data = data
+        # The columns themselves reach the far rows that no centre is near.
+        linear = X[:, :_PILOT_CENTERS] / 10
+        self.features = [
+            np.hstack([k.dot(X, centers, inverse_root(k(centers))), linear]) for k in kernels
+        ]
+
+    @serial_blas()
+    def held_out(self, y: Array) -> Array:
+        """Each row's prediction by the others, at the best width and ridge."""
+        data = replace(self.data, y=y)
+        fit = LeaveOneOut(data, _PILOT_RIDGES * data.weights.mean(), row_scores, links=False)
+        paths = np.vstack([fit.of_features(features)[..., 0] for features in self.features])
+        return paths[np.argmax(row_scores(paths, data) @ data.weights)]

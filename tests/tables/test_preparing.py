@@ -8,7 +8,7 @@ from sklearn.linear_model import LinearRegression
 
 from qkern.tables.model import TableModel
 from qkern.tables.preparing.encoder import TableEncoder
-from qkern.tables.preparing.matching import rows_for
+from qkern.tables.preparing.plain import PlainInputs
 from qkern.tables.preparing.problem import define_problem
 from qkern.tables.reading import read_table
 from qkern.tables.table import Table
@@ -20,10 +20,10 @@ def frame():
     rng = np.random.default_rng(0)
     return pd.DataFrame(
         {
-            "visit": np.arange(60),
+            "No.": np.arange(60),
             "name": [f"p{i}" for i in range(60)],
             "size": np.where(np.arange(60) % 10, rng.normal(size=60), np.nan),
-            "dose": ["about 3", *map(str, rng.integers(1, 5, 59))],
+            "dose": ["lost", *map(str, rng.integers(1, 5, 59))],
             "color": pd.Categorical(["red", "blue", "None"] * 20),
             "smokes": [True, False] * 30,
             "seen": pd.date_range("2024-01-01", periods=6).repeat(10),
@@ -38,19 +38,19 @@ def frame():
 def test_mixed_columns(frame):
     encoder = TableEncoder().fit(frame)
     assert encoder.left_out_ == {
-        "visit": "an identifier",
+        "No.": "an identifier",
         "name": "an identifier",
         "seen": "dates or times",
         "Start date": "dates or times",
         "site": "constant",
         "remark": "free text",
     }
-    assert list(encoder.medians_) == ["size", "dose", "body mass index"]
+    assert list(encoder.schema_) == ["size", "dose", "color", "smokes", "body mass index"]
     size, dose = frame["size"].median(), frame["dose"][1:].astype(int).median()
     first = [size, 1, dose, 0, 0, 1, 1, frame["body mass index"][0]]
     np.testing.assert_allclose(encoder.transform(frame)[0], first)
     said = " ".join(encoder.describe(frame))
-    assert "1 value of 'dose' ('about 3' on row 0)" in said
+    assert "1 value of 'dose' ('lost' on row 0)" in said
     assert all(repr(name) in said for name in encoder.left_out_)
 
 
@@ -80,13 +80,13 @@ def test_a_plain_estimator_is_matched_by_the_same_rules():
     X = frame[["target", "b"]]
     model = LinearRegression().fit(X, frame["y"])
     for new in (frame.iloc[:, ::-1].rename(columns=str.upper), X.to_numpy(), frame.to_numpy()):
-        rows, notes = rows_for(model, Table.of(new))
+        rows, notes = PlainInputs(model).encode(Table.of(new))
         pd.testing.assert_frame_equal(rows, X)
-    assert notes[-1] == "The last, 'column 3', is taken to be the target."
+    assert notes[-1] == "The extra one, 'column 3', is taken to be the target."
     with pytest.raises(ValueError, match="The model needs 2, or 3 with the target"):
-        rows_for(model, Table.of(X.to_numpy()[:, :1]))
+        PlainInputs(model).encode(Table.of(X.to_numpy()[:, :1]))
     with pytest.raises(ValueError, match="needs numbers, and not 1 value of 'b'"):
-        rows_for(model, Table.of(X.assign(b=["high", *X["b"][1:]])))
+        PlainInputs(model).encode(Table.of(X.assign(b=["high", *X["b"][1:]])))
 
 
 def test_a_table_model_passes_on_weights_and_groups():
@@ -105,9 +105,7 @@ def test_a_table_model_passes_on_weights_and_groups():
 
 def test_drop_and_keep(frame):
     problem = define_problem(Table.of(frame), "smokes", drop=["size"], keep=[1], group="color")
-    encoder = problem.encoder.fit(problem.table)
-    assert list(encoder.medians_) == ["visit", "dose", "body mass index"]
-    assert not encoder.categories_
+    assert list(problem.encoder.schema_) == ["No.", "dose", "body mass index"]
     assert len(set(problem.groups)) == 3
 
 
@@ -139,7 +137,7 @@ def posed(labels, **options):
 def test_labels(written, labels):
     problem = posed(written * 3)
     assert problem.y.tolist() == labels * 3
-    assert ("no target" in problem.notes[-1]) == (len(labels) < len(written))
+    assert ("no target" in " ".join(problem.notes)) == (len(labels) < len(written))
 
 
 def test_task():
@@ -188,8 +186,7 @@ def test_formulas_are_written_as_text_and_numbers_unchanged():
 )
 def test_published_tables(name, target, rows, used, classes):
     problem = define_problem(read_table(published.path(f"tables/{name}")), target)
-    encoder = problem.encoder.fit(problem.table)
-    found = len(problem.y), len(encoder.medians_) + len(encoder.categories_), len(set(problem.y))
+    found = len(problem.y), len(problem.encoder.schema_), len(set(problem.y))
     assert found == (rows, used, classes)
 
 

@@ -1,6 +1,7 @@
+import csv
 import io
+from decimal import Decimal
 
-import duckdb
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -8,8 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from qkern.tables.preparing.notation import Notation
 from qkern.tables.preparing.problem import define_problem
+from qkern.tables.preparing.roles import holds_numbers
 from qkern.tables.reading import read_table
+from qkern.tables.reading.layout import Expected
 
 ROWS = [
     [1.5, 1200, "red", "yes"],
@@ -38,7 +42,7 @@ def read(tmp_path_factory):
 
 
 def contents(table):
-    columns = [c.checked_numbers() if c.is_numeric else c.text for c in table.columns]
+    columns = [Notation.of(c).read(c) if holds_numbers(c) else c.text for c in table.columns]
     return [list(row) for row in zip(*columns, strict=True)]
 
 
@@ -113,7 +117,7 @@ def test_header_is_told_from_data(read, content, named):
 
 def test_expected_names_mark_a_header_of_numbers(read):
     assert read("0,1\n5,7\n").names == ["column 1", "column 2"]
-    assert read("0,1\n5,7\n", known=["0", "1", "y"]).names == ["0", "1"]
+    assert read("0,1\n5,7\n", expected=Expected(["0", "1", "y"], {2, 3})).names == ["0", "1"]
 
 
 def test_header_option_overrides(read):
@@ -147,7 +151,7 @@ def test_refusals_name_the_cause(read, content, cause):
 
 def test_a_number_that_could_be_either_needs_the_option(read):
     content = "a;b\n950;x\n1,200;y\n1,450;x\n"
-    with pytest.raises(ValueError, match=r"'1,200' on line 3 .* --decimal"):
+    with pytest.raises(ValueError, match=r"'1,200' on line 3.* --decimal"):
         contents(read(content))
     assert read(content, decimal=",").columns[0].numbers.tolist() == [950, 1.2, 1.45]
     assert read(content, decimal=".").columns[0].numbers.tolist() == [950, 1200, 1450]
@@ -176,9 +180,72 @@ def test_an_encoding_in_doubt_is_asked_for(read, word, encoding):
     assert read(content, encoding=encoding).column("color").text[1] == word
 
 
+def test_a_very_long_cell(read):
+    assert len(read(PLAIN.replace("blue", "x" * 200_000, 1)).column("color").text[1]) == 200_000
+
+
+@pytest.mark.parametrize(
+    ("last", "is_data"),
+    [
+        ("average,3,20,yes", True),
+        ("Total,1,20,yes", True),
+        ("average,2.5,25,", False),
+        ("Total,10,100,", False),
+        (",10,100,", False),
+        (",10,99,yes", True),
+    ],
+)
+def test_a_total_is_one_that_adds_up(read, last, is_data):
+    rows = "".join(f"{'ab'[i % 2]},{i},{10 * i},no\n" for i in range(1, 5))
+    assert len(read(f"kind,x,z,y\n{rows}{last}")) == 4 + is_data
+
+
+LATE = {
+    "a word": ("7,lost,a", "lost"),
+    "a code": ("7,007,a", "007"),
+    "thousands": ('7,"1,200",a', "1,200"),
+    "an accent": ("7,é,a".encode("cp1252"), "é"),
+    "a line break": ('7,"x\ny",a', "x\ny"),
+    "a separator at the end": ("7,8,a,", "8"),
+    "a blank line and a comment": ("\n# seen, and, checked, twice\n7,8,a", "8"),
+    "a short row": ("7,8", ValueError("Line 3002 has 2 values")),
+    "a long row": ("7,8,a,b", ValueError("Line 3002 has 4 values")),
+    "stray quotation marks": ('7,8,"a\n9,1,"b', ValueError("Line 3002 has a quotation mark")),
+}
+
+
+@pytest.mark.parametrize("name", LATE)
+def test_what_comes_after_the_sampled_rows(read, name):
+    line, expected = LATE[name]
+    rows = "".join(f"{i}.5,{i},b\n" for i in range(3000)).encode()
+    content = (
+        b"x,z,y\n" + rows + (line if isinstance(line, bytes) else line.encode()) + b"\n" + rows
+    )
+    if isinstance(expected, ValueError):
+        with pytest.raises(ValueError, match=str(expected)):
+            read(content)
+    else:
+        table = read(content)
+        assert (len(table), table.column("z").text[3000]) == (6001, expected)
+        assert table.source.lines[-1] == content.count(b"\n")
+
+
+@given(
+    st.lists(st.tuples(*[st.text('ab ,;"\n1.', max_size=4)] * 2), min_size=1, max_size=6),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["\n", "\r\n"]),
+)
+def test_cells_come_back_as_csv_wrote_them(read, cells, separator, end):
+    rows = [[f"{i}.5", *pair, str(i)] for i, pair in enumerate([("a", "b")] * 9 + cells)]
+    writer = csv.writer(file := io.StringIO(), delimiter=separator, lineterminator=end)
+    writer.writerows([["x", "u", "v", "n"], *rows])
+    found = zip(*(column.text for column in read(file.getvalue()).columns), strict=True)
+    assert [*map(list, found)] == [[cell.strip() for cell in row] for row in rows]
+
+
 def test_one_column(read):
     assert contents(read("x\n1,5\n2,25\n")) == [[1.5], [2.25]]
-    assert read('x\n1\n""\n3\n').columns[0].gaps.tolist() == [False, True, False]
+    assert read('x\n1\n""\n3\n').columns[0].where(str.__len__).tolist() == [True, False, True]
     assert contents(read("city\nNew York\nRome\nNew York\n"))[0] == ["New York"]
     assert contents(read("1 200\n3 400\n")) == [[1, 200], [3, 400]]
 
@@ -195,7 +262,7 @@ def test_row_names_without_a_header_cell(read):
 def test_rows_beyond_the_first_chunk(read):
     table = read("a,b\n" + "".join(f"{i},{i % 7}.5\n" for i in range(120_000)) + "Total,1\n")
     np.testing.assert_array_equal(table.columns[0].numbers, np.arange(120_000))
-    assert table.lines[-1] == 120_001
+    assert table.source.lines[-1] == 120_001
 
 
 def workbook(**sheets):
@@ -215,7 +282,7 @@ def test_spreadsheet(read):
     data = workbook(notes=[["Read me"]], data=offset, other=[["a", "b"], [1, 2]])
     table = read(data)
     assert (table.names, contents(table)) == (NAMES, ROWS)
-    assert table.lines[0] == 4
+    assert table.source.lines[0] == 4
     assert read(data, sheet="other").names == ["a", "b"]
     with pytest.raises(ValueError, match="no sheet 'x'"):
         read(data, sheet="x")
@@ -223,14 +290,12 @@ def test_spreadsheet(read):
 
 def test_parquet(read, tmp_path):
     frame = pd.DataFrame(ROWS, columns=NAMES)
-    extra = (
-        "timestamptz '2024-01-31 10:00:00+00' as at, 1.5::decimal(4, 2) as fee, null::int as gap"
-    )
-    duckdb.from_df(frame).project(f"*, {extra}").write_parquet(str(tmp_path / "t.parquet"))
+    more = {"at": pd.Timestamp("2024-01-31 10:00Z"), "fee": Decimal("1.5"), "gap": None}
+    frame.assign(**more).sample(frac=1).sort_index().to_parquet(tmp_path / "t.parquet")
     table = read((tmp_path / "t.parquet").read_bytes())
     assert [row[:4] for row in contents(table)] == ROWS
     assert table.column("fee").numbers[0] == 1.5
-    assert table.column("gap").gaps.all()
+    assert table.column("gap").distinct[1] == [""]
 
 
 PIECES = [*',;\t| "\n\r.-', "1", "25", "1,200", "0.5", "a", "NA", "Total", "é", "\0", "# ", "1e999"]
@@ -249,7 +314,7 @@ PIECES = [*',;\t| "\n\r.-', "1", "25", "1,200", "0.5", "a", "NA", "Total", "é",
 def test_any_bytes_give_finite_rows_or_a_refusal(read, content):
     try:
         problem = define_problem(read(content))
-        rows = problem.encoder.fit_transform(problem.table)
+        rows = problem.X
     except ValueError as error:
         refusal = str(error)
     else:

@@ -1,12 +1,13 @@
 """The commands. Their signatures and docstrings are their help."""
 
-from itertools import chain
-from cyclopts import Parameter
 import importlib
 import sys
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
 
 import qkern
 from qkern._utils.wording import printable, quoted
@@ -214,7 +215,9 @@ def plan(
     seed = running.seed
     with running.applied():
         if predict:
-            saved = deployment.SavedModel(predict, partial(reading.table, file), given(device), seed)
+            saved = deployment.SavedModel(
+                predict, partial(reading.table, file), given(device), seed
+            )
             X, notes = saved.rows(), saved.notes
             what, plan = "Predicting", deployment.plan_of(saved.estimator, X)
         elif matrix:

@@ -97,7 +97,9 @@ class ColumnOptions:
 
     def roles(self, table: "Table") -> dict[str, Any]:
         lists = {role: keys for role, keys in vars(self).items() if isinstance(keys, tuple)}
-        return {role: column_keys(keys, table) for role, keys in lists.items()} | {"group": self.group}
+        return {role: column_keys(keys, table) for role, keys in lists.items()} | {
+            "group": self.group
+        }
 
     def problem(self, table: "Table", task: str | None = None) -> "Problem":
         from qkern.tables.preparing.problem import define_problem

@@ -1,15 +1,15 @@
 """A model together with the preparation of its columns."""
 
-import numpy as np
-from qkern._utils.notices import collecting, notify
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from qkern._utils.notices import collecting, notify
 from qkern._utils.params import Configurable, checked_weights, parametrized
 from qkern._utils.rows import Array
 from qkern.tables.preparing.encoder import TableEncoder

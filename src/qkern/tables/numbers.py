@@ -12,7 +12,9 @@ MISSING = frozenset(
 ) | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#NV", "#WERT!"}
 # Among numbers these are gaps too. Among words they may be real categories.
 GAPS = MISSING | {"-", "--", "–", "—", ".", "..", "na", "None", "none"}
-GAPS |= {case(word) for word in ("missing", "unknown") for case in (str.lower, str.title, str.upper)}
+GAPS |= {
+    case(word) for word in ("missing", "unknown") for case in (str.lower, str.title, str.upper)
+}
 MARK_NAMES = {".": "point", ",": "comma"}
 
 # A bound is read as a value just beside it, by this share of its last digit.
@@ -41,6 +43,10 @@ class ParsedNumber(NamedTuple):
     """A unit, or what else follows the digits, as in 12k and 1st."""
     qualified: bool = False
     """Whether it is a bound or an estimate, as <0.5 and ~3 are."""
+
+    def value(self, mark: str) -> float:
+        """Under this mark, unless only the other fits."""
+        return self.values[mark] if mark in self.values else min(self.values.values())
 
     @property
     def is_bare(self) -> bool:

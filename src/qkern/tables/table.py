@@ -9,9 +9,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
 
-from qkern._utils.memory import require_memory
 from qkern._utils.rows import Array, dense
 from qkern._utils.wording import counted, listed, quoted
 from qkern.tables.numbers import ParsedNumber, parse_number
@@ -83,7 +81,7 @@ class Column:
 
     name: str
     cells: Any
-    """An array of numbers where the source was typed or held nothing else, and otherwise of text."""
+    """Numbers, where the source was typed or held nothing else, and otherwise text."""
     source: Source
     spelled: Callable[[], Any] | None = None
     """Fetches numbers as they were written, which few columns need: labels, codes and keys."""
@@ -136,7 +134,7 @@ class Column:
         if self.is_typed:
             return self.cells.astype(float, copy=False)
         mark = self.source.decimal or "."
-        values = [p.values.get(mark, min(p.values.values())) if p else np.nan for p in self.parsed]
+        values = [p.value(mark) if p else np.nan for p in self.parsed]
         return np.array(values, float)[self.distinct[0]]
 
     @property
@@ -183,7 +181,7 @@ class Table:
             return data
         if np.ndim(data) != 2:
             raise ValueError(f"X must have rows and columns; got shape {np.shape(data)}.")
-        data = dense(data) if issparse(data) else data
+        data = dense(data)
         frame = pd.DataFrame(data, columns=getattr(data, "columns", None)).infer_objects()
         labels, source = list(frame.columns), Source.of_rows(len(frame))
         # Numbers are mere positions, unless the columns have been moved.
@@ -191,7 +189,9 @@ class Table:
         named = is_moved or any(isinstance(label, str) for label in labels)
         names = unique_names(clean_text(str(label)) if named else "" for label in labels)
         parts = zip(names, frame.items(), strict=True)
-        return cls([Column.of_series(name, cells, source) for name, (_, cells) in parts], source, named)
+        return cls(
+            [Column.of_series(name, cells, source) for name, (_, cells) in parts], source, named
+        )
 
     def __len__(self) -> int:
         return len(self.source.lines)

@@ -12,8 +12,8 @@ from qkern.models.default_kernels import chain_kernel
 from qkern.selection.data import TrainingData
 from qkern.study.compare import candidates
 from qkern.study.compare.baselines import TREE_STEP, Boosting, Linear
-from qkern.study.scoring import CLASSICAL, QUANTUM
 from qkern.study.deployment import matrix_fits
+from qkern.study.scoring import CLASSICAL, QUANTUM
 
 _ROWS, _COLUMNS = 2000, 200
 _FEWEST_ROWS, _WORK, _TREES = 400, 2000 * 150, 8 * TREE_STEP

@@ -1,6 +1,5 @@
 """`compare`: from a table to a verdict."""
 
-from qkern._utils.notices import notify
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,24 +7,22 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from sklearn.base import clone
 from sklearn.utils import Bunch
 
+from qkern._utils.notices import notify
 from qkern._utils.rows import Array, column_names, row_order
 from qkern.backends.base import Backend
 from qkern.backends.simulator import Simulator
-from qkern.selection.data import TrainingData
 from qkern.selection.splitting import generator, linked_rows
 from qkern.study import scoring
 from qkern.study.compare.budget import ModelSpec, allocate
 from qkern.study.compare.cost import KernelCost
 from qkern.study.compare.nested_cv import OUTER_FOLDS, NestedCV, varies
 from qkern.study.compare.result import BestModel, Comparison
-from qkern.study.scoring import CLASSICAL, QUANTUM, Interval, Scorer
 from qkern.study.deployment import describe_backend, with_backend
+from qkern.study.scoring import CLASSICAL, QUANTUM, Interval, Scorer
 from qkern.tables.preparing.problem import Problem, define_problem
-from qkern.tables.table import Column, Table, unique_names
+from qkern.tables.table import Table
 
 _FEWEST_ROWS, _FEWEST_GROUPS = 10, 4
 _DEVICE_ROWS = (60, 40)
@@ -131,7 +128,7 @@ def _set_up(
 ) -> tuple[NestedCV, Scorer, list[str]]:
     """For the rows that the budget allows, with notes on them."""
     data = problem.data
-    allocation = allocate(*data.X.shape, data.n_classes, budget, for_device)
+    allocation = allocate(len(data), data.X.shape[1], data.n_classes, budget, for_device)
     order = row_order(data.X, data.y)  # so that the file's order of rows changes no sample or fold
     used = order[data.take(order).subsample(allocation.n_rows, rng)]
     table, data = problem.table.take(used), data.take(used)

@@ -1,12 +1,13 @@
 """Fitting a table, and planning that. Tuning always runs on the exact simulator."""
 
-from sklearn.base import clone
-from qkern.study.deployment.validation import Scored, fit_with_groups, held_out_score
 from typing import Any
+
+from sklearn.base import clone
 
 from qkern.backends.plan import Plan
 from qkern.study.deployment.backends import backend_owner, choose_backend, with_backend
 from qkern.study.deployment.estimators import build_kernel, choose_estimator
+from qkern.study.deployment.validation import Scored, fit_with_groups, held_out_score
 from qkern.tables.model import TableModel
 from qkern.tables.preparing.problem import Problem
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +42,7 @@ class SavedModel:
         self.notes = self.table.notes + on_backend
 
     def rows(self, aside: Sequence[Column] = ()) -> Any:
-        """As the estimator takes them. `aside` are columns that the user has named for other uses."""
+        """As the estimator takes them. `aside` are columns that were named for other uses."""
         table = self.inputs.column_set().without(self.table, aside)
         rows, notes = self.inputs.encode(table)
         self.notes += notes

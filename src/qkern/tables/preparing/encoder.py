@@ -14,13 +14,12 @@ from qkern._utils.memory import require_memory
 from qkern._utils.notices import notify
 from qkern._utils.params import Configurable, parametrized
 from qkern._utils.rows import Array
-from qkern._utils.wording import listed, quoted
+from qkern._utils.wording import listed
 from qkern.tables.preparing import remarks
 from qkern.tables.preparing.matching import ColumnSet
 from qkern.tables.preparing.notation import Notation
 from qkern.tables.preparing.roles import IDENTIFIER, field_or_reason, holds_numbers, kept_field
 from qkern.tables.preparing.schema import CategoricalField, Field, NumericField
-from qkern.tables.reading.layout import Expected
 from qkern.tables.table import Column, Table
 
 
@@ -132,7 +131,9 @@ class TableEncoder(TransformerMixin, Configurable):
 
     def column_set(self) -> ColumnSet:
         check_is_fitted(self, "schema_")
-        return ColumnSet(self.names_, self.schema_, self.named_, self.target, self.target_, self.units_)
+        return ColumnSet(
+            self.names_, self.schema_, self.named_, self.target, self.target_, self.units_
+        )
 
     def describe(self, X: Any, *, fitted_on: bool = True) -> list[str]:
         """Sentences on what becomes of these rows: all that is left out, filled in or retyped."""

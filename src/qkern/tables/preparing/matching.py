@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ import pandas as pd
 from qkern._utils.wording import counted, listed, quoted
 from qkern.tables.numbers import GAPS
 from qkern.tables.preparing.levels import UNKNOWN, level_codes
-from qkern.tables.preparing.schema import CategoricalField, Field, NumericField
+from qkern.tables.preparing.schema import Field, NumericField
 from qkern.tables.reading.layout import Expected
 from qkern.tables.table import Column, Table, find_name
 

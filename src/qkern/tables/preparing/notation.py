@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Self
+from itertools import compress
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +19,12 @@ _MULTIPLES = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9, "BN": 1e9}
 _INFINITE = re.compile(r"([+−-]?)(inf(inity)?|∞)", re.I)
 
 
+class _Form(NamedTuple):
+    unit: str
+    factor: float = 1.0
+    """On the digits, as of 12k."""
+
+
 def is_word(text: str) -> bool:
     """Whether a cell is neither a gap nor any kind of number. Such a cell holds no measurement."""
     return text not in GAPS and not re.search(r"\d", text) and not _INFINITE.fullmatch(text)
@@ -29,19 +36,24 @@ def units_of(column: Column) -> Counter[str]:
     units: Counter[str] = Counter()
     for cell, count in zip(column.parsed, column.counts.tolist(), strict=True):
         if cell:
-            units[_unit(cell, expands)[0]] += count
+            units[_form(cell, expands).unit] += count
     return units
 
 
-def _unit(cell: ParsedNumber, expands: bool) -> tuple[str, float]:
-    """The cell's unit, and the factor on its digits."""
+def _form(cell: ParsedNumber, expands: bool) -> _Form:
     suffix = cell.suffix.upper() if cell.currency else cell.suffix
     if suffix in _MULTIPLES and (expands or cell.currency):
-        return cell.currency, _MULTIPLES[suffix]
+        return _Form(cell.currency, _MULTIPLES[suffix])
     if cell.currency or not suffix or suffix.lower() in _ORDINALS:
-        return cell.currency, 1.0
+        return _Form(cell.currency)
     unit = suffix if suffix[0] == "M" and len(suffix) < 3 else suffix.lower()  # MW is not mW
-    return unit.removesuffix("s") if len(unit) > 2 and unit.isalpha() else unit, 1.0
+    return _Form(unit.removesuffix("s") if len(unit) > 2 and unit.isalpha() else unit)
+
+
+def _commonest_suffix(column: Column) -> str:
+    rows = (cell for code in column.distinct[0] if (cell := column.parsed[code]))
+    counts = Counter(cell.currency or cell.suffix for cell in rows)
+    return max(counts, key=counts.__getitem__, default="")
 
 
 def _near(values: Array, low: float, high: float) -> Array:
@@ -68,7 +80,7 @@ class Notation:
 
     @classmethod
     def of(cls, column: Column, lenient: bool = False) -> Self:
-        form = cls(decimal=column.source.decimal, lenient=lenient)
+        form = cls(decimal=column.source.decimal if column.is_typed else None, lenient=lenient)
         if not column.is_typed:
             units = units_of(column)
             form = replace(
@@ -104,34 +116,26 @@ class Notation:
                 f"The model needs numbers, and not {column.describe(is_other[codes])}. Correct "
                 f"those cells, or empty them. {self._remedies(column)}"
             )
-        for form in sorted(set(forms) - {None, (self.unit, False)}):
+        for form in sorted({form for form in forms if form} - {_Form(self.unit or "")}):
             chosen = np.array([each == form for each in forms])[codes]
-            self._check_form(column, chosen, values, form[0])
+            self._check_form(column, chosen, values, form.unit)
         return values
 
-    def _parse(self, column: Column) -> tuple[Array, list]:
-        """Of each distinct text: its value, and its unit with whether it was abbreviated."""
+    def _parse(self, column: Column) -> tuple[Array, list[_Form | None]]:
+        """The value and the form of each distinct text."""
         mark, texts = self._decimal_mark(column) or ".", column.distinct[1]
-        values, forms = np.full(len(texts), np.nan), [None] * len(texts)
-        forms_: list = forms
-        if self.unit is None:
-            units = Counter[str]()
-            for cell, count in zip(column.parsed, column.counts, strict=True):
-                units.update({cell.currency or cell.suffix: count} if cell else {})
-            usual = max(units, key=units.__getitem__, default="")
         expands = self.unit not in ("k", "M", "b", "bn")
+        usual = _commonest_suffix(column) if self.unit is None else self.unit
+        values, forms = np.full(len(texts), np.nan), list[_Form | None]([None] * len(texts))
         for index, (text, cell) in enumerate(zip(texts, column.parsed, strict=True)):
             if cell is None:
                 values[index] = self._word_value(text)
-                continue
-            value = cell.values[mark] if mark in cell.values else min(cell.values.values())
-            if self.unit is not None:
-                unit, factor = _unit(cell, expands)
-                if not self.lenient or unit in ("", self.unit):
-                    values[index], forms_[index] = value * factor, (unit, factor > 1)
-            elif (cell.currency or cell.suffix) in ("", usual) and not cell.qualified:
-                values[index] = value
-        return values, forms_
+            elif self.unit is None:
+                if (cell.currency or cell.suffix) in ("", usual) and not cell.qualified:
+                    values[index] = cell.value(mark)
+            elif (form := _form(cell, expands)).unit in ("", usual) or not self.lenient:
+                values[index], forms[index] = cell.value(mark) * form.factor, form
+        return values, forms
 
     def _word_value(self, text: str) -> float:
         if infinite := _INFINITE.fullmatch(text):
@@ -178,18 +182,20 @@ class Notation:
         source, shown = column.source, shown_marks(column.parsed)
         if len(shown) == 1:
             return shown.pop()
-        is_open = [bool(cell) and len(set(cell.values.values())) > 1 for cell in column.parsed]
+        is_open = [
+            cell is not None and cell.value(".") != cell.value(",") for cell in column.parsed
+        ]
         if source.decimal_given or not any(is_open):
             return source.decimal or self.decimal
-        marks = {source.decimal, self.decimal} & set(MARK_NAMES) if not shown else set()
+        marks = {mark for mark in (None if shown else source.decimal, self.decimal) if mark}
         if np.isfinite(self.low) and (shown or source.decimal != self.decimal):
             # The two readings are a thousand times apart, so the training range tells them apart.
-            cells = [cell for cell, doubt in zip(column.parsed, is_open, strict=True) if doubt]
+            cells = [cell for cell in compress(column.parsed, is_open) if cell]
             fits = {
-                mark: _near(np.array([c.values[mark] for c in cells]), self.low, self.high).sum()
+                mark: _near(np.array([c.value(mark) for c in cells]), self.low, self.high).sum()
                 for mark in MARK_NAMES
             }
-            marks = {m for m in marks or {self.decimal} & set(fits) if fits[m] == max(fits.values())}
+            marks = {mark for mark in marks if fits[mark] == max(fits.values())}
         if len(marks) == 1:
             return marks.pop()
         trained = np.isfinite(self.low) and self.decimal

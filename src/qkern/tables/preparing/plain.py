@@ -31,7 +31,9 @@ class PlainInputs:
             schema[name] = CategoricalField(tuple(clean_text(to_text(value)) for value in values))
         classes = tuple(map(to_text, getattr(model, "classes_", ())))
         labels = CategoricalField(classes) if classes else None
-        self.columns = ColumnSet([*used, target], schema, self.labels is not None, target, labels, {})
+        self.columns = ColumnSet(
+            [*used, target], schema, self.labels is not None, target, labels, {}
+        )
 
     def column_set(self) -> ColumnSet:
         return self.columns
@@ -40,14 +42,18 @@ class PlainInputs:
         """X, with its gaps as NaN, and notes."""
         columns, notes = self.columns.match(table)
         frame = pd.DataFrame({name: self._values(name, column) for name, column in columns.items()})
-        return frame.to_numpy() if self.labels is None else frame.set_axis(self.labels, axis=1), notes
+        return frame.to_numpy() if self.labels is None else frame.set_axis(
+            self.labels, axis=1
+        ), notes
 
     def _values(self, name: str, column: Column) -> Any:
         field = self.columns.schema[name]
         if isinstance(field, CategoricalField):
             codes, known = level_codes(column, field.levels), self.categories[name]
             unseen = column.numbers if known.dtype.kind in "iuf" else _text(column)
-            return pd.Series(np.where(codes == UNKNOWN, unseen, known.astype(object)[codes])).infer_objects()
+            return pd.Series(
+                np.where(codes == UNKNOWN, unseen, known.astype(object)[codes])
+            ).infer_objects()
         if column.is_typed or holds_numbers(column) or column.where(MISSING.__contains__).all():
             return field.notation.read(column)
         if column.where(lambda text: text.lower() in TRUTH or text in MISSING).all():
@@ -69,7 +75,9 @@ def _categories(step: Any, names: list[str]) -> dict[str, Any]:
         labels = pd.Series(names, getattr(step, "feature_names_in_", None))
         for _, part, key in step.transformers_:
             by_label = np.asarray(getattr(key, "stop", key)).dtype.kind in "OU"
-            found |= _categories(part, [*np.atleast_1d((labels.loc if by_label else labels.iloc)[key])])
+            found |= _categories(
+                part, [*np.atleast_1d((labels.loc if by_label else labels.iloc)[key])]
+            )
     for _, part in getattr(step, "steps", getattr(step, "transformer_list", ())):
         found |= _categories(part, names)
         if isinstance(part, ColumnTransformer) or found:  # later steps see other columns

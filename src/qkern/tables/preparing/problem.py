@@ -87,8 +87,9 @@ def fitted_encoder(
     """`roles` are the encoder's parameters. Neither the target nor the group is a feature."""
     roles["drop"] = [*roles.get("drop", ()), *([] if group is None else [group])]
     names = {role: [table.column(key).name for key in keys] for role, keys in roles.items()}
+    encoder = TableEncoder(None if target is None else table.column(target).name).but(**names)
     with collecting():
-        return TableEncoder(None if target is None else table.column(target).name, **names).fit(table)
+        return encoder.fit(table)
 
 
 def _group_codes(column: Column) -> Array:

@@ -49,7 +49,10 @@ class Remarks:
 
     def _numeric(self) -> Iterator[tuple[str, NumericField, Column, Array]]:
         for name, each in self.schema.items():
-            if isinstance(each, NumericField) and (numbers := self.encoded[name].numbers) is not None:
+            if (
+                isinstance(each, NumericField)
+                and (numbers := self.encoded[name].numbers) is not None
+            ):
                 yield name, each, self.columns[name], numbers
 
     def _cells(self, why_no_category: str) -> list[str]:

@@ -122,7 +122,9 @@ def _text_reason(column: Column) -> str | None:
     return "almost constant" if is_one_value else None
 
 
-def _number_reason(values: Array, column: Column, table: Table, target: Column | None) -> str | None:
+def _number_reason(
+    values: Array, column: Column, table: Table, target: Column | None
+) -> str | None:
     low, high = np.nanmin(values), np.nanmax(values)
     is_whole = bool(np.isfinite(values).all()) and not (values[:100] % 1).any()
     if low == high and not np.isnan(values).any():
@@ -158,7 +160,9 @@ def is_running_number(values: Array) -> bool:
     )
 
 
-def _counts_rows(values: Array, column: Column, is_unnamed_first: bool, target: Column | None) -> bool:
+def _counts_rows(
+    values: Array, column: Column, is_unnamed_first: bool, target: Column | None
+) -> bool:
     """Whether a running number is that of the row, or else a series such as years or doses."""
     if is_unnamed_first and values.min() in (0, 1):
         return True

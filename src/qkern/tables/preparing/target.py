@@ -9,11 +9,11 @@ import pandas as pd
 from qkern._utils.rows import Array
 from qkern._utils.wording import counted, listed, quoted
 from qkern.selection.data import CLASSIFICATION, REGRESSION, check_task, infer_task
-from qkern.tables.numbers import GAPS, MISSING, bare_value
+from qkern.tables.numbers import GAPS, MISSING, bare_value, is_number
 from qkern.tables.preparing.notation import Notation
 from qkern.tables.preparing.roles import holds_numbers
 from qkern.tables.preparing.schema import CategoricalField, Field, NumericField
-from qkern.tables.table import Column, to_text
+from qkern.tables.table import Column
 
 _MOST_LEVELS = 20
 
@@ -59,16 +59,17 @@ def _guess_task(column: Column) -> str:
         return CLASSIFICATION
     if not column.is_typed and _recur(column.distinct[0]):
         cells = zip(column.distinct[1], column.parsed, column.counts, strict=True)
-        if any(c.qualified if c else text not in GAPS and n > 1 for text, c, n in cells):
+        if any(n > 1 and (c.qualified if c else text not in GAPS) for text, c, n in cells):
             return CLASSIFICATION  # as in <5, 5, >5 and none
     return infer_task(column.numbers)
 
 
 def numbers_of(column: Column, notation: Notation | None = None) -> tuple[Array, Notation]:
     """A regression's targets, with NaN for a gap."""
+    is_word = np.isinf(column.numbers)
     if not column.is_typed:
-        is_word = np.isnan(column.numbers) & ~column.where(GAPS.__contains__)
-    if (is_word := np.isinf(column.numbers) if column.is_typed else is_word).any():
+        is_word |= np.isnan(column.numbers) & ~column.where(GAPS.__contains__)
+    if is_word.any():
         raise ValueError(
             f"Regression needs a finite number as each target, and not {column.describe(is_word)}. "
             "Correct or empty those cells, or use --task classification."
@@ -97,7 +98,7 @@ def _labels(column: Column) -> Target:
     """Labels keep their spelling, so that predictions are written as the file has them."""
     (codes, spellings), counts, present = column.distinct, column.counts, has_label(column)
     is_numeric = holds_numbers(column)
-    odd = present & np.isnan(column.numbers) & (counts[codes] == 1)
+    odd = present & ~column.where(is_number) & (counts[codes] == 1)
     if is_numeric and odd.any() and len(spellings) > 2:
         raise ValueError(
             f"The targets are numbers, but for {column.describe(odd)}. "

@@ -101,7 +101,11 @@ def _pairing(found: Arrays) -> list[str]:
         sides = arrays[matrices[0]].shape[:2]
         # MATLAB often has a sample in each column. But text along the columns is their names.
         along = [
-            [n for n in lengths if lengths[n] == side and not (axis and arrays[n].dtype.kind in "OSU")]
+            [
+                n
+                for n in lengths
+                if lengths[n] == side and not (axis and arrays[n].dtype.kind in "OSU")
+            ]
             for axis, side in enumerate(sides)
         ]
         if len(targets := next(filter(None, along), [])) <= 1:
@@ -118,14 +122,18 @@ def _side_by_side(found: Arrays, chosen: list[str]) -> Table:
     arrays = {name: found[name] for name in chosen}
     last = arrays[chosen[-1]]
     if len(arrays) > 1 and not _is_vector(last):
-        raise ValueError(f"The last array is the target, and {_shapes({chosen[-1]: last})} is wide.")
+        raise ValueError(
+            f"The last array is the target, and {_shapes({chosen[-1]: last})} is wide."
+        )
     n_rows = max(last.shape) if len(arrays) > 1 else None
     frames = [_frame(name, array, n_rows) for name, array in arrays.items()]
     if len({len(frame) for frame in frames}) > 1:
         raise ValueError(f"The arrays {_shapes(arrays)} differ in their rows.")
     named = len(arrays) > 1 and all(frame.shape[1] == 1 for frame in frames)
     if named:
-        frames = [frame.set_axis([name], axis=1) for name, frame in zip(chosen, frames, strict=True)]
+        frames = [
+            frame.set_axis([name], axis=1) for name, frame in zip(chosen, frames, strict=True)
+        ]
     return Table.of(pd.concat(frames, axis=1, ignore_index=not (named or last.dtype.names)))
 
 

@@ -77,12 +77,12 @@ def _rows_of_data(
         cells = [column.cell(index) for column in table.columns]
         return _cleaned(body.odd_rows.get(index, RawRow(int(body.lines[index]), cells)))
 
-    is_data, skipped = np.ones(len(table), bool), []
+    is_data = np.ones(len(table), bool)
     blank = [index for index, row in body.odd_rows.items() if row.is_blank]
     comments = [index for index, row in body.odd_rows.items() if _is_comment(row)]
     headers = [i for i in _like_header(table) if row_at(i).cells == table.names]  # joined files
     is_data[blank + comments + headers] = False
-    skipped += map(row_at, comments + headers)
+    skipped = [row_at(index) for index in comments + headers]
     last = np.flatnonzero(is_data)[-_FOOTER_ROWS:].tolist()
     while len(last) > 1:
         is_data[last[-1]] = False
@@ -126,7 +126,7 @@ def _without_empty_edges(table: Table, expected: Expected | None) -> slice:
 
     def is_used(j: int) -> bool:
         column = table.columns[j]
-        return bool(column.name) or bool(column.cell(0)) or column.where(bool).any()
+        return bool(column.name or column.cell(0) or column.where(bool).any())
 
     if not len(table):
         return slice(None)

@@ -39,7 +39,7 @@ def guess_encoding(content: Content) -> tuple[str, str]:
     import charset_normalizer
 
     with opened(content) as file:
-        match = charset_normalizer.from_fp(file, cp_isolation=_ENCODINGS.split()).best()
+        match = charset_normalizer.from_bytes(file.read(), cp_isolation=_ENCODINGS.split()).best()
     if match is None or match.encoding == "utf_8":
         raise ValueError(
             "It is not a table in any form that qkern reads. If it is text in an older encoding, "
@@ -57,7 +57,11 @@ class TextFile(Grid):
         except LookupError:
             raise ValueError(f"There is no encoding {encoding!r}. Try utf-8 or cp1252.") from None
         self.head = list(islice(self._lines(), 2 * _SAMPLE_ROWS))
-        if self.head[1:2] and "\0" in (self.head[1][0], self.head[1][-2:][0]) and "\0" in self.head[0]:
+        if (
+            self.head[1:2]
+            and "\0" in (self.head[1][0], self.head[1][-2:][0])
+            and "\0" in self.head[0]
+        ):
             raise UnicodeError  # UTF-16, whose bytes pass for UTF-8
         self.separator = self._choose_separator()
         self.split = f" split by {SEPARATORS[self.separator]}" if self.separator else ""
@@ -91,14 +95,18 @@ class TextFile(Grid):
 
     def body(self, start: int, shape: Shape, sample: list[RawRow], decimal: str | None) -> Body:
         read = partial(self._read, start, shape.width, sample)
-        columns = [*zip(*(row.cells for row in sample if len(row.cells) == shape.width), strict=True)]
+        columns = [
+            *zip(*(row.cells for row in sample if len(row.cells) == shape.width), strict=True)
+        ]
         texts = [set(map(str.strip, column)) - GAPS for column in columns] or [set()] * shape.width
         plain = [bool(cells) and all(map(_PLAIN[decimal].fullmatch, cells)) for cells in texts]
         options = {
             "decimal": decimal if decimal not in (None, self.separator) else ".",
-            "na_values": {j: GAPS for j in compress(range(shape.width), plain)},
+            "na_values": dict.fromkeys(compress(range(shape.width), plain), GAPS),
             # Declaring types slows pandas down, and a word makes its column text anyway.
-            "dtype": {j: str for j, cells in enumerate(texts) if not plain[j] and not _has_word(cells)},
+            "dtype": {
+                j: str for j, cells in enumerate(texts) if not plain[j] and not _has_word(cells)
+            },
         }
         try:
             if any(len(row.cells) > shape.width for row in sample):
@@ -147,7 +155,9 @@ class TextFile(Grid):
         """pandas fills short rows silently, and joins those between two stray quotation marks."""
         last = cells[shape.needed - 1]
         texts = [pd.Series(column) for column in cells.values() if column.dtype.kind == "O"]
-        has_breaks = any(text.str.contains(end, regex=False).any() for text in texts for end in "\n\r")
+        has_breaks = any(
+            text.str.contains(end, regex=False).any() for text in texts for end in "\n\r"
+        )
         if has_long_rows or has_breaks or '"' in "".join(self.head[:start]):
             rows = list(islice(_odd_only(self.rows(), shape), start, None))
             lines = np.array([row if isinstance(row, int) else row.line for row in rows], int)
@@ -188,7 +198,9 @@ def _odd_only(rows: Iterable[RawRow], shape: Shape) -> Iterator[RawRow | int]:
 
 
 def _has_word(cells: set[str]) -> bool:
-    return any(cell[:1].isalpha() and cell.lower() not in ("true", "false", "inf") for cell in cells)
+    return any(
+        cell[:1].isalpha() and cell.lower() not in ("true", "false", "inf") for cell in cells
+    )
 
 
 def _settled(column: pd.Series, kinds: str | None) -> Any:

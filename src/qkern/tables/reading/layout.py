@@ -109,7 +109,9 @@ class Layout:
         units = self.sample[last].cells if last > chosen else []
         return Header(names, skipped, self.sample[last].line, units)
 
-    def _guess_header(self, header: bool | None, expected: Expected | None) -> tuple[int | None, int]:
+    def _guess_header(
+        self, header: bool | None, expected: Expected | None
+    ) -> tuple[int | None, int]:
         """The positions of the header, and of the first row that is no title."""
         rows = self.sample[:_MOST_TOP_ROWS]
         start = next((i for i, row in enumerate(rows) if not self.is_caption(row.cells)), 0)
@@ -165,7 +167,9 @@ class Layout:
 
     def _may_be_above_data(self, cells: list[str]) -> bool:
         found = self.count_cells(cells)
-        is_detail = cells[0].endswith(":") or (found.words > 0 and not all(cells[: self.shape.needed]))
+        is_detail = cells[0].endswith(":") or (
+            found.words > 0 and not all(cells[: self.shape.needed])
+        )
         return self.is_caption(cells) or found.like_header or is_detail
 
     def _is_units(self, cells: list[str], names: list[str], expected: Expected | None) -> bool:

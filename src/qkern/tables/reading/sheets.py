@@ -30,7 +30,9 @@ class Sheet(Grid):
         else:
             index = find_name(wanted, names)
         if index is None:
-            raise ValueError(f"It has no sheet {quoted(wanted or '')}. Its sheets: {listed(names)}.")
+            raise ValueError(
+                f"It has no sheet {quoted(wanted or '')}. Its sheets: {listed(names)}."
+            )
         self.first_line = 1 + (sheets[index].start or (0, 0))[0]
         self.cells = sheets[index].to_python()
         self.form = f"sheet {quoted(names.pop(index))}"
@@ -45,7 +47,9 @@ class Sheet(Grid):
     def body(self, start: int, shape: Shape, sample: list[RawRow], decimal: str | None) -> Body:
         rows = self.cells[start:]
         columns = [[row[j] for row in rows] for j in range(shape.width)]
-        unfinished = (i for i, value in enumerate(columns[shape.needed - 1]) if not str(value).strip())
+        unfinished = (
+            i for i, value in enumerate(columns[shape.needed - 1]) if not str(value).strip()
+        )
         blank = {i: row for i in unfinished if (row := self._row(start + i)).is_blank}
 
         def spelled(j: int) -> Any:

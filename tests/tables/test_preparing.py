@@ -105,7 +105,7 @@ def test_a_table_model_passes_on_weights_and_groups():
 
 def test_drop_and_keep(frame):
     problem = define_problem(Table.of(frame), "smokes", drop=["size"], keep=[1], group="color")
-    assert list(problem.encoder.schema_) == ["No.", "dose", "body mass index"]
+    assert list(problem.encoder.schema_) == ["body mass index", "dose", "No."]
     assert len(set(problem.groups)) == 3
 
 

@@ -235,5 +235,5 @@ def test_numbered_columns_that_were_moved_go_back():
 def test_the_schema_is_saved(tmp_path):
     X = frame(measured("{} kg"))
     save(TableModel(QuantumSVR()).fit(X, X["noise"]), tmp_path / "m")
-    with pytest.raises(ValueError, match="in g.* in kg, from 10 to 90"):
+    with pytest.raises(ValueError, match=r"in g.* in kg, from 10 to 90"):
         load(tmp_path / "m").predict(frame(["500 g"]))

@@ -81,7 +81,7 @@ def fit(
     """
     check_outputs(out, inputs=[file])
     with running.applied():
-        problem = columns.problem(reading.table(file), deployment.implied_task(choice.model))
+        problem = columns.problem(reading.table(file), choice.model, not given(kernel))
         job = deployment.TableFit(problem, vars(choice), given(kernel), given(device), running.seed)
         echo(*job.notes)
         model = job.run()
@@ -226,7 +226,7 @@ def plan(
             chosen = deployment.build_kernel(X, given(kernel)).set_params(backend=backend)
             what, plan = "The kernel matrix of", chosen.plan(X)
         else:
-            problem = columns.problem(reading.table(file), deployment.implied_task(choice.model))
+            problem = columns.problem(reading.table(file), choice.model, not given(kernel))
             job = deployment.TableFit(problem, vars(choice), given(kernel), given(device), seed)
             X, notes, (what, plan) = job.X, job.notes, job.plan()
     echo(*notes, "", f"{what} {len(X):,} rows:", str(plan), *device.remarks(plan))
@@ -255,7 +255,8 @@ def _feature_rows(
 
     table = reading.table(file)
     has_target = columns.target != "none" or "none" in table.names
-    encoder = fitted_encoder(table, columns.target if has_target else None, **columns.roles(table))
+    target = columns.target if has_target else None
+    encoder = fitted_encoder(table, target, by_name=False, **columns.roles(table))
     X, on_cells = encoder.encode(table, fitted_on=True)
     notes = table.notes + encoder.summary() + on_cells
     if encoder.target is not None:

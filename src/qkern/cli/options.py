@@ -10,6 +10,7 @@ from cyclopts import Group, Parameter, validators
 
 import qkern
 from qkern._utils.extras import import_extra
+from qkern.study import deployment
 
 if TYPE_CHECKING:
     from qkern.tables.preparing.problem import Problem
@@ -101,10 +102,12 @@ class ColumnOptions:
             "group": self.group
         }
 
-    def problem(self, table: "Table", task: str | None = None) -> "Problem":
+    def problem(self, table: "Table", model: str | None = None, by_name: bool = True) -> "Problem":
+        """A map that the user gives takes the columns in the file's order, and not `by_name`."""
         from qkern.tables.preparing.problem import define_problem
 
-        return define_problem(table, self.target, task=self.task or task, **self.roles(table))
+        task = self.task or (model and deployment.implied_task(model))
+        return define_problem(table, self.target, task=task, by_name=by_name, **self.roles(table))
 
 
 @Parameter(name="*")

@@ -12,12 +12,19 @@ from sklearn.utils.validation import check_is_fitted
 from qkern._utils.notices import collecting, notify
 from qkern._utils.params import Configurable, checked_weights, parametrized
 from qkern._utils.rows import Array
+from qkern.models.base import Estimator
 from qkern.tables.preparing.encoder import TableEncoder
 from qkern.tables.table import Table
 
 
 def _given(**params: Any) -> dict[str, Any]:
     return {name: value for name, value in params.items() if value is not None}
+
+
+def _chooses_its_map(model: Any) -> bool:
+    """If so, the order of the columns says nothing, and must change no prediction."""
+    parts = (getattr(model, name, None) for name in ("kernel", "feature_map"))
+    return isinstance(model, Estimator) and all(part is None for part in parts)
 
 
 def _if_model_has(method: str) -> Any:
@@ -40,7 +47,7 @@ class TableModel(Configurable):
         """`sample_weight` and `groups` go to the model's `fit`, if they are given."""
         table, params = Table.of(X), _given(sample_weight=sample_weight, groups=groups)
         weighted = checked_weights(sample_weight, table.source.lines) > 0
-        encoder = clone(self.encoder or TableEncoder())
+        encoder = clone(self.encoder or TableEncoder(by_name=_chooses_its_map(self.model)))
         if weighted.all():
             encoder.fit(table, y)
         else:

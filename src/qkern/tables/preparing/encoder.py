@@ -1,5 +1,6 @@
 """Mixed columns as a matrix of numbers."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from copy import copy
@@ -20,7 +21,7 @@ from qkern.tables.preparing.matching import ColumnSet
 from qkern.tables.preparing.notation import Notation
 from qkern.tables.preparing.roles import IDENTIFIER, field_or_reason, holds_numbers, kept_field
 from qkern.tables.preparing.schema import CategoricalField, Field, NumericField
-from qkern.tables.table import Column, Table
+from qkern.tables.table import Column, Table, normalize_name
 
 
 @parametrized
@@ -38,6 +39,7 @@ class TableEncoder(TransformerMixin, Configurable):
     keep : names of columns to use, whatever they look like.
     numeric : names of columns of numbers, in which any other text is missing.
     categorical : names of columns in which each value is a category.
+    by_name : whether the features come in the order of their names, and not in the table's.
     """
 
     target: str | None = None
@@ -46,6 +48,7 @@ class TableEncoder(TransformerMixin, Configurable):
     keep: Sequence[str] = ()
     numeric: Sequence[str] = ()
     categorical: Sequence[str] = ()
+    by_name: bool = False
     target_: Field | None = field(init=False, default=None)
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -98,7 +101,8 @@ class TableEncoder(TransformerMixin, Configurable):
             counting = [c for c in features if roles[c.name] == IDENTIFIER and holds_numbers(c)]
             roles |= {column.name: kept_field(column) for column in counting}
         self.left_out_ = {name: each for name, each in roles.items() if isinstance(each, str)}
-        schema = {name: each for name, each in roles.items() if not isinstance(each, str)}
+        names = sorted(roles, key=_natural_order) if self.by_name else roles
+        schema = {name: each for name in names if not isinstance(each := roles[name], str)}
         if not schema:
             raise ValueError(
                 " ".join(["No column is left to learn from.", *self._left_out_notes()])
@@ -153,3 +157,8 @@ class TableEncoder(TransformerMixin, Configurable):
             groups[reason].append(name)
         parts = [f"{listed(names, 12)} ({reason})" for reason, names in groups.items()]
         return [f"Left out: {'; '.join(parts)}."] if parts else []
+
+
+def _natural_order(name: str) -> tuple[str, str]:
+    """x2 comes before x10."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), normalize_name(name)), name

@@ -53,6 +53,7 @@ def define_problem(
     *,
     task: str | None = None,
     group: Key | None = None,
+    by_name: bool = True,
     **roles: Sequence[Key],
 ) -> Problem:
     """Pick the target and the task, and the role of each other column."""
@@ -70,7 +71,7 @@ def define_problem(
         groups = _group_codes(table.column(group))[present]
         if n_alone := np.count_nonzero(groups >= len(present)):
             warnings.append(f"Each row with no group ({n_alone:,} in all) is a group of its own.")
-    encoder = fitted_encoder(table, target, group=group, **roles)
+    encoder = fitted_encoder(table, target, group, by_name, **roles)
     encoder.target_ = field
     if not present.all():
         table = table.take(present)
@@ -82,12 +83,14 @@ def define_problem(
 
 
 def fitted_encoder(
-    table: Table, target: Key | None, *, group: Key | None = None, **roles: Sequence[Key]
+    table: Table, target: Key | None, group: Key | None, by_name: bool, **roles: Sequence[Key]
 ) -> TableEncoder:
     """`roles` are the encoder's parameters. Neither the target nor the group is a feature."""
     roles["drop"] = [*roles.get("drop", ()), *([] if group is None else [group])]
     names = {role: [table.column(key).name for key in keys] for role, keys in roles.items()}
-    encoder = TableEncoder(None if target is None else table.column(target).name).but(**names)
+    encoder = TableEncoder(None if target is None else table.column(target).name).but(
+        by_name=by_name, **names
+    )
     with collecting():
         return encoder.fit(table)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from qkern._utils.memory import require_memory
+from qkern._utils.memory import TooLargeError, require_memory
 from qkern._utils.wording import counted
 from qkern.tables.reading import arrays, containers
 from qkern.tables.reading.assembly import assemble_table
@@ -59,6 +59,8 @@ def read_table(
                 table, form = text_table(*guess_encoding(content))
         if not len(table) or not table.columns:
             raise ValueError("It has no rows of data.")
+    except TooLargeError as error:
+        raise TooLargeError(f"Cannot read {path}. {error}") from None
     except UnicodeError:
         raise ValueError(f"Cannot read {path} as {encoding}. Give another --encoding.") from None
     except ValueError as error:

@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import pyarrow
+
 from qkern._utils.memory import require_memory
 from qkern._utils.wording import listed
 
@@ -95,8 +97,6 @@ def _only_member(file: IO[bytes]) -> IO[bytes]:
 
 
 def _zstandard(file: IO[bytes]) -> Any:
-    import pyarrow
-
     return pyarrow.input_stream(file, compression="zstd")
 
 

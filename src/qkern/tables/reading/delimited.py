@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow
 
 from qkern._utils.rows import Array
 from qkern.tables.numbers import GAPS, is_number
@@ -154,9 +155,8 @@ class TextFile(Grid):
     ) -> tuple[Array, dict[int, RawRow]]:
         """pandas fills short rows silently, and joins those between two stray quotation marks."""
         last = cells[shape.needed - 1]
-        texts = [pd.Series(column) for column in cells.values() if column.dtype.kind == "O"]
         has_breaks = any(
-            text.str.contains(end, regex=False).any() for text in texts for end in "\n\r"
+            _has_break(column) for column in cells.values() if column.dtype.kind == "O"
         )
         if has_long_rows or has_breaks or '"' in "".join(self.head[:start]):
             rows = list(islice(_odd_only(self.rows(), shape), start, None))
@@ -195,6 +195,13 @@ def _split(lines: Iterable[str], separator: str | None) -> Iterator[RawRow]:
 def _odd_only(rows: Iterable[RawRow], shape: Shape) -> Iterator[RawRow | int]:
     """Of a row that is neither blank nor ragged, only its line."""
     return (row if shape.is_ragged(row.cells) or row.is_blank else row.line for row in rows)
+
+
+def _has_break(cells: Any) -> bool:
+    """It searches the bytes of all cells at once, which is far faster than each alone."""
+    column = pyarrow.table({"cells": cells})[0]
+    texts = (bytes(piece.buffers()[-1] or b"") for piece in column.chunks)
+    return any(b"\n" in text or b"\r" in text for text in texts)
 
 
 def _has_word(cells: set[str]) -> bool:

@@ -150,11 +150,11 @@ class Layout:
         whole = (i for i, row in enumerate(self.sample) if not self.shape.is_ragged(row.cells))
         return self._without_header(next(whole, 0))[1]
 
-    @staticmethod
-    def _is_counting(cells: list[str]) -> bool:
-        """Whether the cells are 0, 1, 2, as pandas names columns, beside those of an index."""
-        names = cells[not cells[0] :]
-        return bool(names) and names == [str(number) for number in range(len(names))]
+    def _is_counting(self, cells: list[str]) -> bool:
+        """Whether the cells may be 0, 1, 2, as pandas names columns, after none for its index."""
+        names, numbers = cells[not cells[0] :], [*map(str, range(len(cells) - (not cells[0])))]
+        is_moved = set(names) == set(numbers) and (not cells[0] or self._unlike_decimals(cells))
+        return bool(names) and (names == numbers or is_moved)
 
     def _settle_counting(self, index: int) -> int:
         cells = self.sample[index].cells

@@ -77,10 +77,16 @@ class Notation:
     """Whether the user has said that any cell that is no number is missing."""
     low: float = -np.inf
     high: float = np.inf
+    is_learnt: bool = True
+    """False only while the training column is first read."""
 
     @classmethod
     def of(cls, column: Column, lenient: bool = False) -> Self:
-        form = cls(decimal=column.source.decimal if column.is_typed else None, lenient=lenient)
+        form = cls(
+            decimal=column.source.decimal if column.is_typed else None,
+            lenient=lenient,
+            is_learnt=False,
+        )
         if not column.is_typed:
             units = units_of(column)
             form = replace(
@@ -89,7 +95,7 @@ class Notation:
                 decimal=form._decimal_mark(column),
                 words=tuple(sorted({normalize_name(t) for t in column.distinct[1] if is_word(t)})),
             )
-        return form.spanning(form.read(column))
+        return replace(form.spanning(form.read(column)), is_learnt=True)
 
     def spanning(self, values: Array) -> Self:
         finite = values[np.isfinite(values)]
@@ -152,7 +158,7 @@ class Notation:
         is_left_off = not unit and self.unit not in ("%", "k", "M")
         is_added = not self.unit and (unit in "$€£¥₹" or (is_stated and unit != "%"))
         others = values[~chosen & np.isfinite(values)]
-        if np.isfinite(self.low):
+        if self.is_learnt:
             fits = _typically_near(values[odd], np.array([self.low, self.high]))
         else:  # in training, where an abbreviation is what makes values differ in size
             fits = not (unit != self.unit and len(others)) or any(
@@ -161,7 +167,7 @@ class Notation:
         if not (fits and (unit == self.unit or is_left_off or is_added)):
             usual = f"in {self.unit}" if self.unit else "with no unit"
             given = f"is in {unit}" if unit else "has no unit"
-            has = "The model learnt it" if np.isfinite(self.low) else "Other values are"
+            has = "The model learnt it" if self.is_learnt else "Other values are"
             span = f", from {self.low:.6g} to {self.high:.6g}" if np.isfinite(self.low) else ""
             raise ValueError(
                 f"A column's form differs: {column.describe(odd)} {given}. {has} {usual}{span}. "
@@ -169,8 +175,8 @@ class Notation:
             )
 
     def _remedies(self, column: Column) -> str:
-        if np.isfinite(self.low):
-            return "A row cannot be skipped, as each gets a prediction."
+        if self.is_learnt:
+            return "No row is skipped, so remove any that is not data."
         name = quoted(column.name)
         return (
             f"Or else --numeric {name} counts them as missing, --categorical {name} makes each "
@@ -188,7 +194,7 @@ class Notation:
         if source.decimal_given or not any(is_open):
             return source.decimal or self.decimal
         marks = {mark for mark in (None if shown else source.decimal, self.decimal) if mark}
-        if np.isfinite(self.low) and (shown or source.decimal != self.decimal):
+        if self.is_learnt and (shown or source.decimal != self.decimal):
             # The two readings are a thousand times apart, so the training range tells them apart.
             cells = [cell for cell in compress(column.parsed, is_open) if cell]
             fits = {
@@ -198,7 +204,7 @@ class Notation:
             marks = {mark for mark in marks if fits[mark] == max(fits.values())}
         if len(marks) == 1:
             return marks.pop()
-        trained = np.isfinite(self.low) and self.decimal
+        trained = self.decimal if self.is_learnt else None
         learnt = f" In training it had a decimal {MARK_NAMES[trained]}." if trained else ""
         raise ValueError(
             f"A decimal mark cannot be told from a thousands separator in "

@@ -26,7 +26,13 @@ class PlainInputs:
         names = [""] * model.n_features_in_ if self.labels is None else map(clean_text, self.labels)
         *used, target = unique_names([*names, "target"])
         self.categories = _categories(model, used)
-        schema: dict[str, Field] = {name: NumericField(Notation(decimal=".")) for name in used}
+        lows, highs, _ = getattr(
+            model, "training_range_", np.outer([-1, 1, 1], [np.inf] * len(used))
+        )
+        schema: dict[str, Field] = {
+            name: NumericField(Notation(low=low, high=high))
+            for name, low, high in zip(used, lows, highs, strict=True)
+        }
         for name, values in self.categories.items():
             schema[name] = CategoricalField(tuple(clean_text(to_text(value)) for value in values))
         classes = tuple(map(to_text, getattr(model, "classes_", ())))

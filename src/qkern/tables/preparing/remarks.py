@@ -12,6 +12,7 @@ from qkern.tables.preparing.schema import Encoded, Field, NumericField, unread
 from qkern.tables.table import Column
 
 _OTHER_COLUMNS = "those of {} more columns"
+_AT_THE_EDGE = "A model that scales its own columns gives such a row the answer at the edge."
 _FEWEST_COUNTED = 20
 
 
@@ -44,7 +45,7 @@ class Remarks:
             names, fields, _, numbers = zip(*numeric, strict=True)
             low, high = np.array([(each.notation.low, each.notation.high) for each in fields]).T
             if clause := outside_range(np.array(numbers).T, low, high, n_train, names):
-                notes.append(f"{clause}. The model has learnt nothing of such values.")
+                notes.append(f"{clause}. {_AT_THE_EDGE}")
         return notes
 
     def _numeric(self) -> Iterator[tuple[str, NumericField, Column, Array]]:

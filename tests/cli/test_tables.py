@@ -120,6 +120,8 @@ def test_the_training_files_own_units_and_total_are_not_rows(run, trained):
     assert len(table(run("predict m t.csv"))) == 60
     Path("t.csv").write_text("\n".join([header, ",g,years,", *lines]))
     assert "on line 2" in run("predict m t.csv", fails=True).err
+    Path("t.csv").write_text("\n".join([header, ",-,-,", *lines]))
+    assert "may be units or a row" in run("predict m t.csv", fails=True).err
 
 
 def test_keep_copies_keys_as_they_are_written(run, trained):

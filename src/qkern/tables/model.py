@@ -47,7 +47,8 @@ class TableModel(Configurable):
         """`sample_weight` and `groups` go to the model's `fit`, if they are given."""
         table, params = Table.of(X), _given(sample_weight=sample_weight, groups=groups)
         weighted = checked_weights(sample_weight, table.source.lines) > 0
-        encoder = clone(self.encoder or TableEncoder(by_name=_chooses_its_map(self.model)))
+        encoder = clone(self.encoder or TableEncoder())
+        encoder.by_name |= _chooses_its_map(self.model)
         if weighted.all():
             encoder.fit(table, y)
         else:

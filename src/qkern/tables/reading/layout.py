@@ -103,6 +103,11 @@ class Layout:
         names = ["", *names] if self._lacks_a_corner(chosen) else names
         for row in self.sample[chosen + 1 : min(chosen + 3, len(self.sample) - 1)]:
             if not self._is_units(row.cells, names, expected):
+                if expected is not None and set(row.cells[: self.shape.needed]) == {"-", ""}:
+                    raise ValueError(
+                        f"Line {row.line} has only dashes and empty cells, so it may be units or "
+                        "a row with no values. Remove it, or write NA in each cell."
+                    )
                 break
             last += 1
         skipped = self.sample[:chosen] + self.sample[chosen + 1 : last + 1]

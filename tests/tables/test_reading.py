@@ -50,6 +50,7 @@ SAME_TABLE = {
     "plain": PLAIN,
     "windows": "\ufeff" + PLAIN.replace("\n", "\r\n"),
     "old mac": PLAIN.replace("\n", "\r"),
+    "old mac, with a margin": "\r" + "".join(f",{line}\r" for line in PLAIN.splitlines()),
     "doubled line ends": PLAIN.replace("\n", "\r\r\n"),
     "utf-16": PLAIN.replace(",", "\t").encode("utf-16"),
     "bars": PLAIN.replace(",", " | "),

@@ -92,6 +92,8 @@ def _beside(digits: str, qualifier: str | None) -> float:
 
 def is_number(cell: str) -> bool:
     """Bounds do not count, as they also name columns and classes."""
+    if _SURELY_POINT.fullmatch(cell):
+        return True
     return (parsed := parse_number(cell)) is not None and not parsed.qualified
 
 

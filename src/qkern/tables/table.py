@@ -16,7 +16,8 @@ from qkern.tables.numbers import ParsedNumber, parse_number
 
 
 def clean_text(cell: str) -> str:
-    return unicodedata.normalize("NFC", cell).replace("\xa0", " ").replace("\0", "").strip()
+    cell = cell if cell.isascii() else unicodedata.normalize("NFC", cell).replace("\xa0", " ")
+    return cell.replace("\0", "").strip()
 
 
 def to_text(value: Any) -> str:

@@ -80,8 +80,13 @@ def holds_numbers(column: Column) -> bool:
     if _are_few(counts[is_number | is_other]):  # categories lose nothing of 01, 1a and 5-9
         in_other_forms = counts[is_odd].sum() + units.total() - max(units.values())
         return 20 * in_other_forms < n_present and not any(re.fullmatch(r"0\d+", t) for t in texts)
-    are_whole = not np.nansum(column.numbers % 1)
-    return not (are_whole and 10 * counts[is_odd].sum() > n_present)  # as codes and tickets are
+    are_codes = are_whole(column.numbers) and 10 * counts[is_odd].sum() > n_present  # as on tickets
+    return not are_codes
+
+
+def are_whole(values: Array) -> bool:
+    """Gaps aside. The first few settle it for most long columns."""
+    return not any((np.abs(np.modf(part)[0]) > 0).any() for part in (values[:100], values))
 
 
 def _are_few(counts: Array) -> bool:
@@ -89,7 +94,7 @@ def _are_few(counts: Array) -> bool:
 
 
 def _has_many_values(column: Column) -> bool:
-    if column.is_typed and np.nansum(column.numbers % 1):
+    if column.is_typed and not are_whole(column.numbers):
         return False
     count = len(pd.unique(column.cells))
     return count > _FEWEST_COUNTED or 2 * count > len(column.cells)
@@ -126,14 +131,13 @@ def _number_reason(
     values: Array, column: Column, table: Table, target: Column | None
 ) -> str | None:
     low, high = np.nanmin(values), np.nanmax(values)
-    is_whole = bool(np.isfinite(values).all()) and not (values[:100] % 1).any()
     if low == high and not np.isnan(values).any():
         return CONSTANT
     are_days = 20_000 < low <= high < 80_000 or 1900_00_00 < low <= high < 2100_00_00
     if are_days and _DATE_NAME.search(column.name):  # 45322, or 20240131
         return DATES
     is_unnamed_first = column is table.columns[0] and column.name == "column 1"
-    if not is_whole or (values % 1).any():
+    if not (are_whole(values) and np.isfinite(values).all()):
         return None
     count, distinct = len(values), len(pd.unique(values))
     if is_unnamed_first and table.named:  # as pandas and R write the rows' labels
@@ -155,7 +159,7 @@ def is_running_number(values: Array) -> bool:
     return bool(
         np.isfinite(values).all()
         and len(values) - 1 <= values.max() - values.min() < 1.5 * len(values)
-        and not (values % 1).any()
+        and are_whole(values)
         and len(pd.unique(values)) == len(values)
     )
 

@@ -15,7 +15,7 @@ from qkern.tables.reading.grid import Body, Grid, RawRow
 from qkern.tables.reading.layout import Expected, Layout
 from qkern.tables.table import Column, Source, Table, clean_text, unique_names
 
-_SAMPLE_ROWS, _SAMPLE_CELLS, _FOOTER_ROWS = 200, 20_000, 20
+_SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CELLS, _FOOTER_ROWS = 200, 24, 20_000, 20
 
 
 def assemble_table(
@@ -59,7 +59,7 @@ def _head(rows: Iterator[RawRow]) -> list[RawRow]:
     for row in rows:
         head.append(row)
         filled, cells = filled + (not row.is_blank), cells + len(row.cells)
-        if filled >= (40 if cells > _SAMPLE_CELLS else _SAMPLE_ROWS):
+        if filled >= (_FEWEST_ROWS if cells > _SAMPLE_CELLS else _SAMPLE_ROWS):
             break
     return head
 

@@ -8,7 +8,8 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, partial
-from itertools import chain, compress, islice, repeat
+from itertools import compress, islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,8 @@ from qkern.tables.reading.grid import Body, Grid, RawRow, Shape, usual_width
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _NO_SEPARATOR = "\x1f"
-_SAMPLE_ROWS, _MOST_PASSES = 200, 20
+_SAMPLE_LINES, _FEWEST_LINES, _SAMPLE_LETTERS = 200, 12, 10**5
+_MOST_PASSES, _WIDE = 20, 100
 # Given more to choose from, the guess takes a Western table's few accents for another script.
 _ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252"
 _BADLY_SPLIT = re.compile(r"[,;|\t]|^[0-9]+ +-?[0-9]")
@@ -57,19 +59,22 @@ class TextFile(Grid):
             self.content, self.encoding = content, codecs.lookup(encoding).name
         except LookupError:
             raise ValueError(f"There is no encoding {encoding!r}. Try utf-8 or cp1252.") from None
-        self.head = list(islice(self._lines(), 2 * _SAMPLE_ROWS))
-        if (
-            self.head[1:2]
-            and "\0" in (self.head[1][0], self.head[1][-2:][0])
-            and "\0" in self.head[0]
-        ):
+        self.head = list(islice(lines := self._lines(), _FEWEST_LINES))
+        longest = max(1, *map(len, self.head))
+        self.head += islice(lines, min(_SAMPLE_LINES, _SAMPLE_LETTERS // longest))
+        if "\0" in self.head[0][:2]:
             raise UnicodeError  # UTF-16, whose bytes pass for UTF-8
+        # Skipping spaces slows pandas down, and matters only in front of a quotation mark.
+        self.skips_spaces = any(' "' in line for line in self.head)
         self.separator = self._choose_separator()
         self.split = f" split by {SEPARATORS[self.separator]}" if self.separator else ""
         self.usual_decimal = "." if self.separator in (",", " ") else None
 
+    def _opened(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(opened(self.content), self.encoding, newline=None)
+
     def _lines(self) -> Iterator[str]:
-        with io.TextIOWrapper(opened(self.content), self.encoding, newline=None) as text:
+        with self._opened() as text:
             yield text.readline().removeprefix("\ufeff")
             yield from text
 
@@ -80,7 +85,7 @@ class TextFile(Grid):
         filled = (row.cells for row in _split(self.head, separator) if "".join(row.cells).strip())
         sample = []
         with suppress(ValueError):  # quotes are out of place under the wrong separator
-            for cells in islice(filled, _SAMPLE_ROWS):
+            for cells in filled:
                 sample.append([cell.strip() for cell in cells])
         return sample
 
@@ -95,82 +100,89 @@ class TextFile(Grid):
         return best if scores[best] else None
 
     def body(self, start: int, shape: Shape, sample: list[RawRow], decimal: str | None) -> Body:
-        read = partial(self._read, start, shape.width, sample)
-        columns = [
-            *zip(*(row.cells for row in sample if len(row.cells) == shape.width), strict=True)
-        ]
-        texts = [set(map(str.strip, column)) - GAPS for column in columns] or [set()] * shape.width
+        every, read = range(shape.width), partial(self._read, start, shape.width)
+        whole = [row.cells for row in sample if len(row.cells) == shape.width]
+        texts = [{cells[j].strip() for cells in whole} - GAPS for j in every]
         plain = [bool(cells) and all(map(_PLAIN[decimal].fullmatch, cells)) for cells in texts]
         options = {
             "decimal": decimal if decimal not in (None, self.separator) else ".",
-            "na_values": dict.fromkeys(compress(range(shape.width), plain), GAPS),
-            # Declaring types slows pandas down, and a word makes its column text anyway.
-            "dtype": {
-                j: str for j, cells in enumerate(texts) if not plain[j] and not _has_word(cells)
-            },
+            # pandas is slow with many lists of gaps. With one, text that holds any is read again.
+            "na_values": GAPS if shape.width > _WIDE else {j: GAPS for j in every if plain[j]},
+            # Declaring types slows it down too, and a word makes its column text anyway.
+            "dtype": {j: str for j in every if not (plain[j] or _has_word(texts[j]))} or None,
         }
-        try:
-            if any(len(row.cells) > shape.width for row in sample):
-                raise pd.errors.ParserError  # pandas would cut a long first row short
-            frame, has_long_rows = read(**options), False
-        except pd.errors.ParserError:
-            frame, has_long_rows = read(**options, usecols=range(shape.width)), True
+        frame = None
+        if all(len(row.cells) <= shape.width for row in sample):  # it would cut a first row short
+            with suppress(pd.errors.ParserError):
+                frame = read(**options)
+        # If a row is too long, or spans lines, `csv` examines them all and names any fault.
+        rows = self._examined(start, shape) if frame is None or sample[0].line > start + 1 else None
+        if frame is None:
+            self.skips_spaces = True
+            frame = read(**options, usecols=every)
         kinds = "iuf" if decimal == options["decimal"] else "iu"
-        cells = {j: _settled(frame[j], kinds if plain[j] else None) for j in frame}
-        if unsettled := [j for j in cells if cells[j] is None]:
-            again = read(usecols=unsettled, dtype=str)
-            cells |= {j: again[j].array for j in again}
-        lines, odd_rows = self._examine(start, shape, cells, has_long_rows)
+        cells = [_settled(column, kinds if plain[j] else None) for j, column in frame.items()]
+        if unsettled := [j for j in every if cells[j] is None]:
+            for j, column in read(usecols=unsettled, dtype=str).items():
+                cells[j] = column.array
+        if rows is None and any(_has_break(column) for column in cells if column.dtype.kind == "O"):
+            rows = self._examined(start, shape)  # pandas joins the rows between stray quotes
+        lines, odd_rows = rows or self._examined_where_unfinished(start, shape, cells)
+        if len(lines) != len(frame):
+            raise ValueError("Its quotation marks leave open where its rows end. Correct them.")
         step = -(-shape.width // _MOST_PASSES)
-        group = cache(lambda j: read(usecols=range(shape.width)[j : j + step], dtype=str))
-        return Body([*cells.values()], lines, odd_rows, lambda j: group(j - j % step)[j].array)
+        group = cache(lambda j: read(usecols=every[j : j + step], dtype=str))
+        return Body(cells, lines, odd_rows, lambda j: group(j - j % step)[j].array)
 
-    def _read(self, start: int, width: int, sample: list[RawRow], **options: Any) -> pd.DataFrame:
+    def _read(self, start: int, width: int, **options: Any) -> pd.DataFrame:
         separator = self.separator or _NO_SEPARATOR
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # such columns are read again
-            try:
-                return pd.read_csv(
-                    io.BytesIO(self.content) if isinstance(self.content, bytes) else self.content,
-                    sep=r"\s+" if separator == " " else separator,
-                    encoding=self.encoding,
-                    compression=None,
-                    skiprows=start,
-                    header=None,
-                    names=range(width),
-                    index_col=False,
-                    keep_default_na=False,
-                    skip_blank_lines=False,
-                    skipinitialspace=any(' "' in line for line in self.head),
-                    **options | {"dtype": options["dtype"] or None},
-                )
-            except pd.errors.ParserError:
-                if "usecols" in options:  # no row is too long for that, so `csv` names the cause
-                    for _ in self.rows():
-                        pass
-                raise
+        # A column that is numbers in one part of the file and text in another is read again.
+        quiet = warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning)
+        with self._opened() as text, quiet:
+            # Only by its name is a file read on several threads. But pandas miscounts rows that
+            # it skips if they end in a bare carriage return.
+            by_name = isinstance(self.content, Path) and self.encoding == "utf-8"
+            by_name = by_name and not re.search(b"\r[^\n]", text.buffer.read(_SAMPLE_LETTERS))
+            text.seek(0)
+            return pd.read_csv(
+                self.content if by_name else text,
+                sep=r"\s+" if separator == " " else separator,
+                compression=None,
+                skiprows=start,
+                header=None,
+                names=range(width),
+                index_col=False,
+                keep_default_na=False,
+                skip_blank_lines=False,
+                skipinitialspace=self.skips_spaces,
+                **options,
+            )
 
-    def _examine(
-        self, start: int, shape: Shape, cells: dict[int, Any], has_long_rows: bool
+    def _examined(self, start: int, shape: Shape) -> tuple[Array, dict[int, RawRow]]:
+        """Each row's line, and the rows that are blank or ragged."""
+        lines, odd_rows = [], {}
+        for index, row in enumerate(islice(self.rows(), start, None)):
+            lines.append(row.line)
+            if _is_odd(row, shape):
+                odd_rows[index] = row
+        return np.array(lines, int), odd_rows
+
+    def _examined_where_unfinished(
+        self, start: int, shape: Shape, cells: list[Any]
     ) -> tuple[Array, dict[int, RawRow]]:
-        """pandas fills short rows silently, and joins those between two stray quotation marks."""
+        """The same, where each row is a line. A short row is one that lacks a last value."""
         last = cells[shape.needed - 1]
-        has_breaks = any(
-            _has_break(column) for column in cells.values() if column.dtype.kind == "O"
-        )
-        if has_long_rows or has_breaks or '"' in "".join(self.head[:start]):
-            rows = list(islice(_odd_only(self.rows(), shape), start, None))
-            lines = np.array([row if isinstance(row, int) else row.line for row in rows], int)
-            if len(lines) != len(last):
-                raise ValueError("Its quotation marks leave open where its rows end. Correct them.")
-            return lines, {i: row for i, row in enumerate(rows) if isinstance(row, RawRow)}
-        # Each row is one line, and only those that lack a last value can be odd.
         unfinished = np.asarray(last == "" if last.dtype.kind == "O" else np.isnan(last))
-        chosen = compress(self._lines(), chain(repeat(False, start), unfinished.tolist()))
-        found = _odd_only(_split(chosen, self.separator), shape) if unfinished.any() else ()
-        pairs = zip(np.flatnonzero(unfinished).tolist(), found, strict=False)
-        odd = {i: RawRow(start + 1 + i, row.cells) for i, row in pairs if isinstance(row, RawRow)}
-        return start + 1 + np.arange(len(last)), odd
+        lines, odd_rows = start + 1 + np.arange(len(last)), {}
+        if unfinished.any():
+            chosen = compress(islice(self._lines(), start, None), unfinished.tolist())
+            found = zip(
+                np.flatnonzero(unfinished).tolist(), _split(chosen, self.separator), strict=False
+            )
+            odd_rows = {
+                i: RawRow(start + 1 + i, row.cells) for i, row in found if _is_odd(row, shape)
+            }
+        return lines, odd_rows
 
 
 def _split(lines: Iterable[str], separator: str | None) -> Iterator[RawRow]:
@@ -192,9 +204,8 @@ def _split(lines: Iterable[str], separator: str | None) -> Iterator[RawRow]:
         ) from None
 
 
-def _odd_only(rows: Iterable[RawRow], shape: Shape) -> Iterator[RawRow | int]:
-    """Of a row that is neither blank nor ragged, only its line."""
-    return (row if shape.is_ragged(row.cells) or row.is_blank else row.line for row in rows)
+def _is_odd(row: RawRow, shape: Shape) -> bool:
+    return shape.is_ragged(row.cells) or row.is_blank
 
 
 def _has_break(cells: Any) -> bool:
@@ -214,7 +225,8 @@ def _settled(column: pd.Series, kinds: str | None) -> Any:
     """The numbers of one of these kinds, or with none the text. None if it is anything else."""
     if kinds is not None:
         return column.to_numpy() if column.dtype.kind in kinds else None
-    return column.array if pd.api.types.infer_dtype(column, skipna=False) == "string" else None
+    is_text = pd.api.types.infer_dtype(column) == "string" and not column.hasnans
+    return column.array if is_text else None
 
 
 def _separator_score(rows: list[list[str]], separator: str) -> float:

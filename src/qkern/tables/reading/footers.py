@@ -34,13 +34,13 @@ def is_footer(
     if is_number(label) and " " not in label:  # a total that lacks its label
         if expected is not None or is_ragged or len(filled) == len(row.cells) or len(filled) < 2:
             return False
-        return is_data.sum() > 2 and all(_agreements(row, table, is_data, np.nansum))
+        return is_data.sum() > 2 and all(_agreements(row, table, is_data, np.sum))
     is_sum, is_mean = _SUM.fullmatch(label), _MEAN.fullmatch(label)
     if is_sum or is_mean:
         if table.columns[position].where(label.__eq__)[is_data].any():
             return False
         # Among rows to predict, an ordinary one may well be the mean of a few others.
-        statistics = [np.nansum] * bool(is_sum) + [np.nanmean] * (expected is None)
+        statistics = [np.sum] * bool(is_sum) + [np.mean] * (expected is None)
         agreements = ([*_agreements(row, table, is_data, each)] for each in statistics)
         adds_up = is_data.sum() > 1 and any(2 * sum(each) > len(each) for each in agreements)
         return adds_up or is_ragged or (among_numbers and expected is None)
@@ -58,8 +58,8 @@ def _agreements(
     for cell, column in zip(row.cells, table.columns, strict=False):
         if is_number(cell):
             value, others = column.numbers[index], column.numbers[is_data]
-            if np.isfinite(others).any() and value:
-                slack = 0.005 * abs(value) + 0.02 * np.nanstd(others)
+            if len(others := others[np.isfinite(others)]) and value:
+                slack = 0.005 * abs(value) + 0.02 * np.std(others)
                 yield bool(abs(statistic(others) - value) <= slack)
             else:
                 yield False

@@ -56,7 +56,7 @@ def test_numbers_stay_numbers_among_many_words(word):
 
 
 def test_words_that_recur_among_numbers_stay_apart():
-    rows = TableEncoder().fit_transform(frame(measured("{}") * 3 + ["trace", "lots", ""] * 2))
+    rows = TableEncoder().fit_transform(frame(measured("{}") * 3 + ["trace", "None", ""] * 2))
     assert len(np.unique(rows[-3:, :-1], axis=0)) == 3
 
 

@@ -44,7 +44,10 @@ class Remarks:
         if n_train and (numeric := list(self._numeric())):
             names, fields, _, numbers = zip(*numeric, strict=True)
             low, high = np.array([(each.notation.low, each.notation.high) for each in fields]).T
-            if clause := outside_range(np.array(numbers).T, low, high, n_train, names):
+            X = np.nan_to_num(
+                np.array(numbers).T, False, np.nan, np.nan, np.nan
+            )  # inf is told apart
+            if clause := outside_range(X, low, high, n_train, names):
                 notes.append(f"{clause}. {_AT_THE_EDGE}")
         return notes
 

@@ -64,7 +64,9 @@ class NumericField:
         if column.is_typed or not is_absent.any():
             return np.full(len(is_absent), "", object)
         codes, texts = column.distinct
-        return np.array([normalize_name(t) if is_word(t) else "" for t in texts], object)[codes]
+        # "None" may be a gap, or an answer.
+        words = [normalize_name(t) if is_word(t) or t.lower() == "none" else "" for t in texts]
+        return np.array(words, object)[codes]
 
 
 @dataclass(frozen=True)

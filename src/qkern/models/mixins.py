@@ -15,6 +15,7 @@ from qkern._utils.wording import counted, joined
 from qkern.models.targets import with_scaled_target, without_outliers
 from qkern.selection.calibration import class_scores, probabilities
 from qkern.selection.data import TrainingData
+from qkern.selection.target_scaling import TargetScaling
 
 
 @dataclass(init=False, eq=False, repr=False)
@@ -22,6 +23,8 @@ class Regressor(RegressorMixin):
     """For a `KernelMachine`, whose outputs are the target after `target_scaling_`, if any."""
 
     robust_target: bool | Auto = field(default="auto", kw_only=True)
+    target_scaling_: TargetScaling | None = field(init=False)
+    outliers_: Array = field(init=False)
 
     def predict(self: Any, X: Any) -> Array:
         """Shape (rows,)."""

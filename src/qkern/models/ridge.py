@@ -12,6 +12,7 @@ from qkern.kernels.base import Kernel
 from qkern.models.base import ClassWeight
 from qkern.models.kernel_machine import KernelMachine
 from qkern.models.landmark_ridge import LandmarkRidge, LeaveOneOut
+from qkern.models.many_classes import near_classes
 from qkern.models.mixins import Classifier, Regressor
 from qkern.selection.data import TrainingData
 from qkern.selection.scoring import row_scores
@@ -20,7 +21,7 @@ from qkern.selection.splitting import generator
 
 ALPHA_GRID = (10.0, 1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5)
 _MOST_EXACT_ROWS, _LANDMARKS = 4000, 1000
-_TUNING_ROWS = 800
+_TUNING_ROWS, _TUNING_CLASSES = 800, 150
 
 
 @parametrized
@@ -51,8 +52,9 @@ class _KernelRidge(KernelMachine):
     ) -> Validate:
         # A given kernel is tuned among the landmarks, whose matrix the fit needs anyway.
         pool = matrices.data if self.kernel is None else matrices.data.take(matrices.own)
-        rows = pool.subsample(_TUNING_ROWS, rng)
-        held_out = LeaveOneOut(pool.take(rows), alphas, _row_scores)
+        rows, near = near_classes(pool, _TUNING_CLASSES, rng)
+        rows = rows[some := near.subsample(_TUNING_ROWS, rng)]
+        held_out = LeaveOneOut(near.take(some), alphas, _row_scores)
 
         def validate(kernel: Kernel) -> Any:
             gram = kernel(pool.X[rows]) if self.kernel is None else matrices.block(kernel, rows)

@@ -16,9 +16,10 @@ from qkern.kernels.base import Kernel
 from qkern.kernels.repair import Repair
 from qkern.models.base import ClassWeight
 from qkern.models.kernel_machine import KernelMachine
+from qkern.models.many_classes import near_classes
 from qkern.models.matrices import TrainingMatrices
 from qkern.models.mixins import Classifier, Regressor
-from qkern.models.svm_solver import TUNING_CLASSES, CrossValidation, SVMSolver, near_classes
+from qkern.models.svm_solver import TUNING_CLASSES, CrossValidation, SVMSolver
 from qkern.selection.calibration import fit_temperature
 from qkern.selection.data import TrainingData
 from qkern.selection.one_vs_one import OneVsOne, one_vs_one
@@ -61,7 +62,7 @@ def _cross_validation(
 ) -> Validate:
     # Tuning on a fifth of many rows costs about as much as the final fit. Each pair of classes
     # is a problem of its own, and too few rows of it would favour too smooth a kernel.
-    pool, data = near_classes(data, rng)
+    pool, data = near_classes(data, TUNING_CLASSES, rng)
     some = data.subsample(min(max(500 * data.n_classes or 1000, len(data) // 5), 4000), rng)
     validation = CrossValidation(solver, sample := data.take(some), sample.folds(rng))
     return lambda kernel: validation.trials(matrices.block(kernel, pool[some]), kernel=kernel)

@@ -1,7 +1,7 @@
 """Support vector machines on a given Gram matrix: the fit, by libsvm, and its cross-validation."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +10,6 @@ from sklearn.svm import SVC, SVR
 
 from qkern._utils.rows import Array
 from qkern._utils.threads import interruptibly
-from qkern.kernels.scaling import Scaling
 from qkern.models.svm_path import TOLERANCE, predict_path
 from qkern.models.targets import bulk_spread
 from qkern.selection.calibration import class_scores
@@ -20,8 +19,9 @@ from qkern.selection.scoring import Trial, row_scores
 from qkern.selection.splitting import Fold
 
 C_GRID = (0.3, 3.0, 30.0, 300.0)
-TUNING_CLASSES, _NEIGHBOURHOODS = 30, 3
-_QUICK_ROWS = 1000
+TUNING_CLASSES = 30
+"""Every held-out row meets every pair of classes, so tuning on all would take cubic time."""
+_QUICK_ROWS, _LOGARITHMIC_TUBE = 1000, 0.03
 
 
 @dataclass(frozen=True)
@@ -37,44 +37,28 @@ class SVMSolver:
         unit = 1.0 if data.classifies else bulk_spread(data)
         # Weights multiply C, so the grid is relative to them, and to a regression's targets.
         grid = [value * unit / float(data.weights.mean()) for value in C_GRID]
-        tube = 0.1 * unit if isinstance(epsilon, str) else epsilon
+        # On a logarithmic scale, a tenth of the spread could be an error of a quarter.
+        most = _LOGARITHMIC_TUBE * data.target_scaling.gain if data.target_scaling else np.inf
+        tube = min(0.1 * unit, most) if isinstance(epsilon, str) else epsilon
         return cls(grid if isinstance(C, str) else [C], 0.0 if data.classifies else tube, unit)
 
     def solve(self, gram: Array, data: TrainingData, C: float) -> Any:
-        """scikit-learn's fitted `SVC` or `SVR`."""
+        """scikit-learn's fitted `SVC` or `SVR`, to read the solution from."""
+        # libsvm squares the targets' units, and never ends if that underflows.
+        unit, origin = self.unit, 0 if data.classifies else np.median(data.y)
         svm = (
             SVC(kernel="precomputed", C=C, random_state=0)
             if data.classifies
-            else SVR(kernel="precomputed", C=C, epsilon=self.epsilon, tol=TOLERANCE * self.unit)
+            else SVR(kernel="precomputed", C=C / unit, epsilon=self.epsilon / unit, tol=TOLERANCE)
         )
 
         def fit() -> Any:
             with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-                return svm.fit(gram, data.y, sample_weight=data.weights)
+                svm.fit(gram, (data.y - origin) / unit, sample_weight=data.weights)
+            svm.dual_coef_, svm.intercept_ = unit * svm.dual_coef_, unit * svm.intercept_ + origin
+            return svm.set_params(**({} if data.classifies else {"epsilon": self.epsilon}))
 
         return interruptibly(fit) if len(data) > _QUICK_ROWS else fit()
-
-
-def near_classes(data: TrainingData, rng: np.random.Generator) -> tuple[Array, TrainingData]:
-    """The numbers of the rows to tune on, and their data: of many classes, a few neighbourhoods.
-
-    Every held-out row meets every pair of classes, so tuning on all would take cubic time. Classes
-    drawn at random would lie far apart, and favour too smooth a kernel.
-    """
-    if data.classes is None or data.n_classes <= TUNING_CLASSES:
-        return np.arange(len(data)), data
-    counts, means = np.bincount(data.y), np.zeros((data.n_classes, data.X.shape[1]))
-    np.add.at(means, data.y, Scaling.robust(data.X)(data.X) / counts[data.y, None])
-    is_free = np.ones(data.n_classes, bool)
-    for seed in rng.choice(data.y, _NEIGHBOURHOODS):
-        distances = np.square(means - means[seed]).sum(axis=1).round(9)
-        # A class of one row can never be predicted when that is held out.
-        order = np.lexsort((distances, counts == 1, ~is_free))
-        is_free[order[: TUNING_CLASSES // _NEIGHBOURHOODS]] = False
-    near = data.take(rows := np.flatnonzero(~is_free[data.y]))
-    codes, y = np.unique(near.y, return_inverse=True)
-    groups = near.groups if near.groups is not None and np.ptp(near.groups) else None
-    return rows, replace(near, y=y, strata=y, groups=groups, classes=data.classes[codes])
 
 
 class CrossValidation:

@@ -52,10 +52,14 @@ def without_outliers(data: TrainingData, predictions: Array | None = None) -> Tr
     _, value, counts = np.unique(logs[~is_far], return_inverse=True, return_counts=True)
     usual = np.average(np.square(residuals[~is_far]), weights=1 / counts[value]) ** 0.5
     # In a long tail that the columns explain, a prediction gets over half way, in logarithms.
-    is_unexplained = residuals * np.sign(logs) > np.maximum(
-        abs(logs) / 2, _OUTLYING_RESIDUAL * usual
-    )
-    outliers = rows[is_far & is_unexplained]
+    limits = np.maximum(abs(logs) / 2, _OUTLYING_RESIDUAL * usual)
+    is_unexplained = is_far & (residuals * np.sign(logs) > limits)
+    # Where a third of the rows of about that size are explained, the rest are only near a jump.
+    n_explained, n_all = (_count_near(logs, logs[of]) for of in (is_far & ~is_unexplained, is_far))
+    is_unexplained &= 3 * n_explained < n_all
+    # Nothing can vouch for a row at the rim of the columns, and it misleads few others.
+    is_spared = _is_at_rim(data.X[rows]) & (abs(logs) < np.arcsinh(_FAR**2))
+    outliers = rows[is_unexplained & ~is_spared]
     if data.weights[outliers].sum() > 1.001 * _MOST_OUTLYING_WEIGHT * data.weights.sum():
         return data
     return data.take(np.delete(np.arange(len(data)), outliers))
@@ -66,15 +70,15 @@ def with_scaled_target(data: TrainingData) -> TrainingData:
     if data.classifies or len(data) < _FEWEST_ROWS or not (scalings := list(_scalings(data.y))):
         return data
     sample = data.take(data.subsample(_PILOT_ROWS, generator(0)))
-    pilot, unit = _Pilot(sample), bulk_spread(data)
+    pilot, unit = _Pilot(sample), data.spread
     shares = sample.weights / sample.weights.sum()
     plain = np.abs(pilot.held_out(sample.y) - sample.y) / unit
-    chosen, most = None, -np.inf
+    chosen, most = None, 1.0
     for scaling in scalings:
         errors = np.abs(scaling.inverse(pilot.held_out(scaling(sample.y))) - sample.y) / unit
-        gains = _huber(plain) - _huber(errors)
+        gains = np.square(plain) - np.square(errors)
         gain, doubt = gains @ shares, np.linalg.norm(shares * (gains - gains @ shares))
-        # A few large targets decide the loss. Where they leave it open, the typical row decides.
+        # A few large targets decide R². Where they leave it open, the typical row decides.
         typical_gain = np.median(plain) / max(np.median(errors), 1e-12)
         if gain > (-doubt if typical_gain > 2 else doubt) and typical_gain > most:
             chosen, most = scaling, typical_gain
@@ -107,9 +111,14 @@ def _scalings(y: Array) -> Iterator[TargetScaling]:
         yield TargetScaling(median + offset, width, float(np.hypot(width, offset)), *ends)
 
 
-def _huber(errors: Array, limit: float = 3.0) -> Array:
-    inside = np.minimum(errors, limit)
-    return inside * (2 * errors - inside)
+def _count_near(points: Array, values: Array) -> Array:
+    values = np.sort(values)
+    return values.searchsorted(points + 0.5) - values.searchsorted(points - 0.5)
+
+
+def _is_at_rim(X: Array) -> Array:
+    furthest = np.abs(Scaling.robust(X)(X)).max(axis=1).round(6)
+    return furthest > np.quantile(furthest, 0.95)
 
 
 def _pilot_predictions(data: TrainingData, is_far: Array) -> tuple[Array, Array]:

@@ -29,7 +29,7 @@ def fit_temperature(decisions: Array, codes: Array, weights: Array | None = None
     """
     scores = class_scores(decisions)
     n_rows, n_classes = scores.shape
-    doubt = 1 / (n_rows + n_classes)
+    doubt = min(1, 3 / n_classes) / (n_rows + n_classes)  # many classes would outweigh the rows
     targets = np.eye(n_classes)[codes] * (1 - n_classes * doubt) + doubt
     unit = float(np.ptp(scores, axis=1).mean()) or 1.0
 

@@ -13,6 +13,7 @@ from qkern.kernels.base import Kernel
 from qkern.kernels.nystroem import inverse_root
 from qkern.kernels.scaling import Scaling
 from qkern.models.landmark_ridge import LandmarkRidge, LeaveOneOut
+from qkern.models.many_classes import near_classes
 from qkern.models.rbf import basis
 from qkern.selection.data import TrainingData
 from qkern.selection.scoring import Trial, row_scores
@@ -20,7 +21,7 @@ from qkern.selection.select import Proposer, best_of
 from qkern.selection.splitting import generator
 
 RIDGES = np.geomspace(10, 1e-6, 15)
-_TUNING_ROWS, _TUNING_CENTERS = 1500, 600
+_TUNING_ROWS, _TUNING_CENTERS, _TUNING_CLASSES = 1500, 600, 300
 
 
 @parametrized
@@ -55,7 +56,8 @@ class LeastSquaresNetwork(basis.RBFModel):
     def _tune(self, given: list[Kernel], problem: LandmarkRidge) -> None:
         """Choose the basis and the ridge by leave-one-out, on some rows and some of the centres."""
         rng, centers = generator(self.random_state), problem.centers
-        data = problem.data.take(problem.data.subsample(_TUNING_ROWS, rng))
+        data = near_classes(problem.data, _TUNING_CLASSES, rng)[1]
+        data = data.take(data.subsample(_TUNING_ROWS, rng))
         some = np.sort(rng.permutation(len(centers))[:_TUNING_CENTERS])
         ridges = RIDGES * data.weights.mean() if self.ridge == "auto" else [max(self.ridge, 1e-10)]
         criterion = basis.soft_accuracy if data.classifies else row_scores
@@ -89,7 +91,7 @@ def _slopes(problem: LandmarkRidge, kernel: Kernel, ridge: float) -> Array:
     terms = kernel(problem.X, problem.centers) * problem.solve(kernel, ridge)[0].T
     slopes = terms @ basis.scaled(kernel, problem.centers)
     slopes -= terms.sum(axis=1, keepdims=True) * basis.scaled(kernel, problem.X)
-    return np.linalg.norm(slopes, axis=0)
+    return np.linalg.norm(slopes / problem.data.spread, axis=0)
 
 
 def _cluster_means(X: Array, count: int, rng: np.random.Generator) -> Array:

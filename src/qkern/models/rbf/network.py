@@ -103,7 +103,10 @@ class RBFNetworkRegressor(Regressor, FreeWeightNetwork):
             kept = without_outliers(data, self._unscaled(self._sums(data.X)))
             left_out(data, kept)
             data = kept
-        return replace(data, y=self.target_scaling_(data.y)) if self.target_scaling_ else data
+        if not self.target_scaling_:
+            return data
+        self.target_scaling_ = self.target_scaling_.widened(data.y)
+        return replace(data, y=self.target_scaling_(data.y))
 
 
 @parametrized

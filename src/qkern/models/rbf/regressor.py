@@ -59,6 +59,7 @@ class QuantumRBFRegressor(Regressor, LeastSquaresNetwork):
         self._tune(given, matrices)
         rows, gram = matrices.least_squares(self.kernel_), matrices.gram(self.kernel_).measured
         whitening, total = matrices.whitening(self.kernel_), data.weights.sum()
+        rows.triangle[:, -1] /= (unit := data.spread)  # squares of the raw targets could overflow
 
         def start(ridge: float) -> _State:
             free = rows.solve(ridge, whitening)[0][:, 0]
@@ -67,15 +68,15 @@ class QuantumRBFRegressor(Regressor, LeastSquaresNetwork):
         # Under a slight ridge, free weights are large and cancel, and compress badly.
         ridges = [r for r in total / len(data) * _START_RIDGES if r > 3 * self.ridge_]
         state = min(parallel_map(start, [self.ridge_, *ridges]), key=lambda state: state.loss)
-        monitor, unit = Monitor(self.max_iter, self.tol), total * data.spread**2
+        monitor = Monitor(self.max_iter, self.tol)
         with serial_blas(), progress("Sweeps", self.max_iter) as advance:
-            while not monitor.should_stop(state.loss / unit, state.bias):
+            while not monitor.should_stop(state.loss / total, state.bias):
                 state = self._sweep(state.cores, state.slots, rows, gram)
                 advance()
-        self.cores_, self.intercept_ = state.cores, state.bias
+        self.cores_, self.intercept_ = [unit * state.cores[0], *state.cores[1:]], unit * state.bias
         self.centers_ = self.centers_[np.argsort(state.slots)]
-        self.coef_ = contract(state.cores)[0, : len(self.centers_)]
-        self.loss_curve_ = [loss * data.spread**2 for loss in monitor.losses]
+        self.coef_ = contract(self.cores_)[0, : len(self.centers_)]
+        self.loss_curve_ = [float(loss) * unit * unit for loss in monitor.losses]
         self.n_iter_ = len(self.loss_curve_)
 
     def _sweep(self, cores: list[Array], slots: Array, rows: LeastSquares, gram: Array) -> _State:

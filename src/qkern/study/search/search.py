@@ -15,8 +15,9 @@ from qkern._utils.threads import parallel_map
 from qkern.kernels.base import Kernel
 from qkern.kernels.training.trained import TrainedKernel
 from qkern.models.default_kernels import BANDWIDTHS, RAW, default_kernels
+from qkern.models.many_classes import near_classes
 from qkern.models.svm import QuantumSVC, QuantumSVR
-from qkern.models.svm_solver import CrossValidation, SVMSolver, near_classes
+from qkern.models.svm_solver import TUNING_CLASSES, CrossValidation, SVMSolver
 from qkern.models.targets import robust_targets
 from qkern.selection.calibration import margins
 from qkern.selection.data import TrainingData
@@ -109,7 +110,7 @@ class _Search:
         self, data: TrainingData, max_rows: int, budget: int, rng: np.random.Generator
     ) -> None:
         self.space, self.defaults = Space(data.X, data.weights), default_kernels(data)
-        self.solver, (_, data) = SVMSolver.of(data), near_classes(data, rng)
+        self.solver, (_, data) = SVMSolver.of(data), near_classes(data, TUNING_CLASSES, rng)
         self.data = data.take(data.subsample(max_rows, rng))
         self.folds, self.left = self.data.folds(rng), budget
         self.validation = CrossValidation(self.solver, self.data, self.folds)

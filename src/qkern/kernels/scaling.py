@@ -10,7 +10,7 @@ from qkern._utils.rows import Array, as_rows
 from qkern.kernels import knots as piecewise
 
 _LINEAR_DEVIATIONS, _TAIL_DEVIATIONS = 4.0, 2.5
-_ROUNDING = 1e-12
+_ROUNDING, _LONGEST_ARC = 1e-12, 1.75 * np.pi
 _CHANCE_GAP = 7 * 2 * np.pi  # n uniform angles leave a gap of this over n once in e⁷ draws
 _LARGEST_ANGLE = 1e100  # maps multiply two
 
@@ -56,13 +56,12 @@ class Scaling(Configurable):
         """
         X = as_rows(X)
         bulk, curves = X.copy(), []
+        places = (np.array([0.01, 0.1, 0.9, 0.99]) * (len(X) - 1)).round().astype(int)
         for column in bulk.T:
             ordered = np.sort(column)
-            values = ordered[np.append(True, ordered[1:] > ordered[:-1])]
-            narrowed = _narrow_gaps(values)
-            quantiles = ordered[
-                (np.array([0.01, 0.1, 0.9, 0.99]) * (len(X) - 1)).round().astype(int)
-            ]
+            starts = np.flatnonzero(np.append(True, ordered[1:] > ordered[:-1]))
+            narrowed = _narrow_gaps(values := ordered[starts], np.diff(starts, append=len(X)))
+            quantiles = ordered[places]
             if narrowed is not values:
                 column[:], quantiles = (np.interp(x, values, narrowed) for x in (column, quantiles))
             _clip_to_bulk(column, *quantiles)
@@ -92,6 +91,14 @@ class Scaling(Configurable):
         low, high = self.bounds
         return self.but(bounds=(np.minimum(low, X.min(axis=0)), np.maximum(high, X.max(axis=0))))
 
+    def within_a_turn(self, rate: Any) -> Self:
+        """Scaled down where a column, times `rate`, would turn a qubit until its two ends met.
+
+        The limit is smooth, so that a scale can be trained through it.
+        """
+        arcs = np.abs(rate) * np.ptp(self.but(projection=None)(np.array(self.bounds)), axis=0)
+        return self.but(scale=self.scale / (1 + (arcs / _LONGEST_ARC) ** 16) ** (1 / 16))
+
     def __call__(self, X: Array) -> Array:
         for values in (self.center, self.scale, *(() if self.bounds is None else self.bounds)):
             if np.ndim(values) and np.shape(values) != X.shape[1:]:
@@ -105,19 +112,29 @@ class Scaling(Configurable):
         return scaled if self.projection is None else scaled @ np.asarray(self.projection)
 
 
-def _narrow_gaps(values: Array) -> Array:
-    """Distinct rising values, with no gap over 4 times the span that typical gaps would fill.
+def _narrow_gaps(values: Array, counts: Array) -> Array:
+    """Distinct rising values, with no gap over four times the span that typical gaps would fill.
 
     A code such as −999 can hold too many rows to be a tail, and would still flatten the rest.
     """
     gaps = np.diff(values)
-    real = gaps[gaps > _ROUNDING * np.abs(values[1:])]
-    if len(real) < 2:
+    is_real = gaps > _ROUNDING * np.abs(values[1:])
+    if (n_gaps := np.count_nonzero(is_real)) < 2:
         return values
-    middle = (len(real) - 1) // 2
-    widest = 2 * len(real) * np.partition(real, middle)[middle]
-    if not (wide := gaps > widest).any():
+    typical = np.partition(gaps[is_real], middle := (n_gaps - 1) // 2)[middle]
+    # Two values that each recur are levels, which must stay apart however far off the others are.
+    is_level = counts >= max(3, counts.sum() / 100)
+    closest = gaps[is_real & is_level[1:] & is_level[:-1]].min(initial=np.inf)
+    widest = n_gaps * min(2 * typical, max(1, 4 / n_gaps) * closest)
+    quarter, reach = len(values) // 4, 2 * widest
+    beyond = np.maximum(values[quarter] - values, values - values[-1 - quarter]) - reach
+    if gaps.max() <= widest and max(beyond[0], beyond[-1]) <= 0:
         return values
+    # Far from the quartiles a gap counts by its logarithm, so that far clusters stay tight.
+    nearer = np.minimum(beyond[1:], beyond[:-1])
+    linear = np.minimum(gaps, np.maximum(-nearer, 0))
+    gaps = linear + reach * np.log1p((gaps - linear) / (reach + np.maximum(nearer, 0)))
+    wide = gaps > widest
     gaps[wide] = widest * (2 - widest / gaps[wide])
     # Summed outwards from the middle, where the values stay as they are.
     start = len(values) // 2

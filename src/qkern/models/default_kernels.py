@@ -15,7 +15,7 @@ from qkern.selection.select import Family
 BANDWIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)
 CHAIN, REPEATED, RAW = "IQP, linear", "RY angles, repeated columns", "ZZ, raw angles"
 _FEW_COLUMNS, _FEWEST_COPIES, _FEWEST_QUBITS = 16, 3, 12
-_MOST_ANGLES, _LONGEST_ARC = 8, 1.75 * np.pi
+_MOST_ANGLES = 8
 
 
 def chain_kernel(bandwidth: float = 1.0, scaling: Scaling | None = None) -> FidelityKernel:
@@ -27,7 +27,7 @@ def chain_kernel(bandwidth: float = 1.0, scaling: Scaling | None = None) -> Fide
 
 def _chains(X: Array, standard: Scaling) -> Family:
     unit = max(1, int(np.count_nonzero(standard.scale))) ** -0.5
-    kernels = [chain_kernel(b * unit, within_a_turn(standard, b * unit)) for b in BANDWIDTHS]
+    kernels = [chain_kernel(b * unit, standard.within_a_turn(b * unit)) for b in BANDWIDTHS]
     return Family(kernels, name=CHAIN)
 
 
@@ -58,12 +58,6 @@ FAMILIES: list[Callable[[Array, Scaling], Family | None]] = [_chains, _repeated_
 def default_kernels(data: TrainingData) -> list[Family]:
     standard = Scaling.robust(data.X, data.weights)
     return [family for propose in FAMILIES if (family := propose(data.X, standard))]
-
-
-def within_a_turn(standard: Scaling, bandwidth: float) -> Scaling:
-    """Scaled down where a column would turn its qubit so far that its two ends met."""
-    turns = bandwidth * np.ptp(standard.but(projection=None)(np.array(standard.bounds)), axis=0)
-    return standard.but(scale=standard.scale / np.maximum(turns / _LONGEST_ARC, 1))
 
 
 def raw_scaling(X: Array, standard: Scaling) -> Scaling:

@@ -1,5 +1,6 @@
 """Subsamples and folds for models that tune themselves on their training rows."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ from qkern._utils.rows import Array
 
 Fold = tuple[Array, Array]
 """The numbers of the rows to train on, and of those held out."""
+_MANY_REPEATS, _FEW_LEVELS = 8, 8
 
 
 def generator(random_state: Any) -> np.random.Generator:
@@ -43,14 +45,24 @@ def linked_rows(X: Array, groups: Array | None, most: float = 0.5) -> Array:
     """Numbers from 0, equal for rows that share their values or their group, also by a chain.
 
     Equal rows would reward recall. But if a chain takes over `most` of all rows, only groups count.
+    Nor are equal rows linked where new rows will repeat them too: among a few much repeated ones.
     """
-    twins = np.unique(X, axis=0, return_inverse=True)[1].ravel()
+    distinct, twins = np.unique(X, axis=0, return_inverse=True)
+    twins = np.arange(len(X)) if _are_levels(distinct, len(X)) else twins.ravel()
     if groups is None:
         return twins
     groups = np.unique(groups, return_inverse=True)[1]
     graph = coo_array((np.ones(len(X)), (twins, len(X) + groups)), shape=(2 * len(X),) * 2)
     sets = np.unique(connected_components(graph, directed=False)[1][twins], return_inverse=True)[1]
     return sets if np.bincount(sets).max() <= most * len(X) else groups
+
+
+def _are_levels(distinct: Array, n_rows: int) -> bool:
+    """Whether they recur often, and are very few or half of all that their columns can form."""
+    if not 1 < len(distinct) <= n_rows / _MANY_REPEATS:
+        return False
+    combinations = math.prod(len(np.unique(column)) for column in distinct.T)
+    return len(distinct) <= _FEW_LEVELS or 2 * len(distinct) >= combinations
 
 
 class GroupedFolds(BaseCrossValidator):

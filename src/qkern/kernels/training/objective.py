@@ -9,6 +9,7 @@ import numpy as np
 
 from qkern._utils.rows import Array
 from qkern.backends.gradients import Differences
+from qkern.feature_maps.layered import AngleFeatureMap, IQPFeatureMap
 from qkern.kernels.scaling import Scaling
 
 _START_FACTORS = 2.0 ** np.arange(-3, 3)
@@ -31,6 +32,8 @@ class KernelObjective:
     """On the squared logarithms, and on the factors, which lets idle columns fade out."""
     with_theta: bool
     with_bandwidths: bool = False
+    rate: Any = None
+    """The angle for each unit of a scaled column, if it is to stay within a turn."""
 
     @property
     def start(self) -> Array:
@@ -43,6 +46,8 @@ class KernelObjective:
             scaling = kernel.scaling or Scaling()
             factors = np.exp(logarithms.clip(-_MOST_LOG_FACTOR, _MOST_LOG_FACTOR))
             kernel.scaling = scaling.but(scale=scaling.scale * factors)
+            if self.rate is not None:
+                kernel.scaling = kernel.scaling.within_a_turn(self.rate)
         if self.with_theta:
             kernel.feature_map = kernel.feature_map.but(theta=theta.reshape(self._theta.shape))
         return kernel
@@ -68,10 +73,15 @@ class KernelObjective:
         base = given or standard
         factors = _START_FACTORS / (1 if given else np.sqrt(self.X.shape[1]))
         scalings = [base.but(scale=np.multiply(base.scale, factor)) for factor in factors]
-        scalings = [given or raw or base, *scalings]
+        feature_map, rate = getattr(self.kernel, "feature_map", None), None
+        if isinstance(feature_map, IQPFeatureMap | AngleFeatureMap) and not given:
+            rate = feature_map.bandwidth
+            scalings = [scaling.within_a_turn(rate) for scaling in scalings]
+        scalings = [given or raw or scalings[0], *scalings]
         kernels = [fix_gamma(self.kernel.but(scaling=s), self.X) for s in scalings]
         best = min(kernels, key=lambda kernel: self.criterion(kernel(self.X))[0])
-        return replace(self, kernel=best, with_bandwidths=True)
+        rate = None if best.scaling is raw else rate
+        return replace(self, kernel=best, with_bandwidths=True, rate=rate)
 
     def losses(self, points: Array) -> Array:
         values = [self.criterion(self.kernel_at(p)(self.X))[0] + self._prior(p)[0] for p in points]

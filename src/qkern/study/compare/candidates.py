@@ -10,7 +10,7 @@ from qkern.kernels.gaussian import GaussianKernel
 from qkern.kernels.projected import ProjectedKernel
 from qkern.kernels.scaling import Scaling
 from qkern.kernels.training.trained import TrainedKernel
-from qkern.models.default_kernels import BANDWIDTHS, chain_kernel, default_kernels, within_a_turn
+from qkern.models.default_kernels import BANDWIDTHS, chain_kernel, default_kernels
 from qkern.models.targets import robust_targets
 from qkern.selection.data import TrainingData
 from qkern.study.search.search import search_kernel
@@ -32,7 +32,7 @@ def gaussian(data: TrainingData, seed: int) -> list[Kernel]:
 def projected(data: TrainingData, seed: int) -> list[Kernel]:
     kernels: list[Kernel] = []
     for bandwidth, factors in ((0.25, (0.04, 0.15, 0.6)), (0.6, (0.6, 2.5))):
-        chain = chain_kernel(bandwidth, within_a_turn(Scaling.robust(data.X), bandwidth))
+        chain = chain_kernel(bandwidth, Scaling.robust(data.X).within_a_turn(bandwidth))
         kernel = ProjectedKernel(chain.feature_map, gamma="scale", scaling=chain.scaling)
         unit = kernel.fit(data.X).gamma_
         kernels += [kernel.but(gamma=factor * unit) for factor in factors]

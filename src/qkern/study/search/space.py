@@ -14,7 +14,7 @@ from qkern.kernels.base import Kernel
 from qkern.kernels.fidelity import FidelityKernel
 from qkern.kernels.projected import ProjectedKernel
 from qkern.kernels.scaling import Scaling
-from qkern.models.default_kernels import raw_scaling, varying_columns, within_a_turn
+from qkern.models.default_kernels import raw_scaling, varying_columns
 from qkern.simulation.mps.network import best_network
 from qkern.simulation.mps.steps import to_steps
 
@@ -123,7 +123,7 @@ class Space:
 
     def _around_pi(self, spread: float) -> Scaling:
         """Columns centred on π, where a pair's angle (π − x_j)(π − x_k) is their plain product."""
-        scale = within_a_turn(self.standard, 2 * spread).scale * spread
+        scale = self.standard.within_a_turn(2 * spread).scale * spread
         shift = np.divide(np.pi, scale, out=np.zeros_like(scale), where=scale > 0)
         return self.standard.but(center=self.standard.center - shift, scale=scale)
 

@@ -34,7 +34,7 @@ def name(model):
     return type(model).__name__
 
 
-EQUIVALENCE = "check_sample_weight_equivalence_on_dense_data"
+EQUIVALENCE = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
 UNTUNED = [
     qkern.QuantumRidge(qkern.GaussianKernel(3.0), alpha=0.5),
     qkern.QuantumRidgeClassifier(qkern.GaussianKernel(3.0), alpha=0.5),
@@ -47,7 +47,7 @@ def expected_failures(model):
     The untuned models must pass this check, and `test_weights.py` holds the others to account.
     """
     is_tuned = hasattr(model, "scoring") and getattr(model, "alpha", "auto") == "auto"
-    return {EQUIVALENCE: "tuning tells a weight from a repeated row"} if is_tuned else {}
+    return dict.fromkeys(EQUIVALENCE * is_tuned, "tuning tells a weight from a repeated row")
 
 
 @parametrize_with_checks(

@@ -130,6 +130,8 @@ def test_a_constant_target_is_predicted():
 )
 def test_the_chosen_kernel_keeps_its_scaling_through_clone(kind, method):
     X, y = load_wine(return_X_y=True)
+    order = np.lexsort(X.T[::-1])  # a tuned model sorts its rows, and the solver's end follows that
+    X, y = X[order], y[order]
     tuned = kind().fit(X, y)
     again = kind(clone(tuned.kernel_), C=tuned.C_).fit(X, y)
     np.testing.assert_allclose(getattr(again, method)(X), getattr(tuned, method)(X), atol=1e-12)

@@ -57,3 +57,10 @@ def test_scikit_learn_takes_the_splitter():
     assert (
         cross_val_score(DummyClassifier(), X, y, cv=selection.GroupedFolds(4)).tolist() == [0.5] * 4
     )
+
+
+def test_a_few_levels_that_recur_are_not_linked_but_copied_rows_are():
+    grid = np.column_stack([np.arange(160) % 4, np.arange(160) // 4 % 4])
+    assert selection.linked_rows(grid, None).max() == 159
+    copies = np.tile(np.random.default_rng(0).normal(size=(16, 2)), (10, 1))
+    assert selection.linked_rows(copies, None).max() == 15

@@ -9,7 +9,7 @@ from qkern._utils.params import Configurable, parametrized
 from qkern._utils.rows import Array, as_rows
 from qkern.kernels import knots as piecewise
 
-_LINEAR_DEVIATIONS, _TAIL_DEVIATIONS = 4.0, 2.5
+_LINEAR_DEVIATIONS, _TAIL_DEVIATIONS = 3.0, 4.0
 _ROUNDING, _LONGEST_ARC = 1e-12, 1.75 * np.pi
 _CHANCE_GAP = 7 * 2 * np.pi  # n uniform angles leave a gap of this over n once in e⁷ draws
 _LARGEST_ANGLE = 1e100  # maps multiply two
@@ -50,9 +50,9 @@ class Scaling(Configurable):
     def robust(cls, X: Array, weights: Array | None = None) -> Self:
         """`standard` on the bulk of each column, strictly rising, and bounded by the rows X.
 
-        Wide gaps between values are narrowed. What then lies over 4 standard deviations of the
-        bulk from its mean is drawn in to 6.5, by a logarithm. So outliers neither flatten a column
-        nor merge. The bulk is the middle 98%, as far as it is within three spans of the middle 80%.
+        Wide and far gaps between values are narrowed. A tail that still reaches past 7 standard
+        deviations of the bulk is drawn in, from 3 on, to end there. So outliers neither flatten a
+        column nor merge. The bulk is the middle 98%, within three spans of the middle 80%.
         """
         X = as_rows(X)
         bulk, curves = X.copy(), []
@@ -150,9 +150,8 @@ def _clip_to_bulk(column: Array, low: float, lower: float, upper: float, high: f
 
 def _draw_in_tails(values: Array, center: float, scale: float) -> Array:
     for side, end in ((-1, values[0]), (1, values[-1])):
-        if (furthest := side * (end - center) * scale - _LINEAR_DEVIATIONS) > 0:
-            excess = np.maximum(side * (values - center) * scale - _LINEAR_DEVIATIONS, 0)
-            drawn = np.log1p(excess) * min(1, _TAIL_DEVIATIONS / np.log1p(furthest))
-            tail = center + side * (_LINEAR_DEVIATIONS + drawn) / scale
-            values = np.where(excess > 0, tail, values)
+        if (furthest := side * (end - center) * scale - _LINEAR_DEVIATIONS) > _TAIL_DEVIATIONS:
+            edge = center + side * _LINEAR_DEVIATIONS / scale
+            tail = edge + (values - edge) * (_TAIL_DEVIATIONS / furthest)
+            values = np.where(side * (values - edge) > 0, tail, values)
     return values

@@ -36,8 +36,8 @@ def _repeated_angles(X: Array, standard: Scaling) -> Family | None:
     if not 1 <= (n_varying := int(np.count_nonzero(standard.scale))) <= _FEW_COLUMNS:
         return None
     copies = max(_FEWEST_COPIES, -(-_FEWEST_QUBITS // n_varying))
-    # With equal rates, the copies would all come full circle at once.
-    rates = np.linspace(1, 3, copies)
+    # At rates in whole-number ratios, the copies would all come full circle at once.
+    rates = np.geomspace(1, np.e, copies)
     rates /= np.sqrt(np.mean(rates**2))
     repeated = standard.but(projection=np.kron(rates, varying_columns(standard)))
     maps = [AngleFeatureMap(bandwidth=2 * b / float(copies * n_varying) ** 0.5) for b in BANDWIDTHS]

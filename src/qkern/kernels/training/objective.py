@@ -74,8 +74,11 @@ class KernelObjective:
         factors = _START_FACTORS / (1 if given else np.sqrt(self.X.shape[1]))
         scalings = [base.but(scale=np.multiply(base.scale, factor)) for factor in factors]
         feature_map, rate = getattr(self.kernel, "feature_map", None), None
-        if isinstance(feature_map, IQPFeatureMap | AngleFeatureMap) and not given:
-            rate = feature_map.bandwidth
+        turns_evenly = isinstance(feature_map, IQPFeatureMap | AngleFeatureMap)
+        if turns_evenly and standard.knots is not None and not given:
+            # The loss sees it when a column's bulk wraps round, but hardly when its far values do.
+            has_far_values = np.ptp(standard.knots, axis=1).any(axis=1)
+            rate = np.multiply(self.kernel.feature_map.bandwidth, has_far_values)
             scalings = [scaling.within_a_turn(rate) for scaling in scalings]
         scalings = [given or raw or scalings[0], *scalings]
         kernels = [fix_gamma(self.kernel.but(scaling=s), self.X) for s in scalings]

@@ -93,6 +93,14 @@ def test_honest_tails_lose_no_row_and_a_jump_keeps_its_scale(seed):
         assert name != "rare regime" or data.target_scaling is None
 
 
+def test_a_code_in_too_many_targets_is_named_and_one_in_a_tiny_table_is_left_out():
+    with pytest.warns(DataWarning, match="30 of 200 targets .*: -999. They are too many"):
+        assert not qkern.QuantumRidge().fit(X, spoilt(bowl(X), [-999] * 30)).outliers_.size
+    x = np.arange(8.0)[:, None]
+    model = qkern.QuantumRidge().fit(x, [0, 1, 2, 9999, 4, 5, 6, 7])
+    np.testing.assert_allclose(model.predict(x), x[:, 0], atol=0.1)
+
+
 def test_the_far_rows_of_a_large_table_are_all_judged():
     rows = np.random.default_rng(0).normal(size=(40_000, 2))
     y = spoilt(bowl(rows), np.full(2500, 9999))

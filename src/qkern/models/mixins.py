@@ -3,16 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from qkern._utils.notices import notify
 from qkern._utils.params import Auto
 from qkern._utils.rows import Array
-from qkern._utils.wording import counted, joined
-from qkern.models.targets import with_scaled_target, without_outliers
+from qkern.models.targets import left_out, with_scaled_target, without_outliers
 from qkern.selection.calibration import class_scores, probabilities
 from qkern.selection.data import TrainingData
 from qkern.selection.target_scaling import TargetScaling
@@ -50,19 +47,6 @@ class Regressor(RegressorMixin):
             kept = with_scaled_target(kept) if getattr(self, "epsilon", "auto") == "auto" else kept
         self.target_scaling_, self.outliers_ = kept.target_scaling, left_out(data, kept)
         return kept
-
-
-def left_out(data: TrainingData, kept: TrainingData) -> Array:
-    """The positions of the outliers, which the user is told of."""
-    is_absent = np.isin(data.positions, kept.positions, invert=True)
-    if is_absent.any():
-        values = joined((f"{value:g}" for value in np.unique(data.y[is_absent])), 4)
-        note = (
-            f"The fit leaves out {counted(is_absent.sum(), 'row')} whose target is far from the "
-            f"rest, and from what the others predict: {values}. robust_target=False keeps all rows."
-        )
-        notify([note])
-    return np.sort(data.positions[is_absent])
 
 
 class Classifier(ClassifierMixin):

@@ -9,8 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from qkern._utils.notices import notify
 from qkern._utils.rows import Array
 from qkern._utils.threads import serial_blas
+from qkern._utils.wording import counted, joined
 from qkern.kernels.gaussian import GaussianKernel, median_distance
 from qkern.kernels.nystroem import inverse_root
 from qkern.kernels.scaling import Scaling
@@ -23,6 +25,7 @@ from qkern.selection.target_scaling import TargetScaling
 _FAR, _SKEWED = 10, 3
 """In median deviations; and as the ratio of the two tails' lengths."""
 _MOST_OUTLYING_WEIGHT, _OUTLYING_RESIDUAL = 0.1, 4
+_NEGLIGIBLE_R2 = 0.005
 _FEWEST_ROWS, _PILOT_ROWS, _PILOT_CENTERS = 20, 1000, 120
 _PILOT_WIDTHS, _PILOT_RIDGES = (0.4, 1.2), np.geomspace(10, 1e-5, 7)
 
@@ -35,7 +38,7 @@ def robust_targets(data: TrainingData) -> TrainingData:
 def without_outliers(data: TrainingData, predictions: Array | None = None) -> TrainingData:
     """Without the rows whose targets are far from the rest, and from their held-out predictions.
 
-    If a tenth of the weight is on such rows, they are a part of the distribution, and stay.
+    Over a tenth of the weight, or a fifth in one row, is a part of the distribution, and stays.
     """
     if data.classifies:
         return data
@@ -60,9 +63,29 @@ def without_outliers(data: TrainingData, predictions: Array | None = None) -> Tr
     # Nothing can vouch for a row at the rim of the columns, and it misleads few others.
     is_spared = _is_at_rim(data.X[rows]) & (abs(logs) < np.arcsinh(_FAR**2))
     outliers = rows[is_unexplained & ~is_spared]
-    if data.weights[outliers].sum() > 1.001 * _MOST_OUTLYING_WEIGHT * data.weights.sum():
-        return data
-    return data.take(np.delete(np.arange(len(data)), outliers))
+    share = data.weights[outliers].sum() / data.weights.sum()
+    if round(share, 6) <= _MOST_OUTLYING_WEIGHT * (2 if len(outliers) == 1 else 1):
+        return data.take(np.delete(np.arange(len(data)), outliers))
+    note = (
+        f"{len(outliers):,} of {len(data):,} targets are far from the rest, and from what the other "
+        f"rows predict: {_values(data.y[outliers])}. They are too many to leave out as outliers. "
+        "If they stand for missing values, drop those rows."
+    )
+    notify([note])
+    return data
+
+
+def left_out(data: TrainingData, kept: TrainingData) -> Array:
+    """The positions of the outliers, which the user is told of."""
+    is_absent = np.isin(data.positions, kept.positions, invert=True)
+    if is_absent.any():
+        note = (
+            f"The fit leaves out {counted(is_absent.sum(), 'row')} whose target is far from the "
+            f"rest, and from what the others predict: {_values(data.y[is_absent])}. "
+            "robust_target=False keeps all rows."
+        )
+        notify([note])
+    return np.sort(data.positions[is_absent])
 
 
 def with_scaled_target(data: TrainingData) -> TrainingData:
@@ -80,7 +103,10 @@ def with_scaled_target(data: TrainingData) -> TrainingData:
         gain, doubt = gains @ shares, np.linalg.norm(shares * (gains - gains @ shares))
         # A few large targets decide R². Where they leave it open, the typical row decides.
         typical_gain = np.median(plain) / max(np.median(errors), 1e-12)
-        if gain > (-doubt if typical_gain > 2 else doubt) and typical_gain > most:
+        if (
+            gain > (-max(doubt, _NEGLIGIBLE_R2) if typical_gain > 2 else doubt)
+            and typical_gain > most
+        ):
             chosen, most = scaling, typical_gain
     return replace(data, y=chosen(data.y), target_scaling=chosen) if chosen else data
 
@@ -90,6 +116,10 @@ def bulk_spread(data: TrainingData) -> float:
     median, deviation = _median_and_deviation(data.y)
     reach = 3 * _FAR * deviation
     return replace(data, y=data.y.clip(median - reach, median + reach)).spread
+
+
+def _values(y: Array) -> str:
+    return joined((f"{value:g}" for value in np.unique(y)), 4)
 
 
 def _median_and_deviation(y: Array) -> tuple[float, float]:

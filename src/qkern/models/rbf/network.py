@@ -10,10 +10,10 @@ from qkern._utils.rows import Array
 from qkern.kernels.base import Kernel
 from qkern.models.base import ClassWeight
 from qkern.models.landmark_ridge import LandmarkRidge
-from qkern.models.mixins import Classifier, Regressor, left_out
+from qkern.models.mixins import Classifier, Regressor
 from qkern.models.rbf.basis import attenuated
 from qkern.models.rbf.hidden_layer import LeastSquaresNetwork
-from qkern.models.targets import without_outliers
+from qkern.models.targets import left_out, without_outliers
 from qkern.selection.calibration import class_scores
 from qkern.selection.data import TrainingData
 

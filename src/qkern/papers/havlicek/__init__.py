@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
+from qkern._utils.notices import collecting
 from qkern.papers.havlicek import experiments, figures, tables
 from qkern.papers.output import save_figures
 
 
+@collecting()  # the grids of the figures reach past the training rows
 def reproduce(out: Path, quick: bool = False) -> str:
     """Run the experiments, write their figures into the folder `out`, and return Markdown tables.
 

@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
+from qkern._utils.notices import collecting
 from qkern.papers.output import save_figures
 from qkern.papers.shao import figures, table
 
 
+@collecting()  # the grids of the figures reach past the training rows
 def reproduce(out: Path, quick: bool = False) -> str:
     """Write figures 5, 6 and 7 into the folder `out`, and return Table I as Markdown.
 

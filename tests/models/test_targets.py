@@ -61,7 +61,7 @@ def test_a_steep_target_has_small_relative_errors(make, sign):
 def test_the_top_of_a_long_tail_stays_apart(make, spread):
     x = np.sort(np.exp(spread * X[:, :1]), axis=0)
     model = make().fit(x, 3 * x[:, 0])
-    top = model.predict(x[-20::4].tolist() + [x[-1]])
+    top = model.predict(np.vstack([x[-20::4], x[-1:]]))
     assert (np.diff(top) > 0).all()
     assert top[-1] == pytest.approx(3 * x[-1, 0], rel=0.2)
 
@@ -99,6 +99,13 @@ def test_a_code_in_too_many_targets_is_named_and_one_in_a_tiny_table_is_left_out
     x = np.arange(8.0)[:, None]
     model = qkern.QuantumRidge().fit(x, [0, 1, 2, 9999, 4, 5, 6, 7])
     np.testing.assert_allclose(model.predict(x), x[:, 0], atol=0.1)
+
+
+@each_regressor
+def test_records_that_hold_only_a_code_do_not_rule_the_tuning(make):
+    rows, y = X.copy(), X.sum(axis=1)
+    rows[:4] = y[:4] = 9999
+    assert make().fit(rows, y).score(NEW, NEW.sum(axis=1)) > 0.9
 
 
 def test_the_far_rows_of_a_large_table_are_all_judged():

@@ -67,8 +67,8 @@ def without_outliers(data: TrainingData, predictions: Array | None = None) -> Tr
     if round(share, 6) <= _MOST_OUTLYING_WEIGHT * (2 if len(outliers) == 1 else 1):
         return data.take(np.delete(np.arange(len(data)), outliers))
     note = (
-        f"{len(outliers):,} of {len(data):,} targets are far from the rest, and from what the other "
-        f"rows predict: {_values(data.y[outliers])}. They are too many to leave out as outliers. "
+        f"{len(outliers):,} of {len(data):,} targets are far from the rest, and from what the "
+        f"others predict: {_values(data.y[outliers])}. They are too many to leave out. "
         "If they stand for missing values, drop those rows."
     )
     notify([note])
@@ -96,18 +96,18 @@ def with_scaled_target(data: TrainingData) -> TrainingData:
     pilot, unit = _Pilot(sample), data.spread
     shares = sample.weights / sample.weights.sum()
     plain = np.abs(pilot.held_out(sample.y) - sample.y) / unit
-    chosen, most = None, 1.0
+    hides_bulk = unit > _FAR * bulk_spread(data)  # tuning would not see the errors of most rows
+    suitable: dict[TargetScaling, float] = {}
     for scaling in scalings:
         errors = np.abs(scaling.inverse(pilot.held_out(scaling(sample.y))) - sample.y) / unit
         gains = np.square(plain) - np.square(errors)
         gain, doubt = gains @ shares, np.linalg.norm(shares * (gains - gains @ shares))
         # A few large targets decide R². Where they leave it open, the typical row decides.
         typical_gain = np.median(plain) / max(np.median(errors), 1e-12)
-        if (
-            gain > (-max(doubt, _NEGLIGIBLE_R2) if typical_gain > 2 else doubt)
-            and typical_gain > most
-        ):
-            chosen, most = scaling, typical_gain
+        is_open = gain > -max(doubt, _NEGLIGIBLE_R2)
+        if (is_open and (typical_gain > 2 or hides_bulk)) or (gain > doubt and typical_gain > 1):
+            suitable[scaling] = typical_gain
+    chosen = max(suitable, key=suitable.__getitem__, default=None)
     return replace(data, y=chosen(data.y), target_scaling=chosen) if chosen else data
 
 

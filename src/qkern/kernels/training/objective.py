@@ -14,6 +14,7 @@ from qkern.kernels.scaling import Scaling
 
 _START_FACTORS = 2.0 ** np.arange(-3, 3)
 N_STARTS = 1 + len(_START_FACTORS)
+_EVEN_MAPS = (AngleFeatureMap, IQPFeatureMap)
 _MOST_LOG_FACTOR, _STEP, _SPARSITY = 12, 1e-5, 7.0
 
 
@@ -73,12 +74,7 @@ class KernelObjective:
         base = given or standard
         factors = _START_FACTORS / (1 if given else np.sqrt(self.X.shape[1]))
         scalings = [base.but(scale=np.multiply(base.scale, factor)) for factor in factors]
-        feature_map, rate = getattr(self.kernel, "feature_map", None), None
-        turns_evenly = isinstance(feature_map, IQPFeatureMap | AngleFeatureMap)
-        if turns_evenly and standard.knots is not None and not given:
-            # The loss sees it when a column's bulk wraps round, but hardly when its far values do.
-            has_far_values = np.ptp(standard.knots, axis=1).any(axis=1)
-            rate = np.multiply(self.kernel.feature_map.bandwidth, has_far_values)
+        if (rate := _rate_of_far_columns(self.kernel, base)) is not None:
             scalings = [scaling.within_a_turn(rate) for scaling in scalings]
         scalings = [given or raw or scalings[0], *scalings]
         kernels = [fix_gamma(self.kernel.but(scaling=s), self.X) for s in scalings]
@@ -124,6 +120,15 @@ class KernelObjective:
         if not self.with_theta:
             return np.empty(0)
         return self.kernel.feature_map.full_theta(self.kernel._rows(self.X, None)[0].shape[1])
+
+
+def _rate_of_far_columns(kernel: Any, scaling: Scaling) -> Array | None:
+    """The loss sees it when a column's bulk wraps round, but hardly when its far values do."""
+    feature_map = getattr(kernel, "feature_map", None)
+    is_plain = scaling.bounds is not None and scaling.projection is None
+    if is_plain and scaling.knots is not None and isinstance(feature_map, _EVEN_MAPS):
+        return np.multiply(feature_map.bandwidth, np.ptp(scaling.knots, axis=1).any(axis=1))
+    return None
 
 
 def fix_gamma(kernel: Any, X: Array) -> Any:

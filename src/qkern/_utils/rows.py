@@ -59,12 +59,15 @@ def row_order(*parts: Array) -> Array:
 
     It does not depend on the rows' own order, nor on a column's unit or offset.
     """
-    columns = [column for part in parts for column in np.atleast_2d(part.T)]
-    order = np.argsort(columns[0])
-    same = np.diff(columns[0][order]) == 0
-    tied = np.append(same, False) | np.append(False, same)  # only these need the other columns
-    rows = np.sort(order[tied])
-    order[tied] = rows[np.lexsort([column[rows] for column in reversed(columns)])]
+    order, same = np.arange(len(parts[0])), np.ones(len(parts[0]) - 1, bool)
+    for column in (column for part in parts for column in np.atleast_2d(part.T)):
+        # Only rows that are still tied with a neighbour need a further column.
+        starts = np.append(True, ~same)
+        if not len(tied := np.flatnonzero(~starts | np.append(same, False))):
+            break
+        rows = order[tied]
+        order[tied] = rows = rows[np.lexsort((column[rows], np.cumsum(starts[tied])))]
+        same[tied[:-1]] &= column[rows[1:]] == column[rows[:-1]]
     return order
 
 

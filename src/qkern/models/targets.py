@@ -101,7 +101,8 @@ def with_scaled_target(data: TrainingData) -> TrainingData:
     for scaling in scalings:
         errors = np.abs(scaling.inverse(pilot.held_out(scaling(sample.y))) - sample.y) / unit
         gains = np.square(plain) - np.square(errors)
-        gain, doubt = gains @ shares, np.linalg.norm(shares * (gains - gains @ shares))
+        gain = gains @ shares
+        doubt = float(np.linalg.norm(shares * (gains - gain)))
         # A few large targets decide R². Where they leave it open, the typical row decides.
         typical_gain = np.median(plain) / max(np.median(errors), 1e-12)
         is_open = gain > -max(doubt, _NEGLIGIBLE_R2)

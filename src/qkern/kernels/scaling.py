@@ -53,6 +53,8 @@ class Scaling(Configurable):
         Wide and far gaps between values are narrowed. A tail that still reaches past 7 standard
         deviations of the bulk is drawn in, from 3 on, to end there. So outliers neither flatten a
         column nor merge. The bulk is the middle 98%, within three spans of the middle 80%.
+
+        Rare flags, such as those of many categories, get less than variance 1 each.
         """
         X = as_rows(X)
         bulk, curves = X.copy(), []
@@ -67,6 +69,8 @@ class Scaling(Configurable):
             _clip_to_bulk(column, *quantiles)
             curves.append((values, narrowed))
         standard = cls.standard(bulk, weights)
+        spans = [np.ptp(narrowed) * (len(narrowed) == 2) for _, narrowed in curves]
+        standard.scale *= _share_of_flags(spans * standard.scale)
         curves = [
             (values, _draw_in_tails(narrowed, center, scale))
             for (values, narrowed), center, scale in zip(
@@ -83,6 +87,10 @@ class Scaling(Configurable):
         low = np.where(low < slack, np.minimum(low, 0), low)
         high = np.where(high > 2 * np.pi - slack, np.maximum(high, 2 * np.pi), high)
         return cls(bounds=tuple(np.clip([low, high], -_LARGEST_ANGLE, _LARGEST_ANGLE)))
+
+    def spread(self, X: Array) -> float:
+        """The root of the scaled columns' total variance, and at least 1."""
+        return float(max(1, self(X[:: 1 + len(X) // 5000]).var(axis=0).sum()) ** 0.5)
 
     def widened(self, X: Array) -> Self:
         """With bounds, if it has any, that hold the rows X too."""
@@ -110,6 +118,18 @@ class Scaling(Configurable):
         scaled = X - np.asarray(self.center)
         scaled *= np.asarray(self.scale)
         return scaled if self.projection is None else scaled @ np.asarray(self.projection)
+
+
+def _share_of_flags(spans: Array) -> Array:
+    """A factor on each column's scale, from a flag's span at variance 1, or 0 for other columns.
+
+    That span is 2 for an even flag, and grows with rarity. A rare one's is cut to 1, unless all
+    flags together would then count for less than one other column.
+    """
+    factors, flags = np.ones(len(spans)), spans[spans > 0]
+    cut = np.maximum(8 / flags**2, 1) / flags
+    factors[spans > 0] = np.maximum(cut, max(1, len(flags)) ** -0.5)
+    return factors
 
 
 def _narrow_gaps(values: Array, counts: Array) -> Array:

@@ -15,6 +15,7 @@ from qkern.selection.select import Family
 BANDWIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)
 CHAIN, REPEATED, RAW = "IQP, linear", "RY angles, repeated columns", "ZZ, raw angles"
 _FEW_COLUMNS, _FEWEST_COPIES, _FEWEST_QUBITS = 16, 3, 12
+NUMBERS = "without columns of two values"
 _MOST_ANGLES = 8
 
 
@@ -26,9 +27,26 @@ def chain_kernel(bandwidth: float = 1.0, scaling: Scaling | None = None) -> Fide
 
 
 def _chains(X: Array, standard: Scaling) -> Family:
-    unit = max(1, int(np.count_nonzero(standard.scale))) ** -0.5
+    unit = 1 / standard.spread(X)
     kernels = [chain_kernel(b * unit, standard.within_a_turn(b * unit)) for b in BANDWIDTHS]
     return Family(kernels, name=CHAIN)
+
+
+def _numbers_alone(X: Array, standard: Scaling) -> Family | None:
+    """Many categories that tell nothing would still blur the distances between the numbers."""
+    if (numbers := without_flags(X, standard)) is None:
+        return None
+    family = _repeated_angles(X, numbers) or _chains(X, numbers)
+    return family._replace(min_gain=1, name=NUMBERS)
+
+
+def without_flags(X: Array, standard: Scaling) -> Scaling | None:
+    """None, unless the columns of two values outnumber the others, and there are others."""
+    low, high = standard.bounds
+    is_flag = ((low == X) | (high == X)).all(axis=0) & (standard.scale > 0)
+    if not 0 < np.count_nonzero(standard.scale) - is_flag.sum() < is_flag.sum():
+        return None
+    return standard.but(scale=np.where(is_flag, 0, standard.scale))
 
 
 def _repeated_angles(X: Array, standard: Scaling) -> Family | None:
@@ -51,7 +69,12 @@ def _raw_angles(X: Array, standard: Scaling) -> Family | None:
     return Family([FidelityKernel(ZZFeatureMap(), scaling=raw_scaling(X, standard))], 1, RAW)
 
 
-FAMILIES: list[Callable[[Array, Scaling], Family | None]] = [_chains, _repeated_angles, _raw_angles]
+FAMILIES: list[Callable[[Array, Scaling], Family | None]] = [
+    _chains,
+    _numbers_alone,
+    _repeated_angles,
+    _raw_angles,
+]
 """Each is given the rows and their robust scaling, and gives None if it does not suit them."""
 
 

@@ -10,7 +10,13 @@ from qkern.kernels.gaussian import GaussianKernel
 from qkern.kernels.projected import ProjectedKernel
 from qkern.kernels.scaling import Scaling
 from qkern.kernels.training.trained import TrainedKernel
-from qkern.models.default_kernels import BANDWIDTHS, chain_kernel, default_kernels
+from qkern.models.default_kernels import (
+    BANDWIDTHS,
+    NUMBERS,
+    chain_kernel,
+    default_kernels,
+    without_flags,
+)
 from qkern.models.targets import robust_targets
 from qkern.selection.data import TrainingData
 from qkern.study.search.search import search_kernel
@@ -21,12 +27,18 @@ _SEARCH_ROWS, _SEARCH_BUDGET = 200, 36
 
 def gaussian(data: TrainingData, seed: int) -> list[Kernel]:
     """As many widths as there are default kernels, over at least the range that they span."""
-    count = sum(len(family.candidates) for family in default_kernels(data))
-    scaling = Scaling.robust(data.X)
+    count = sum(
+        len(family.candidates) for family in default_kernels(data) if family.name != NUMBERS
+    )
+    standard = Scaling.robust(data.X)
+    grids = [(standard, np.geomspace(BANDWIDTHS[0], 4 if count < 10 else 16, count).tolist())]
+    grids += [(numbers, BANDWIDTHS)] if (numbers := without_flags(data.X, standard)) else []
     # Between near rows, the chain kernel of bandwidth b/√d is a Gaussian of width √(2d)/b.
-    unit = (2 * max(1, int(np.count_nonzero(scaling.scale)))) ** 0.5
-    widths = unit / np.geomspace(BANDWIDTHS[0], 4 if count < 10 else 16, count)
-    return [GaussianKernel(width, scaling=scaling) for width in widths.tolist()]
+    return [
+        GaussianKernel(2**0.5 * scaling.spread(data.X) / bandwidth, scaling=scaling)
+        for scaling, bandwidths in grids
+        for bandwidth in bandwidths
+    ]
 
 
 def projected(data: TrainingData, seed: int) -> list[Kernel]:

@@ -84,6 +84,7 @@ def test_honest_tails_lose_no_row_and_a_jump_keeps_its_scale(seed):
         "bowl": a + b**2,
         "rare regime": a + 100 * (a > 1.5),
         "claims": (a + noise > 1.5) * np.exp(b / 2 + rng.normal(size=500)),
+        "zero inflated": (a > 1.3) * np.exp(b),
         "counts": rng.poisson(np.exp(a)),
         "rare flag": 1.0 * (noise > 2.3),
     }

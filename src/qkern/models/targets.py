@@ -60,8 +60,10 @@ def without_outliers(data: TrainingData, predictions: Array | None = None) -> Tr
     # Where a third of the rows of about that size are explained, the rest are only near a jump.
     n_explained, n_all = (_count_near(logs, logs[of]) for of in (is_far & ~is_unexplained, is_far))
     is_unexplained &= 3 * n_explained < n_all
-    # Nothing can vouch for a row at the rim of the columns, and it misleads few others.
-    is_spared = _is_at_rim(data.X[rows]) & (abs(logs) < np.arcsinh(_FAR**2))
+    # Few rows could vouch for one at the rim of the columns, or of the predictions.
+    lowest, highest = np.quantile(held_out[~is_far], [0.05, 0.95])
+    is_foreseen = np.where(logs > 0, held_out > highest, held_out < lowest)
+    is_spared = (_is_at_rim(data.X[rows]) | is_foreseen) & (abs(logs) < np.arcsinh(_FAR**2))
     outliers = rows[is_unexplained & ~is_spared]
     share = data.weights[outliers].sum() / data.weights.sum()
     if round(share, 6) <= _MOST_OUTLYING_WEIGHT * (2 if len(outliers) == 1 else 1):

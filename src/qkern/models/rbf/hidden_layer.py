@@ -21,6 +21,7 @@ from qkern.selection.select import Proposer, best_of
 from qkern.selection.splitting import generator
 
 RIDGES = np.geomspace(10, 1e-6, 15)
+_MOST_SORTED = 2**14
 _TUNING_ROWS, _TUNING_CENTERS, _TUNING_CLASSES = 1500, 600, 300
 
 
@@ -45,6 +46,8 @@ class LeastSquaresNetwork(basis.RBFModel):
         most = 2048 if self.centers == "samples" else np.clip(128 * n_columns, 512, 1024)
         wanted = min(n_rows / 2, 8 * n_rows**0.5) if self.centers == "kmeans" else n_rows
         count = int(np.clip(wanted, 1, most)) if self.n_centers == "auto" else self.n_centers
+        if data.classifies and n_rows <= _MOST_SORTED:  # the centres then go by class
+            data = data.take(np.argsort(data.y, kind="stable"))
         rng = generator(self.random_state)
         samples = LandmarkRidge(data, data.subsample(count, rng))
         if self.centers == "samples" or count >= n_rows:

@@ -186,6 +186,17 @@ def test_fit_weighs_rare_classes_and_reports_what_new_rows_score(run):
     assert "not clearly better" in run("fit t.csv --out m --no-balanced").err
 
 
+def test_one_wild_target_decides_no_score(run):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(150, 2)), columns=["a", "b"])
+    rows.assign(y=(rows["a"] + rows["b"] ** 2).mask(rows.index == 7, 9999)).to_csv(
+        "t.csv", index=False
+    )
+    fitted, compared = run("fit t.csv --out m"), run("compare t.csv --budget 0.2")
+    assert all("('9999' on line 9)" in " ".join(each.out.split()) for each in (fitted, compared))
+    assert figure(fitted.out, "R²") > 0.85
+    assert float(re.search(r"(-?\d\.\d+) \(", compared.out)[1]) > 0.85
+
+
 def test_the_held_out_score_does_not_reward_recall(run):
     rng = np.random.default_rng(0)
     rows = pd.DataFrame(rng.normal(size=(40, 3))).add_prefix("x")

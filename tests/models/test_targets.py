@@ -169,3 +169,9 @@ def test_the_baselines_are_served_alike(kind):
     rows = np.column_stack([spoilt(X[:, 0], [1e9]), X[:, 1]])
     assert r2_score(NEW[:, 0], model.fit(rows, X[:, 0]).predict(NEW)) > 0.85
     assert relative_error(model.fit(X, steep(X)).predict(NEW), steep(NEW)) < 0.25
+
+
+def test_many_zeros_do_not_choose_the_scale_of_the_rest():
+    X = np.random.default_rng(1).normal(size=(1500, 3))
+    y = np.where(X[:, 0] > 0.8, np.exp(1 + X[:, 1]), 0)
+    assert qkern.QuantumRidge().fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.35

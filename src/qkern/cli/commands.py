@@ -90,7 +90,9 @@ def fit(
         if not validate:
             return
         scored = job.validate()
-    echo(str(scored or "There are too few rows to hold any out for a score."))
+    echo(
+        *([*scored.notes, str(scored)] if scored else ["Too few rows can be held out for a score."])
+    )
     if scored and not scored.beats_floor:
         echo(f"Warning: {_USELESS}", err=True)
 

@@ -99,6 +99,7 @@ def with_scaled_target(data: TrainingData) -> TrainingData:
     shares = sample.weights / sample.weights.sum()
     plain = np.abs(pilot.held_out(sample.y) - sample.y) / unit
     hides_bulk = unit > _FAR * bulk_spread(data)  # tuning would not see the errors of most rows
+    distinct = np.unique(sample.y, return_index=True)[1]  # many zeros must not be the typical row
     suitable: dict[TargetScaling, float] = {}
     for scaling in scalings:
         errors = np.abs(scaling.inverse(pilot.held_out(scaling(sample.y))) - sample.y) / unit
@@ -106,7 +107,7 @@ def with_scaled_target(data: TrainingData) -> TrainingData:
         gain = gains @ shares
         doubt = float(np.linalg.norm(shares * (gains - gain)))
         # A few large targets decide R². Where they leave it open, the typical row decides.
-        typical_gain = np.median(plain) / max(np.median(errors), 1e-12)
+        typical_gain = np.median(plain[distinct]) / max(np.median(errors[distinct]), 1e-12)
         is_open = gain > -max(doubt, _NEGLIGIBLE_R2)
         if (is_open and (typical_gain > 2 or hides_bulk)) or (gain > doubt and typical_gain > 1):
             suitable[scaling] = typical_gain

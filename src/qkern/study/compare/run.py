@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from qkern._utils.notices import notify
-from qkern._utils.rows import Array, column_names, row_order
+from qkern._utils.notices import collecting, notify
+from qkern._utils.rows import Array, column_names
 from qkern.backends.base import Backend
 from qkern.backends.simulator import Simulator
 from qkern.selection.splitting import generator, linked_rows
@@ -129,17 +129,15 @@ def _set_up(
     """For the rows that the budget allows, with notes on them."""
     data = problem.data
     allocation = allocate(len(data), data.X.shape[1], data.n_classes, budget, for_device)
-    order = row_order(data.X, data.y)  # so that the file's order of rows changes no sample or fold
-    used = order[data.take(order).subsample(allocation.n_rows, rng)]
-    table, data = problem.table.take(used), data.take(used)
+    table, data, on_sample = problem.sample(allocation.n_rows, rng)
     sets = linked_rows(data.X, data.groups, most=1)
-    if len(used) < _FEWEST_ROWS or (n_sets := sets.max() + 1) < _FEWEST_GROUPS:
+    if len(data) < _FEWEST_ROWS or (n_sets := sets.max() + 1) < _FEWEST_GROUPS:
         raise ValueError(
             f"A comparison needs at least {_FEWEST_ROWS} rows, in {_FEWEST_GROUPS} sets that share "
-            f"neither values nor a group; this table has {len(used):,} in {sets.max() + 1:,}."
+            f"neither values nor a group; this table has {len(data):,} in {sets.max() + 1:,}."
         )
-    notes = list(problem.notes)
-    if n_sets < len(used):
+    notes = problem.notes + on_sample
+    if n_sets < len(data):
         what = "Duplicate rows" if data.groups is None else "Groups and duplicate rows"
         notes.append(f"{what} stay on one side of each split: {n_sets:,} sets in all.")
     data = data if data.groups is None else replace(data, groups=sets)
@@ -159,6 +157,7 @@ def _rank(
     return ranked, scorer.gap(*sides)
 
 
+@collecting()
 def _device_trial(
     backend: Backend, spec: ModelSpec, cv: NestedCV, scorer: Scorer, rng: np.random.Generator
 ) -> dict[str, Any]:

@@ -1,13 +1,14 @@
 """A model's score on rows that it has not seen, beside that of ignoring the features."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
 
 from qkern._utils.notices import collecting
-from qkern._utils.rows import Array, row_order
+from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map
 from qkern._utils.wording import counted
 from qkern.selection.splitting import Fold, generator, linked_rows
@@ -24,6 +25,7 @@ class Scored:
     floor: float
     rows: str
     """Words for the rows that were scored."""
+    notes: Sequence[str] = ()
 
     @classmethod
     def of(cls, scorer: Scorer, predicted: Array, rows: str) -> Self:
@@ -53,9 +55,7 @@ def fit_with_groups(estimator: Any, X: Array, y: Array, groups: Array | None) ->
 
 def held_out_score(problem: Problem, estimator: Any, balanced: bool, seed: int) -> Scored | None:
     """Each fold is prepared, tuned and fitted afresh. None if too few rows can be held out."""
-    rng, order = generator(seed), row_order(problem.data.X, problem.data.y)
-    used = order[problem.data.take(order).subsample(_MOST_ROWS, rng)]
-    table, data = problem.table.take(used), problem.data.take(used)
+    table, data, notes = problem.sample(_MOST_ROWS, rng := generator(seed))
     # One fold of a large table tells as much as all those of a small one.
     share = _ENOUGH_ROWS / len(data)
     if balanced:
@@ -77,6 +77,6 @@ def held_out_score(problem: Problem, estimator: Any, balanced: bool, seed: int) 
     metric = metric_for(data.classifies, balanced)
     scorer = Scorer(metric, tested.y, len(folds) if len(folds) > 1 else None, sets)
     rows = counted(len(tested), "held-out row")
-    if len(data) < len(problem.y):
+    if len(problem.y) > _MOST_ROWS:
         rows += f", after training on only {len(folds[0][0]):,}"
-    return Scored.of(scorer, predicted, rows)
+    return replace(Scored.of(scorer, predicted, rows), notes=notes)

@@ -10,6 +10,7 @@ import pandas as pd
 from qkern._utils.notices import collecting
 from qkern._utils.rows import Array
 from qkern._utils.wording import quoted
+from qkern.models.targets import without_outliers
 from qkern.selection.data import TrainingData
 from qkern.tables.numbers import MISSING
 from qkern.tables.preparing.encoder import TableEncoder
@@ -38,7 +39,19 @@ class Problem:
 
     @cached_property
     def data(self) -> TrainingData:
-        return TrainingData.of(self.X, self.y, self.task, groups=self.groups)
+        """Sorted, so that the file's order of rows changes no sample or fold."""
+        return TrainingData.of(self.X, self.y, self.task, groups=self.groups).sorted()
+
+    def sample(self, most: int, rng: np.random.Generator) -> tuple[Table, TrainingData, list[str]]:
+        """Rows to cross-validate on, and notes. One wild target would decide every model's R²."""
+        data = self.data.take(self.data.subsample(most, rng))
+        with collecting() as notes:
+            kept = without_outliers(data)
+        if len(kept) < len(data):
+            is_wild = np.isin(np.arange(len(self.y)), np.setdiff1d(data.positions, kept.positions))
+            cells = self.table.column(str(self.encoder.target)).describe(is_wild)
+            notes.append(f"Not scored, being far from what the other rows predict: {cells}.")
+        return self.table.take(kept.positions), kept, notes
 
     @cached_property
     def is_skewed(self) -> bool:

@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/installed .venv/compiled
 	$(BIN)/qkern compare havlicek
 
-test: .venv/installed-test .venv/compiled
+test: .venv/installed-test-providers .venv/compiled
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

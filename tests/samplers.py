@@ -109,6 +109,9 @@ class ServiceJob:
     def status(self):
         return "QUEUED" if time.time() < self.state["ready"] else self.state["status"]
 
+    def cancel(self):
+        self.end_as("CANCELLED")
+
     def end_as(self, status):
         self.state["status"] = status
         self.service.write(self._id, self.state)

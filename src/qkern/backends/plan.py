@@ -9,6 +9,8 @@ from qkern.circuits.lowering import to_device_gates
 
 SECONDS_PER_SHOT = 250e-6
 """The default pause between shots on IBM's devices, which dwarfs a short circuit."""
+DEFAULT_MINUTES = 10
+"""The cap on a paid device that was given none."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,16 @@ class Plan:
     jobs: int = 0
     memory_bytes: int = 0
     device_seconds: float | None = None
+    cost: float | None = None
+    """In the currency of the backend's prices, if it has any."""
+    session_seconds: float = 0
+    """The limit of a session that was asked for. Jobs share one, so it does not add up."""
+    session_cost: float = 0
+    """The most that its time can cost. That time is then no part of `cost`."""
+    paid: bool = False
+    """Whether circuits run on anything but a local simulator."""
+    layout: tuple[int, ...] = ()
+    """The physical qubits of the widest compiled circuit, in ascending order."""
 
     @classmethod
     def of(
@@ -48,7 +60,6 @@ class Plan:
     def __add__(self, other: "Plan") -> "Plan":
         if not isinstance(other, Plan):
             return NotImplemented
-        times = [plan.device_seconds for plan in (self, other) if plan.device_seconds is not None]
         return Plan(
             _join(" + ", self.method, other.method),
             _join("; ", self.reason, other.reason),
@@ -59,7 +70,12 @@ class Plan:
             self.shots + other.shots,
             self.jobs + other.jobs,
             max(self.memory_bytes, other.memory_bytes),
-            sum(times) if times else None,
+            _total(self.device_seconds, other.device_seconds),
+            _total(self.cost, other.cost),
+            max(self.session_seconds, other.session_seconds),
+            max(self.session_cost, other.session_cost),
+            self.paid or other.paid,
+            max(self.layout, other.layout, key=len),
         )
 
     def __radd__(self, other: int) -> "Plan":
@@ -73,6 +89,7 @@ class Plan:
             shots=self.shots * count,
             jobs=self.jobs * count,
             device_seconds=self.device_seconds and self.device_seconds * count,
+            cost=self.cost and self.cost * count,
         )
 
     __rmul__ = __mul__
@@ -85,7 +102,17 @@ class Plan:
         lines["memory"] = format_bytes(self.memory_bytes)
         if self.device_seconds is not None:
             lines["device time"] = f"about {format_seconds(self.device_seconds)}"
+        if self.session_seconds:
+            lines["session"] = f"up to {format_seconds(self.session_seconds)}, billed by the clock"
+        if self.cost is not None:
+            most = "up to" if self.session_cost else "about"
+            lines["cost"] = f"{most} {self.cost + self.session_cost:,.2f}"
         return "\n".join(f"{name:<17}{text}" for name, text in lines.items())
+
+
+def _total(*amounts: float | None) -> float | None:
+    known = [amount for amount in amounts if amount is not None]
+    return sum(known) if known else None
 
 
 def _join(separator: str, *texts: str) -> str:

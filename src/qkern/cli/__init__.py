@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from qkern.cli import commands
+from qkern.cli import commands, devices
 from qkern.cli.terminal import echo
 
 app = App(
@@ -29,6 +29,7 @@ for position, name in enumerate(
     ("compare", "fit", "predict", "score", "kernel", "plan", "reproduce")
 ):
     app.command(getattr(commands, name), sort_key=position)
+app.command(devices.jobs, sort_key=position - 0.5)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

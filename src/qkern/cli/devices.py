@@ -1,5 +1,6 @@
-"""The command line's side of devices: the options that choose one, and its budget."""
+"""The command line's side of devices: the options that choose one, its budget and its jobs."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from qkern.cli.options import BACKEND, POSITIVE
+from qkern.cli.terminal import echo
 
 if TYPE_CHECKING:
     from qkern.backends.plan import Plan
@@ -16,7 +18,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class BackendOptions:
     backend: str | None = None
-    """Where circuits run: simulator, aer, a fake device such as fake_manila, or an IBM device."""
+    """Where circuits run: simulator, aer, a fake device such as fake_manila, or a real one:
+    ibm_NAME, ionq_qpu.NAME, aqt:WORKSPACE/NAME or a Braket ARN."""
     shots: Annotated[int | None, POSITIVE] = None
     """Measurements of each circuit. Without them, the simulator is exact."""
     mitigation: tuple[Literal["readout", "zne", "depolarizing", "bit_flip"], ...] = ()
@@ -25,9 +28,42 @@ class BackendOptions:
     """A folder that keeps a device's results, so that no circuit is paid for twice."""
     max_executions: Annotated[int | None, POSITIVE] = None
     """Refuse, before the first job, a run of more circuits times shots than this."""
+    max_minutes: Annotated[float | None, POSITIVE] = None
+    """Refuse a run of more device time than this. With neither cap, it is 10 on a paid device."""
+    price_per_minute: Annotated[float | None, POSITIVE] = None
+    """The price of device time, in any currency. It puts the cost in a plan."""
+    price_per_shot: Annotated[float | None, POSITIVE] = None
+    """The price of one shot, likewise."""
 
     def remarks(self, plan: "Plan") -> list[str]:
         """What a plan means for the budget."""
-        if self.max_executions is None or plan.shots <= self.max_executions:
-            return []
-        return [f"That is over --max-executions, {self.max_executions:,}, so it would be refused."]
+        from qkern.backends.plan import DEFAULT_MINUTES
+
+        minutes, over = (plan.device_seconds or 0) / 60, []
+        if self.max_executions is not None and plan.shots > self.max_executions:
+            over.append(f"--max-executions, {self.max_executions:,}")
+        if self.max_minutes is not None and minutes > self.max_minutes:
+            over.append(f"--max-minutes, {self.max_minutes:g}")
+        lines = [f"That is over {cap}, so it would be refused." for cap in over]
+        by_default = plan.paid and self.max_executions is None and self.max_minutes is None
+        if by_default and minutes > DEFAULT_MINUTES:
+            lines.append(
+                f"That is over the default cap of {DEFAULT_MINUTES} minutes. "
+                f"--max-minutes {math.ceil(minutes)} allows it."
+            )
+        return lines
+
+
+def jobs(store: Path, /, *, cancel: bool = False) -> None:
+    """List the jobs of a store that are pending, and what has been spent on each device.
+
+    Args:
+        store: The folder that --store named.
+        cancel: First cancel the pending jobs that have not started.
+    """
+    from qkern.backends.device.ledger import Ledger
+
+    ledger = Ledger(store)
+    if cancel:
+        echo(*ledger.cancel(), "")
+    echo(*ledger.describe())

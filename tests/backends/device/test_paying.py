@@ -267,6 +267,26 @@ def test_wrappers_are_seen_through(tmp_path):
     assert kernel(Wrapper(Wrapper(Sampler(mode=aer(0.02))))).plan(X[:3]).circuits == 6
 
 
+def test_samplers_of_the_users_own_are_kept_apart(tmp_path):
+    class One:
+        def __init__(self, device=None):
+            self.device = device
+
+        def run(self, pubs, *, shots):
+            return StatevectorSampler().run(pubs, shots=shots)
+
+    class Another(One):
+        pass
+
+    def kernel(sampler):
+        return FidelityKernel(backend=QiskitBackend(sampler, shots=5, store=tmp_path))
+
+    for make in (One, Another, lambda: One("north"), lambda: One("south")):
+        assert kernel(make()).plan(X[:2]).circuits == 3
+        kernel(make())(X[:2])
+        assert kernel(make()).plan(X[:2]).circuits == 0
+
+
 def test_workers_share_the_results_and_the_budget_without_a_store():
     kernel = FidelityKernel(backend=QiskitBackend(AerSimulator(), shots=10, max_executions=100))
     kernel(X[:3])

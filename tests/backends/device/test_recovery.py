@@ -7,27 +7,22 @@ import time
 
 import numpy as np
 import pytest
-from qiskit_ibm_runtime.exceptions import IBMRuntimeError
-from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 from samplers import Recorder, RemoteSampler, Service, ServiceJob
+from services.cloud import Death
 
 from qkern import AngleFeatureMap, FidelityKernel, QiskitBackend
-from qkern.backends.device import connection, dispatch
+from qkern.backends.device import failures
 from qkern.backends.device.errors import JobError
-from qkern.backends.plan import Plan
+from qkern.backends.device.tracking import live_jobs
 
 X = np.random.default_rng(0).uniform(0, 6, (12, 1))
 N_PAIRS = 78
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 
-class Death(BaseException):
-    pass
-
-
 @pytest.fixture(autouse=True)
 def _no_pauses(monkeypatch):
-    monkeypatch.setattr(dispatch, "PAUSE_SECONDS", 0)
+    monkeypatch.setattr(failures, "PAUSE_SECONDS", 0)
 
 
 @pytest.fixture
@@ -53,6 +48,7 @@ def dying_at(number, error=Death):
 
     def after(job):
         if next(count) == number:
+            live_jobs.clear()
             raise error
         return job
 
@@ -145,6 +141,7 @@ def test_an_unreachable_service_is_never_paid_again(service, monkeypatch):
         patch.setattr(ServiceJob, "result", offline)
         with pytest.raises(JobError, match="out of reach"):
             kernel_on(service)(X)
+        live_jobs.clear()
         patch.setattr(Service, "job", offline)
         with pytest.raises(ConnectionError):
             kernel_on(service)(X)
@@ -176,32 +173,3 @@ def test_a_local_job_dies_with_its_process(tmp_path):
     kernel = FidelityKernel(backend=backend.set_params(backend=Recorder()))
     assert kernel.plan(X[:2]).circuits == 3
     assert kernel(X[:2])[0, 0] == 1
-
-
-def test_batches_for_independent_jobs_and_a_session_for_steps(monkeypatch):
-    modes = []
-
-    class Watched(connection.Sampler):
-        def run(self, *args, **options):
-            modes.append(self.mode)
-            return super().run(*args, **options)
-
-    monkeypatch.setattr(connection, "Sampler", Watched)
-    backend = QiskitBackend(FakeManilaV2(), shots=10, max_circuits=2)
-    kernel = FidelityKernel(backend=backend)
-    kernel(X[:2])
-    with backend.session(lambda: Plan("device")), backend.session(lambda: Plan("device")):
-        kernel(X[2:3])
-        kernel(X[3:4])
-    kernel(X[4:5])
-    assert [type(mode).__name__ for mode in modes] == [*["Batch"] * 2, *["Session"] * 2, "NoneType"]
-    assert len(set(modes)) == 3
-    assert not any(mode._active for mode in modes[:4])
-
-    def refuse(device):
-        raise IBMRuntimeError("not on this plan")
-
-    monkeypatch.setattr(connection, "Session", refuse)
-    with pytest.warns(UserWarning, match="go singly"), backend.session(lambda: Plan("device")):
-        kernel(X[5:6])
-    assert modes[-1] is None

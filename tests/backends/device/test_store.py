@@ -3,6 +3,7 @@ import sqlite3
 import tempfile
 from contextlib import closing
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,11 +16,12 @@ from qiskit.primitives import BaseSamplerV2, BitArray
 from qkern import AngleFeatureMap, FidelityKernel, QiskitBackend
 from qkern.backends.device import counts
 from qkern.backends.device.errors import StoreError
-from qkern.backends.device.store import PENDING, JobRecord, Store, digest, now
+from qkern.backends.device.store import DONE, PENDING, JobRecord, Store, digest, now
 from qkern.backends.scores import as_seen
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 ROWS = np.array([[0.0, 1.0], [0.5, 2.0], [3.0, 1.5]])
+pytestmark = pytest.mark.filterwarnings("ignore:.*a sampler of another class")
 HITS = [[100, 72, 0], [72, 100, 9], [0, 9, 100]]
 
 
@@ -86,6 +88,26 @@ def test_damage_after_the_first_reading_is_reported(file):
         kernel(ROWS)
 
 
+def test_a_store_is_made_without_serialize(tmp_path, monkeypatch):
+    class Plain(sqlite3.Connection):
+        serialize = deserialize = None
+
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Plain))
+    Store(tmp_path).add_notes({"subject": "note"})
+    assert Store(tmp_path).note("subject") == "note"
+
+
+def test_the_release_is_not_trusted_on_which_sampler_measured(file):
+    with pytest.warns(UserWarning, match="another class than Refusing"):
+        stored_matrix(file.parent)
+    backend = QiskitBackend(Refusing(), shots=100, store=file.parent)
+    kernel = FidelityKernel(AngleFeatureMap(), backend=backend)
+    more = np.vstack([ROWS, [[1, 1]]])
+    assert kernel.plan(more).circuits == 10
+    backend.set_params(backend=type("S", (Refusing,), {})())  # the class that wrote it
+    assert kernel.plan(more).circuits == 4
+
+
 def test_a_file_is_not_a_store(file):
     with pytest.raises(StoreError, match="is a folder"):
         stored_matrix(file)
@@ -128,7 +150,8 @@ def test_what_is_stored_comes_back(results):
         store.verify()
         assert [counts for counts, _ in store.results(keys * 2)] == list(results.values()) * 2
         assert (list(store.keys(experiment)), list(store.keys(digest(b"")))) == (sorted(keys), [])
-        assert (store.pending("device"), store.spent("me"), store.spent("you")) == ([], 7, 0)
+        assert store.pending("device") == store.jobs_of("you") == []
+        assert store.jobs_of("me") == [job._replace(state=DONE, keys=b"")]
 
 
 @given(st.integers(1, 70), st.integers(2, 40), st.integers(0, 2**32))

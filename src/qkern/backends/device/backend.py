@@ -9,7 +9,15 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from qkern._utils.extras import import_extra
-from qkern._utils.params import Count, CountOrZero, NonNegative, Runnable, between, parametrized
+from qkern._utils.params import (
+    Count,
+    CountOrZero,
+    NonNegative,
+    Positive,
+    Runnable,
+    between,
+    parametrized,
+)
 from qkern.backends.base import Backend
 from qkern.backends.device.errors import MOST_EXECUTIONS
 from qkern.backends.device.shared import SharedState
@@ -20,7 +28,7 @@ if TYPE_CHECKING:
     from qkern.backends.device.job import DeviceJob
 
 _sessions: ContextVar[dict[tuple[SharedState, int], Any]] = ContextVar("sessions")
-"""The open session of each backend and its clones, while they keep the same device."""
+"""The open batch or session of each backend and its clones, while they keep the same device."""
 
 
 def require_qiskit() -> None:
@@ -30,25 +38,29 @@ def require_qiskit() -> None:
 
 @parametrized
 class QiskitBackend(Backend):
-    """Runs circuits on a Qiskit device, and never runs the same one twice.
+    """Runs circuits on a Qiskit device within a budget, and keeps their results.
 
     Parameters
     ----------
     backend : a BackendV2, to which circuits are compiled; or a SamplerV2 alone.
     sampler : a SamplerV2. By default the runtime's `Sampler`, or for the devices of other providers
-        Qiskit's `BackendSamplerV2`.
+        their own `run`.
     shots : for each circuit.
     mitigation : any of "readout", "zne", "depolarizing" and "bit_flip".
     zne_scales : the odd factors by which "zne" multiplies the gates.
     initial_layout : the physical qubit of each of ours. By default the best, chosen once per store.
     max_executions : the most circuits × shots that this backend and its clones may send in all.
+    max_minutes : the most device time that they may use in all. With neither cap, it is 10 on any
+        device that is not known to be a local simulator.
+    price_per_minute, price_per_shot : in any currency. They give a plan its `cost`.
     store : a folder that keeps the results. By default they last as long as this backend's clones.
     run : a label. Results stored under another label are measured again.
     options : those of the default sampler, such as `{"twirling": {"enable_gates": True}}`.
     max_circuits : the most in one job, where the device's own limit is too high.
     retries : how often a failed job is sent again.
-    group_jobs : whether the default sampler uses a batch for independent jobs, and a session for
-        the steps of an optimiser.
+    group_jobs : whether the default sampler puts jobs that belong together in one batch.
+    session_minutes : asks for a session on IBM in place of a batch, of at most this long. A session
+        is billed by the clock.
     random_state : a seed for the default sampler on Aer and on the runtime's fake devices.
     """
 
@@ -58,12 +70,16 @@ class QiskitBackend(Backend):
     shots: Annotated[int, between(1, MOST_EXECUTIONS)] = 4096
     initial_layout: Annotated[Any, "array-like", None] = None
     max_executions: NonNegative | None = None
+    max_minutes: Annotated[float, between(0.0, None)] | None = None
+    price_per_minute: NonNegative | None = None
+    price_per_shot: NonNegative | None = None
     store: str | os.PathLike[str] | None = None
     run: str | None = None
     options: dict[str, Any] | None = None
     max_circuits: Count | None = None
     retries: CountOrZero = 2
     group_jobs: bool = True
+    session_minutes: Positive | None = None
     random_state: CountOrZero | None = None
 
     def __post_init__(self) -> None:
@@ -72,14 +88,16 @@ class QiskitBackend(Backend):
     @contextmanager
     def session(self, plan: Callable[[], Plan]) -> Iterator[None]:
         job = self.sampling_job([])
-        if job.session is not None:
+        if job.group is not None:
             yield
             return
-        if self.max_executions is not None:
-            job.require_budget(plan().shots)
-        from qkern.backends.device.connection import ExecutionMode
+        from qkern.backends.device.budget import Cost
+        from qkern.backends.device.modes import ExecutionMode
 
-        with closing(ExecutionMode(iterative=True)) as group:
+        with closing(ExecutionMode(job.session_seconds)) as group:
+            if job.budget.is_capped or job.session_seconds:
+                whole = plan()
+                job.require_budget(Cost(whole.shots, whole.device_seconds or 0), group)
             token = _sessions.set(_sessions.get({}) | {(self._shared, id(self.backend)): group})
             try:
                 yield
@@ -110,12 +128,12 @@ class QiskitBackend(Backend):
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
-        if not isinstance(self.backend, str):
-            require_qiskit()
-            from qkern.backends.device.catalogue import without_account
+        if isinstance(self.backend, str):
+            return state
+        require_qiskit()
+        from qkern.backends.device.credentials import without_credentials
 
-            state["backend"] = without_account(self.backend, self.sampler)
-        return state
+        return without_credentials(state)
 
     def sampling_job(self, requests: Sequence[Request]) -> "DeviceJob":
         require_qiskit()
@@ -128,6 +146,6 @@ class QiskitBackend(Backend):
                 "file holds no connection. Give it a device with set_params(backend=...), on "
                 "kernel_ for a kernel model, or with --backend."
             )
-        session = _sessions.get({}).get((self._shared, id(self.backend)))
+        group = _sessions.get({}).get((self._shared, id(self.backend)))
         # A job under way does not see later changes of the settings.
-        return DeviceJob(self.__sklearn_clone__(), requests, session)
+        return DeviceJob(self.__sklearn_clone__(), requests, group)

@@ -4,14 +4,14 @@ from bisect import bisect_right
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import cached_property
-from itertools import count
+from itertools import chain, count
 from typing import NamedTuple
 
 import numpy as np
 
 from qkern._utils.rows import Array
 from qkern.backends.device import counts
-from qkern.backends.device.pending import Experiment, PendingCircuits, row_digests
+from qkern.backends.device.pending import Experiment, PendingCircuits, joined, row_digests
 from qkern.backends.device.store import Store, now
 from qkern.backends.mitigation import undo_readout
 from qkern.backends.requests import Request
@@ -31,10 +31,10 @@ class _Calibration(NamedTuple):
 class Calibrations:
     """What a store has of the readout of some qubits.
 
-    `experiments(n)` is the n-th calibration: the qubits prepared in 0, and prepared in 1.
+    `experiments(n)` is the n-th calibration: the pieces of the qubits prepared in 0, and in 1.
     """
 
-    def __init__(self, store: Store, experiments: Callable[[int], list[Experiment]]) -> None:
+    def __init__(self, store: Store, experiments: Callable[[int], list[list[Experiment]]]) -> None:
         self._store, self._experiments = store, experiments
 
     def needed(self, measuring: bool) -> list[PendingCircuits]:
@@ -44,7 +44,7 @@ class Calibrations:
             age = datetime.fromisoformat(now()) - datetime.fromisoformat(self._stored[-1].date)
             if not measuring or age < _LIFETIME:
                 number -= 1
-        return [PendingCircuits(experiment, _NO_ANGLES) for experiment in self._experiments(number)]
+        return [PendingCircuits(piece, _NO_ANGLES) for piece in chain(*self._experiments(number))]
 
     def in_force(self, date: str) -> int:
         """The number of the last one that was sent by this date, or else of the first."""
@@ -59,8 +59,9 @@ class Calibrations:
     def _stored(self) -> list[_Calibration]:
         [row], stored = row_digests(identity(0)), []
         for both in map(self._experiments, count()):
-            if not all(list(self._store.keys(experiment.digest)) for experiment in both):
+            if not all(list(self._store.keys(piece.digest)) for piece in chain(*both)):
                 break
-            packed, dates = zip(*self._store.results([e.key(row, row) for e in both]), strict=True)
-            stored.append(_Calibration(min(dates), list(packed), len(both[0].compiled.measured)))
+            zero, one = (joined(self._store, pieces, [(row, row)]) for pieces in both)
+            date, n_bits = min(zero.dates + one.dates), len(both[0][0].compiled.measured)
+            stored.append(_Calibration(date, zero.packed + one.packed, n_bits))
         return stored

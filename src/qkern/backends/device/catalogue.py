@@ -4,14 +4,17 @@ from typing import Any
 
 from qiskit.exceptions import QiskitError
 from qiskit_aer import AerSimulator
-from qiskit_ibm_runtime import IBMBackend, QiskitRuntimeService, fake_provider
+from qiskit_ibm_runtime import QiskitRuntimeService, fake_provider
 
-from qkern.backends.device.identity import held, layers
-from qkern.backends.device.qiskit_private import billed_instance
+_PACKAGES = {
+    "ionq_": "qiskit-ionq",
+    "aqt:": "qiskit-aqt-provider",
+    "arn:": "qiskit-braket-provider",
+}
 
 
 def device_named(name: str, instance: str | None = None) -> Any:
-    """Aer, a fake device of the runtime, or an IBM device through the user's saved account."""
+    """Aer, a fake device of the runtime, or a real one through the user's saved account."""
     if name in ("aer", "aer_simulator"):
         return AerSimulator()
     if name.startswith("fake_"):
@@ -22,10 +25,18 @@ def device_named(name: str, instance: str | None = None) -> Any:
                 f"There is no {name}. The fake devices are {', '.join(sorted(fakes))}."
             )
         return fakes[name]()
+    if start := next(filter(name.startswith, _PACKAGES), None):
+        try:
+            return _of_another_provider(name)
+        except ModuleNotFoundError as error:
+            raise ImportError(
+                f"{name} needs its provider: pip install {_PACKAGES[start]}"
+            ) from error
     if not name.startswith("ibm"):
         raise ValueError(
             f'There is no backend {name!r}. Use "simulator", "aer", a fake device such as '
-            '"fake_manila", or the name of an IBM device, which begins with "ibm".'
+            '"fake_manila", or a real one: "ibm_NAME", "ionq_qpu.NAME", "aqt:WORKSPACE/NAME" or '
+            "the ARN of a Braket device."
         )
     try:
         return QiskitRuntimeService().backend(name, instance=instance)
@@ -36,21 +47,16 @@ def device_named(name: str, instance: str | None = None) -> Any:
         ) from error
 
 
-class _Reconnect:
-    def __init__(self, device: Any) -> None:
-        self.arguments = (device.name, billed_instance(device))
+def _of_another_provider(name: str) -> Any:
+    if name.startswith("ionq_"):
+        from qkern.backends.device.providers import ionq
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return device_named, self.arguments
+        return ionq.connect(name)
+    if name.startswith("aqt:"):
+        from qkern.backends.device.providers import aqt
 
+        workspace, _, resource = name.removeprefix("aqt:").partition("/")
+        return aqt.connect(workspace, resource)
+    from qkern.backends.device.providers import braket
 
-def without_account(device: Any, sampler: Any) -> Any:
-    """What to pickle for a device. One of IBM's holds a token, so it connects again by its name."""
-    on_ibm = isinstance(device, IBMBackend)
-    samplers = [*layers(sampler), *([] if on_ibm else layers(device))]
-    if (on_ibm and sampler is not None) or any(held(layer, IBMBackend) for layer in samplers):
-        raise TypeError(
-            "A sampler on an IBM device holds your token, and is not pickled. Give "
-            "QiskitBackend the device and options=..., or leave n_jobs at 1."
-        )
-    return _Reconnect(device) if on_ibm else device
+    return braket.connect(name)

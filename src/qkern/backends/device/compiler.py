@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from qiskit import ClassicalRegister, QiskitError, QuantumCircuit
@@ -13,6 +13,8 @@ from qiskit.transpiler.passes import VF2Layout
 from qkern._utils.rows import Array
 from qkern.backends.device.store import digest
 from qkern.circuits.circuit import Circuit
+from qkern.circuits.lowering import expand_preparations
+from qkern.circuits.scheduling import schedule
 
 
 @dataclass(frozen=True)
@@ -23,10 +25,31 @@ class Compiled:
     measured: tuple[int, ...]
     """The physical qubit behind each classical bit."""
     fingerprint: bytes
-    qubits: int
+    qubits: tuple[int, ...]
+    """The physical qubits that it uses."""
     depth: int
     two_qubit_gates: int
     seconds: float
+
+
+class Toolchain(NamedTuple):
+    target: Any
+    translation: str | None = None
+    """The device's plugin for that stage."""
+    reorders: bool = False
+    """Whether gates that commute may change places. qkern 0.1.0 kept their order."""
+
+    def passes(self, level: int, layout: Sequence[int] | None = None) -> Any:
+        return generate_preset_pass_manager(
+            level,
+            target=self.target,
+            initial_layout=layout and list(layout),
+            translation_method=self.translation,
+            seed_transpiler=0,
+        )
+
+    def native(self, circuit: Any) -> Any:
+        return circuit if self.target is None else self.passes(0).translation.run(circuit)
 
 
 def choose_layout(sample: Circuit, target: Any) -> list[int] | None:
@@ -44,38 +67,39 @@ def choose_layout(sample: Circuit, target: Any) -> list[int] | None:
 
 
 def compile_circuit(
-    sample: Circuit, qubits: Sequence[int], scale: int, target: Any, layout: Sequence[int] | None
+    sample: Circuit, qubits: Sequence[int], scale: int, tools: Toolchain, layout: Any
 ) -> Compiled:
     """The circuit, folded to `scale` times its gates, with `qubits` measured."""
-    circuit = sample.to_qiskit()
-    if target is not None:
+    sample = expand_preparations(sample)
+    # Each angle is the number of its column, so that it can be followed through the scheduling.
+    orders = [sample.with_angles(np.arange(sample.angles.shape[1])[None])]
+    if tools.reorders and (scheduled := schedule(orders[0])).operations != sample.operations:
+        orders.append(scheduled)
+    circuits = [order.to_qiskit() for order in orders]
+    if tools.target is not None:
         # Higher levels rewrite gates by the day's error rates, and the store would not know them.
-        passes = generate_preset_pass_manager(
-            1, target=target, initial_layout=layout and list(layout), seed_transpiler=0
-        )
-        circuit = passes.run(circuit)
+        circuits = [*map(tools.passes(1, layout).run, circuits)]
+    # Where swaps are needed, the given order may route better.
+    best = np.argmin([circuit.depth() * circuit.num_nonlocal_gates() for circuit in circuits])
+    circuit, columns = circuits[best], orders[best].angles[0]
     places = circuit.layout.final_index_layout() if circuit.layout else range(circuit.num_qubits)
     if scale > 1:
         # Folding comes after routing, so that the swaps are folded too.
-        once, back = circuit.copy(), _native(circuit.inverse(), target)
+        once, back = circuit.copy(), tools.native(circuit.inverse())
         for part in [back, once] * (scale // 2):
             circuit.barrier(_active(once) or [0])
             circuit.compose(part, inplace=True)
-    return _measuring(circuit, [places[qubit] for qubit in qubits], target)
+    return _measuring(circuit, [places[qubit] for qubit in qubits], tools.target, columns)
 
 
-def compile_calibration(measured: Sequence[int], bit: int, width: int, target: Any) -> Compiled:
+def compile_calibration(
+    measured: Sequence[int], bit: int, width: int, tools: Toolchain
+) -> Compiled:
     """Prepare one bit on all the physical qubits, and read them."""
     circuit = QuantumCircuit(width)
     if bit:
         circuit.x(measured)
-    return _measuring(_native(circuit, target), measured, target)
-
-
-def _native(circuit: Any, target: Any) -> Any:
-    if target is None:
-        return circuit
-    return generate_preset_pass_manager(0, target=target).translation.run(circuit)
+    return _measuring(tools.native(circuit), measured, tools.target, np.zeros(0))
 
 
 def _active(circuit: Any) -> list[int]:
@@ -83,10 +107,10 @@ def _active(circuit: Any) -> list[int]:
     return sorted(circuit.find_bit(qubit).index for qubit in used)
 
 
-def _measuring(circuit: Any, measured: Sequence[int], target: Any) -> Compiled:
+def _measuring(circuit: Any, measured: Sequence[int], target: Any, order: Array) -> Compiled:
     circuit.add_register(bits := ClassicalRegister(len(measured), "meas"))
     circuit.measure(measured, bits)
-    columns = np.array([parameter.index for parameter in circuit.parameters], dtype=np.intp)
+    columns = order[[parameter.index for parameter in circuit.parameters]].astype(np.intp)
     try:
         seconds = 0.0 if target is None else circuit.estimate_duration(target)
     except QiskitError:  # the target has no durations
@@ -96,7 +120,7 @@ def _measuring(circuit: Any, measured: Sequence[int], target: Any) -> Compiled:
         columns,
         tuple(measured),
         _fingerprint(circuit, columns),
-        len(_active(circuit)),
+        tuple(_active(circuit)),
         circuit.depth(),
         circuit.num_nonlocal_gates(),
         seconds,

@@ -1,11 +1,13 @@
 """Raw counts as bytes, and their mean scores."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from qkern._utils.rows import Array
+from qkern.backends.device.failures import UnreadableResult
+from qkern.backends.device.store import JobRecord
 from qkern.backends.jobs import Estimate
 from qkern.backends.scores import Score
 
@@ -27,6 +29,46 @@ def pack(shots: Array, n_bits: int) -> bytes:
     entries = np.empty(len(counts), _entry(n_bits))
     entries["count"], entries["outcome"] = counts, outcomes.reshape(len(counts), -1)
     return entries.tobytes()
+
+
+def as_numbers(counts: Mapping[Any, int]) -> dict[int, int]:
+    """From `get_counts`, whose bit strings may be spaced, or in hexadecimal after 0x."""
+    numbers: dict[int, int] = {}
+    for bits, count in counts.items():
+        outcome = int(bits.replace(" ", ""), 16 if bits.startswith("0x") else 2)
+        numbers[outcome] = numbers.get(outcome, 0) + int(count)
+    return numbers
+
+
+def too_few(returned: int, asked: int) -> bool:
+    """Some providers give counts rounded from shares, or leave out the shots that went wrong."""
+    return returned <= asked / 2
+
+
+def pack_job(found: Sequence[Mapping[str, int] | None], job: JobRecord) -> list[bytes | None]:
+    """The counts of each of a job's circuits that has any."""
+    widths = [n_bits for n_circuits, n_bits in job.parts() for _ in range(n_circuits)]
+    if len(found) != len(widths):
+        raise UnreadableResult(f"{len(widths)} circuits came back as {len(found)}")
+    shots = job.shots()
+    pairs = zip(found, widths, strict=True)
+    return [None if counts is None else _packed(counts, n_bits, shots) for counts, n_bits in pairs]
+
+
+def _packed(counts: Mapping[str, int], n_bits: int, shots: int) -> bytes:
+    try:
+        numbers = as_numbers(counts)
+    except (AttributeError, ValueError) as error:
+        raise UnreadableResult(str(error)) from error
+    if too_few(total := sum(numbers.values()), shots) or max(numbers) >> n_bits:
+        width = max(numbers, default=0).bit_length()
+        raise UnreadableResult(f"{shots} shots of {n_bits} bits came back as {total} of {width}")
+    size = (n_bits + 7) // 8
+    return b"".join(
+        count.to_bytes(4, "little") + outcome.to_bytes(size, "little")
+        for outcome, count in sorted(numbers.items())
+        if count
+    )
 
 
 def mean_scores(packed: Sequence[bytes], score: Score, inverse_confusion: Array) -> Estimate:

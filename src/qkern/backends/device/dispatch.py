@@ -1,176 +1,227 @@
-"""Sending jobs so that none is paid for twice, whenever the process dies.
+"""Sending jobs within the budget, so that none is paid for twice, whenever the process dies.
 
 A job is recorded before it is sent, and its id as soon as that is known. Only the holder of a
 device's lock sends jobs, so a job that it finds pending belongs to a run that has ended.
 """
 
 import json
-import time
+import math
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
-from qkern.backends.device import counts
-from qkern.backends.device.connection import Connection, ExecutionMode
+from qkern._utils.wording import counted
+from qkern.backends.device import failures
+from qkern.backends.device.budget import JOB_SECONDS, Budget, Cost, slowdown
 from qkern.backends.device.errors import JobError
+from qkern.backends.device.modes import ExecutionMode
 from qkern.backends.device.pending import PendingCircuits
-from qkern.backends.device.store import PENDING, JobRecord, Store, now
+from qkern.backends.device.store import PENDING, JobRecord, now
+from qkern.backends.device.tracking import CANCELLED, TOO_LONG, Tracker
 
 _QUEUED_JOBS = 20
-PAUSE_SECONDS = 2.0
-"""The wait before asking a service again. It doubles each time."""
-Part: TypeAlias = tuple[PendingCircuits, list[tuple[int, int]]]
-"""Some pairs of rows from one batch."""
+Circuits: TypeAlias = list[tuple[PendingCircuits, tuple[int, int]]]
+"""Pairs of rows, each with its batch."""
 
 
-def pack(everything: Iterable[PendingCircuits], size: int) -> Iterator[list[Part]]:
-    """The missing circuits, in jobs that are all full but the last."""
-    parts, room = [], size
-    for batch in everything:
-        missing = batch.missing()
-        while pairs := list(islice(missing, room)):
-            parts.append((batch, pairs))
-            room -= len(pairs)
-            if not room:
-                yield parts
-                parts, room = [], size
-    if parts:
-        yield parts
+class _Unsent(NamedTuple):
+    circuits: Circuits
+    n_failures: int = 0
 
 
-class _Submission(NamedTuple):
-    parts: list[Part]
+class _Sent(NamedTuple):
+    what: _Unsent
     record: JobRecord
     job: Any
-    failures: int
+
+
+@dataclass
+class Sizes:
+    """How circuits are cut into jobs, and what they cost. Plans and runs both ask here."""
+
+    job_size: int
+    shots: int
+    """To ask for, for each circuit."""
+    shots_run: int
+    shot_seconds: dict[PendingCircuits, float]
+
+    def n_jobs(self, missing: dict[PendingCircuits, int]) -> int:
+        return -(-sum(missing.values()) // self.job_size)
+
+    def cost(self, missing: dict[PendingCircuits, int]) -> Cost:
+        seconds = self.shots_run * sum(n * self.shot_seconds[b] for b, n in missing.items())
+        executions = self.shots_run * sum(missing.values())
+        return Cost(executions, seconds + JOB_SECONDS * self.n_jobs(missing))
 
 
 @dataclass
 class Dispatcher:
-    connection: Connection
-    store: Store
-    budget_id: str
-    shots: int
+    tracker: Tracker
+    budget: Budget
+    sizes: Sizes
+    blank: JobRecord
+    """What the records of all its jobs share."""
+    missing: dict[PendingCircuits, int]
+    """How many circuits of each batch are neither measured nor under way."""
     retries: int
-    group: ExecutionMode | None = None
+    group: ExecutionMode | None
+    too_long: list[JobRecord]
+    """Earlier jobs of this work that the service stopped."""
+    _unsent: deque[_Unsent] = field(default_factory=deque)
+    _sent: deque[_Sent] = field(default_factory=deque)
+    _room: int = 1
 
-    def recover(self) -> None:
-        """Wait for the jobs of runs that ended early. Those that failed count as never sent."""
-        for record in self.store.pending(self.connection.identity):
-            if (job := self.connection.find(record)) is None:
-                self.store.fail(record)
-            else:
-                self._collect(record._replace(job_id=str(job.job_id())), job)
-
-    def send(self, jobs: Iterator[list[Part]], advance: Callable[[], None]) -> None:
-        # A job that dies with this process is collected before the next one is sent.
-        room = 1 if self.connection.service is None else _QUEUED_JOBS
-        submitted: deque[_Submission] = deque()
+    def send(self, advance: Callable[[int], None]) -> None:
+        new = ((batch, pair) for batch in list(self.missing) for pair in batch.missing())
         while True:
-            for parts in islice(jobs, room - len(submitted)):
-                submitted.append(self._submit(parts, 0))
-            if not submitted:
+            while len(self._sent) < self._room and self._take(new) and self._submit_next():
+                pass
+            if not self._sent:
                 return
-            self._await(*submitted.popleft())
-            advance()
+            advance(self._collect(self._sent.popleft()))
 
-    def _await(self, parts: list[Part], record: JobRecord, job: Any, failures: int) -> None:
-        while (error := self._collect(record, job)) is not None:
-            if self.connection.service is not None and _status(job) == "CANCELLED":
-                raise self._stopped(f"Job {record.job_id} was cancelled.") from error
-            self._allow_retry(error, failures)
-            self._pause(failures)
-            parts, record, job, failures = self._submit(parts, failures + 1)
+    def _take(self, new: Iterator[Any]) -> bool:
+        """Put the next job first among the unsent, if there is one."""
+        size = self.sizes.job_size
+        circuits, n_failures = self._unsent.popleft() if self._unsent else ([*islice(new, size)], 0)
+        parts = [_Unsent(circuits[k : k + size], n_failures) for k in range(0, len(circuits), size)]
+        self._unsent.extendleft(reversed(parts))
+        return bool(parts)
 
-    def _submit(self, parts: list[Part], failures: int) -> _Submission:
-        pubs = [(batch.experiment.compiled.circuit, batch.values(pairs)) for batch, pairs in parts]
-        keys = [key for batch, pairs in parts for key in batch.keys(pairs)]
-        record = JobRecord(
-            tag=f"qkern-{uuid.uuid4().hex}",
-            device=self.connection.identity,
-            budget_id=self.budget_id,
-            state=PENDING,
-            job_id="",
-            date=now(),
-            executions=len(keys) * self.shots,
-            shapes=json.dumps([[len(values), circuit.num_clbits] for circuit, values in pubs]),
-            keys=b"".join(keys),
+    def _submit_next(self) -> bool:
+        """False if it has to wait for a job under way."""
+        provider, what = self.tracker.provider, self._unsent[0]
+        groups = groupby(what.circuits, itemgetter(0))
+        parts = [(batch, [pair for _, pair in pairs]) for batch, pairs in groups]
+        if self.group is not None:
+            self.group.open(provider.device, self.budget, self.blank)
+        prepared = provider.prepare(
+            [(b.experiment.compiled.circuit, b.values(p)) for b, p in parts]
         )
-        self.store.record(record)
-        try:
-            job = self.connection.submit(pubs, self.shots, record, self.group)
-        except Exception as error:
-            self._pause(failures)
-            # The job may have arrived, and only the answer have been lost.
-            if (job := self.connection.find(record)) is None:
-                self.store.fail(record)
-                self._allow_retry(error, failures)
-                return self._submit(parts, failures + 1)
-        # A wrapper's job may offer nothing but its result.
-        record = record._replace(job_id=str(job.job_id()) if hasattr(job, "job_id") else record.tag)
-        self.store.record(record)
-        return _Submission(parts, record, job, failures)
+        if (record := self._reserve(parts)) is None:
+            return False
+        self._unsent.popleft()
+        if (job := self._submit(prepared, record, what)) is not None:
+            self._sent.append(_Sent(what, self.tracker.follow(record, job), job))
+            for batch, pairs in parts:
+                self.missing[batch] -= len(pairs)
+            self._room = self._queue_length(self._sent[-1])
+        return True
 
-    def _collect(self, record: JobRecord, job: Any) -> Exception | None:
-        """Store the job's results, or else return why it failed."""
-        for attempt in range(self.retries + 1):
+    def _queue_length(self, sent: _Sent) -> int:
+        """Jobs that could be neither cancelled nor found again are sent one at a time."""
+        provider = self.tracker.provider
+        if provider.local:
+            return 1
+        return _QUEUED_JOBS if provider.can_cancel(sent.job) else 1 + provider.can_find(sent.record)
+
+    def _reserve(self, parts: list[tuple[PendingCircuits, list[Any]]]) -> JobRecord | None:
+        """Put the job on record, if the budget has room for it and for all that is still unsent."""
+        budget, provider = self.budget, self.tracker.provider
+        cost = self.sizes.cost({batch: len(pairs) for batch, pairs in parts})
+        rest = self.sizes.cost(self.missing)
+        if self.group is not None and self.group.in_session:
+            cost, rest = cost._replace(seconds=0), rest._replace(seconds=0)
+        measured = [list(batch.experiment.compiled.measured) for batch, _ in parts]
+        shapes = [[len(pairs), len(bits)] for (_, pairs), bits in zip(parts, measured, strict=True)]
+        with budget.store.lock("budget") if budget.is_capped else nullcontext():
+            budget.require(rest, under_way=True)
+            limit, seconds = None, cost.seconds
+            if seconds and budget.most_seconds < math.inf:
+                if provider.limits_time and (limit := self._time_limit(cost, rest)) is None:
+                    return None
+                seconds *= slowdown(budget.jobs())
+            record = self.blank._replace(
+                tag=f"qkern-{uuid.uuid4().hex}",
+                state=PENDING,
+                date=now(),
+                executions=cost.executions,
+                shapes=json.dumps(shapes),
+                keys=b"".join(key for batch, pairs in parts for key in batch.keys(pairs)),
+                measured=measured,
+                estimate=cost.seconds,
+                seconds=seconds,
+                limit=min(filter(None, (limit, provider.longest_job)), default=None),
+                held=limit or 0.0,
+            )
+            self._refuse_repeat(record)
+            budget.store.record(record)
+        return record
+
+    def _time_limit(self, cost: Cost, rest: Cost) -> int | None:
+        budget = self.budget
+        if (limit := budget.time_limit(cost.seconds, rest.seconds, True)) or self._sent:
+            return limit
+        self.tracker.confirm([job for job in budget.jobs() if job.held and job.state != PENDING])
+        budget.require(rest, under_way=True)
+        return budget.time_limit(cost.seconds, rest.seconds, False)
+
+    def _refuse_repeat(self, record: JobRecord) -> None:
+        """A job that cannot be halved any more is sent again only with more time."""
+        for job in self.too_long:
+            has_more_time = (record.limit or math.inf) > (job.limit or math.inf)
+            if job.executions <= record.executions and not has_more_time:
+                raise JobError(
+                    f"Job {job.job_id} ran too long with a single circuit, and is not sent again. "
+                    "Use fewer shots, or allow a job more time."
+                )
+
+    def _submit(self, prepared: Any, record: JobRecord, what: _Unsent) -> Any:
+        """The job, or None if it is to be sent again."""
+        tracker, mode = self.tracker, self.group and self.group.opened
+        for n_waits in range(failures.MOST_WAITS + 1):
             try:
-                result = job.result()
+                return tracker.provider.send(prepared, self.sizes.shots, record, mode)
+            except Exception as raised:
+                error = raised
+            if not failures.is_rate_limit(error):
                 break
-            except Exception as error:  # the runtime's errors share no base class
-                if self.connection.service is None or _status(job) in ("ERROR", "CANCELLED"):
-                    self.store.fail(record)
-                    return error
-                # The job itself may be sound, so it stays pending and is never sent again.
-                if attempt == self.retries:
-                    raise self._stopped(f"Job {record.job_id} is out of reach: {error}.") from error
-                self._pause(attempt)
-        try:
-            packed = _counts_of(result, record)
-        except (AttributeError, TypeError, ValueError) as error:
-            self.store.fail(record)
-            problem = f"Job {record.job_id} did not return the bits that it was asked for: {error}."
-            raise self._stopped(problem) from error
-        self.store.finish(record, packed)
+            if n_waits == failures.MOST_WAITS:
+                tracker.end(record, "refused", started=False)
+                problem = f"{record.name} has taken no job for a quarter of an hour: {error}."
+                raise tracker.stopped(problem) from error
+            failures.pause(n_waits)
+        self._pause(what)
+        # The job may have arrived, and only the answer have been lost.
+        if failures.is_refusal(error) or tracker.provider.local:
+            tracker.end(record, "refused", started=False)
+        elif (job := tracker.find(record)) is not None:
+            return job
+        self._again(what, error, "could not be sent")
         return None
 
-    def _allow_retry(self, error: Exception, failures: int) -> None:
-        if failures >= self.retries:
-            problem = f"A job failed {failures + 1} times: {error}."
-            raise self._stopped(f"{problem} If it was too large, lower max_circuits.") from error
+    def _collect(self, sent: _Sent) -> int:
+        """Wait for a job. Return how many of its circuits it measured."""
+        (circuits, n_failures), record, job = sent
+        if (failure := self.tracker.collect(record, job)) is None:
+            return len(circuits)
+        if failure.outcome == CANCELLED and not self.tracker.provider.local:
+            raise self.tracker.stopped(f"Job {record.job_id} was cancelled.") from failure.error
+        if failure.outcome == TOO_LONG:
+            self.too_long.append(record)
+            self.sizes.job_size = min(self.sizes.job_size, max(1, len(circuits) // 2))
+        what = _Unsent([circuits[place] for place in failure.missing], n_failures)
+        for batch, _ in what.circuits:
+            self.missing[batch] += 1
+        self._again(what, failure.error, failure.outcome)
+        self._pause(what)
+        return len(circuits) - len(what.circuits)
+
+    def _again(self, what: _Unsent, error: Exception, outcome: str) -> None:
+        if what.n_failures >= self.retries:
+            problem = (
+                f"A job for {self.blank.name} {outcome} {counted(what.n_failures + 1, 'time')}"
+            )
+            raise self.tracker.stopped(f"{problem}: {error}.") from error
         if self.group is not None:
             self.group.close()  # it may have expired
+        self._unsent.appendleft(what._replace(n_failures=what.n_failures + 1))
 
-    def _pause(self, failures: int) -> None:
-        if self.connection.service is not None:
-            time.sleep(PAUSE_SECONDS * 2**failures)
-
-    def _stopped(self, problem: str) -> JobError:
-        return JobError(
-            f"{problem} What {self.connection.name} has finished is kept: run this again to "
-            "send only what is missing."
-        )
-
-
-def _status(job: Any) -> str:
-    with suppress(Exception):  # the connection that failed `result` may fail here too
-        return str(getattr(status := job.status(), "name", status))
-    return "UNKNOWN"
-
-
-def _counts_of(result: Any, record: JobRecord) -> list[bytes]:
-    shapes = json.loads(record.shapes)
-    shots = record.executions // sum(n_circuits for n_circuits, _ in shapes)
-    packed = []
-    for part, (n_circuits, n_bits) in zip(result, shapes, strict=True):
-        bits = part.data.meas
-        # Twirling rounds the shots up, so there may be more.
-        if (bits.size, bits.num_bits) != (n_circuits, n_bits) or bits.num_shots < shots:
-            raise ValueError(f"{n_circuits} × {shots} shots of {n_bits} bits came back as {bits}")
-        each = bits.array.reshape(n_circuits, bits.num_shots, -1)
-        packed += [counts.pack(one, n_bits) for one in each]
-    return packed
+    def _pause(self, what: _Unsent) -> None:
+        if not self.tracker.provider.local:
+            failures.pause(what.n_failures + 1)

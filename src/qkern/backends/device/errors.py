@@ -13,4 +13,4 @@ class JobError(RuntimeError):
 
 
 class BudgetError(ValueError):
-    """Work was refused, before any of it was sent, because it would pass `max_executions`."""
+    """Work was refused because it would pass `max_minutes` or `max_executions`."""

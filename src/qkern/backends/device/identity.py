@@ -21,6 +21,12 @@ from qkern.backends.device.qiskit_private import options_at_run
 from qkern.backends.device.store import digest
 
 _WITHOUT_EFFECT = {"id", "environment", "max_execution_time", "default_shots", "shots"}
+_DEVICE_ATTRIBUTES = [
+    f"{private}{word}{suffix}"
+    for private in ("", "_")
+    for word in ("backend", "device", "target")
+    for suffix in ("", "_name", "_id")
+]
 # The keys of every store hold these words, so they must outlast the classes' names.
 _SAMPLER_NAMES = {
     AerSampler: "qiskit_aer.SamplerV2",
@@ -38,7 +44,7 @@ def is_sampler(candidate: Any) -> bool:
 def layers(sampler: Any, outer: tuple[Any, ...] = ()) -> Iterator[Any]:
     """The sampler, and those that it wraps at any depth."""
     yield sampler
-    for part in _wrapped(sampler, outer):
+    for part in wrapped(sampler, outer):
         yield from layers(part, (*outer, sampler))
 
 
@@ -46,10 +52,10 @@ def held(sampler: Any, kind: type = object) -> list[Any]:
     return [part for part in getattr(sampler, "__dict__", {}).values() if isinstance(part, kind)]
 
 
-def _wrapped(sampler: Any, outer: tuple[Any, ...]) -> list[Any]:
+def wrapped(sampler: Any, outer: tuple[Any, ...] = ()) -> list[Any]:
     outer = (*outer, sampler)  # a part may refer back to its wrapper
     parts = (part for part in held(sampler) if is_sampler(part) and part not in outer)
-    return [part for part in parts if isinstance(part, BaseSamplerV2) or _wrapped(part, outer)]
+    return [part for part in parts if isinstance(part, BaseSamplerV2) or wrapped(part, outer)]
 
 
 def identity(device: Any, sampler: Any) -> str:
@@ -57,7 +63,7 @@ def identity(device: Any, sampler: Any) -> str:
     of_device = cache(_device)  # a sampler mostly holds the same one, and noise is slow to read
 
     def of_sampler(sampler: Any, outer: tuple[Any, ...] = ()) -> Any:
-        inner = [of_sampler(part, (*outer, sampler)) for part in _wrapped(sampler, outer)]
+        inner = [of_sampler(part, (*outer, sampler)) for part in wrapped(sampler, outer)]
         settings = _plain({name: getattr(sampler, name, None) for name in ("options", "seed")})
         kind = _library_class(sampler)
         adds_nothing = not settings or [settings] == [part[1] for part in inner]
@@ -71,6 +77,24 @@ def identity(device: Any, sampler: Any) -> str:
 
     description = [device and of_device(device), of_sampler(sampler)]
     return digest(json.dumps(description).encode()).hex()
+
+
+def labels(sampler: Any) -> list[str]:
+    """What tells the user's own samplers apart: the innermost's class, and devices they name."""
+    found = []
+    for layer in layers(sampler):
+        if not wrapped(layer) and not _library_class(layer):
+            found.append(type(layer).__name__)
+        if not type(layer).__module__.startswith("qiskit"):
+            parts = (getattr(layer, name, None) for name in _DEVICE_ATTRIBUTES)
+            names = (getattr(part, "name", part) for part in parts)
+            found += sorted({name for name in names if isinstance(name, str)} - _held_names(layer))
+    return found
+
+
+def _held_names(sampler: Any) -> set[str]:
+    """Of the devices that `identity` already describes."""
+    return {device.name for layer in layers(sampler) for device in held(layer, BackendV2)}
 
 
 def _library_class(sampler: Any) -> str:

@@ -1,8 +1,10 @@
 """Raw averages from a device: measure what the store lacks, then read the store."""
 
+import math
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -11,23 +13,28 @@ import numpy as np
 from qkern._utils.progress import progress
 from qkern._utils.threads import spans
 from qkern.backends.device import counts
+from qkern.backends.device.budget import JOB_SECONDS, Budget, Cost
 from qkern.backends.device.calibration import Calibrations
-from qkern.backends.device.connection import Connection, ExecutionMode
-from qkern.backends.device.dispatch import Dispatcher, pack
-from qkern.backends.device.errors import MOST_EXECUTIONS, BudgetError
+from qkern.backends.device.connection import Connection
+from qkern.backends.device.dispatch import Dispatcher, Sizes
+from qkern.backends.device.errors import MOST_EXECUTIONS, BudgetError, JobError
 from qkern.backends.device.experiments import ExperimentBuilder
-from qkern.backends.device.pending import Experiment, PendingCircuits, row_digests
+from qkern.backends.device.modes import ExecutionMode
+from qkern.backends.device.pending import Experiment, PendingCircuits, joined, row_digests
+from qkern.backends.device.store import JobRecord, digest
+from qkern.backends.device.tracking import TOO_LONG, Tracker, live_jobs
 from qkern.backends.jobs import Estimate
-from qkern.backends.plan import SECONDS_PER_SHOT, Plan
+from qkern.backends.plan import Plan, format_seconds
 from qkern.backends.requests import Request, SamplingJob
 from qkern.backends.scores import Score, as_seen
 
 _MOST_CIRCUITS = 5_000
-_JOB_SECONDS = 2.0
+_SAFE_SHARE = 0.7
+"""Of the time that the user allows a job."""
 
 
 class _StoredRows(NamedTuple):
-    experiment: Experiment
+    pieces: list[Experiment]
     digests: list[bytes]
     score: Score
     calibrations: Calibrations | None
@@ -37,78 +44,94 @@ class DeviceJob(SamplingJob):
     distributable = False
 
     def __init__(
-        self, settings: Any, requests: Sequence[Request], session: ExecutionMode | None
+        self, settings: Any, requests: Sequence[Request], group: ExecutionMode | None
     ) -> None:
-        """`settings` is a copy of the QiskitBackend."""
-        self.settings, self.requests, self.session = settings, requests, session
+        """`settings` is a copy of the QiskitBackend, and `group` that of an enclosing block."""
+        self.settings, self.requests, self.group = settings, requests, group
         self.connection = connection = Connection(
             settings.backend, settings.sampler, settings.options, settings.random_state
         )
-        self.shared, self.shots = settings._shared, int(settings.shots)
+        self.provider, self.shared = connection.provider, settings._shared
         self.store = self.shared.store(settings.store)
-        self.builder = ExperimentBuilder(settings, connection, self.shared, self.store)
-        parts = (settings, connection.device, connection.sampler)
-        limits = filter(None, (getattr(part, "max_circuits", None) for part in parts))
-        self.job_size = int(min(MOST_EXECUTIONS // self.shots, _MOST_CIRCUITS, *limits))
+        self.builder = ExperimentBuilder(settings, connection, self.shared, self.store, requests)
+        self.shots = self.provider.shots_run(self.builder.shots)
+        caps = settings.max_executions, settings.max_minutes
+        self.budget = Budget(self.store, self.shared.name, *caps, paid=not self.provider.local)
+        limits = settings.max_circuits, self.provider.most_circuits(self.shots), _MOST_CIRCUITS
+        self.job_size = int(min(max(1, MOST_EXECUTIONS // self.shots), *filter(None, limits)))
+        minutes = settings.session_minutes
+        self.session_seconds = minutes and math.ceil(60 * minutes)
+        self._check_settings()
 
     def plan(self) -> Plan:
-        everything, n_missing = self._needed(pending=self.connection.service is not None)
-        circuits = [batch.experiment.compiled for batch in everything]
-        n_jobs = -(-n_missing // self.job_size)
-        reset = getattr(self.connection.device, "default_rep_delay", None) or SECONDS_PER_SHOT
-        seconds = sum(w.n_missing() * (w.experiment.compiled.seconds + reset) for w in everything)
+        missing = self._missing(pending=True)
+        sizes, circuits = self._sizes(missing), [batch.experiment.compiled for batch in missing]
+        n_missing, cost, settings = sum(missing.values()), sizes.cost(missing), self.settings
         per_circuit = max(self.shots * len(c.measured) + 8 * len(c.columns) for c in circuits)
+        layout = max((circuit.qubits for circuit in circuits), key=len)
+        session = (self.session_seconds or 0) * (n_missing > 0)
+        per_second, per_shot = (settings.price_per_minute or 0) / 60, settings.price_per_shot or 0
+        is_priced = (settings.price_per_minute, settings.price_per_shot) != (None, None)
+        price = per_shot * cost.executions + (0 if session else per_second * cost.seconds)
         return Plan(
             "device",
             self.connection.name,
-            qubits=max(circuit.qubits for circuit in circuits),
+            qubits=len(layout),
             depth=max(circuit.depth for circuit in circuits),
             two_qubit_gates=max(circuit.two_qubit_gates for circuit in circuits),
             circuits=n_missing,
-            shots=n_missing * self.shots,
-            jobs=n_jobs,
-            memory_bytes=min(n_missing, self.job_size) * per_circuit,
-            device_seconds=seconds * self.shots + n_jobs * _JOB_SECONDS,
+            shots=cost.executions,
+            jobs=sizes.n_jobs(missing),
+            memory_bytes=min(n_missing, sizes.job_size) * per_circuit,
+            device_seconds=cost.seconds,
+            cost=price if is_priced else None,
+            session_seconds=session,
+            session_cost=per_second * session,
+            paid=self.budget.paid,
+            layout=layout,
         )
 
     def run(self) -> None:
-        if not self._needed()[1]:
+        if not any(self._missing().values()):
             return
-        connection, settings = self.connection, self.settings
-        if connection.service is not None and settings.store is None:
-            warnings.warn(
-                f"Results from {connection.name} will be lost when this process ends. Give "
-                'QiskitBackend a folder to keep them in, such as store="runs/".',
-                stacklevel=2,
-            )
-        with self.store.lock(connection.identity), closing(ExecutionMode(iterative=False)) as group:
+        connection, tracker = self.connection, Tracker(self.provider, self.store)
+        with self.store.lock(connection.identity), ExitStack() as stack:
+            alone = stack.enter_context(closing(ExecutionMode(self.session_seconds)))
+            stack.enter_context(self._cancelling(tracker))
+            if self.budget.paid:
+                self.budget.continue_from(self.store.jobs_for(self._work))
+            tracker.recover(self._pending())
+            if not any((missing := self._missing()).values()):
+                return
+            sizes = self._sizes(missing)
+            self.require_budget(sizes.cost(missing), self.group or alone)
+            self._warn_without_store()
+            self.store.add_notes(dict(chain(*(b.experiment.notes.items() for b in missing))))
+            group = None
+            if self.provider.has_sessions and (self.settings.group_jobs or self.session_seconds):
+                is_wanted = self.session_seconds or sizes.n_jobs(missing) > 1
+                group = self.group or (alone if is_wanted else None)
+            blank, retries = self._blank_record(), self.settings.retries
             dispatcher = Dispatcher(
-                connection, self.store, self.shared.name, self.shots, settings.retries
+                tracker, self.budget, sizes, blank, missing, retries, group, self._too_long()
             )
-            dispatcher.recover()
-            everything, n_missing = self._needed()
-            self.require_budget(n_missing * self.shots)
-            n_jobs = -(-n_missing // self.job_size)
-            if settings.group_jobs:
-                dispatcher.group = self.session or (group if n_jobs > 1 else None)
-            self.store.add_notes(dict(chain(*(w.experiment.notes.items() for w in everything))))
-            with progress(f"Jobs on {connection.name}", n_jobs) as advance:
-                dispatcher.send(pack(everything, self.job_size), advance)
+            with progress(f"Circuits on {connection.name}", sum(missing.values())) as advance:
+                dispatcher.send(advance)
 
-    def require_budget(self, executions: int) -> None:
-        most = self.settings.max_executions
-        if most is None or not executions:
-            return
-        if (spent := self.store.spent(self.shared.name)) + executions > most:
-            raise BudgetError(
-                f"This needs {executions:,} executions (circuits × shots), {spent:,} are spent, "
-                f"and max_executions is {most:,.0f}. None of it was sent. Use fewer rows or shots, "
-                "or raise max_executions."
-            )
+    def require_budget(self, cost: Cost, group: ExecutionMode) -> None:
+        if cost.executions and group.wants_session and group.seconds:
+            if cost.seconds > group.seconds:
+                raise BudgetError(
+                    f"This needs about {format_seconds(cost.seconds)} of device time, and "
+                    f"session_minutes is {group.seconds / 60:g}. None of it was sent. Raise "
+                    "session_minutes, or leave it out to use batches."
+                )
+            cost = cost._replace(seconds=group.seconds)
+        self.budget.require(cost._replace(seconds=0) if group.in_session else cost)
 
     def averages(self, request: Request, score: Score) -> Estimate:
         rows = self.prepare(request, score)
-        return self._read(rows, [rows.experiment.key(row, row) for row in rows.digests])
+        return self._read(rows, [(row, row) for row in rows.digests])
 
     def footprint(self) -> tuple[int, int, float]:
         requests, request = self.requests, self.requests[0]
@@ -118,26 +141,25 @@ class DeviceJob(SamplingJob):
         return len(requests) * row_bytes, job_bytes * len(request.qubits), len(requests) * 2e-5
 
     def prepare(self, request: Request, score: Score) -> _StoredRows:
-        experiment, digests = self.builder.build(request), row_digests(request.encode(request.X))
+        pieces, digests = self.builder.build(request), row_digests(request.encode(request.X))
         calibrations = None
         if request.calibrated:
-            calibrations = self.builder.calibrations(experiment.compiled, request.draw)
-        return _StoredRows(experiment, digests, score, calibrations)
+            calibrations = self.builder.calibrations(request, pieces[0].compiled)
+        return _StoredRows(pieces, digests, score, calibrations)
 
     def overlaps(self, left: _StoredRows, right: _StoredRows) -> Callable[[slice, slice], Estimate]:
         def tile(rows: slice, columns: slice) -> Estimate:
             down, across = left.digests[rows], right.digests[columns]
-            keys = [left.experiment.key(one, other) for one in down for other in across]
-            estimate = self._read(left, keys)
+            estimate = self._read(left, [(one, other) for one in down for other in across])
             return Estimate(*(field.reshape(len(down), len(across)) for field in estimate))
 
         return tile
 
-    def _read(self, rows: _StoredRows, keys: list[bytes]) -> Estimate:
-        n_bits, calibrations = len(rows.experiment.compiled.measured), rows.calibrations
-        parts, order = [], []
-        for span in spans(len(keys), min(4096, 2**21 // (min(self.shots, 2**n_bits) * n_bits))):
-            packed, dates = zip(*self.store.results(keys[span]), strict=True)
+    def _read(self, rows: _StoredRows, pairs: list[tuple[bytes, bytes]]) -> Estimate:
+        n_bits, calibrations = len(rows.pieces[0].compiled.measured), rows.calibrations
+        parts, order, n_outcomes = [], [], len(rows.pieces) * min(self.shots, 2**n_bits)
+        for span in spans(len(pairs), min(4096, 2**21 // (n_outcomes * n_bits))):
+            packed, dates = joined(self.store, rows.pieces, pairs[span])
             numbers = np.array([calibrations.in_force(d) if calibrations else 0 for d in dates])
             for number in np.unique(numbers):
                 inverse_confusion = (
@@ -151,27 +173,95 @@ class DeviceJob(SamplingJob):
         places = np.concatenate(order).argsort()
         return Estimate(*(np.concatenate(field)[places] for field in zip(*parts, strict=True)))
 
-    def _needed(self, pending: bool = False) -> tuple[list[PendingCircuits], int]:
-        """All that the requests need, calibrations first, and how many circuits are missing."""
-        circuits = [PendingCircuits(self.builder.build(r), r) for r in self.requests]
-        n_missing = self._count_missing(circuits, pending)
-        readouts = {
-            (batch.experiment.compiled.measured, request.draw): batch.experiment.compiled
-            for request, batch in zip(self.requests, circuits, strict=True)
-            if request.calibrated
-        }
-        calibrations = [
-            batch
-            for (_, draw), compiled in readouts.items()
-            for batch in self.builder.calibrations(compiled, draw).needed(measuring=n_missing > 0)
-        ]
-        return calibrations + circuits, n_missing + self._count_missing(calibrations, pending)
+    def _check_settings(self) -> None:
+        name, mitigation = self.connection.name, self.settings._mitigation()
+        if self.session_seconds and not self.provider.has_sessions:
+            raise ValueError(
+                f"session_minutes is for IBM's devices with the default sampler, not for {name}."
+            )
+        needs_barriers = mitigation.scales[1:] or mitigation.depolarizing or mitigation.bit_flip
+        if needs_barriers and not self.provider.keeps_barriers:
+            raise ValueError(
+                f"The provider of {name} drops barriers, so its compiler may cancel a circuit with "
+                'its inverse. "zne", "depolarizing" and "bit_flip" would then measure no noise. '
+                'Use mitigation="readout", or none.'
+            )
 
-    def _count_missing(self, everything: list[PendingCircuits], pending: bool) -> int:
-        """How many circuits are neither in the store nor, with `pending`, on their way to it."""
-        jobs = self.store.pending(self.connection.identity) if pending else []
-        for batch in everything:
-            start = batch.experiment.digest
-            sent = (key for job in jobs for key in job.each_key() if key.startswith(start))
-            batch.mark_known(chain(self.store.keys(start), sent))
-        return sum(batch.n_missing() for batch in everything)
+    def _warn_without_store(self) -> None:
+        if self.budget.paid and self.settings.store is None:
+            warnings.warn(
+                f"Results from {self.connection.name} will be lost when this process ends. Give "
+                'QiskitBackend a folder to keep them in, such as store="runs/".',
+                stacklevel=2,
+            )
+
+    @contextmanager
+    def _cancelling(self, tracker: Tracker) -> Iterator[None]:
+        """After an error or an interruption, no job starts that can still be stopped."""
+        try:
+            yield
+        except (Exception, KeyboardInterrupt, SystemExit) as error:
+            if self.budget.paid and (report := tracker.cancel(self._pending())):
+                if self._pending():
+                    report += " The next run with this store collects their results."
+                if isinstance(error, JobError | BudgetError):
+                    error.args = (f"{error} {report}",)
+                else:
+                    error.add_note(report)
+                    warnings.warn(report, stacklevel=2)
+            raise
+
+    def _blank_record(self) -> JobRecord:
+        identity, name = self.connection.identity, self.connection.name
+        record = JobRecord("", identity, self.shared.name, "", "", "", 0, "[]", b"")
+        return record._replace(name=name, address=self.provider.address(), work=self._work)
+
+    @cached_property
+    def _batches(self) -> list[PendingCircuits]:
+        return [PendingCircuits(e, r) for r in self.requests for e in self.builder.build(r)]
+
+    @cached_property
+    def _work(self) -> str:
+        return digest(b"".join(batch.content() for batch in self._batches)).hex()
+
+    def _pending(self) -> list[JobRecord]:
+        identities = {self.connection.identity, self.connection.former_identity}
+        return [job for name in filter(None, identities) for job in self.store.pending(name)]
+
+    def _too_long(self) -> list[JobRecord]:
+        return [job for job in self.store.jobs_for(self._work) if job.outcome == TOO_LONG]
+
+    def _sizes(self, missing: dict[PendingCircuits, int]) -> Sizes:
+        """Jobs fit the time that they may take, and are half of any that ran too long."""
+        seconds = {
+            batch: self.provider.shot_seconds(batch.experiment.compiled) for batch in missing
+        }
+        longest = min(
+            self.budget.longest_job, _SAFE_SHARE * (self.provider.longest_job or math.inf)
+        )
+        by_time = (longest - JOB_SECONDS) / max(self.shots * max(seconds.values()), 1e-9)
+        halves = (job.executions // self.shots // 2 for job in self._too_long())
+        size = max(1, int(min(self.job_size, by_time, *halves)))
+        return Sizes(size, self.builder.shots, self.shots, seconds)
+
+    def _missing(self, pending: bool = False) -> dict[PendingCircuits, int]:
+        """All that the requests need, calibrations first, with the number of missing circuits.
+
+        With `pending`, those that are on their way to the store are not missing.
+        """
+        jobs = self._pending() if pending else []
+        jobs = [job for job in jobs if job.tag in live_jobs or self.provider.can_find(job)]
+        missing = {batch: self._n_missing(batch, jobs) for batch in self._batches}
+        readouts = {}
+        for request in (request for request in self.requests if request.calibrated):
+            compiled = self.builder.build(request)[0].compiled
+            readouts[compiled.measured, request.draw] = self.builder.calibrations(request, compiled)
+        measuring = any(missing.values())
+        calibrations = chain(*(readout.needed(measuring) for readout in readouts.values()))
+        return {batch: self._n_missing(batch, jobs) for batch in calibrations} | missing
+
+    def _n_missing(self, batch: PendingCircuits, jobs: list[JobRecord]) -> int:
+        start = batch.experiment.digest
+        sent = (key for job in jobs for key in job.each_key() if key.startswith(start))
+        batch.mark_known(chain(self.store.keys(start), sent))
+        return batch.n_missing()

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from qkern._utils.rows import Array
 from qkern.backends.device.compiler import Compiled
-from qkern.backends.device.store import DIGEST_BYTES, digest
+from qkern.backends.device.store import DIGEST_BYTES, Store, digest
 from qkern.backends.requests import Request, overlap
 from qkern.backends.sampling import rounded
 from qkern.circuits.circuit import Circuit
@@ -16,7 +17,10 @@ from qkern.circuits.lowering import to_device_gates
 
 @dataclass(frozen=True)
 class Experiment:
-    """Everything about a measurement but its angles."""
+    """Everything about a measurement but its angles.
+
+    One of more shots than a device takes at once is made of several of these, its pieces.
+    """
 
     compiled: Compiled
     digest: bytes
@@ -28,8 +32,20 @@ class Experiment:
         return self.digest + (one + other if one < other else other + one)
 
 
+class Stored(NamedTuple):
+    packed: list[bytes]
+    dates: list[str]
+
+
 def row_digests(circuit: Circuit) -> list[bytes]:
     return [digest(row.tobytes()) for row in rounded(circuit.angles).astype("<f8", copy=False)]
+
+
+def joined(store: Store, pieces: list[Experiment], pairs: list[tuple[bytes, bytes]]) -> Stored:
+    """The counts of each pair of rows over all pieces, and the date of the first."""
+    each = (store.results([piece.key(*pair) for pair in pairs]) for piece in pieces)
+    by_pair = [tuple(zip(*results, strict=True)) for results in zip(*each, strict=True)]
+    return Stored([b"".join(packed) for packed, _ in by_pair], [min(dates) for _, dates in by_pair])
 
 
 class PendingCircuits:
@@ -53,6 +69,11 @@ class PendingCircuits:
         )
         self._both = self._left & self._right
         self._known = np.zeros(0, np.int64)
+
+    def content(self) -> bytes:
+        """A digest of all its circuits, whether or not they are measured."""
+        masks = (mask.tobytes() for mask in (self._alone, self._left, self._right))
+        return digest(b"".join([self.experiment.digest, *self._digests, *masks]))
 
     def mark_known(self, keys: Iterable[bytes]) -> None:
         """Say which keys of this experiment need no measuring."""

@@ -4,8 +4,10 @@ docs/devices.md gives the format. Every row carries a checksum, and is checked w
 """
 
 import hashlib
+import json
 import os
 import sqlite3
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
@@ -47,9 +49,37 @@ class JobRecord(NamedTuple):
     """JSON: the number of circuits and of measured bits in each of the job's parts."""
     keys: bytes
     """The key of each circuit, one after another."""
+    # The rest is kept in a note, which qkern 0.1.0 did not write.
+    name: str = ""
+    address: Any = None
+    """The arguments of `device_named`, if it can reach the device."""
+    work: str = ""
+    """A digest of all the circuits of the call that sent it."""
+    measured: Any = None
+    """The physical qubits of each part."""
+    estimate: float = 0.0
+    seconds: float = 0.0
+    """What counts against the budget. If `timed`, the service said so."""
+    timed: bool = False
+    limit: float | None = None
+    """The seconds after which the service stops it."""
+    held: float = 0.0
+    """The seconds that no other job may use, until it is known what this one took."""
+    started: bool = True
+    """False only if it is known to have cost nothing."""
+    outcome: str = ""
 
     def each_key(self) -> list[bytes]:
         return [self.keys[k : k + KEY_BYTES] for k in range(0, len(self.keys), KEY_BYTES)]
+
+    def parts(self) -> list[list[int]]:
+        return json.loads(self.shapes)
+
+    def shots(self) -> int:
+        return self.executions // sum(n_circuits for n_circuits, _ in self.parts())
+
+
+_N_COLUMNS = JobRecord._fields.index("name")
 
 
 def now() -> str:
@@ -103,32 +133,56 @@ class Store:
             raise self._damaged("a result that was measured is missing")
         return [found[key] for key in keys]
 
-    def pending(self, device: str) -> list[JobRecord]:
-        rows = self._select("jobs", "state = ? AND device = ?", PENDING, device)
-        return [JobRecord(*row) for row in rows]
+    def jobs(self, where: str = "1", *values: Any) -> list[JobRecord]:
+        """In the order in which they were sent."""
+        rows = list(self._select("jobs", f"{where} ORDER BY date, rowid", *values))
+        their = f"subject IN (SELECT 'job ' || tag FROM jobs WHERE {where})"
+        notes: dict[str, str] = dict(map(tuple, self._select("notes", their, *values)))
+        jobs = []
+        for row in rows:
+            job = JobRecord(*row)._replace(started=row[3] != FAILED)
+            more = json.loads(notes.get(f"job {job.tag}", "{}"))
+            jobs.append(job._replace(**{name: more[name] for name in more.keys() & job._fields}))
+        return jobs
 
-    def spent(self, budget_id: str) -> int:
-        rows = self._select("jobs", "spender = ? AND state != ?", budget_id, FAILED)
-        return sum(JobRecord(*row).executions for row in rows)
+    def pending(self, device: str) -> list[JobRecord]:
+        return self.jobs("state = ? AND device = ?", PENDING, device)
+
+    def jobs_of(self, budget_id: str) -> list[JobRecord]:
+        return self.jobs("spender = ?", budget_id)
+
+    def jobs_for(self, work: str) -> list[JobRecord]:
+        tags = "SELECT substr(subject, 5) FROM notes WHERE subject GLOB 'job *' AND instr(note, ?)"
+        return self.jobs(f"tag IN ({tags})", work)
+
+    def subjects_after(self, start: str) -> list[str]:
+        """The rest of each subject that begins so."""
+        rows = self._select("notes", "subject BETWEEN ? AND ?", start, f"{start}~")
+        return [subject.removeprefix(start) for subject, _ in rows]
+
+    def experiments(self) -> list[dict[str, Any]]:
+        """The notes on all of them."""
+        rows = self._select("notes", "NOT instr(subject, ' ')")
+        return [json.loads(note) for _, note in rows]
 
     def note(self, subject: str) -> str | None:
         rows = list(self._select("notes", "subject = ?", subject))
         return rows[0][1] if rows else None
 
     def add_notes(self, notes: dict[str, str]) -> None:
-        self._write(notes=notes.items())
+        self._write(replace=False, notes=notes.items())
 
-    def record(self, job: JobRecord) -> None:
-        self._write(jobs=[job])
+    def record(self, job: JobRecord, results: Iterable[Sequence[Any]] = ()) -> None:
+        more = dict(zip(job._fields[_N_COLUMNS:], job[_N_COLUMNS:], strict=True))
+        note = f"job {job.tag}", json.dumps(more)
+        self._write(results=results, jobs=[job[:_N_COLUMNS]], notes=[note], replace=True)
 
-    def fail(self, job: JobRecord) -> None:
-        self.record(job._replace(state=FAILED, keys=b""))
-
-    def finish(self, job: JobRecord, counts: Sequence[bytes]) -> None:
-        """Keep all of a job's results or none. Each has the date on which the job was sent."""
-        pairs = zip(job.each_key(), counts, strict=True)
-        results = [(key, blob, job.date, job.tag) for key, blob in pairs]
-        self._write(results=results, jobs=[job._replace(state=DONE, keys=b"")])
+    def finish(self, job: JobRecord, counts: Sequence[bytes | None]) -> None:
+        """End a job and keep the results that it has, at once. They get the date of its sending."""
+        pairs = zip(job.each_key(), counts, strict=True) if counts else ()
+        results = [(key, blob, job.date, job.tag) for key, blob in pairs if blob is not None]
+        state = DONE if counts and len(results) == len(counts) else FAILED
+        self.record(job._replace(state=state, keys=b""), results)
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
@@ -144,15 +198,15 @@ class Store:
                     raise self._damaged(f"a row of its {table} does not match its checksum")
                 yield row
 
-    def _write(self, **tables: Iterable[Sequence[Any]]) -> None:
-        """One transaction. Only a job's row may change: the first result or note stays."""
+    def _write(self, replace: bool, **tables: Iterable[Sequence[Any]]) -> None:
+        """One transaction. Only a job's row and its note change: the first of any other stays."""
         if not self.file.exists():
             self._create()
         with self._connection() as database, database:
             if not self._durable:
                 database.execute("PRAGMA synchronous = OFF")
             for table, rows in tables.items():
-                on_conflict = "REPLACE" if table == "jobs" else "IGNORE"
+                on_conflict = "REPLACE" if replace and table != "results" else "IGNORE"
                 if sealed := [(*row, _checksum(row)) for row in rows]:
                     marks = ",".join("?" * len(sealed[0]))
                     insert = f"INSERT OR {on_conflict} INTO {table} VALUES ({marks})"
@@ -160,10 +214,11 @@ class Store:
 
     def _create(self) -> None:
         # The file appears whole, so an empty one is known to be damaged.
-        with self.lock("create"), closing(_empty_database()) as database:
+        with self.lock("create"), tempfile.TemporaryDirectory() as folder:
             if not self.file.exists():
+                _empty_database(draft := Path(folder, self.file.name)).close()
                 with atomic_write(self.file) as file:
-                    file.write(database.serialize())
+                    file.write(draft.read_bytes())
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
@@ -195,7 +250,7 @@ class Store:
         )
 
 
-def _empty_database() -> sqlite3.Connection:
-    database = sqlite3.connect(":memory:")
-    database.executescript(_SCHEMA)
+def _empty_database(path: str | Path = ":memory:") -> sqlite3.Connection:
+    database = sqlite3.connect(path)
+    database.executescript(f"PRAGMA synchronous = OFF; {_SCHEMA}")
     return database

@@ -22,10 +22,11 @@ def choose_backend(options: dict[str, Any], seed: int, saved: Any = None) -> Any
     settings = dict(options)
     name = settings.pop("backend", None)
     if name in (None, "simulator"):
-        if settings.keys() & {"store", "max_executions"}:
+        if for_devices := sorted(settings.keys() - {"shots", "mitigation"}):
+            options_named = ", ".join(f"--{option.replace('_', '-')}" for option in for_devices)
             raise ValueError(
-                "A store and max_executions are for devices, and the simulator costs nothing. "
-                'Leave them out, or name a backend such as "aer" or "fake_manila".'
+                f"The simulator costs nothing, so leave out what is for devices ({options_named}), "
+                'or name a backend such as "aer" or "fake_manila".'
             )
         if name is None and saved is not None:
             return saved.set_params(**settings)

@@ -1,0 +1,111 @@
+"""The caps on executions and device time, against the record of every job that started."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from qkern.backends.device.errors import BudgetError
+from qkern.backends.device.store import JobRecord, Store
+from qkern.backends.plan import DEFAULT_MINUTES, format_seconds
+
+JOB_SECONDS = 2.0
+"""What a service takes to load a job."""
+_LOADING_DOUBT = 3.0
+_SHORTEST_JOB, _LONGEST_JOB = 30.0, 3 * 3600
+_ROUNDING = 1e-6
+
+
+class Cost(NamedTuple):
+    executions: int
+    seconds: float
+    """As estimated, however slow the device has proved."""
+
+
+@dataclass
+class Budget:
+    """That of a backend and its clones, which share `name`."""
+
+    store: Store
+    name: str
+    max_executions: float | None
+    max_minutes: float | None
+    paid: bool
+
+    def __post_init__(self) -> None:
+        self._by_default = self.paid and self.max_minutes is None and self.max_executions is None
+        minutes = DEFAULT_MINUTES if self._by_default else self.max_minutes
+        self.most_seconds = math.inf if minutes is None else 60 * minutes
+
+    @property
+    def is_capped(self) -> bool:
+        return self.max_executions is not None or self.most_seconds < math.inf
+
+    @property
+    def longest_job(self) -> float:
+        """A job that is stopped is lost whole, so none takes much of the cap."""
+        return max(self.most_seconds / 4, _SHORTEST_JOB) if self.paid else math.inf
+
+    def continue_from(self, earlier: list[JobRecord]) -> None:
+        """Take on what the runs that sent these jobs have spent, so a rerun has no new budget."""
+        if others := {job.budget_id for job in earlier} - {self.name}:
+            self.store.add_notes({f"budget {self.name} continues {name}": "" for name in others})
+
+    def jobs(self) -> list[JobRecord]:
+        """Those that count: all that may have started."""
+        names = [self.name]
+        for name in names:
+            names += set(self.store.subjects_after(f"budget {name} continues ")) - set(names)
+        return [job for name in names for job in self.store.jobs_of(name) if job.started]
+
+    def require(self, cost: Cost, *, under_way: bool = False) -> None:
+        if not self.is_capped or not any(cost):
+            return
+        jobs = self.jobs()
+        outcome = "No more is sent." if under_way else "None of it was sent."
+        needs = "The rest needs" if under_way else "This needs"
+        is_rerun = any(job.budget_id != self.name for job in jobs)
+        earlier = " with earlier runs of the same work" if is_rerun else ""
+        executions, most = sum(job.executions for job in jobs), self.max_executions
+        if most is not None and cost.executions and executions + cost.executions > most:
+            raise BudgetError(
+                f"{needs} {cost.executions:,} executions (circuits × shots), {executions:,} are "
+                f"spent{earlier}, and max_executions is {most:,.0f}. {outcome} Use fewer rows or "
+                f"shots, or raise max_executions to {executions + cost.executions:,}."
+            )
+        spent, seconds = sum(job.seconds for job in jobs), cost.seconds * slowdown(jobs)
+        if seconds and spent + seconds > self.most_seconds + _ROUNDING:
+            cap = "the default cap" if self._by_default else "max_minutes"
+            before = f", {format_seconds(spent)} are spent{earlier}," if spent else ","
+            minutes = math.ceil((spent + seconds) / 60)
+            raise BudgetError(
+                f"{needs} about {format_seconds(seconds)} of device time{before} and {cap} is "
+                f"{self.most_seconds / 60:g} minutes. {outcome} Use fewer rows or shots, or allow "
+                f"it with max_minutes={minutes} (--max-minutes {minutes})."
+            )
+
+    def time_limit(self, seconds: float, of_all: float, can_wait: bool) -> int | None:
+        """The seconds after which the service should stop a job, or None if it had better wait.
+
+        The limits of all jobs under way fit in the cap. Each is generous, so that a job that is
+        only a little slow is not lost.
+        """
+        jobs = self.jobs()
+        left = self.most_seconds - sum(job.seconds for job in jobs)
+        free = self.most_seconds - sum(max(job.seconds, job.held) for job in jobs)
+        share, seconds = left * seconds / of_all, seconds * slowdown(jobs)
+        wanted = min(max(2 * seconds + 10, min(share, 10 * seconds + 60)), _LONGEST_JOB)
+        if free < wanted and can_wait:
+            return None
+        if free < max(seconds, 1) - _ROUNDING:
+            raise BudgetError(
+                f"The cap of {self.most_seconds / 60:g} minutes is spent, or held by jobs under "
+                "way. No more is sent. Raise max_minutes."
+            )
+        return int(min(wanted, free) + _ROUNDING)
+
+
+def slowdown(jobs: list[JobRecord]) -> float:
+    """How many times its estimates the device has taken, and at least 1."""
+    timed = [job for job in jobs if job.timed and job.estimate]
+    seconds = sum(job.seconds - _LOADING_DOUBT for job in timed)
+    return max(1.0, seconds / sum(job.estimate for job in timed)) if timed else 1.0

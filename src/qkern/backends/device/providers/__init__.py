@@ -1,0 +1,1 @@
+"""What differs between providers. Budgets, retries, splitting and the store are written above."""

@@ -1,0 +1,182 @@
+"""Following jobs that were sent: their results, what they cost, and cancelling them."""
+
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+from qkern._utils.wording import counted
+from qkern.backends.device import failures
+from qkern.backends.device.errors import JobError
+from qkern.backends.device.providers.base import Provider
+from qkern.backends.device.store import DONE, FAILED, JobRecord, Store
+
+CANCELLED, TOO_LONG = "cancelled", "ran too long"
+_NOT_STARTED = ("INITIALIZING", "QUEUED", "VALIDATING")
+_NO_STATUS = "NONE"
+_MOST_LOOKS = 3
+live_jobs: dict[str, Any] = {}
+"""This process's remote jobs that have not ended, by tag. Some providers cannot find them again."""
+
+
+class Failure(NamedTuple):
+    error: Exception
+    outcome: str
+    missing: list[int]
+    """The places of the circuits that have no result."""
+
+
+@dataclass
+class Tracker:
+    provider: Provider
+    store: Store
+
+    def recover(self, records: Sequence[JobRecord]) -> None:
+        """Wait for the jobs of runs that ended early. What they lack is then missing as before."""
+        for record in records:
+            if (job := self.find(record)) is not None:
+                self.collect(self.follow(record, job), job)
+
+    def find(self, record: JobRecord) -> Any:
+        """The job, or else None once it is on record as lost. An unreachable service raises."""
+        try:
+            if record.tag in live_jobs:
+                return live_jobs[record.tag]
+            job = failures.asking_again(partial(self.provider.find, record))
+        except failures.Untraceable:
+            self.end(record, "lost", started=not self.provider.local)
+            if not self.provider.local:
+                warnings.warn(
+                    f"Job {record.job_id or 'of ' + record.date} may have run on {record.name}, "
+                    "which has no way to find it again. It counts as spent.",
+                    stacklevel=2,
+                )
+            return None
+        if job is None:
+            self.end(record, "lost" if record.job_id else "refused", started=bool(record.job_id))
+        return job
+
+    def follow(self, record: JobRecord, job: Any) -> JobRecord:
+        """Record the job's id."""
+        if not self.provider.local:
+            live_jobs[record.tag] = job
+        # A wrapper's job may offer nothing but its result.
+        record = record._replace(job_id=str(job.job_id()) if hasattr(job, "job_id") else record.tag)
+        self.store.record(record)
+        return record
+
+    def collect(self, record: JobRecord, job: Any) -> Failure | None:
+        """Wait for the job, and store the results that it has."""
+        status = "DONE"
+
+        def has_ended(error: Exception) -> bool:
+            nonlocal status
+            status = self._status(job)
+            if status in ("ERROR", "CANCELLED") or isinstance(error, failures.UnreadableResult):
+                return True
+            # With nothing else to ask, only an error of the network leaves hope.
+            is_passing = isinstance(error, OSError) or failures.is_rate_limit(error)
+            if status == _NO_STATUS and not is_passing:
+                return True
+            return self.provider.local and not is_passing
+
+        try:
+            found = failures.asking_again(partial(self.provider.counts, job, record), has_ended)
+        except Exception as error:
+            if not has_ended(error):  # the job itself may be sound, so it stays pending
+                raise self.stopped(f"Job {record.job_id} is out of reach: {error}.") from error
+            return self._failed(record, job, error, status)
+        if missing := [place for place, packed in enumerate(found) if packed is None]:
+            outcome = CANCELLED if self._status(job) == "CANCELLED" else FAILED
+            self.end(record, outcome, job, found=found)
+            problem = RuntimeError(f"{counted(len(missing), 'circuit')} gave no result")
+            return Failure(problem, outcome, missing)
+        self.end(record, DONE, job, found=found)
+        return None
+
+    def end(
+        self,
+        record: JobRecord,
+        outcome: str,
+        job: Any = None,
+        *,
+        started: bool = True,
+        found: Sequence[bytes | None] = (),
+    ) -> None:
+        """Record how a job ended and what it cost, with its results."""
+        record = record._replace(outcome=outcome, started=started)
+        if outcome == TOO_LONG:
+            record = record._replace(seconds=record.limit or record.seconds)
+        self.store.finish(self._billed(record, job), found)
+        live_jobs.pop(record.tag, None)
+
+    def confirm(self, records: Sequence[JobRecord]) -> None:
+        """Ask once more what ended jobs were billed, and free the time that they held."""
+        for record in records:
+            job = None
+            with suppress(Exception):
+                job = self.provider.find(record)
+            self.store.record(self._billed(record, job)._replace(held=0.0))
+
+    def cancel(self, records: Sequence[JobRecord]) -> str:
+        """Cancel those that have not started. Say so, and name the rest."""
+        rest, asked = {record.tag: record for record in records}, {}
+        with suppress(KeyboardInterrupt):  # a second one gives up, but the jobs are still named
+            # The last first, or else each would start as the one before it is cancelled.
+            for record in reversed(records):
+                with suppress(Exception):
+                    job = live_jobs.get(record.tag) or self.provider.find(record)
+                    rest[record.tag] = record._replace(job_id=str(job.job_id()))
+                    if self._status(job) in _NOT_STARTED:
+                        job.cancel()
+                        asked[record.tag] = job
+            for n_waits in range(_MOST_LOOKS):  # a service may take a moment, or start the job
+                for tag in [tag for tag, job in asked.items() if self._status(job) == "CANCELLED"]:
+                    self.end(rest.pop(tag), CANCELLED, asked.pop(tag), started=False)
+                if asked and n_waits + 1 < _MOST_LOOKS:
+                    failures.pause(n_waits)
+        lines = []
+        if n_cancelled := len(records) - len(rest):
+            lines.append(f"Cancelled {counted(n_cancelled, 'job')} that had not started.")
+        if rest:
+            names = ", ".join(record.job_id or record.tag for record in rest.values())
+            lines.append(f"These stay on {records[0].name}, and may be billed: {names}.")
+        return " ".join(lines)
+
+    def stopped(self, problem: str) -> JobError:
+        return JobError(
+            f"{problem} What has finished is kept: run this again to send only what is missing."
+        )
+
+    def _failed(self, record: JobRecord, job: Any, error: Exception, status: str) -> Failure:
+        if failures.ran_too_long(error):
+            outcome = TOO_LONG
+        else:
+            outcome = CANCELLED if status == "CANCELLED" else FAILED
+        # A simulator's job with no status failed before it ran.
+        never_ran = self.provider.local and status == _NO_STATUS and outcome == FAILED
+        self.end(record, outcome, job, started=not never_ran)
+        if isinstance(error, failures.UnreadableResult) and status not in ("ERROR", "CANCELLED"):
+            problem = f"Job {record.job_id} did not return the bits that it was asked for: {error}."
+            raise self.stopped(problem) from error
+        return Failure(error, outcome, list(range(len(record.each_key()))))
+
+    def _billed(self, record: JobRecord, job: Any) -> JobRecord:
+        """Until the service says what a job took, it holds all the time that it was allowed."""
+        seconds = None
+        with suppress(Exception):
+            seconds = None if job is None else self.provider.billed_seconds(job)
+        if seconds is None or (not seconds and record.outcome in (DONE, TOO_LONG)):
+            return record
+        record = record._replace(started=seconds > 0, held=0.0)
+        # In a session it is the clock that is billed.
+        return record._replace(seconds=seconds, timed=True) if record.estimate else record
+
+    def _status(self, job: Any) -> str:
+        if not hasattr(job, "status"):
+            return _NO_STATUS
+        with suppress(Exception):  # the connection that failed `result` may fail here too
+            return self.provider.status(job)
+        return "UNKNOWN"

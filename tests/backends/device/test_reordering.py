@@ -1,0 +1,108 @@
+"""Commuting gates run side by side, and what release 0.1.0 measured in their old order is found.
+
+Run with commit dca98fc and `tests` on the path, this module writes format_1_providers/.
+"""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import pytest
+from qiskit.circuit.library import zz_feature_map
+from qiskit_aer import AerSimulator
+from qiskit_ibm_runtime.fake_provider import FakeFez
+from services import network, on
+
+import qkern
+from qkern import FidelityKernel, IQPFeatureMap, ProjectedKernel, QiskitBackend
+
+FOLDER = Path(__file__).with_name("format_1_providers")
+X = np.random.default_rng(0).uniform(0, 2, (3, 100))
+LINEAR = IQPFeatureMap(entanglement="linear")
+
+
+def test_a_linear_maps_depth_does_not_grow_with_its_qubits():
+    backend = QiskitBackend(FakeFez())
+    plans = [FidelityKernel(LINEAR, backend=backend).plan(X[:, :n]) for n in (6, 18, 60)]
+    assert [plan.two_qubit_gates for plan in plans] == [4 * (n - 1) for n in (6, 18, 60)]
+    assert max(plan.depth for plan in plans) <= plans[0].depth + 4 < 80
+    assert [len(set(plan.layout)) for plan in plans] == [6, 18, 60]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: qkern.ZZFeatureMap(entanglement="circular"),
+        lambda n: qkern.PauliFeatureMap(["Y", "XX"], entanglement="linear"),
+        lambda n: qkern.HamiltonianFeatureMap(),
+        lambda n: qkern.QiskitFeatureMap(zz_feature_map(n, entanglement="linear")),
+    ],
+)
+def test_nor_does_that_of_other_chains_and_values_stay(make):
+    backend = QiskitBackend(AerSimulator(), shots=4000, random_state=0)
+    narrow, wide = (FidelityKernel(make(n), backend=backend).plan(X[:, :n]) for n in (8, 16))
+    assert narrow.depth == wide.depth
+    rows = X[:2, :6] / 8
+    exact = FidelityKernel(make(6))(rows)
+    np.testing.assert_allclose(FidelityKernel(make(6), backend=backend)(rows), exact, atol=0.04)
+
+
+def kernels(device, store, **settings):
+    backend = QiskitBackend(device, shots=200, store=store, **settings)
+    return [kind(LINEAR, backend=backend) for kind in (FidelityKernel, ProjectedKernel)]
+
+
+@pytest.fixture
+def store(tmp_path):
+    return shutil.copytree(FOLDER, tmp_path / "old")
+
+
+@on("IBM")
+def test_the_releases_results_are_found_and_its_circuit_goes_on(cloud, store):
+    answers = json.loads((store / "answers.json").read_text())
+    fidelity, projected = kernels(device := cloud.device(), store, mitigation="readout")
+    if fidelity.plan(X[:2, :5]).circuits and answers["qiskit"] != version("qiskit"):
+        pytest.skip(f"This Qiskit compiles other circuits than {answers['qiskit']} did.")
+    np.testing.assert_allclose([fidelity(X[:2, :5]), projected(X[:2, :5])], answers["IBM"])
+    assert not cloud.jobs
+    more = kernels(device, store)[0].plan(X[:, :5])
+    folded = kernels(device, store, mitigation="zne", zne_scales=(1, 3))[0].plan(X[:2, :5])
+    anew = kernels(device, store, run="anew")[0].plan(X[:, :5])
+    assert (more.circuits, folded.circuits, anew.circuits) == (3, 3, 6)
+    assert anew.depth < 0.7 * more.depth < 0.7 * folded.depth / 2.5
+
+
+@on("IonQ", "Other")
+def test_what_the_release_misread_is_kept_and_never_used(cloud, store):
+    def results():
+        with closing(sqlite3.connect(store / "results.sqlite")) as database:
+            return set(database.execute("SELECT * FROM results"))
+
+    before, rows = results(), X[:2, :2]
+    measured, exact = kernels(cloud.device(), store)[0](rows), FidelityKernel(LINEAR)(rows)
+    np.testing.assert_allclose(measured, exact, atol=0.16)
+    assert cloud.billed_executions == 3 * 200
+    assert results() > before
+
+
+if __name__ == "__main__":
+    from services import ibm, ionq, other
+
+    answers = {"qiskit": version("qiskit")}
+    for cloud in (ibm.IBM(), ionq.IonQ(), other.Other()):
+        with pytest.MonkeyPatch.context() as patch:
+            network.block(patch)
+            cloud.install(patch, FOLDER)
+            network.use_clock(patch, cloud)
+            if isinstance(cloud, ibm.IBM):
+                both = kernels(cloud.device(), FOLDER, mitigation="readout")
+                answers["IBM"] = [kernel(X[:2, :5]).tolist() for kernel in both]
+            else:
+                print(kernels(cloud.device(), FOLDER)[0](X[:2, :2]))
+    for lock in FOLDER.glob("*.lock"):
+        lock.unlink()
+    (FOLDER / "answers.json").write_text(json.dumps(answers) + "\n")

@@ -24,6 +24,6 @@ def test_the_unitary_stays(steps):
 
 def test_even_pairs_come_first_and_nothing_crosses_a_barrier():
     chain = rotations("ZZ", [(0, 1), (1, 2), (2, 3)], [1.0, 2.0, 3.0])
-    scheduled = schedule(chain.then(gates("h", [0]), barrier(4), gates("h", [0]), chain))
-    assert scheduled.angles.tolist() == [[1, 3, 2, 3, 1, 2]]
-    assert [operation.name for operation in scheduled.operations].count("h") == 2
+    scheduled = schedule(chain.then(gates("h", range(4)), barrier(4), gates("h", range(4)), chain))
+    assert scheduled.angles.tolist() == [[1, 3, 2, 1, 3, 2]]
+    assert [operation.name for operation in scheduled.operations].count("h") == 8

@@ -188,7 +188,7 @@ def test_the_plans_own_time_is_enough_and_jobs_are_a_part_of_it(cloud, kernel, s
 @on("IBM", "IonQ")
 def test_a_device_that_proves_slow_is_stopped(cloud, kernel):
     cloud.shot_seconds = 2.5e-3
-    with pytest.raises(BudgetError, match=r"The rest needs.*Cancelled \d jobs"):
+    with pytest.raises(BudgetError, match=r"The rest needs.*Cancelled \d job"):
         kernel(shots=5000, max_circuits=1, max_minutes=1)(X[:4])
     cloud.sleep(1000)
     assert cloud.billed_seconds <= 60

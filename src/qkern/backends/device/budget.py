@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from qkern.backends.device.errors import BudgetError
-from qkern.backends.device.store import JobRecord, Store
+from qkern.backends.device.store import PENDING, JobRecord, Store
 from qkern.backends.plan import DEFAULT_MINUTES, format_seconds
 
 JOB_SECONDS = 2.0
@@ -58,7 +58,8 @@ class Budget:
         return [job for name in names for job in self.store.jobs_of(name) if job.started]
 
     def require(self, cost: Cost, *, under_way: bool = False) -> None:
-        if not self.is_capped or not any(cost):
+        """With `under_way`, the jobs that are pending belong to the cost."""
+        if not self.is_capped or not (any(cost) or under_way):
             return
         jobs = self.jobs()
         outcome = "No more is sent." if under_way else "None of it was sent."
@@ -72,7 +73,10 @@ class Budget:
                 f"spent{earlier}, and max_executions is {most:,.0f}. {outcome} Use fewer rows or "
                 f"shots, or raise max_executions to {executions + cost.executions:,}."
             )
-        spent, seconds = sum(job.seconds for job in jobs), cost.seconds * slowdown(jobs)
+        factor, pending = slowdown(jobs), [j for j in jobs if under_way and j.state == PENDING]
+        spent = sum(job.seconds for job in jobs) - sum(job.seconds for job in pending)
+        seconds = factor * cost.seconds
+        seconds += sum(min(factor * job.estimate, job.limit or math.inf) for job in pending)
         if seconds and spent + seconds > self.most_seconds + _ROUNDING:
             cap = "the default cap" if self._by_default else "max_minutes"
             before = f", {format_seconds(spent)} are spent{earlier}," if spent else ","

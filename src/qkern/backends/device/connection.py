@@ -39,9 +39,8 @@ class Connection:
             device, sampler = None, device
         if sampler is not None and options is not None:
             raise ValueError("options are for the default sampler. Set them on your own sampler.")
-        devices = [d for layer in layers(sampler) for d in held(layer, BackendV2)]
         if device is None and sampler is not None:
-            device = next(iter(devices), None)
+            device = next((d for layer in layers(sampler) for d in held(layer, BackendV2)), None)
         elif not isinstance(device, BackendV2):
             raise TypeError(
                 "QiskitBackend takes a Qiskit BackendV2, such as AerSimulator(), or a SamplerV2; "
@@ -53,8 +52,8 @@ class Connection:
             sampler, seed = runtime.sampler, runtime.seed
         else:
             if sampler is None:
-                sampler, devices = BackendSamplerV2(backend=device, options=options), [device]
-            self.provider, seed = _provider_behind(sampler, next(iter(devices), device)), None
+                sampler = BackendSamplerV2(backend=device, options=options)
+            self.provider, seed = _provider_behind(sampler, device), None
             self.provider.local &= device is None or simulates_here(device)
         self.device = device
         self.name = type(sampler).__name__ if device is None else device.name
@@ -85,5 +84,5 @@ def _runtime_knows(device: Any) -> bool:
 def _provider_behind(sampler: Any, device: Any) -> Provider:
     """A library's sampler that only calls `run` is passed by, as it hides the job and its id."""
     if reads_memory(sampler) and type(sampler).__module__.startswith("qiskit"):
-        return provider_of(device, options_of_sampler(sampler))
+        return provider_of(sampler.backend, options_of_sampler(sampler))
     return SamplerProvider(sampler, provider_of(device, {}))

@@ -84,6 +84,8 @@ class Dispatcher:
             if not self._sent:
                 return
             advance(self._collect(self._sent.popleft()))
+            if self._sent:  # the device may have proved too slow for those in its queue
+                self.budget.require(Cost(0, 0), under_way=True)
 
     def _take(self, new: Iterator[Any]) -> bool:
         """Put the next job first among the unsent, if there is one."""

@@ -17,6 +17,8 @@ _RATE = re.compile(
     r"too.?many.?(requests|jobs)|rate.?limit|throttl|quota.?exceeded|per minute|\b429 ", re.I
 )
 _TOO_LONG = re.compile(r"MaxTimeout|code:? 1305|ran too long|maximum execution time", re.I)
+# The bases of the standard library, requests, httpx and botocore.
+_NETWORK = {"OSError", "TransportError", "ConnectionError", "HTTPClientError"}
 _NOT_FOUND = re.compile(r"not.?found|no such job|unknown job", re.I)
 
 
@@ -32,11 +34,18 @@ def is_rate_limit(error: BaseException) -> bool:
     return 429 in _http_statuses(error) or _says(error, _RATE)
 
 
+def is_passing(error: BaseException) -> bool:
+    """Whether it is the network's or a busy service's, and so says nothing of a job."""
+    names = (kind.__name__ for cause in _causes(error) for kind in type(cause).__mro__)
+    is_down = any(status >= 500 for status in _http_statuses(error))
+    return is_down or is_rate_limit(error) or not _NETWORK.isdisjoint(names)
+
+
 def is_refusal(error: BaseException) -> bool:
     """Whether a job was surely turned down, by the service or by its client. If not, it may run."""
     if statuses := _http_statuses(error):
         return all(400 <= status < 500 and status != 408 for status in statuses)
-    unreadable_answer = isinstance(error, OSError | json.JSONDecodeError)
+    unreadable_answer = is_passing(error) or isinstance(error, json.JSONDecodeError)
     return isinstance(error, ValueError | TypeError) and not unreadable_answer
 
 

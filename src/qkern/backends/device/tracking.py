@@ -15,6 +15,7 @@ from qkern.backends.device.store import DONE, FAILED, JobRecord, Store
 
 CANCELLED, TOO_LONG = "cancelled", "ran too long"
 _NOT_STARTED = ("INITIALIZING", "QUEUED", "VALIDATING")
+_ENDED_BADLY = ("ERROR", "CANCELLED")
 _NO_STATUS = "NONE"
 _MOST_LOOKS = 3
 live_jobs: dict[str, Any] = {}
@@ -69,23 +70,13 @@ class Tracker:
 
     def collect(self, record: JobRecord, job: Any) -> Failure | None:
         """Wait for the job, and store the results that it has."""
-        status = "DONE"
-
-        def has_ended(error: Exception) -> bool:
-            nonlocal status
-            status = self._status(job)
-            if status in ("ERROR", "CANCELLED") or isinstance(error, failures.UnreadableResult):
-                return True
-            # With nothing else to ask, only an error of the network leaves hope.
-            is_passing = isinstance(error, OSError) or failures.is_rate_limit(error)
-            if status == _NO_STATUS and not is_passing:
-                return True
-            return self.provider.local and not is_passing
-
         try:
-            found = failures.asking_again(partial(self.provider.counts, job, record), has_ended)
+            ask = partial(self.provider.counts, job, record)
+            found = failures.asking_again(ask, partial(self._is_final, job))
         except Exception as error:
-            if not has_ended(error):  # the job itself may be sound, so it stays pending
+            is_final, status = self._is_final(job, error), self._status(job)
+            if not is_final and status not in _ENDED_BADLY:
+                # The job itself may be sound, so it stays pending and is never sent again.
                 raise self.stopped(f"Job {record.job_id} is out of reach: {error}.") from error
             return self._failed(record, job, error, status)
         if missing := [place for place, packed in enumerate(found) if packed is None]:
@@ -150,6 +141,14 @@ class Tracker:
             f"{problem} What has finished is kept: run this again to send only what is missing."
         )
 
+    def _is_final(self, job: Any, error: Exception) -> bool:
+        """Whether asking for the result again is of no use."""
+        if isinstance(error, failures.UnreadableResult) or failures.ran_too_long(error):
+            return True
+        if failures.is_passing(error):
+            return self.provider.local and self._status(job) in _ENDED_BADLY
+        return self.provider.local or self._status(job) in (*_ENDED_BADLY, _NO_STATUS)
+
     def _failed(self, record: JobRecord, job: Any, error: Exception, status: str) -> Failure:
         if failures.ran_too_long(error):
             outcome = TOO_LONG
@@ -158,7 +157,7 @@ class Tracker:
         # A simulator's job with no status failed before it ran.
         never_ran = self.provider.local and status == _NO_STATUS and outcome == FAILED
         self.end(record, outcome, job, started=not never_ran)
-        if isinstance(error, failures.UnreadableResult) and status not in ("ERROR", "CANCELLED"):
+        if isinstance(error, failures.UnreadableResult) and status not in _ENDED_BADLY:
             problem = f"Job {record.job_id} did not return the bits that it was asked for: {error}."
             raise self.stopped(problem) from error
         return Failure(error, outcome, list(range(len(record.each_key()))))

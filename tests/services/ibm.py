@@ -90,7 +90,9 @@ class IBM(Cloud):
         program, options = converter.decoder(converter.model.model_validate(params))
         circuits, items = [], []
         for item in program.items:
-            if {step.name for step in item.circuit.data} - {*"cx rz sx x barrier measure".split()}:
+            if {step.name for step in item.circuit.data} - {
+                *["cx", "rz", "sx", "x", "barrier", "measure"]
+            }:
                 raise Refused(400, "The circuit is not in the device's gates")
             more = {}
             if hasattr(item, "samplex"):

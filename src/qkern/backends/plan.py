@@ -9,8 +9,6 @@ from qkern.circuits.lowering import to_device_gates
 
 SECONDS_PER_SHOT = 250e-6
 """The default pause between shots on IBM's devices, which dwarfs a short circuit."""
-DEFAULT_MINUTES = 10
-"""The cap on a paid device that was given none."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +36,8 @@ class Plan:
     """The limit of a session that was asked for. Jobs share one, so it does not add up."""
     session_cost: float = 0
     """The most that its time can cost. That time is then no part of `cost`."""
-    paid: bool = False
-    """Whether circuits run on anything but a local simulator."""
+    max_minutes: float | None = None
+    """The cap on device time that is in force."""
     layout: tuple[int, ...] = ()
     """The physical qubits of the widest compiled circuit, in ascending order."""
 
@@ -74,7 +72,7 @@ class Plan:
             _total(self.cost, other.cost),
             max(self.session_seconds, other.session_seconds),
             max(self.session_cost, other.session_cost),
-            self.paid or other.paid,
+            min(_known(self.max_minutes, other.max_minutes), default=None),
             max(self.layout, other.layout, key=len),
         )
 
@@ -110,9 +108,12 @@ class Plan:
         return "\n".join(f"{name:<17}{text}" for name, text in lines.items())
 
 
+def _known(*amounts: float | None) -> list[float]:
+    return [amount for amount in amounts if amount is not None]
+
+
 def _total(*amounts: float | None) -> float | None:
-    known = [amount for amount in amounts if amount is not None]
-    return sum(known) if known else None
+    return sum(known) if (known := _known(*amounts)) else None
 
 
 def _join(separator: str, *texts: str) -> str:

@@ -37,18 +37,12 @@ class BackendOptions:
 
     def remarks(self, plan: "Plan") -> list[str]:
         """What a plan means for the budget."""
-        from qkern.backends.plan import DEFAULT_MINUTES
-
-        minutes, over = (plan.device_seconds or 0) / 60, []
-        if self.max_executions is not None and plan.shots > self.max_executions:
-            over.append(f"--max-executions, {self.max_executions:,}")
-        if self.max_minutes is not None and minutes > self.max_minutes:
-            over.append(f"--max-minutes, {self.max_minutes:g}")
-        lines = [f"That is over {cap}, so it would be refused." for cap in over]
-        by_default = plan.paid and self.max_executions is None and self.max_minutes is None
-        if by_default and minutes > DEFAULT_MINUTES:
+        minutes, lines = (plan.device_seconds or 0) / 60, []
+        if (most := self.max_executions) is not None and plan.shots > most:
+            lines.append(f"That is over --max-executions, {most:,}, so it would be refused.")
+        if plan.max_minutes is not None and minutes > plan.max_minutes:
             lines.append(
-                f"That is over the default cap of {DEFAULT_MINUTES} minutes. "
+                f"That is over the cap of {plan.max_minutes:g} minutes, so it would be refused. "
                 f"--max-minutes {math.ceil(minutes)} allows it."
             )
         return lines

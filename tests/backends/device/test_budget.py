@@ -1,6 +1,8 @@
 """What a paid device is sent when jobs fail, the service is busy, or the user stops."""
 
 import pickle
+import sqlite3
+from contextlib import closing
 from itertools import count
 
 import numpy as np
@@ -125,6 +127,20 @@ def test_a_limit_on_the_rate_of_jobs_is_waited_out(cloud, kernel):
     assert cloud.states() == ["done"] * 6
 
 
+@on("IBM")
+def test_a_limit_on_the_queue_is_waited_out_too(cloud, kernel):
+    def refuse(kind):
+        if kind == "submit" and cloud.states().count("queued") == 2:
+            raise Refused(429, "Too many jobs are pending")
+
+    cloud.before, cloud.queue_seconds = refuse, 1200
+    kernel(max_circuits=1, retries=0)(X[:2])
+    assert cloud.states() == ["done"] * 3
+    cloud.jobs_a_minute = -1
+    with pytest.raises(JobError, match="no job for a quarter of an hour"):
+        kernel()(X[2:3])
+
+
 def test_the_default_cap_refuses_before_the_first_job(cloud, kernel):
     message = r"about \S+ hours of device time, and the default cap is 10 minutes.*max_minutes=\d+"
     with pytest.raises(BudgetError, match=message):
@@ -167,12 +183,12 @@ def test_only_known_simulators_are_free():
             raise NotImplementedError
 
     def is_paid(device):
-        return FidelityKernel(backend=QiskitBackend(device)).plan(X[:1]).paid
+        return FidelityKernel(backend=QiskitBackend(device)).plan(X[:1]).max_minutes == 10
 
     free = (AerSimulator(), FakeManilaV2(), GenericBackendV2(2), Sampler(mode=FakeManilaV2()))
     assert not any(map(is_paid, free))
     assert is_paid(Elsewhere(2))
-    with pytest.raises(BudgetError, match=r"max_minutes is 0\.5 minutes"):
+    with pytest.raises(BudgetError, match=r"max_minutes is 0\.5"):
         FidelityKernel(backend=QiskitBackend(AerSimulator(), max_minutes=0.5))(X)
 
 
@@ -180,9 +196,9 @@ def test_only_known_simulators_are_free():
 @pytest.mark.parametrize("states_usage", [True, False])
 def test_the_plans_own_time_is_enough_and_jobs_are_a_part_of_it(cloud, kernel, states_usage):
     cloud.states_usage, cloud.shot_seconds = states_usage, 200e-6
-    plan = kernel(shots=30_000, max_minutes=2).plan(X[:5])
-    kernel(shots=30_000, max_minutes=plan.device_seconds / 60)(X[:5])
-    assert cloud.states() == ["done"] * plan.jobs == ["done"] * 5
+    plan = kernel(shots=150_000).plan(X[:4])
+    kernel(shots=150_000, max_minutes=plan.device_seconds / 60)(X[:4])
+    assert cloud.states() == ["done"] * plan.jobs == ["done"] * 4
 
 
 @on("IBM", "IonQ")
@@ -250,6 +266,23 @@ def test_the_command_lists_and_cancels_the_jobs_of_a_killed_run(cloud, kernel, t
     assert cloud.states() == ["done", "running", "cancelled", "cancelled"]
 
 
+@on("IBM")
+def test_pending_jobs_of_the_release_are_listed_cancelled_and_found(
+    cloud, kernel, tmp_path, capsys
+):
+    cloud.before = at("poll", Death())
+    with pytest.raises(Death):
+        kernel(max_circuits=2)(X[:2])
+    live_jobs.clear()
+    cloud.sleep(3.5)
+    with closing(sqlite3.connect(tmp_path / "runs/results.sqlite")) as database, database:
+        database.execute("DELETE FROM notes WHERE subject GLOB 'job *'")  # it wrote none
+    main(["jobs", str(tmp_path / "runs"), "--cancel"])
+    assert "Cancelled 1 job that had not started. These stay on ibm_mock" in capsys.readouterr().out
+    kernel()(X[:2])
+    assert cloud.billed_executions == 300
+
+
 @on("IonQ")
 def test_commands_keep_to_the_default_cap(cloud, tmp_path, capsys):
     def said(*arguments):
@@ -257,7 +290,7 @@ def test_commands_keep_to_the_default_cap(cloud, tmp_path, capsys):
         return capsys.readouterr().out
 
     plan = said("plan", "iris", "--matrix", "--price-per-shot", "0.08")
-    assert "over the default cap of 10 minutes" in plan
+    assert "over the cap of 10 minutes" in plan
     assert "cost" in plan
     assert "cap" not in said("plan", "iris", "--matrix", "--max-minutes", "500")
     for arguments in (

@@ -63,6 +63,17 @@ def test_shots_that_do_not_divide_are_rounded_up_in_the_plan(cloud):
 
 
 @on("IonQ")
+def test_a_job_keeps_to_the_gates_that_ionq_takes(cloud):
+    rows = np.random.default_rng(0).uniform(0, 6, (50, 8))
+    plan = FidelityKernel(backend=QiskitBackend(cloud.device(), shots=1)).plan(rows)
+    assert (
+        plan.circuits * plan.two_qubit_gates / plan.jobs
+        < 150_000
+        < plan.circuits * plan.two_qubit_gates
+    )
+
+
+@on("IonQ")
 def test_native_gates(cloud):
     assert_right(QiskitBackend(cloud.device("native"), shots=1000), X[:2, :3], 1000)
     assert cloud.jobs.popitem()[1].about["input"]["gateset"] == "native"
@@ -85,7 +96,7 @@ def test_the_sampler_and_the_offline_simulator_of_aqt(cloud):
 
     assert_right(QiskitBackend(AQTSampler(backend=cloud.device())), X[:2, :2], 4096)
     offline = QiskitBackend(AQTProvider().offline.ideal(), options={"seed_simulator": 0})
-    assert not FidelityKernel(backend=offline).plan(X).paid
+    assert FidelityKernel(backend=offline).plan(X).max_minutes is None
     assert_right(offline, X[:2, :2], 4096)
 
 
@@ -119,8 +130,10 @@ def test_twirling_is_in_the_plan(cloud, shots, sent):
     plan = kernel.plan(X[:1, :2])
     assert kernel(X[:1, :2]) == pytest.approx(1)
     assert cloud.billed_executions == plan.shots == sent
-    large = kernel.plan(np.arange(200.0).reshape(100, 2))  # at most 10 million in a job
-    assert large.jobs == -(-5050 // min(5000, 10**7 // sent))
+    options["execution"] = {"rep_delay": 0.0}  # so that only their number limits a job
+    assert kernel.plan(np.arange(200.0).reshape(100, 2)).jobs == -(
+        -5050 // min(5000, 10**7 // sent)
+    )
 
 
 @on("IBM")

@@ -6,12 +6,15 @@ from typing import NamedTuple
 
 from qkern.backends.device.errors import BudgetError
 from qkern.backends.device.store import PENDING, JobRecord, Store
-from qkern.backends.plan import DEFAULT_MINUTES, format_seconds
+from qkern.backends.plan import format_seconds
 
+DEFAULT_MINUTES = 10
+"""The cap on a paid device that was given none."""
 JOB_SECONDS = 2.0
 """What a service takes to load a job."""
 _LOADING_DOUBT = 3.0
-_SHORTEST_JOB, _LONGEST_JOB = 30.0, 3 * 3600
+_LONGEST_LIMIT = 3 * 3600
+"""The most that IBM lets a job be given."""
 _ROUNDING = 1e-6
 
 
@@ -33,17 +36,12 @@ class Budget:
 
     def __post_init__(self) -> None:
         self._by_default = self.paid and self.max_minutes is None and self.max_executions is None
-        minutes = DEFAULT_MINUTES if self._by_default else self.max_minutes
-        self.most_seconds = math.inf if minutes is None else 60 * minutes
+        self.minutes = DEFAULT_MINUTES if self._by_default else self.max_minutes
+        self.most_seconds = math.inf if self.minutes is None else 60 * self.minutes
 
     @property
     def is_capped(self) -> bool:
         return self.max_executions is not None or self.most_seconds < math.inf
-
-    @property
-    def longest_job(self) -> float:
-        """A job that is stopped is lost whole, so none takes much of the cap."""
-        return max(self.most_seconds / 4, _SHORTEST_JOB) if self.paid else math.inf
 
     def continue_from(self, earlier: list[JobRecord]) -> None:
         """Take on what the runs that sent these jobs have spent, so a rerun has no new budget."""
@@ -78,13 +76,14 @@ class Budget:
         seconds = factor * cost.seconds
         seconds += sum(min(factor * job.estimate, job.limit or math.inf) for job in pending)
         if seconds and spent + seconds > self.most_seconds + _ROUNDING:
-            cap = "the default cap" if self._by_default else "max_minutes"
+            cap = f"max_minutes is {self.minutes:g}"
+            cap = f"the default cap is {DEFAULT_MINUTES} minutes" if self._by_default else cap
             before = f", {format_seconds(spent)} are spent{earlier}," if spent else ","
             minutes = math.ceil((spent + seconds) / 60)
             raise BudgetError(
-                f"{needs} about {format_seconds(seconds)} of device time{before} and {cap} is "
-                f"{self.most_seconds / 60:g} minutes. {outcome} Use fewer rows or shots, or allow "
-                f"it with max_minutes={minutes} (--max-minutes {minutes})."
+                f"{needs} about {format_seconds(seconds)} of device time{before} and {cap}. "
+                f"{outcome} Use fewer rows or shots, or allow it with max_minutes={minutes} "
+                f"(--max-minutes {minutes})."
             )
 
     def time_limit(self, seconds: float, of_all: float, can_wait: bool) -> int | None:
@@ -97,12 +96,12 @@ class Budget:
         left = self.most_seconds - sum(job.seconds for job in jobs)
         free = self.most_seconds - sum(max(job.seconds, job.held) for job in jobs)
         share, seconds = left * seconds / of_all, seconds * slowdown(jobs)
-        wanted = min(max(2 * seconds + 10, min(share, 10 * seconds + 60)), _LONGEST_JOB)
+        wanted = min(max(2 * seconds + 10, min(share, 10 * seconds + 60)), _LONGEST_LIMIT)
         if free < wanted and can_wait:
             return None
         if free < max(seconds, 1) - _ROUNDING:
             raise BudgetError(
-                f"The cap of {self.most_seconds / 60:g} minutes is spent, or held by jobs under "
+                f"The cap of {self.minutes:g} minutes is spent, or held by jobs under "
                 "way. No more is sent. Raise max_minutes."
             )
         return int(min(wanted, free) + _ROUNDING)

@@ -32,6 +32,8 @@ def device_named(name: str, instance: str | None = None) -> Any:
             raise ImportError(
                 f"{name} needs its provider: pip install {_PACKAGES[start]}"
             ) from error
+        except Exception as error:  # their errors share no base class
+            raise ValueError(f"{name} cannot be reached with your account: {error}") from error
     if not name.startswith("ibm"):
         raise ValueError(
             f'There is no backend {name!r}. Use "simulator", "aer", a fake device such as '

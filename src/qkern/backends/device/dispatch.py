@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from itertools import groupby, islice
+from itertools import count, groupby, islice
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -176,18 +176,18 @@ class Dispatcher:
     def _submit(self, prepared: Any, record: JobRecord, what: _Unsent) -> Any:
         """The job, or None if it is to be sent again."""
         tracker, mode = self.tracker, self.group and self.group.opened
-        for n_waits in range(failures.MOST_WAITS + 1):
+        for n_waits in count():
             try:
                 return tracker.provider.send(prepared, self.sizes.shots, record, mode)
             except Exception as raised:
                 error = raised
             if not failures.is_rate_limit(error):
                 break
+            tracker.end(record, "refused", started=False)  # in case the wait is interrupted
             if n_waits == failures.MOST_WAITS:
-                tracker.end(record, "refused", started=False)
-                problem = f"{record.name} has taken no job for a quarter of an hour: {error}."
-                raise tracker.stopped(problem) from error
+                return self._wait_for_the_queue(what, error)
             failures.pause(n_waits)
+            tracker.store.record(record)
         self._pause(what)
         # The job may have arrived, and only the answer have been lost.
         if failures.is_refusal(error) or tracker.provider.local:
@@ -197,13 +197,21 @@ class Dispatcher:
         self._again(what, error, "could not be sent")
         return None
 
+    def _wait_for_the_queue(self, what: _Unsent, error: Exception) -> None:
+        """A service may limit the jobs in its queue, and not their rate."""
+        if not self._sent:
+            problem = f"{self.blank.name} has taken no job for a quarter of an hour"
+            raise self.tracker.stopped(problem, error) from error
+        self._unsent.appendleft(what)
+        self._room = len(self._sent)
+
     def _collect(self, sent: _Sent) -> int:
         """Wait for a job. Return how many of its circuits it measured."""
         (circuits, n_failures), record, job = sent
         if (failure := self.tracker.collect(record, job)) is None:
             return len(circuits)
         if failure.outcome == CANCELLED and not self.tracker.provider.local:
-            raise self.tracker.stopped(f"Job {record.job_id} was cancelled.") from failure.error
+            raise self.tracker.stopped(f"Job {record.job_id} was cancelled") from failure.error
         if failure.outcome == TOO_LONG:
             self.too_long.append(record)
             self.sizes.job_size = min(self.sizes.job_size, max(1, len(circuits) // 2))
@@ -219,7 +227,7 @@ class Dispatcher:
             problem = (
                 f"A job for {self.blank.name} {outcome} {counted(what.n_failures + 1, 'time')}"
             )
-            raise self.tracker.stopped(f"{problem}: {error}.") from error
+            raise self.tracker.stopped(problem, error) from error
         if self.group is not None:
             self.group.close()  # it may have expired
         self._unsent.appendleft(what._replace(n_failures=what.n_failures + 1))

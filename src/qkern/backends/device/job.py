@@ -29,6 +29,8 @@ from qkern.backends.requests import Request, SamplingJob
 from qkern.backends.scores import Score, as_seen
 
 _MOST_CIRCUITS = 5_000
+_PAID_JOB_SECONDS = 120
+"""A job that fails or is stopped is paid for and lost whole, so none is long."""
 _SAFE_SHARE = 0.7
 """Of the time that the user allows a job."""
 
@@ -57,8 +59,6 @@ class DeviceJob(SamplingJob):
         self.shots = self.provider.shots_run(self.builder.shots)
         caps = settings.max_executions, settings.max_minutes
         self.budget = Budget(self.store, self.shared.name, *caps, paid=not self.provider.local)
-        limits = settings.max_circuits, self.provider.most_circuits(self.shots), _MOST_CIRCUITS
-        self.job_size = int(min(max(1, MOST_EXECUTIONS // self.shots), *filter(None, limits)))
         minutes = settings.session_minutes
         self.session_seconds = minutes and math.ceil(60 * minutes)
         self._check_settings()
@@ -87,7 +87,7 @@ class DeviceJob(SamplingJob):
             cost=price if is_priced else None,
             session_seconds=session,
             session_cost=per_second * session,
-            paid=self.budget.paid,
+            max_minutes=self.budget.minutes,
             layout=layout,
         )
 
@@ -136,8 +136,9 @@ class DeviceJob(SamplingJob):
     def footprint(self) -> tuple[int, int, float]:
         requests, request = self.requests, self.requests[0]
         row_bytes = 3 * request.encode(request.X[:1]).angles.nbytes + 64
+        most = min(self.settings.max_circuits or _MOST_CIRCUITS, MOST_EXECUTIONS // self.shots)
         # The runtime holds a job's results with a byte for each bit.
-        job_bytes = min(self.job_size, len(requests) * len(request.X) ** 2) * self.shots
+        job_bytes = min(most, len(requests) * len(request.X) ** 2) * self.shots
         return len(requests) * row_bytes, job_bytes * len(request.qubits), len(requests) * 2e-5
 
     def prepare(self, request: Request, score: Score) -> _StoredRows:
@@ -233,16 +234,20 @@ class DeviceJob(SamplingJob):
 
     def _sizes(self, missing: dict[PendingCircuits, int]) -> Sizes:
         """Jobs fit the time that they may take, and are half of any that ran too long."""
-        seconds = {
-            batch: self.provider.shot_seconds(batch.experiment.compiled) for batch in missing
-        }
-        longest = min(
-            self.budget.longest_job, _SAFE_SHARE * (self.provider.longest_job or math.inf)
-        )
-        by_time = (longest - JOB_SECONDS) / max(self.shots * max(seconds.values()), 1e-9)
-        halves = (job.executions // self.shots // 2 for job in self._too_long())
-        size = max(1, int(min(self.job_size, by_time, *halves)))
-        return Sizes(size, self.builder.shots, self.shots, seconds)
+        provider, shots = self.provider, self.shots
+        seconds = {batch: provider.shot_seconds(batch.experiment.compiled) for batch in missing}
+        longest = math.inf if provider.local else _PAID_JOB_SECONDS
+        longest = min(longest, _SAFE_SHARE * (provider.longest_job or math.inf))
+        gates = max(batch.experiment.compiled.circuit.size() for batch in missing)
+        limits = [
+            _MOST_CIRCUITS,
+            MOST_EXECUTIONS // shots,
+            self.settings.max_circuits or math.inf,
+            provider.most_circuits(shots, gates) or math.inf,
+            (longest - JOB_SECONDS) / max(shots * max(seconds.values()), 1e-9),
+            *(job.executions // shots // 2 for job in self._too_long()),
+        ]
+        return Sizes(max(1, int(min(limits))), self.builder.shots, shots, seconds)
 
     def _missing(self, pending: bool = False) -> dict[PendingCircuits, int]:
         """All that the requests need, calibrations first, with the number of missing circuits.

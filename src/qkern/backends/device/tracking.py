@@ -77,7 +77,7 @@ class Tracker:
             is_final, status = self._is_final(job, error), self._status(job)
             if not is_final and status not in _ENDED_BADLY:
                 # The job itself may be sound, so it stays pending and is never sent again.
-                raise self.stopped(f"Job {record.job_id} is out of reach: {error}.") from error
+                raise self.stopped(f"Job {record.job_id} is out of reach", error) from error
             return self._failed(record, job, error, status)
         if missing := [place for place, packed in enumerate(found) if packed is None]:
             outcome = CANCELLED if self._status(job) == "CANCELLED" else FAILED
@@ -113,16 +113,21 @@ class Tracker:
 
     def cancel(self, records: Sequence[JobRecord]) -> str:
         """Cancel those that have not started. Say so, and name the rest."""
-        rest, asked = {record.tag: record for record in records}, {}
+        rest, asked, why = {record.tag: record for record in records}, {}, ""
         with suppress(KeyboardInterrupt):  # a second one gives up, but the jobs are still named
             # The last first, or else each would start as the one before it is cancelled.
             for record in reversed(records):
-                with suppress(Exception):
-                    job = live_jobs.get(record.tag) or self.provider.find(record)
-                    rest[record.tag] = record._replace(job_id=str(job.job_id()))
-                    if self._status(job) in _NOT_STARTED:
+                try:
+                    if (job := live_jobs.get(record.tag) or self.provider.find(record)) is None:
+                        continue
+                    rest[record.tag] = record._replace(job_id=record.job_id or str(job.job_id()))
+                    if not self.provider.can_cancel(job):
+                        why = "The provider cannot cancel a job."
+                    elif self.provider.status(job) in _NOT_STARTED:
                         job.cancel()
                         asked[record.tag] = job
+                except Exception as error:
+                    why = f"Not all could be cancelled ({str(error) or type(error).__name__})."
             for n_waits in range(_MOST_LOOKS):  # a service may take a moment, or start the job
                 for tag in [tag for tag, job in asked.items() if self._status(job) == "CANCELLED"]:
                     self.end(rest.pop(tag), CANCELLED, asked.pop(tag), started=False)
@@ -133,12 +138,15 @@ class Tracker:
             lines.append(f"Cancelled {counted(n_cancelled, 'job')} that had not started.")
         if rest:
             names = ", ".join(record.job_id or record.tag for record in rest.values())
-            lines.append(f"These stay on {records[0].name}, and may be billed: {names}.")
-        return " ".join(lines)
+            device = records[0].name or "the device"
+            lines += [why, f"These stay on {device}, and may be billed: {names}."]
+        return " ".join(filter(None, lines))
 
-    def stopped(self, problem: str) -> JobError:
+    def stopped(self, problem: str, cause: Exception | None = None) -> JobError:
+        why = "" if cause is None else f": {str(cause).rstrip('.')}"
         return JobError(
-            f"{problem} What has finished is kept: run this again to send only what is missing."
+            f"{problem}{why}. What has finished is kept: run this again to send only what is "
+            "missing."
         )
 
     def _is_final(self, job: Any, error: Exception) -> bool:
@@ -158,8 +166,8 @@ class Tracker:
         never_ran = self.provider.local and status == _NO_STATUS and outcome == FAILED
         self.end(record, outcome, job, started=not never_ran)
         if isinstance(error, failures.UnreadableResult) and status not in _ENDED_BADLY:
-            problem = f"Job {record.job_id} did not return the bits that it was asked for: {error}."
-            raise self.stopped(problem) from error
+            problem = f"Job {record.job_id} did not return the bits that it was asked for"
+            raise self.stopped(problem, error) from error
         return Failure(error, outcome, list(range(len(record.each_key()))))
 
     def _billed(self, record: JobRecord, job: Any) -> JobRecord:

@@ -39,9 +39,9 @@ class AQT(Provider):
             return None
         return connect, (self.device.workspace_id, self.device.id, aqt_url(self.device))
 
-    def most_circuits(self, shots: int) -> int | None:
+    def most_circuits(self, shots: int, gates: int) -> int | None:
         # With direct access, a job sends its circuits while it is waited for, and may lose one.
-        return super().most_circuits(shots) if self._in_cloud else 1
+        return super().most_circuits(shots, gates) if self._in_cloud else 1
 
     def can_find(self, record: JobRecord) -> bool:
         return self._in_cloud and bool(record.job_id and record.measured)

@@ -75,8 +75,8 @@ class Provider:
             limits.append(max(self.device.options.validator["shots"]))
         return min((limit for limit in limits if isinstance(limit, int) and limit), default=None)
 
-    def most_circuits(self, shots: int) -> int | None:
-        """Of one job."""
+    def most_circuits(self, shots: int, gates: int) -> int | None:
+        """Of one job, if each has so many shots and gates."""
         return getattr(self.device, "max_circuits", None)
 
     def shots_run(self, shots: int) -> int:
@@ -142,6 +142,8 @@ class Provider:
             ]
         except Exception as error:
             raise UnreadableResult(str(error)) from error
+        if not any(found):
+            raise UnreadableResult(f"it says {getattr(result, 'status', None)!r}")
         return counts.pack_job(found, record)
 
     def status(self, job: Any) -> str:

@@ -45,7 +45,7 @@ class Braket(Provider):
     def most_shots(self) -> int | None:
         return self._aws.properties.service.shotsRange[1]
 
-    def most_circuits(self, shots: int) -> int:
+    def most_circuits(self, shots: int, gates: int) -> int:
         """Without program sets, the provider would start many tasks and name them only later."""
         sets = self._aws.properties.action.get(DeviceActionType.OPENQASM_PROGRAM_SET)
         return max(1, min(sets.maximumExecutables, sets.maximumTotalShots // shots)) if sets else 1

@@ -15,6 +15,7 @@ from qkern.backends.device.qiskit_private import ionq_description, ionq_most_sho
 from qkern.backends.device.store import JobRecord
 
 _MOST_PAGES = 20
+_MOST_GATES = 150_000
 
 
 def connect(name: str, gateset: Any = "qis", url: str | None = None, options: Any = ()) -> Any:
@@ -36,6 +37,9 @@ class IonQ(Provider):
 
     def most_shots(self) -> int | None:
         return ionq_most_shots(self.device)
+
+    def most_circuits(self, shots: int, gates: int) -> int:
+        return max(1, min(_MOST_GATES // gates, self.device.max_circuits or _MOST_GATES))
 
     def shot_seconds(self, compiled: Compiled) -> float:
         return max(super().shot_seconds(compiled), ion_seconds(compiled, self._timing))

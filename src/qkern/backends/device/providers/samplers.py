@@ -54,8 +54,8 @@ class SamplerProvider(Provider):
         of_device = None if self.local or self.service else self.inner.most_shots()
         return min(filter(None, (of_device, *self._each("max_shots"))), default=None)
 
-    def most_circuits(self, shots: int) -> int | None:
-        limits = (self.inner.most_circuits(shots), *self._each("max_circuits"))
+    def most_circuits(self, shots: int, gates: int) -> int | None:
+        limits = (self.inner.most_circuits(shots, gates), *self._each("max_circuits"))
         return min(filter(None, limits), default=None)
 
     def shots_run(self, shots: int) -> int:

@@ -76,23 +76,7 @@ class Braket(Cloud):
         return self._results(self.job(job_id))
 
     def _describe_device(self):
-        operations = [
-            "x",
-            "y",
-            "z",
-            "h",
-            "s",
-            "si",
-            "t",
-            "ti",
-            "v",
-            "vi",
-            "rx",
-            "ry",
-            "rz",
-            "cnot",
-            "swap",
-        ] + self.native
+        operations = [*"xyzhstv", "si", "ti", "vi", "rx", "ry", "rz", "cnot", "swap", *self.native]
         action = {PROGRAM: {"supportedOperations": operations, "supportedResultTypes": []}}
         if self.has_sets:
             action[PROGRAM_SET] = {"maximumExecutables": 100, "maximumTotalShots": 200_000}

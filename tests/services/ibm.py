@@ -13,6 +13,7 @@ from services import network
 from services.cloud import TOKEN, Cloud, Refused, bits_of, circuit_probabilities
 
 INSTANCE = "crn:v1:bluemix:public:quantum-computing:us-east:a/0:0::"
+NATIVE = {"cx", "rz", "sx", "x", "barrier", "measure"}
 STATES = {"done": "Completed", "too long": "Cancelled"}
 
 
@@ -90,9 +91,7 @@ class IBM(Cloud):
         program, options = converter.decoder(converter.model.model_validate(params))
         circuits, items = [], []
         for item in program.items:
-            if {step.name for step in item.circuit.data} - {
-                *["cx", "rz", "sx", "x", "barrier", "measure"]
-            }:
+            if set(item.circuit.count_ops()) - NATIVE:
                 raise Refused(400, "The circuit is not in the device's gates")
             more = {}
             if hasattr(item, "samplex"):

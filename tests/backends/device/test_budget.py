@@ -93,6 +93,10 @@ def test_a_single_circuit_that_ran_too_long_waits_for_more_time(cloud, kernel):
             kernel(options={"max_execution_time": 5})(X[:1])
     kernel(options={"max_execution_time": 50})(X[:1])
     assert cloud.states() == ["too long", "done"]
+    cloud.fate = lambda job: "too long" if len(cloud.jobs) == 3 else "done"
+    with pytest.raises(JobError, match="raise the cap"):
+        kernel(max_executions=500)(X[1:2])
+    kernel(max_executions=600)(X[1:2])
 
 
 @on("IBM", "IonQ", "Other")

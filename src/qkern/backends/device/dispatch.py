@@ -164,13 +164,17 @@ class Dispatcher:
         return budget.time_limit(cost.seconds, rest.seconds, False)
 
     def _refuse_repeat(self, record: JobRecord) -> None:
-        """A job that cannot be halved any more is sent again only with more time."""
+        """A job that cannot be halved any more goes again only if the user has changed something."""
         for job in self.too_long:
             has_more_time = (record.limit or math.inf) > (job.limit or math.inf)
-            if job.executions <= record.executions and not has_more_time:
+            if (
+                job.executions <= record.executions
+                and job.caps == record.caps
+                and not has_more_time
+            ):
                 raise JobError(
                     f"Job {job.job_id} ran too long with a single circuit, and is not sent again. "
-                    "Use fewer shots, or allow a job more time."
+                    "Use fewer shots, allow a job more time, or raise the cap to try once more."
                 )
 
     def _submit(self, prepared: Any, record: JobRecord, what: _Unsent) -> Any:

@@ -215,7 +215,13 @@ class DeviceJob(SamplingJob):
     def _blank_record(self) -> JobRecord:
         identity, name = self.connection.identity, self.connection.name
         record = JobRecord("", identity, self.shared.name, "", "", "", 0, "[]", b"")
-        return record._replace(name=name, address=self.provider.address(), work=self._work)
+        caps = self.settings.max_executions, self.settings.max_minutes
+        return record._replace(
+            name=name,
+            address=self.provider.address(),
+            work=self._work,
+            caps=[cap and float(cap) for cap in caps],
+        )
 
     @cached_property
     def _batches(self) -> list[PendingCircuits]:

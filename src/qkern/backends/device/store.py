@@ -55,6 +55,8 @@ class JobRecord(NamedTuple):
     """The arguments of `device_named`, if it can reach the device."""
     work: str = ""
     """A digest of all the circuits of the call that sent it."""
+    caps: Any = None
+    """The `max_executions` and `max_minutes` under which it was sent."""
     measured: Any = None
     """The physical qubits of each part."""
     estimate: float = 0.0

@@ -51,7 +51,7 @@ class SamplerProvider(Provider):
 
     def most_shots(self) -> int | None:
         # IBM's devices state a limit that the runtime does not keep to.
-        of_device = None if self.local or self.service else self.inner.most_shots()
+        of_device = None if self.inner.local or self.service else self.inner.most_shots()
         return min(filter(None, (of_device, *self._each("max_shots"))), default=None)
 
     def most_circuits(self, shots: int, gates: int) -> int | None:

@@ -25,11 +25,18 @@ app = App(
     suppress_keyboard_interrupt=False,
     result_action="return_none",
 )
-for position, name in enumerate(
-    ("compare", "fit", "predict", "score", "kernel", "plan", "reproduce")
-):
-    app.command(getattr(commands, name), sort_key=position)
-app.command(devices.jobs, sort_key=position - 0.5)
+_COMMANDS = (
+    commands.compare,
+    commands.fit,
+    commands.predict,
+    commands.score,
+    commands.kernel,
+    commands.plan,
+    devices.jobs,
+    commands.reproduce,
+)
+for position, command in enumerate(_COMMANDS):
+    app.command(command, sort_key=position)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

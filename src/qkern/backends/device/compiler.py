@@ -12,6 +12,7 @@ from qiskit.transpiler.passes import VF2Layout
 
 from qkern._utils.rows import Array
 from qkern.backends.device.store import digest
+from qkern.backends.plan import Plan
 from qkern.circuits.circuit import Circuit
 from qkern.circuits.lowering import expand_preparations
 from qkern.circuits.scheduling import schedule
@@ -73,7 +74,7 @@ def compile_circuit(
     sample = expand_preparations(sample)
     # Each angle is the number of its column, so that it can be followed through the scheduling.
     orders = [sample.with_angles(np.arange(sample.angles.shape[1])[None])]
-    if tools.reorders and (scheduled := schedule(orders[0])).operations != sample.operations:
+    if tools.reorders and _depth(scheduled := schedule(orders[0])) < _depth(sample):
         orders.append(scheduled)
     circuits = [order.to_qiskit() for order in orders]
     if tools.target is not None:
@@ -100,6 +101,10 @@ def compile_calibration(
     if bit:
         circuit.x(measured)
     return _measuring(tools.native(circuit), measured, tools.target, np.zeros(0))
+
+
+def _depth(circuit: Circuit) -> int:
+    return Plan.of(circuit, "", "").depth
 
 
 def _active(circuit: Any) -> list[int]:

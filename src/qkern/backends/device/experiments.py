@@ -66,7 +66,10 @@ class ExperimentBuilder:
         Their new rows and folds do so too: values from circuits of two depths would differ in
         noise, and could be neither extrapolated nor set in one matrix.
         """
-        if self.connection.former_identity is None or not self.store.file.exists():
+        store = self.store
+        if self.connection.former_identity is None or not store.file.exists():
+            return set()
+        if not self.shared.remember(store.file, store.has_former_jobs):
             return set()
         today = _Scheme(self.connection.identity, False)
         former = _Scheme(self.connection.former_identity, True)

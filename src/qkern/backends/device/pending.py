@@ -43,9 +43,10 @@ def row_digests(circuit: Circuit) -> list[bytes]:
 
 def joined(store: Store, pieces: list[Experiment], pairs: list[tuple[bytes, bytes]]) -> Stored:
     """The counts of each pair of rows over all pieces, and the date of the first."""
-    each = (store.results([piece.key(*pair) for pair in pairs]) for piece in pieces)
-    by_pair = [tuple(zip(*results, strict=True)) for results in zip(*each, strict=True)]
-    return Stored([b"".join(packed) for packed, _ in by_pair], [min(dates) for _, dates in by_pair])
+    first, *others = (store.results([piece.key(*pair) for pair in pairs]) for piece in pieces)
+    for other in others:
+        first = [(a[0] + b[0], min(a[1], b[1])) for a, b in zip(first, other, strict=True)]
+    return Stored([packed for packed, _ in first], [date for _, date in first])
 
 
 class PendingCircuits:

@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -97,6 +98,19 @@ def _checksum(row: Iterable[Any]) -> bytes:
     return digest(b"".join([len(field).to_bytes(4, "little") + field for field in fields]))
 
 
+def _job_of(row: tuple[Any, ...]) -> JobRecord | None:
+    """From a job's row and its note's, or None if one of them is damaged."""
+    *columns, checksum, subject, note, note_checksum = row
+    if checksum != _checksum(columns) or (subject and note_checksum != _checksum([subject, note])):
+        return None
+    job, more = JobRecord(*columns), json.loads(note or "{}")
+    known = {name: more[name] for name in more.keys() & job._fields}
+    return job._replace(**{"started": job.state != FAILED} | known)
+
+
+_ended_job_of = lru_cache(maxsize=8192)(_job_of)
+
+
 class Store:
     """A folder with one SQLite file. Until something is written, it need not exist.
 
@@ -137,15 +151,19 @@ class Store:
 
     def jobs(self, where: str = "1", *values: Any) -> list[JobRecord]:
         """In the order in which they were sent."""
-        rows = list(self._select("jobs", f"{where} ORDER BY date, rowid", *values))
-        their = f"subject IN (SELECT 'job ' || tag FROM jobs WHERE {where})"
-        notes: dict[str, str] = dict(map(tuple, self._select("notes", their, *values)))
-        jobs = []
-        for row in rows:
-            job = JobRecord(*row)._replace(started=row[3] != FAILED)
-            more = json.loads(notes.get(f"job {job.tag}", "{}"))
-            jobs.append(job._replace(**{name: more[name] for name in more.keys() & job._fields}))
-        return jobs
+        if not self.file.exists():
+            return []
+        query = (
+            "SELECT jobs.*, notes.* FROM jobs LEFT JOIN notes ON subject = 'job ' || tag "
+            f"WHERE {where} ORDER BY date, jobs.rowid"
+        )
+        with self._connection() as database:
+            rows = database.execute(query, values).fetchall()
+        # A budget reads all its jobs before each new one. Pending ones are large, and few.
+        jobs = [_job_of(row) if row[3] == PENDING else _ended_job_of(row) for row in rows]
+        if None in jobs:
+            raise self._damaged("a row of its jobs does not match its checksum")
+        return [*filter(None, jobs)]
 
     def pending(self, device: str) -> list[JobRecord]:
         return self.jobs("state = ? AND device = ?", PENDING, device)
@@ -154,8 +172,11 @@ class Store:
         return self.jobs("spender = ?", budget_id)
 
     def jobs_for(self, work: str) -> list[JobRecord]:
-        tags = "SELECT substr(subject, 5) FROM notes WHERE subject GLOB 'job *' AND instr(note, ?)"
-        return self.jobs(f"tag IN ({tags})", work)
+        return self.jobs("instr(note, ?)", work)
+
+    def has_former_jobs(self) -> bool:
+        """Whether qkern 0.1.0 has sent any."""
+        return bool(self.jobs("subject IS NULL"))
 
     def subjects_after(self, start: str) -> list[str]:
         """The rest of each subject that begins so."""
@@ -254,5 +275,5 @@ class Store:
 
 def _empty_database(path: str | Path = ":memory:") -> sqlite3.Connection:
     database = sqlite3.connect(path)
-    database.executescript(f"PRAGMA synchronous = OFF; {_SCHEMA}")
+    database.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF; {_SCHEMA}")
     return database

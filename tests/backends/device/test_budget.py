@@ -111,6 +111,26 @@ def test_failed_jobs_count_also_in_a_rerun_but_not_against_other_work(cloud, ker
     assert cloud.billed_executions == 2000 + 900
 
 
+@on("Other")
+def test_finished_work_counts_against_no_later_run(cloud, kernel):
+    kernel()(X[:3])
+    later = kernel(mitigation="readout", max_executions=600, max_minutes=float("inf"))
+    later(X[:3])
+    later(X[:4])
+    assert cloud.billed_executions == 600 + 600
+
+
+@on("IBM")
+def test_a_result_that_is_late_is_waited_for_and_one_that_is_gone_blocks_nothing(cloud, kernel):
+    results, answers = cloud._results, iter([False, False, True, *[False] * 6])
+    cloud._results = lambda job: results(job) if next(answers, True) else ""
+    kernel()(X[:1])
+    with pytest.raises(JobError, match="is gone"):
+        kernel()(X[1:2])
+    kernel()(X[1:2])
+    assert len(cloud.jobs) == 3
+
+
 @on("IBM")
 def test_a_refused_job_costs_nothing_and_says_why(cloud, kernel):
     def refuse(kind):

@@ -164,14 +164,10 @@ class Dispatcher:
         return budget.time_limit(cost.seconds, rest.seconds, False)
 
     def _refuse_repeat(self, record: JobRecord) -> None:
-        """A job that cannot be halved any more goes again only if the user has changed something."""
-        for job in self.too_long:
+        """A job that cannot be halved goes again only if the user has changed something."""
+        for job in (job for job in self.too_long if job.executions <= record.executions):
             has_more_time = (record.limit or math.inf) > (job.limit or math.inf)
-            if (
-                job.executions <= record.executions
-                and job.caps == record.caps
-                and not has_more_time
-            ):
+            if job.caps == record.caps and not has_more_time:
                 raise JobError(
                     f"Job {job.job_id} ran too long with a single circuit, and is not sent again. "
                     "Use fewer shots, allow a job more time, or raise the cap to try once more."
@@ -228,9 +224,8 @@ class Dispatcher:
 
     def _again(self, what: _Unsent, error: Exception, outcome: str) -> None:
         if what.n_failures >= self.retries:
-            problem = (
-                f"A job for {self.blank.name} {outcome} {counted(what.n_failures + 1, 'time')}"
-            )
+            times = counted(what.n_failures + 1, "time")
+            problem = f"A job for {self.blank.name} {outcome} {times}"
             raise self.tracker.stopped(problem, error) from error
         if self.group is not None:
             self.group.close()  # it may have expired

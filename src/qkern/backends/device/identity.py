@@ -84,7 +84,8 @@ def labels(sampler: Any) -> list[str]:
     found = []
     for layer in layers(sampler):
         if not wrapped(layer) and not _library_class(layer):
-            found.append(type(layer).__name__)
+            module = type(layer).__module__.replace("__mp_main__", "__main__")  # as a worker has it
+            found.append(f"{module}.{type(layer).__qualname__}")
         if not type(layer).__module__.startswith("qiskit"):
             parts = (getattr(layer, name, None) for name in _DEVICE_ATTRIBUTES)
             names = (getattr(part, "name", part) for part in parts)

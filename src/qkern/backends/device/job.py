@@ -21,7 +21,7 @@ from qkern.backends.device.errors import MOST_EXECUTIONS, BudgetError, JobError
 from qkern.backends.device.experiments import ExperimentBuilder
 from qkern.backends.device.modes import ExecutionMode
 from qkern.backends.device.pending import Experiment, PendingCircuits, joined, row_digests
-from qkern.backends.device.store import JobRecord, digest
+from qkern.backends.device.store import PENDING, JobRecord, digest
 from qkern.backends.device.tracking import TOO_LONG, Tracker, live_jobs
 from qkern.backends.jobs import Estimate
 from qkern.backends.plan import Plan, format_seconds
@@ -98,10 +98,12 @@ class DeviceJob(SamplingJob):
         with self.store.lock(connection.identity), ExitStack() as stack:
             alone = stack.enter_context(closing(ExecutionMode(self.session_seconds)))
             stack.enter_context(self._cancelling(tracker))
-            if self.budget.paid:
-                self.budget.continue_from(self.store.jobs_for(self._work))
+            earlier = self.store.jobs_for(self._work) if self.budget.paid else []
             tracker.recover(self._pending())
-            if not any((missing := self._missing()).values()):
+            missing = self._missing()
+            if any(missing.values()) or any(job.state == PENDING for job in earlier):
+                self.budget.continue_from(earlier)
+            if not any(missing.values()):
                 return
             sizes = self._sizes(missing)
             self.require_budget(sizes.cost(missing), self.group or alone)
@@ -229,7 +231,8 @@ class DeviceJob(SamplingJob):
 
     @cached_property
     def _work(self) -> str:
-        return digest(b"".join(batch.content() for batch in self._batches)).hex()
+        calibrated = bytes(request.calibrated for request in self.requests)
+        return digest(b"".join([calibrated, *(batch.content() for batch in self._batches)])).hex()
 
     def _pending(self) -> list[JobRecord]:
         identities = {self.connection.identity, self.connection.former_identity}

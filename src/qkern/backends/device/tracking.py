@@ -75,8 +75,13 @@ class Tracker:
             found = failures.asking_again(ask, partial(self._is_final, job))
         except Exception as error:
             is_final, status = self._is_final(job, error), self._status(job)
+            if status == "DONE" and failures.is_not_found(error):  # or it would block every run
+                self.end(record, "lost", job)
+                raise self.stopped(f"The result of job {record.job_id} is gone", error) from error
             if not is_final and status not in _ENDED_BADLY:
                 # The job itself may be sound, so it stays pending and is never sent again.
+                if self.provider.can_find(record):
+                    live_jobs.pop(record.tag, None)
                 raise self.stopped(f"Job {record.job_id} is out of reach", error) from error
             return self._failed(record, job, error, status)
         if missing := [place for place, packed in enumerate(found) if packed is None]:
@@ -177,9 +182,9 @@ class Tracker:
             seconds = None if job is None else self.provider.billed_seconds(job)
         if seconds is None or (not seconds and record.outcome in (DONE, TOO_LONG)):
             return record
-        record = record._replace(started=seconds > 0, held=0.0)
+        record = record._replace(started=bool(seconds), held=0.0)
         # In a session it is the clock that is billed.
-        return record._replace(seconds=seconds, timed=True) if record.estimate else record
+        return record._replace(seconds=float(seconds), timed=True) if record.estimate else record
 
     def _status(self, job: Any) -> str:
         if not hasattr(job, "status"):

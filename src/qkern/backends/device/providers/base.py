@@ -52,11 +52,8 @@ class Provider:
     def __init__(self, device: Any, options: Mapping[str, Any]) -> None:
         self.device, self.options = device, options
         self.local = device is None or simulates_here(device)
-
-    @property
-    def hexadecimal(self) -> bool:
+        self.hexadecimal = self.local
         """Whether `BackendSamplerV2` is known to read this device's shots rightly."""
-        return self.local
 
     def address(self) -> list[str | None] | None:
         """The arguments of `device_named` that reach the device again. They hold no credential."""

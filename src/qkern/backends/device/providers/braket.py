@@ -28,11 +28,9 @@ def connect(arn: str, name: str | None = None) -> Any:
 class Braket(Provider):
     """Its jobs are the SDK's tasks, as the provider's cannot read a program set found again."""
 
-    hexadecimal = True
-
     def __init__(self, device: Any, options: Any) -> None:
         super().__init__(device, options)
-        self._aws = braket_device(device)
+        self._aws, self.hexadecimal = braket_device(device), True
         # Braket compiles nothing that is sent verbatim.
         self.keeps_barriers = bool(options.get("verbatim") or options.get("native"))
 

@@ -40,10 +40,7 @@ class SamplerProvider(Provider):
             for device in held(layer, BackendV2)
             if not (simulates_here(device) or (device is inner.device and inner.hexadecimal))
         ]
-
-    @property
-    def hexadecimal(self) -> bool:
-        return not self._misread
+        self.hexadecimal = not self._misread
 
     def address(self) -> list[str | None] | None:
         is_ibm = isinstance(self.device, IBMBackend)
@@ -81,7 +78,9 @@ class SamplerProvider(Provider):
         return next(iter(self.service.jobs(job_tags=[record.tag])), None)
 
     def counts(self, job: Any, record: JobRecord) -> list[bytes | None]:
-        result, packed = job.result(), []
+        if (result := job.result()) is None:  # IBM's client has nothing to decode
+            raise LookupError("its result was not found")
+        packed = []
         try:
             for part, (n_circuits, n_bits) in zip(result, record.parts(), strict=True):
                 bits, shots = part.data.meas, record.shots()

@@ -5,7 +5,7 @@ import gc
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
@@ -25,7 +25,7 @@ app = App(
     suppress_keyboard_interrupt=False,
     result_action="return_none",
 )
-_COMMANDS = (
+_COMMANDS: tuple[Callable[..., None], ...] = (
     commands.compare,
     commands.fit,
     commands.predict,

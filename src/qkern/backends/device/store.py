@@ -105,7 +105,7 @@ def _job_of(row: tuple[Any, ...]) -> JobRecord | None:
         return None
     job, more = JobRecord(*columns), json.loads(note or "{}")
     known = {name: more[name] for name in more.keys() & job._fields}
-    return job._replace(**{"started": job.state != FAILED} | known)
+    return job._replace(started=job.state != FAILED)._replace(**known)
 
 
 _ended_job_of = lru_cache(maxsize=8192)(_job_of)

@@ -101,8 +101,8 @@ class Budget:
             return None
         if free < max(seconds, 1) - _ROUNDING:
             raise BudgetError(
-                f"The cap of {self.minutes:g} minutes is spent, or held by jobs under "
-                "way. No more is sent. Raise max_minutes."
+                f"The cap of {self.minutes:g} minutes is spent, or held by jobs under way. "
+                "No more is sent. Raise max_minutes."
             )
         return int(min(wanted, free) + _ROUNDING)
 

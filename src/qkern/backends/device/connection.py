@@ -17,19 +17,19 @@ from qkern.backends.device.qiskit_private import options_of_sampler
 from qkern.backends.device.store import digest
 
 _PROVIDERS = {
-    "qiskit_aqt_provider": ("aqt", "AQT"),
-    "qiskit_braket_provider": ("braket", "Braket"),
-    "qiskit_ionq": ("ionq", "IonQ"),
+    ("qiskit_aqt_provider", "CloudResource"): "AQT",
+    ("qiskit_aqt_provider", "DirectAccessResource"): "AQT",
+    ("qiskit_braket_provider", "BraketAwsBackend"): "Braket",
+    ("qiskit_ionq", "IonQBackend"): "IonQ",
 }
 
 
 def provider_of(device: Any, options: dict[str, Any]) -> Provider:
-    """That of the package which the device's class, or one of its bases, comes from."""
-    if device is not None and not simulates_here(device):
-        for kind in type(device).__mro__:
-            if found := _PROVIDERS.get(kind.__module__.partition(".")[0]):
-                module = import_module(f"qkern.backends.device.providers.{found[0]}")
-                return getattr(module, found[1])(device, options)
+    """That of the device's class or of one of its bases. No other's package is imported."""
+    for kind in type(device).__mro__:
+        if name := _PROVIDERS.get((kind.__module__.partition(".")[0], kind.__name__)):
+            module = import_module(f"qkern.backends.device.providers.{name.lower()}")
+            return getattr(module, name)(device, options)
     return Provider(device, options)
 
 
@@ -60,9 +60,8 @@ class Connection:
         described = f"{identity(device, sampler)} {seed}"
         more = labels(sampler) + ([] if self.provider.hexadecimal else ["read as counts"])
         self.identity = digest(" ".join([described, *more]).encode()).hex()
-        self.former_identity = (
-            digest(described.encode()).hex() if self.provider.hexadecimal else None
-        )
+        was_read_rightly = self.provider.hexadecimal
+        self.former_identity = digest(described.encode()).hex() if was_read_rightly else None
         """That under which qkern 0.1.0 stored results, unless it may have misread them."""
 
     @cached_property

@@ -35,7 +35,7 @@ class Braket(Provider):
         self.keeps_barriers = bool(options.get("verbatim") or options.get("native"))
 
     def address(self) -> list[str | None]:
-        return [self._aws.arn]
+        return [str(self._aws.arn)]
 
     def reconnection(self) -> tuple[Any, tuple[Any, ...]]:
         return connect, (self._aws.arn, self.device.name)

@@ -194,6 +194,8 @@ def test_one_wild_target_decides_no_score(run):
     fitted, compared = run("fit t.csv --out m"), run("compare t.csv --budget 0.2")
     assert all("('9999' on line 9)" in " ".join(each.out.split()) for each in (fitted, compared))
     assert figure(fitted.out, "R²") > 0.85
+    run("fit t.csv --out m --shots 100000 --no-validate")
+    assert qkern.load("m").model_.outliers_.tolist() == [7]
     assert float(re.search(r"(-?\d\.\d+) \(", compared.out)[1]) > 0.85
 
 

@@ -64,6 +64,8 @@ def with_backend(backend: Backend, tuned: KernelMachine) -> Any:
         candidates, ranks = tuned.cv_results_["params"], tuned.cv_results_["rank_test_score"]
         lean = [not repeats_columns(candidate["kernel"]) for candidate in candidates]
         choice = candidates[np.where(lean, ranks, np.inf).argmin()]
+    if getattr(tuned, "robust_target", None) == "auto":  # a given kernel would turn it off
+        choice = choice | {"robust_target": not tuned._is_given()}
     kernel = clone(choice["kernel"]).set_params(backend=backend)
     return clone(tuned).set_params(**(choice | {"kernel": kernel}))
 

@@ -50,3 +50,19 @@ SEQUELS = {
     "warm": lambda model: model.fit(X, TARGETS > 0),
     "device": on_a_simulator,
 }
+
+
+def messy_rows():
+    """Rows to train on, and new ones with words and values that those lack."""
+    n = np.arange(40)
+    rows = pd.DataFrame(
+        {
+            "mass": [f"{i * 7 % 40 + 0.5} kg" for i in n],
+            "pay": [f"{i * 11 % 37}k" for i in n],
+            "level": np.where(n % 5, n * 3 % 17 / 10, "<0.5"),
+            "ratio": np.where(n % 7, n * 5 % 23 / 10, np.inf),
+            "sex": np.where(n % 3, "male", "female"),
+        }
+    )
+    new = rows[:8].assign(sex=["M", None, "male", "female"] * 2)
+    return rows, new.assign(mass=["heavy", "500 g", *new["mass"][2:]])

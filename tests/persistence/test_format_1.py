@@ -1,6 +1,6 @@
 """Files of format 1 must open in every later release, so those in format_1/ never change.
 
-Commit dca98fc wrote them all: each estimator with its defaults, and more/ by write_format_1.py.
+Commit dca98fc wrote them all: each estimator with its defaults, and the rest by write_format_1.py.
 """
 
 import json
@@ -10,7 +10,18 @@ from zipfile import ZipFile
 
 import numpy as np
 import pytest
-from release_models import FRAME, LABELS, NEW, SEQUELS, TARGETS, OwnMap, OwnSVC, X, outputs
+from release_models import (
+    FRAME,
+    LABELS,
+    NEW,
+    SEQUELS,
+    TARGETS,
+    OwnMap,
+    OwnSVC,
+    X,
+    messy_rows,
+    outputs,
+)
 from sklearn.base import clone
 
 import qkern
@@ -80,6 +91,14 @@ def test_a_warm_start_begins_where_the_old_file_ended():
     before, cold = outputs(model), clone(model)
     np.testing.assert_allclose(outputs(model.fit(X[:20], TARGETS[:20] > 0)), before, atol=0.01)
     assert abs(outputs(cold.fit(X[:20], TARGETS[:20] > 0)) - before).max() > 0.1
+
+
+@pytest.mark.filterwarnings("ignore::qkern.DataWarning")
+def test_an_old_model_reads_messy_cells_as_it_did(tmp_path):
+    qkern.save(model := qkern.load(FOLDER / "messy.qkern"), tmp_path / "again")
+    expected = json.loads((FOLDER / "messy.json").read_text())
+    for each in (model, qkern.load(tmp_path / "again")):
+        np.testing.assert_allclose(each.predict(messy_rows()[1]), expected, atol=1e-7)
 
 
 def test_an_old_file_keeps_false_as_a_key():

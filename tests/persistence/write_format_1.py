@@ -10,13 +10,25 @@ from pathlib import Path
 import numpy as np
 from qiskit.circuit.library import zz_feature_map
 from qiskit_aer import AerSimulator
-from release_models import LABELS, METHODS, NEW, SEQUELS, TARGETS, OwnMap, OwnSVC, X, outputs
+from release_models import (
+    LABELS,
+    METHODS,
+    NEW,
+    SEQUELS,
+    TARGETS,
+    OwnMap,
+    OwnSVC,
+    X,
+    messy_rows,
+    outputs,
+)
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import qkern as q
 from qkern.persistence import FORMAT
+from qkern.tables.model import TableModel
 
 assert FORMAT == 1, "This is not the release."
 TWO, ZZ = TARGETS > 0, q.ZZFeatureMap(1, bandwidth=0.3)
@@ -98,3 +110,8 @@ for name, model in models():
         answers |= {"sequel": outputs(sequel(model))} if sequel else {}
         text = json.dumps(answers, default=np.ndarray.tolist)
         path.with_suffix(".json").write_text(text + "\n")
+
+if not (path := Path(__file__).with_name("format_1") / "messy.qkern").exists():
+    rows, new = messy_rows()
+    q.save(TableModel(q.QuantumRidge()).fit(rows, np.sin(np.arange(len(rows)))), path)
+    path.with_suffix(".json").write_text(json.dumps(q.load(path).predict(new).tolist()))

@@ -217,7 +217,7 @@ def test_far_rows_are_counted_once_by_their_own_column():
     with warnings.catch_warnings(record=True, action="always") as caught:
         labels = model.predict(pd.DataFrame({"kind": "a", "x": [-50, 50, 4]}))
     assert labels.tolist() == ["low", "high", "high"]
-    assert len(caught) == 1
+    assert [warning.filename for warning in caught] == [__file__]
     assert "2 of 3 rows lie outside the training range, in 'x'" in str(caught[0].message)
 
 

@@ -4,6 +4,9 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from inspect import currentframe
+from itertools import takewhile
+from traceback import walk_stack
 
 _collected: ContextVar[list[str] | None] = ContextVar("notices", default=None)
 
@@ -18,7 +21,9 @@ def notify(notes: Iterable[str]) -> None:
         collected += [note for note in notes if note not in collected]
         return
     for note in notes:
-        warnings.warn(note, DataWarning, stacklevel=3)
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe()))
+        ours = takewhile(lambda name: name.startswith(("qkern.", "sklearn.")), modules)
+        warnings.warn(note, DataWarning, stacklevel=1 + len([*ours]))  # at the user's own line
 
 
 @contextmanager

@@ -10,10 +10,12 @@ import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.metrics import balanced_accuracy_score, r2_score
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import qkern
+from qkern.tables.model import TableEncoder, TableModel
 
 pytestmark = pytest.mark.filterwarnings("ignore::qkern.DataWarning")
 
@@ -183,6 +185,7 @@ def test_fit_weighs_rare_classes_and_reports_what_new_rows_score(run):
     assert "is 0.500" in fitted.out
     assert not fitted.err
     assert figure(run("score m new.csv").out, "Balanced") == pytest.approx(reached, abs=1e-3)
+    assert "equally common" in run("predict m t.csv --proba").err
     assert "not clearly better" in run("fit t.csv --out m --no-balanced").err
 
 
@@ -194,18 +197,21 @@ def test_one_wild_target_decides_no_score(run):
     fitted, compared = run("fit t.csv --out m"), run("compare t.csv --budget 0.2")
     assert all("('9999' on line 9)" in " ".join(each.out.split()) for each in (fitted, compared))
     assert figure(fitted.out, "R²") > 0.85
+    run("fit t.csv --out m --keep-outliers --no-validate")
+    assert not len(qkern.load("m").model_.outliers_)
     run("fit t.csv --out m --shots 100000 --no-validate")
     assert qkern.load("m").model_.outliers_.tolist() == [7]
     assert float(re.search(r"(-?\d\.\d+) \(", compared.out)[1]) > 0.85
 
 
-def test_the_held_out_score_does_not_reward_recall(run):
+@pytest.mark.parametrize(("name", "option"), [("visitor", "--group visitor"), ("patient_id", "")])
+def test_the_held_out_score_does_not_reward_recall(run, name, option):
     rng = np.random.default_rng(0)
     rows = pd.DataFrame(rng.normal(size=(40, 3))).add_prefix("x")
-    rows = rows.assign(patient=range(40), y=rng.integers(2, size=40)).loc[np.arange(200) // 5]
+    rows = rows.assign(**{name: range(40)}, y=rng.integers(2, size=40)).loc[np.arange(200) // 5]
     rows[["x0", "x1", "x2"]] += rng.normal(0, 0.01, (200, 3))
     rows.to_csv("t.csv", index=False)
-    assert figure(run("fit t.csv --group patient --out m").out, "ccuracy") < 0.8
+    assert figure(run(f"fit t.csv {option} --out m").out, "ccuracy") < 0.8
 
 
 def test_score_matches_labels_and_counts_the_rest(run, trained):
@@ -215,7 +221,7 @@ def test_score_matches_labels_and_counts_the_rest(run, trained):
     printed = run("score m new.csv").out
     assert figure(printed, "Accuracy on 39 rows") == pytest.approx(right[2:].sum() / 39, abs=1e-3)
     assert "no class of the model: 1 value" in printed
-    new.drop(columns="y").to_csv("new.csv", index=False)
+    new.rename(columns={"y": "prediction"}).to_csv("new.csv", index=False)
     assert "--target" in run("score m new.csv", fails=True).err
     assert "one of the model's classes" in run("score m new.csv --target kind", fails=True).err
 
@@ -267,6 +273,42 @@ def test_flags_and_codes_reach_a_pipeline_as_in_python(run):
         rows.to_csv("new.csv", index=False)
         found = table(run("predict m new.csv --proba")).iloc[:, 1:].astype(float)
         np.testing.assert_allclose(found, model.predict_proba(rows), atol=1e-6)
+
+
+def test_a_gap_that_pandas_made_reaches_a_pipeline(run):
+    X = mixed(1).assign(smokes=lambda rows: rows["smokes"].map({True: "Daily", False: "None"}))
+    X.drop(columns="y").to_csv("t.csv", index=False)
+    rows, encoding = (
+        pd.read_csv("t.csv"),
+        (OneHotEncoder(handle_unknown="ignore"), ["kind", "smokes"]),
+    )
+    columns = make_column_transformer(encoding, remainder="passthrough")
+    qkern.save(model := make_pipeline(columns, qkern.QuantumRidge()).fit(rows, X["y"]), "m")
+    rows[rows["smokes"].isna()][:1].to_csv("one.csv", index=False)
+    for name in ("t.csv", "one.csv"):
+        found = table(run(f"predict m {name}"))["prediction"].astype(float)
+        np.testing.assert_allclose(
+            found, model.predict(pd.read_csv(name, dtype={"smokes": object}))
+        )
+    rows.assign(kind="huge").to_csv("t.csv", index=False)
+    assert "Not among the categories" in run("predict m t.csv").err
+
+
+def test_an_encoder_within_a_search_or_a_pipeline_reads_the_file(run):
+    rows = mixed(0)
+    rows.to_csv("t.csv", index=False)
+    search = GridSearchCV(TableModel(qkern.QuantumSVC()), {"model__C": [1.0]}, cv=2)
+    for model in (search, make_pipeline(TableEncoder(), qkern.QuantumSVC())):
+        qkern.save(model.fit(rows.drop(columns="y"), rows["y"]), "m")
+        assert table(run("predict m t.csv"))["prediction"].tolist() == model.predict(rows).tolist()
+
+
+def test_a_target_in_place_of_an_id_shifts_no_column(run):
+    rows = mixed(1)[["mass", "age", "y"]]
+    rows.rename_axis("id").to_csv("t.csv")
+    run("fit t.csv --out m --no-validate")
+    rows[:1].to_csv("new.csv", index=False, header=False)
+    assert "Give the table a header" in run("predict m new.csv", fails=True).err
 
 
 def test_levels_that_recur_get_a_hint_of_the_task(run, flowers):

@@ -175,3 +175,17 @@ def test_many_zeros_do_not_choose_the_scale_of_the_rest():
     X = np.random.default_rng(1).normal(size=(1500, 3))
     y = np.where(X[:, 0] > 0.8, np.exp(1 + X[:, 1]), 0)
     assert qkern.QuantumRidge().fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.35
+
+
+def test_far_targets_in_one_corner_of_the_columns_stay():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(500, 5))
+    y = X[:, 0] + 0.3 * rng.normal(size=500) + 60 * (X[:, 1:3] > 1).all(axis=1)
+    assert not len(qkern.QuantumRidge().fit(X, y).outliers_)
+
+
+@pytest.mark.filterwarnings("ignore::qkern.DataWarning")
+def test_a_code_is_left_out_wherever_it_stands():
+    X = np.random.default_rng(0).normal(size=(400, 4))
+    y = np.where(np.arange(400) % 20, 125 + 5 * X[:, 0], 0)
+    assert qkern.QuantumRidge().fit(X, y).outliers_.tolist() == [*range(0, 400, 20)]

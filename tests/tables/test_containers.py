@@ -75,7 +75,7 @@ FORMS = {
 def test_containers(read, form):
     problem = define_problem(read(FORMS[form]))
     np.testing.assert_allclose(problem.X, X)
-    assert problem.data.y.tolist() == Y.tolist()
+    assert np.unique(problem.y, return_inverse=True)[1].tolist() == Y.tolist()
 
 
 @pytest.mark.parametrize("form", FORMS)

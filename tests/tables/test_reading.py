@@ -181,6 +181,53 @@ def test_an_encoding_in_doubt_is_asked_for(read, word, encoding):
     assert read(content, encoding=encoding).column("color").text[1] == word
 
 
+@pytest.mark.parametrize("column", [0, 1])
+def test_a_stray_decimal_mark_multiplies_nothing(read, column):
+    rows = [[f"{120 + i}.{125 + i}"] * 2 for i in range(30)]
+    rows[7][column] = '"126,2"'
+    content = "a,b\n" + "\n".join(map(",".join, rows))
+    with pytest.raises(ValueError, match="--decimal"):
+        contents(read(content))
+    assert np.max(contents(read(content, decimal="."))) == pytest.approx(149.154)
+
+
+@pytest.mark.parametrize("options", [{}, {"sep": ";", "decimal": ","}])
+def test_three_decimals_are_ordinary(read, options):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"a": 1 + rng.lognormal(0, 2, 300), "b": rng.uniform(1e5, 1e6, 300)}
+    ).round(3)
+    np.testing.assert_allclose(contents(read(frame.to_csv(index=False, **options))), frame)
+
+
+def test_words_beside_pandas_index_are_a_header(read):
+    table = read(pd.DataFrame({"a": list("xy") * 9, "b": list("uvv") * 6}).to_csv())
+    assert (table.names, len(table)) == (["column 1", "a", "b"], 18)
+
+
+def test_ditto_marks_swallow_no_rows(read):
+    rows = [f"{i}.5\t{'ab'[i % 2]}\t{chr(34) if i in (11, 14) else 'seen'}" for i in range(20)]
+    with pytest.raises(ValueError, match=r"Line 13 .* ditto"):
+        read("\n".join(["x\ty\tnote", *rows]))
+
+
+def test_a_merged_cell_stands_for_each_of_its_rows(read):
+    frame = pd.DataFrame({"site": np.repeat(["a", "b"], 3), "n": range(6), "x": np.arange(6) / 4})
+    frame.set_index(["site", "n"]).to_excel(file := io.BytesIO())
+    assert read(file.getvalue()).column("site").text.tolist() == frame["site"].tolist()
+
+
+def test_summary_rows(read):
+    frame = pd.DataFrame({"x": np.arange(12) ** 2, "y": np.arange(12) % 2}).rename(
+        index="r{}".format
+    )
+    summary = frame.agg(["mean", "std"]).set_axis(["Mean", "SD"]).round(2)
+    assert len(read(pd.concat([frame, summary]).to_csv())) == 12
+    sums = [part.sum().to_frame(name).T for name, part in [("A", frame), ("Grand Total", frame)]]
+    with pytest.raises(ValueError, match="subtotals"):
+        read(pd.concat([frame, *sums]).to_csv())
+
+
 def test_a_very_long_cell(read):
     assert len(read(PLAIN.replace("blue", "x" * 200_000, 1)).column("color").text[1]) == 200_000
 

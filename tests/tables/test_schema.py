@@ -38,6 +38,8 @@ def measured(form, low=10, high=90):
         ["0", "1", "2", "3", "3+"],
         ["900", "1.5k", "12k", "300K", "1.2M"],
         ["$950", "$12k", "$1.2m", "$3bn"],
+        ["CHF (2,555.67)", "CHF 3", "CHF 1204.09"],
+        ["(2.1)%", "1%", "3%"],
         ["1 day", "2 days", "10 Days"],
         ["-inf", "-5", "about 2", "~3", "4*", "inf"],
     ],
@@ -69,6 +71,9 @@ def test_words_that_recur_among_numbers_stay_apart():
         ([*measured("{} kg"), "500 g"], r"'500 g' on row 41\) is in g"),
         ([*measured("{}%"), "0.45"], r"'0.45' on row 41\) has no unit"),
         ([*measured("{} g", 500, 900), "1.2"], "has no unit"),
+        ([*measured("{}"), "69 lb"], r"'69 lb' on row 41\) is in lb"),
+        (measured("{} mL/min/1.73m2"), "look like measurements"),
+        (measured("tensor({})"), "look like measurements"),
         ([*measured("{}"), "4..5"], "needs numbers, and not 1 value"),
         ([*measured("{}"), "10-20"], "needs numbers, and not 1 value"),
     ],
@@ -83,7 +88,10 @@ def test_numeric_counts_other_text_as_missing():
     assert encoded([*measured("{} kg"), "500 g", "4..5"], numeric=["v"])[-2:].tolist() == [50, 50]
 
 
-@pytest.mark.parametrize("levels", [["1", "1a", "1b", "2"], ["01", "1", "10"], ["5-9", "<5", "10"]])
+@pytest.mark.parametrize(
+    "levels",
+    [["1", "1a", "1b", "2"], ["01", "1", "10"], ["2", "2B", "3", "3B"], ["5-9", "<5", "10"]],
+)
 def test_codes_that_start_with_digits_stay_apart(levels):
     rows = TableEncoder().fit_transform(frame(levels * 9))[: len(levels), :-1]
     assert sorted(rows.tolist()) == sorted(np.eye(len(levels)).tolist())
@@ -122,6 +130,7 @@ def test_another_form_is_refused_by_name(trained, given, forms):
         ([True, False] * 9, ["1.0", "0.0"], [1, 0]),
         (["TRUE", "false"] * 9, [True, False], [1, 0]),
         (["yes", "no"] * 9, [True, False], [1, 0]),
+        (["yes", "no"] * 9, ["Y", "N"], [1, 0]),
         ([1, 0] * 9, [True, False], [1, 0]),
         (["01", "02"] * 9, [2, 1], [1, 0]),
         ([">50K.", "<=50K."] * 9, ["<=50K", ">50K"], [0, 1]),
@@ -161,7 +170,7 @@ def test_a_planned_series_is_used(name, values, shuffled):
     assert TableModel(LinearRegression()).fit(X, 2.0 * X[name]).score(X, 2.0 * X[name]) > 0.999
 
 
-@pytest.mark.parametrize(("name", "count"), [("id", 30), ("obs", 30), ("visit", 600)])
+@pytest.mark.parametrize(("name", "count"), [("id", 30), ("obs", 30), ("MRN", 30), ("visit", 600)])
 def test_a_row_number_is_left_out_with_a_warning(name, count):
     X = frame(np.random.default_rng(0).permutation(count) + 1, name)
     with pytest.warns(DataWarning, match=f"Left out: '{name}' .an identifier"):
@@ -230,6 +239,30 @@ def test_a_clean_table_gives_no_warning():
 def test_numbered_columns_that_were_moved_go_back():
     X = pd.DataFrame(NOISE[:30].reshape(10, 3))
     np.testing.assert_array_equal(TableEncoder().fit(X).transform(X[[2, 0, 1]]), X)
+
+
+@pytest.mark.parametrize("labels", [[2019, 2020, 2021], [("a", 1), ("a", 2), ("b", 1)]])
+def test_any_labels_are_names(labels):
+    X = pd.DataFrame(NOISE[:30].reshape(10, 3), columns=pd.Index(labels))
+    np.testing.assert_array_equal(TableEncoder().fit(X).transform(X.iloc[:, ::-1]), X)
+
+
+def test_two_columns_of_one_name_are_refused():
+    X = frame(NOISE[100:120])
+    with pytest.raises(ValueError, match="two different columns 'v'"):
+        TableEncoder().fit(X).transform(pd.concat([X["v"] + 1, X], axis=1))
+
+
+def test_values_of_another_size_are_named_though_they_are_in_range():
+    shares = 100 * NOISE[:200] ** 2
+    with pytest.warns(DataWarning, match=r"check the unit: 'v' \(0.01 times"):
+        TableEncoder().fit(frame([0, *shares])).transform(frame([0, *shares / 100]))
+
+
+def test_rising_ids_that_give_the_class_away_need_the_option():
+    X = frame(np.cumsum(np.random.default_rng(0).integers(1, 90, 200)), "tag")
+    with pytest.raises(ValueError, match="--drop 'tag'"):
+        TableEncoder().fit(X, np.arange(200) // 100)
 
 
 def test_the_schema_is_saved(tmp_path):

@@ -90,17 +90,19 @@ def require_same_columns(given: Sequence[Any] | None, expected: Sequence[Any] | 
     )
 
 
-def outside_range(X: Array, low: Array, high: Array, n_train: int, names: Any = None) -> str:
+def outside_range(
+    X: Array, low: Array, high: Array, n_train: int, names: Any = None, always: bool = False
+) -> str:
     """A clause that counts the rows outside the range of `n_train` training rows, or else "".
 
-    A few new rows always lie just past it. So there is something to say only if one is further out
+    A few new rows always lie just past it. So unless `always`, there is something to say only if one is further out
     than half the range, or a column has more than chance explains. NaN is never outside.
     """
     outside = (low > X) | (high < X)
     if not outside.any():
         return ""
     counts, slack = outside.sum(axis=0), _CLEARLY_BEYOND * high - _CLEARLY_BEYOND * low
-    if not (((low - slack > X) | (high + slack < X)) & (low < high)).any():
+    if not always and not (((low - slack > X) | (high + slack < X)) & (low < high)).any():
         # The share of a distribution that lies outside n of its draws is Beta(2, n − 1).
         most, inside = counts.max(), max(n_train - 1, 1)
         if most < 2 or betabinom.sf(most - 1, len(X), 2, inside) * len(counts) > _BY_CHANCE:

@@ -119,6 +119,8 @@ def predict(
         keep: Columns, such as ids, to copy to the output. Repeat the option, or use commas.
     """
     check_outputs(out, inputs=[model, file])
+    if out and out.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".npy", ".gz", ".zip"):
+        raise ValueError(f"Predictions are written as CSV. Give --out {out.with_suffix('.csv')}.")
     read = partial(reading.table, file)
     saved = deployment.SavedModel(model, read, given(device), running.seed)
     with running.applied():

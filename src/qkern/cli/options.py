@@ -117,6 +117,8 @@ class ModelOptions:
     """svm (the default), ridge, variational, quantum-rbf, rbf-network, tensor-svc, or a class."""
     balanced: Annotated[bool | None, Parameter(negative="--no-balanced")] = None
     """Whether to weigh the classes equally. By default, if one has twice the rows of another."""
+    keep_outliers: bool = False
+    """Learn a regression's target as it is, with its far values and on its own scale."""
 
 
 @Parameter(name="*", group=_KERNEL)

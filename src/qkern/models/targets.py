@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import chdtrc
+from scipy.stats import rankdata
 
 from qkern._utils.notices import notify
 from qkern._utils.rows import Array
@@ -25,7 +27,7 @@ from qkern.selection.target_scaling import TargetScaling
 _FAR, _SKEWED = 10, 3
 """In median deviations; and as the ratio of the two tails' lengths."""
 _MOST_OUTLYING_WEIGHT, _OUTLYING_RESIDUAL = 0.1, 4
-_NEGLIGIBLE_R2 = 0.005
+_NEGLIGIBLE_R2, _BY_CHANCE = 0.005, 0.002
 _FEWEST_ROWS, _PILOT_ROWS, _PILOT_CENTERS = 20, 1000, 120
 _PILOT_WIDTHS, _PILOT_RIDGES = (0.4, 1.2), np.geomspace(10, 1e-5, 7)
 
@@ -64,7 +66,7 @@ def without_outliers(data: TrainingData, predictions: Array | None = None) -> Tr
     lowest, highest = np.quantile(held_out[~is_far], [0.05, 0.95])
     is_foreseen = np.where(logs > 0, held_out > highest, held_out < lowest)
     is_spared = (_is_at_rim(data.X[rows]) | is_foreseen) & (abs(logs) < np.arcsinh(_FAR**2))
-    outliers = rows[is_unexplained & ~is_spared]
+    outliers = _by_their_kind(data, rows[is_unexplained & ~is_spared], rows[is_far])
     share = data.weights[outliers].sum() / data.weights.sum()
     if round(share, 6) <= _MOST_OUTLYING_WEIGHT * (2 if len(outliers) == 1 else 1):
         return data.take(np.delete(np.arange(len(data)), outliers))
@@ -77,6 +79,25 @@ def without_outliers(data: TrainingData, predictions: Array | None = None) -> Tr
     return data
 
 
+def _by_their_kind(data: TrainingData, outliers: Array, far: Array) -> Array:
+    """Far rows that one at a time look alike may together be a code, or a corner of the columns."""
+    values, counts = np.unique(data.y[outliers], return_counts=True)
+    is_code = np.isin(
+        data.y, [v for v in values[counts > 2] if 2 * counts[values == v] > (data.y == v).sum()]
+    )
+    outliers = outliers[~is_code[outliers]]
+    for side in (
+        far[~is_code[far] & (sign * (data.y[far] - np.median(data.y)) > 0)] for sign in (1, -1)
+    ):
+        if len(side) > 2 and np.isin(side, outliers).any():
+            # A rank-sum test of each column. Ranks have the variance 1/12.
+            shifts = rankdata(data.X, axis=0)[side].mean(axis=0) / (len(data) + 1) - 0.5
+            largest = np.sort(np.square(shifts) * 12 * len(side))[-2:]
+            if chdtrc(len(largest), largest.sum()) * len(shifts) ** len(largest) / 2 < _BY_CHANCE:
+                outliers = np.setdiff1d(outliers, side)
+    return np.union1d(outliers, np.flatnonzero(is_code))
+
+
 def left_out(data: TrainingData, kept: TrainingData) -> Array:
     """The positions of the outliers, which the user is told of."""
     is_absent = np.isin(data.positions, kept.positions, invert=True)
@@ -84,7 +105,7 @@ def left_out(data: TrainingData, kept: TrainingData) -> Array:
         note = (
             f"The fit leaves out {counted(is_absent.sum(), 'row')} whose target is far from the "
             f"rest, and from what the others predict: {_values(data.y[is_absent])}. "
-            "robust_target=False keeps all rows."
+            "robust_target=False (--keep-outliers) keeps all rows."
         )
         notify([note])
     return np.sort(data.positions[is_absent])

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 from functools import lru_cache
+from statistics import median
 from typing import NamedTuple
 
 MISSING = frozenset(
@@ -19,9 +20,11 @@ MARK_NAMES = {".": "point", ",": "comma"}
 
 # A bound is read as a value just beside it, by this share of its last digit.
 _BOUNDS = {"<": -0.5, "<=": -0.25, "≤": -0.25, ">=": 0.25, "≥": 0.25, "+": 0.25, ">": 0.5}
+CURRENCY = r"[$€£¥₹]|(?:R|US)\$|Rs\.?|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD"
+_BRACKETED = re.compile(rf"({CURRENCY})? ?\((.*)\)(%?)")
 _CELL = re.compile(
     r"(?P<before>[<>]=?|[≤≥~≈]|(?i:about|approx\.?|ca\.?))? ?"
-    r"(?P<sign>[+-]?)(?P<currency>[$€£¥₹]?) ?(?P<late_sign>-?)"
+    rf"(?P<sign>[+-]?)(?P<currency>{CURRENCY})? ?(?P<late_sign>-?)"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,]|[ '’](?=[0-9]{3}))*)(?P<exponent>[eE][+-]?[0-9]+)?"
     r" ?(?P<suffix>[%$€£¥₹]|°?[^\W\d_]{1,8}(?:/[^\W\d_]{1,4})?[23]?|°)?(?P<after>\+|\*{1,3})?"
 )
@@ -49,6 +52,11 @@ class ParsedNumber(NamedTuple):
         return self.values[mark] if mark in self.values else min(self.values.values())
 
     @property
+    def is_open(self) -> bool:
+        """Whether its value depends on the mark."""
+        return self.value(".") != self.value(",")
+
+    @property
     def is_bare(self) -> bool:
         return not (self.currency or self.suffix or self.qualified)
 
@@ -62,8 +70,8 @@ def parse_number(cell: str) -> ParsedNumber | None:
         return None
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
-    if cell.startswith("(") and cell.endswith(")"):  # an accountant's minus
-        cell = f"-{cell[1:-1]}"
+    if "(" in cell and (parts := _BRACKETED.fullmatch(cell)):  # an accountant's minus
+        cell = "".join(["-", *parts.groups("")])
     elif cell.endswith("-") and re.search(r"[.,][0-9]+-$", cell):  # a ledger's; "2-" is a grade
         cell = f"-{cell[:-1]}"
     if not (match := _CELL.fullmatch(cell)):
@@ -76,8 +84,8 @@ def parse_number(cell: str) -> ParsedNumber | None:
         for mark, spelling in _SPELLINGS.items()
         if spelling.fullmatch(digits) and (not exponent or digits.replace(mark, "").isdigit())
     }
-    currency, suffix = match["currency"], match["suffix"] or ""
-    if suffix in "$€£¥₹":
+    currency, suffix = match["currency"] or "", match["suffix"] or ""
+    if suffix and re.fullmatch(CURRENCY, suffix):
         currency, suffix = currency or suffix, ""
     return ParsedNumber(values, currency, suffix, bool(qualifier)) if values else None
 
@@ -98,8 +106,20 @@ def is_number(cell: str) -> bool:
 
 
 def shown_marks(cells: Iterable[ParsedNumber | None]) -> set[str]:
-    """The decimal marks that cells show, as 0,25 does and 1,250 does not."""
-    return {next(iter(cell.values)) for cell in cells if cell and len(cell.values) == 1}
+    """The decimal marks that a column's cells show, as 0,25 does and 1,250 does not.
+
+    A stray cell must not make many others a thousand times larger than itself. Then both count.
+    """
+    numbers = [cell for cell in cells if cell]
+    showing = [cell for cell in numbers if len(cell.values) == 1]
+    marks = {next(iter(cell.values)) for cell in showing}
+    if len(marks) != 1:
+        return marks
+    sizes = [abs(cell.value(min(marks))) for cell in numbers if cell.is_open]
+    thousands = [size for size in sizes if size >= 1000]
+    largest = max(abs(cell.value(".")) for cell in showing)
+    is_stray = len(thousands) > 2 * len(showing) and median(thousands) > 1000**0.5 * largest
+    return set(MARK_NAMES) if is_stray else marks
 
 
 def bare_value(text: str) -> float | None:

@@ -185,10 +185,8 @@ class Table:
         data = dense(data)
         frame = pd.DataFrame(data, columns=getattr(data, "columns", None)).infer_objects()
         labels, source = list(frame.columns), Source.of_rows(len(frame))
-        # Numbers are mere positions, unless the columns have been moved.
-        is_moved = set(labels) == set(range(len(labels))) and labels != sorted(labels)
-        named = is_moved or any(isinstance(label, str) for label in labels)
-        names = unique_names(clean_text(str(label)) if named else "" for label in labels)
+        named = labels != [*range(len(labels))]
+        names = unique_names(clean_text(to_text(label)) if named else "" for label in labels)
         parts = zip(names, frame.items(), strict=True)
         return cls(
             [Column.of_series(name, cells, source) for name, (_, cells) in parts], source, named

@@ -72,7 +72,7 @@ def compare(
 def _names(keys: Any, X: Any, table: Table) -> list[str]:
     keys = [keys] if isinstance(keys, str) else keys
     for position, label in enumerate(column_names(X) or (), 1):
-        if not table.named and label != position and label in keys:
+        if not isinstance(label, str) and label != position and label in keys:
             raise ValueError(
                 f"{label} could be a label of X, or a position from 1. Give the columns names."
             )

@@ -27,6 +27,8 @@ class TableFit:
         self.name = type(self.estimator).__name__
         self.seed, self.balanced = seed, model.get("balanced")
         self._configure(kernel)
+        if model.get("keep_outliers") and self._takes("robust_target"):
+            self.estimator.set_params(robust_target=False)
         self.training_backend = self.prediction_backend = None
         backend = choose_backend(device, seed)
         if backend is None or backend.exact:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
 
 from qkern._utils.notices import collecting
 from qkern._utils.rows import Array
@@ -15,11 +16,17 @@ from qkern.persistence import load
 from qkern.study.deployment.backends import backend_owner, choose_backend
 from qkern.study.deployment.descriptions import describe_backend
 from qkern.tables.model import TableModel
+from qkern.tables.preparing.encoder import TableEncoder
 from qkern.tables.preparing.levels import UNKNOWN, level_codes
 from qkern.tables.preparing.plain import PlainInputs
 from qkern.tables.preparing.target import absent_rows, has_label, numbers_of
 from qkern.tables.reading.layout import Expected
 from qkern.tables.table import Column, Table, to_text, unique_names
+
+_EQUAL_PRIORS = (
+    "The model weighs its classes equally, so the probabilities are as if all were equally common, "
+    "and overstate a rare one. For the table's own rates, fit with --no-balanced."
+)
 
 
 class SavedModel:
@@ -34,9 +41,7 @@ class SavedModel:
         model = load(path)
         if not hasattr(model, "predict"):
             raise ValueError(f"{path} holds a {type(model).__name__}, which does not predict.")
-        is_table = isinstance(model, TableModel)
-        self.inputs = model.encoder_ if is_table else PlainInputs(model)
-        self.estimator = model.model_ if is_table else model
+        self.inputs, self.estimator = _parts(model)
         on_backend = _move(self.estimator, path, backend, seed)
         self.table = read(self.inputs.column_set().expected())
         self.notes = self.table.notes + on_backend
@@ -62,6 +67,7 @@ class SavedModel:
         results = {"prediction": outputs.tolist()}
         if proba:  # one pass, so shots cannot make the label disagree
             results = {"prediction": model.classes_[outputs.argmax(axis=1)].tolist()}
+            self.notes += [_EQUAL_PRIORS] * (getattr(model, "class_weight", None) == "balanced")
             names = [f"probability_{label}" for label in model.classes_]
             results |= dict(zip(names, outputs.T.tolist(), strict=True))
         names = unique_names([*results, *(column.name for column in kept)])[len(results) :]
@@ -114,6 +120,16 @@ class SavedModel:
             yield
         # An encoder has counted the far rows already, by the user's own columns.
         self.notes += notes if isinstance(self.inputs, PlainInputs) else []
+
+
+def _parts(model: Any) -> tuple[TableEncoder | PlainInputs, Any]:
+    """What reads a table's columns, and the estimator that takes those numbers."""
+    best = getattr(model, "best_estimator_", model)
+    if isinstance(best, TableModel):
+        return best.encoder_, best.model_
+    if isinstance(best, Pipeline) and isinstance(best[0], TableEncoder):
+        return best[0], best[1:]
+    return PlainInputs(model), model
 
 
 def _move(model: Any, path: Path, backend_options: dict[str, Any], seed: int) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.stats import spearmanr
 from sklearn.base import clone
 
 from qkern._utils.notices import collecting
@@ -15,6 +16,7 @@ from qkern.selection.splitting import Fold, generator, linked_rows
 from qkern.study.scoring import BALANCED_ACCURACY, METRIC_NAMES, R2, Interval, Scorer, metric_for
 from qkern.tables.preparing.problem import Problem
 
+_WEAK_R2 = 0.1
 _FOLDS, _ENOUGH_ROWS, _ENOUGH_OF_A_CLASS, _MOST_ROWS, _FEWEST_ROWS = 5, 300, 50, 5000, 10
 
 
@@ -23,6 +25,7 @@ class Scored:
     metric: str
     score: Interval
     floor: float
+    beats_floor: bool
     rows: str
     """Words for the rows that were scored."""
     notes: Sequence[str] = ()
@@ -32,11 +35,12 @@ class Scored:
         scores = scorer.row_scores(predicted)[None]
         mean = float(scores.mean())
         score = scorer.interval(scores) if scorer.groups.any() else Interval(mean, np.nan, np.nan)
-        return cls(scorer.metric, score, scorer.floor, rows)
-
-    @property
-    def beats_floor(self) -> bool:
-        return self.score.low > self.floor
+        beats_floor = score.low > scorer.floor
+        if scorer.metric == R2 and mean > _WEAK_R2:  # a few large targets make the interval wide
+            beats_floor |= (
+                spearmanr(predicted, scorer.y).statistic ** 2 * scorer.groups.max() > 3**2
+            )
+        return cls(scorer.metric, score, scorer.floor, bool(beats_floor), rows)
 
     def __str__(self) -> str:
         name, (value, low, high) = METRIC_NAMES[self.metric], self.score
@@ -55,7 +59,8 @@ def fit_with_groups(estimator: Any, X: Array, y: Array, groups: Array | None) ->
 
 def held_out_score(problem: Problem, estimator: Any, balanced: bool, seed: int) -> Scored | None:
     """Each fold is prepared, tuned and fitted afresh. None if too few rows can be held out."""
-    table, data, notes = problem.sample(_MOST_ROWS, rng := generator(seed))
+    rng, is_robust = generator(seed), getattr(estimator, "robust_target", False) is not False
+    table, data, notes = problem.sample(_MOST_ROWS, rng, is_robust)
     # One fold of a large table tells as much as all those of a small one.
     share = _ENOUGH_ROWS / len(data)
     if balanced:

@@ -124,7 +124,11 @@ class TableEncoder(TransformerMixin, Configurable):
         encoded = {name: each.encode(columns[name]) for name, each in self.schema_.items()}
         features = [feature for each in encoded.values() for feature in each.features]
         about = remarks.Remarks(self.schema_, columns, encoded)
-        notes = about.on_training_rows() if fitted_on else notes + about.on_new_rows(self.n_rows_)
+        notes = (
+            about.on_training_rows()
+            if fitted_on
+            else notes + about.on_new_rows(self.n_rows_, table.source.line_word == "line")
+        )
         return np.array(features, np.float64).T.copy(), notes
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:

@@ -10,7 +10,9 @@ from qkern._utils.wording import listed
 from qkern.tables.numbers import GAPS, MISSING, bare_value
 from qkern.tables.table import Column, normalize_name
 
-TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+TRUTH = dict.fromkeys(["true", "t", "yes", "y"], 1.0) | dict.fromkeys(
+    ["false", "f", "no", "n"], 0.0
+)
 UNKNOWN = -1
 
 
@@ -38,14 +40,16 @@ def level_codes(column: Column, levels: Sequence[str]) -> Array:
     present = [text for text in texts if text not in GAPS]
     known = [level for level in levels if level not in GAPS]
     keys: list[Callable[[str], Any]] = [str, level_of, _loosely, bare_value]
-    are_flags = all(_as_flag(text) is not None for text in present)
+    are_flags = all(_as_flag(text) is not None for text in present + known)
     for key in [*keys, _as_flag] if are_flags else keys:
         positions: dict[Any, int] = {}
         for code, level in enumerate(levels):
             positions[key(level)] = UNKNOWN if key(level) in positions else code
         positions[None] = UNKNOWN
-        for index in np.flatnonzero(found == UNKNOWN):
+        for index in np.flatnonzero(found == UNKNOWN).tolist():
             found[index] = positions.get(key(texts[index]), UNKNOWN)
+    if "" in levels and "None" in texts and found[index := texts.index("None")] == UNKNOWN:
+        found[index] = levels.index("")  # pandas read it as a gap in training
     are_words = known and all(bare_value(level) is None for level in known)
     is_number = (found == UNKNOWN) & [bare_value(text) is not None for text in texts]
     if are_words and present and is_number.sum() == len(present):

@@ -29,6 +29,8 @@ class ColumnSet:
     target: str | None
     target_field: Field | None
     units: Mapping[str, str]
+    knows_target: bool = True
+    """Otherwise `target` is a made-up name."""
 
     def expected(self) -> Expected:
         levels = {level for each in self.schema.values() for level in getattr(each, "levels", ())}
@@ -54,7 +56,7 @@ class ColumnSet:
         return replace(table, columns=others)
 
     def target_column(self, table: Table) -> Column:
-        """By its name or its place, or else the one column that the model has no other use for."""
+        """By its name or its place, or for want of those the one column that has no other use."""
         if not (self.named and table.named):
             found = self._by_position(table)[0].get(self.target or "")
             spare = [found] if found else []
@@ -64,7 +66,7 @@ class ColumnSet:
             taken = [*self.match(table)[0].values()]
             known = {*self.names, *_INDEX_NAMES}
             spare = [c for c in table.columns if c not in taken and c.name not in known]
-            spare = spare if self.target is None or self.target not in self.names[:-1] else []
+            spare = [] if self.target and self.knows_target else spare
         if len(spare) != 1:
             raise ValueError(
                 f"Cannot tell which column holds the true values, among {listed(table.names, 20)}. "
@@ -86,7 +88,7 @@ class ColumnSet:
         if sorted(c.name for c in columns) == sorted(map(str, range(len(columns)))):
             columns.sort(key=lambda column: int(column.name))
         if len(columns) == len(features):
-            return dict(zip(features, columns, strict=True)), notes
+            return self._unless_shifted(columns, features), notes
         if len(columns) != len(self.names):
             raise ValueError(
                 f"Without names on both sides, columns go by position, and the table has "
@@ -102,6 +104,27 @@ class ColumnSet:
             )
         spare = quoted(found[str(self.target)].name)
         return found, [*notes, f"The extra one, {spare}, is taken to be the target."]
+
+    def _unless_shifted(self, columns: list[Column], features: list[str]) -> dict[str, Column]:
+        """With an id taken off and the target left on, there are just as many columns."""
+        found = dict(zip(features, columns, strict=True))
+        others = [name for name in self.names if name in self.schema or name == self.target]
+        if len(others) == len(columns) and self._misfits(found) > self._misfits(
+            dict(zip(others, columns, strict=True))
+        ):
+            raise ValueError(
+                f"Columns go by position, and these fit {listed(others)} better than "
+                f"{listed(features)}. Give the table a header, or all the training columns."
+            )
+        return found
+
+    def _misfits(self, found: dict[str, Column]) -> int:
+        """The numbers that are outside their column's training range."""
+        ranges = {
+            name: f.notation for name, f in self.schema.items() if isinstance(f, NumericField)
+        }
+        pairs = ((found[name].numbers, each) for name, each in ranges.items())
+        return sum(int(((values < n.low) | (values > n.high)).sum()) for values, n in pairs)
 
     def _doubt(self, found: dict[str, Column]) -> str:
         """The extra column may as well be an id in front, which would shift every other."""
@@ -146,4 +169,8 @@ def _by_name(table: Table, wanted: Sequence[str], fitted: set[str]) -> dict[str,
             f"The table lacks {counted(len(missing), 'column')} that the model needs: "
             f"{listed(missing)}. It has {listed(table.names, 20)}."
         )
+    for name in wanted:
+        twin = f"{columns[name].name} (2)"
+        if twin in spare and (columns[twin].text != columns[name].text).any():
+            raise ValueError(f"The table has two different columns {quoted(name)}. Remove one.")
     return {name: columns[name] for name in wanted}

@@ -10,7 +10,7 @@ import numpy as np
 
 from qkern._utils.rows import Array
 from qkern._utils.wording import quoted
-from qkern.tables.numbers import GAPS, MARK_NAMES, ParsedNumber, shown_marks
+from qkern.tables.numbers import CURRENCY, GAPS, MARK_NAMES, ParsedNumber, shown_marks
 from qkern.tables.preparing.levels import TRUTH
 from qkern.tables.table import Column, normalize_name
 
@@ -42,11 +42,11 @@ def units_of(column: Column) -> Counter[str]:
 
 def _form(cell: ParsedNumber, expands: bool) -> _Form:
     suffix = cell.suffix.upper() if cell.currency else cell.suffix
-    if suffix in _MULTIPLES and (expands or cell.currency):
+    if suffix in _MULTIPLES and (cell.currency or (expands and suffix != "B")):  # 3B is a stage
         return _Form(cell.currency, _MULTIPLES[suffix])
     if cell.currency or not suffix or suffix.lower() in _ORDINALS:
         return _Form(cell.currency)
-    unit = suffix if suffix[0] == "M" and len(suffix) < 3 else suffix.lower()  # MW is not mW
+    unit = suffix if re.fullmatch("M.?|m[AMVW]", suffix) else suffix.lower()  # MW is not mW
     return _Form(unit.removesuffix("s") if len(unit) > 2 and unit.isalpha() else unit)
 
 
@@ -91,7 +91,7 @@ class Notation:
             units = units_of(column)
             form = replace(
                 form,
-                unit=max(sorted(units), key=lambda unit: (unit != "", units[unit]), default=""),
+                unit=max(sorted(units), key=lambda unit: (units[unit], unit != ""), default=""),
                 decimal=form._decimal_mark(column),
                 words=tuple(sorted({normalize_name(t) for t in column.distinct[1] if is_word(t)})),
             )
@@ -156,7 +156,9 @@ class Notation:
             return
         is_stated = unit in re.findall(r"[^\s_()\[\],]+", column.name.lower())
         is_left_off = not unit and self.unit not in ("%", "k", "M")
-        is_added = not self.unit and (unit in "$€£¥₹" or (is_stated and unit != "%"))
+        is_added = not self.unit and (
+            not unit or re.fullmatch(CURRENCY, unit) or (is_stated and unit != "%")
+        )
         others = values[~chosen & np.isfinite(values)]
         if self.is_learnt:
             fits = _typically_near(values[odd], np.array([self.low, self.high]))
@@ -178,19 +180,18 @@ class Notation:
         if self.is_learnt:
             return "No row is skipped, so remove any that is not data."
         name = quoted(column.name)
+        as_missing = "" if self.lenient else f"--numeric {name} counts them as missing, "
         return (
-            f"Or else --numeric {name} counts them as missing, --categorical {name} makes each "
+            f"Or else {as_missing}--categorical {name} makes each "
             f"value a category, and --drop {name} leaves the column out."
         )
 
     def _decimal_mark(self, column: Column) -> str | None:
-        """The column's own cells decide, and then the option. The file and the model must agree."""
+        """The option decides, then the column's own cells. Else the file and model must agree."""
         source, shown = column.source, shown_marks(column.parsed)
-        if len(shown) == 1:
+        is_open = [cell is not None and cell.is_open for cell in column.parsed]
+        if len(shown) == 1 and not (source.decimal_given and any(is_open)):
             return shown.pop()
-        is_open = [
-            cell is not None and cell.value(".") != cell.value(",") for cell in column.parsed
-        ]
         if source.decimal_given or not any(is_open):
             return source.decimal or self.decimal
         marks = {mark for mark in (None if shown else source.decimal, self.decimal) if mark}

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.compose import ColumnTransformer
 from sklearn.utils.validation import check_is_fitted
 
+from qkern._utils.wording import joined
 from qkern.tables.numbers import MISSING
 from qkern.tables.preparing.levels import TRUTH, UNKNOWN, level_codes
 from qkern.tables.preparing.matching import ColumnSet
@@ -38,7 +39,7 @@ class PlainInputs:
         classes = tuple(map(to_text, getattr(model, "classes_", ())))
         labels = CategoricalField(classes) if classes else None
         self.columns = ColumnSet(
-            [*used, target], schema, self.labels is not None, target, labels, {}
+            [*used, target], schema, self.labels is not None, target, labels, {}, False
         )
 
     def column_set(self) -> ColumnSet:
@@ -48,6 +49,13 @@ class PlainInputs:
         """X, with its gaps as NaN, and notes."""
         columns, notes = self.columns.match(table)
         frame = pd.DataFrame({name: self._values(name, column) for name, column in columns.items()})
+        unseen = {
+            name: level_codes(columns[name], getattr(self.columns.schema[name], "levels", ()))
+            == UNKNOWN
+            for name in self.categories
+        }
+        if cells := [columns[name].describe(rows) for name, rows in unseen.items() if rows.any()]:
+            notes.append(f"Not among the categories that the model knows: {joined(cells, 5)}.")
         return frame.to_numpy() if self.labels is None else frame.set_axis(
             self.labels, axis=1
         ), notes
@@ -57,9 +65,10 @@ class PlainInputs:
         if isinstance(field, CategoricalField):
             codes, known = level_codes(column, field.levels), self.categories[name]
             unseen = column.numbers if known.dtype.kind in "iuf" else _text(column)
-            return pd.Series(
-                np.where(codes == UNKNOWN, unseen, known.astype(object)[codes])
-            ).infer_objects()
+            values = pd.Series(
+                np.where(codes == UNKNOWN, unseen, known.astype(object)[codes]), dtype=object
+            )
+            return values if known.dtype.kind in "OU" else values.infer_objects()
         if column.is_typed or holds_numbers(column) or column.where(MISSING.__contains__).all():
             return field.notation.read(column)
         if column.where(lambda text: text.lower() in TRUTH or text in MISSING).all():

@@ -14,9 +14,11 @@ from qkern.models.targets import without_outliers
 from qkern.selection.data import TrainingData
 from qkern.tables.numbers import MISSING
 from qkern.tables.preparing.encoder import TableEncoder
+from qkern.tables.preparing.roles import repeating_id
 from qkern.tables.preparing.target import read_target
 from qkern.tables.table import Column, Table
 
+_STRAY_ROWS = 2
 Key = str | int
 """A column's name, or its position from 1."""
 
@@ -42,11 +44,13 @@ class Problem:
         """Sorted, so that the file's order of rows changes no sample or fold."""
         return TrainingData.of(self.X, self.y, self.task, groups=self.groups).sorted()
 
-    def sample(self, most: int, rng: np.random.Generator) -> tuple[Table, TrainingData, list[str]]:
+    def sample(
+        self, most: int, rng: np.random.Generator, robust: bool = True
+    ) -> tuple[Table, TrainingData, list[str]]:
         """Rows to cross-validate on, and notes. One wild target would decide every model's R²."""
         data = self.data.take(self.data.subsample(most, rng))
         with collecting() as notes:
-            kept = without_outliers(data)
+            kept = without_outliers(data) if robust else data
         if len(kept) < len(data):
             is_wild = np.isin(np.arange(len(self.y)), np.setdiff1d(data.positions, kept.positions))
             cells = self.table.column(str(self.encoder.target)).describe(is_wild)
@@ -57,6 +61,8 @@ class Problem:
     def is_skewed(self) -> bool:
         """Whether a class has twice the rows of another. Models then weigh the classes equally."""
         counts = np.bincount(self.data.y) if self.data.classifies else np.ones(1)
+        if (counts > _STRAY_ROWS).sum() > 1:  # a mistyped label is no class to weigh
+            counts = counts[counts > _STRAY_ROWS]
         return bool(counts.max() >= 2 * counts.min())
 
 
@@ -77,15 +83,17 @@ def define_problem(
             "target, split by commas, semicolons, tabs, bars or spaces."
         )
     task, y, present, field, (about_target, *warnings) = read_target(column, task)
-    groups = None
-    if group is not None:
-        if table.column(group) is column:
-            raise ValueError(f"{quoted(column.name)} cannot be both the target and the group.")
-        groups = _group_codes(table.column(group))[present]
+    if group is not None and table.column(group) is column:
+        raise ValueError(f"{quoted(column.name)} cannot be both the target and the group.")
+    encoder = fitted_encoder(table, target, group, by_name, **roles)
+    encoder.target_, groups = field, None
+    if grouping := repeating_id(table, encoder.left_out_) if group is None else table.column(group):
+        groups = _group_codes(grouping)[present]
+        if group is None:
+            name = quoted(grouping.name)
+            warnings.append(f"The id {name} repeats, so it is the group. --drop {name} ignores it.")
         if n_alone := np.count_nonzero(groups >= len(present)):
             warnings.append(f"Each row with no group ({n_alone:,} in all) is a group of its own.")
-    encoder = fitted_encoder(table, target, group, by_name, **roles)
-    encoder.target_ = field
     if not present.all():
         table = table.take(present)
         encoder = encoder.refit(table)

@@ -8,12 +8,12 @@ import numpy as np
 from qkern._utils.rows import Array, outside_range
 from qkern._utils.wording import counted, joined, listed, quoted
 from qkern.tables.preparing.roles import is_running_number
-from qkern.tables.preparing.schema import Encoded, Field, NumericField, unread
+from qkern.tables.preparing.schema import Encoded, Field, NumericField, typical_size, unread
 from qkern.tables.table import Column
 
 _OTHER_COLUMNS = "those of {} more columns"
 _AT_THE_EDGE = "A model that scales its own columns gives such a row the answer at the edge."
-_FEWEST_COUNTED = 20
+_FEWEST_COUNTED, _OTHER_UNIT = 20, 8
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Remarks:
         note = f"Used as a measurement, though each row has the next number: {listed(running)}."
         return [f"{note} If that is an id, use --drop."] * bool(running) + self._cells("too rare")
 
-    def on_new_rows(self, n_train: int | None) -> list[str]:
+    def on_new_rows(self, n_train: int | None, counts_all: bool) -> list[str]:
         notes = self._cells("new or rare")
         is_void = np.all([each.is_absent for each in self.encoded.values()], axis=0)
         if is_void.any() and len(self.encoded) > 1:
@@ -41,13 +41,19 @@ class Remarks:
                 f"({source.line_word} {source.lines[is_void.argmax()]}), so each gets the "
                 "prediction for a typical one."
             )
+        sizes = {name: (each.size, typical_size(x)) for name, each, _, x in self._numeric()}
+        ratios = {name: new / old for name, (old, new) in sizes.items() if old and new}
+        if odd := [
+            f"{quoted(k)} ({r:.3g} times)" for k, r in ratios.items() if max(r, 1 / r) > _OTHER_UNIT
+        ]:
+            notes.append(f"Of another size than in training, so check the unit: {joined(odd, 5)}.")
         if n_train and (numeric := list(self._numeric())):
             names, fields, _, numbers = zip(*numeric, strict=True)
             low, high = np.array([(each.notation.low, each.notation.high) for each in fields]).T
             X = np.nan_to_num(
                 np.array(numbers).T, False, np.nan, np.nan, np.nan
             )  # inf is told apart
-            if clause := outside_range(X, low, high, n_train, names):
+            if clause := outside_range(X, low, high, n_train, names, counts_all):
                 notes.append(f"{clause}. {_AT_THE_EDGE}")
         return notes
 

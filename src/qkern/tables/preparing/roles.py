@@ -20,10 +20,11 @@ _ID_NAME = re.compile(
     r"|(row|sample|serial|record|case|patient|subject|s\.?)([\W_]*code)?[\W_]*(no\.?|nr|num|number))"
     r"|.*[a-z](Id|ID)"
 )
-# These also name measurements, so they mean an id only over a running number.
+# These also name measurements, so they mean an id only where no value repeats.
 _COUNTER_NAME = re.compile(
     r"index|idx|#|i|n[or]\.?|num(ber)?|row|obs(ervation)?|seq(uence)?|serial|record|case|sample"
-    r"|patient|subject|participant|specimen|key|.*[\W_](no\.?|nr|number|index)",
+    r"|patient|subject|participant|specimen|respondent|key|mrn|seqn|eid|barcode|accession"
+    r"|.*[\W_](no\.?|nr|number|index)",
     re.I,
 )
 _MEASURE_NAME = re.compile(
@@ -45,6 +46,10 @@ _MEASUREMENT = re.compile(
     rf"""{_AMOUNT} ?([a-z]+|['°]),? ?({_AMOUNT} ?([a-z]+|['"])?,? ?){{1,3}}"""
     rf"|{_AMOUNT} ?([/±x×]|\+/?-) ?{_AMOUNT}( ?\S+)?|{_AMOUNT}( ?[-–] ?{_AMOUNT})?( [a-z]+){{1,2}}"
 )
+# Nor has an id a fraction, as tensor(0.12) and 1.257D-01 have, or a duration.
+_ANY_MEASUREMENT = re.compile(
+    rf"{_MEASUREMENT.pattern}|(\D{{0,9}}[ ($])?-?[\d,]+\.\d++[^.]\S{{0,20}}|\d+ days?,? {_TIME}.*"
+)
 
 
 def field_or_reason(column: Column, table: Table, target: Column | None) -> Field | str:
@@ -59,6 +64,18 @@ def field_or_reason(column: Column, table: Table, target: Column | None) -> Fiel
         return _text_reason(column) or CategoricalField()
     notation = Notation.of(column)
     return _number_reason(notation.read(column), column, table, target) or NumericField(notation)
+
+
+def repeating_id(table: Table, left_out: dict[str, str]) -> Column | None:
+    """An id, such as a patient's, that a fifth of the rows share with an earlier one."""
+    ids = [
+        c
+        for c in table.columns
+        if left_out.get(c.name) == IDENTIFIER and _ID_NAME.fullmatch(c.name)
+    ]
+    sizes = {c: len(pd.unique(c.cells)) + int(pd.isna(c.cells).sum()) for c in ids}
+    repeating = [column for column, size in sizes.items() if size <= 0.8 * len(table)]
+    return min(repeating, key=lambda column: (sizes[column], column.name), default=None)
 
 
 def kept_field(column: Column) -> Field:
@@ -108,18 +125,20 @@ def _text_reason(column: Column) -> str | None:
     examples = present.index[:: 1 + len(present) // 200]
     if np.mean([bool(_DATE.fullmatch(text)) for text in examples]) > 0.8:
         return DATES
-    is_measured = np.mean([bool(_MEASUREMENT.fullmatch(text)) for text in examples]) > 0.5
+    one_offs = int((present == 1).sum())
+    are_one_offs = 2 * one_offs > present.sum()
+    pattern = _ANY_MEASUREMENT if are_one_offs else _MEASUREMENT
+    is_measured = np.mean([bool(pattern.fullmatch(text)) for text in examples]) > 0.5
     if is_measured and not _are_few(present.to_numpy()):
         name = quoted(column.name)
         raise ValueError(
             f"These look like measurements, but cannot be read as one number each: "
-            f"{column.describe(column.where(_MEASUREMENT.fullmatch))}. Write each as a number in "
+            f"{column.describe(column.where(pattern.fullmatch))}. Write each as a number in "
             f"one unit. Or else --categorical {name} makes each value a category, and "
             f"--drop {name} leaves the column out."
         )
     are_long = np.mean([text.count(" ") + 1 for text in examples]) >= 4
-    one_offs = int((present == 1).sum())
-    if 2 * one_offs > present.sum() and (len(present) > 5 or counts.max() == 1):
+    if are_one_offs and (len(present) > 5 or counts.max() == 1):
         return "free text" if are_long else IDENTIFIER
     if are_long and one_offs >= 3 and 2 * present.sum() < counts.sum():  # a remark now and then
         return "free text"
@@ -142,8 +161,8 @@ def _number_reason(
     count, distinct = len(values), len(pd.unique(values))
     if is_unnamed_first and table.named:  # as pandas and R write the rows' labels
         return IDENTIFIER if _has_many_values(column) else None
-    if distinct == count and _COUNTER_NAME.fullmatch(column.name) and high - low < 10 * count:
-        return IDENTIFIER
+    if distinct == count and _COUNTER_NAME.fullmatch(column.name):
+        return IDENTIFIER if count >= _FEWEST_COUNTED or high - low < 10 * count else None
     if count < _FEWEST_COUNTED:
         return None
     if is_running_number(values):
@@ -151,6 +170,8 @@ def _number_reason(
     if is_unnamed_first and low >= 10_000 and distinct > 0.8 * count:
         others = [*table.columns[1:], *filter(None, [target])]
         return None if any(_related(values, other) for other in others) else IDENTIFIER
+    if distinct == count >= _SHORT_SERIES and (np.diff(values) > 0).all():  # ids, with some missing
+        _ask_if_in_blocks(values, column, target)
     return None
 
 
@@ -170,16 +191,23 @@ def _counts_rows(
     """Whether a running number is that of the row, or else a series such as years or doses."""
     if is_unnamed_first and values.min() in (0, 1):
         return True
-    if len(values) < _SHORT_SERIES or _MEASURE_NAME.fullmatch(column.name):
-        return False
-    if len(values) <= _LONG_SERIES and target is not None and _in_blocks(values, target):
+    if _SHORT_SERIES <= len(values) <= _LONG_SERIES:
+        _ask_if_in_blocks(values, column, target)
+    return len(values) > _LONG_SERIES and not _MEASURE_NAME.fullmatch(column.name)
+
+
+def _ask_if_in_blocks(values: Array, column: Column, target: Column | None) -> None:
+    if (
+        target is not None
+        and not _MEASURE_NAME.fullmatch(column.name)
+        and _in_blocks(values, target)
+    ):
         name = quoted(column.name)
         raise ValueError(
-            f"Column {name} is a running number, and the classes come in blocks along it. If it "
-            f"only numbers the rows, it gives the answer away: use --drop {name}. If it is a "
+            f"Column {name} counts upwards, and the classes come in blocks along it. If it only "
+            f"numbers the rows, it gives the answer away: use --drop {name}. If it is a "
             f"measurement, use --keep {name}."
         )
-    return len(values) > _LONG_SERIES
 
 
 def _in_blocks(values: Array, target: Column) -> bool:

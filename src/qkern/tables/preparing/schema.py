@@ -13,7 +13,7 @@ from qkern.tables.preparing.notation import Notation, is_word
 from qkern.tables.table import Column, normalize_name
 
 MOST_CATEGORIES = 100
-_MARKED_SHARE = 0.05
+_MARKED_SHARE, _FEWEST_SIZED = 0.05, 20
 
 
 class Encoded(NamedTuple):
@@ -24,6 +24,12 @@ class Encoded(NamedTuple):
     """As read."""
 
 
+def typical_size(values: Array) -> float | None:
+    """The median magnitude of those that are not 0, if they are enough to tell."""
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    return float(np.median(sizes)) if len(sizes) >= _FEWEST_SIZED else None
+
+
 @dataclass(frozen=True)
 class NumericField:
     """The number, or else the median. Gaps that are common, and words that recur, are marked."""
@@ -32,6 +38,8 @@ class NumericField:
     median: float = 0.0
     marked: tuple[str, ...] = ()
     """The words that have a 0/1 column. "" stands for all other missing values."""
+    size: float | None = None
+    """Its `typical_size`, which another unit would change."""
 
     def learn(self, column: Column) -> Self:
         values = self.notation.read(column)
@@ -41,7 +49,11 @@ class NumericField:
         marked += [""] * bool(words.drop(marked).sum() >= _MARKED_SHARE * len(values))
         median = float(np.median(finite)) if len(finite) else 0.0
         return replace(
-            self, notation=self.notation.spanning(values), median=median, marked=tuple(marked)
+            self,
+            notation=self.notation.spanning(values),
+            median=median,
+            size=typical_size(values),
+            marked=tuple(marked),
         )
 
     def encode(self, column: Column) -> Encoded:

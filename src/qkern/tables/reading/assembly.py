@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import islice, zip_longest
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from qkern.tables.reading.layout import Expected, Layout
 from qkern.tables.table import Column, Source, Table, clean_text, unique_names
 
 _SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CELLS, _FOOTER_ROWS = 200, 24, 20_000, 20
+_SAMPLE_COLUMNS = 300
 
 
 def assemble_table(
@@ -28,11 +29,11 @@ def assemble_table(
     layout = Layout(sample)
     top = layout.find_header(header, expected)
     start = sum(row.line <= top.last_line for row in head)
-    shown = shown_marks(
-        parse_number(cell) for row in sample if row.line > top.last_line for cell in row.cells[:300]
-    )
+    rows = [row.cells[:_SAMPLE_COLUMNS] for row in sample if row.line > top.last_line]
+    columns_of_text = zip_longest(*rows, fillvalue="")
+    shown = {mark for cells in columns_of_text for mark in shown_marks(map(parse_number, cells))}
     mark = decimal or (None if len(shown) > 1 else next(iter(shown), grid.usual_decimal))
-    if not any(row.line > top.last_line for row in sample):
+    if not rows:
         raise ValueError("It has no rows of data.")
     body = grid.body(start, layout.shape, head[start:], mark)
     source = Source(body.lines, "line", mark, decimal is not None, grid.is_text)

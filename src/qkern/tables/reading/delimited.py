@@ -163,9 +163,19 @@ class TextFile(Grid):
         lines, odd_rows = [], {}
         for index, row in enumerate(islice(self.rows(), start, None)):
             lines.append(row.line)
+            if any(self._holds_rows(cell, shape) for cell in row.cells if "\n" in cell):
+                raise ValueError(
+                    f"Line {row.line} has a quotation mark that takes whole rows into one value, "
+                    'as a ditto mark would. Remove it, or write a value that is one mark as """".'
+                )
             if _is_odd(row, shape):
                 odd_rows[index] = row
         return np.array(lines, int), odd_rows
+
+    def _holds_rows(self, cell: str, shape: Shape) -> bool:
+        pieces = cell.split(self.separator or _NO_SEPARATOR)
+        fills_lines = len(pieces) - 1 == cell.count("\n") * (shape.needed - 1) > 0
+        return fills_lines and any(is_number(part) for piece in pieces for part in piece.split())
 
     def _examined_where_unfinished(
         self, start: int, shape: Shape, cells: list[Any]

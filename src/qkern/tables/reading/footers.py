@@ -12,7 +12,15 @@ from qkern.tables.reading.layout import PROSE, Expected, Layout
 from qkern.tables.table import Table
 
 _SUM = re.compile(r"((grand |sub)?totals?|sum(me|ma)?|gesamt|合計|合计):?", re.I)
-_MEAN = re.compile(r"(mean|average|avg\.?):?", re.I)
+_STATISTICS: dict[str, Callable[..., float]] = {
+    **dict.fromkeys(["mean", "average", "avg"], np.mean),
+    **dict.fromkeys(["sd", "std", "stdev", "standard deviation"], np.std),
+    "median": np.median,
+    "min": np.min,
+    "max": np.max,
+    "count": len,
+    "n": len,
+}
 
 
 def is_footer(
@@ -35,12 +43,16 @@ def is_footer(
         if expected is not None or is_ragged or len(filled) == len(row.cells) or len(filled) < 2:
             return False
         return is_data.sum() > 2 and all(_agreements(row, table, is_data, np.sum))
-    is_sum, is_mean = _SUM.fullmatch(label), _MEAN.fullmatch(label)
-    if is_sum or is_mean:
+    is_sum, other = _SUM.fullmatch(label), _STATISTICS.get(label.lower().rstrip(".:"))
+    if is_sum or other:
         if table.columns[position].where(label.__eq__)[is_data].any():
             return False
         # Among rows to predict, an ordinary one may well be the mean of a few others.
-        statistics = [np.sum] * bool(is_sum) + [np.mean] * (expected is None)
+        statistics = [np.sum] * bool(is_sum) + [other or np.mean] * (expected is None)
+        is_data = is_data & ~table.columns[position].where(lambda text: text.lower() in _STATISTICS)
+        halves = [*_agreements(row, table, is_data, lambda values: values.sum() / 2)]
+        if is_sum and is_data.sum() > 4 and len(halves) < 2 * sum(halves):
+            raise ValueError(f"Line {row.line} is half of the sum above it. Remove all subtotals.")
         agreements = ([*_agreements(row, table, is_data, each)] for each in statistics)
         adds_up = is_data.sum() > 1 and any(2 * sum(each) > len(each) for each in agreements)
         return adds_up or is_ragged or (among_numbers and expected is None)
@@ -59,7 +71,9 @@ def _agreements(
         if is_number(cell):
             value, others = column.numbers[index], column.numbers[is_data]
             if len(others := others[np.isfinite(others)]) and value:
-                slack = 0.005 * abs(value) + 0.02 * np.std(others)
+                slack = 0.005 * abs(value) + (0.02 + (statistic is np.std) / len(others)) * np.std(
+                    others
+                )
                 yield bool(abs(statistic(others) - value) <= slack)
             else:
                 yield False

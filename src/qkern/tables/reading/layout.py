@@ -216,8 +216,12 @@ class Layout:
         if not any(self.numeric):
             alone = row is self.sample[-1]
             return not numbers if alone else 2 * found.recurring < len(set(cells) - GAPS)
-        if found.recurring or not found.numbers:
-            return False
+        if found.recurring or not found.numbers:  # but words after the corner of pandas' index
+            return (
+                not (cells[0] or found.recurring)
+                and all(cells[1:])
+                and self._has_row_names(self.sample.index(row) + 1)
+            )
         lone = [
             counts[cell] == 1 and 4 * len(counts) < len(self.sample)
             for cell, counts in zip(cells, self.counts, strict=False)

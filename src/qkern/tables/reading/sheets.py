@@ -23,7 +23,7 @@ class Sheet(Grid):
         with containers.opened(content) as file, containers.reading(containers.SPREADSHEET):
             book = CalamineWorkbook.from_filelike(file)
             names = list(book.sheet_names)
-            sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+            sheets = [book.get_sheet_by_name(name) for name in names]
         if wanted is None:
             sizes = [sheet.height * (sheet.width > 1) for sheet in sheets]
             index = next((i for i, size in enumerate(sizes) if 3 * size >= max(sizes)), None)
@@ -33,8 +33,12 @@ class Sheet(Grid):
             raise ValueError(
                 f"It has no sheet {quoted(wanted or '')}. Its sheets: {listed(names)}."
             )
-        self.first_line = 1 + (sheets[index].start or (0, 0))[0]
-        self.cells = sheets[index].to_python()
+        top, left = sheets[index].start or (0, 0)
+        self.first_line, self.cells = top + 1, sheets[index].to_python()
+        for (first, column), (last, _) in sheets[index].merged_cell_ranges or ():
+            rows = self.cells[max(0, first - top) : max(0, last + 1 - top)]
+            for row in rows if rows and 0 <= column - left < len(rows[0]) else ():
+                row[column - left] = rows[0][column - left]  # a merged value stands for each row
         self.form = f"sheet {quoted(names.pop(index))}"
         self.form += f" (not {listed(names)}; see --sheet)" if names else ""
 

@@ -95,8 +95,9 @@ def outside_range(
 ) -> str:
     """A clause that counts the rows outside the range of `n_train` training rows, or else "".
 
-    A few new rows always lie just past it. So unless `always`, there is something to say only if one is further out
-    than half the range, or a column has more than chance explains. NaN is never outside.
+    A few new rows always lie just past it. So unless `always`, there is something to say only if
+    one is further out than half the range, or a column has more than chance explains. NaN is never
+    outside.
     """
     outside = (low > X) | (high < X)
     if not outside.any():

@@ -81,21 +81,23 @@ def without_outliers(data: TrainingData, predictions: Array | None = None) -> Tr
 
 def _by_their_kind(data: TrainingData, outliers: Array, far: Array) -> Array:
     """Far rows that one at a time look alike may together be a code, or a corner of the columns."""
-    values, counts = np.unique(data.y[outliers], return_counts=True)
-    is_code = np.isin(
-        data.y, [v for v in values[counts > 2] if 2 * counts[values == v] > (data.y == v).sum()]
-    )
-    outliers = outliers[~is_code[outliers]]
-    for side in (
-        far[~is_code[far] & (sign * (data.y[far] - np.median(data.y)) > 0)] for sign in (1, -1)
-    ):
-        if len(side) > 2 and np.isin(side, outliers).any():
-            # A rank-sum test of each column. Ranks have the variance 1/12.
-            shifts = rankdata(data.X, axis=0)[side].mean(axis=0) / (len(data) + 1) - 0.5
-            largest = np.sort(np.square(shifts) * 12 * len(side))[-2:]
-            if chdtrc(len(largest), largest.sum()) * len(shifts) ** len(largest) / 2 < _BY_CHANCE:
-                outliers = np.setdiff1d(outliers, side)
+    _, value, counts = np.unique(data.y, return_inverse=True, return_counts=True)
+    n_outlying = np.bincount(value[outliers], minlength=len(counts))
+    is_code = ((n_outlying > 2) & (2 * n_outlying > counts))[value]
+    outliers, far = outliers[~is_code[outliers]], far[~is_code[far]]
+    is_high = data.y[far] > np.median(data.y)
+    for side in (far[is_high], far[~is_high]):
+        if len(side) > 2 and np.isin(side, outliers).any() and _are_gathered(data.X, side):
+            outliers = np.setdiff1d(outliers, side)
     return np.union1d(outliers, np.flatnonzero(is_code))
+
+
+def _are_gathered(X: Array, rows: Array) -> bool:
+    """A rank-sum test on the two columns where these rows stand out most, of all pairs."""
+    shifts = rankdata(X, axis=0)[rows].mean(axis=0) / (len(X) + 1) - 0.5
+    largest = np.sort(np.square(shifts) * 12 * len(rows))[-2:]  # ranks have the variance 1/12
+    n_tries = len(shifts) ** len(largest) / 2
+    return bool(chdtrc(len(largest), largest.sum()) * n_tries < _BY_CHANCE)
 
 
 def left_out(data: TrainingData, kept: TrainingData) -> Array:

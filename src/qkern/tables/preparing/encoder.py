@@ -75,7 +75,7 @@ class TableEncoder(TransformerMixin, Configurable):
         return encoder
 
     def _decide(self, table: Table, y: Any) -> None:
-        target = None if y is None else table.added_column("target", y)
+        target = table.added_column("target", y) if np.ndim(y) == 1 else None
         target = table.column(self.target) if self.target in table.names else target
         asked = {
             role: [table.column(key).name for key in ([keys] if isinstance(keys, str) else keys)]

@@ -109,9 +109,8 @@ class ColumnSet:
         """With an id taken off and the target left on, there are just as many columns."""
         found = dict(zip(features, columns, strict=True))
         others = [name for name in self.names if name in self.schema or name == self.target]
-        if len(others) == len(columns) and self._misfits(found) > self._misfits(
-            dict(zip(others, columns, strict=True))
-        ):
+        shifted = dict(zip(others, columns, strict=False))
+        if len(others) == len(columns) and self._misfits(found) > self._misfits(shifted):
             raise ValueError(
                 f"Columns go by position, and these fit {listed(others)} better than "
                 f"{listed(features)}. Give the table a header, or all the training columns."
@@ -120,11 +119,12 @@ class ColumnSet:
 
     def _misfits(self, found: dict[str, Column]) -> int:
         """The numbers that are outside their column's training range."""
-        ranges = {
-            name: f.notation for name, f in self.schema.items() if isinstance(f, NumericField)
-        }
-        pairs = ((found[name].numbers, each) for name, each in ranges.items())
-        return sum(int(((values < n.low) | (values > n.high)).sum()) for values, n in pairs)
+        count = 0
+        for name, field in self.schema.items():
+            if isinstance(field, NumericField):
+                values, span = found[name].numbers, field.notation
+                count += int(np.count_nonzero((values < span.low) | (values > span.high)))
+        return count
 
     def _doubt(self, found: dict[str, Column]) -> str:
         """The extra column may as well be an id in front, which would shift every other."""

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.compose import ColumnTransformer
 from sklearn.utils.validation import check_is_fitted
 
+from qkern._utils.rows import Array
 from qkern._utils.wording import joined
 from qkern.tables.numbers import MISSING
 from qkern.tables.preparing.levels import TRUTH, UNKNOWN, level_codes
@@ -27,9 +28,8 @@ class PlainInputs:
         names = [""] * model.n_features_in_ if self.labels is None else map(clean_text, self.labels)
         *used, target = unique_names([*names, "target"])
         self.categories = _categories(model, used)
-        lows, highs, _ = getattr(
-            model, "training_range_", np.outer([-1, 1, 1], [np.inf] * len(used))
-        )
+        unbounded = np.full(len(used), np.inf)
+        lows, highs, *_ = getattr(model, "training_range_", (-unbounded, unbounded))
         schema: dict[str, Field] = {
             name: NumericField(Notation(low=low, high=high))
             for name, low, high in zip(used, lows, highs, strict=True)
@@ -48,32 +48,35 @@ class PlainInputs:
     def encode(self, table: Table) -> tuple[Any, list[str]]:
         """X, with its gaps as NaN, and notes."""
         columns, notes = self.columns.match(table)
-        frame = pd.DataFrame({name: self._values(name, column) for name, column in columns.items()})
-        unseen = {
-            name: level_codes(columns[name], getattr(self.columns.schema[name], "levels", ()))
-            == UNKNOWN
-            for name in self.categories
-        }
-        if cells := [columns[name].describe(rows) for name, rows in unseen.items() if rows.any()]:
-            notes.append(f"Not among the categories that the model knows: {joined(cells, 5)}.")
-        return frame.to_numpy() if self.labels is None else frame.set_axis(
-            self.labels, axis=1
-        ), notes
+        values, unseen = {}, []
+        for name, column in columns.items():
+            if isinstance(field := self.columns.schema[name], NumericField):
+                values[name] = _numbers_or_text(column, field.notation)
+                continue
+            codes = level_codes(column, field.levels)
+            values[name] = _as_fitted(column, codes, self.categories[name])
+            unseen += [column.describe(codes == UNKNOWN)] if UNKNOWN in codes else []
+        if unseen:
+            notes.append(f"Not among the categories that the model knows: {joined(unseen, 5)}.")
+        frame = pd.DataFrame(values)
+        rows = frame.to_numpy() if self.labels is None else frame.set_axis(self.labels, axis=1)
+        return rows, notes
 
-    def _values(self, name: str, column: Column) -> Any:
-        field = self.columns.schema[name]
-        if isinstance(field, CategoricalField):
-            codes, known = level_codes(column, field.levels), self.categories[name]
-            unseen = column.numbers if known.dtype.kind in "iuf" else _text(column)
-            values = pd.Series(
-                np.where(codes == UNKNOWN, unseen, known.astype(object)[codes]), dtype=object
-            )
-            return values if known.dtype.kind in "OU" else values.infer_objects()
-        if column.is_typed or holds_numbers(column) or column.where(MISSING.__contains__).all():
-            return field.notation.read(column)
-        if column.where(lambda text: text.lower() in TRUTH or text in MISSING).all():
-            return replace(field.notation, low=0.0, high=1.0).read(column)
-        return _text(column)
+
+def _as_fitted(column: Column, codes: Array, categories: Array) -> pd.Series:
+    """The encoder's own objects: text, numbers or flags."""
+    unseen = column.numbers if categories.dtype.kind in "iuf" else _text(column)
+    cells = np.where(codes == UNKNOWN, unseen, categories.astype(object)[codes])
+    values = pd.Series(cells, dtype=object)
+    return values if categories.dtype.kind in "OU" else values.infer_objects()
+
+
+def _numbers_or_text(column: Column, notation: Notation) -> Array:
+    if column.is_typed or holds_numbers(column) or column.where(MISSING.__contains__).all():
+        return notation.read(column)
+    if column.where(lambda text: text.lower() in TRUTH or text in MISSING).all():
+        return replace(notation, low=0.0, high=1.0).read(column)
+    return _text(column)
 
 
 def _text(column: Column) -> Any:
@@ -90,9 +93,8 @@ def _categories(step: Any, names: list[str]) -> dict[str, Any]:
         labels = pd.Series(names, getattr(step, "feature_names_in_", None))
         for _, part, key in step.transformers_:
             by_label = np.asarray(getattr(key, "stop", key)).dtype.kind in "OU"
-            found |= _categories(
-                part, [*np.atleast_1d((labels.loc if by_label else labels.iloc)[key])]
-            )
+            chosen = labels.loc[key] if by_label else labels.iloc[key]
+            found |= _categories(part, [*np.atleast_1d(chosen)])
     for _, part in getattr(step, "steps", getattr(step, "transformer_list", ())):
         found |= _categories(part, names)
         if isinstance(part, ColumnTransformer) or found:  # later steps see other columns

@@ -71,9 +71,8 @@ def _agreements(
         if is_number(cell):
             value, others = column.numbers[index], column.numbers[is_data]
             if len(others := others[np.isfinite(others)]) and value:
-                slack = 0.005 * abs(value) + (0.02 + (statistic is np.std) / len(others)) * np.std(
-                    others
-                )
+                share = 0.02 + (statistic is np.std) / len(others)  # of n or of n − 1
+                slack = 0.005 * abs(value) + share * np.std(others)
                 yield bool(abs(statistic(others) - value) <= slack)
             else:
                 yield False

@@ -10,7 +10,17 @@ from qiskit_aer import AerSimulator
 from qiskit_ibm_runtime import IBMBackend
 from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
 
-from qkern.backends.device.identity import held, identity, is_sampler, labels, layers
+from qkern.backends.device.attributes import texts
+from qkern.backends.device.identity import (
+    devices_of,
+    identity,
+    is_plain,
+    is_sampler,
+    labels,
+    layers,
+    text_labels,
+    wrapped,
+)
 from qkern.backends.device.providers.base import Provider, simulates_here
 from qkern.backends.device.providers.samplers import Runtime, SamplerProvider, reads_memory
 from qkern.backends.device.qiskit_private import options_of_sampler
@@ -40,7 +50,7 @@ class Connection:
         if sampler is not None and options is not None:
             raise ValueError("options are for the default sampler. Set them on your own sampler.")
         if device is None and sampler is not None:
-            device = next((d for layer in layers(sampler) for d in held(layer, BackendV2)), None)
+            device = next(iter(devices_of(sampler)), None)
         elif not isinstance(device, BackendV2):
             raise TypeError(
                 "QiskitBackend takes a Qiskit BackendV2, such as AerSimulator(), or a SamplerV2; "
@@ -59,10 +69,13 @@ class Connection:
         self.name = type(sampler).__name__ if device is None else device.name
         described = f"{identity(device, sampler)} {seed}"
         more = labels(sampler) + ([] if self.provider.hexadecimal else ["read as counts"])
+        more += sorted({label for d in (device, *devices_of(sampler)) for label in _labels(d)})
         self.identity = digest(" ".join([described, *more]).encode()).hex()
         was_read_rightly = self.provider.hexadecimal
         self.former_identity = digest(described.encode()).hex() if was_read_rightly else None
         """That under which qkern 0.1.0 stored results, unless it may have misread them."""
+        self.passed_for_another = any(wrapped(s) and not is_plain(s) for s in layers(sampler))
+        """Whether qkern 0.1.0 took the sampler for one that it merely holds."""
 
     @cached_property
     def target(self) -> Any:
@@ -72,6 +85,16 @@ class Connection:
     def translation(self) -> str | None:
         """The device's own plugin for that stage of compiling."""
         return getattr(self.device, "get_translation_stage_plugin", lambda: None)()
+
+
+def _labels(device: Any) -> list[str]:
+    """What tells remote devices of one name apart."""
+    if (provider := provider_of(device, {})).local:
+        return []
+    if type(provider) is not Provider:
+        return [str(part) for part in provider.address() or () if part != device.name]
+    found = texts(device, addresses_only=True)
+    return text_labels({name: text for name, text in found.items() if text != device.name})
 
 
 def _runtime_knows(device: Any) -> bool:

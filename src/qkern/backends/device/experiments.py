@@ -82,6 +82,8 @@ class ExperimentBuilder:
 
     def _takes_over(self, requests: list[Request], former: _Scheme) -> bool:
         """qkern 0.1.0 took all samplers of the user's own for one. Another class only reads."""
+        if self.connection.passed_for_another:
+            return False
         for request in requests:
             for piece in self._build(request, former):
                 (batch := PendingCircuits(piece, request)).mark_known(self.store.keys(piece.digest))

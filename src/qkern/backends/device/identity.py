@@ -1,6 +1,7 @@
 """A description of a device and its sampler that changes only when their results would."""
 
 import dataclasses
+import inspect
 import json
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -17,16 +18,11 @@ from qiskit_aer.primitives import SamplerV2 as AerSampler
 from qiskit_ibm_runtime import Sampler
 from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
 
+from qkern.backends.device.attributes import CREDENTIAL, is_of_library, texts
 from qkern.backends.device.qiskit_private import options_at_run
 from qkern.backends.device.store import digest
 
 _WITHOUT_EFFECT = {"id", "environment", "max_execution_time", "default_shots", "shots"}
-_DEVICE_ATTRIBUTES = [
-    f"{private}{word}{suffix}"
-    for private in ("", "_")
-    for word in ("backend", "device", "target")
-    for suffix in ("", "_name", "_id")
-]
 # The keys of every store hold these words, so they must outlast the classes' names.
 _SAMPLER_NAMES = {
     AerSampler: "qiskit_aer.SamplerV2",
@@ -80,22 +76,47 @@ def identity(device: Any, sampler: Any) -> str:
 
 
 def labels(sampler: Any) -> list[str]:
-    """What tells the user's own samplers apart: the innermost's class, and devices they name."""
+    """What tells the user's own samplers apart: their classes, and the text that they hold."""
     found = []
     for layer in layers(sampler):
-        if not wrapped(layer) and not _library_class(layer):
+        if not is_plain(layer):
             module = type(layer).__module__.replace("__mp_main__", "__main__")  # as a worker has it
             found.append(f"{module}.{type(layer).__qualname__}")
-        if not type(layer).__module__.startswith("qiskit"):
-            parts = (getattr(layer, name, None) for name in _DEVICE_ATTRIBUTES)
-            names = (getattr(part, "name", part) for part in parts)
-            found += sorted({name for name in names if isinstance(name, str)} - _held_names(layer))
+        found += text_labels(_own_texts(layer))
     return found
 
 
-def _held_names(sampler: Any) -> set[str]:
-    """Of the devices that `identity` already describes."""
-    return {device.name for layer in layers(sampler) for device in held(layer, BackendV2)}
+def text_labels(held_text: dict[str, str]) -> list[str]:
+    return sorted(f"{name}={text}" for name, text in held_text.items() if text != CREDENTIAL)
+
+
+def is_plain(sampler: Any) -> bool:
+    """Whether its `run` is a library's, or can only hand jobs to its base class or another sampler.
+
+    That it holds a simulator proves nothing if it also holds an address, a name or a token.
+    """
+    owner = next((kind for kind in type(sampler).__mro__ if "run" in vars(kind)), type(sampler))
+    if is_of_library(owner):
+        return True
+    if _own_texts(sampler):
+        return False
+    if any(is_of_library(kind) and kind is not BaseSamplerV2 for kind in owner.__mro__):
+        used = getattr(getattr(inspect.unwrap(sampler.run), "__code__", None), "co_names", ())
+        if "super" in used or any(kind.__name__ in used for kind in owner.__mro__[1:]):
+            return True
+    inner = [device for part in wrapped(sampler) for device in devices_of(part)]
+    return bool(wrapped(sampler)) and all(device in inner for device in held(sampler, BackendV2))
+
+
+def devices_of(sampler: Any) -> list[Any]:
+    return [device for layer in layers(sampler) for device in held(layer, BackendV2)]
+
+
+def _own_texts(sampler: Any) -> dict[str, str]:
+    """Without what it only repeats of its devices and of the samplers that it wraps."""
+    repeated = {device.name for device in devices_of(sampler)}
+    repeated.update(text for layer in [*layers(sampler)][1:] for text in texts(layer).values())
+    return {name: text for name, text in texts(sampler).items() if text not in repeated}
 
 
 def _library_class(sampler: Any) -> str:

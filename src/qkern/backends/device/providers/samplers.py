@@ -14,7 +14,7 @@ from qiskit_ibm_runtime import IBMBackend, Sampler
 from qkern.backends.device import counts
 from qkern.backends.device.compiler import Compiled
 from qkern.backends.device.failures import UnreadableResult, asking_again
-from qkern.backends.device.identity import held, layers, wrapped
+from qkern.backends.device.identity import held, is_plain, layers, wrapped
 from qkern.backends.device.providers.base import Provider, Pub, simulates_here
 from qkern.backends.device.qiskit_private import billed_instance, service_of, twirled_shots
 from qkern.backends.device.store import JobRecord, digest
@@ -29,6 +29,7 @@ class SamplerProvider(Provider):
         self.service = service_of(self.device, *self._layers)
         innermost = [layer for layer in self._layers if not wrapped(layer)]
         self.local &= self.service is None and all(map(_simulates_here, innermost))
+        self.local &= all(map(is_plain, self._layers))
         self.keeps_barriers = inner.keeps_barriers
         self._options = next((o for o in self._each("options") if hasattr(o, "environment")), None)
         self.limits_time = self.service is not None and hasattr(self._options, "max_execution_time")

@@ -1,6 +1,7 @@
 """What a paid device is sent when jobs fail, the service is busy, or the user stops."""
 
 import pickle
+import shutil
 import sqlite3
 from contextlib import closing
 from itertools import count
@@ -373,3 +374,46 @@ def test_jobs_go_singly_if_no_session_opens(cloud, kernel, monkeypatch):
     with pytest.warns(UserWarning, match="go singly"):
         kernel(session_minutes=5)(X[:1])
     assert cloud.states() == ["done"]
+
+
+@on("Other")
+@pytest.mark.parametrize("n_stores", [1, 3])
+def test_a_rerun_after_a_refusal_between_calls_has_no_new_budget(cloud, kernel, tmp_path, n_stores):
+    def script(cap):
+        measuring = kernel(max_executions=cap)
+        for k in range(3):
+            measuring.set_params(backend__store=tmp_path / str(k % n_stores))(X[2 * k : 2 * k + 2])
+
+    for cap, billed in [(400, 300), (400, 300), (700, 600), (700, 600), (700, 600)]:
+        with pytest.raises(BudgetError, match=f"{billed} are spent"):
+            script(cap)
+        assert cloud.billed_executions == billed
+    script(900)
+    script(0)
+    kernel(max_executions=300, store=tmp_path / "0")(X[8:10])  # other work has its own budget
+
+
+@on("Other")
+def test_a_rerun_after_a_fit_was_refused_whole_has_no_new_budget(cloud, kernel):
+    def model(backend):
+        settings = {"depth": 0, "max_iter": 1, "n_restarts": 1, "random_state": 0}
+        return qkern.VariationalClassifier(AngleFeatureMap(), backend=backend, **settings)
+
+    cap = model(kernel().backend).plan(X[:2], [0, 1]).shots
+    for _ in range(2):
+        backend = kernel(max_executions=cap).backend
+        model(backend).fit(X[:2], [0, 1])
+        with pytest.raises(BudgetError):
+            model(backend).fit(X[2:4], [0, 1])
+    assert cloud.billed_executions == cap
+
+
+@on("Other")
+def test_the_cap_covers_clones_whatever_their_stores(cloud, kernel, tmp_path):
+    first = kernel(max_executions=700)
+    first(X[:2])
+    shutil.rmtree(tmp_path / "runs")
+    clone(first).set_params(backend__store=None)(X[:2])
+    with pytest.raises(BudgetError, match="600 are spent"):
+        clone(first).set_params(backend__store=tmp_path / "new")(X[:2])
+    assert cloud.billed_executions == 600

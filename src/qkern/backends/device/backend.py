@@ -91,13 +91,11 @@ class QiskitBackend(Backend):
         if job.group is not None:
             yield
             return
-        from qkern.backends.device.budget import Cost
         from qkern.backends.device.modes import ExecutionMode
 
         with closing(ExecutionMode(job.session_seconds)) as group:
             if job.budget.is_capped or job.session_seconds:
-                whole = plan()
-                job.require_budget(Cost(whole.shots, whole.device_seconds or 0), group)
+                job.require_budget_for(plan, group)
             token = _sessions.set(_sessions.get({}) | {(self._shared, id(self.backend)): group})
             try:
                 yield

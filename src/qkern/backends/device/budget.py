@@ -1,6 +1,9 @@
 """The caps on executions and device time, against the record of every job that started."""
 
+import json
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,6 +32,8 @@ class Budget:
     """That of a backend and its clones, which share `name`."""
 
     store: Store
+    tally: Store
+    """Has the jobs that they sent through other stores too."""
     name: str
     max_executions: float | None
     max_minutes: float | None
@@ -43,17 +48,52 @@ class Budget:
     def is_capped(self) -> bool:
         return self.max_executions is not None or self.most_seconds < math.inf
 
-    def continue_from(self, earlier: list[JobRecord]) -> None:
-        """Take on what the runs that sent these jobs have spent, so a rerun has no new budget."""
-        if others := {job.budget_id for job in earlier} - {self.name}:
-            self.store.add_notes({f"budget {self.name} continues {name}": "" for name in others})
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Clones have the store in common, or the tally, or both."""
+        with self.tally.lock("budget"), self.store.lock("budget"):
+            yield
+
+    @contextmanager
+    def noting_refusal(self, work: str) -> Iterator[None]:
+        """A call that is refused sends no job, so a note tells a rerun what was spent before it."""
+        try:
+            yield
+        except BudgetError:
+            if self.paid and (jobs := self.jobs()):
+                here = {job.tag for job in self.store.jobs()}
+                note = json.dumps([job._replace(keys="") for job in jobs if job.tag not in here])
+                self.store.add_notes({f"refused {work} {self.name} {len(jobs)}": note})
+            raise
+
+    def continue_from(self, work: str, earlier: list[JobRecord]) -> None:
+        """Take on what the runs that were refused this work, or sent these jobs, have spent."""
+        if not self.paid:
+            return
+        refusals = self.store.notes_after(f"refused {work} ")
+        names = {job.budget_id for job in earlier} | {subject.split()[0] for subject in refusals}
+        if not (others := names - set(self._names())):
+            return
+        self.store.add_notes({f"budget {self.name} continues {name}": "" for name in others})
+        elsewhere = [JobRecord(*job) for note in refusals.values() for job in json.loads(note)]
+        inherited = {job.tag: job for job in (*elsewhere, *self.jobs())}
+        for job in inherited.values():
+            self.tally.record(job._replace(keys=b""))
+        names = {job.budget_id for job in inherited.values()} - {self.name}
+        self.tally.add_notes({f"budget {self.name} continues {name}": "" for name in names})
 
     def jobs(self) -> list[JobRecord]:
-        """Those that count: all that may have started."""
+        """Those that count: all that may have started. The store's record is the later one."""
+        names, stores = self._names(), (self.tally, self.store)
+        found = {job.tag: job for store in stores for name in names for job in store.jobs_of(name)}
+        return [job for job in found.values() if job.started]
+
+    def _names(self) -> list[str]:
         names = [self.name]
         for name in names:
-            names += set(self.store.subjects_after(f"budget {name} continues ")) - set(names)
-        return [job for name in names for job in self.store.jobs_of(name) if job.started]
+            for store in (self.tally, self.store):
+                names += store.notes_after(f"budget {name} continues ").keys() - set(names)
+        return names
 
     def require(self, cost: Cost, *, under_way: bool = False) -> None:
         """With `under_way`, the jobs that are pending belong to the cost."""

@@ -131,7 +131,7 @@ class Dispatcher:
             cost, rest = cost._replace(seconds=0), rest._replace(seconds=0)
         measured = [list(batch.experiment.compiled.measured) for batch, _ in parts]
         shapes = [[len(pairs), len(bits)] for (_, pairs), bits in zip(parts, measured, strict=True)]
-        with budget.store.lock("budget") if budget.is_capped else nullcontext():
+        with budget.lock() if budget.is_capped else nullcontext():
             budget.require(rest, under_way=True)
             limit, seconds = None, cost.seconds
             if seconds and budget.most_seconds < math.inf:
@@ -159,7 +159,10 @@ class Dispatcher:
         budget = self.budget
         if (limit := budget.time_limit(cost.seconds, rest.seconds, True)) or self._sent:
             return limit
-        self.tracker.confirm([job for job in budget.jobs() if job.held and job.state != PENDING])
+        here = {job.tag for job in budget.store.jobs()}
+        for job in (job for job in budget.jobs() if job.held and job.state != PENDING):
+            store = budget.store if job.tag in here else budget.tally
+            Tracker(self.tracker.provider, store).confirm(job)
         budget.require(rest, under_way=True)
         return budget.time_limit(cost.seconds, rest.seconds, False)
 

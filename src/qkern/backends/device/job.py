@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
@@ -33,6 +34,8 @@ _PAID_JOB_SECONDS = 120
 """A job that fails or is stopped is paid for and lost whole, so none is long."""
 _SAFE_SHARE = 0.7
 """Of the time that the user allows a job."""
+_planned: ContextVar[list[str]] = ContextVar("planned")
+"""The digests of the calls in the plan of a block of jobs. Together they name its work."""
 
 
 class _StoredRows(NamedTuple):
@@ -58,12 +61,15 @@ class DeviceJob(SamplingJob):
         self.builder = ExperimentBuilder(settings, connection, self.shared, self.store, requests)
         self.shots = self.provider.shots_run(self.builder.shots)
         caps = settings.max_executions, settings.max_minutes
-        self.budget = Budget(self.store, self.shared.name, *caps, paid=not self.provider.local)
+        tally, paid = self.shared.tally(), not self.provider.local
+        self.budget = Budget(self.store, tally, self.shared.name, *caps, paid)
         minutes = settings.session_minutes
         self.session_seconds = minutes and math.ceil(60 * minutes)
         self._check_settings()
 
     def plan(self) -> Plan:
+        if (works := _planned.get(None)) is not None:
+            works.append(self._work)
         missing = self._missing(pending=True)
         sizes, circuits = self._sizes(missing), [batch.experiment.compiled for batch in missing]
         n_missing, cost, settings = sum(missing.values()), sizes.cost(missing), self.settings
@@ -97,16 +103,17 @@ class DeviceJob(SamplingJob):
         connection, tracker = self.connection, Tracker(self.provider, self.store)
         with self.store.lock(connection.identity), ExitStack() as stack:
             alone = stack.enter_context(closing(ExecutionMode(self.session_seconds)))
+            stack.enter_context(self.budget.noting_refusal(self._work))
             stack.enter_context(self._cancelling(tracker))
             earlier = self.store.jobs_for(self._work) if self.budget.paid else []
             tracker.recover(self._pending())
             missing = self._missing()
             if any(missing.values()) or any(job.state == PENDING for job in earlier):
-                self.budget.continue_from(earlier)
+                self.budget.continue_from(self._work, earlier)
             if not any(missing.values()):
                 return
             sizes = self._sizes(missing)
-            self.require_budget(sizes.cost(missing), self.group or alone)
+            self._require_budget(sizes.cost(missing), self.group or alone)
             self._warn_without_store()
             self.store.add_notes(dict(chain(*(b.experiment.notes.items() for b in missing))))
             group = None
@@ -120,7 +127,21 @@ class DeviceJob(SamplingJob):
             with progress(f"Circuits on {connection.name}", sum(missing.values())) as advance:
                 dispatcher.send(advance)
 
-    def require_budget(self, cost: Cost, group: ExecutionMode) -> None:
+    def require_budget_for(self, plan: Callable[[], Plan], group: ExecutionMode) -> None:
+        """For a whole block of jobs, such as an iterative fit."""
+        works: list[str] = []
+        token = _planned.set(works)
+        try:
+            whole = plan()
+        finally:
+            _planned.reset(token)
+        work = digest("".join(works).encode()).hex()
+        if whole.shots:
+            self.budget.continue_from(work, [])
+        with self.budget.noting_refusal(work):
+            self._require_budget(Cost(whole.shots, whole.device_seconds or 0), group)
+
+    def _require_budget(self, cost: Cost, group: ExecutionMode) -> None:
         if cost.executions and group.wants_session and group.seconds:
             if cost.seconds > group.seconds:
                 raise BudgetError(

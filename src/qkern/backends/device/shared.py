@@ -35,12 +35,16 @@ class SharedState:
 
     def store(self, folder: str | os.PathLike[str] | None) -> Store:
         if folder is None:
-            return Store(self._temporary_folder(), durable=False)
-        store = Store(folder)
+            return Store(self._temporary_folder(), durable=False, tally=self.tally())
+        store = Store(folder, tally=self.tally())
         if store.file not in self._verified:
             store.verify()
             self._verified.add(store.file)
         return store
+
+    def tally(self) -> Store:
+        """The jobs of all clones, whichever stores they went to."""
+        return Store(Path(self._temporary_folder(), "tally"), durable=False)
 
     def remember(self, key: Hashable, make: Callable[[], Value]) -> Value:
         memory = self._memory

@@ -117,7 +117,11 @@ class Store:
     Each call opens a connection of its own, so threads and forked processes may share a Store.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], *, durable: bool = True) -> None:
+    def __init__(
+        self, folder: str | os.PathLike[str], *, durable: bool = True, tally: "Store | None" = None
+    ) -> None:
+        """`tally` gets a copy of each job's record."""
+        self.tally = tally
         self.folder = Path(folder).expanduser().absolute()
         self.file = self.folder / "results.sqlite"
         self._durable = durable
@@ -178,10 +182,10 @@ class Store:
         """Whether qkern 0.1.0 has sent any."""
         return bool(self.jobs("subject IS NULL"))
 
-    def subjects_after(self, start: str) -> list[str]:
-        """The rest of each subject that begins so."""
+    def notes_after(self, start: str) -> dict[str, str]:
+        """By the rest of each subject that begins so."""
         rows = self._select("notes", "subject BETWEEN ? AND ?", start, f"{start}~")
-        return [subject.removeprefix(start) for subject, _ in rows]
+        return {subject.removeprefix(start): note for subject, note in rows}
 
     def experiments(self) -> list[dict[str, Any]]:
         """The notes on all of them."""
@@ -199,6 +203,8 @@ class Store:
         more = dict(zip(job._fields[_N_COLUMNS:], job[_N_COLUMNS:], strict=True))
         note = f"job {job.tag}", json.dumps(more)
         self._write(results=results, jobs=[job[:_N_COLUMNS]], notes=[note], replace=True)
+        if self.tally is not None:
+            self.tally.record(job._replace(keys=b""))
 
     def finish(self, job: JobRecord, counts: Sequence[bytes | None]) -> None:
         """End a job and keep the results that it has, at once. They get the date of its sending."""

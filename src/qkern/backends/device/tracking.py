@@ -108,13 +108,12 @@ class Tracker:
         self.store.finish(self._billed(record, job), found)
         live_jobs.pop(record.tag, None)
 
-    def confirm(self, records: Sequence[JobRecord]) -> None:
-        """Ask once more what ended jobs were billed, and free the time that they held."""
-        for record in records:
-            job = None
-            with suppress(Exception):
-                job = self.provider.find(record)
-            self.store.record(self._billed(record, job)._replace(held=0.0))
+    def confirm(self, record: JobRecord) -> None:
+        """Ask once more what an ended job was billed, and free the time that it held."""
+        job = None
+        with suppress(Exception):
+            job = self.provider.find(record)
+        self.store.record(self._billed(record, job)._replace(held=0.0))
 
     def cancel(self, records: Sequence[JobRecord]) -> str:
         """Cancel those that have not started. Say so, and name the rest."""

@@ -16,6 +16,8 @@ class Other(Cloud):
     """Its `memory` holds binary strings, as that of IQM's client does."""
 
     name = "other"
+    change = staticmethod(lambda results: None)
+    """Alters a job's results before they are returned."""
 
     def install(self, patch, folder):
         pass
@@ -53,8 +55,12 @@ class OtherBackend(BackendV2):
         assert len(circuits) <= self.max_circuits
         assert shots <= self.max_shots
         given = [(str([s.params for s in c.data]), circuit_probabilities(c)) for c in circuits]
+        names = [circuit.name for circuit in circuits]
         return OtherJob(
-            self, self.cloud.call("submit", lambda: self.cloud.accept(given, shots, None)).id
+            self,
+            self.cloud.call(
+                "submit", lambda: self.cloud.accept(given, shots, None, about={"names": names})
+            ).id,
         )
 
     def retrieve_job(self, job_id):
@@ -80,11 +86,15 @@ class OtherJob(JobV1):
         if (job := cloud.call("result", lambda: cloud.job(self.job_id()))).state != "done":
             raise RuntimeError("Too warm")
         results = []
-        for samples, (_, weights) in zip(job.samples, job.circuits, strict=True):
+        parts = zip(job.samples, job.circuits, job.about["names"], strict=True)
+        for samples, (_, weights), name in parts:
             memory = [f"{sample:0{len(weights).bit_length() - 1}b}" for sample in samples]
             counts = dict(
                 zip(*(a.tolist() for a in np.unique(memory, return_counts=True)), strict=True)
             )
             data = {"counts": counts, "memory": memory}
-            results.append({"shots": job.shots, "success": True, "data": data})
+            results.append(
+                {"shots": job.shots, "success": True, "data": data, "header": {"name": name}}
+            )
+        cloud.change(results)
         return Result.from_dict({"results": results, "success": True})

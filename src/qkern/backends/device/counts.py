@@ -1,5 +1,8 @@
 """Raw counts as bytes, and their mean scores."""
 
+import re
+import uuid
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +13,8 @@ from qkern.backends.device.failures import UnreadableResult
 from qkern.backends.device.store import JobRecord
 from qkern.backends.jobs import Estimate
 from qkern.backends.scores import Score
+
+_NAME = re.compile(r"qkern_[0-9a-f]{8}_(\d+)")
 
 
 def _entry(n_bits: int) -> np.dtype[Any]:
@@ -29,6 +34,33 @@ def pack(shots: Array, n_bits: int) -> bytes:
     entries = np.empty(len(counts), _entry(n_bits))
     entries["count"], entries["outcome"] = counts, outcomes.reshape(len(counts), -1)
     return entries.tobytes()
+
+
+def named(circuits: list[Any]) -> list[Any]:
+    """Each gets its place in its name, so that any process can put their results in order."""
+    job = uuid.uuid4().hex[:8]
+    for place, circuit in enumerate(circuits):
+        circuit.name = f"qkern_{job}_{place}"
+    return circuits
+
+
+def in_order(result: Any, n_circuits: int) -> list[int | None]:
+    """Where each circuit is in a Qiskit `Result`: by its name, if the names tell them apart."""
+    headers = [getattr(part, "header", None) for part in result.results]
+    names = [h.get("name") if isinstance(h, Mapping) else getattr(h, "name", None) for h in headers]
+    found = [_NAME.search(str(name)) for name in names]
+    index_of = {int(match[1]): k for k, match in enumerate(found) if match}
+    if len(index_of) == len(names) and index_of.keys() <= set(range(n_circuits)):
+        return [index_of.get(place) for place in range(n_circuits)]
+    return [*range(len(names))]
+
+
+def of_experiment(result: Any, index: int) -> Mapping[str, int]:
+    """Its counts, or else those of its `memory`."""
+    data = getattr(result.results[index], "data", None)
+    if not getattr(data, "counts", None) and (memory := getattr(data, "memory", None)):
+        return Counter(memory)
+    return result.get_counts(index)
 
 
 def as_numbers(counts: Mapping[Any, int]) -> dict[int, int]:
@@ -60,9 +92,10 @@ def _packed(counts: Mapping[str, int], n_bits: int, shots: int) -> bytes:
         numbers = as_numbers(counts)
     except (AttributeError, ValueError) as error:
         raise UnreadableResult(str(error)) from error
-    if too_few(total := sum(numbers.values()), shots) or max(numbers) >> n_bits:
-        width = max(numbers, default=0).bit_length()
-        raise UnreadableResult(f"{shots} shots of {n_bits} bits came back as {total} of {width}")
+    if too_few(total := sum(numbers.values()), shots):
+        raise UnreadableResult(f"{shots:,} shots were asked for, and {total:,} came back")
+    if (width := max(numbers).bit_length()) > n_bits:
+        raise UnreadableResult(f"{n_bits} bits were measured, and an outcome has {width}")
     size = (n_bits + 7) // 8
     return b"".join(
         count.to_bytes(4, "little") + outcome.to_bytes(size, "little")

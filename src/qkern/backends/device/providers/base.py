@@ -87,7 +87,7 @@ class Provider:
     def prepare(self, pubs: list[Pub]) -> Any:
         """What `send` takes. An error here has sent nothing."""
         bound = (circuit.assign_parameters(row) for circuit, values in pubs for row in values)
-        return [self.finished(circuit) for circuit in bound]
+        return counts.named([self.finished(circuit) for circuit in bound])
 
     def finished(self, circuit: Any) -> Any:
         """A bound circuit after the device's own last stage, which may need the angles."""
@@ -134,8 +134,10 @@ class Provider:
         result = job.result()
         try:
             found = [
-                result.get_counts(k) if getattr(part, "success", False) else None
-                for k, part in enumerate(result.results)
+                counts.of_experiment(result, k)
+                if k is not None and getattr(result.results[k], "success", False)
+                else None
+                for k in counts.in_order(result, sum(n for n, _ in record.parts()))
             ]
         except Exception as error:
             raise UnreadableResult(str(error)) from error

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 from qiskit.primitives import BackendSamplerV2, StatevectorSampler
 from qiskit.providers import BackendV2
@@ -123,7 +123,8 @@ class SamplerProvider(Provider):
         def run(circuits: list[Any], **options: Any) -> _HexadecimalJob:
             finish = self.inner.finished if device is self.device else lambda circuit: circuit
             options = {name: value for name, value in options.items() if value is not None}
-            return _HexadecimalJob(device.run([*map(finish, circuits)], **options))
+            sent = counts.named([finish(circuit.copy()) for circuit in circuits])
+            return _HexadecimalJob(device.run(sent, **options), len(sent))
 
         stand_in = copy.copy(device)
         stand_in.run = run
@@ -184,14 +185,20 @@ def _copied(sampler: Any, swaps: dict[int, Any]) -> Iterator[Any]:
 class _HexadecimalJob:
     """A job whose `memory` is made from its counts, as `BackendSamplerV2` expects it."""
 
-    def __init__(self, job: Any) -> None:
-        self._job = job
+    def __init__(self, job: Any, n_circuits: int) -> None:
+        self._job, self._n_circuits = job, n_circuits
 
     def result(self) -> Any:
         result = asking_again(self._job.result)
-        for k, part in enumerate(result.results):
-            found = counts.as_numbers(result.get_counts(k))
+        order, parts = counts.in_order(result, self._n_circuits), []
+        if None in order:
+            raise UnreadableResult(f"{len(order)} circuits came back as {len(result.results)}")
+        for k in cast(list[int], order):
+            parts.append(part := result.results[k])
+            found = counts.as_numbers(counts.of_experiment(result, k))
             shots = [hex(outcome) for outcome, count in found.items() for _ in range(count)]
             # Counts that were rounded from shares may be a few off.
             part.data.memory = [shots[n * len(shots) // part.shots] for n in range(part.shots)]
+        result = copy.copy(result)  # the job may keep its own
+        result.results = parts
         return result

@@ -31,6 +31,18 @@ def test_names(tmp_path):
     assert (fake.shots, fake.store, fake.max_executions) == (7, tmp_path, 70)
 
 
+def test_another_device_keeps_the_saved_shots_and_caps():
+    kept = {"shots": 200, "max_executions": 70_000, "max_minutes": 3, "mitigation": "readout"}
+    its_own = {"initial_layout": [3, 4], "options": {"a": 1}, "price_per_shot": 2}
+    saved = QiskitBackend("fake_manila", **kept, **its_own)
+    moved = choose_backend({"backend": "aer"}, 0, saved).get_params()
+    assert moved.items() >= (kept | dict.fromkeys(its_own)).items()
+    changed = choose_backend({"backend": "aer", "shots": 9}, 0, saved)
+    assert (changed.shots, changed.max_executions) == (9, 70_000)
+    assert choose_backend({"backend": "aer"}, 0, Simulator(shots=200)).shots == 200
+    assert choose_backend({"backend": "aer"}, 0, Simulator()).shots == 4096
+
+
 def test_a_seed_repeats_a_simulated_device():
     first, again, other = (
         FidelityKernel(backend=named("aer", shots=99, seed=seed))(X) for seed in (0, 0, 1)

@@ -11,11 +11,22 @@ from qkern.backends.simulator import Simulator
 from qkern.kernels.base import Kernel, QuantumKernel
 from qkern.models.kernel_machine import KernelMachine
 
+_FOR_ANY_DEVICE = (
+    "shots",
+    "mitigation",
+    "zne_scales",
+    "max_executions",
+    "max_minutes",
+    "store",
+    "run",
+)
+
 
 def choose_backend(options: dict[str, Any], seed: int, saved: Any = None) -> Any:
     """The backend that the options ask for, or None if there are none.
 
-    If `saved` is the backend that they name, its settings fill in for absent options.
+    If `saved` is the backend that they name, its settings fill in for absent options. Another
+    device takes over only those that belong to no one device.
     """
     if not options:
         return None
@@ -37,7 +48,9 @@ def choose_backend(options: dict[str, Any], seed: int, saved: Any = None) -> Any
     device = device_named(name)
     if device.name == getattr(saved, "backend", None):
         return saved.set_params(backend=device, **settings)
-    return QiskitBackend(device, random_state=seed, **settings)
+    kept = {key: getattr(saved, key, None) for key in _FOR_ANY_DEVICE}
+    kept = {key: value for key, value in kept.items() if value is not None}
+    return QiskitBackend(device, random_state=seed, **kept | settings)
 
 
 def with_simulation(backend: Backend | None, method: str, precision: str) -> Backend:

@@ -20,6 +20,7 @@ from qkern._utils.params import (
 )
 from qkern.backends.base import Backend
 from qkern.backends.device.errors import MOST_EXECUTIONS
+from qkern.backends.device.redaction import Discreet, redacted
 from qkern.backends.device.shared import SharedState
 from qkern.backends.plan import Plan
 from qkern.backends.requests import Request
@@ -102,12 +103,21 @@ class QiskitBackend(Backend):
             finally:
                 _sessions.reset(token)
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Every repr, also of a model around this, is made from these."""
+        params = super().get_params(deep)
+        if isinstance(self.options, dict) and redacted(self.options) is not self.options:
+            params["options"] = Discreet(self.options)
+        return params
+
     def detached(self) -> Self:
         """A copy to save in a file. It has the device's name, and no device, sampler or account."""
         device = self.backend
         name = device if isinstance(device, str) else getattr(device, "name", "a sampler")
         store = None if self.store is None else os.fspath(self.store)
-        copy = self.but(backend=name, sampler=None, store=store)
+        copy = self.but(
+            backend=redacted(name), sampler=None, store=store, options=redacted(self.options)
+        )
         del copy._shared
         return copy
 

@@ -12,6 +12,7 @@ from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
 
 from qkern.backends.device.attributes import texts
 from qkern.backends.device.identity import (
+    description,
     devices_of,
     identity,
     is_plain,
@@ -24,7 +25,7 @@ from qkern.backends.device.identity import (
 from qkern.backends.device.providers.base import Provider, simulates_here
 from qkern.backends.device.providers.samplers import Runtime, SamplerProvider, reads_memory
 from qkern.backends.device.qiskit_private import options_of_sampler
-from qkern.backends.device.store import digest
+from qkern.backends.device.redaction import redacted
 
 _PROVIDERS = {
     ("qiskit_aqt_provider", "CloudResource"): "AQT",
@@ -66,13 +67,14 @@ class Connection:
             self.provider, seed = _provider_behind(sampler, device), None
             self.provider.local &= device is None or simulates_here(device)
         self.device = device
-        self.name = type(sampler).__name__ if device is None else device.name
-        described = f"{identity(device, sampler)} {seed}"
+        self.name = type(sampler).__name__ if device is None else redacted(device.name)
+        described = description(device, sampler)
         more = labels(sampler) + ([] if self.provider.hexadecimal else ["read as counts"])
         more += sorted({label for d in (device, *devices_of(sampler)) for label in _labels(d)})
-        self.identity = digest(" ".join([described, *more]).encode()).hex()
+        public = described if self.provider.local else redacted(described)
+        self.identity = identity(public, seed, more)
         was_read_rightly = self.provider.hexadecimal
-        self.former_identity = digest(described.encode()).hex() if was_read_rightly else None
+        self.former_identity = identity(described, seed) if was_read_rightly else None
         """That under which qkern 0.1.0 stored results, unless it may have misread them."""
         self.passed_for_another = any(wrapped(s) and not is_plain(s) for s in layers(sampler))
         """Whether qkern 0.1.0 took the sampler for one that it merely holds."""

@@ -2,7 +2,6 @@
 
 import io
 import pickle
-import re
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
@@ -14,10 +13,7 @@ from qkern.backends.device.catalogue import device_named
 from qkern.backends.device.connection import provider_of
 from qkern.backends.device.providers.base import simulates_here
 from qkern.backends.device.qiskit_private import billed_instance
-
-_SECRET = re.compile(
-    r"token|secret|passw|credential|(api|access|private).?key|^_*(key|auth|authorization)$", re.I
-)
+from qkern.backends.device.redaction import is_credential_pair, redacted
 
 
 @dataclass
@@ -44,7 +40,7 @@ def _reconnection(device: Any) -> tuple[Any, tuple[Any, ...]] | None:
 
 
 class _Search(pickle.Pickler):
-    """Visits all that a pickle would hold, and looks at the names of attributes and keys."""
+    """Visits all that a pickle would hold, and looks at its text and at the names in it."""
 
     def persistent_id(self, part: Any) -> str | None:
         if isinstance(part, type | FunctionType):
@@ -54,10 +50,10 @@ class _Search(pickle.Pickler):
                 return "a simulator"
             if _reconnection(part):
                 raise _refusal(f"A sampler on {part.name} holds your token")
-        for name, value in part.items() if isinstance(part, dict) else ():
-            is_set = isinstance(value, str | bytes | tuple | dict) and len(value) > 0
-            if is_set and isinstance(name, str) and _SECRET.search(name):
-                raise _refusal(f"The device, sampler or options may hold your token, in {name!r}")
+        if isinstance(part, str) and redacted(part) != part:
+            raise _refusal("The device, sampler or options may hold your token, in a URL or header")
+        for pair in filter(is_credential_pair, part.items() if isinstance(part, dict) else [part]):
+            raise _refusal(f"The device, sampler or options may hold your token, in {pair[0]!r}")
         return None
 
 

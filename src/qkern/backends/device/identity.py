@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from types import SimpleNamespace
 from typing import Any
@@ -54,7 +54,7 @@ def wrapped(sampler: Any, outer: tuple[Any, ...] = ()) -> list[Any]:
     return [part for part in parts if isinstance(part, BaseSamplerV2) or wrapped(part, outer)]
 
 
-def identity(device: Any, sampler: Any) -> str:
+def description(device: Any, sampler: Any) -> list[Any]:
     """A real device is its name, as its calibration drifts. A simulator is its noise too."""
     of_device = cache(_device)  # a sampler mostly holds the same one, and noise is slow to read
 
@@ -71,8 +71,12 @@ def identity(device: Any, sampler: Any) -> str:
         noise = [_plain(part) for part in held(sampler, NoiseModel)]
         return [kind, settings, inner, [of_device(part) for part in backends], options, noise]
 
-    description = [device and of_device(device), of_sampler(sampler)]
-    return digest(json.dumps(description).encode()).hex()
+    return [device and of_device(device), of_sampler(sampler)]
+
+
+def identity(described: list[Any], seed: int | None, more: Sequence[str] = ()) -> str:
+    text = digest(json.dumps(described).encode()).hex()
+    return digest(" ".join([text, str(seed), *more]).encode()).hex()
 
 
 def labels(sampler: Any) -> list[str]:

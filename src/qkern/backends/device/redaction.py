@@ -27,19 +27,34 @@ def is_credential_pair(item: Any) -> bool:
     return isinstance(item, list | tuple) and len(item) == 2 and is_credential(*item)
 
 
-def redacted(value: Any) -> Any:
-    """Without the credentials in its text, mappings and lists. If it has none, the value itself."""
+def redacted(value: Any, depth: int = 3) -> Any:
+    """Without the credentials in its text, mappings and lists. If it has none, the value itself.
+
+    An object that holds one, at most `depth` objects down, becomes None.
+    """
     if isinstance(value, str):
         text = _TOKEN.sub("", _LOGIN.sub("", value))
         text = _FIELD.sub(lambda field: "" if _NAME.search(field[1]) else field[0], text)
         return value if text == value else text.rstrip("?&;")
     if not isinstance(value, Mapping | list | tuple):
-        return value
+        parts = getattr(value, "__dict__", None) if depth and not callable(value) else None
+        return value if not parts or redacted(parts, depth - 1) is parts else None
     if isinstance(value, Mapping):
-        kept = {key: redacted(part) for key, part in value.items() if not is_credential(key, part)}
+        kept = {
+            key: redacted(part, depth)
+            for key, part in value.items()
+            if not is_credential(key, part)
+        }
         is_same = len(kept) == len(value) and all(kept[key] is value[key] for key in kept)
         return value if is_same else kept
-    items = [redacted(item) for item in value if not is_credential_pair(item)]
+    items = [redacted(item, depth) for item in value if not is_credential_pair(item)]
     if [*map(id, items)] == [*map(id, value)]:
         return value
     return items if isinstance(value, list) else tuple(items)
+
+
+class Discreet(dict[str, Any]):
+    """Prints without its credentials."""
+
+    def __repr__(self) -> str:
+        return repr(redacted(dict(self)))

@@ -39,11 +39,13 @@ def minimize(
     learning_rate: float = 0.1,
     patience: int = 0,
     bounds: Any = None,
+    most_gradients: float = np.inf,
 ) -> Array:
     """The point that one of `OPTIMIZERS` has reached when the monitor stops it.
 
     `learning_rate` is about how far a parameter moves in the first steps of Adam and SPSA. A step
     of COBYLA is one evaluation of the loss. L-BFGS alone takes `bounds`, and needs no `losses`.
+    Its line searches take any number of gradients, so it also ends after `most_gradients`.
     """
     patience = patience or {"lbfgs": 5, "adam": 30, "spsa": 100}.get(method, 10 + 3 * len(point))
 
@@ -53,10 +55,21 @@ def minimize(
         if monitor.should_stop(loss, point, patience):
             raise _Finished
 
+    losses: list[float] = []
+
+    def loss_and_gradient(trial: Array) -> tuple[float, Array]:
+        if len(losses) >= most_gradients:
+            if not monitor.losses:  # the first line search took them all
+                report(point, losses[0])
+            raise _Finished
+        loss, gradient = objective.loss_and_gradient(trial)
+        losses.append(loss)
+        return loss, gradient
+
     try:
         while True:  # SciPy's methods may return early, and then begin again where they were
             if method == "lbfgs":
-                _lbfgs(objective, point, report, bounds)
+                _lbfgs(loss_and_gradient, point, report, bounds)
             elif method == "cobyla":
                 _cobyla(objective, point, report)
             else:
@@ -67,12 +80,14 @@ def minimize(
         return point
 
 
-def _lbfgs(objective: Objective, point: Array, report: Report, bounds: Any) -> None:
+def _lbfgs(
+    loss_and_gradient: Callable[[Array], Any], point: Array, report: Report, bounds: Any
+) -> None:
     def after_step(intermediate_result: optimize.OptimizeResult) -> None:
         report(intermediate_result.x, intermediate_result.fun)
 
     result = optimize.minimize(
-        objective.loss_and_gradient,
+        loss_and_gradient,
         point,
         jac=True,
         method="L-BFGS-B",
@@ -81,7 +96,7 @@ def _lbfgs(objective: Objective, point: Array, report: Report, bounds: Any) -> N
         options={"ftol": 0, "gtol": 0, "maxls": 10},
     )
     if not result.nit:  # the line search found nothing better
-        report(point, objective.loss_and_gradient(point)[0])
+        report(point, loss_and_gradient(point)[0])
 
 
 def _cobyla(objective: Objective, point: Array, report: Report) -> None:

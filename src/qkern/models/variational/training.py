@@ -36,6 +36,8 @@ class TrainingJob(Job[tuple[CircuitModel, list[float]]]):
         if self.method == "auto":
             with_gradient = "adam" if settings.batch_size else "lbfgs"
             self.method = with_gradient if self.backend.exact else "spsa"
+        # Shots cost money, so there L-BFGS gets two trials a step, and no more in all.
+        self.most_gradients = 2 * settings.max_iter + 1 if self.backend.shots else None
         self.readouts = model.readouts(self.backend, data.X).with_adjoint()
         self.row_losses = partial(LOSSES[settings.loss], sharpness=settings.sharpness)
         self.shares, self.decay = data.weights / data.weights.mean(), model.decay / len(data)
@@ -51,13 +53,16 @@ class TrainingJob(Job[tuple[CircuitModel, list[float]]]):
             self.standard = model.scaling.but(projection=None)(data.X)
 
     def plan(self) -> Plan:
-        """If every step is taken, and L-BFGS accepts its first trial at each."""
+        """If every step is taken. Without shots, L-BFGS is taken to accept each first trial."""
         readouts, batch, rng = self.readouts, slice(self.batch_rows), np.random.default_rng(0)
         angles = rng.uniform(-np.pi, np.pi, (2 + self.n_starts, *readouts.ansatz.angles.shape))
         step: Job[Any] = readouts.differentiate(angles[0], batch)
         if self.method not in USE_GRADIENT:
             step = readouts.estimates(angles[: 1 + (self.method == "spsa")], batch)
-        plan = step.plan() * self.n_starts * (self.settings.max_iter + (self.method == "lbfgs"))
+        n_steps = self.settings.max_iter
+        if self.method == "lbfgs":
+            n_steps = self.most_gradients or n_steps + 1
+        plan = step.plan() * self.n_starts * n_steps
         if self.n_starts > 1:
             plan += readouts.estimates(angles[2:], slice(None)).plan()
         return replace(plan, memory_bytes=plan.memory_bytes + readouts.kept_bytes)
@@ -72,7 +77,10 @@ class TrainingJob(Job[tuple[CircuitModel, list[float]]]):
         with self.backend.session(self.plan), serial_blas():  # no product is worth sharing out
             for start in range(self.n_starts):
                 monitor = Monitor(settings.max_iter, settings.tol, settings.callback, start)
-                ends.append(minimize(self, self.first_point(rng), self.method, monitor, rng, rate))
+                point, most = self.first_point(rng), self.most_gradients or np.inf
+                ends.append(
+                    minimize(self, point, self.method, monitor, rng, rate, most_gradients=most)
+                )
                 curves.append(monitor.losses)
                 if monitor.interrupted:
                     break

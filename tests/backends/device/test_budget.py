@@ -417,3 +417,24 @@ def test_the_cap_covers_clones_whatever_their_stores(cloud, kernel, tmp_path):
     with pytest.raises(BudgetError, match="600 are spent"):
         clone(first).set_params(backend__store=tmp_path / "new")(X[:2])
     assert cloud.billed_executions == 600
+
+
+@on("Other")
+@pytest.mark.parametrize("lacks", ["nothing", "a store", "retrieve_job"])
+def test_an_interruption_says_who_can_collect_the_results(cloud, kernel, lacks):
+    measuring = kernel(store=None) if lacks == "a store" else kernel()
+    if lacks == "retrieve_job":
+        measuring.backend.backend.retrieve_job = None
+    cloud.before, cloud.cancel = at("poll", KeyboardInterrupt()), lambda job_id: None
+    said = "next run with this store" if lacks == "nothing" else "only this process can collect"
+    with pytest.warns(UserWarning, match=said), pytest.raises(KeyboardInterrupt):
+        measuring(X[:2])
+    measuring(X[:2])
+    assert len(cloud.jobs) == 1
+
+
+@on("IBM")
+def test_a_session_is_not_listed_as_a_job(cloud, kernel, tmp_path, capsys):
+    kernel(session_minutes=5)(X[:1])
+    main(["jobs", str(tmp_path / "runs")])
+    assert "ended    1 done\n  spent    1 job and 1 session, 100 exec" in capsys.readouterr().out

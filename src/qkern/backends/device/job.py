@@ -226,14 +226,29 @@ class DeviceJob(SamplingJob):
             yield
         except (Exception, KeyboardInterrupt, SystemExit) as error:
             if self.budget.paid and (report := tracker.cancel(self._pending())):
-                if self._pending():
-                    report += " The next run with this store collects their results."
+                if left := self._pending():
+                    report += f" {self._fate(left)}"
                 if isinstance(error, JobError | BudgetError):
                     error.args = (f"{error} {report}",)
                 else:
                     error.add_note(report)
                     warnings.warn(report, stacklevel=2)
             raise
+
+    def _fate(self, jobs: list[JobRecord]) -> str:
+        """What becomes of jobs that stay on the device."""
+        if self.settings.store is None:
+            why = "There is no store"
+        elif all(map(self.provider.can_find, jobs)):
+            return "The next run with this store collects their results."
+        else:
+            why = f"{self.connection.name} has no way to find a job again"
+        if any(job.tag in live_jobs or self.provider.can_find(job) for job in jobs):
+            return (
+                f"{why}, so only this process can collect their results, by repeating the call. "
+                "A new process pays for their circuits again."
+            )
+        return f"{why}, so the next run pays for their circuits again."
 
     def _blank_record(self) -> JobRecord:
         identity, name = self.connection.identity, self.connection.name

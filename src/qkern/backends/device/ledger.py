@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from qkern._utils.wording import counted
 from qkern.backends.device.backend import require_qiskit
 from qkern.backends.device.errors import StoreError
-from qkern.backends.device.store import PENDING, JobRecord, Store
+from qkern.backends.device.store import PENDING, SESSION, JobRecord, Store
 from qkern.backends.plan import format_seconds
 
 
@@ -21,8 +21,9 @@ class Ledger:
         lines = []
         for name, jobs in self._by_device().items():
             pending = [job for job in jobs if job.state == PENDING]
-            spent = [job for job in jobs if job.state != PENDING and job.started]
-            outcomes = Counter(job.outcome or job.state for job in jobs if job.state != PENDING)
+            over = [job for job in jobs if job.state != PENDING]
+            spent = [job for job in over if job.started]
+            outcomes = Counter(job.outcome or job.state for job in over if job.outcome != SESSION)
             ended = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items())
             lines += [name, f"  ended    {ended or 'none'}", f"  spent    {_total(spent)}"]
             lines.append(f"  pending  {_total(pending)}")
@@ -68,4 +69,6 @@ def _total(jobs: list[JobRecord]) -> str:
     executions, seconds = sum(job.executions for job in jobs), sum(job.seconds for job in jobs)
     about = "" if all(job.timed for job in jobs) else "about "
     time = f", {about}{format_seconds(seconds)} of device time" if seconds else ""
-    return f"{counted(len(jobs), 'job')}, {executions:,} executions{time}"
+    n_sessions = sum(job.outcome == SESSION for job in jobs)
+    sessions = f" and {counted(n_sessions, 'session')}" if n_sessions else ""
+    return f"{counted(len(jobs) - n_sessions, 'job')}{sessions}, {executions:,} executions{time}"

@@ -9,7 +9,7 @@ from qiskit_ibm_runtime import Batch, Session
 from qiskit_ibm_runtime.exceptions import IBMError
 
 from qkern.backends.device.budget import Budget, Cost
-from qkern.backends.device.store import DONE, JobRecord, now
+from qkern.backends.device.store import DONE, SESSION, JobRecord, now
 
 
 class ExecutionMode:
@@ -50,7 +50,7 @@ class ExecutionMode:
         if self.seconds is not None:
             tag, job_id = f"qkern-{uuid.uuid4().hex}", self.opened.session_id or ""
             record = blank._replace(tag=tag, state=DONE, job_id=job_id, date=now())
-            self._entry = budget, record._replace(seconds=self.seconds, outcome="session")
+            self._entry = budget, record._replace(seconds=self.seconds, outcome=SESSION)
             budget.store.record(self._entry[1])
 
     def close(self) -> None:

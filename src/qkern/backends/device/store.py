@@ -22,6 +22,8 @@ FORMAT = 1
 DIGEST_BYTES = 16
 KEY_BYTES = 3 * DIGEST_BYTES
 PENDING, DONE, FAILED = "pending", "done", "failed"
+SESSION = "session"
+"""The outcome of a record that stands for a session's time, and is no job."""
 _APPLICATION = int.from_bytes(b"qkrn")
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION};

@@ -55,6 +55,8 @@ def test_holding_something_local_does_not_make_a_sampler_free(kernel):
         Own(fallback=local, compile_for=GenericBackendV2(2)),
         Own(compile_for=GenericBackendV2(2)),
         Own(inner=Own(fallback=local, token="t")),
+        Own(fallback=local, jobs_url="https://x.invalid/jobs"),
+        type("Constant", (Own,), {"URL": "https://x.invalid"})(fallback=local),
         subclass,
         Replaced(),
     ):

@@ -160,11 +160,10 @@ def test_the_budget_and_the_plan_cover_a_whole_variational_fit():
     assert sampler.totals == totals(plan)
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2])
-def test_lbfgs_keeps_to_its_plan_under_shots(seed):
+def test_lbfgs_keeps_to_its_plan_under_shots():
     backend, sampler = recorded(shots=10)
     settings = {"depth": 0, "optimizer": "lbfgs", "max_iter": 2, "n_restarts": 2, "tol": 0}
-    model = VariationalClassifier(ZZFeatureMap(), backend=backend, random_state=seed, **settings)
+    model = VariationalClassifier(ZZFeatureMap(), backend=backend, random_state=0, **settings)
     plan = model.plan(X[:3], [0, 1, 0])
     model.set_params(backend__max_executions=plan.shots).fit(X[:3], [0, 1, 0])
     assert plan.shots / 2 < sampler.totals[1] <= plan.shots

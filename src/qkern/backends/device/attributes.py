@@ -47,14 +47,16 @@ _MOST_DEPTH = 4
 
 
 def is_of_library(kind: type) -> bool:
-    return kind.__module__.partition(".")[0] in _LIBRARIES
+    return str(kind.__module__).partition(".")[0] in _LIBRARIES
 
 
 def texts(holder: Any, addresses_only: bool = False) -> dict[str, str]:
     """By attribute, without what changes from run to run. A credential's text is `CREDENTIAL`."""
     if is_of_library(type(holder)):
         return {}
-    parts = _parts(holder)
+    kinds = [kind for kind in reversed(type(holder).__mro__) if not is_of_library(kind)]
+    constants = (item for kind in kinds for item in vars(kind).items())
+    parts = {name: part for name, part in constants if not name.startswith("__")} | _parts(holder)
     for name in _PROPERTIES:
         with suppress(Exception):  # a property may raise anything
             parts[name] = getattr(holder, name)
@@ -93,22 +95,22 @@ def _texts(path: str, value: Any, addresses_only: bool, depth: int) -> Iterator[
 
 def _inner(value: Any, names_device: bool) -> list[tuple[Any, Any]]:
     """Lists, and keys that hold a number, are taken for records of what has run."""
+    if isinstance(value, BackendV2):
+        return [("name", value.name)]
+    is_code = callable(value) or isinstance(value, ModuleType | Logger)
+    if is_code or isinstance(value, BaseSamplerV2) or is_of_library(type(value)):
+        return []
     if isinstance(value, Mapping):
         return [item for item in [*value.items()] if not re.search(r"\d\d|^\d|\d$", str(item[0]))]
     if isinstance(value, tuple):
         return [*enumerate(value)]
     if isinstance(value, list):
         return [(f"{k}_name", item) for k, item in enumerate(value)] if names_device else []
-    if isinstance(value, BackendV2):
-        return [("name", value.name)]
-    if isinstance(value, ModuleType | Logger | BaseSamplerV2):
-        return []
-    if callable(value) or is_of_library(type(value)):
-        return []
     name = [("name", getattr(value, "name", None))] if names_device else []
     return [*_parts(value).items(), *name]
 
 
 def _is_passing(path: str, text: str) -> bool:
     is_temporary = text.startswith(tempfile.gettempdir() + os.sep)
-    return is_temporary or bool(_PASSING_NAME.search(path) or _PASSING_TEXT.search(text))
+    is_named_so = _PASSING_NAME.search(path) and ("://" not in text or "last" in path)
+    return bool(is_temporary or is_named_so or _PASSING_TEXT.search(text))

@@ -62,7 +62,8 @@ class Budget:
         except BudgetError:
             if self.paid and (jobs := self.jobs()):
                 here = {job.tag for job in self.store.jobs()}
-                note = json.dumps([job._replace(keys="") for job in jobs if job.tag not in here])
+                elsewhere = [job._asdict() | {"keys": ""} for job in jobs if job.tag not in here]
+                note = json.dumps(elsewhere)
                 self.store.add_notes({f"refused {work} {self.name} {len(jobs)}": note})
             raise
 
@@ -75,7 +76,7 @@ class Budget:
         if not (others := names - set(self._names())):
             return
         self.store.add_notes({f"budget {self.name} continues {name}": "" for name in others})
-        elsewhere = [JobRecord(*job) for note in refusals.values() for job in json.loads(note)]
+        elsewhere = [JobRecord(**job) for note in refusals.values() for job in json.loads(note)]
         inherited = {job.tag: job for job in (*elsewhere, *self.jobs())}
         for job in inherited.values():
             self.tally.record(job._replace(keys=b""))

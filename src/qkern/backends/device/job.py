@@ -135,7 +135,7 @@ class DeviceJob(SamplingJob):
             whole = plan()
         finally:
             _planned.reset(token)
-        work = digest("".join(works).encode()).hex()
+        work = digest("".join(works or [self.connection.identity, str(whole)]).encode()).hex()
         if whole.shots:
             self.budget.continue_from(work, [])
         with self.budget.noting_refusal(work):

@@ -48,7 +48,7 @@ def choose_backend(options: dict[str, Any], seed: int, saved: Any = None) -> Any
     device = device_named(name)
     if device.name == getattr(saved, "backend", None):
         return saved.set_params(backend=device, **settings)
-    kept = {key: getattr(saved, key, None) for key in _FOR_ANY_DEVICE}
+    kept: dict[str, Any] = {key: getattr(saved, key, None) for key in _FOR_ANY_DEVICE}
     kept = {key: value for key, value in kept.items() if value is not None}
     return QiskitBackend(device, random_state=seed, **kept | settings)
 

@@ -83,6 +83,7 @@ def test_a_wrapper_that_counts_or_records_is_the_sampler_that_it_wraps(kernel):
         local,
         Counting(),
         Own(inner=local, ids=["a"], seen={1: "b"}, out="calls.txt", log=logging.getLogger("mine")),
+        Own(inner=local, mode="crash"),
         Own(inner=on_device, backend=on_device.backend),
     ):
         plan = kernel(sampler).plan(X)

@@ -120,7 +120,9 @@ def _own_texts(sampler: Any) -> dict[str, str]:
     """Without what it only repeats of its devices and of the samplers that it wraps."""
     repeated = {device.name for device in devices_of(sampler)}
     repeated.update(text for layer in [*layers(sampler)][1:] for text in texts(layer).values())
-    return {name: text for name, text in texts(sampler).items() if text not in repeated}
+    # A wrapper's other text, such as a mode or a note, is about its own bookkeeping.
+    held_text = texts(sampler, addresses_only=bool(wrapped(sampler) or _library_class(sampler)))
+    return {name: text for name, text in held_text.items() if text not in repeated}
 
 
 def _library_class(sampler: Any) -> str:

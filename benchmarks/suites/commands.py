@@ -144,7 +144,7 @@ def cases():
             agree=read_both(scores_within(0.01)),
             reason=STARTING,
         )
-    reading = "Half is starting up, and most of the rest is reading and checking the table's cells."
+    reading = "Two thirds is starting up."
     for n_rows, reason in [(1, STARTING), (200_000, reading)]:
         yield Case(
             f"`qkern predict`, {n_rows:,} × 8, from 5,000 training rows",

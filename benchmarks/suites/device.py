@@ -83,4 +83,5 @@ def cases():
             ours,
             {"qiskit-machine-learning": peer},
             agree=same_off_the_diagonal,
+            reason="Most is compiling the circuit, and recording each job on disk.",
         )

@@ -95,9 +95,10 @@ class TextFile(Grid):
         one_name = len(whole) > 1 and not set(whole[0]) & set(",;|\t")
         if one_name and all(map(is_number, whole[1:])) and not all(" " in line for line in whole):
             return None  # any commas are decimal marks
-        scores = {mark: _separator_score(self._sample(mark), mark) for mark in SEPARATORS}
-        best = max(scores, key=scores.__getitem__)
-        return best if scores[best] else None
+        text = "".join(self.head)
+        marks = [mark for mark in SEPARATORS if mark in text or (mark == " " and "\t" in text)]
+        scores = {mark: _separator_score(self._sample(mark), mark) for mark in marks}
+        return max(filter(scores.get, marks), key=scores.__getitem__, default=None)
 
     def body(self, start: int, shape: Shape, sample: list[RawRow], decimal: str | None) -> Body:
         every, read = range(shape.width), partial(self._read, start, shape.width)

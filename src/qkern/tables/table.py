@@ -72,6 +72,11 @@ class Source:
     def of_rows(cls, count: int) -> Self:
         return cls(np.arange(count), "row")
 
+    @property
+    def is_file(self) -> bool:
+        """Whether it is text or a sheet, whose rows are on lines."""
+        return self.line_word == "line"
+
     def take(self, rows: Any) -> Self:
         return replace(self, lines=self.lines[rows])
 

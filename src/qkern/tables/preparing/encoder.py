@@ -127,7 +127,7 @@ class TableEncoder(TransformerMixin, Configurable):
         notes = (
             about.on_training_rows()
             if fitted_on
-            else notes + about.on_new_rows(self.n_rows_, table.source.line_word == "line")
+            else notes + about.on_new_rows(self.n_rows_, table.source.is_file)
         )
         return np.array(features, np.float64).T.copy(), notes
 

@@ -9,6 +9,7 @@ import pandas as pd
 from qkern._utils.wording import counted, listed, quoted
 from qkern.tables.numbers import GAPS
 from qkern.tables.preparing.levels import UNKNOWN, level_codes
+from qkern.tables.preparing.roles import are_whole
 from qkern.tables.preparing.schema import Field, NumericField
 from qkern.tables.reading.layout import Expected
 from qkern.tables.table import Column, Table, find_name
@@ -80,7 +81,7 @@ class ColumnSet:
     def _by_position(self, table: Table) -> tuple[dict[str, Column], list[str]]:
         """With or without the target, and without pandas' row labels."""
         columns, features = list(table.columns), self._features()
-        is_array = not (self.named or table.named or table.source.line_word == "line")
+        is_array = not (self.named or table.named or table.source.is_file)
         notes = [] if is_array else ["Columns are matched by position."]
         if table.named and columns[0].name in _INDEX_NAMES and len(columns) > len(features):
             notes.append("The first column has no name, and is taken to label the rows.")
@@ -149,7 +150,7 @@ def _holds_labels(column: Column, labels: Sequence[str]) -> bool:
 
 def _like_ids(column: Column, field: NumericField) -> bool:
     values, (low, high) = column.numbers, (field.notation.low, field.notation.high)
-    if len(values) < 3 or not np.isfinite(values).all() or (values % 1).any():
+    if len(values) < 3 or not np.isfinite(values).all() or not are_whole(values):
         return False
     are_distinct = len(pd.unique(values)) == len(values)
     if not np.isfinite(low):

@@ -13,7 +13,7 @@ from qkern.tables.table import Column
 
 _OTHER_COLUMNS = "those of {} more columns"
 _AT_THE_EDGE = "A model that scales its own columns gives such a row the answer at the edge."
-_FEWEST_COUNTED, _OTHER_UNIT = 20, 8
+_OTHER_UNIT = 8
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,7 @@ class Remarks:
     encoded: Mapping[str, Encoded]
 
     def on_training_rows(self) -> list[str]:
-        running = [
-            name
-            for name, _, _, numbers in self._numeric()
-            if len(numbers) >= _FEWEST_COUNTED and is_running_number(numbers)
-        ]
+        running = [name for name, _, _, numbers in self._numeric() if is_running_number(numbers)]
         note = f"Used as a measurement, though each row has the next number: {listed(running)}."
         return [f"{note} If that is an id, use --drop."] * bool(running) + self._cells("too rare")
 

@@ -178,7 +178,8 @@ def _number_reason(
 def is_running_number(values: Array) -> bool:
     """Measured values repeat long before they fill their range, unless they were planned so."""
     return bool(
-        np.isfinite(values).all()
+        len(values) >= _FEWEST_COUNTED
+        and np.isfinite(values).all()
         and len(values) - 1 <= values.max() - values.min() < 1.5 * len(values)
         and are_whole(values)
         and len(pd.unique(values)) == len(values)

@@ -11,7 +11,7 @@ from qkern._utils.wording import counted, listed, quoted
 from qkern.selection.data import CLASSIFICATION, REGRESSION, check_task, infer_task
 from qkern.tables.numbers import GAPS, MISSING, bare_value, is_number
 from qkern.tables.preparing.notation import Notation
-from qkern.tables.preparing.roles import holds_numbers
+from qkern.tables.preparing.roles import are_whole, holds_numbers
 from qkern.tables.preparing.schema import CategoricalField, Field, NumericField
 from qkern.tables.table import Column
 
@@ -38,7 +38,7 @@ def read_target(column: Column, task: str | None) -> Target:
     else:
         target, other = _values(column), CLASSIFICATION
         what = f"numbers from {target.y.min():.6g} to {target.y.max():.6g}"
-        may_be_other = not (target.y % 1).any() or _recur(target.y)
+        may_be_other = are_whole(target.y) or _recur(target.y)
     hint = f" To change that, use --task {other}." if may_be_other and task is None else ""
     notes = [f"Target: {quoted(column.name)}, {what}, so the task is {target.task}.{hint}"]
     return target._replace(notes=notes + target.notes + absent_rows(column, target.is_present))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice, zip_longest
+from itertools import zip_longest
 
 import numpy as np
 
@@ -91,7 +91,7 @@ def _rows_of_data(
             is_data[last[-1]] = True
             break
         skipped.append(row_at(last.pop()))
-    for row in islice((row for index, row in body.odd_rows.items() if is_data[index]), 1):
+    if row := next((row for index, row in body.odd_rows.items() if is_data[index]), None):
         raise ValueError(
             f"Line {row.line} has {counted(len(row.cells), 'value')} where the table has "
             f"{counted(layout.shape.needed, 'column')}. Complete or remove that row, and put "

@@ -42,6 +42,16 @@ def parity(inverse_confusion: Array, bits: Array) -> Array:
     return each_z(inverse_confusion, bits).prod(axis=1, keepdims=True)
 
 
+class Parities(NamedTuple):
+    """A score: the parity of each set of bits, which are numbered as they are measured."""
+
+    sets: tuple[tuple[int, ...], ...]
+
+    def __call__(self, inverse_confusion: Array, bits: Array) -> Array:
+        signs = each_z(inverse_confusion, bits)
+        return np.column_stack([signs[:, list(each)].prod(axis=1) for each in self.sets])
+
+
 def up_to_flips(most: int, inverse_confusion: Array, bits: Array) -> Array:
     """For each d from 0 to `most`: 1 if at most d bits are set."""
     exactly = np.zeros((len(bits), most + 1))

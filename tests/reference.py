@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from qkern.circuits.circuit import gates, identity, rotations
 from qkern.circuits.gates import GATES, PAULIS
 from qkern.circuits.ops import BARRIER, PREPARE, ROTATION, with_columns
+from qkern.circuits.paulis import Pauli, on_every_qubit
 
 
 def apply(matrix, qubits, state):
@@ -44,15 +45,22 @@ def fidelities(left, right=None):
 
 
 def bloch_vectors(circuit):
-    return np.array(
-        [
-            [
-                [np.vdot(state, apply(PAULIS[letter], (qubit,), state)).real for letter in "XYZ"]
-                for qubit in range(circuit.n_qubits)
-            ]
-            for state in states(circuit)
-        ]
-    )
+    return pauli_means(circuit, on_every_qubit(circuit.n_qubits)).reshape(len(circuit), -1, 3)
+
+
+def pauli_means(circuit, paulis):
+    def mean(state, pauli):
+        matrix = reduce(np.kron, [PAULIS[letter] for letter in pauli.letters[::-1]])
+        return np.vdot(state, apply(matrix, pauli.qubits, state)).real
+
+    return np.array([[mean(state, pauli) for pauli in paulis] for state in states(circuit)])
+
+
+def random_paulis(rng, n_qubits, count):
+    """Different observables of any weight."""
+    weights = rng.integers(1, n_qubits + 1, count)
+    qubits = [tuple(rng.permutation(n_qubits)[:weight].tolist()) for weight in weights]
+    return tuple(dict.fromkeys(Pauli("".join(rng.choice(list("XYZ"), len(q))), q) for q in qubits))
 
 
 def random_circuit(rng, n_qubits, n_operations, n_rows=3):
@@ -80,6 +88,11 @@ def circuits(max_qubits=7, max_operations=40):
         st.integers(1, max_qubits),
         st.integers(0, max_operations),
     )
+
+
+def one_qubit_means(backend, encode, X):
+    """The job for X, Y and Z of every qubit."""
+    return backend.pauli_means(encode, X, on_every_qubit(encode(X[:1]).n_qubits))
 
 
 def rows_of(circuit):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import reference
-from reference import rows_of
+from reference import one_qubit_means, rows_of
 from scipy import stats
 
 from qkern import AngleFeatureMap, FidelityKernel, Noise, ProjectedKernel, Simulator, ZZFeatureMap
@@ -18,7 +18,7 @@ def everything(rows, **settings):
     return [
         FidelityKernel(backend=backend)(rows),
         FidelityKernel(backend=backend)(rows[:2], rows[2:]),
-        backend.expectations(ZZFeatureMap().checked_encode, rows).run().mean,
+        one_qubit_means(backend, ZZFeatureMap().checked_encode, rows).run().mean,
         backend.expectations(*rows_of(circuit), Readout((0, 1))).run().mean,
         backend.expectations(*rows_of(circuit), Readout((1, 0), np.array([2, 0, 5, 1.0])))
         .run()

@@ -9,7 +9,7 @@ from qiskit.quantum_info import DensityMatrix, Pauli, average_gate_fidelity
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, depolarizing_error, thermal_relaxation_error
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
-from reference import rows_of
+from reference import one_qubit_means, rows_of
 
 from qkern import (
     AmplitudeFeatureMap,
@@ -109,11 +109,11 @@ def test_any_circuit_under_uneven_noise(circuit):
 
 
 def test_bloch_vectors_pay_for_their_change_of_basis():
-    vectors = Simulator(noise=UNEVEN).expectations(ZZFeatureMap().checked_encode, X).run().mean
+    vectors = one_qubit_means(Simulator(noise=UNEVEN), ZZFeatureMap().checked_encode, X).run().mean
     for axis, turn in enumerate([gates("h", range(3)), gates("sx", range(3)), gates("h", [])]):
         state = noisy_state(ZZFeatureMap()(X).then(turn).to_qiskit(2))
         expected = [seen(state, [qubit]) @ [1, -1] for qubit in range(3)]
-        np.testing.assert_allclose(vectors[2, :, axis], expected, atol=1e-10)
+        np.testing.assert_allclose(vectors[2, axis::3], expected, atol=1e-10)
 
 
 @given(reference.circuits(max_qubits=5, max_operations=25))
@@ -121,8 +121,10 @@ def test_density_matrices_without_noise_are_exact(circuit):
     backend = Simulator("density")
     out = backend.overlaps(*rows_of(circuit)).run()
     np.testing.assert_allclose(out, reference.fidelities(circuit), atol=1e-11)
-    vectors = backend.expectations(circuit.with_angles, circuit.angles).run().mean
-    np.testing.assert_allclose(vectors, reference.bloch_vectors(circuit), atol=1e-11)
+    vectors = one_qubit_means(backend, circuit.with_angles, circuit.angles).run().mean
+    np.testing.assert_allclose(
+        vectors.ravel(), reference.bloch_vectors(circuit).ravel(), atol=1e-11
+    )
 
 
 def test_full_depolarising_leaves_nothing():

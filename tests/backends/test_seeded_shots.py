@@ -24,12 +24,14 @@ BACKENDS = {
     "depolarizing": {"noise": NOISE, "mitigation": "depolarizing"},
 }
 ZZ = qkern.ZZFeatureMap(reps=1, bandwidth=0.3)
+NOT_Z = np.arange(9) % 3 < 2
 CALLS = {
     "fidelity": lambda b: qkern.FidelityKernel(ZZ, backend=b)(X[:3]),
     "rectangle": lambda b: qkern.FidelityKernel(qkern.AmplitudeFeatureMap(), backend=b)(X[:1], X),
     "one gate": lambda b: qkern.FidelityKernel(qkern.AngleFeatureMap(), backend=b)(X[:3, :1]),
-    "projected": lambda b: qkern.ProjectedKernel(ZZ, backend=b)(X[:3]),
-    "transform": lambda b: qkern.ProjectedKernel(ZZ, backend=b).transform(X[:1]),
+    "projected": lambda b: qkern.ProjectedKernel(qkern.ZZFeatureMap(), backend=b)(X[:3] / 3),
+    # After one layer every <Z> is 0, and only the release measured it.
+    "transform": lambda b: qkern.ProjectedKernel(ZZ, backend=b).transform(X[:1])[:, NOT_Z],
 }
 PINNED = [(c, b) for c in CALLS for b in BACKENDS if b != "bit_flip" or c == "fidelity"]
 

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 import reference
-from reference import rows_of
+from reference import one_qubit_means, rows_of
 from scipy import stats
 
 from qkern import (
@@ -102,7 +102,11 @@ def test_small_blocks_change_nothing(settings):
 
     def everything():
         measured = backend.expectations(*rows_of(CIRCUIT), Readout((0, 2))).run()
-        return [kernel(**settings)(X), backend.expectations(encode, X).run().mean, measured.mean]
+        return [
+            kernel(**settings)(X),
+            one_qubit_means(backend, encode, X).run().mean,
+            measured.mean,
+        ]
 
     whole = everything()
     with config_context(n_threads=1):
@@ -133,7 +137,7 @@ def test_variances_are_those_of_the_values(settings):
         table = Readout((2, 0), np.array([0.5, -1, 3, 0]))
         return (
             entries,
-            backend.expectations(encode, rows).run(),
+            one_qubit_means(backend, encode, rows).run(),
             backend.expectations(*rows_of(encode(rows)), table).run(),
         )
 

@@ -17,7 +17,9 @@ from qkern import (
     ZZFeatureMap,
     config_context,
 )
-from qkern.backends.gradients import differentiate_bloch_vectors, differentiate_overlaps
+from qkern.backends.gradients import differentiate_overlaps, differentiate_pauli_means
+from qkern.circuits.paulis import on_every_qubit
+from qkern.kernels.observables import resolve
 from qkern.kernels.training.objective import KernelObjective
 
 LINEAR_IQP = IQPFeatureMap(entanglement="linear")
@@ -39,6 +41,10 @@ KERNELS = {
     "projected by cones": (ProjectedKernel(backend=Simulator("mps")), 3),
     "projected density": (ProjectedKernel(backend=Simulator("density")), 2),
 }
+
+
+def differentiate_bloch_vectors(backend, circuit):
+    return differentiate_pauli_means(backend, circuit, on_every_qubit(circuit.n_qubits))
 
 
 @pytest.mark.parametrize(("kernel", "n_columns"), KERNELS.values(), ids=KERNELS)
@@ -72,11 +78,15 @@ def test_pullbacks_match_the_plain_simulation(method, circuit):
     expected = np.vdot(weights, change) / 2e-6
     assert np.vdot(pullback(weights), direction) == pytest.approx(expected, abs=1e-6)
 
-    vectors, pullback = differentiate_bloch_vectors(backend, circuit).run()
-    weights = rng.normal(size=vectors.shape)
-    change = reference.bloch_vectors(above) - reference.bloch_vectors(below)
-    expected = np.vdot(weights, change) / 2e-6
-    assert np.vdot(pullback(weights), direction) == pytest.approx(expected, abs=1e-6)
+    for paulis in (
+        on_every_qubit(circuit.n_qubits),
+        reference.random_paulis(rng, circuit.n_qubits, 4),
+    ):
+        means, pullback = differentiate_pauli_means(backend, circuit, paulis).run()
+        weights = rng.normal(size=means.shape)
+        change = reference.pauli_means(above, paulis) - reference.pauli_means(below, paulis)
+        expected = np.vdot(weights, change) / 2e-6
+        assert np.vdot(pullback(weights), direction) == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize("method", ["statevector", "mps"])
@@ -91,6 +101,8 @@ def test_a_pullback_in_tiles_is_the_same(differentiate, method):
     np.testing.assert_allclose(*gradients, atol=1e-10)
 
 
-def test_a_chain_of_any_length_takes_as_many_shifts():
-    jobs = [differentiate_bloch_vectors(Simulator(), LINEAR_IQP(np.ones((1, n)))) for n in (40, 90)]
+@pytest.mark.parametrize("observables", [["X", "Y", "Z"], ["X", "XY", "ZZ"]])
+def test_a_chain_of_any_length_takes_as_many_shifts(observables):
+    circuits = [LINEAR_IQP(np.ones((1, n))) for n in (40, 90)]
+    jobs = [differentiate_pauli_means(Simulator(), c, resolve(observables, c)) for c in circuits]
     assert jobs[0].plan().circuits == jobs[1].plan().circuits < 20

@@ -142,7 +142,7 @@ def test_steps_are_counted_reported_and_limited_to_what_was_asked(train):
 
 def test_the_plan_counts_the_circuits_of_training(monkeypatch):
     circuits = []
-    for name in ("overlaps", "expectations"):
+    for name in ("overlaps", "pauli_means"):
 
         def counted(*arguments, make_job=getattr(Simulator, name)):  # noqa: B008
             circuits.append((job := make_job(*arguments)).plan().circuits)

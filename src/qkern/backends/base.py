@@ -1,4 +1,4 @@
-"""What every backend provides: a job for kernel entries, and a job for expectations."""
+"""What every backend provides: jobs for kernel entries, readouts and Pauli observables."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -10,12 +10,13 @@ from qkern._utils.params import Configurable, Count, parametrized
 from qkern._utils.rows import Array
 from qkern.backends.jobs import Encode, Estimate, Job
 from qkern.backends.matrix import MatrixJob
-from qkern.backends.mitigated import MitigatedExpectations, MitigatedOverlaps
+from qkern.backends.mitigated import MitigatedExpectations, MitigatedOverlaps, MitigatedPauliMeans
 from qkern.backends.mitigation import Mitigation
 from qkern.backends.plan import Plan
 from qkern.backends.requests import Request, SamplingJob
 from qkern.backends.scores import Readout
 from qkern.circuits.circuit import Circuit
+from qkern.circuits.paulis import Pauli
 
 
 @parametrized
@@ -41,15 +42,26 @@ class Backend(Configurable, ABC):
         return MitigatedOverlaps(self.sampling_job, self._mitigation(), encode, X, Y)
 
     def expectations(
-        self, encode: Encode, X: Array, readout: Readout | None = None, draw: int = 0
+        self, encode: Encode, X: Array, readout: Readout, draw: int = 0
     ) -> Job[Estimate]:
-        """Each row's mean readout or, with none, its Bloch vectors: shape (rows, qubits, 3).
+        """Each row's mean readout.
 
         Sampled values depend on the seed, the circuit's content and `draw`. An optimiser advances
         `draw` to get new samples of the same circuit.
         """
         mitigation = self._mitigation()
         return MitigatedExpectations(self.sampling_job, mitigation, encode, X, readout, draw)
+
+    def pauli_means(
+        self, encode: Encode, X: Array, observables: Sequence[Pauli], draw: int = 0
+    ) -> Job[Estimate]:
+        """Each row's mean of each observable: shape (rows, observables).
+
+        Those that commute qubit-wise share a circuit. One that the operations make constant is not
+        measured: it gets its noiseless value, with variance 0. `draw` is that of `expectations`.
+        """
+        mitigation, paulis = self._mitigation(), tuple(observables)
+        return MitigatedPauliMeans(self.sampling_job, mitigation, encode, X, paulis, draw)
 
     def adjoint_engine(self, sample: Circuit, n_states: int, **wanted: Any) -> Any:
         """The engine that differentiates this `Workload`, or None if parameter shift must."""

@@ -12,7 +12,9 @@ from qkern._utils.threads import spans
 from qkern.backends.base import Backend
 from qkern.backends.engines import ADJOINT_COPIES
 from qkern.backends.jobs import CompositeJob, Job
+from qkern.backends.measurement import measurement_of
 from qkern.circuits.circuit import Circuit, Operations, extent
+from qkern.circuits.paulis import Paulis
 from qkern.simulation.engine import Differentiated, Engine
 from qkern.simulation.mps.steps import LightCones, to_steps
 
@@ -67,20 +69,25 @@ def differentiate_overlaps(backend: Backend, circuit: Circuit) -> Job[Differenti
     return parameter_shift(partial(_one_by_one, job_at, circuit.angles), differences)
 
 
-def differentiate_bloch_vectors(backend: Backend, circuit: Circuit) -> Job[Differentiated]:
-    """Shape (rows, 3 × qubits), and their pullback to the angles."""
+def differentiate_pauli_means(
+    backend: Backend, circuit: Circuit, observables: Paulis
+) -> Job[Differentiated]:
+    """Shape (rows, observables), and their pullback to the angles."""
+    measurement = measurement_of(circuit.n_qubits, circuit.operations, observables)
+    varying = measurement.varying
 
     def job_at(angles: Array) -> Job[Array]:
-        job = backend.expectations(circuit.with_angles, angles)
-        return job.then(lambda estimate: estimate.mean.reshape(len(circuit), -1))
+        job = backend.pauli_means(circuit.with_angles, angles, observables)
+        return job.then(lambda estimate: estimate.mean)
 
     def pullback(weights: Array) -> Array:
-        vectors, blocks = weights.reshape(len(circuit), -1, 3), _blocks(engine, circuit)
-        return np.vstack([engine.bloch_gradient(block, vectors[rows]) for rows, block in blocks])
+        weights, blocks = weights[:, measurement.columns], _blocks(engine, circuit)
+        return np.vstack([engine.pauli_gradient(b, varying, weights[rows]) for rows, b in blocks])
 
-    if engine := backend.adjoint_engine(circuit, len(circuit)):
-        return job_at(circuit.angles).then(lambda vectors: (vectors, pullback))
-    differences = _by_light_cones(circuit.n_qubits, circuit.operations)
+    paulis = () if measurement.one_qubit else varying
+    if engine := backend.adjoint_engine(circuit, len(circuit), paulis=paulis):
+        return job_at(circuit.angles).then(lambda means: (means, pullback))
+    differences = _by_light_cones(circuit.n_qubits, circuit.operations, observables)
     return parameter_shift(partial(_one_by_one, job_at, circuit.angles), differences)
 
 
@@ -96,9 +103,12 @@ def _one_by_one(job_at: Callable[[Array], Job[Array]], angles: Array, offsets: A
 
 
 @lru_cache(maxsize=8)
-def _by_light_cones(n_qubits: int, operations: Operations) -> Differences:
+def _by_light_cones(n_qubits: int, operations: Operations, observables: Paulis) -> Differences:
     steps, wire_of = to_steps(n_qubits, operations)
-    cones, moves = LightCones(n_qubits, steps), np.zeros((extent(operations)[1], n_qubits), bool)
+    cones, reaches = LightCones(n_qubits, steps), np.zeros((extent(operations)[1], n_qubits), bool)
     for qubit, wire in enumerate(wire_of):
-        moves[[step.column for step in cones[wire] if step.operation.n_columns], qubit] = True
-    return Differences(moves.repeat(3, axis=1))
+        reaches[[step.column for step in cones[wire] if step.operation.n_columns], qubit] = True
+    moves = np.zeros((len(reaches), len(observables)), bool)
+    for column in measurement_of(n_qubits, operations, observables).columns:
+        moves[:, column] = reaches[:, observables[column].qubits].any(axis=1)
+    return Differences(moves)

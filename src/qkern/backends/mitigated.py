@@ -16,6 +16,7 @@ from qkern._utils.rows import Array
 from qkern.backends import scores
 from qkern.backends.jobs import Encode, Estimate, Job
 from qkern.backends.matrix import MatrixJob
+from qkern.backends.measurement import measurement_of
 from qkern.backends.mitigation import (
     Mitigation,
     decay_weights,
@@ -30,6 +31,7 @@ from qkern.backends.requests import NO_ROWS, Request, SamplingJob
 from qkern.backends.sampling import row_keys
 from qkern.circuits.circuit import Circuit, gates
 from qkern.circuits.gates import TO_Z_BASIS
+from qkern.circuits.paulis import Pauli, Paulis, basis_of
 from qkern.simulation.tiles import fill_tiles
 
 MakeJob = Callable[[Sequence[Request]], SamplingJob]
@@ -54,6 +56,17 @@ class _Folded:
         weights = polynomial_weights(self.mitigation.scales)
         return extrapolate(weights, self.at_scales(request, score))
 
+    def parities(self, request: Request, paulis: Sequence[Pauli]) -> Estimate:
+        """The mean parity of each observable's qubits, for a request that measures all."""
+        sets = [pauli.qubits for pauli in paulis]
+        score: scores.Score
+        if max(map(len, sets)) == 1:  # a qubit's seeded shots then do not depend on the others
+            score, columns = scores.each_z, [qubit for (qubit,) in sets]
+        else:
+            place = {qubits: column for column, qubits in enumerate(dict.fromkeys(sets))}
+            score, columns = scores.Parities(tuple(place)), [place[qubits] for qubits in sets]
+        return Estimate(*(field[:, columns] for field in self.extrapolated(request, score)))
+
 
 class MitigatedExpectations(Job[Estimate]):
     def __init__(
@@ -62,40 +75,78 @@ class MitigatedExpectations(Job[Estimate]):
         mitigation: Mitigation,
         encode: Encode,
         X: Array,
-        readout: scores.Readout | None,
+        readout: scores.Readout,
         draw: int,
     ) -> None:
         mitigation.refuse_bit_flip()
-        self.readout, n_qubits = readout, encode(X[:1]).n_qubits
-        if readout:
-            scores.check_readout(readout, n_qubits)
-        along_z = Request(encode, X, tuple(readout.qubits if readout else range(n_qubits)), draw)
-        axes = "" if readout else "XY"
-        turned = [along_z._replace(encode=partial(_in_basis, encode, axis)) for axis in axes]
-        self.requests, self.mirror = [*turned, along_z], along_z._replace(mirrored=True)
-        everything = self.requests + [self.mirror] * mitigation.depolarizing
+        scores.check_readout(readout, encode(X[:1]).n_qubits)
+        self.readout, self.request = readout, Request(encode, X, tuple(readout.qubits), draw)
+        self.mirror = self.request._replace(mirrored=True)
+        everything = [self.request] + [self.mirror] * mitigation.depolarizing
         self.folded = _Folded(make_job, mitigation, everything)
 
     def plan(self) -> Plan:
         return self.folded.job.plan()
 
     def run(self) -> Estimate:
-        folded, readout = self.folded, self.readout
+        folded, score = self.folded, scores.score_of(self.readout)
         folded.job.run()
-        score = scores.score_of(readout) if readout else scores.each_z
-        results = [folded.extrapolated(request, score) for request in self.requests]
-        if folded.mitigation.depolarizing:
-            observable = scores.parity if readout else scores.each_z  # 1 for a noiseless mirror
-            survival = survival_of(folded.extrapolated(self.mirror, observable), np.zeros(1))
+        result = folded.extrapolated(self.request, score)
+        if folded.mitigation.depolarizing:  # a noiseless mirror has parity 1
+            survival = survival_of(folded.extrapolated(self.mirror, scores.parity), np.zeros(1))
             floor = scores.under_pure_noise(score, len(self.mirror.qubits))
-            results = [rescale(result, floor, survival) for result in results]
-        both = np.stack(results, axis=-1)
-        return Estimate(*both[:, :, 0, 0] if readout else both)
+            result = rescale(result, floor, survival)
+        return Estimate(*(field[:, 0] for field in result))
 
 
-def _in_basis(encode: Encode, axis: str, X: Array) -> Circuit:
-    circuit = encode(X)
-    return circuit.then(gates(TO_Z_BASIS[axis], range(circuit.n_qubits)))
+class MitigatedPauliMeans(Job[Estimate]):
+    """Every circuit measures all qubits, so that they share one calibration of the readout."""
+
+    def __init__(
+        self,
+        make_job: MakeJob,
+        mitigation: Mitigation,
+        encode: Encode,
+        X: Array,
+        observables: Paulis,
+        draw: int,
+    ) -> None:
+        mitigation.refuse_bit_flip()
+        sample, self.n_rows = encode(X[:1]), len(X)
+        self.measurement = measurement_of(sample.n_qubits, sample.operations, observables)
+        plain = Request(encode, X, tuple(range(sample.n_qubits)), draw)
+        bases = [basis_of(group, sample.n_qubits) for group in self.measurement.groups]
+        self.requests = [plain._replace(encode=partial(_in_basis, encode, b)) for b in bases]
+        self.mirror = plain._replace(mirrored=True)
+        everything = self.requests + [self.mirror] * mitigation.depolarizing
+        self.folded = _Folded(make_job, mitigation, everything) if bases else None
+
+    def plan(self) -> Plan:
+        if self.folded is None:
+            return Plan("none", "the circuit makes every observable constant")
+        return self.folded.job.plan()
+
+    def run(self) -> Estimate:
+        folded, measurement, varying = self.folded, self.measurement, self.measurement.varying
+        result = Estimate(*np.empty((2, self.n_rows, len(varying))))
+        if folded is not None:
+            folded.job.run()
+            column_of = {pauli: column for column, pauli in enumerate(varying)}
+            for request, group in zip(self.requests, measurement.groups, strict=True):
+                columns = [column_of[pauli] for pauli in group]
+                result.mean[:, columns], result.variance[:, columns] = folded.parities(
+                    request, group
+                )
+            if folded.mitigation.depolarizing:  # a parity is 1 in a mirror, and 0 in pure noise
+                floor = np.zeros(1)
+                survival = survival_of(folded.parities(self.mirror, varying), floor)
+                result = rescale(result, floor, survival)
+        return Estimate(measurement.means(result.mean), measurement.variances(result.variance))
+
+
+def _in_basis(encode: Encode, basis: str, X: Array) -> Circuit:
+    turned = {axis: [q for q, letter in enumerate(basis) if letter == axis] for axis in TO_Z_BASIS}
+    return encode(X).then(*(gates(TO_Z_BASIS[axis], qubits) for axis, qubits in turned.items()))
 
 
 class _FoldedRows(NamedTuple):

@@ -1,5 +1,7 @@
 """Jobs on pure states: exact values, or shots drawn from them."""
 
+import zlib
+from abc import abstractmethod
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -16,10 +18,12 @@ from qkern.backends import cluster, sampling
 from qkern.backends.engines import choose_engine, explain
 from qkern.backends.jobs import Encode, Estimate, Job
 from qkern.backends.matrix import MatrixJob
+from qkern.backends.measurement import measurement_of
 from qkern.backends.plan import Plan
 from qkern.backends.requests import overlap
 from qkern.backends.scores import Readout, check_readout
 from qkern.circuits.circuit import Circuit
+from qkern.circuits.paulis import Paulis
 from qkern.simulation.engine import Engine, ExpectationEngine, OverlapEngine
 from qkern.simulation.tiles import fill_tiles
 
@@ -40,31 +44,36 @@ def _salt(simulator: Any, sample: Circuit, *context: int) -> Array:
     return sampling.salt(sampling.seed_from(simulator.random_state), sample.operations, *context)
 
 
-class NoiselessExpectations(Job[Estimate]):
+class _NoiselessMeans(Job[Estimate]):
+    """One state for each row, which stands for `circuits_per_row` circuits if there are shots."""
+
+    circuits_per_row = 1
+    distributable = False
+
     def __init__(
-        self, simulator: Any, encode: Encode, X: Array, readout: Readout | None, draw: int
+        self, simulator: Any, encode: Encode, X: Array, sample: Circuit, **wanted: Any
     ) -> None:
-        self.encode, self.X, self.readout, self.shots = encode, X, readout, simulator.shots
-        sample, measured = _sample(encode, X), readout and tuple(readout.qubits)
-        if readout:
-            check_readout(readout, sample.n_qubits)
-        self.workload = simulator._workload(sample, len(X), measured=measured, rows_held=1)
+        self.encode, self.X, self.shots = encode, X, simulator.shots
+        self.workload = simulator._workload(sample, len(X), rows_held=1, **wanted)
         self.engine: ExpectationEngine = choose_engine(self.workload)
         self.row_bytes = _with_angles(self.engine, sample)
-        if self.shots:
-            self.salt = _salt(simulator, sample, *((draw, *measured) if measured else ()))
+
+    @abstractmethod
+    def _estimate(self, circuit: Circuit, exact: Array) -> Estimate:
+        """From what the engine measures."""
 
     def plan(self) -> Plan:
         engine, n_rows = self.engine, len(self.X)
-        count = n_rows * (3 if self.shots and not self.readout else 1)
-        reason = explain(engine, self.workload)
+        count, reason = n_rows * self.circuits_per_row, explain(engine, self.workload)
         plan = Plan.of(self.workload.sample, engine.method, reason, count, self.shots)
         held = self.row_bytes * min(n_rows, rows_at_once(self.row_bytes))
         return replace(plan, memory_bytes=engine.scratch_bytes + held)
 
     def run(self) -> Estimate:
         client, n_rows, most = get_config().client, len(self.X), rows_at_once(self.row_bytes)
-        if client is None or self.readout:  # a step of training is too short to send
+        if n_rows == len(sample := self.workload.sample) <= most:  # then it holds all the rows
+            return self._estimate(sample, self.engine.measure(sample))
+        if client is None or not self.distributable:
             blocks = track(spans(n_rows, most), "Simulating")
             parts = [self._measure(self.X[rows]) for rows in blocks]
         else:
@@ -72,27 +81,72 @@ class NoiselessExpectations(Job[Estimate]):
             part = copy(self)
             part.X = self.X[:0]  # a task carries only its own rows
             parts = list(cluster.run(client, (partial(part._measure, self.X[r]) for r in pieces)))
-        return Estimate(*np.concatenate(parts, axis=1))
+        if len(parts) == 1:
+            return parts[0]
+        return Estimate(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _measure(self, X: Array) -> Array:
-        """The means, and then their variances."""
+    def _measure(self, X: Array) -> Any:
         circuit = self.encode(X)
-        exact = self.engine.measure(circuit)
+        return self._estimate(circuit, self.engine.measure(circuit))
+
+
+class NoiselessPauliMeans(_NoiselessMeans):
+    """With shots, each mean is drawn alone, from its exact binomial distribution."""
+
+    distributable = True
+
+    def __init__(
+        self, simulator: Any, encode: Encode, X: Array, observables: Paulis, draw: int
+    ) -> None:
+        sample = _sample(encode, X)
+        self.measurement = measurement_of(sample.n_qubits, sample.operations, observables)
+        paulis = () if self.measurement.one_qubit else self.measurement.varying
+        super().__init__(simulator, encode, X, sample, paulis=paulis)
+        self.row_bytes += 32 * len(paulis)
+        if self.shots:
+            self.circuits_per_row = len(self.measurement.groups)
+            self.salt = _salt(simulator, sample, *([draw] if draw else []))
+            # An observable's shots do not depend on which others are measured.
+            self.streams = self.measurement.components.astype(np.uint64)
+            for column, pauli in enumerate(paulis):
+                if len(pauli.qubits) > 1:
+                    self.streams[column] += np.uint64(zlib.crc32(pauli.name.encode()) << 31)
+
+    def _estimate(self, circuit: Circuit, exact: Array) -> Estimate:
+        measurement = self.measurement
+        if measurement.one_qubit:
+            exact = exact.reshape(len(exact), -1).take(measurement.components, axis=1)
         if not self.shots:
-            mean = exact @ self.readout.diagonal() if self.readout else exact
-            return np.stack([mean, np.zeros_like(mean)])
+            means = measurement.means(exact)
+            return Estimate(means, np.zeros(means.shape))
+        keys = sampling.pair_keys(sampling.row_keys(circuit.angles, self.salt), self.streams)
+        mean, variance = sampling.estimate((1 + exact) / 2, _SIGNS, keys, self.shots)
+        return Estimate(measurement.means(mean), measurement.variances(variance))
+
+
+class NoiselessExpectations(_NoiselessMeans):
+    """It stays in this process, since a step of training is too short to send."""
+
+    def __init__(
+        self, simulator: Any, encode: Encode, X: Array, readout: Readout, draw: int
+    ) -> None:
+        self.readout, sample = readout, _sample(encode, X)
+        check_readout(readout, sample.n_qubits)
+        super().__init__(simulator, encode, X, sample, measured=tuple(readout.qubits))
+        if self.shots:
+            self.salt = _salt(simulator, sample, draw, *readout.qubits)
+
+    def _estimate(self, circuit: Circuit, exact: Array) -> Estimate:
+        if not self.shots:
+            return Estimate(exact @ self.readout.diagonal(), np.zeros(len(exact)))
         keys = sampling.row_keys(circuit.angles, self.salt)
-        if self.readout is None:
-            places = np.arange(exact[0].size, dtype=np.uint64).reshape(-1, 3)
-            keys = sampling.pair_keys(keys, places)
-            return np.stack(sampling.estimate((1 + exact) / 2, _SIGNS, keys, self.shots))
         values, kinds = np.unique(self.readout.diagonal(), return_inverse=True)
         if self.readout.values is None:  # seeded shots draw the even outcomes first
             values, kinds = _SIGNS, 1 - kinds
         order = np.argsort(kinds, kind="stable")
         starts = np.searchsorted(kinds[order], np.arange(len(values)))
         chances = np.add.reduceat(exact[:, order], starts, axis=1).T[:-1]
-        return np.stack(sampling.estimate(chances, values, keys, self.shots))
+        return sampling.estimate(chances, values, keys, self.shots)
 
 
 class ExactOverlaps(MatrixJob):

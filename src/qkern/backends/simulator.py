@@ -15,11 +15,17 @@ from qkern.backends.jobs import Encode, Estimate, Job
 from qkern.backends.matrix import MatrixJob
 from qkern.backends.mitigation import Mitigation
 from qkern.backends.noise import Noise
-from qkern.backends.noiseless import ExactOverlaps, NoiselessExpectations, SampledOverlaps
+from qkern.backends.noiseless import (
+    ExactOverlaps,
+    NoiselessExpectations,
+    NoiselessPauliMeans,
+    SampledOverlaps,
+)
 from qkern.backends.noisy import NoisyJob
 from qkern.backends.requests import Request, SamplingJob
 from qkern.backends.scores import Readout
 from qkern.circuits.circuit import Circuit
+from qkern.circuits.paulis import Pauli
 from qkern.simulation.engine import Workload
 
 
@@ -85,12 +91,20 @@ class Simulator(Backend):
         return (SampledOverlaps if self.shots else ExactOverlaps)(self, encode, X, Y)
 
     def expectations(
-        self, encode: Encode, X: Array, readout: Readout | None = None, draw: int = 0
+        self, encode: Encode, X: Array, readout: Readout, draw: int = 0
     ) -> Job[Estimate]:
         if self._is_noisy():
             return super().expectations(encode, X, readout, draw)
         self._mitigation().refuse_bit_flip()
         return NoiselessExpectations(self, encode, X, readout, draw)
+
+    def pauli_means(
+        self, encode: Encode, X: Array, observables: Sequence[Pauli], draw: int = 0
+    ) -> Job[Estimate]:
+        if self._is_noisy():
+            return super().pauli_means(encode, X, observables, draw)
+        self._mitigation().refuse_bit_flip()
+        return NoiselessPauliMeans(self, encode, X, tuple(observables), draw)
 
     def adjoint_engine(self, sample: Circuit, n_states: int, **wanted: Any) -> Any:
         self._validate_params()

@@ -10,6 +10,7 @@ from qkern._utils.config import get_config
 from qkern._utils.memory import format_bytes
 from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit
+from qkern.circuits.paulis import Paulis
 from qkern.simulation.density.channels import GateNoise
 
 Pullback = Callable[[Array], Array]
@@ -39,6 +40,8 @@ class Workload(NamedTuple):
     """The fewest prepared rows that must fit in memory together."""
     gradient: bool = False
     """Whether its pullback to the angles is wanted too. The circuits then hold no preparation."""
+    paulis: Paulis = ()
+    """The observables whose means are wanted, if any, in place of the Bloch vectors."""
 
 
 class Engine(ABC):
@@ -51,7 +54,7 @@ class Engine(ABC):
     device: ClassVar[str] = "cpu"
     noisy: ClassVar[bool] = False
     has_adjoint: ClassVar[bool] = False
-    """Whether it has `overlap_gradient` or `bloch_gradient`. If not, jobs use parameter shift."""
+    """Whether it has `overlap_gradient` or `pauli_gradient`. If not, jobs use parameter shift."""
 
     row_bytes: int
     """Memory that one prepared row holds."""
@@ -98,4 +101,4 @@ class OverlapEngine(Engine):
 class ExpectationEngine(Engine):
     @abstractmethod
     def measure(self, circuit: Circuit) -> Array:
-        """Each row's Bloch vectors, (rows, qubits, 3), or the probability of each outcome."""
+        """Each row's Bloch vectors, (rows, qubits, 3), Pauli means or outcome probabilities."""

@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 from qiskit.primitives import BackendSamplerV2
+from reference import one_qubit_means
 from services import on
 from services.cloud import TOKEN
 
@@ -31,8 +32,8 @@ def test_kernels_and_projected_features_are_right(cloud):
     for n_qubits in (1, 2, 3, 4):
         rows, encode = X[:2, :n_qubits], ZZFeatureMap(entanglement="linear").checked_encode
         assert_right(backend, rows, 1000)
-        measured = backend.expectations(encode, rows[:1]).run().mean
-        exact = qkern.Simulator().expectations(encode, rows[:1]).run().mean
+        measured = one_qubit_means(backend, encode, rows[:1]).run().mean
+        exact = one_qubit_means(qkern.Simulator(), encode, rows[:1]).run().mean
         np.testing.assert_allclose(measured, exact, atol=4.6 / 1000**0.5)
 
 

@@ -38,6 +38,12 @@ def kernel_on(device, kind, store, **settings):
     return KERNELS[kind](ZZFeatureMap(reps=1), backend=backend)
 
 
+def answers(kernel):
+    """After one layer every <Z> is 0, and only the release measured it."""
+    is_projected = isinstance(kernel, ProjectedKernel)
+    return kernel.transform(X)[:, [0, 1, 3, 4]] if is_projected else kernel(X)
+
+
 def compiled_circuits(store):
     with closing(sqlite3.connect(store / "results.sqlite")) as database:
         cells = [cell for row in database.execute("SELECT * FROM notes") for cell in row]
@@ -55,11 +61,12 @@ def test_nothing_is_measured_again(device, kind, tmp_path):
         if compiled_circuits(tmp_path / "new") - compiled_circuits(store):
             pytest.skip(f"This Qiskit compiles other circuits than {record['versions']} did.")
     assert kernel.plan(X).circuits == 0
-    np.testing.assert_allclose(kernel(X), record[f"{device}, {kind}"], atol=1e-9)
+    np.testing.assert_allclose(answers(kernel), record[f"{device}, {kind}"], atol=1e-9)
 
 
 if __name__ == "__main__":
-    values = {f"{d}, {k}": kernel_on(d, k, FOLDER)(X).tolist() for d in DEVICES for k in KERNELS}
+    kernels = {f"{d}, {k}": kernel_on(d, k, FOLDER) for d in DEVICES for k in KERNELS}
+    values = {name: answers(kernel).tolist() for name, kernel in kernels.items()}
     for lock in FOLDER.glob("*.lock"):
         lock.unlink()
     (FOLDER / "answers.json").write_text(json.dumps(values | {"versions": VERSIONS}) + "\n")

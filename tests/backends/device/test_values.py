@@ -10,7 +10,7 @@ from qiskit.primitives.containers import SamplerPub
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, ReadoutError
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
-from reference import rows_of
+from reference import one_qubit_means, rows_of
 from samplers import Recorder, line_device
 
 from qkern import (
@@ -41,7 +41,8 @@ def assert_measures_exactly(backend, rows):
     kernel = FidelityKernel(backend=backend)
     np.testing.assert_allclose(kernel(rows), FidelityKernel()(rows), atol=2.5 / SHOTS**0.5)
     assert_within_shot_error(
-        backend.expectations(ENCODE, rows).run(), exact.expectations(ENCODE, rows).run().mean
+        one_qubit_means(backend, ENCODE, rows).run(),
+        one_qubit_means(exact, ENCODE, rows).run().mean,
     )
     readout = Readout((rows.shape[1] - 1, 0), np.array([0, 1, -2, 0.5]))
     assert_within_shot_error(
@@ -131,7 +132,8 @@ def test_outcomes_of_more_than_one_byte():
         np.testing.assert_allclose(measured(rows), exact(rows), atol=0.06)
     encode = AngleFeatureMap().checked_encode
     assert_within_shot_error(
-        backend.expectations(encode, rows).run(), Simulator().expectations(encode, rows).run().mean
+        one_qubit_means(backend, encode, rows).run(),
+        one_qubit_means(Simulator(), encode, rows).run().mean,
     )
 
 

@@ -96,6 +96,14 @@ def test_kernels_equal_the_reference(feature_map, method, precision, tolerance):
     assert_close(kernel(ROWS[:4], ROWS[4:]), expected[:4, 4:], tolerance)
 
 
+def test_pauli_strings_equal_the_reference():
+    rng = np.random.default_rng(0)
+    circuit, paulis = reference.random_circuit(rng, 4, 30), reference.random_paulis(rng, 4, 12)
+    job = Simulator("statevector", device="cuda").pauli_means(*reference.rows_of(circuit), paulis)
+    assert "GPU" in job.plan().reason
+    assert_close(job.run().mean, reference.pauli_means(circuit, paulis))
+
+
 def test_thirteen_qubits():
     X = WIDE_ROWS
     on_card, on_cpu = (Simulator("statevector", device=device) for device in ("cuda", "cpu"))

@@ -27,6 +27,9 @@ def test_random_circuits(circuit):
     whole = CompressedBlochEngine(circuit[:1])
     vectors = whole.measure(circuit)
     np.testing.assert_allclose(vectors, reference.bloch_vectors(circuit), rtol=0, atol=1e-12)
+    paulis = reference.random_paulis(np.random.default_rng(0), circuit.n_qubits, 5)
+    means = CompressedBlochEngine(circuit[:1], paulis=paulis).measure(circuit)
+    np.testing.assert_allclose(means, reference.pauli_means(circuit, paulis), rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-5)])
@@ -62,7 +65,7 @@ def test_truncation_stays_within_the_reported_bound(truncation):
     exact = StatevectorEngine(circuit)
     bound = caught[0].message.bound
     assert 0 < np.abs(K - gram(exact, circuit)).max() <= bound < 200 * truncation**0.5
-    assert np.abs(states.bloch_vectors - exact.bloch_vectors(exact.prepare(circuit))).max() <= bound
+    assert np.abs(states.means - exact.bloch_vectors(exact.prepare(circuit))).max() <= bound
     np.testing.assert_allclose(K.diagonal(), 1, rtol=1e-12)
 
 

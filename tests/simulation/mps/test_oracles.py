@@ -67,7 +67,7 @@ def test_a_hundred_qubits_equal_aer(feature_map):
     states = engine.prepare(circuit)
     engine.fidelities(states, states, out)
     assert out[0, 1] == pytest.approx(fidelity, abs=1e-9)
-    np.testing.assert_allclose(states.bloch_vectors[0], projected, rtol=0, atol=1e-11)
+    np.testing.assert_allclose(states.means[0], projected, rtol=0, atol=1e-11)
 
 
 def test_longer_range_gates_equal_quimb():

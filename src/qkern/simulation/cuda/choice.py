@@ -27,8 +27,8 @@ def may_win(workload: Workload, to_beat: float, seconds: float = 0.0) -> bool:
     on_cpu = to_beat / max(1, get_config().n_threads / _MODELLED_THREADS)
     return (
         _MARGIN * (_START_SECONDS + seconds) < on_cpu < math.inf
-        # Probabilities and the gradients of kernels pass each state through the CPU.
-        and not (workload.gradient or workload.measured)
+        # Probabilities, Pauli strings and kernels' gradients pass each state through the CPU.
+        and not (workload.gradient or workload.measured or workload.paulis)
         # Workers would compete for the card's memory, or have no card. A fork cannot use CUDA.
         and get_config().client is None
         and multiprocessing.parent_process() is None

@@ -9,6 +9,7 @@ from qkern._utils.memory import format_bytes
 from qkern._utils.rows import Array
 from qkern._utils.threads import spans
 from qkern.circuits.circuit import Circuit
+from qkern.circuits.paulis import Paulis
 from qkern.simulation.cuda import choice, runtime
 from qkern.simulation.cuda.layers import Layer, empty_states, reduced_matrices
 from qkern.simulation.engine import Workload
@@ -86,6 +87,11 @@ class CudaStatevectorEngine(StatevectorEngine):
         reduced = reduced_matrices(states, states).get().view(complex)[:, : self.n_qubits]
         coherence, height = reduced[..., 1, 0], reduced[..., 0, 0] - reduced[..., 1, 1]
         return np.stack([2 * coherence.real, 2 * coherence.imag, height.real], axis=-1)
+
+    def pauli_means(self, states: Any, paulis: Paulis) -> Array:
+        parts = spans(len(states), _UPLOAD_AMPLITUDES // self._size)
+        on_cpu = super().pauli_means
+        return np.concatenate([on_cpu(states[rows].get(), paulis) for rows in parts])
 
     def probabilities(self, states: Any, qubits: Sequence[int]) -> Array:
         parts = spans(len(states), _UPLOAD_AMPLITUDES // self._size)

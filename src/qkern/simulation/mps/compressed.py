@@ -14,6 +14,7 @@ from qkern._utils.rows import Array
 from qkern._utils.threads import check_cancelled, parallel_map, serial_blas
 from qkern.circuits.circuit import Circuit, require_operations
 from qkern.circuits.lowering import expand_preparations
+from qkern.circuits.paulis import Paulis
 from qkern.simulation.engine import ExpectationEngine, OverlapEngine, Workload
 from qkern.simulation.mps import products
 from qkern.simulation.mps.compression import Chain, schedule
@@ -42,13 +43,14 @@ class PackedStates(NamedTuple):
     starts: Array
     bonds: Array
     """(rows, qubits + 1)"""
-    bloch_vectors: Array
+    means: Array
+    """The Bloch vectors, or the means of the engine's observables."""
 
 
 class _PackedState(NamedTuple):
     tensors: Array
     bonds: list[int]
-    bloch_vectors: Array
+    means: Array
     angle: float
     seconds: float
 
@@ -68,6 +70,7 @@ class CompressedEngine(OverlapEngine):
         dtype: Any = np.float64,
         truncation: float = 0.0,
         patience: float = math.inf,
+        paulis: Paulis = (),
     ) -> None:
         self.n_qubits, self.dtype = sample.n_qubits, np.dtype(dtype)
         self.truncation = truncation
@@ -79,6 +82,7 @@ class CompressedEngine(OverlapEngine):
         network = best_network(self.n_qubits, steps)
         self._groups = schedule(steps, network.order)
         self._site_of = np.argsort(network.order)[wire_of]
+        self._strings = [{self._site_of[q]: letter for q, letter in p.factors()} for p in paulis]
         self._most_bonds = np.exp2(np.minimum(network.bond_bits(), 30))
         self._largest_bond = 1 + bisect(range(2, 2**30 + 1), self._budget, key=self._pair_bytes)
         self._n_compressions = np.zeros(self.n_qubits, int)
@@ -109,7 +113,9 @@ class CompressedEngine(OverlapEngine):
         patience = to_beat / _TRIAL_MARGIN / max(workload.n_states, 4)
         # With no other method, the refusal is the answer.
         with suppress(*(_TooSlowError, TooLargeError) if to_beat < math.inf else ()):
-            trial = kind(workload.sample, workload.dtype, workload.truncation, patience)
+            trial = kind(
+                workload.sample, workload.dtype, workload.truncation, patience, workload.paulis
+            )
             if _TRIAL_MARGIN * trial.seconds(workload.n_states, workload.n_pairs) < to_beat:
                 return trial
         return None
@@ -140,10 +146,10 @@ class CompressedEngine(OverlapEngine):
         starts = np.cumsum([0, *(len(row.tensors) for row in rows)])
         tensors = aligned_empty((starts[-1],), self.dtype)
         np.concatenate([row.tensors for row in rows], out=tensors)
-        _, bonds, vectors, angles, _ = zip(*rows, strict=True)
+        _, bonds, means, angles, _ = zip(*rows, strict=True)
         if self.truncation > ROUNDING[self.dtype] ** 2 and max(angles) > ROUNDING[self.dtype]:
             warn_of_truncation(self.truncation, max(angles))
-        return PackedStates(tensors, starts, np.array(bonds), np.array(vectors))
+        return PackedStates(tensors, starts, np.array(bonds), np.array(means))
 
     def fidelities(self, left: PackedStates, right: PackedStates, out: Array) -> None:
         if out.shape != (len(left.bonds), len(right.bonds)):
@@ -182,7 +188,9 @@ class CompressedEngine(OverlapEngine):
         vectors = chain.run(self._groups, angles)[self._site_of]
         bonds = [1, *(tensor.shape[2] for tensor in chain.tensors)]
         packed = products.pack(chain.tensors, self.dtype)
-        return _PackedState(packed, bonds, vectors, chain.angle, seconds)
+        means = chain.pauli_means(self._strings) if self._strings else vectors
+        seconds += _CALL_SECONDS * len(self._strings)
+        return _PackedState(packed, bonds, means, chain.angle, seconds)
 
     def _pair_bytes(self, bond: int) -> float:
         """What two states of this bond take, if no cut passes its own limit."""
@@ -200,4 +208,4 @@ class CompressedEngine(OverlapEngine):
 
 class CompressedBlochEngine(CompressedEngine, ExpectationEngine):
     def measure(self, circuit: Circuit) -> Array:
-        return self.prepare(circuit).bloch_vectors
+        return self.prepare(circuit).means

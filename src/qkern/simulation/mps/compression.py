@@ -78,6 +78,20 @@ class Chain:
                 self.tensors[group.first] = matrix @ self.tensors[group.first]
         return self._finish()
 
+    def pauli_means(self, strings: Sequence[dict[int, str]]) -> Array:
+        """The mean of each product of letters on sites. The centre moves along once."""
+        means = np.empty(len(strings))
+        for index, letters in sorted(enumerate(strings), key=lambda each: min(each[1])):
+            self._move(min(letters))
+            behind = np.eye(len(self.tensors[self.centre]), dtype=complex)
+            for site in range(self.centre, max(letters) + 1):
+                tensor = self.tensors[site]
+                ket = PAULIS[letters[site]] @ tensor if site in letters else tensor
+                ket = (behind @ ket.reshape(len(ket), -1)).reshape(2 * len(ket), -1)
+                behind = tensor.reshape(len(ket), -1).conj().T @ ket
+            means[index] = behind.trace().real
+        return means
+
     def _apply(self, first: int, operators: list[Array]) -> None:
         """Apply couplings. They double the bonds, so each is compressed before it is stored."""
         tensors, last = self.tensors, first + len(operators) - 1

@@ -91,9 +91,13 @@ class LightCones:
                     self.mixing[wire].append(index)
 
     def __getitem__(self, target: int) -> list[WireOperation]:
+        return self.of([target])
+
+    def of(self, targets: Sequence[int]) -> list[WireOperation]:
+        """The steps that can change what is measured on several wires together."""
         inside: set[int] = set()
         taken: dict[int, int] = {}
-        frontier = [(target, len(self.steps))]
+        frontier = [(target, len(self.steps)) for target in targets]
         while frontier:
             wire, last = frontier.pop()
             start, stop = taken.get(wire, 0), bisect_left(self.on_wire[wire], last + 1)

@@ -13,6 +13,7 @@ from qkern._utils.threads import parallel_map, spans
 from qkern.circuits.circuit import PREPARE, Circuit, require_operations
 from qkern.circuits.gates import PAULIS
 from qkern.circuits.lowering import expand_preparations
+from qkern.circuits.paulis import Paulis
 from qkern.simulation.engine import Differentiated, ExpectationEngine, OverlapEngine, Workload
 from qkern.simulation.simd import LANE_BITS, LANES, aligned_empty
 from qkern.simulation.statevector import gram, sweeps
@@ -32,6 +33,7 @@ class StatevectorEngine(OverlapEngine, ExpectationEngine):
     method = option = "statevector"
     has_adjoint = True
     measured: tuple[int, ...] | None = None
+    paulis: Paulis = ()
 
     def __init__(self, sample: Circuit, dtype: Any = np.float64) -> None:
         self.n_qubits, self.dtype = sample.n_qubits, np.dtype(dtype)
@@ -55,6 +57,7 @@ class StatevectorEngine(OverlapEngine, ExpectationEngine):
     @classmethod
     def offer(cls, workload: Workload, to_beat: float) -> Self | None:
         engine = cls(workload.sample, workload.dtype)
+        engine.paulis = workload.paulis
         if workload.measured is not None and not workload.gradient:
             # The probabilities and their copy take as much as the state, and are sorted too.
             engine.measured = workload.measured
@@ -87,7 +90,7 @@ class StatevectorEngine(OverlapEngine, ExpectationEngine):
         program = self.program
         n_gates = np.count_nonzero(np.diff(program.factor_starts[1:]))
         per_state = self._size * (1e-9 * len(program.permutes) + 1e-10 * n_gates)
-        per_state += 1e-8 * len(self._operations)
+        per_state += 1e-8 * len(self._operations) + 1.5e-9 * self._size * len(self.paulis)
         per_pair = 5e-10 + self._size * (1.5e-11 if is_real(program) else 4e-11)
         return n_states * per_state + n_pairs * per_pair * self.dtype.itemsize / 8
 
@@ -113,6 +116,8 @@ class StatevectorEngine(OverlapEngine, ExpectationEngine):
 
     def measure(self, circuit: Circuit) -> Array:
         states = self.prepare(circuit)
+        if self.paulis:
+            return self.pauli_means(states, self.paulis)
         if self.measured is None:
             return self.bloch_vectors(states)
         return self.probabilities(states, self.measured)
@@ -121,6 +126,14 @@ class StatevectorEngine(OverlapEngine, ExpectationEngine):
         out = np.empty((len(states), self.n_qubits, 3))
         self._by_rows(lambda r: sweeps.bloch_vectors(states[r], self._size, out[r]), len(states))
         return out
+
+    def pauli_means(self, states: Array, paulis: Paulis) -> Array:
+        masks = np.array([pauli.masks() for pauli in paulis])
+        out, size = np.empty((len(states), len(paulis)), complex), 2**self.n_qubits
+        self._by_rows(
+            lambda rows: sweeps.flip_and_sign_means(states[rows], size, masks, out[rows]), len(out)
+        )
+        return (out * [1j ** (pauli.letters.count("Y") % 4) for pauli in paulis]).real  # Y is iXZ
 
     def probabilities(self, states: Array, qubits: Sequence[int]) -> Array:
         """The distribution of outcomes on `qubits`: shape (rows, 2**len(qubits))."""
@@ -166,12 +179,21 @@ class StatevectorEngine(OverlapEngine, ExpectationEngine):
         cotangents = (own @ fixed.conj().T * weights.astype(self.dtype)) @ fixed
         return self.gradient(circuit, states, self.from_complex(cotangents))
 
-    def bloch_gradient(self, circuit: Circuit, weights: Array) -> Array:
-        """`gradient` for L = Σ weights · `bloch_vectors`, in which a qubit's part is one matrix."""
+    def pauli_gradient(self, circuit: Circuit, paulis: Paulis, weights: Array) -> Array:
+        """`gradient` for L = Σ weights · `pauli_means`. A qubit's own terms make one matrix."""
         states = self.prepare(circuit)
         amplitudes = self.to_complex(states)
         cotangents = np.zeros(amplitudes.shape, amplitudes.dtype)
-        for qubit, matrix in enumerate(np.einsum("rqp,pij->qrij", weights, [*PAULIS.values()])):
+        matrices = np.zeros((self.n_qubits, len(states), 2, 2), complex)
+        for pauli, weight in zip(paulis, weights.T, strict=True):
+            if len(pauli.qubits) == 1:
+                matrices[pauli.qubits] += weight[:, None, None] * PAULIS[pauli.letters]
+                continue
+            term = amplitudes * weight[:, None].astype(self.dtype)
+            for qubit, letter in pauli.factors():
+                term = PAULIS[letter].astype(term.dtype) @ term.reshape(-1, 2, 2**qubit)
+            cotangents += term.reshape(cotangents.shape)
+        for qubit, matrix in enumerate(matrices):
             halves, sums = (a.reshape(len(a), -1, 2, 2**qubit) for a in (amplitudes, cotangents))
             for bit in range(2):
                 sums += matrix[:, None, :, bit, None] * halves[:, :, bit, None]

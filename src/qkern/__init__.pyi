@@ -30,6 +30,7 @@ from .kernels.fidelity import FidelityKernel as FidelityKernel
 from .kernels.gaussian import GaussianKernel as GaussianKernel
 from .kernels.nystroem import Nystroem as Nystroem
 from .kernels.projected import ProjectedKernel as ProjectedKernel
+from .kernels.radial import RadialKernel as RadialKernel
 from .kernels.scaling import Scaling as Scaling
 from .kernels.training.trained import TrainedKernel as TrainedKernel
 from .models.rbf.classifier import QuantumRBFClassifier as QuantumRBFClassifier

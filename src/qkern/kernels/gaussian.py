@@ -33,23 +33,28 @@ class GaussianKernel(Kernel):
     def differentiable(self, X: Array) -> Differentiable:
         X, _ = self._rows(X, None)
 
-        def pullback(pulls: Array) -> Array:
-            return (pulls @ X - pulls.sum(axis=1, keepdims=True) * X) / self.sigma**2
-
-        job = self.make_job(X, None).then(lambda K: (K, lambda weights: pullback(weights * K)))
+        job = self.make_job(X, None).then(
+            lambda K: (K, lambda pulls: pulled(X, pulls * K) / self.sigma**2)
+        )
         return Differentiable(X, lambda: job)
+
+
+def pulled(X: Array, pulls: Array) -> Array:
+    """Σ_j pulls_ij·(X_j − X_i) for each row i."""
+    return pulls @ X - pulls.sum(axis=1, keepdims=True) * X
 
 
 class GaussianJob(MatrixJob):
     def __init__(
-        self, sigma: float, device: str, X: Array, Y: Array | None, features: Any = None
+        self, sigma: float, device: str, X: Array, Y: Array | None, features: Any = None, laplace_share: float = 0.0
     ) -> None:
         super().__init__(X, Y, features)
-        self.sigma, self.device = sigma, device
+        self.sigma, self.device, self.laplace_share = sigma, device, laplace_share
         self.pair_seconds = 1e-9 + (2e-13 if device == "cuda" else 3e-11) * X.shape[1]
 
     def pair(self, left: Any, right: Any, out: Array) -> None:
-        (on_gpu.gaussians if self.device == "cuda" else gaussians)(left, right, self.sigma, out)
+        fill = on_gpu.gaussians if self.device == "cuda" else gaussians
+        fill(left, right, self.sigma, out, self.laplace_share)
 
 
 def median_distance(X: Array, rng: np.random.Generator) -> float:

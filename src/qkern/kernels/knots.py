@@ -15,7 +15,11 @@ def through(curves: Sequence[tuple[Array, Array]]) -> Array | None:
     """Knots for each column's rising values and their images, or None if those are all the same."""
     if all(images is values for values, images in curves):
         return None
-    columns = [_corners(*curve) for curve in curves]
+    return stacked([_corners(*curve) for curve in curves])
+
+
+def stacked(columns: Sequence[Array]) -> Array:
+    """From each column's own knots, of shape (2, knots)."""
     places = np.arange(max(column.shape[1] for column in columns))
     return np.stack([column.take(places, axis=1, mode="clip") for column in columns])
 

@@ -1,20 +1,25 @@
-"""A Gaussian kernel on what each qubit shows alone."""
+"""A classical kernel on the expectations that each row's state gives."""
 
 import warnings
 from dataclasses import KW_ONLY
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from qkern._utils.params import Positive, parametrized
-from qkern._utils.rows import Array
-from qkern.backends.gradients import differentiate_bloch_vectors
+from qkern._utils.params import parametrized
+from qkern._utils.rows import Array, as_rows
+from qkern._utils.threads import spans
+from qkern.backends.base import Backend
+from qkern.backends.gradients import differentiate_pauli_means
 from qkern.backends.jobs import CompositeJob, Estimate, Job
 from qkern.backends.matrix import MatrixJob
+from qkern.circuits.circuit import Circuit
 from qkern.kernels.base import Differentiable, QuantumKernel
-from qkern.kernels.gaussian import GaussianJob, GaussianKernel
-from qkern.selection.data import TrainingData
+from qkern.kernels.observables import resolve
+from qkern.kernels.radial import FeatureKernel, RadialKernel
 from qkern.simulation.engine import Differentiated
 from qkern.simulation.mps import UnderflowWarning
 
@@ -22,91 +27,135 @@ _LARGEST_EXPONENT = 700
 
 
 @parametrized
-class ProjectedKernel(QuantumKernel):
-    """K(x, y) = exp(−γ Σ_j Σ_{P∈XYZ} (<P_j>_x − <P_j>_y)²).
+class ProjectedKernel(TransformerMixin, FeatureKernel, QuantumKernel):
+    """K(x, y) = exp(−γ·d²), for d = ‖weights·(f(x) − f(y))‖ and f the `observables`' expectations.
 
-    It takes three circuits a row, where a fidelity kernel takes one a pair. `gamma="scale"` is one
-    over the summed variances of the expectations. `fit` fixes it, as `gamma_`, so that it never
-    depends on the rows being predicted. The other parameters are those of `FidelityKernel`.
+    It takes a few circuits a row, where a fidelity kernel takes one a pair. As a transformer it
+    gives f. The other parameters are those of `FidelityKernel`.
+
+    Parameters
+    ----------
+    observables : one letter stands for every qubit, two for every pair that the map couples, and
+        `(letters, qubits)` for one observable.
+    outer : "gaussian"; "laplace", for exp(−γ·d); or the Laplace form's share in a mean of the two.
+    gamma : "scale" makes the typical exponent about 1 or 2. `fit` fixes it, as `gamma_`, so that it
+        never depends on the rows being predicted.
+    weights : a factor on each feature. "auto" learns them from the target, together with `outer`
+        and `gamma`, and measures nothing more.
     """
 
     _: KW_ONLY
-    gamma: Positive | Literal["scale"] = 1.0
+    observables: Annotated[Any, "array-like", str] = ("X", "Y", "Z")
 
-    supervised = False
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        if self.gamma == "scale":
-            spread = float(self.transform(X).var(axis=0).sum())
-            self.gamma_ = 1 / spread if spread > 1e-20 else 1.0
-        return self
-
-    def fit_job(self, data: TrainingData) -> Job[Self]:
-        def parts() -> list[Job[Estimate]]:
-            return [self._expectations(*self._rows(data.X, None))] if self.gamma == "scale" else []
-
-        return CompositeJob(super().fit_job(data).run, parts)
+    _known: Array | None = None
 
     def transform(self, X: Any) -> Array:
-        """<X>, <Y> and <Z> of qubit 0, then of qubit 1, and so on: shape (rows, 3 × qubits)."""
-        rows, _ = self._rows(X, None)
-        return self._expectations(rows).run().mean.reshape(len(rows), -1)
+        """The features, before the weights. By default <X>, <Y> and <Z> of qubit 0, and so on."""
+        job = self.features_job(X)
+        if hasattr(self, "n_features_in_"):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        return job.run()
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        super().fit(X, y)
+        circuit = self._part("feature_map")(self._rows(as_rows(X)[:1], None)[0])
+        self.observables_ = [pauli.name for pauli in resolve(self.observables, circuit)]
+        return self
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Such as "X0", for <X> on qubit 0."""
+        check_is_fitted(self, "observables_")
+        return np.array(self.observables_, object)
+
+    def features_job(self, X: Any) -> Job[Array]:
+        return self._expectations(self._rows(X, None)[0]).then(lambda estimate: estimate.mean)
+
+    def knowing(self, features: Array) -> Self:
+        """A copy that takes these for the features of Y, and measures only X."""
+        kernel = self.but(**self.outer_params())
+        kernel._known = features
+        return kernel
+
+    def make_job(self, X: Array, Y: Array | None) -> MatrixJob:
+        outer, estimates = self._fitted_outer(), self._both_sides(X, Y)
+
+        def features() -> Array:
+            if Y is not None and job.cache is not None and self.exact:
+                means = np.vstack([self._expectations(X).run().mean, self._cached(Y, job.cache)])
+            else:
+                means = estimates.run().mean
+            weighted = outer.weighted(means)
+            _warn_of_underflow(outer, weighted)
+            return weighted
+
+        job = outer.pairing(X, Y, CompositeJob(features, [estimates]))
+        return job
 
     def dot_variance(self, X: Any, Y: Any, weights: Array) -> Array:
         """To first order in the expectations' errors, which all entries of a row share."""
         left, right = self._rows(X, Y)
-        estimate = self._expectations(left, left if right is None else right).run()
-        (f, g), (f_variance, g_variance) = (
-            np.split(part.reshape(len(part), -1), [len(left)]) for part in estimate
-        )
-        gamma, variances = self._gamma(), []
-        for piece, block in GaussianKernel((2 * gamma) ** -0.5).blocks(f, g):
-            for values, own, own_variance in zip(block, f[piece], f_variance[piece], strict=True):
-                slopes = 2 * gamma * values[:, None] * (g - own)
+        outer, variances = self._fitted_outer(), []
+        mean, variance = self._both_sides(left, left if right is None else right).run()
+        f, g = np.split(outer.weighted(mean), [len(left)])
+        f_variance, g_variance = np.split(outer.weighted(outer.weighted(variance)), [len(left)])
+        for rows in spans(len(f), 2**21 // len(g)):
+            block = outer.slopes(f[rows], g)
+            for values, own, own_variance in zip(block, f[rows], f_variance[rows], strict=True):
+                slopes = values[:, None] * (g - own)
                 through_x = own_variance @ np.square(slopes.T @ weights)
                 through_y = (np.square(slopes) * g_variance).sum(axis=1) @ np.square(weights)
                 variances.append(through_x + through_y)
         return np.array(variances)
 
-    def _gamma(self) -> float:
-        if not isinstance(self.gamma, str):
-            return self.gamma
-        check_is_fitted(self, msg='gamma="scale" is learned: call fit first, or give a number.')
-        return self.gamma_
-
-    def make_job(self, X: Array, Y: Array | None) -> MatrixJob:
-        gamma, expectations = self._gamma(), self._expectations(X, Y)
-
-        def features() -> Array:
-            vectors = expectations.run().mean
-            if (exponent := 2 * gamma * vectors.var(axis=0).sum()) > _LARGEST_EXPONENT:
-                warnings.warn(
-                    f"Most kernel values underflow to 0: with gamma={gamma:g} a typical one is "
-                    f'exp(−{exponent:.0f}). Use gamma="scale", or a smaller number.',
-                    UnderflowWarning,
-                    stacklevel=2,
-                )
-            return vectors.reshape(len(vectors), -1)
-
-        outer = self._outer()
-        return GaussianJob(outer.sigma, outer.device, X, Y, CompositeJob(features, [expectations]))
-
     def differentiable(self, X: Array) -> Differentiable | None:
         def outer(found: Differentiated) -> Differentiated:
-            vectors, to_angles = found
-            K, to_vectors = self._outer().differentiable(vectors).job().run()
-            return K, lambda weights: to_angles(to_vectors(weights))
+            features, to_angles = found
+            K, to_features = self._fitted_outer().differentiable(features).job().run()
+            return K, lambda weights: to_angles(to_features(weights))
 
-        return self._through_angles(X, lambda *on: differentiate_bloch_vectors(*on).then(outer))
+        def job(backend: Backend, circuit: Circuit) -> Job[Differentiated]:
+            observables = resolve(self.observables, circuit)
+            return differentiate_pauli_means(backend, circuit, observables).then(outer)
 
-    def _outer(self) -> GaussianKernel:
-        device: Any = getattr(self.backend, "device", "cpu")
-        return GaussianKernel((2 * self._gamma()) ** -0.5, device=device)
+        return self._through_angles(X, job)
 
-    def _for_planning(self, X: Any) -> Self:
-        return self.but(gamma=1.0) if self.gamma == "scale" else self
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        return tags
 
-    def _expectations(self, X: Array, Y: Array | None = None) -> Job[Estimate]:
-        # Both sides go together, so that a device gets them in the same jobs.
-        rows = X if Y is None else np.vstack([X, Y])
-        return self._part("backend").expectations(self._encoder(rows), rows)
+    def _expectations(self, X: Array) -> Job[Estimate]:
+        encode = self._encoder(X)
+        observables = resolve(self.observables, encode(X[:1]))
+        return self._part("backend").pauli_means(encode, X, observables)
+
+    def _both_sides(self, X: Array, Y: Array | None) -> Job[Estimate]:
+        if self._known is None:
+            # They go together, so that a device gets them in the same jobs.
+            return self._expectations(X if Y is None else np.vstack([X, Y]))
+        known = self._known, np.zeros_like(self._known)
+        return self._expectations(X).then(
+            lambda new: Estimate(*map(np.vstack, zip(new, known, strict=True)))
+        )
+
+    def _cached(self, Y: Array, cache: dict[str, Any]) -> Array:
+        # The key is all that the features depend on, so none is stale.
+        circuit = self._encoder(Y)(Y)
+        settings = self._part("backend").get_params(), resolve(self.observables, circuit)
+        key = (*settings, circuit.n_qubits, circuit.operations, circuit.angles.tobytes())
+        kept, features = cache.get("features", (None, None))
+        if kept != key:
+            cache["features"] = key, (features := self._expectations(Y).run().mean)
+        return features
+
+
+def _warn_of_underflow(outer: RadialKernel, features: Array) -> None:
+    square = 2 * features[:: 1 + len(features) // 100].var(axis=0).sum()
+    exponent = outer.gamma * (square**0.5 if outer._laplace_share() else square)
+    if exponent > _LARGEST_EXPONENT:
+        warnings.warn(
+            f"Most kernel values underflow to 0: with gamma={outer.gamma:g} a typical one is "
+            f'exp(−{exponent:.0f}). Use gamma="scale", or a smaller number.',
+            UnderflowWarning,
+            stacklevel=3,
+        )

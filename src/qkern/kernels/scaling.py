@@ -12,6 +12,7 @@ from qkern.kernels import knots as piecewise
 _LINEAR_DEVIATIONS, _TAIL_DEVIATIONS = 3.0, 4.0
 _ROUNDING, _LONGEST_ARC = 1e-12, 1.75 * np.pi
 _CHANCE_GAP = 7 * 2 * np.pi  # n uniform angles leave a gap of this over n once in e⁷ draws
+_RANKED_ROWS, _QUANTILES = 20_000, (np.arange(23) + 0.4999) / 23
 _LARGEST_ANGLE = 1e100  # maps multiply two
 
 
@@ -80,6 +81,28 @@ class Scaling(Configurable):
         return standard.but(bounds=(X.min(axis=0), X.max(axis=0)), knots=piecewise.through(curves))
 
     @classmethod
+    def ranked(cls, X: Array, weights: Array | None = None, share: float = 0.5) -> Self:
+        """A mean of `robust` and, with this share, each value's rank as a uniform law of variance 1.
+
+        Ranks spread out a skewed column, and the rest keeps some of its distances. Columns of two
+        values are as in `robust`.
+        """
+        return cls.robust(X := as_rows(X), weights).towards_ranks(X, weights, share)
+
+    def towards_ranks(self, X: Array, weights: Array | None, share: float) -> Self:
+        """`ranked`, from the `robust` scaling of the same rows."""
+        step = 1 + len(X) // _RANKED_ROWS
+        sample = np.ascontiguousarray(X[::step].T)
+        weights = np.ones(sample.shape[1]) if weights is None else weights[::step]
+        bends = np.transpose(self.bounds) if self.knots is None else self.knots[:, 0]
+        curves = [_ranks(*each, weights) for each in zip(sample, bends, strict=True)]
+        knots = piecewise.stacked(curves)
+        images, ranks = self(knots[:, 0].T).T, knots[:, 1]
+        has_ranks = ranks.any(axis=1, keepdims=True)
+        knots[:, 1] = np.where(has_ranks, images + share * (ranks - images), images)
+        return type(self)(scale=1.0 * (self.scale > 0), bounds=self.bounds, knots=knots)
+
+    @classmethod
     def angles(cls, X: Array) -> Self:
         """Only bounds: the range of the rows X, or 0 and 2π where it misses those by chance."""
         X = as_rows(X)
@@ -118,6 +141,16 @@ class Scaling(Configurable):
         scaled = X - np.asarray(self.center)
         scaled *= np.asarray(self.scale)
         return scaled if self.projection is None else scaled @ np.asarray(self.projection)
+
+
+def _ranks(column: Array, bends: Array, weights: Array) -> Array:
+    """Some quantiles and the bends, over their standardised ranks: all 0 for under three values."""
+    values, places = np.unique(column, return_inverse=True)
+    shares = np.bincount(places, weights) / weights.sum()
+    ranks = np.cumsum(shares) - shares / 2
+    quantiles = values[ranks.searchsorted(_QUANTILES).clip(max=len(values) - 1)]
+    knots = np.union1d(quantiles, bends)
+    return np.array([knots, (np.interp(knots, values, ranks) - 0.5) * 12**0.5 * (len(values) > 2)])
 
 
 def _share_of_flags(spans: Array) -> Array:

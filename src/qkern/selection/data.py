@@ -136,6 +136,10 @@ class TrainingData:
         del fields["classes"], fields["target_scaling"]
         return replace(self, **{k: part[rows] for k, part in fields.items() if part is not None})
 
+    def with_rows(self, X: Array) -> Self:
+        """With other columns for the same rows."""
+        return replace(self, X=X)
+
     def sorted(self) -> Self:
         """By content, so that no sample, fold or sum depends on the order that the rows came in."""
         groups = [] if self.groups is None else [self.groups]

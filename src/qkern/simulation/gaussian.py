@@ -1,5 +1,6 @@
 """Gaussians of the distances between rows."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,12 @@ from qkern._utils.rows import Array
 from qkern.simulation.simd import LANES, aligned_empty, load, splat, store_in_row
 from qkern.simulation.tiles import fill_tiles
 
+_SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
+_LOG_2_HEAD, _LOG_2_TAIL = 0.693359375, -2.1219444005469058e-4  # the head's multiples are exact
 
-def gaussians(left: Array, right: Array, sigma: float, out: Array) -> None:
-    """Fill `out` with exp(−‖left_i − right_j‖² / 2σ²).
+
+def gaussians(left: Array, right: Array, sigma: float, out: Array, laplace_share: float = 0.0) -> None:
+    """Fill `out` with exp(−d²/2σ²) for d = ‖left_i − right_j‖, and that share of exp(−d/2σ²).
 
     Differences are taken directly. Expanding the square into a matrix product is no faster here,
     and it cancels badly for rows far from the origin.
@@ -20,9 +24,32 @@ def gaussians(left: Array, right: Array, sigma: float, out: Array) -> None:
     def fill(rows: slice, columns: slice, tile: Array) -> None:
         panel = aligned_empty((left.shape[1], LANES), np.float64)
         _exponents(left[rows], right[columns], 1 / sigma, panel, tile)
-        np.exp(tile, out=tile)
+        if laplace_share:
+            tile[:] = _mixed(tile.ravel(), 0.5 / sigma**2, laplace_share).reshape(tile.shape)
+        else:
+            np.exp(tile, out=tile)
 
     fill_tiles(out, right is left, 256, fill)
+
+
+@inlined
+def _exp(x: float) -> float:
+    """For x ≤ 0, to 1e-15. Unlike the C library's, it vectorises."""
+    x = max(x, -708.0)
+    twos = np.rint(x * math.log2(math.e))
+    rest, series = (x - twos * _LOG_2_HEAD) - twos * _LOG_2_TAIL, 0.0
+    for coefficient in _SERIES:
+        series = series * rest + coefficient
+    power = np.int64((np.int64(np.int32(twos)) + 1023) << 52).view(np.float64)
+    return series * power if x > -708.0 else 0.0
+
+
+@compiled
+def _mixed(exponents: Array, gamma: float, share: float) -> Array:
+    out = np.empty(len(exponents))
+    for k in range(len(out)):
+        out[k] = (1 - share) * _exp(exponents[k]) + share * _exp(-np.sqrt(-gamma * exponents[k]))
+    return out
 
 
 @inlined

@@ -306,8 +306,8 @@ extern "C" __global__ void pair_networks(
 // exp(-|left_i - right_j|^2 / (2 sigma^2)) from direct differences, which do not cancel as an
 // expanded square would. A block for each SIDE x SIDE entries.
 extern "C" __global__ void gaussians(
-    const double* left, const double* right, number depth, double inverse_sigma, double* out,
-    number n_rows, number n_columns) {
+    const double* left, const double* right, number depth, double inverse_sigma, double share,
+    double* out, number n_rows, number n_columns) {
     __shared__ double a[SIDE][SIDE + 1], b[SIDE][SIDE + 1];
     const int i = threadIdx.x / SIDE, j = threadIdx.x % SIDE;
     const number top = place_in(n_columns).row - i, first = place_in(n_columns).column - j;
@@ -320,6 +320,7 @@ extern "C" __global__ void gaussians(
         for (int k = 0; k < SIDE; k++) sum += (a[i][k] - b[j][k]) * (a[i][k] - b[j][k]);
         __syncthreads();
     }
-    if (top + i < n_rows && first + j < n_columns)
-        out[(top + i) * n_columns + first + j] = exp(sum * inverse_sigma * (-0.5 * inverse_sigma));
+    double value = exp(sum * inverse_sigma * (-0.5 * inverse_sigma));
+    if (share) value += share * (exp(sqrt(sum) * inverse_sigma * (-0.5 * inverse_sigma)) - value);
+    if (top + i < n_rows && first + j < n_columns) out[(top + i) * n_columns + first + j] = value;
 }

@@ -1,0 +1,210 @@
+"""A weight for each feature, from the marginal likelihood of a Gaussian process.
+
+This is automatic relevance determination. The kernel is ℓ·exp(−d/2) + (1 − ℓ)·exp(−d²/2) of the
+weighted distance d, and ℓ and the noise are learned along with the weights. The rows are dealt into
+blocks that count as independent, so the work grows only in proportion to their number.
+"""
+
+from qkern.kernels.gaussian import pulled
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import get_lapack_funcs
+from scipy.special import expit
+
+from qkern._utils.rows import Array
+from qkern._utils.threads import parallel_map
+from qkern.selection.data import TrainingData
+from qkern.selection.monitor import Monitor
+from qkern.selection.optimizers import minimize
+from qkern.selection.splitting import generator, linked_rows
+
+_BLOCK_ROWS, _MOST_ROWS, _GRADIENTS = 400, 2400, 12
+_LEAST_NOISE, _FIRST_NOISE = 1e-3, 0.2
+_SPREAD = 0.4
+"""The prior's standard deviation for the logarithm of a weight. Twice as much overfits."""
+_WIDTH, _NOISE, _SHARE, _GROUPS, _N_COMMON = range(5)
+_PRECISIONS = (0.25, 0.3, 1.0, 0.3)
+_NOISES = np.geomspace(1e-5, 3, 7)
+
+
+class Noise(NamedTuple):
+    """What a Gaussian process leaves unexplained."""
+
+    ridge: float
+    """Its variance over the kernel's: the best penalty of a ridge model, for rows of weight 1."""
+    deviation: float
+    """Its standard deviation, in the units of the targets."""
+
+
+class Learned(NamedTuple):
+    params: dict[str, Any]
+    """`weights`, `outer` and `gamma`."""
+    noise: Noise
+    point: Array
+    """Where the optimiser stopped, for another run to start from."""
+
+
+def learn_weights(
+    data: TrainingData,
+    start: Array | None = None,
+    most_rows: int = _MOST_ROWS,
+    gradients: int = _GRADIENTS,
+) -> Learned:
+    """For data whose columns are the features."""
+    objective = _Likelihood(distinct_sample(data, most_rows))
+    point = np.zeros(_N_COMMON + data.X.shape[1]) if start is None else start
+    point = minimize(objective, point, "lbfgs", Monitor(gradients, 0), most_gradients=gradients)
+    weights, ridge, share, _ = objective.parameters(point)
+    params = {"weights": weights, "outer": round(share, 4), "gamma": 0.5}
+    return Learned(params, objective.noise(ridge), point)
+
+
+def distinct_sample(data: TrainingData, most: int) -> TrainingData:
+    """Without repeats of a row, which would pass for a target that has no noise."""
+    data = data.take(data.subsample(2 * most, generator(0)))
+    data = data.take(np.sort(np.unique(linked_rows(data.X, None), return_index=True)[1]))
+    return data.take(data.subsample(most, generator(0)))
+
+
+def evidence(gram: Array, data: TrainingData) -> tuple[float, Noise]:
+    """The log marginal likelihood of a fixed kernel, but for a constant, at its best noise."""
+    block = _Block(data, data.sample_weight.mean(), *_centre_and_size(data))
+    fits = [block.factor(gram + block.group_effect(ridge), ridge) for ridge in _NOISES]
+    best = int(np.argmin([fit.loss for fit in fits]))
+    return -fits[best].loss, block.noise(_NOISES[best], fits[best].amplitude)
+
+
+def _centre_and_size(data: TrainingData) -> tuple[Array, float]:
+    centre = np.average(data.targets, axis=0, weights=data.sample_weight)
+    return centre, 1.0 if data.classifies else data.spread
+
+
+class _Fit(NamedTuple):
+    loss: float
+    amplitude: float
+    root: Array
+    coefficients: Array
+
+
+class _Block:
+    """Some rows' targets. Class weights are left out: a rare class is not the less noisy for it."""
+
+    def __init__(self, data: TrainingData, unit_weight: float, centre: Array, size: float) -> None:
+        self.targets, self.size = (data.targets - centre) / size, size
+        self.inverse_weights = np.minimum(unit_weight / data.sample_weight, 1e6)
+        self.same_group = None if data.groups is None else data.groups[:, None] == data.groups
+
+    def group_effect(self, variance: float) -> Any:
+        """What rows of one group share, which must not be put down to their being near."""
+        return 0 if self.same_group is None else np.float32(variance) * self.same_group
+
+    def factor(self, gram: Array, ridge: float) -> _Fit:
+        """Overwrites the matrix. The amplitude takes its best value."""
+        n_rows, n_outputs = self.targets.shape
+        potrf, potrs = get_lapack_funcs(("potrf", "potrs"), (gram,))
+        gram.flat[:: n_rows + 1] += ridge * self.inverse_weights
+        root, failed = potrf(gram.T, lower=True, overwrite_a=True)
+        if failed:
+            return _Fit(np.inf, 1.0, root, self.targets)
+        coefficients = potrs(root, self.targets, lower=True)[0]
+        misfit = float(np.vdot(coefficients, self.targets)) + 1e-12
+        loss = n_rows / 2 * np.log(misfit) + np.log(root.diagonal(), dtype=float).sum()
+        return _Fit(float(loss), misfit / (n_rows * n_outputs), root, coefficients)
+
+    def noise(self, ridge: float, amplitude: float) -> Noise:
+        return Noise(float(ridge), self.size * max(float(ridge * amplitude) ** 0.5, 1e-6))
+
+
+class _Likelihood:
+    """A point holds four common parameters, and then each log weight over the prior's spread.
+
+    Single precision is ample beside the least noise, and twice as fast.
+    """
+
+    def __init__(self, data: TrainingData) -> None:
+        size = np.abs(data.X).max() or 1.0  # squares of the raw values could overflow
+        features = (data.X - data.X[0]) / size
+        features -= features.mean(axis=0)
+        variances = np.square(features).mean(axis=0)
+        self.varies = variances > 1e-24 * variances.max()
+        # The start is equal weights, at which the mean squared distance is 1.
+        unit = (2 * variances.sum() or 1.0) ** -0.5
+        self.unit, features = unit / size, features[:, self.varies] * unit
+        order, count = generator(0).permutation(len(data)), -(-len(data) // _BLOCK_ROWS)
+        common = data.sample_weight.mean(), *_centre_and_size(data)
+        parts = [order[k::count] for k in range(count)]
+        self.blocks = [(features[rows], _Block(data.take(rows), *common)) for rows in parts]
+        # The outputs for several classes are far from independent.
+        self.worth = data.targets.shape[1] ** 0.5
+        self.precisions = np.append(_PRECISIONS, np.ones(len(variances)))
+        self.best = np.inf, 1.0
+
+    def parameters(self, point: Array) -> tuple[Array, float, float, float]:
+        """The weights, the noise, the Laplace form's share and the variance of group effects."""
+        logs = (point[_WIDTH] / 2 + _SPREAD * point[_N_COMMON:]).clip(-7, 7)
+        noise, groups = _FIRST_NOISE * np.exp(point[[_NOISE, _GROUPS]].clip(max=9))
+        weights = self.unit * np.exp(logs) * self.varies
+        return weights, _LEAST_NOISE + noise, float(expit(2 * point[_SHARE])), groups
+
+    def noise(self, ridge: float) -> Noise:
+        return self.blocks[0][1].noise(ridge, self.best[1])
+
+    def loss_and_gradient(self, point: Array) -> tuple[float, Array]:
+        parts = parallel_map(lambda block: self._of_block(point, *block), self.blocks)
+        losses, amplitudes, gradients = zip(*parts, strict=True)
+        prior = self.precisions * point
+        loss = self.worth * sum(losses) + prior @ point / 2
+        self.best = min(self.best, (loss, float(np.mean(amplitudes))))
+        return loss, self.worth * sum(gradients) + prior
+
+    def _of_block(self, point: Array, features: Array, block: _Block) -> tuple[float, float, Array]:
+        weights, ridge, share, groups = self.parameters(point)
+        features = features * (weights[self.varies] / self.unit)
+        squares = _squared_distances(features)
+        distances = np.sqrt(squares)
+        laplace, gaussian = _decay(distances, share), _decay(squares, 1 - share)
+        fit = block.factor(laplace + gaussian + block.group_effect(groups), ridge)
+        gradient = np.zeros(len(point))
+        if fit.loss == np.inf:
+            return 1e9, 1.0, gradient
+        # Twice the loss's gradient in each entry of the matrix.
+        (potri,) = get_lapack_funcs(("potri",), (fit.root,))
+        lower = potri(fit.root, lower=True, overwrite_c=True)[0]
+        pulls = lower.T + lower
+        pulls.flat[:: len(pulls) + 1] /= 2
+        scaled = fit.coefficients * np.float32((fit.amplitude * block.targets.shape[1]) ** -0.5)
+        pulls -= scaled * scaled.T if scaled.shape[1] == 1 else scaled @ scaled.T
+        gradient[_NOISE] = pulls.diagonal() @ block.inverse_weights * (ridge - _LEAST_NOISE) / 2
+        if block.same_group is not None:
+            gradient[_GROUPS] = pulls[block.same_group].sum() * groups / 2
+        laplace *= pulls
+        gaussian *= pulls
+        gradient[_SHARE] = laplace.sum() * (1 - share) - gaussian.sum() * share
+        distances[distances < 1e-4] = np.inf
+        laplace /= 2 * distances
+        gaussian += laplace
+        gaussian.flat[:: len(pulls) + 1] = 0
+        single = features.astype(np.float32)
+        by_log = (single * pulled(single, gaussian)).sum(axis=0)
+        gradient[_WIDTH], gradient[_N_COMMON:][self.varies] = by_log.sum() / 2, _SPREAD * by_log
+        return fit.loss, fit.amplitude, gradient
+
+
+def _squared_distances(X: Array) -> Array:
+    """In single precision, but subtracted in double, where near rows do not cancel."""
+    squares = X @ X.T
+    halves = squares.diagonal() / 2
+    squares -= halves
+    squares -= halves[:, None]
+    single = np.multiply(squares, -2, dtype=np.float32)
+    return np.maximum(single, 0, out=single)
+
+
+def _decay(exponents: Array, height: float) -> Array:
+    """height·exp(−exponents/2), stopping short of denormal numbers, which are slow."""
+    values = np.minimum(exponents, 40)
+    values *= -0.5
+    np.exp(values, out=values)
+    values *= height
+    return values

@@ -60,6 +60,7 @@ class KernelMachine(Estimator):
         def fit() -> None:
             matrices.require_room()
             for kernel, own_fit in zip(kernels, own_fits, strict=True):
+                matrices.resume(kernel)
                 # Only a kernel's own fit is iterative, but a device's budget must cover it all.
                 with kernel.session(job.plan):
                     own_fit.run()

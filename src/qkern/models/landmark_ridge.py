@@ -51,6 +51,11 @@ class LandmarkRidge(TrainingMatrices):
         coef = solved[:, 1:] - np.outer(solved[:, 0], bias)
         return gram.weights(np.arange(len(data)), coef), bias
 
+    def support(self, coef: Array) -> tuple[Array, Array, Array]:
+        """The centres' places among the given rows, the centres, and `coef`, in that order."""
+        order = np.argsort(positions := self.data.positions[self.own])
+        return positions[order], self.centers[order], coef[order]
+
 
 class LeaveOneOut:
     """Each row's prediction by the ridge fit to all but it and the rows that are linked to it.

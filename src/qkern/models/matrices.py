@@ -41,6 +41,9 @@ class TrainingMatrices:
             job.streams = True
             yield job
 
+    def resume(self, kernel: Kernel) -> None:
+        """Before a fit checks its budget: read any stored results on which later jobs depend."""
+
     def gram(self, kernel: Kernel) -> Repair:
         """Among the centres. It is kept, so that no circuit runs twice."""
         if kernel not in self._kept:

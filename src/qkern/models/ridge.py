@@ -2,16 +2,17 @@
 
 from dataclasses import KW_ONLY
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
-from qkern._utils.params import Auto, Count, Positive, parametrized
+from qkern._utils.params import Auto, Count, Positive, between, parametrized
 from qkern._utils.rows import Array
 from qkern.kernels.base import Kernel
 from qkern.models.base import ClassWeight
 from qkern.models.kernel_machine import KernelMachine
 from qkern.models.landmark_ridge import LandmarkRidge, LeaveOneOut
+from qkern.models.learned_landmarks import LEARNED_LANDMARKS, LearnedLandmarks
 from qkern.models.many_classes import near_classes
 from qkern.models.mixins import Classifier, Regressor
 from qkern.selection.data import TrainingData
@@ -29,23 +30,31 @@ class _KernelRidge(KernelMachine):
     _: KW_ONLY
     alpha: Positive | Auto = "auto"
     n_landmarks: Count | Auto = "auto"
+    learn_landmarks: bool = False
+    fit_shots: Annotated[int, between(2, None, "left")] | None = None
     repair: bool = True
 
-    def _matrices(self, data: TrainingData) -> LandmarkRidge:
+    def _matrices(self, data: TrainingData) -> LandmarkRidge | LearnedLandmarks:
+        if self.learn_landmarks:
+            count = LEARNED_LANDMARKS if isinstance(self.n_landmarks, str) else self.n_landmarks
+            rng = generator(self.random_state)
+            return LearnedLandmarks(data, self.kernel, count, self.fit_shots, rng)
+        if self.fit_shots:
+            raise ValueError("fit_shots needs learn_landmarks=True. Otherwise set it to None.")
         auto = len(data) if len(data) <= _MOST_EXACT_ROWS else _LANDMARKS
         count = auto if isinstance(self.n_landmarks, str) else self.n_landmarks
         return LandmarkRidge(data, data.subsample(count, generator(self.random_state)), self.repair)
 
-    def _fit(self, data: TrainingData, given: list[Kernel], matrices: LandmarkRidge) -> None:
+    def _fit(self, data: TrainingData, given: list[Kernel], matrices: Any) -> None:
         unit = float(data.weights.mean())
         alphas = [unit * a for a in ALPHA_GRID] if isinstance(self.alpha, str) else [self.alpha]
         candidates = self._candidates(data, given)
-        validation = partial(self._leave_one_out, alphas, matrices)
+        tune = _on_features if self.learn_landmarks else self._leave_one_out
+        validation = partial(tune, alphas, matrices)
         self.kernel_, self.alpha_ = self._choose(candidates, alphas, validation)
         coef, self.intercept_ = matrices.solve(self.kernel_, self.alpha_)
-        order = np.argsort(positions := data.positions[matrices.own])
-        self.dual_coef_ = coef[order, 0] if coef.shape[1] == 1 else coef[order]
-        self.support_, self.support_vectors_ = positions[order], matrices.centers[order]
+        self.support_, self.support_vectors_, coef = matrices.support(coef)
+        self.dual_coef_ = coef[:, 0] if coef.shape[1] == 1 else coef
 
     def _leave_one_out(
         self, alphas: list[float], matrices: LandmarkRidge, rng: np.random.Generator
@@ -61,6 +70,15 @@ class _KernelRidge(KernelMachine):
             return held_out.trials(held_out.of_gram(gram), "alpha", kernel=kernel)
 
         return validate
+
+
+def _on_features(alphas: list[float], matrices: LearnedLandmarks, rng: Any) -> Validate:
+    """Few landmarks make it cheap to tune on many rows, whose values the fit needs anyway."""
+    rows = matrices.sampled
+    held_out = LeaveOneOut(matrices.sample, alphas, _row_scores)
+    return lambda kernel: held_out.trials(
+        held_out.of_features(matrices.features(kernel)[rows]), "alpha", kernel=kernel
+    )
 
 
 def _row_scores(outputs: Array, data: TrainingData) -> Array:
@@ -83,6 +101,10 @@ class QuantumRidge(Regressor, _KernelRidge):
     n_landmarks : the rows that f is built from. With no more rows than that the fit is exact.
         Otherwise the rows stream past, in time and memory linear in their number. "auto" is exact
         up to 4,000 rows, and then takes 1,000.
+    learn_landmarks : for a `FidelityKernel` with few shots. The landmarks, 12 by default, are then
+        no rows, but the points where shots tell most about the target. The penalty is α·‖c‖².
+    fit_shots : with learned landmarks, the shots for each circuit of a fit. Predictions take the
+        backend's.
     repair : whether a sampled or noisy training matrix is made positive semidefinite.
     scoring : what tuning maximises: a scorer of scikit-learn's, or its name. None is R².
     random_state : seeds the landmarks and the subsample.

@@ -1,0 +1,82 @@
+"""Equal shots on all pairs of a fidelity kernel, beside learned landmarks on a fifth of them."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import accuracy_score, r2_score
+
+from qkern import (
+    DataWarning,
+    FidelityKernel,
+    IQPFeatureMap,
+    QuantumRidge,
+    QuantumRidgeClassifier,
+    QuantumSVC,
+    QuantumSVR,
+    Scaling,
+    Simulator,
+)
+from qkern.study.rehearse.spending import spendings
+from tests import published
+
+TEN_MINUTES = 2_400_000
+MOST_ROWS, FOLDS = 800, 4
+
+
+def table(name):
+    frame = pd.read_csv(published.path(f"suite/{name}.csv"))
+    frame = frame[~frame.iloc[:, :-1].duplicated()].sample(frac=1, random_state=0)[:MOST_ROWS]
+    X = pd.get_dummies(frame.iloc[:, :-1]).astype(float)
+    return X.fillna(X.median()).to_numpy(), frame.iloc[:, -1].to_numpy()
+
+
+def chain_kernel(X):
+    """The middle one of those that the models try by themselves."""
+    scaling = Scaling.robust(X)
+    bandwidth = 1 / scaling.spread(X)
+    feature_map = IQPFeatureMap(entanglement="linear", bandwidth=bandwidth)
+    return FidelityKernel(feature_map, scaling=scaling.within_a_turn(bandwidth))
+
+
+def held_out_score(model, X, y):
+    """Of all folds' predictions together. Each fold has shots of its own."""
+    predictions = np.empty_like(y if is_classifier(model) else y.astype(float))
+    for fold in range(FOLDS):
+        test = np.arange(len(X)) % FOLDS == fold
+        backend = (model.kernel.backend or Simulator()).but(random_state=fold)
+        fitted = clone(model).set_params(kernel__backend=backend).fit(X[~test], y[~test])
+        predictions[test] = fitted.predict(X[test])
+    return (accuracy_score if is_classifier(model) else r2_score)(y, predictions)
+
+
+def scores(name, task):
+    X, y = table(name)
+    classifies = task == "classification"
+    kinds = (QuantumSVC, QuantumRidgeClassifier) if classifies else (QuantumSVR, QuantumRidge)
+    svm, ridge = (kind(chain_kernel(X)) for kind in kinds)
+    sizes = len(X) - len(X) // FOLDS, -(-len(X) // FOLDS)
+    models = [ridge, *(spendings(model, *sizes, TEN_MINUTES)[-1].model for model in (svm, ridge))]
+    models += [spendings(svm, *sizes, TEN_MINUTES // share)[0].model for share in (5, 1)]
+    return [held_out_score(model, X, y) for model in models]
+
+
+def main():
+    warnings.simplefilter("ignore", DataWarning)
+    print(
+        "| table | exact ridge | all pairs, SVM | all pairs, ridge | learned landmarks, a fifth of "
+        "the shots | the same, all shots | a fifth reaches both |\n|---|---|---|---|---|---|---|"
+    )
+    rows, reached = [], []
+    for name, task in pd.read_csv(published.path("suite/reference.csv"))[["table", "task"]].values:
+        rows.append(row := scores(name, task))
+        reached.append(row[3] >= max(row[1:3]))
+        cells = [name, *(f"{score:.3f}" for score in row), "yes" if reached[-1] else "no"]
+        print(f"| {' | '.join(cells)} |", flush=True)
+    means = " | ".join(f"{score:.3f}" for score in np.mean(rows, axis=0))
+    print(f"| **mean** | {means} | {sum(reached)} of {len(rows)} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""What a device will give, for a budget."""

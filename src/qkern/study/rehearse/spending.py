@@ -1,0 +1,127 @@
+"""Ways to spend a number of shots on a model with a given fidelity kernel."""
+
+import math
+from typing import Any, NamedTuple
+
+from sklearn.base import clone, is_classifier
+
+from qkern.backends.device.errors import MOST_EXECUTIONS
+from qkern.backends.mitigation import Mitigation
+from qkern.kernels.fidelity import FidelityKernel
+from qkern.models.learned_landmarks import LEARNED_LANDMARKS, pilot_rows
+from qkern.models.ridge import QuantumRidge, QuantumRidgeClassifier
+from qkern.models.svm import QuantumSVC, QuantumSVR
+
+_LEARNED, _SAMPLED = (LEARNED_LANDMARKS, 32, 4), 64
+"""Numbers of landmarks. Many classes need many, and few shots go further on few."""
+_FEWEST_SHOTS = 2
+"""For a circuit. One shot would not show its own variance."""
+_MOST_RATIO = 10
+
+
+class Spending(NamedTuple):
+    description: str
+    model: Any
+    """Unfitted, with the given map, scaling and mitigation. Its penalty is left to tuning."""
+
+
+def spendings(model: Any, n_rows: int, n_predict: int, total_shots: int) -> list[Spending]:
+    """The most promising first. Each fits n_rows and predicts n_predict within total_shots.
+
+    The last, if the shots reach, is the model itself at equal shots on all pairs. The others are
+    ridge models, since an SVM needs all pairs. There are none under `least_shots`.
+    """
+    counts = _Circuits(_mitigation(model), n_rows, n_predict)
+    learned = dict.fromkeys(min(count, n_rows) for count in _LEARNED)
+    found = [_on_learned_landmarks(model, counts, count, int(total_shots)) for count in learned]
+    if n_rows > 2 * _SAMPLED:
+        sampled = _as_ridge(model).set_params(n_landmarks=_SAMPLED)
+        circuits = counts.on_rows(_SAMPLED)
+        found.append(_equally(sampled, f"{_SAMPLED} rows as landmarks", circuits, total_shots))
+    whole = (
+        clone(model).set_params(C="auto")
+        if hasattr(model, "C")
+        else _as_ridge(model).set_params(n_landmarks=n_rows)
+    )
+    found.append(_equally(whole, "all pairs", counts.on_rows(n_rows), total_shots))
+    return [spending for spending in found if spending]
+
+
+def least_shots(model: Any, n_rows: int, n_predict: int) -> int:
+    """The least total for which there is a spending."""
+    counts = _Circuits(_mitigation(model), n_rows, n_predict)
+    learned = sum(counts.on_learned(min(*_LEARNED, n_rows)))
+    return _FEWEST_SHOTS * min(learned, counts.on_rows(n_rows))
+
+
+class _Circuits(NamedTuple):
+    """How many a fit and its predictions take at most, with those of mitigation."""
+
+    mitigation: Mitigation
+    n_rows: int
+    n_predict: int
+
+    def on_learned(self, count: int) -> tuple[int, int]:
+        """Those of the fit, and those of the predictions."""
+        fit = self._among(pilot_rows(self.n_rows, count)) + self._between(self.n_rows, count)
+        return fit, self._between(self.n_predict, count)
+
+    def on_rows(self, count: int) -> int:
+        """With so many of the rows as landmarks or support vectors."""
+        others = self._between(self.n_rows - count, count)
+        return self._among(count) + others + self._between(self.n_predict, count)
+
+    def _among(self, count: int) -> int:
+        return self._mitigated(count * (count + 1) // 2)
+
+    def _between(self, n_rows: int, count: int) -> int:
+        survivals = self.mitigation.depolarizing * (n_rows + count)
+        return self._mitigated(n_rows * count + survivals) if n_rows else 0
+
+    def _mitigated(self, circuits: int) -> int:
+        """A job may also run a probe row, and calibrate the readout at each scale."""
+        readout, scales, _, bit_flip = self.mitigation
+        return len(scales) * (circuits + (bit_flip or len(scales) > 2) + 2 * readout)
+
+
+def _on_learned_landmarks(model: Any, counts: _Circuits, count: int, total: int) -> Spending | None:
+    ridge = _as_ridge(model).set_params(learn_landmarks=True, n_landmarks=count)
+    name, (fit, predict) = f"{count} learned landmarks", counts.on_learned(count)
+    # The errors of training rows average out, and those of a new row do not.
+    ratio = min(3 * math.sqrt(counts.n_rows / max(counts.n_predict, 1)), _MOST_RATIO)
+    fit_shots = max(int(total / (fit + ratio * predict)), _FEWEST_SHOTS)
+    spare = (total - fit * fit_shots) // max(predict, 1)
+    shots = min(spare, _MOST_RATIO * fit_shots, MOST_EXECUTIONS)
+    if counts.mitigation != Mitigation() or shots <= fit_shots:
+        return _equally(ridge, name, fit + predict, total)
+    return Spending(
+        f"{name}, at {fit_shots:,} shots a circuit to fit and {shots:,} to predict",
+        ridge.set_params(fit_shots=fit_shots, kernel__backend__shots=shots),
+    )
+
+
+def _equally(model: Any, name: str, circuits: int, total: int) -> Spending | None:
+    if (shots := min(int(total) // circuits, MOST_EXECUTIONS)) < _FEWEST_SHOTS:
+        return None
+    description = f"{name}, at {shots:,} shots a circuit"
+    return Spending(description, model.set_params(kernel__backend__shots=shots))
+
+
+def _as_ridge(model: Any) -> Any:
+    """With the model's settings, but for those of its penalty and its spending."""
+    ridge = QuantumRidgeClassifier() if is_classifier(model) else QuantumRidge()
+    given = clone(model).get_params(deep=False)
+    chosen = {"alpha", "n_landmarks", "learn_landmarks", "fit_shots"}
+    kept = given.keys() & ridge.get_params(deep=False).keys() - chosen
+    return ridge.set_params(**{name: given[name] for name in kept})
+
+
+def _mitigation(model: Any) -> Mitigation:
+    kinds = QuantumSVC, QuantumSVR, QuantumRidge, QuantumRidgeClassifier
+    if not isinstance(model, kinds) or not isinstance(model.kernel, FidelityKernel):
+        raise ValueError(
+            "Spending is chosen for a QuantumSVC, QuantumSVR, QuantumRidge or "
+            f"QuantumRidgeClassifier with one FidelityKernel as its kernel; got {model!r}."
+        )
+    backend = model.kernel._part("backend")
+    return Mitigation.parse(backend.mitigation, backend.zne_scales)

@@ -98,7 +98,7 @@ def _cluster_means(space: Space, targets: Array, shares: Array, count: int) -> A
 def _expected_error(
     rows: Array, landmarks: Array, targets: Array, shares: Array, height: float, shots: int
 ) -> tuple[float, Array]:
-    """The mean squared error, shots included, at the best coefficients; and its gradient."""
+    """The least mean squared error on centred targets, shots included, and its gradient."""
     values = height * np.exp(-cdist(rows, landmarks, "sqeuclidean"))
     centred = values - shares @ values
     variances = shares @ (values * (1 - values)) / shots + 1e-9

@@ -12,7 +12,7 @@ from qkern.models.learned_landmarks import LEARNED_LANDMARKS, pilot_rows
 from qkern.models.ridge import QuantumRidge, QuantumRidgeClassifier
 from qkern.models.svm import QuantumSVC, QuantumSVR
 
-_LEARNED, _SAMPLED = (LEARNED_LANDMARKS, 32, 4), 64
+_LEARNED = LEARNED_LANDMARKS, 32, 4
 """Numbers of landmarks. Many classes need many, and few shots go further on few."""
 _FEWEST_SHOTS = 2
 """For a circuit. One shot would not show its own variance."""
@@ -34,16 +34,12 @@ def spendings(model: Any, n_rows: int, n_predict: int, total_shots: int) -> list
     counts = _Circuits(_mitigation(model), n_rows, n_predict)
     learned = dict.fromkeys(min(count, n_rows) for count in _LEARNED)
     found = [_on_learned_landmarks(model, counts, count, int(total_shots)) for count in learned]
-    if n_rows > 2 * _SAMPLED:
-        sampled = _as_ridge(model).set_params(n_landmarks=_SAMPLED)
-        circuits = counts.on_rows(_SAMPLED)
-        found.append(_equally(sampled, f"{_SAMPLED} rows as landmarks", circuits, total_shots))
     whole = (
         clone(model).set_params(C="auto")
         if hasattr(model, "C")
         else _as_ridge(model).set_params(n_landmarks=n_rows)
     )
-    found.append(_equally(whole, "all pairs", counts.on_rows(n_rows), total_shots))
+    found.append(_equally(whole, "all pairs", counts.on_all_pairs(), total_shots))
     return [spending for spending in found if spending]
 
 
@@ -51,7 +47,7 @@ def least_shots(model: Any, n_rows: int, n_predict: int) -> int:
     """The least total for which there is a spending."""
     counts = _Circuits(_mitigation(model), n_rows, n_predict)
     learned = sum(counts.on_learned(min(*_LEARNED, n_rows)))
-    return _FEWEST_SHOTS * min(learned, counts.on_rows(n_rows))
+    return _FEWEST_SHOTS * min(learned, counts.on_all_pairs())
 
 
 class _Circuits(NamedTuple):
@@ -66,10 +62,9 @@ class _Circuits(NamedTuple):
         fit = self._among(pilot_rows(self.n_rows, count)) + self._between(self.n_rows, count)
         return fit, self._between(self.n_predict, count)
 
-    def on_rows(self, count: int) -> int:
-        """With so many of the rows as landmarks or support vectors."""
-        others = self._between(self.n_rows - count, count)
-        return self._among(count) + others + self._between(self.n_predict, count)
+    def on_all_pairs(self) -> int:
+        """Under shots, every row may be a support vector."""
+        return self._among(self.n_rows) + self._between(self.n_predict, self.n_rows)
 
     def _among(self, count: int) -> int:
         return self._mitigated(count * (count + 1) // 2)

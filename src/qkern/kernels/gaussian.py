@@ -46,7 +46,13 @@ def pulled(X: Array, pulls: Array) -> Array:
 
 class GaussianJob(MatrixJob):
     def __init__(
-        self, sigma: float, device: str, X: Array, Y: Array | None, features: Any = None, laplace_share: float = 0.0
+        self,
+        sigma: float,
+        device: str,
+        X: Array,
+        Y: Array | None,
+        features: Any = None,
+        laplace_share: float = 0.0,
     ) -> None:
         super().__init__(X, Y, features)
         self.sigma, self.device, self.laplace_share = sigma, device, laplace_share

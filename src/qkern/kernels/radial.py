@@ -54,7 +54,7 @@ class FeatureKernel(Kernel):
         return self.fit_job(data).run()
 
     def fit_job(self, data: TrainingData) -> Job[Self]:
-        def learn(features: Array) -> Self:
+        def learn(features: Array) -> Any:
             if self.supervised:
                 learned = learn_weights(data.with_rows(features).sorted()).params
                 self.weights_, self.outer_, self.gamma_ = learned.values()

@@ -82,14 +82,14 @@ class Scaling(Configurable):
 
     @classmethod
     def ranked(cls, X: Array, weights: Array | None = None, share: float = 0.5) -> Self:
-        """A mean of `robust` and, with this share, each value's rank as a uniform law of variance 1.
+        """A mean of `robust` and, with this share, the values' ranks, spread to variance 1.
 
         Ranks spread out a skewed column, and the rest keeps some of its distances. Columns of two
         values are as in `robust`.
         """
         return cls.robust(X := as_rows(X), weights).towards_ranks(X, weights, share)
 
-    def towards_ranks(self, X: Array, weights: Array | None, share: float) -> Self:
+    def towards_ranks(self, X: Array, weights: Array | None, share: float = 0.5) -> Self:
         """`ranked`, from the `robust` scaling of the same rows."""
         step = 1 + len(X) // _RANKED_ROWS
         sample = np.ascontiguousarray(X[::step].T)

@@ -8,6 +8,7 @@ from qkern._utils.rows import Array
 from qkern.feature_maps.layered import AngleFeatureMap, IQPFeatureMap
 from qkern.feature_maps.pauli import ZZFeatureMap
 from qkern.kernels.fidelity import FidelityKernel
+from qkern.kernels.projected import ProjectedKernel
 from qkern.kernels.scaling import Scaling
 from qkern.selection.data import TrainingData
 from qkern.selection.select import Family
@@ -16,13 +17,28 @@ BANDWIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)
 CHAIN, REPEATED, RAW = "IQP, linear", "RY angles, repeated columns", "ZZ, raw angles"
 _FEW_COLUMNS, _FEWEST_COPIES, _FEWEST_QUBITS = 16, 3, 12
 NUMBERS = "without columns of two values"
-_MOST_ANGLES = 8
+_MOST_ANGLES, _PROJECTED_BANDWIDTH = 8, 0.35
 
 
 def chain_kernel(bandwidth: float = 1.0, scaling: Scaling | None = None) -> FidelityKernel:
     """The IQP kernel along a line of qubits. Its bond dimension is 2, at any width."""
     return FidelityKernel(
         IQPFeatureMap(entanglement="linear", bandwidth=bandwidth), scaling=scaling
+    )
+
+
+def projected_kernel(
+    data: TrainingData, standard: Scaling, bandwidth: float = _PROJECTED_BANDWIDTH
+) -> ProjectedKernel:
+    """On the same chain, with weights yet to be learned. It takes two circuits a row.
+
+    A qubit sees only its neighbours, so the bandwidth does not fall with the number of columns.
+    """
+    return ProjectedKernel(
+        chain_kernel(bandwidth).feature_map,
+        scaling=standard.towards_ranks(data.X, data.sample_weight),
+        observables=("X", "Y"),
+        weights="auto",
     )
 
 
@@ -78,8 +94,9 @@ FAMILIES: list[Callable[[Array, Scaling], Family | None]] = [
 """Each is given the rows and their robust scaling, and gives None if it does not suit them."""
 
 
-def default_kernels(data: TrainingData) -> list[Family]:
-    standard = Scaling.robust(data.X, data.weights)
+def default_kernels(data: TrainingData, standard: Scaling | None = None) -> list[Family]:
+    """The fidelity kernels."""
+    standard = standard or Scaling.robust(data.X, data.weights)
     return [family for propose in FAMILIES if (family := propose(data.X, standard))]
 
 

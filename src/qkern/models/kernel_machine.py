@@ -1,7 +1,7 @@
 """What the SVMs, the ridge models and the RBF networks share: a weighted sum of kernel values."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import field
 from functools import cached_property
 from typing import Any
@@ -21,8 +21,7 @@ from qkern.models.base import Estimator
 from qkern.models.default_kernels import chain_kernel, default_kernels
 from qkern.models.matrices import TrainingMatrices
 from qkern.selection.data import TrainingData
-from qkern.selection.select import Family, Validate
-from qkern.selection.splitting import generator
+from qkern.selection.select import Family
 
 
 @parametrized
@@ -90,7 +89,8 @@ class KernelMachine(Estimator):
         return self._output_std(self._new_rows(X))
 
     def _output_std(self, rows: Array) -> Array:
-        return np.sqrt(self.kernel_.dot_variance(rows, self._centers(), self._weights()))
+        kernel = self._predicting_kernel()
+        return np.sqrt(kernel.dot_variance(rows, self._centers(), self._weights()))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_states"}
@@ -120,20 +120,8 @@ class KernelMachine(Estimator):
     def _candidates(self, data: TrainingData, given: list[Kernel]) -> Sequence[Family]:
         return [Family(given)] if given else default_kernels(data)
 
-    def _choose(
-        self,
-        families: Sequence[Family],
-        penalties: Sequence[float],
-        validation: Callable[[np.random.Generator], Validate],
-    ) -> tuple[Any, ...]:
-        """The best kernel and penalty. If both are given, rows are held out only to calibrate."""
-        calibrates = getattr(self, "probability", False)
-        if len(families) == len(families[0].candidates) == len(penalties) == 1 and not calibrates:
-            return families[0].candidates[0], penalties[0]
-        best = self._select(families, validation(generator(self.random_state)))
-        if calibrates:
-            self.temperature_ = best.temperature()
-        return tuple(best.params.values())
+    def _predicting_kernel(self) -> Kernel:
+        return self.kernel_
 
     def _centers(self) -> Array:
         """The s_j."""
@@ -144,7 +132,7 @@ class KernelMachine(Estimator):
         return self.dual_coef_
 
     def _basis(self, X: Array) -> MatrixJob:
-        job = self.kernel_.job(X, self._centers())
+        job = self._predicting_kernel().job(X, self._centers())
         job.streams, job.cache = True, None if get_config().client else self._states
         return job
 

@@ -1,7 +1,7 @@
 """Kernel ridge models: exact on few rows, and streamed past landmarks on many."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,24 +9,26 @@ import numpy as np
 from qkern._utils.params import Auto, Count, Positive, between, parametrized
 from qkern._utils.rows import Array
 from qkern.kernels.base import Kernel
+from qkern.kernels.training.weights import Noise
 from qkern.models.base import ClassWeight
-from qkern.models.kernel_machine import KernelMachine
 from qkern.models.landmark_ridge import LandmarkRidge, LeaveOneOut
 from qkern.models.learned_landmarks import LEARNED_LANDMARKS, LearnedLandmarks
 from qkern.models.many_classes import near_classes
 from qkern.models.mixins import Classifier, Regressor
+from qkern.models.self_tuning import SelfTuningMachine, learns_weights
+from qkern.models.tuning import Settings, Validation
 from qkern.selection.data import TrainingData
 from qkern.selection.scoring import row_scores
-from qkern.selection.select import Validate
-from qkern.selection.splitting import generator
+from qkern.selection.splitting import Fold, generator
 
 ALPHA_GRID = (10.0, 1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5)
 _MOST_EXACT_ROWS, _LANDMARKS = 4000, 1000
 _TUNING_ROWS, _TUNING_CLASSES = 800, 150
+_FACTORS = (20, 4, 1, 0.25, 0.04, 0.004)
 
 
 @parametrized
-class _KernelRidge(KernelMachine):
+class _KernelRidge(SelfTuningMachine):
     _: KW_ONLY
     alpha: Positive | Auto = "auto"
     n_landmarks: Count | Auto = "auto"
@@ -45,40 +47,65 @@ class _KernelRidge(KernelMachine):
         count = auto if isinstance(self.n_landmarks, str) else self.n_landmarks
         return LandmarkRidge(data, data.subsample(count, generator(self.random_state)), self.repair)
 
-    def _fit(self, data: TrainingData, given: list[Kernel], matrices: Any) -> None:
+    def _settings(self, data: TrainingData) -> Settings:
         unit = float(data.weights.mean())
         alphas = [unit * a for a in ALPHA_GRID] if isinstance(self.alpha, str) else [self.alpha]
-        candidates = self._candidates(data, given)
-        tune = _on_features if self.learn_landmarks else self._leave_one_out
-        validation = partial(tune, alphas, matrices)
-        self.kernel_, self.alpha_ = self._choose(candidates, alphas, validation)
+        return [{"alpha": alpha} for alpha in alphas]
+
+    def _validation(
+        self, data: TrainingData, matrices: Any, rng: np.random.Generator
+    ) -> Validation:
+        # A given kernel is tuned among the landmarks, whose matrix the fit needs anyway.
+        is_fixed = (
+            self.kernel is not None and not self.learn_landmarks and not learns_weights(self.kernel)
+        )
+        return _RidgeValidation(
+            data.take(matrices.own) if is_fixed else data, self._settings(data), rng
+        )
+
+    def _validate(self, validation: Any, matrices: Any, kernel: Kernel) -> Any:
+        if not self.learn_landmarks:
+            return validation.validate(kernel, matrices.block(kernel, validation.among_all))
+        # Few landmarks make it cheap to tune on many rows, whose values the fit needs anyway.
+        alphas = [setting["alpha"] for setting in validation.settings()]
+        held_out = LeaveOneOut(matrices.sample, alphas, _row_scores)
+        features = matrices.features(kernel)[matrices.sampled]
+        return held_out.trials(held_out.of_features(features), "alpha", kernel=kernel)
+
+    def _fit(self, data: TrainingData, given: list[Kernel], matrices: Any) -> None:
+        self.kernel_, self.alpha_ = self._choose(data, given, matrices).values()
         coef, self.intercept_ = matrices.solve(self.kernel_, self.alpha_)
         self.support_, self.support_vectors_, coef = matrices.support(coef)
         self.dual_coef_ = coef[:, 0] if coef.shape[1] == 1 else coef
 
-    def _leave_one_out(
-        self, alphas: list[float], matrices: LandmarkRidge, rng: np.random.Generator
-    ) -> Validate:
-        # A given kernel is tuned among the landmarks, whose matrix the fit needs anyway.
-        pool = matrices.data if self.kernel is None else matrices.data.take(matrices.own)
-        rows, near = near_classes(pool, _TUNING_CLASSES, rng)
-        rows = rows[some := near.subsample(_TUNING_ROWS, rng)]
-        held_out = LeaveOneOut(near.take(some), alphas, _row_scores)
 
-        def validate(kernel: Kernel) -> Any:
-            gram = kernel(pool.X[rows]) if self.kernel is None else matrices.block(kernel, rows)
-            return held_out.trials(held_out.of_gram(gram), "alpha", kernel=kernel)
+class _RidgeValidation(Validation):
+    """By leave-one-out. The folds only say which rows a kernel's weights have not seen."""
 
-        return validate
+    def __init__(self, data: TrainingData, grid: Settings, rng: np.random.Generator) -> None:
+        near, self.pool = near_classes(data, _TUNING_CLASSES, rng)
+        self.rows = self.pool.subsample(_TUNING_ROWS, rng)
+        self.sample, self.among_all = self.pool.take(self.rows), near[self.rows]
+        self.grid, self.folds = grid, self.sample.folds(rng, 3)
 
+    def settings(self, noise: Noise | None = None) -> Settings:
+        return self.grid
 
-def _on_features(alphas: list[float], matrices: LearnedLandmarks, rng: Any) -> Validate:
-    """Few landmarks make it cheap to tune on many rows, whose values the fit needs anyway."""
-    rows = matrices.sampled
-    held_out = LeaveOneOut(matrices.sample, alphas, _row_scores)
-    return lambda kernel: held_out.trials(
-        held_out.of_features(matrices.features(kernel)[rows]), "alpha", kernel=kernel
-    )
+    def settings_around(self, noise: Noise) -> tuple[Settings, int]:
+        if len(self.grid) == 1:
+            return self.grid, 0
+        alpha = noise.ridge * float(self.pool.weights.mean())
+        return [{"alpha": factor * alpha} for factor in _FACTORS], _FACTORS.index(1)
+
+    def held_out(self, gram: Array, settings: Settings, folds: Sequence[Fold]) -> Array:
+        alphas = [setting["alpha"] for setting in settings]
+        outputs = LeaveOneOut(self.sample, alphas, _row_scores).of_gram(gram)
+        if len(folds) == 1:
+            outputs[:, folds[0][0]] = 0
+        return outputs[..., 0] if outputs.shape[2] == 1 else outputs
+
+    def row_scores(self, outputs: Array) -> Array:
+        return _row_scores(outputs, self.sample)
 
 
 def _row_scores(outputs: Array, data: TrainingData) -> Array:

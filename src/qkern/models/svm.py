@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any
 
@@ -15,22 +15,22 @@ from qkern._utils.threads import serial_blas
 from qkern.kernels.base import Kernel
 from qkern.kernels.repair import Repair
 from qkern.models.base import ClassWeight
-from qkern.models.kernel_machine import KernelMachine
-from qkern.models.many_classes import near_classes
 from qkern.models.matrices import TrainingMatrices
 from qkern.models.mixins import Classifier, Regressor
-from qkern.models.svm_solver import TUNING_CLASSES, CrossValidation, SVMSolver
+from qkern.models.self_tuning import SelfTuningMachine
+from qkern.models.svm_solver import TUNING_CLASSES, SVMSolver
+from qkern.models.svm_validation import SVMValidation
+from qkern.models.tuning import Settings, Validation
 from qkern.selection.calibration import fit_temperature
 from qkern.selection.data import TrainingData
 from qkern.selection.one_vs_one import OneVsOne, one_vs_one
-from qkern.selection.select import Validate
 from qkern.selection.splitting import generator
 
 _CALIBRATION_ROWS = 400
 
 
 @parametrized
-class _SupportVectorMachine(KernelMachine):
+class _SupportVectorMachine(SelfTuningMachine):
     _: KW_ONLY
     C: Positive | Auto = "auto"
     repair: bool = True
@@ -38,11 +38,25 @@ class _SupportVectorMachine(KernelMachine):
     def _matrices(self, data: TrainingData) -> TrainingMatrices:
         return TrainingMatrices(data.X, repair=self.repair)
 
+    def _solver(self, data: TrainingData) -> SVMSolver:
+        return SVMSolver.of(data, self.C, getattr(self, "epsilon", 0.0))
+
+    def _settings(self, data: TrainingData) -> Settings:
+        return [{"C": C} for C in self._solver(data).Cs]
+
+    def _validation(
+        self, data: TrainingData, matrices: Any, rng: np.random.Generator
+    ) -> Validation:
+        is_auto = {name for name in ("C", "epsilon") if getattr(self, name, None) == "auto"}
+        return SVMValidation(self._solver(data), data, is_auto, rng)
+
+    def _validate(self, validation: Any, matrices: TrainingMatrices, kernel: Kernel) -> Any:
+        return validation.validate(kernel, matrices.block(kernel, validation.among_all))
+
     def _fit(self, data: TrainingData, given: list[Kernel], matrices: TrainingMatrices) -> None:
-        solver = SVMSolver.of(data, self.C, getattr(self, "epsilon", 0.0))
-        candidates = self._candidates(data, given)
-        validation = partial(_cross_validation, solver, data, matrices)
-        self.kernel_, self.C_ = self._choose(candidates, solver.Cs, validation)
+        choice, solver = self._choose(data, given, matrices), self._solver(data)
+        solver = replace(solver, epsilon=choice.get("epsilon", solver.epsilon))
+        self.kernel_, self.C_ = choice["kernel"], choice["C"]
         gram = matrices.gram(self.kernel_)
         if getattr(self, "probability", False) and data.n_classes > TUNING_CLASSES:
             rng = generator(self.random_state)
@@ -55,17 +69,6 @@ class _SupportVectorMachine(KernelMachine):
     @abstractmethod
     def _record(self, svm: Any, gram: Repair, data: TrainingData) -> None:
         """Take over the coefficients of scikit-learn's model."""
-
-
-def _cross_validation(
-    solver: SVMSolver, data: TrainingData, matrices: TrainingMatrices, rng: np.random.Generator
-) -> Validate:
-    # Tuning on a fifth of many rows costs about as much as the final fit. Each pair of classes
-    # is a problem of its own, and too few rows of it would favour too smooth a kernel.
-    pool, data = near_classes(data, TUNING_CLASSES, rng)
-    some = data.subsample(min(max(500 * data.n_classes or 1000, len(data) // 5), 4000), rng)
-    validation = CrossValidation(solver, sample := data.take(some), sample.folds(rng))
-    return lambda kernel: validation.trials(matrices.block(kernel, pool[some]), kernel=kernel)
 
 
 def _temperature(
@@ -115,14 +118,17 @@ class QuantumSVC(Classifier, _SupportVectorMachine):
 
     def decision_function(self, X: Any) -> Array:
         """Positive for `classes_[1]`; for more classes, each one's least margin over a rival."""
-        blocks = self._pair_decisions(self._new_rows(X))
+        return self._raw_outputs(self._new_rows(X))
+
+    def _raw_outputs(self, rows: Array) -> Array:
+        blocks = self._pair_decisions(rows)
         return np.concatenate([one_vs_one(pairs, len(self.classes_)) for _, pairs in blocks])
 
     def _output_std(self, rows: Array) -> Array:
         layout, n_classes = OneVsOne(self.dual_coef_, self.n_support_), len(self.classes_)
         if self.kernel_.exact:
             return np.zeros((len(rows), n_classes) if n_classes > 2 else len(rows))
-        variance = partial(self.kernel_.dot_variance, Y=self.support_vectors_)
+        variance = partial(self._predicting_kernel().dot_variance, Y=self.support_vectors_)
         blocks = self._pair_decisions(rows)
         return np.concatenate([layout.std(pairs, rows[part], variance) for part, pairs in blocks])
 

@@ -14,7 +14,9 @@ _SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
 _LOG_2_HEAD, _LOG_2_TAIL = 0.693359375, -2.1219444005469058e-4  # the head's multiples are exact
 
 
-def gaussians(left: Array, right: Array, sigma: float, out: Array, laplace_share: float = 0.0) -> None:
+def gaussians(
+    left: Array, right: Array, sigma: float, out: Array, laplace_share: float = 0.0
+) -> None:
     """Fill `out` with exp(−d²/2σ²) for d = ‖left_i − right_j‖, and that share of exp(−d/2σ²).
 
     Differences are taken directly. Expanding the square into a matrix product is no faster here,

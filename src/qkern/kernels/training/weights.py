@@ -5,7 +5,6 @@ weighted distance d, and ℓ and the noise are learned along with the weights. T
 blocks that count as independent, so the work grows only in proportion to their number.
 """
 
-from qkern.kernels.gaussian import pulled
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from scipy.special import expit
 
 from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map
+from qkern.kernels.gaussian import pulled
 from qkern.selection.data import TrainingData
 from qkern.selection.monitor import Monitor
 from qkern.selection.optimizers import minimize

@@ -8,7 +8,9 @@ from qkern._utils.rows import Array
 from qkern.simulation.cuda import runtime
 
 
-def gaussians(left: Array, right: Array, sigma: float, out: Array, laplace_share: float = 0.0) -> None:
+def gaussians(
+    left: Array, right: Array, sigma: float, out: Array, laplace_share: float = 0.0
+) -> None:
     """As on the CPU."""
     on_card = [runtime.upload(side, np.float64) for side in (left, right)]
 

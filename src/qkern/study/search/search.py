@@ -17,7 +17,8 @@ from qkern.kernels.training.trained import TrainedKernel
 from qkern.models.default_kernels import BANDWIDTHS, RAW, default_kernels
 from qkern.models.many_classes import near_classes
 from qkern.models.svm import QuantumSVC, QuantumSVR
-from qkern.models.svm_solver import TUNING_CLASSES, CrossValidation, SVMSolver
+from qkern.models.svm_solver import TUNING_CLASSES, SVMSolver
+from qkern.models.svm_validation import CrossValidation
 from qkern.models.targets import robust_targets
 from qkern.selection.calibration import margins
 from qkern.selection.data import TrainingData

@@ -1,0 +1,143 @@
+"""What the SVM and ridge models share: their choice of a kernel, and their use of features."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from qkern._utils.params import parametrized
+from qkern._utils.rows import Array
+from qkern.backends.jobs import CompositeJob, Job
+from qkern.backends.simulator import Simulator
+from qkern.kernels.base import Kernel, QuantumKernel, WrappingKernel
+from qkern.kernels.projected import ProjectedKernel
+from qkern.kernels.radial import FeatureKernel
+from qkern.kernels.scaling import Scaling
+from qkern.models.default_kernels import default_kernels, projected_kernel
+from qkern.models.importances import shuffle_importances
+from qkern.models.kernel_machine import KernelMachine
+from qkern.models.tuning import Validation, learned_families
+from qkern.selection.data import TrainingData
+from qkern.selection.select import Family
+from qkern.selection.splitting import generator
+
+
+@parametrized
+class SelfTuningMachine(KernelMachine):
+    """A kernel machine whose centres are training rows."""
+
+    support_: Array = field(init=False)
+    support_features_: Array | None = field(init=False, default=None)
+    """What a projected kernel measured of the centres, if it has shots or noise."""
+
+    @abstractmethod
+    def _validation(
+        self, data: TrainingData, matrices: Any, rng: np.random.Generator
+    ) -> Validation:
+        """On a sample of the rows."""
+
+    @abstractmethod
+    def _settings(self, data: TrainingData) -> list[dict[str, float]]:
+        """The values of its own parameters that it would try."""
+
+    def fit_job(self, data: TrainingData) -> Job[Any]:
+        self.support_features_, kernel = None, self.kernel
+        if isinstance(kernel, ProjectedKernel) and not kernel.exact:
+            self._matrices(data).require_room()  # before anything is paid for
+            return kernel.features_job(data.X).then(partial(self._fit_features, data, kernel))
+        if kernel is not None and not learns_weights(kernel):
+            return super().fit_job(data)
+        matrices = self._matrices(data)
+
+        def fit() -> None:
+            matrices.require_room()
+            self._states = {}
+            self._fit(data, [] if kernel is None else [clone(kernel)], matrices)
+
+        def parts() -> Any:
+            first: Any = kernel or projected_kernel(data, Scaling.robust(data.X))
+            return matrices.jobs(first._for_planning(data.X))
+
+        return CompositeJob(fit, parts)
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of how much the outputs change when one column is shuffled."""
+        check_is_fitted(self)
+        return self.importances_of([[column] for column in range(self.n_features_in_)])
+
+    def importances_of(self, sets: Sequence[Any]) -> Array:
+        """`feature_importances_` for sets of columns, each shuffled as one. No device is used."""
+        exact = copy(self)
+        exact.kernel_, exact.support_features_ = _without_noise(self.kernel_), None
+        return shuffle_importances(exact._raw_outputs, self.support_vectors_, sets)
+
+    def _raw_outputs(self, rows: Array) -> Array:
+        return self._sums(rows)
+
+    def _fit_features(self, data: TrainingData, kernel: ProjectedKernel, features: Array) -> None:
+        """Each row is measured once. What follows is classical, and sees the measured values."""
+        inner = copy(self)
+        inner.kernel = kernel.on_features()
+        inner.fit_job(data.with_rows(features)).run()
+        self.__dict__ |= inner.__dict__ | {"kernel": kernel, "_states": {}}
+        self.kernel_ = clone(kernel)
+        if kernel.supervised:
+            self.kernel_.set_params(**inner.kernel_.outer_params())
+        elif kernel.gamma == "scale":
+            self.kernel_.gamma_ = inner.kernel_.gamma_
+        for params in getattr(self, "cv_results_", {}).get("params", ()):
+            params["kernel"] = self.kernel_
+        by_position = np.argsort(data.positions)
+        rows = by_position[data.positions.searchsorted(self.support_, sorter=by_position)]
+        self.support_features_, self.support_vectors_ = inner.support_vectors_, data.X[rows]
+
+    def _predicting_kernel(self) -> Kernel:
+        if self.support_features_ is None or not isinstance(self.kernel_, ProjectedKernel):
+            return self.kernel_
+        return self.kernel_.knowing(self.support_features_)
+
+    def _choose(self, data: TrainingData, given: list[Any], matrices: Any) -> dict[str, Any]:
+        """The best kernel and settings. If both are given, rows are held out only to calibrate."""
+        calibrates, learns = (
+            getattr(self, "probability", False),
+            not given or learns_weights(given[0]),
+        )
+        if len(given) == len(settings := self._settings(data)) == 1 and not (calibrates or learns):
+            return {"kernel": given[0]} | settings[0]
+        validation = self._validation(data, matrices, generator(self.random_state))
+        if not given:
+            standard = Scaling.robust(data.X, data.weights)
+            others = [k for family in default_kernels(data, standard) for k in family.candidates]
+            families = learned_families(projected_kernel(data, standard), others, validation)
+        else:
+            families = learned_families(given[0], [], validation) if learns else [Family(given)]
+        best = self._select(families, partial(self._validate, validation, matrices))
+        if calibrates:
+            self.temperature_ = best.temperature()
+        return best.params
+
+    @abstractmethod
+    def _validate(self, validation: Any, matrices: Any, kernel: Kernel) -> Any:
+        """The trials of a given kernel, from the matrix that the fit needs anyway."""
+
+
+def learns_weights(kernel: Any) -> bool:
+    return isinstance(kernel, FeatureKernel) and kernel.supervised
+
+
+def _without_noise(kernel: Any) -> Kernel:
+    if kernel.exact:
+        return kernel
+    kernel = copy(kernel)
+    if isinstance(kernel, WrappingKernel):
+        kernel.kernel_ = _without_noise(kernel.kernel_)
+    elif isinstance(kernel, QuantumKernel):
+        kernel.backend = Simulator()
+    return kernel

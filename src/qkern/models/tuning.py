@@ -1,0 +1,117 @@
+"""How the SVM and ridge models choose a kernel, learn its weights, and choose a penalty."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from qkern._utils.config import config_context
+from qkern._utils.rows import Array
+from qkern._utils.threads import parallel_map
+from qkern.kernels.base import Kernel
+from qkern.kernels.radial import FeatureKernel, RadialKernel
+from qkern.kernels.training.weights import Learned, Noise, distinct_sample, evidence, learn_weights
+from qkern.selection.data import TrainingData
+from qkern.selection.scoring import Trial
+from qkern.selection.select import Family
+from qkern.selection.splitting import Fold, generator
+
+Settings = list[dict[str, float]]
+"""Values of a model's own parameters, such as C."""
+_PARTS, _PART_ROWS, _PART_GRADIENTS, _LAST_GRADIENTS, _LAST_ROWS = 3, 1200, 7, 6, 2400
+_SCREENED_ROWS, _CHALLENGERS = 300, 2
+_CLEAR_GAIN = 1.0
+
+
+class Validation(ABC):
+    """Held-out outputs for a `sample` of the rows in `pool`, whose numbers are `rows`."""
+
+    pool: TrainingData
+    sample: TrainingData
+    rows: Array
+    folds: Sequence[Fold]
+
+    @abstractmethod
+    def settings(self, noise: Noise | None = None) -> Settings:
+        """Those to try on any kernel. With a kernel's noise, fewer may do."""
+
+    @abstractmethod
+    def settings_around(self, noise: Noise) -> tuple[Settings, int]:
+        """Those to try on a learned kernel, and the position of the one that its noise asks for."""
+
+    @abstractmethod
+    def held_out(self, gram: Array, settings: Settings, folds: Sequence[Fold]) -> Array:
+        """For each setting, an output for each row. Those outside the folds' test rows are 0."""
+
+    @abstractmethod
+    def row_scores(self, outputs: Array) -> Array: ...
+
+    def trials(self, kernel: Kernel, settings: Settings, outputs: Array) -> Iterator[Trial]:
+        for setting, own in zip(settings, outputs, strict=True):
+            yield Trial({"kernel": kernel} | setting, self.sample, own, self.row_scores(own))
+
+    def validate(self, kernel: Kernel, gram: Array, noise: Noise | None = None) -> Iterator[Trial]:
+        settings = self.settings(noise)
+        return self.trials(kernel, settings, self.held_out(gram, settings, self.folds))
+
+
+def learned_families(
+    start: FeatureKernel, others: Sequence[Kernel], validation: Validation
+) -> list[Family]:
+    """The kernel with learned weights, and then its rivals, each of which needs a clear gain.
+
+    The rivals are other penalties, and the few `others` under which the targets are likeliest.
+    Weights that had seen the held-out rows would flatter the kernel, so each third of the folds
+    learns its own. The last weights start from their mean.
+    """
+    pool, sample = validation.pool, validation.sample
+    more = np.setdiff1d(pool.subsample(_LAST_ROWS, generator(0)), validation.rows)
+    rows = np.concatenate([validation.rows, more[: max(0, _LAST_ROWS - len(sample))]])
+    with config_context(client=None):  # these jobs are too small to be worth a trip to a cluster
+        features = pool.take(rows).with_rows(start.features_job(pool.X[rows]).run())
+        own, screened = features.X[: len(sample)], distinct_sample(sample, _SCREENED_ROWS)
+
+        def validate_part(folds: Sequence[Fold]) -> tuple[Array, Array]:
+            train = np.delete(np.arange(len(sample)), np.concatenate([test for _, test in folds]))
+            learned = learn_weights(features.take(train), None, _PART_ROWS, _PART_GRADIENTS)
+            settings, _ = validation.settings_around(learned.noise)
+            gram = RadialKernel(**learned.params)(own)
+            return learned.point, validation.held_out(gram, settings, folds)
+
+        parts = [folds for k in range(_PARTS) if (folds := validation.folds[k::_PARTS])]
+        found = _together(
+            *(partial(validate_part, folds) for folds in parts),
+            *(partial(_screen, kernel, screened) for kernel in others),
+        )
+        points, outputs = zip(*found[: len(parts)], strict=True) if parts else ((), ())
+        likeliest = sorted(found[len(parts) :], key=lambda each: -each[0])[:_CHALLENGERS]
+
+        def learn_last() -> Learned:
+            if not parts:
+                return learn_weights(features)
+            return learn_weights(features, np.mean(points, axis=0), gradients=_LAST_GRADIENTS)
+
+        def challenge(kernel: Kernel, noise: Noise) -> list[Trial]:
+            return list(validation.validate(kernel, kernel(sample.X), noise))
+
+        learned, *rivals = _together(
+            learn_last, *(partial(challenge, *each[1:]) for each in likeliest)
+        )
+    settings, preferred = validation.settings_around(learned.noise)
+    held_out = (
+        np.sum(outputs, axis=0) if parts else validation.held_out(np.eye(len(sample)), settings, [])
+    )
+    trials = list(validation.trials(start.but(**learned.params), settings, held_out))
+    batches = [trials.pop(preferred)], trials, [trial for each in rivals for trial in each]
+    return [Family([batch], _CLEAR_GAIN, validate=iter) for batch in batches if batch]
+
+
+def _screen(kernel: Kernel, data: TrainingData) -> tuple[float, Kernel, Noise]:
+    log_likelihood, noise = evidence(kernel(data.X), data)
+    return round(log_likelihood, 6), kernel, noise
+
+
+def _together(*tasks: Callable[[], Any]) -> list[Any]:
+    return parallel_map(lambda task: task(), tasks)

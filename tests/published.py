@@ -53,3 +53,11 @@ def bowles_tasks():
 def bowles(task):
     """X, y, X_test and y_test."""
     return (*labelled(f"bowles/{task}_train.csv"), *labelled(f"bowles/{task}_test.csv"))
+
+
+def suite():
+    """Each table's name, task, X, y and reference scores. Row i belongs to fold i mod 4."""
+    for reference in pd.read_csv(path("suite/reference.csv")).itertuples():
+        frame = pd.read_csv(path(f"suite/{reference.table}.csv"))
+        frame = frame[~frame.iloc[:, :-1].duplicated()].sample(frac=1, random_state=0)[:1500]
+        yield reference.table, reference.task, frame.iloc[:, :-1], frame.iloc[:, -1], reference

@@ -40,8 +40,9 @@ def test_what_is_called_constant_has_that_value(circuit):
 @given(st.integers(0, 2**32).map(np.random.default_rng))
 def test_after_a_preparation_too(rng):
     amplitudes = rng.normal(size=(1, 4))
-    register = preparation([2, 0], amplitudes / np.linalg.norm(amplitudes))
-    assert_sound(register.then(reference.random_circuit(rng, 3, 4, n_rows=1)), all_paulis(3))
+    register = preparation([2, 1], amplitudes / np.linalg.norm(amplitudes))
+    before, after = (reference.random_circuit(rng, n, 3, n_rows=1) for n in (1, 3))
+    assert_sound(before.then(gates("cz", [(0, 1)]), register, after), all_paulis(3))
 
 
 @pytest.mark.parametrize(
@@ -75,7 +76,7 @@ def test_a_thousand_qubits():
     np.testing.assert_array_equal(found, np.tile([np.nan, np.nan, 0], 1000))
 
 
-@pytest.mark.parametrize("limit", ["_MOST_ANGLES", "_MOST_TRACED", "_MOST_IN_CONE"])
+@pytest.mark.parametrize("limit", ["_MOST_OPERATIONS", "_MOST_TRACED", "_MOST_IN_CONE"])
 def test_past_a_limit_it_only_finds_less(limit, monkeypatch):
     monkeypatch.setattr(f"qkern.circuits.constants.{limit}", 1)
     assert_sound(CHAIN.but(reps=2)(ROWS[:1, :3]), all_paulis(3))

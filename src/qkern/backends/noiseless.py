@@ -107,7 +107,7 @@ class NoiselessPauliMeans(_NoiselessMeans):
             self.circuits_per_row = len(self.measurement.groups)
             self.salt = _salt(simulator, sample, *([draw] if draw else []))
             # An observable's shots do not depend on which others are measured.
-            self.streams = self.measurement.components.astype(np.uint64)
+            self.streams = self.measurement.components[self.measurement.columns].astype(np.uint64)
             for column, pauli in enumerate(paulis):
                 if len(pauli.qubits) > 1:
                     self.streams[column] += np.uint64(zlib.crc32(pauli.name.encode()) << 31)
@@ -115,12 +115,14 @@ class NoiselessPauliMeans(_NoiselessMeans):
     def _estimate(self, circuit: Circuit, exact: Array) -> Estimate:
         measurement = self.measurement
         if measurement.one_qubit:
-            exact = exact.reshape(len(exact), -1).take(measurement.components, axis=1)
-        if not self.shots:
+            means = measurement.from_bloch_vectors(exact)
+        else:
             means = measurement.means(exact)
+        if not self.shots:
             return Estimate(means, np.zeros(means.shape))
+        chances = (1 + means.take(measurement.columns, axis=1)) / 2
         keys = sampling.pair_keys(sampling.row_keys(circuit.angles, self.salt), self.streams)
-        mean, variance = sampling.estimate((1 + exact) / 2, _SIGNS, keys, self.shots)
+        mean, variance = sampling.estimate(chances, _SIGNS, keys, self.shots)
         return Estimate(measurement.means(mean), measurement.variances(variance))
 
 

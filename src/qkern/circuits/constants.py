@@ -19,16 +19,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qkern.circuits.circuit import Circuit, extent
 from qkern.circuits.gates import DIAGONAL, GATES, PAULIS
-from qkern.circuits.lowering import expand_preparations
-from qkern.circuits.ops import BARRIER, ROTATION, Operations
+from qkern.circuits.ops import BARRIER, PREPARE, ROTATION, Operations
 from qkern.circuits.paulis import Paulis
 
 # The work and the memory grow with the square of the rotations, so these bound them.
-_MOST_ANGLES = 2**16
+_MOST_OPERATIONS = 2**16
 _MOST_TRACED = 2**14
 _MOST_IN_CONE = 64
+_ALL = -1
+"""Every bit is set."""
 
 
 class _String(NamedTuple):
@@ -49,7 +49,7 @@ class _String(NamedTuple):
         return self.x << 1 | self.phase & 1
 
 
-_I = _String(phase=1)
+_TIMES_I = _String(phase=1)
 
 
 class _Span:
@@ -83,7 +83,7 @@ class _Tableau:
         factors = [] if sign > 0 else [_String(phase=2)]
         for letter, qubit in zip(letters, qubits, strict=True):
             if letter == "Y":
-                factors += [_I, self.xs[qubit], self.zs[qubit]]
+                factors += [_TIMES_I, self.xs[qubit], self.zs[qubit]]
             elif letter != "I":
                 factors.append((self.xs if letter == "X" else self.zs)[qubit])
         return reduce(_String.times, factors)
@@ -98,13 +98,22 @@ class _Tableau:
                 self.rotate(axis, qubits)
 
     def rotate(self, letters: str, qubits: tuple[int, ...]) -> None:
-        axis, count = self.string(letters, qubits), len(self.vectors)
-        if not axis.x and not axis.anticommutes:
-            return  # it only gives |0…0> a phase
-        self.vectors.append(axis.vector() ^ 1)
-        self.earlier.append(axis.anticommutes if count < _MOST_TRACED else -1)
+        axis = self.string(letters, qubits)
+        if axis.x or axis.anticommutes:  # or else it only gives |0…0> a phase
+            self._add(letters, qubits, axis.vector() ^ 1, axis.anticommutes)
+
+    def prepare(self, qubits: tuple[int, ...]) -> None:
+        """Real amplitudes keep the symmetries that RY does, and commute with no letter."""
+        for qubit in qubits:
+            for letter in "XZ":
+                self._add(letter, (qubit,), self.string("Y", (qubit,)).vector() ^ 1, _ALL)
+
+    def _add(self, letters: str, qubits: tuple[int, ...], vector: int, earlier: int) -> None:
+        count = len(self.vectors)
+        self.vectors.append(vector)
+        self.earlier.append(earlier if count < _MOST_TRACED else _ALL)
         if len(self.span.by_length) <= len(self.xs):
-            self.span.add(self.vectors[-1])
+            self.span.add(vector)
         for letter, qubit in zip(letters, qubits, strict=True):
             for own, strings in (("X", self.xs), ("Z", self.zs)):
                 if letter != own:
@@ -133,13 +142,14 @@ class _Tableau:
 
 def constant_means(n_qubits: int, operations: Operations, paulis: Paulis) -> list[float | None]:
     """The mean of each observable if no angle can change it, and else None."""
-    if (n_angles := extent(operations)[1]) > _MOST_ANGLES:
+    if len(operations) > _MOST_OPERATIONS:
         return [None] * len(paulis)
-    circuit = expand_preparations(Circuit(n_qubits, operations, np.ones((1, n_angles))))
     tableau = _Tableau(n_qubits)
-    for name, qubits, letters in circuit.operations:
+    for name, qubits, letters in operations:
         if name == ROTATION:
             tableau.rotate(letters, qubits)
+        elif name == PREPARE:
+            tableau.prepare(qubits)
         elif name != BARRIER:
             tableau.apply(name, qubits)
     return [tableau.constant(tableau.string(*pauli)) for pauli in paulis]

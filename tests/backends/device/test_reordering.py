@@ -56,6 +56,12 @@ def kernels(device, store, **settings):
     return [kind(LINEAR, backend=backend) for kind in (FidelityKernel, ProjectedKernel)]
 
 
+def values(fidelity, projected):
+    """After one layer every <Z> is 0, and only the release measured it."""
+    x_and_y = projected.transform(X[:2, :5])[:, np.arange(15) % 3 < 2]
+    return np.hstack([fidelity(X[:2, :5]), x_and_y])
+
+
 @pytest.fixture
 def store(tmp_path):
     return shutil.copytree(FOLDER, tmp_path / "old")
@@ -67,7 +73,7 @@ def test_the_releases_results_are_found_and_its_circuit_goes_on(cloud, store):
     fidelity, projected = kernels(device := cloud.device(), store, mitigation="readout")
     if fidelity.plan(X[:2, :5]).circuits and answers["qiskit"] != version("qiskit"):
         pytest.skip(f"This Qiskit compiles other circuits than {answers['qiskit']} did.")
-    np.testing.assert_allclose([fidelity(X[:2, :5]), projected(X[:2, :5])], answers["IBM"])
+    np.testing.assert_allclose(values(fidelity, projected), answers["IBM"], atol=1e-12)
     assert not cloud.jobs
     more = kernels(device, store)[0].plan(X[:, :5])
     folded = kernels(device, store, mitigation="zne", zne_scales=(1, 3))[0].plan(X[:2, :5])
@@ -100,7 +106,7 @@ if __name__ == "__main__":
             network.use_clock(patch, cloud)
             if isinstance(cloud, ibm.IBM):
                 both = kernels(cloud.device(), FOLDER, mitigation="readout")
-                answers["IBM"] = [kernel(X[:2, :5]).tolist() for kernel in both]
+                answers["IBM"] = values(*both).tolist()
             else:
                 print(kernels(cloud.device(), FOLDER)[0](X[:2, :2]))
     for lock in FOLDER.glob("*.lock"):

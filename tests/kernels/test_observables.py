@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+import reference
+from sklearn.base import clone
 
 import qkern
 from qkern.kernels.observables import resolve
@@ -44,6 +46,15 @@ def test_names_and_order(feature_map, observables, names):
 def test_bad_observables(observables, message):
     with pytest.raises(ValueError, match=message):
         resolve(observables, CHAIN(X))
+
+
+def test_a_kernel_measures_them_after_clone_save_and_load(tmp_path):
+    observables = ["X", "ZZ", ("XY", (0, 2))]
+    qkern.save(clone(qkern.ProjectedKernel(CHAIN, observables=observables)), tmp_path / "k.qkern")
+    kernel = qkern.load(tmp_path / "k.qkern")
+    assert kernel.observables == observables
+    expected = reference.pauli_means(CHAIN(X), resolve(observables, CHAIN(X)))
+    np.testing.assert_allclose(kernel.transform(X), expected, atol=1e-12)
 
 
 def test_two_letters_need_a_coupling():

@@ -6,6 +6,7 @@ bit. It is the identity, unless it undoes readout errors, and then some weights 
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -42,7 +43,8 @@ def parity(inverse_confusion: Array, bits: Array) -> Array:
     return each_z(inverse_confusion, bits).prod(axis=1, keepdims=True)
 
 
-class Parities(NamedTuple):
+@dataclass(frozen=True)
+class Parities:
     """A score: the parity of each set of bits, which are numbered as they are measured."""
 
     sets: tuple[tuple[int, ...], ...]

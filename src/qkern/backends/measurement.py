@@ -60,8 +60,8 @@ _cached = lru_cache(maxsize=32)(Measurement)
 
 
 def measurement_of(n_qubits: int, operations: Operations, observables: Paulis) -> Measurement:
-    # Comparing with the default is far quicker than hashing it.
-    is_bloch = observables == on_every_qubit(n_qubits)
+    # Comparing with the default is far quicker than hashing it, as the members are the same.
+    is_bloch = observables == on_every_qubit(n_qubits, AXES)
     return _cached(n_qubits, operations, None if is_bloch else observables)
 
 

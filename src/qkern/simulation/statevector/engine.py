@@ -38,17 +38,18 @@ class StatevectorEngine(OverlapEngine, ExpectationEngine):
     def __init__(self, sample: Circuit, dtype: Any = np.float64) -> None:
         self.n_qubits, self.dtype = sample.n_qubits, np.dtype(dtype)
         self._registers = _leading_registers(sample)
-        self._expands = any(op.name == PREPARE for op in sample.operations[len(self._registers) :])
+        names = {operation.name for operation in sample.operations[len(self._registers) :]}
+        self._expands = PREPARE in names
         if self._expands:
             sample, self._registers = expand_preparations(sample[:1]), []
+            names = {operation.name for operation in sample.operations}
         self._operations = sample.operations
         # Idle qubits fill a vector. A gap after each plane spreads the planes over the cache.
         self._width = max(self.n_qubits, LANE_BITS)
         self._size = 2**self._width
         self._stride = self._size + (LANES if self._size > gram.SHORT else 0)
         self.row_bytes = 2 * self._stride * self.dtype.itemsize
-        permutes = any(operation.name in ("cx", "swap") for operation in self._operations)
-        self._spare = self._size if permutes else 0
+        self._spare = self._size if names & {"cx", "swap"} else 0
         # A small budget holds few rows, whose tiles need less.
         config = get_config()
         for_tiles = min(config.n_threads * gram.SCRATCH_BYTES, int(config.memory_budget / 3))

@@ -153,9 +153,18 @@ def test_a_devices_calibration_is_kept():
 
 
 @pytest.mark.parametrize("kind", [FidelityKernel, ProjectedKernel])
-@pytest.mark.parametrize("n_qubits", [14, 600])
-def test_too_wide_is_refused(kind, n_qubits):
-    feature_map, backend = ZZFeatureMap(entanglement="linear"), Simulator(noise=Noise(0.01))
+@pytest.mark.parametrize(
+    ("method", "feature_map", "n_qubits"),
+    [
+        ("density", ZZFeatureMap(entanglement="linear"), 14),
+        ("density", ZZFeatureMap(entanglement="linear"), 600),
+        ("auto", ZZFeatureMap(), 16),
+        ("auto", ZZFeatureMap(), 60),
+        ("auto", ZZFeatureMap(15, entanglement="linear"), 32),
+    ],
+)
+def test_too_wide_or_too_deep_is_refused(kind, method, feature_map, n_qubits):
+    backend = Simulator(method, noise=Noise(0.01, two_qubit=0.01))
     with pytest.raises(TooLargeError, match=f"density matrix of {n_qubits} qubits.*without noise"):
         kind(feature_map, backend=backend)(np.ones((5, n_qubits)))
 
@@ -188,7 +197,7 @@ def test_the_widest_jobs_keep_to_the_budget(n_threads):
         ({"noise__two_qubit": [0.1] * 3}, r"shape \(3, 3\)"),
         ({"noise__t1": 10}, "Give one_qubit_time"),
         ({"noise__t1": 10, "noise__t2": 21, "noise__one_qubit_time": 1}, "at most 2·t1"),
-        ({"noise": Noise(), "method": "mps"}, "needs density matrices"),
+        ({"noise": Noise(), "method": "statevector"}, "needs density matrices"),
         ({"noise": 0.1}, "noise"),
         ({"shots": 0}, "shots"),
     ],

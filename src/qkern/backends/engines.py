@@ -8,6 +8,7 @@ from qkern._utils.memory import TooLargeError
 from qkern.simulation.cuda.chains import CudaNetworkEngine
 from qkern.simulation.cuda.statevector import CudaStatevectorEngine
 from qkern.simulation.density.engine import DensityEngine
+from qkern.simulation.density.wide import NoisyNetworkEngine
 from qkern.simulation.engine import Engine, Workload
 from qkern.simulation.mps.chains import ChainEngine
 from qkern.simulation.mps.compressed import CompressedEngine
@@ -22,6 +23,7 @@ ENGINES: list[Any] = [
     CudaStatevectorEngine,
     CompressedEngine,
     DensityEngine,
+    NoisyNetworkEngine,
 ]
 """Asked in this order. An offer takes the place of an earlier one of the same method."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,24 +12,24 @@ from qkern._utils.progress import track
 from qkern._utils.rows import Array
 from qkern._utils.threads import spans
 from qkern.backends import sampling
+from qkern.backends.draws import Draw, Scoring, scoring_of
 from qkern.backends.engines import choose_engine, explain
 from qkern.backends.jobs import Estimate
-from qkern.backends.mitigation import undo_readout
 from qkern.backends.plan import Plan
-from qkern.backends.requests import Request, SamplingJob
-from qkern.backends.scores import Score, as_seen
+from qkern.backends.requests import NO_ROWS, Request, SamplingJob
+from qkern.backends.scores import Score, each_z, within_flips
 from qkern.circuits.circuit import Circuit
-from qkern.circuits.gates import on_each_qubit
-from qkern.simulation.engine import OverlapEngine
+from qkern.simulation.engine import NoisyEngine, Workload
 
-_MOST_LEVELS = 16
+_ALL_ZEROS = partial(within_flips, 0)
 
 
 class _NoisyStates(NamedTuple):
-    engine: OverlapEngine
+    engine: NoisyEngine
     states: Any
     keys: Array
-    values: Array
+    draw: Draw
+    n_means: int
 
 
 class NoisyJob(SamplingJob):
@@ -43,103 +44,113 @@ class NoisyJob(SamplingJob):
             noise=self.noise.on_gates(sample.n_qubits),
             rows_held=1,
         )
-        self.engine = choose_engine(self.workload)
+        self._scorings: dict[tuple[Score, tuple[int, ...], bool], Scoring] = {}
+        # Every request gets its engine now, so one that is too deep is refused before any runs.
+        self.engines = [choose_engine(self._typical(first))]
+        method = self.workload.method if first.left == NO_ROWS else self.engines[0].option
+        for request in requests[1:]:
+            self.engines.append(choose_engine(self._typical(request)._replace(method=method)))
 
     def plan(self) -> Plan:
-        plan = sum(map(self._plan, self.requests), Plan(""))
-        n_rows = min(self.workload.n_states, rows_at_once(self.engine.row_bytes))
-        peak = self.engine.scratch_bytes + n_rows * self.engine.row_bytes
-        return replace(plan, memory_bytes=peak)
+        plan = sum(map(self._plan, self.requests, self.engines), Plan(""))
+        peaks = (
+            engine.scratch_bytes
+            + engine.row_bytes * min(self.workload.n_states, rows_at_once(engine.row_bytes))
+            for engine in self.engines
+        )
+        return replace(plan, memory_bytes=max(peaks))
 
     def run(self) -> None:
         """Each part is simulated when it is read."""
 
     def footprint(self) -> tuple[int, int, float]:
-        first, n_observables = self.requests[0], 1
-        if self.shots and first.calibrated:
-            n_qubits, alike = len(first.qubits), np.ndim(self.noise.readout) == 0
-            n_observables = n_qubits if alike else min(2**n_qubits, _MOST_LEVELS) - 1
-        copies = len(self.requests) * (1 + n_observables)
-        engine = self._engine(first, n_pairs=len(first.X) ** 2, rows_held=2 * copies)
-        return copies * engine.row_bytes, engine.scratch_bytes, copies * engine.seconds(0, 1)
+        copies = self._copies(self._scoring(self.requests[0], _ALL_ZEROS))
+        row_bytes = copies * max(engine.row_bytes for engine in self.engines)
+        scratch_bytes = max(engine.scratch_bytes for engine in self.engines)
+        return row_bytes, scratch_bytes, sum(engine.seconds(0, 1) for engine in self.engines)
 
     def averages(self, request: Request, score: Score) -> Estimate:
-        engine = self._engine(request, sample=request.circuit(slice(1)))
-        levels = self._levels(request, score)
-        result = np.empty((2, len(request.X), len(levels)))
+        scoring = self._scoring(request, score)
+        engine = choose_engine(self._alone(request, scoring))
+        result = np.empty((2, len(request.X), len(scoring.draws)))
         blocks = spans(len(request.X), rows_at_once(engine.row_bytes + 32 * request.X.shape[1]))
         for rows in track(blocks, "Simulating noise"):
             circuit = request.circuit(rows)
-            outcomes, keys = engine.measure(circuit), self._keys(request, circuit)
-            for index, (values, shares) in enumerate(levels):
-                drawn = sampling.estimate(shares @ outcomes.T, values, keys + index, self.shots)
-                result[:, rows, index] = drawn
+            means, keys = engine.measure(circuit).T, self._keys(request, circuit)
+            for index, (draw, own) in enumerate(scoring.draws):
+                result[:, rows, index] = draw(means[own], keys + index, self.shots)
         return Estimate(*result)
 
     def prepare(self, request: Request, score: Score) -> _NoisyStates:
-        circuit, [(values, shares)] = request.encode(request.X), self._levels(request, score)
-        engine = self._engine(request, n_pairs=len(circuit) ** 2, observables=shares)
-        return _NoisyStates(engine, engine.prepare(circuit), self._keys(request, circuit), values)
+        circuit, scoring = request.encode(request.X), self._scoring(request, score)
+        # All tiles take one method, since the states of two could not be paired.
+        workload = self._paired(request, scoring, len(circuit) ** 2)
+        engine = choose_engine(workload._replace(method=self.engines[0].option))
+        [(draw, _)], keys = scoring.draws, self._keys(request, circuit)
+        return _NoisyStates(engine, engine.prepare(circuit), keys, draw, workload.n_values)
 
     def overlaps(
         self, left: _NoisyStates, right: _NoisyStates
     ) -> Callable[[slice, slice], Estimate]:
-        chances = np.empty((len(right.values) - 1, len(left.keys), len(right.keys)))
-        right.engine.fidelities(left.states, right.states, chances)
+        means = np.empty((right.n_means, len(left.keys), len(right.keys)))
+        right.engine.fidelities(left.states, right.states, means)
 
         def tile(rows: slice, columns: slice) -> Estimate:
             keys = sampling.pair_keys(left.keys[rows], right.keys[columns])
-            return sampling.estimate(chances[:, rows, columns], right.values, keys, self.shots)
+            return right.draw(means[:, rows, columns], keys, self.shots)
 
         return tile
 
-    def _engine(self, request: Request, **changes: Any) -> Any:
-        return choose_engine(self.workload._replace(noise_scale=request.scale, **changes))
+    def _typical(self, request: Request) -> Workload:
+        """The score is not yet known, so the usual one stands for it."""
+        if request.left == NO_ROWS:
+            return self._alone(request, self._scoring(request, each_z))
+        return self._paired(request, self._scoring(request, _ALL_ZEROS), _count(request))
+
+    def _alone(self, request: Request, scoring: Scoring) -> Workload:
+        return self.workload._replace(
+            sample=request.circuit(slice(1)),
+            n_states=len(request.X),
+            measured=request.qubits,
+            noise_scale=request.scale,
+            observables=scoring.observables,
+        )
+
+    def _paired(self, request: Request, scoring: Scoring, n_pairs: int) -> Workload:
+        return self.workload._replace(
+            n_pairs=n_pairs,
+            noise_scale=request.scale,
+            observables=scoring.observables,
+            rows_held=2 * self._copies(scoring),
+        )
+
+    def _copies(self, scoring: Scoring) -> int:
+        """A row is held at each scale: forwards, and backwards for each mean."""
+        return len(self.requests) * (1 + sum(len(own) for _, own in scoring.draws))
+
+    def _scoring(self, request: Request, score: Score) -> Scoring:
+        qubits = request.qubits
+        if (key := (score, qubits, request.calibrated)) not in self._scorings:
+            confusion = self.noise.confusion(max(qubits) + 1)[list(qubits)]
+            self._scorings[key] = scoring_of(*key, confusion, bool(self.shots))
+        return self._scorings[key]
 
     def _keys(self, request: Request, circuit: Circuit) -> Array:
         context = (request.draw, request.scale, *request.qubits)
         salt = sampling.salt(self.seed, circuit.operations, *context)
         return sampling.row_keys(circuit.angles, salt)
 
-    def _levels(self, request: Request, score: Score) -> list[tuple[Array, Array]]:
-        """For each of the score's values: what a shot can score, and the chances of that.
-
-        For each level but the last, they are the chance that each true outcome is read as it.
-        """
-        n_qubits = len(request.qubits)
-        bits = (np.arange(2**n_qubits)[:, None] >> np.arange(n_qubits)) & 1
-        confusion = self.noise.confusion(max(request.qubits) + 1)[list(request.qubits)]
-        inverse_confusion = undo_readout(confusion) if request.calibrated else as_seen(n_qubits)
-        levels = []
-        for table in score(inverse_confusion, bits).T:
-            # Without shots only the mean counts, and one observable gives it.
-            values, shares = _levels(table) if self.shots else (np.array([1.0, 0]), table[None])
-            levels.append((values, on_each_qubit(confusion, shares)))
-        return levels
-
-    def _plan(self, request: Request) -> Plan:
-        rows = range(len(request.X))
-        alone, left, right = rows[request.alone], rows[request.left], rows[request.right]
-        if left == right:  # then the left rows that run alone are on the diagonal
-            count = len(left) * (len(left) + 1) // 2 + len(alone[max(0, len(left) - alone.start) :])
-        else:
-            count = len(left) * len(right) + len(alone)
-        method = self.engine.method, explain(self.engine, self.workload)
-        plan = Plan.of(request.circuit(slice(1)), *method, count, self.shots)
+    def _plan(self, request: Request, engine: NoisyEngine) -> Plan:
+        method = engine.method, explain(engine, self.workload)
+        plan = Plan.of(request.circuit(slice(1)), *method, _count(request), self.shots)
         depth, gates = plan.depth * request.scale, plan.two_qubit_gates * request.scale
         return replace(plan, depth=depth, two_qubit_gates=gates)
 
 
-def _levels(table: Array) -> tuple[Array, Array]:
-    """The different scores of a table, and for each but the last, the share of every outcome in it.
-
-    Past 16, the scores that matter most are kept, and any other is split between its two
-    neighbours. That leaves the mean exact, and adds little to the variance.
-    """
-    distinct = table[np.unique(table.round(13), return_index=True)[1]]
-    values = distinct if len(distinct) <= _MOST_LEVELS else distinct[[0, -1]]
-    while len(values) < min(len(distinct), _MOST_LEVELS):
-        added_variance = np.interp(distinct, values, values**2) - distinct**2
-        values = np.sort(np.append(values, distinct[added_variance.argmax()]))
-    shares = [np.interp(table, values, level) for level in np.eye(len(values))[:-1]]
-    return values, np.reshape(shares, (-1, len(table)))
+def _count(request: Request) -> int:
+    """The circuits that it runs."""
+    rows = range(len(request.X))
+    alone, left, right = rows[request.alone], rows[request.left], rows[request.right]
+    if left == right:  # then the left rows that run alone are on the diagonal
+        return len(left) * (len(left) + 1) // 2 + len(alone[max(0, len(left) - alone.start) :])
+    return len(left) * len(right) + len(alone)

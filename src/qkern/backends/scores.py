@@ -78,6 +78,28 @@ def score_of(readout: Readout) -> Score:
     return parity if readout.values is None else partial(tabulated, np.asarray(readout.values))
 
 
+def parts_of(score: Score, n_bits: int) -> list[tuple[tuple[int, ...], Score]]:
+    """Scores of as few bits as may be, with those bits. Their values in turn are this score's."""
+    if score is each_z:
+        return [((bit,), parity) for bit in range(n_bits)]
+    if isinstance(score, Parities):
+        return [(tuple(bits), parity) for bits in score.sets]
+    return [(tuple(range(n_bits)), score)]
+
+
+def as_polynomial(score: Score, inverse_confusion: Array) -> tuple[Array, Array] | None:
+    """Weights and a table, where the score has a form that lists no outcomes.
+
+    Its values are the table times the first coefficients of Π_q Σ_k weights[q, seen, k]·zᵏ.
+    """
+    if score is parity:
+        return inverse_confusion @ [[1.0], [-1.0]], np.ones((1, 1))
+    if isinstance(score, partial) and score.func in (up_to_flips, within_flips):
+        sums = np.tri(score.args[0] + 1)
+        return inverse_confusion, sums if score.func is up_to_flips else sums[-1:]
+    return None
+
+
 def as_seen(n_qubits: int) -> Array:
     return np.tile(np.eye(2), (n_qubits, 1, 1))
 

@@ -37,9 +37,9 @@ class Simulator(Backend):
     ----------
     method : "statevector", "mps", "density", or "auto" for the fastest that is exact.
     device : "cpu", "cuda" or "auto".
-    precision : "double" or "single". Density matrices are always double.
+    precision : "double" or "single". Noise is always simulated in double.
     shots : for each circuit. None gives the limit of infinitely many.
-    noise : a `Noise`, which is simulated with density matrices.
+    noise : a `Noise`, which is simulated exactly: with density matrices, or as a tensor network.
     mitigation : any of "readout", "zne", "depolarizing" and "bit_flip". Without noise they have
         nothing to do.
     zne_scales : the odd factors by which "zne" multiplies the noise.
@@ -77,10 +77,10 @@ class Simulator(Backend):
         return sampling.estimate(probabilities.T[:-1], values, keys, self.shots)
 
     def sampling_job(self, requests: Sequence[Request]) -> SamplingJob:
-        if self.method not in ("auto", "density") or self.device == "cuda":
+        if self.method == "statevector" or self.device == "cuda":
             raise ValueError(
-                f"Noise needs density matrices, which run on the CPU; got method={self.method!r} "
-                f'and device={self.device!r}. Leave both at "auto".'
+                "Noise needs density matrices or a tensor network, which run on the CPU; got "
+                f'method={self.method!r} and device={self.device!r}. Leave both at "auto".'
             )
         return NoisyJob(self, requests)
 

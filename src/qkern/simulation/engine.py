@@ -12,6 +12,7 @@ from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit
 from qkern.circuits.paulis import Paulis
 from qkern.simulation.density.channels import GateNoise
+from qkern.simulation.density.observables import Observable
 
 Pullback = Callable[[Array], Array]
 """From a weight for each value, to the gradient of their weighted sum."""
@@ -34,14 +35,18 @@ class Workload(NamedTuple):
     noise: GateNoise | None = None
     noise_scale: int = 1
     """The odd factor by which folding multiplies the noise."""
-    observables: Array | None = None
-    """For noisy overlaps: diagonal observables, a row each, in place of the all-zeros outcome."""
+    observables: tuple[Observable, ...] = ()
+    """With noise: what is wanted of the measured qubits, for expectations and overlaps alike."""
     rows_held: int = 2
     """The fewest prepared rows that must fit in memory together."""
     gradient: bool = False
     """Whether its pullback to the angles is wanted too. The circuits then hold no preparation."""
     paulis: Paulis = ()
     """The observables whose means are wanted, if any, in place of the Bloch vectors."""
+
+    @property
+    def n_values(self) -> int:
+        return sum(len(observable.table) for observable in self.observables)
 
 
 class Engine(ABC):
@@ -91,14 +96,20 @@ class OverlapEngine(Engine):
 
     @abstractmethod
     def fidelities(self, left: Any, right: Any, out: Array) -> None:
-        """Fill `out[i, j]` with |<left_i|right_j>|². If `right is left`, it is symmetric.
-
-        With noise it is the mean of each observable after circuit i and the inverse of circuit j,
-        and `out` has a first axis for them.
-        """
+        """Fill `out[i, j]` with |<left_i|right_j>|². If `right is left`, it is symmetric."""
 
 
 class ExpectationEngine(Engine):
     @abstractmethod
     def measure(self, circuit: Circuit) -> Array:
         """Each row's Bloch vectors, (rows, qubits, 3), Pauli means or outcome probabilities."""
+
+
+class NoisyEngine(OverlapEngine, ExpectationEngine):
+    """It gives the mean of each value of the workload's observables.
+
+    From `measure` they have shape (rows, values). `fidelities` takes them after circuit i and the
+    inverse of circuit j, in `out[value, i, j]`, and may leave out i > j if `right is left`.
+    """
+
+    noisy = True

@@ -17,14 +17,14 @@ from qkern.circuits.circuit import Circuit
 from qkern.circuits.gates import on_each_qubit
 from qkern.circuits.lowering import to_device_gates
 from qkern.simulation.density.program import compile_program
-from qkern.simulation.engine import ExpectationEngine, OverlapEngine, Workload
+from qkern.simulation.engine import NoisyEngine, Workload
 
 _CALL_NUMBERS = 2**25
 """How many numbers one compiled call updates. Ctrl-C waits for it."""
 _WALSH = np.array([[0.5, 0.5], [0.5, -0.5]])
 
 
-class DensityEngine(OverlapEngine, ExpectationEngine):
+class DensityEngine(NoisyEngine):
     """A state is Tr(ρP) for each of the 4ⁿ Pauli strings P.
 
     An overlap is Tr(E_y·ρ_x), where E_y is the measurement taken backwards through the noisy
@@ -32,7 +32,6 @@ class DensityEngine(OverlapEngine, ExpectationEngine):
     """
 
     method = option = "density"
-    noisy = True
     reason = "it holds noise exactly"
 
     def __init__(self, workload: Workload) -> None:
@@ -42,7 +41,7 @@ class DensityEngine(OverlapEngine, ExpectationEngine):
 
     @classmethod
     def offer(cls, workload: Workload, to_beat: float) -> Self | None:
-        return cls(workload) if workload.n_pairs or workload.measured else None
+        return cls(workload)
 
     def refusal(self, n_bytes: int) -> str:
         return (
@@ -53,7 +52,9 @@ class DensityEngine(OverlapEngine, ExpectationEngine):
         )
 
     def seconds(self, n_states: int, n_pairs: int) -> float:
-        n_steps = n_states * 50 * len(self.workload.sample.operations) + n_pairs
+        n_runs = self.workload.n_values if self.workload.n_pairs else 0
+        n_steps = n_states * (1 + n_runs) * 50 * len(self.workload.sample.operations)
+        n_steps += n_runs * n_pairs
         return n_steps * (3e-8 + 3e-11 * 4**self.n_qubits)
 
     def prepare(self, circuit: Circuit) -> "_NoisyRows":
@@ -64,8 +65,9 @@ class DensityEngine(OverlapEngine, ExpectationEngine):
             parallel_matmul(left.forward, effects.T, block)
 
     def measure(self, circuit: Circuit) -> Array:
-        strings = _z_strings(self.workload.measured or ())
-        return _walsh(self.prepare(circuit).forward[:, strings])
+        measured = self.workload.measured or ()
+        outcomes = _walsh(self.prepare(circuit).forward[:, _z_strings(measured)])
+        return outcomes @ _diagonals(self.workload, measured).T
 
 
 @dataclass(frozen=True)
@@ -81,9 +83,12 @@ class _NoisyRows:
 
     @cached_property
     def backward(self) -> Array:
-        given, size = self.workload.observables, 2**self.circuit.n_qubits
-        observables = np.eye(1, size) if given is None else given
-        return _run(self.circuit.inverse(), self.workload, True, _walsh(observables))
+        diagonals = _diagonals(self.workload, range(self.circuit.n_qubits))
+        return _run(self.circuit.inverse(), self.workload, True, _walsh(diagonals))
+
+
+def _diagonals(workload: Workload, measured: Sequence[int]) -> Array:
+    return np.vstack([observable.diagonal(measured) for observable in workload.observables])
 
 
 def _walsh(table: Array) -> Array:

@@ -11,6 +11,7 @@ from qkern.circuits.gates import GATES
 from qkern.circuits.ops import BARRIER, ROTATION, Operation, Operations, with_columns
 from qkern.simulation.density.channels import GateNoise, ideal
 
+_IDENTITY = np.eye(4)
 _SWAPPED = np.arange(16).reshape(4, 4).T.ravel()
 
 
@@ -26,17 +27,21 @@ class ChannelProgram(NamedTuple):
 
 
 @dataclass
-class _Channel:
+class Channel:
+    """Its matrix is terms[0] + terms[1]·cos + terms[2]·sin of the angle in `column`, if any."""
+
     qubits: tuple[int, ...]
     column: int
     terms: Array
 
-    def absorb(self, later: "_Channel") -> None:
+    def absorb(self, later: "Channel") -> None:
         """Follow this block with one on its qubits. At most one of the two has an angle."""
         terms = later.terms
         if len(later.qubits) < len(self.qubits):
-            on_low = later.qubits[0] == self.qubits[0]
-            terms = np.kron(np.eye(4), terms) if on_low else np.kron(terms, np.eye(4))
+            own, other = terms[:, None, :, None, :], _IDENTITY[:, None, :, None]
+            if later.qubits[0] != self.qubits[0]:
+                own, other = terms[:, :, None, :, None], _IDENTITY[:, None, :]
+            terms = (own * other).reshape(3, 16, 16)  # np.kron takes five times as long
         elif later.qubits != self.qubits:
             terms = terms[:, _SWAPPED][:, :, _SWAPPED]
         self.terms = terms[0] @ self.terms if later.column < 0 else terms @ self.terms[0]
@@ -47,11 +52,16 @@ class _Channel:
 def compile_program(
     operations: Operations, noise: GateNoise, scale: int, backward: bool
 ) -> ChannelProgram:
-    """The channel of device gates, each folded to `scale` gates: G, G†, G and so on.
+    """Backward, it is the adjoint, which takes a measurement from the end to the start."""
+    blocks = fuse(operations, noise, scale)
+    if backward:
+        blocks = [Channel(b.qubits, b.column, b.terms.mT) for b in reversed(blocks)]
+    return _pack(blocks)
 
-    Backward, it is the adjoint, which takes a measurement from the end to the start.
-    """
-    blocks: list[_Channel] = []
+
+def fuse(operations: Operations, noise: GateNoise, scale: int) -> list[Channel]:
+    """The channel of device gates, each folded to `scale` gates: G, G†, G and so on."""
+    blocks: list[Channel] = []
     latest: dict[int, int] = {}
     for operation, column in with_columns(operations):
         if operation.name == BARRIER:
@@ -64,22 +74,22 @@ def compile_program(
             else:
                 latest.update(dict.fromkeys(gate.qubits, len(blocks)))
                 blocks.append(gate)
-    if backward:
-        blocks = [_Channel(b.qubits, b.column, b.terms.mT) for b in reversed(blocks)]
-    return _pack(blocks)
+    return blocks
 
 
-def _folded(operation: Operation, column: int, noise: GateNoise, scale: int) -> list[_Channel]:
+def _folded(operation: Operation, column: int, noise: GateNoise, scale: int) -> list[Channel]:
     name, qubits, axis = operation
     if name == ROTATION:
         both = (ideal(name, axis), ideal(name, axis) * np.array([1, 1, -1])[:, None, None])
     else:
         both, column = (ideal(name, ""), ideal(GATES[name].inverse, "")), -1
     after = noise.after(operation)
-    return [_Channel(qubits, column, after @ both[fold % 2]) for fold in range(scale)]
+    if scale > 1 and np.array_equal(after @ both[0], both[0] @ after):  # then G†·G cancels
+        return [Channel(qubits, column, np.linalg.matrix_power(after, scale) @ both[0])]
+    return [Channel(qubits, column, after @ both[fold % 2]) for fold in range(scale)]
 
 
-def _pack(blocks: list[_Channel]) -> ChannelProgram:
+def _pack(blocks: list[Channel]) -> ChannelProgram:
     table, places, terms, end = [], [np.empty((0, 2), np.int64)], [np.empty((0, 3))], 0
     for block in blocks:
         used = np.asarray(block.terms.any(axis=0))

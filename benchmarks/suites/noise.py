@@ -1,20 +1,24 @@
-"""Noisy and sampled Gram matrices, against Aer's density matrices and NumPy's binomial draws."""
+"""Noisy and sampled Gram matrices, against Aer and NumPy's binomial draws."""
 
 import numpy as np
 
-from benchmarks.harness import Case
-from qkern import FidelityKernel, Noise, Simulator
+from benchmarks.harness import Case, equal_to
+from qkern import FidelityKernel, IQPFeatureMap, Noise, ProjectedKernel, Simulator, ZZFeatureMap
+from qkern.backends.requests import overlap
+from qkern.circuits.lowering import to_device_gates
 
 ONE_QUBIT, TWO_QUBIT, SHOTS = 1e-3, 0.01, 2000
 AER_ROWS = 24
+CHAIN, WIDE_SHOTS = IQPFeatureMap(reps=1, entanglement="linear"), 1000
+WIDE_NOISE = Noise(2e-4, two_qubit=2e-3)
 
 
 def uniform(n_rows, n_columns):
     return lambda rng: rng.uniform(0, 2 * np.pi, (n_rows, n_columns))
 
 
-def matrix(**settings):
-    kernel = FidelityKernel(backend=Simulator(**settings))
+def matrix(feature_map=None, **settings):
+    kernel = FidelityKernel(feature_map, backend=Simulator(**settings))
     return lambda X: lambda: kernel(X)
 
 
@@ -47,6 +51,31 @@ def aer_corner(X):
 def same_corner(ours, theirs):
     corner = ours[np.triu_indices(min(len(ours), AER_ROWS))]
     np.testing.assert_allclose(corner, theirs, rtol=0, atol=1e-9)
+
+
+def aer_trajectories(X):
+    """The entry of the first two rows. Each shot is a matrix product state with its own errors."""
+    from qiskit_aer import AerSimulator
+    from qiskit_aer.noise import NoiseModel, depolarizing_error
+
+    model = NoiseModel()
+    model.add_all_qubit_quantum_error(depolarizing_error(WIDE_NOISE.two_qubit, 2), "cx")
+    model.add_all_qubit_quantum_error(depolarizing_error(WIDE_NOISE.one_qubit, 1), ["h", "rz"])
+    circuit = to_device_gates(overlap(CHAIN(X[:1]), CHAIN(X[1:2]))).to_qiskit(0)
+    circuit.measure_all()
+    aer = AerSimulator(method="matrix_product_state", noise_model=model, seed_simulator=0)
+    zeros = "0" * X.shape[1]
+    return lambda: aer.run(circuit, shots=WIDE_SHOTS).result().get_counts()[zeros] / WIDE_SHOTS
+
+
+def same_entry(ours, theirs):
+    spread = np.sqrt(2 * theirs * (1 - theirs) / WIDE_SHOTS)
+    np.testing.assert_allclose(ours[0, 1], theirs, rtol=0, atol=4 * spread)
+
+
+def features(noise):
+    kernel = ProjectedKernel(ZZFeatureMap(entanglement="linear"), backend=Simulator(noise=noise))
+    return lambda X: lambda: kernel.transform(X)
 
 
 def numpy_draws(X):
@@ -86,6 +115,24 @@ def cases():
         f"the same with {SHOTS:,} shots, readout and zero-noise mitigation",
         uniform(200, 6),
         matrix(noise=noise, shots=SHOTS, mitigation=("readout", "zne")),
+    )
+    times = {"t1": 150, "t2": 100, "one_qubit_time": 0.03, "two_qubit_time": 0.1}
+    yield Case(
+        "noisy projected features, ZZ linear, 2 repetitions, 100 qubits × 1,000 rows",
+        uniform(1000, 100),
+        features(Noise(2e-4, two_qubit=2e-3, readout=0.01, **times)),
+        {"qkern without noise": features(None)},
+        target=0.034,  # within 30 times as long
+        agree=equal_to(0.1),
+    )
+    yield Case(
+        f"noisy Gram matrix of {WIDE_SHOTS:,} shots, IQP linear, 60 qubits × 200 rows",
+        lambda rng: rng.uniform(0, 0.2, (200, 60)),
+        matrix(CHAIN, noise=WIDE_NOISE, shots=WIDE_SHOTS, random_state=0),
+        {"Aer MPS, by trajectories": aer_trajectories},
+        target=1000,
+        agree=same_entry,
+        peer_share=2 / (200 * 201),
     )
     yield Case(
         f"Gram matrix of {SHOTS:,} shots, 4 qubits × 3,000 rows",

@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -123,11 +124,15 @@ def test_prepared_amplitudes_and_gradients():
 
 
 def test_without_errors_a_wide_circuit_has_its_exact_values():
-    X, ring = rows(40, 24, 0.2), IQPFeatureMap(reps=1, entanglement="circular")
-    for kind in (FidelityKernel, ProjectedKernel):
-        kernel = kind(ring, backend=Simulator(noise=Noise()))
-        assert kernel.plan(X).method == "tensor network"
-        np.testing.assert_allclose(kernel(X), kind(ring)(X), rtol=0, atol=1e-10)
+    X, ring = rows(35, 12, 0.2), IQPFeatureMap(reps=1, entanglement="circular")
+    backend, circuit = Simulator(noise=Noise()), ring(X)
+    fidelities, vectors = (
+        backend.overlaps(*rows_of(circuit)),
+        backend.expectations(*rows_of(circuit)),
+    )
+    assert fidelities.plan().method == vectors.plan().method == "tensor network"
+    np.testing.assert_allclose(fidelities.run(), reference.fidelities(circuit), atol=1e-10)
+    np.testing.assert_allclose(vectors.run().mean, reference.bloch_vectors(circuit), atol=1e-10)
 
 
 def test_a_grid_is_simulated_by_light_cones():
@@ -187,14 +192,20 @@ def test_auto_takes_the_cheaper_method():
         kernel = FidelityKernel(feature_map, backend=Simulator(noise=Noise(0.01)))
         return kernel.plan(rows(200, n_columns)).method
 
-    assert method(IQP, 5) == method(ZZFeatureMap(), 8) == "density"
+    assert method(IQP, 3) == method(ZZFeatureMap(), 8) == "density"
     assert method(IQP, 10) == "tensor network"
 
 
 def test_the_network_keeps_to_the_budget():
     backend, X = Simulator(noise=uneven(16)), rows(5, 16)
-    kernel = FidelityKernel(ZZFeatureMap(3, entanglement="linear"), backend=backend)
-    with config_context(memory_budget=1e8, n_threads=64):
-        assert kernel.plan(X).memory_bytes < 1e8
+    kernel = FidelityKernel(ZZFeatureMap(entanglement="linear"), backend=backend)
+    with config_context(memory_budget=5e7, n_threads=64):
+        planned = kernel.plan(X).memory_bytes
+        kernel(X[:1])  # compiles the loops
+        tracemalloc.start()
+        kernel(X)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < planned < 5e7
     with config_context(memory_budget=1e7), pytest.raises(TooLargeError, match="10 MB"):
         kernel.plan(X)

@@ -1,1 +1,1 @@
-"""Density matrices, held as the expectation values of all Pauli strings."""
+"""Noise, in the basis of Pauli strings: as whole density matrices, or as a tensor network."""

@@ -37,7 +37,7 @@ class Program(NamedTuple):
 
 
 class _Boundary(NamedTuple):
-    """Its axes are the coefficients of a polynomial, and then its legs, the last running fastest."""
+    """For each coefficient of a polynomial, `size` places, with a stride for each open leg."""
 
     address: int
     strides: dict[int, int]
@@ -49,7 +49,7 @@ _EMPTY = _Boundary(0, {})
 
 
 def places_needed(network: Network) -> int:
-    """The 1 that sweeps start from, three boundaries to work in, and those kept from the far end."""
+    """For the 1 that sweeps start from, three boundaries, and those kept from the far end."""
     stops = {span.stop for span in network.spans}
     return 1 + 3 * network.peak + sum(network.boundaries[stop] for stop in stops)
 
@@ -119,10 +119,8 @@ class _Builder:
             n_coefficients = int(target.max()) + 1 if transition else n_coefficients
         self.places.append(places)
         self.terms.append(terms)
-        entries, self.n_entries = (
-            (self.n_entries, self.n_entries + len(places)),
-            self.n_entries + len(places),
-        )
+        self.n_entries += len(places)
+        entries = self.n_entries - len(places), self.n_entries
         addresses = old.address, address, n_coefficients * size
         self.steps.append((tensor.column, *addresses, *entries, first_axis, len(self.axes)))
         return _Boundary(address, strides, size, n_coefficients)

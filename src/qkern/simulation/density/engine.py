@@ -48,7 +48,7 @@ class DensityEngine(NoisyEngine):
             f"A density matrix of {self.n_qubits} qubits takes {format_bytes(self.row_bytes)}, "
             f"this job needs {format_bytes(n_bytes)}, and the memory budget is "
             f"{format_bytes(get_config().memory_budget)}. Use fewer columns, or shots without "
-            "noise, or raise the budget with config_context(memory_budget=...)."
+            'noise, or method="auto", or raise the budget with config_context(memory_budget=...).'
         )
 
     def seconds(self, n_states: int, n_pairs: int) -> float:

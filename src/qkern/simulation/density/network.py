@@ -11,7 +11,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import count
+from itertools import count, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -138,7 +138,7 @@ class Network:
     def _work(self) -> tuple[int, int]:
         """About the products for one row, and the most numbers that one step leaves."""
         products = []
-        for tensor, size, following in zip(self.tensors, self.boundaries, self.boundaries[1:]):
+        for tensor, (size, following) in zip(self.tensors, pairwise(self.boundaries), strict=True):
             own = math.prod(self.sizes[leg] for leg in tensor.legs if leg >= 0)
             products.append(len(tensor.places) * math.isqrt(size * following // own) + following)
         cost = sum(products[: max(span.start for span in self.spans)])
@@ -191,14 +191,29 @@ def _orders(tensors: list[Tensor], sizes: list[int]) -> Iterator[list[Tensor]]:
 
     along = sorted(links, key=lambda index: max(tensors[index].qubits))
     yield expanded(along)
+    in_time = list(links)
+    for split in (len(links), len(links) // 2):  # the middle suits a circuit and its inverse
+        lowest = _lowest_reached(tensors, in_time[:split][::-1])
+        lowest |= _lowest_reached(tensors, in_time[split:])
+        yield expanded(sorted(in_time, key=lowest.__getitem__))
     greedy = _greedy(links, along)
     yield expanded(greedy)
     yield expanded(_greedy(links, greedy[::-1]))  # the first may have begun mid-chain
-    yield expanded(list(links))
+
+
+def _lowest_reached(tensors: list[Tensor], outwards: list[int]) -> dict[int, int]:
+    """For each tensor, the lowest qubit in whose light cone it lies, from where these begin."""
+    by_qubit: dict[int, int] = {}
+    lowest = {}
+    for index in outwards:
+        qubits = tensors[index].qubits
+        lowest[index] = min(by_qubit.get(qubit, qubit) for qubit in qubits)
+        by_qubit |= dict.fromkeys(qubits, lowest[index])
+    return lowest
 
 
 def _greedy(links: dict[int, list[tuple[int, float]]], starts: list[int]) -> list[int]:
-    """Always the neighbour that grows the boundary least, and of those the one that waits longest."""
+    """Next comes the neighbour that grows the boundary least, or else has waited longest."""
     growth = {index: sum(bits for _, bits in own) for index, own in links.items()}
     order: dict[int, None] = {}
     reached: dict[int, int] = defaultdict(count().__next__)

@@ -35,7 +35,7 @@ class Polynomial(NamedTuple):
     def of_outcomes(cls, qubits: Sequence[int]) -> Self:
         """With a variable for each qubit, the coefficients are the chances of the outcomes."""
         none = (0,) * len(qubits)
-        own = (none[:k] + (1,) + none[k + 1 :] for k in range(len(qubits)))
+        own = ((*none[:k], 1, *none[k + 1 :]) for k in range(len(qubits)))
         factors = tuple(((none, 1.0, 0.0), (powers, 0.0, 1.0)) for powers in own)
         return cls(tuple(qubits), (2,) * len(qubits), factors)
 

@@ -1,7 +1,8 @@
 """Noise at any width, for circuits that are shallow or of small bond."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
+from operator import or_
 from typing import Self
 
 import numpy as np
@@ -27,7 +28,7 @@ from qkern.simulation.density.program import fuse
 from qkern.simulation.engine import NoisyEngine, Workload
 from qkern.simulation.simd import aligned_empty
 
-_PLACE_BYTES = 8 * WIDTH + 16
+_PLACE_BYTES, _TERM_BYTES = 8 * WIDTH + 16, 160
 _FEWEST_QUBITS = 5
 """Density matrices are always as quick below this."""
 _SMALL_PEAK, _HOPELESS_PEAK = 2**9, 2**26
@@ -81,22 +82,21 @@ class NoisyNetworkEngine(NoisyEngine):
         self.workload, sample = workload, expand_preparations(workload.sample)
         self.n_qubits, self.operations = sample.n_qubits, sample.operations
         self.row_bytes = 24 * sample.angles.shape[1] + 8 * workload.n_values
-        # So many couplings need a boundary of at least this many legs, in any order.
-        coupled = {frozenset(op.qubits) for op in sample.operations if op.name != BARRIER}
-        self.peak = n_places = 4 ** (sum(len(each) == 2 for each in coupled) // self.n_qubits)
-        if self.peak <= _HOPELESS_PEAK // 4**4:
-            operations = self.operations + (sample.inverse().operations if workload.n_pairs else ())
-            polynomials = tuple(each.polynomial for each in workload.observables)
-            settings = workload.noise, workload.noise_scale, polynomials
-            self.contraction = _contraction(self.n_qubits, operations, *settings)
-            self.peak, n_places = self.contraction.peak, self.contraction.n_places
-        else:
-            n_places = max(n_places, int(get_config().memory_budget))
-        self.n_outputs = sum(each.polynomial.size for each in workload.observables)
-        task = n_places * _PLACE_BYTES + max(_TASK_BYTES, 16 * WIDTH * self.n_outputs)
-        config = get_config()
+        polynomials, config = tuple(each.polynomial for each in workload.observables), get_config()
+        self.n_outputs = sum(each.size for each in polynomials)
+        # Finding an order for a deep circuit would take seconds, only to refuse it.
+        self.scratch_bytes = 3 * _PLACE_BYTES * 4 ** _rough_legs(sample, workload.measured or ())
+        if self.scratch_bytes > config.memory_budget:
+            return
+        operations = self.operations + (sample.inverse().operations if workload.n_pairs else ())
+        settings = workload.noise, workload.noise_scale, polynomials
+        self.contraction = _contraction(self.n_qubits, operations, *settings)
+        task = self.contraction.n_places * _PLACE_BYTES + max(
+            _TASK_BYTES, 16 * WIDTH * self.n_outputs
+        )
         self.n_threads = min(config.n_threads, max(1, int(config.memory_budget) // 4 // task))
-        self.scratch_bytes = self.n_threads * task
+        n_terms = sum(each.size * sum(map(len, each.factors)) for each in polynomials)
+        self.scratch_bytes = self.n_threads * task + _TERM_BYTES * n_terms
 
     @classmethod
     def offer(cls, workload: Workload, to_beat: float) -> Self | None:
@@ -107,20 +107,20 @@ class NoisyNetworkEngine(NoisyEngine):
 
     @property
     def reason(self) -> str:
-        return f"the noisy gates contract exactly with {self.peak:,} numbers a row"
+        return f"the noisy gates contract exactly with {self.contraction.peak:,} numbers a row"
 
     def refusal(self, n_bytes: int) -> str:
         return (
             "This circuit is too deep, or couples too many pairs of qubits, to simulate its noise: "
             f"a density matrix of {self.n_qubits} qubits takes {format_bytes(8 * 4**self.n_qubits)}"
-            f", a tensor network needs {format_bytes(self.peak * _PLACE_BYTES)} at a time, and the "
+            f", a tensor network needs {format_bytes(n_bytes)} or more, and the "
             f"memory budget is {format_bytes(get_config().memory_budget)}. Use "
             'entanglement="linear", fewer repetitions or columns, or shots without noise, or raise '
             "the budget with config_context(memory_budget=...)."
         )
 
     def seconds(self, n_states: int, n_pairs: int) -> float:
-        each = 3e-9 * self.contraction.n_steps + 1e-10 * self.contraction.cost
+        each = 3e-9 * self.contraction.n_steps + 2e-10 * self.contraction.cost
         return _planning_seconds(self.workload) * bool(n_states) + (n_pairs or n_states) * each
 
     def measure(self, circuit: Circuit) -> Array:
@@ -171,6 +171,22 @@ class NoisyNetworkEngine(NoisyEngine):
             parallel_map(run, spans(-(-len(pairs) // WIDTH), most))
 
 
+def _rough_legs(circuit: Circuit, measured: Sequence[int]) -> int:
+    """A low estimate of the legs of a boundary: the couplings a qubit, or the widest light cone.
+
+    Gates that follow one another on a pair count as one coupling.
+    """
+    cones, n_couplings = [1 << qubit for qubit in range(circuit.n_qubits)], 0
+    partners: dict[int, set[int]] = {}
+    for name, qubits, _ in circuit.operations:
+        if len(qubits) > 1 and name != BARRIER:
+            group, cone = set(qubits), reduce(or_, (cones[qubit] for qubit in qubits))
+            n_couplings += any(partners.get(qubit) != group for qubit in qubits)
+            for qubit in qubits:
+                partners[qubit], cones[qubit] = group, cone
+    return min(n_couplings // circuit.n_qubits, max(cones[q].bit_count() for q in measured))
+
+
 def _planning_seconds(workload: Workload) -> float:
     return 2e-4 * len(workload.sample.operations)
 
@@ -178,5 +194,8 @@ def _planning_seconds(workload: Workload) -> float:
 def _weigher(observables: Sequence[Observable]) -> Callable[[Array], Array]:
     """From the coefficients of all polynomials to the values."""
     ends = np.cumsum([each.polynomial.size for each in observables]).tolist()
-    parts = [(each.table, end - each.polynomial.size, end) for each, end in zip(observables, ends)]
+    parts = [
+        (each.table, end - each.polynomial.size, end)
+        for each, end in zip(observables, ends, strict=True)
+    ]
     return lambda rows: np.vstack([table @ rows[start:end] for table, start, end in parts])

@@ -7,7 +7,7 @@ import pytest
 import reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reference import rows_of
+from reference import one_qubit_means, rows_of
 from scipy import stats
 
 from qkern import (
@@ -23,9 +23,10 @@ from qkern import (
     config_context,
 )
 from qkern.backends import scores
-from qkern.backends.gradients import differentiate_bloch_vectors, differentiate_overlaps
+from qkern.backends.gradients import differentiate_overlaps, differentiate_pauli_means
 from qkern.backends.requests import Request
 from qkern.backends.scores import Parities, Readout
+from qkern.circuits.paulis import on_every_qubit
 
 IQP = IQPFeatureMap(reps=1, entanglement="linear")
 EVERY = ("readout", "zne", "depolarizing", "bit_flip")
@@ -109,7 +110,9 @@ def test_mitigated_shots_do_not_depend_on_the_engine(mitigation, shots):
     X, common = rows(3, 4), {"noise": uneven(4), "shots": shots, "random_state": 0}
     both_agree(lambda b: FidelityKernel(IQP, backend=b)(X), mitigation=mitigation, **common)
     both_agree(
-        lambda b: ProjectedKernel(IQP, backend=b).transform(X), mitigation=mitigation[:-1], **common
+        lambda b: ProjectedKernel(IQP, observables=["X", "Y", "XZ"], backend=b).transform(X),
+        mitigation=mitigation[:-1],
+        **common,
     )
 
 
@@ -118,7 +121,7 @@ def test_prepared_amplitudes_and_gradients():
     both_agree(lambda b: FidelityKernel(AmplitudeFeatureMap(), backend=b)(rows(3, 7)), noise=noise)
     for differentiate, weights in [
         (differentiate_overlaps, rows(2, 2)),
-        (differentiate_bloch_vectors, rows(2, 9)),
+        (partial(differentiate_pauli_means, observables=on_every_qubit(3)), rows(2, 9)),
     ]:
         both_agree(lambda b: differentiate(b, circuit).run()[1](weights), noise=noise)  # noqa: B023
 
@@ -128,11 +131,13 @@ def test_without_errors_a_wide_circuit_has_its_exact_values():
     backend, circuit = Simulator(noise=Noise()), ring(X)
     fidelities, vectors = (
         backend.overlaps(*rows_of(circuit)),
-        backend.expectations(*rows_of(circuit)),
+        one_qubit_means(backend, *rows_of(circuit)),
     )
     assert fidelities.plan().method == vectors.plan().method == "tensor network"
     np.testing.assert_allclose(fidelities.run(), reference.fidelities(circuit), atol=1e-10)
-    np.testing.assert_allclose(vectors.run().mean, reference.bloch_vectors(circuit), atol=1e-10)
+    np.testing.assert_allclose(
+        vectors.run().mean.reshape(35, 12, 3), reference.bloch_vectors(circuit), atol=1e-10
+    )
 
 
 def test_a_grid_is_simulated_by_light_cones():

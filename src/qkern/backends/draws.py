@@ -3,7 +3,7 @@
 The way depends on the score alone, never on the engine, so all engines draw the same shots.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ Draw = Callable[[Array, Array, int | None], Estimate]
 
 class Scoring(NamedTuple):
     observables: tuple[Observable, ...]
-    draws: list[tuple[Draw, Array]]
+    draws: Sequence[tuple[Draw, Array]]
     """For each of the score's values: how to draw it, and from which values of the observables."""
 
 
@@ -60,11 +60,11 @@ def _part(
         polynomial = Polynomial.of_weights(qubits, table.shape[1:], by_true_bit)
         return Observable(polynomial, table.reshape(len(table), -1))
 
-    (weights, table), rows = form, np.arange(len(form[1]))
+    (weights, table), rows = form, range(len(form[1]))
     if not many_levels:
         low = -1.0 if score is scores.parity else 0.0
         draw = partial(_two_levels, low) if sampled else partial(_by_levels, _HIT_OR_MISS)
-        return Scoring((mean_of(weights, table),), [(draw, row[None]) for row in rows])
+        return Scoring((mean_of(weights, table),), [(draw, np.array([k])) for k in rows])
     square = mean_of(*(each[..., None] * each[..., None, :] for each in form))
     largest = np.abs(score(inverse, np.zeros((1, len(qubits)), np.uint8))[0])
     draws = [(partial(_by_moments, largest[k]), np.array([k, len(rows) + k])) for k in rows]

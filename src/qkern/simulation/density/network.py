@@ -44,7 +44,8 @@ class Gates:
     """The channels of a circuit, each with the letters that can reach it from |0…0>."""
 
     def __init__(self, n_qubits: int, channels: Sequence[Channel]) -> None:
-        self.last, self.steps = [_DIAGONAL] * n_qubits, []
+        self.last: list[Letters] = [_DIAGONAL] * n_qubits
+        self.steps = []
         for channel in channels:
             pattern = channel.terms.any(axis=0).tobytes()
             before = tuple(self.last[qubit] for qubit in channel.qubits)
@@ -95,7 +96,8 @@ class Network:
         self.cost, self.peak = self._work()
 
     def _cone(self, gates: Gates, measured: Sequence[int]) -> list[Tensor]:
-        tensors, first_reader = [], {}
+        tensors: list[Tensor] = []
+        first_reader = {}
         wanted: dict[int, tuple[int, Letters]] = defaultdict(lambda: (-1, _IDENTITY))
 
         def leg_into(qubit: int, letters: Letters) -> int:
@@ -113,8 +115,8 @@ class Network:
             if wanted[qubits[0]][0] < 0 and wanted[qubits[-1]][0] < 0:
                 continue  # a channel keeps the trace
             out, after = zip(*(wanted[qubit] for qubit in qubits), strict=True)
-            letters, used, places = _entries(pattern, after, before)
-            legs = (*out, *map(leg_into, qubits, letters[len(qubits) :]))
+            on_legs, used, places = _entries(pattern, after, before)
+            legs = (*out, *map(leg_into, qubits, on_legs[len(qubits) :]))
             terms = channel.terms.reshape(3, -1).T[used]
             tensors.append(Tensor(qubits, legs, places, terms, channel.column))
         # I and Z are both 1 in |0>, so a first leg is simply summed.
@@ -164,7 +166,7 @@ def _orders(tensors: list[Tensor], sizes: list[int]) -> Iterator[list[Tensor]]:
 
     def run_from(index: int, leg: int, side: int) -> tuple[list[int], int | None]:
         """The one-qubit tensors before (side 0) or after this one, and the tensor beyond them."""
-        run = []
+        run: list[int] = []
         while leg >= 0:
             if len(tensors[index := ends[leg][side]].qubits) == 2:
                 return run, index

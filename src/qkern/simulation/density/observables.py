@@ -43,7 +43,7 @@ class Polynomial(NamedTuple):
     def of_weights(cls, qubits: Sequence[int], shape: tuple[int, ...], weights: Array) -> Self:
         """`weights[k, bit, *powers]` is a coefficient of the factor of `qubits[k]`."""
         powers = [p for p in np.ndindex(weights.shape[2:]) if np.less(p, shape).all()]
-        factors = tuple(tuple((p, *each[:, *p].tolist()) for p in powers) for each in weights)
+        factors = tuple(tuple((p, w[0, *p], w[1, *p]) for p in powers) for w in weights)
         return cls(tuple(qubits), shape, factors)
 
     @property

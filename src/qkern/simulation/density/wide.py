@@ -88,9 +88,9 @@ class NoisyNetworkEngine(NoisyEngine):
         self.scratch_bytes = 3 * _PLACE_BYTES * 4 ** _rough_legs(sample, workload.measured or ())
         if self.scratch_bytes > config.memory_budget:
             return
-        operations = self.operations + (sample.inverse().operations if workload.n_pairs else ())
+        self.undoing = sample.inverse().operations if workload.n_pairs else ()
         settings = workload.noise, workload.noise_scale, polynomials
-        self.contraction = _contraction(self.n_qubits, operations, *settings)
+        self.contraction = _contraction(self.n_qubits, self.operations + self.undoing, *settings)
         task = self.contraction.n_places * _PLACE_BYTES + max(
             _TASK_BYTES, 16 * WIDTH * self.n_outputs
         )
@@ -124,15 +124,14 @@ class NoisyNetworkEngine(NoisyEngine):
         return _planning_seconds(self.workload) * bool(n_states) + (n_pairs or n_states) * each
 
     def measure(self, circuit: Circuit) -> Array:
-        angles = self._angles(circuit)
+        angles = self._angles(circuit, self.operations)
         out, rows = np.empty((self.workload.n_values, len(angles))), np.arange(len(angles))
         self._run(angles, angles, np.stack([rows, rows], axis=1), rows, out)
         return out.T
 
     def prepare(self, circuit: Circuit) -> tuple[Array, Array]:
         """The angles of the circuit, and those of its inverse."""
-        angles = self._angles(circuit)
-        return angles, np.ascontiguousarray(-angles[:, ::-1])
+        return self._angles(circuit, self.operations), self._angles(circuit.inverse(), self.undoing)
 
     def fidelities(self, left: tuple[Array, Array], right: tuple[Array, Array], out: Array) -> None:
         wanted = np.ones(out.shape[1:], bool)
@@ -140,9 +139,9 @@ class NoisyNetworkEngine(NoisyEngine):
         pairs = np.ascontiguousarray(np.argwhere(wanted))
         self._run(left[0], right[1], pairs, np.flatnonzero(wanted), out.reshape(len(out), -1))
 
-    def _angles(self, circuit: Circuit) -> Array:
+    def _angles(self, circuit: Circuit, operations: Operations) -> Array:
         circuit = expand_preparations(circuit)
-        require_operations(circuit, self.n_qubits, self.operations)
+        require_operations(circuit, self.n_qubits, operations)
         return np.require(circuit.angles, np.float64, ["C", "W"])
 
     def _run(self, left: Array, right: Array, pairs: Array, columns: Array, out: Array) -> None:

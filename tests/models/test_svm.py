@@ -35,7 +35,8 @@ from qkern import (
     datasets,
 )
 from qkern.models import default_kernels
-from qkern.models.svm_solver import CrossValidation, SVMSolver
+from qkern.models.svm_solver import SVMSolver
+from qkern.models.svm_validation import CrossValidation
 from qkern.selection.data import TrainingData
 from qkern.selection.select import Family
 

@@ -19,7 +19,7 @@ from qkern.models.matrices import TrainingMatrices
 from qkern.models.mixins import Classifier, Regressor
 from qkern.models.self_tuning import SelfTuningMachine
 from qkern.models.svm_solver import TUNING_CLASSES, SVMSolver
-from qkern.models.svm_validation import SVMValidation
+from qkern.models.svm_validation import SVMValidation, tube_for
 from qkern.models.tuning import Settings, Validation
 from qkern.selection.calibration import fit_temperature
 from qkern.selection.data import TrainingData
@@ -55,9 +55,13 @@ class _SupportVectorMachine(SelfTuningMachine):
 
     def _fit(self, data: TrainingData, given: list[Kernel], matrices: TrainingMatrices) -> None:
         choice, solver = self._choose(data, given, matrices), self._solver(data)
-        solver = replace(solver, epsilon=choice.get("epsilon", solver.epsilon))
         self.kernel_, self.C_ = choice["kernel"], choice["C"]
         gram = matrices.gram(self.kernel_)
+        if (
+            getattr(self, "epsilon", 0) == "auto"
+            and getattr(self.kernel_, "weights", None) is not None
+        ):
+            solver = replace(solver, epsilon=tube_for(gram.matrix, data))
         if getattr(self, "probability", False) and data.n_classes > TUNING_CLASSES:
             rng = generator(self.random_state)
             self.temperature_ = _temperature(solver, gram.matrix, data, self.C_, rng)
@@ -157,8 +161,9 @@ class QuantumSVR(Regressor, _SupportVectorMachine):
     """Support vector regression with a quantum kernel. It tunes itself as `QuantumSVC` does.
 
     Errors within `epsilon`, in the target's units, cost nothing. "auto" is a tenth of the target's
-    standard deviation, and is then in `epsilon_`. `robust_target` is as in `QuantumRidge`, but a
-    given `epsilon` keeps the target's own scale.
+    standard deviation or, for a kernel with `weights`, a third of the noise that it leaves. It is
+    then in `epsilon_`. `robust_target` is as in `QuantumRidge`, but a given `epsilon` keeps the
+    target's own scale.
     """
 
     _: KW_ONLY

@@ -1,12 +1,13 @@
 """Cross-validation of support vector machines, along a path of C."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from qkern._utils.rows import Array
-from qkern.kernels.training.weights import Noise
+from qkern.kernels.base import Kernel
+from qkern.kernels.training.weights import Noise, distinct_rows, evidence
 from qkern.models.many_classes import near_classes
 from qkern.models.svm_path import predict_path
 from qkern.models.svm_solver import TUNING_CLASSES, SVMSolver
@@ -14,11 +15,18 @@ from qkern.models.tuning import Settings, Validation
 from qkern.selection.calibration import class_scores
 from qkern.selection.data import TrainingData
 from qkern.selection.one_vs_one import one_vs_one, pair_rows
-from qkern.selection.scoring import row_scores
+from qkern.selection.scoring import Trial, row_scores
 from qkern.selection.splitting import Fold
 
 _CLASS_FACTORS, _TARGET_FACTORS = (0.04, 0.15, 0.6, 2.0, 10.0), (0.3, 1.2)
 _TUBE, _MOST_FACTOR = 0.35, 30
+_TUBE_ROWS, _TUBE_RIDGES = 400, np.geomspace(1e-3, 3, 8)
+
+
+def tube_for(gram: Array, data: TrainingData) -> float:
+    """The epsilon that suits the noise which this kernel leaves in the targets."""
+    rows = distinct_rows(data, _TUBE_ROWS)
+    return _TUBE * evidence(gram[np.ix_(rows, rows)], data.take(rows), _TUBE_RIDGES)[1].deviation
 
 
 class SVMValidation(Validation):
@@ -55,6 +63,9 @@ class SVMValidation(Validation):
         Cs, epsilon = [s["C"] for s in settings], settings[0].get("epsilon", self.solver.epsilon)
         solver = replace(self.solver, Cs=Cs, epsilon=epsilon)
         return CrossValidation(solver, self.sample, folds).held_out(gram)
+
+    def trials(self, kernel: Kernel, settings: Settings, outputs: Array) -> Iterator[Trial]:
+        return super().trials(kernel, [{"C": setting["C"]} for setting in settings], outputs)
 
     def row_scores(self, outputs: Array) -> Array:
         data, scores = self.sample, row_scores(outputs, self.sample)

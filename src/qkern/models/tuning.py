@@ -12,7 +12,7 @@ from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map
 from qkern.kernels.base import Kernel
 from qkern.kernels.radial import FeatureKernel, RadialKernel
-from qkern.kernels.training.weights import Learned, Noise, distinct_sample, evidence, learn_weights
+from qkern.kernels.training.weights import Learned, Noise, distinct_rows, evidence, learn_weights
 from qkern.selection.data import TrainingData
 from qkern.selection.scoring import Trial
 from qkern.selection.select import Family
@@ -71,7 +71,10 @@ def learned_families(
     rows = np.concatenate([validation.rows, more[: max(0, _LAST_ROWS - len(sample))]])
     with config_context(client=None):  # these jobs are too small to be worth a trip to a cluster
         features = pool.take(rows).with_rows(start.features_job(pool.X[rows]).run())
-        own, screened = features.X[: len(sample)], distinct_sample(sample, _SCREENED_ROWS)
+        own, screened = (
+            features.X[: len(sample)],
+            sample.take(distinct_rows(sample, _SCREENED_ROWS)),
+        )
 
         def validate_part(folds: Sequence[Fold]) -> tuple[Array, Array]:
             train = np.delete(np.arange(len(sample)), np.concatenate([test for _, test in folds]))

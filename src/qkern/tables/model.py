@@ -63,6 +63,24 @@ class TableModel(Configurable):
     def classes_(self) -> Array:
         return self.model_.classes_
 
+    @property
+    def feature_names_in_(self) -> Array:
+        """The table's columns, in its own order."""
+        return np.array([n for n in self.encoder_.names_ if n != self.encoder_.target], object)
+
+    @property
+    def feature_importances_(self) -> Array:
+        """The model's, for each of `feature_names_in_`. A column that was left out has 0."""
+        check_is_fitted(self)
+        places = self.encoder_.places()
+        if hasattr(self.model_, "importances_of"):
+            shares = self.model_.importances_of(list(places.values()))
+        else:
+            each = self.model_.feature_importances_
+            shares = [each[columns].sum() for columns in places.values()]
+        by_name = dict(zip(places, shares, strict=True))
+        return np.array([by_name.get(name, 0.0) for name in self.feature_names_in_])
+
     def _call(self, method: str, X: Any, *args: Any, **params: Any) -> Any:
         check_is_fitted(self)
         rows = self.encoder_.transform(X)

@@ -53,6 +53,7 @@ class TrainedKernel(WrappingKernel):
     ----------
     kernel_ : a plain kernel, whose constructor parameters hold what was learned.
     bandwidths_ : the factor on each column in that kernel's scaling.
+    feature_importances_ : each column's share of the scaled columns' variance, which has no unit.
     n_iter_, loss_curve_ : the steps taken, and the loss after each.
     """
 
@@ -97,6 +98,7 @@ class TrainedKernel(WrappingKernel):
                 kernel, self.loss_curve_ = self._train(data)
             self.kernel_, self.n_iter_ = clone(kernel), len(self.loss_curve_)
             self.bandwidths_ = np.ones(data.X.shape[1]) * (kernel.scaling or Scaling()).scale
+            self.feature_importances_ = _shares_of_variance(kernel.scaling or Scaling(), data.X)
             return self
 
         job = CompositeJob(fit, parts)
@@ -154,6 +156,11 @@ class TrainedKernel(WrappingKernel):
                 f"{type(kernel).__name__} has nothing to train. Put TrainedKernel directly around "
                 "a fidelity, projected or Gaussian kernel."
             )
+        if kernel.supervised:
+            raise ValueError(
+                'weights="auto" and TrainedKernel would both learn from the target. Give the '
+                "kernel to a model as it is, or train it with fixed weights."
+            )
         if self.train == "theta" and not self._trains_theta():
             raise ValueError(
                 'train="theta" needs a map that has one, such as CovariantFeatureMap. '
@@ -168,6 +175,12 @@ class TrainedKernel(WrappingKernel):
         criterion = serial_blas()(partial(criteria[self.objective], data=data))
         penalty = self.shrinkage / len(data)
         return KernelObjective(kernel, data.X, criterion, penalty, self._trains_theta())
+
+
+def _shares_of_variance(scaling: Scaling, X: Array) -> Array:
+    columns = scaling.but(projection=None)(X)
+    variances = (columns / (np.abs(columns).max() or 1.0)).var(axis=0)
+    return variances / (variances.sum() or 1.0)
 
 
 def _gradient_job(kernel: Kernel, X: Array) -> Job[Any] | None:

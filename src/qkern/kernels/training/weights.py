@@ -25,7 +25,7 @@ _SPREAD = 0.4
 """The prior's standard deviation for the logarithm of a weight. Twice as much overfits."""
 _WIDTH, _NOISE, _SHARE, _GROUPS, _N_COMMON = range(5)
 _PRECISIONS = (0.25, 0.3, 1.0, 0.3)
-_NOISES = np.geomspace(1e-5, 3, 7)
+_RIDGES = np.geomspace(1e-5, 3, 6)
 
 
 class Noise(NamedTuple):
@@ -52,7 +52,7 @@ def learn_weights(
     gradients: int = _GRADIENTS,
 ) -> Learned:
     """For data whose columns are the features."""
-    objective = _Likelihood(distinct_sample(data, most_rows))
+    objective = _Likelihood(data.take(distinct_rows(data, most_rows)))
     point = np.zeros(_N_COMMON + data.X.shape[1]) if start is None else start
     point = minimize(objective, point, "lbfgs", Monitor(gradients, 0), most_gradients=gradients)
     weights, ridge, share, _ = objective.parameters(point)
@@ -60,19 +60,19 @@ def learn_weights(
     return Learned(params, objective.noise(ridge), point)
 
 
-def distinct_sample(data: TrainingData, most: int) -> TrainingData:
-    """Without repeats of a row, which would pass for a target that has no noise."""
-    data = data.take(data.subsample(2 * most, generator(0)))
-    data = data.take(np.sort(np.unique(linked_rows(data.X, None), return_index=True)[1]))
-    return data.take(data.subsample(most, generator(0)))
+def distinct_rows(data: TrainingData, most: int) -> Array:
+    """The numbers of some rows, without repeats, which would pass for a target with no noise."""
+    rows = data.subsample(2 * most, generator(0))
+    rows = rows[np.sort(np.unique(linked_rows(data.X[rows], None), return_index=True)[1])]
+    return rows[data.take(rows).subsample(most, generator(0))]
 
 
-def evidence(gram: Array, data: TrainingData) -> tuple[float, Noise]:
+def evidence(gram: Array, data: TrainingData, ridges: Array = _RIDGES) -> tuple[float, Noise]:
     """The log marginal likelihood of a fixed kernel, but for a constant, at its best noise."""
     block = _Block(data, data.sample_weight.mean(), *_centre_and_size(data))
-    fits = [block.factor(gram + block.group_effect(ridge), ridge) for ridge in _NOISES]
+    fits = [block.factor(gram + block.group_effect(ridge), ridge) for ridge in ridges]
     best = int(np.argmin([fit.loss for fit in fits]))
-    return -fits[best].loss, block.noise(_NOISES[best], fits[best].amplitude)
+    return -fits[best].loss, block.noise(ridges[best], fits[best].amplitude)
 
 
 def _centre_and_size(data: TrainingData) -> tuple[Array, float]:

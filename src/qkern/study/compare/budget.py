@@ -113,11 +113,16 @@ def _models(classifies: bool, is_exact: bool, step: int) -> list[list[ModelSpec]
     iqp, rbf = (partial(candidates.trained, k) for k in (chain_kernel(), qkern.GaussianKernel()))
     # Equal scores keep this order, so the plainest model of a family leads it.
     always = [
-        svm("Quantum", QUANTUM, "overlaps of IQP or ZZ states"),
-        svm("Projected quantum", QUANTUM, "single-qubit views of IQP states", candidates.projected),
+        svm("Quantum", QUANTUM, "projected IQP states with learnt weights, or overlaps"),
         ModelSpec(names[0], CLASSICAL, "the floor: it ignores the features", dummy),
         ModelSpec(names[1], CLASSICAL, "a weighted sum of the columns", linear),
         svm("RBF", CLASSICAL, "a Gaussian kernel", candidates.gaussian),
+        svm(
+            "Weighted Laplace",
+            CLASSICAL,
+            "the same learnt weights, with no circuit",
+            candidates.weighted,
+        ),
         ModelSpec("Gradient boosting", CLASSICAL, "a sum of decision trees", boosting),
     ]
     trained = [

@@ -7,13 +7,12 @@ from sklearn.base import clone
 
 from qkern.kernels.base import Kernel
 from qkern.kernels.gaussian import GaussianKernel
-from qkern.kernels.projected import ProjectedKernel
+from qkern.kernels.radial import RadialKernel
 from qkern.kernels.scaling import Scaling
 from qkern.kernels.training.trained import TrainedKernel
 from qkern.models.default_kernels import (
     BANDWIDTHS,
     NUMBERS,
-    chain_kernel,
     default_kernels,
     without_flags,
 )
@@ -41,14 +40,9 @@ def gaussian(data: TrainingData, seed: int) -> list[Kernel]:
     ]
 
 
-def projected(data: TrainingData, seed: int) -> list[Kernel]:
-    kernels: list[Kernel] = []
-    for bandwidth, factors in ((0.25, (0.04, 0.15, 0.6)), (0.6, (0.6, 2.5))):
-        chain = chain_kernel(bandwidth, Scaling.robust(data.X).within_a_turn(bandwidth))
-        kernel = ProjectedKernel(chain.feature_map, gamma="scale", scaling=chain.scaling)
-        unit = kernel.fit(data.X).gamma_
-        kernels += [kernel.but(gamma=factor * unit) for factor in factors]
-    return kernels
+def weighted(data: TrainingData, seed: int) -> Kernel:
+    """The default projected kernel with no circuit, or its weights would look like a gain."""
+    return RadialKernel(weights="auto", scaling=Scaling.ranked(data.X))
 
 
 def trained(start: Kernel, data: TrainingData, seed: int) -> list[Kernel]:

@@ -15,10 +15,12 @@ def describe_kernel(kernel: Any) -> str:
         for name, value in feature_map.get_params(deep=False).items()
         if len(repr(value)) < 60
     )
-    is_raw = kernel.scaling is None or np.all(kernel.scaling.scale == 1)
+    scaling = kernel.scaling
+    is_raw = scaling is None or (np.all(scaling.scale == 1) and scaling.knots is None)
     columns = "raw columns" if is_raw else "scaled columns"
     if repeats_columns(kernel):
         columns += ", each on several qubits"
+    columns += ", with weighted features" * (getattr(kernel, "weights", None) is not None)
     return f"{type(kernel).__name__} of {type(feature_map).__name__}({settings}), on {columns}"
 
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -13,8 +14,9 @@ from sklearn.utils import check_scalar
 from qkern._utils.rows import Array, as_rows
 from qkern._utils.threads import parallel_map
 from qkern.kernels.base import Kernel
+from qkern.kernels.scaling import Scaling
 from qkern.kernels.training.trained import TrainedKernel
-from qkern.models.default_kernels import BANDWIDTHS, RAW, default_kernels
+from qkern.models.default_kernels import BANDWIDTHS, RAW, default_kernels, projected_kernel
 from qkern.models.many_classes import near_classes
 from qkern.models.svm import QuantumSVC, QuantumSVR
 from qkern.models.svm_solver import TUNING_CLASSES, SVMSolver
@@ -30,6 +32,8 @@ from qkern.study.search.space import Design, Space
 
 _TRAINED_ROWS, _TRAINED_STEPS = 300, 25
 _RAW_ZZ = Design(graph="full", reps=2, on_raw_angles=True)
+_TRAINED = "fidelity, IQP, linear, trained bandwidths"
+_WEIGHTED = "projected, IQP, linear, learned weights"
 _PROJECTED_WIDTHS = (0.5, 1.0, 2.0, 4.0, 8.0)
 
 
@@ -81,8 +85,8 @@ def search_kernel(
     It tries the kernels of `QuantumSVC`, projected kernels and trained bandwidths, and then changes
     the Pauli terms, graph, depth or readout of the best design so far, one at a time.
 
-    `budget` counts kernels, not seconds, so equal calls give equal results. The trained kernel
-    counts once for each fold and once more. Larger tables are judged on a sample of `max_rows`.
+    `budget` counts kernels, not seconds, so equal calls give equal results. A kernel that
+    learns counts once for each fold and once more. Larger tables are judged on `max_rows` rows.
     `task` and `groups` are as in `compare`, and `scoring` as in `QuantumSVC`.
     """
     check_scalar(budget, "budget", Integral, min_val=1)
@@ -128,12 +132,16 @@ class _Search:
                     f"fidelity, {name}, bandwidth {k.feature_map.bandwidth:.2g}" for k in kernels
                 ]
                 yield self._family(names, kernels, min_gain)
+        if self.folds and self.left > len(self.folds):
+            self.left -= len(self.folds) + 1
+            yield Family([(_WEIGHTED, _with_weights)], validate=self._validate_learned)
         for turn in (0.3, 0.7):
             yield from self._design(Design(turn=turn), _PROJECTED_WIDTHS, min_gain=0)
         if self.space.n_qubits > 1 and self.folds and self.left > len(self.folds):
             self.left -= len(self.folds) + 1
             middle = self.defaults[0].candidates[BANDWIDTHS.index(1)]
-            yield Family([middle], min_gain=1, validate=self._validate_trained)
+            candidate = _TRAINED, partial(_with_bandwidths, middle)
+            yield Family([candidate], min_gain=1, validate=self._validate_learned)
         yield from self._design(Design(), (0.5, 1.0, 2.0), min_gain=1)
         while self.open and self.left:
             # On raw angles a near miss scores no better than chance, so that start has its turn.
@@ -151,21 +159,16 @@ class _Search:
         step = len(self.solver.Cs)
         return [best_of(trials[start : start + step]) for start in range(0, len(trials), step)]
 
-    def _validate_trained(self, kernel: Kernel) -> Iterator[Trial]:
-        """Each fold trains its own bandwidths, as those of all rows would flatter the kernel."""
-
-        def learned(data: TrainingData) -> Kernel:
-            trained = TrainedKernel(kernel, max_rows=_TRAINED_ROWS, max_iter=_TRAINED_STEPS)
-            return trained.fit_job(data).run().kernel_
+    def _validate_learned(self, candidate: tuple[str, Any]) -> Iterator[Trial]:
+        """Each fold learns its own kernel, as that of all rows would be flattered."""
+        description, learned = candidate
 
         def held_out(fold: tuple[Array, Array]) -> Array:
             gram = learned(self.data.take(fold[0]))(self.data.X)
             return CrossValidation(self.solver, self.data, [fold]).held_out(gram)
 
         outputs = np.sum(parallel_map(held_out, self.folds), axis=0)
-        return self._trials(
-            "fidelity, IQP, linear, trained bandwidths", learned(self.data), outputs
-        )
+        return self._trials(description, learned(self.data), outputs)
 
     def _trials(self, description: str, kernel: Kernel, path: Array) -> Iterator[Trial]:
         for C, outputs in zip(self.solver.Cs, path, strict=True):
@@ -192,6 +195,16 @@ class _Search:
         candidates = list(zip(names, kernels, strict=True))[: self.left]
         self.left -= len(candidates)
         return Family(candidates, min_gain)
+
+
+def _with_bandwidths(kernel: Kernel, data: TrainingData) -> Kernel:
+    trained = TrainedKernel(kernel, max_rows=_TRAINED_ROWS, max_iter=_TRAINED_STEPS)
+    return trained.fit_job(data).run().kernel_
+
+
+def _with_weights(data: TrainingData) -> Kernel:
+    kernel = projected_kernel(data, Scaling.robust(data.X, data.weights)).fit_job(data).run()
+    return kernel.but(**kernel.outer_params())
 
 
 def _look_like_angles(X: Array) -> bool:

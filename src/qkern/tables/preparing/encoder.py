@@ -137,6 +137,11 @@ class TableEncoder(TransformerMixin, Configurable):
         names = [out for name, each in self.schema_.items() for out in each.feature_names(name)]
         return np.array(names, object)
 
+    def places(self) -> dict[str, Array]:
+        """For each column that is used, the numbers of those that it becomes."""
+        ends = np.cumsum([len(each.feature_names(name)) for name, each in self.schema_.items()])
+        return dict(zip(self.schema_, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
+
     def column_set(self) -> ColumnSet:
         check_is_fitted(self, "schema_")
         return ColumnSet(

@@ -5,15 +5,17 @@ A state is the real vector of Tr(ρP) over the Pauli strings P. Digit q of a str
 Tr(P_i Λ(P_j))/d, and most of its entries are 0.
 """
 
-from functools import cache, reduce
+from functools import lru_cache, reduce
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from qkern._utils.rows import Array
-from qkern.circuits.circuit import ROTATION, Operation
 from qkern.circuits.gates import DIAGONAL, GATES, PAULIS
+from qkern.circuits.ops import ECR, RESET, ROTATION, Operation
+
+_ECHOED = (np.kron(np.eye(2), PAULIS["X"]) - np.kron(PAULIS["X"], PAULIS["Y"])) / np.sqrt(2)
 
 
 class GateNoise(NamedTuple):
@@ -30,16 +32,28 @@ class GateNoise(NamedTuple):
     virtual_z: bool
 
     def after(self, operation: Operation) -> Array:
-        qubits = operation.qubits
-        is_phase = operation.paulis == "Z" or (operation.name in DIAGONAL and len(qubits) == 1)
-        if self.virtual_z and is_phase:
-            return np.eye(4)
+        qubits, duration = operation.qubits, self.duration(operation)
         first, last = qubits[0], qubits[-1]
-        duration = self.durations[first][last]
+        if self._is_free(operation):
+            return np.eye(4)
+        if operation.name == RESET:
+            return relaxation(np.inf, 1, 1)
+        if operation.wait is not None:
+            return relaxation(duration, self.t1[first], self.t2[first])
         decays = [relaxation(duration, self.t1[qubit], self.t2[qubit]) for qubit in qubits]
         matrix = reduce(np.kron, decays[::-1])
         matrix[:, 1:] *= 1 - self.errors[first][last]
         return matrix
+
+    def duration(self, operation: Operation) -> float:
+        if operation.wait is not None:
+            return operation.wait
+        first, last = operation.qubits[0], operation.qubits[-1]
+        return 0.0 if self._is_free(operation) else self.durations[first][last]
+
+    def _is_free(self, operation: Operation) -> bool:
+        name, qubits, paulis = operation
+        return self.virtual_z and (paulis == "Z" or (name in DIAGONAL and len(qubits) == 1))
 
 
 def relaxation(duration: float, t1: float, t2: float) -> Array:
@@ -50,11 +64,15 @@ def relaxation(duration: float, t1: float, t2: float) -> Array:
     return matrix
 
 
-@cache
+@lru_cache(maxsize=256)
 def ideal(name: str, axis: str) -> Array:
-    """A, B and C, such that the gate's matrix is A + B·cos(angle) + C·sin(angle)."""
+    """A, B and C, such that the gate's matrix is A + B·cos(angle) + C·sin(angle).
+
+    A delay and a reset are the identity here: all that they do is in `GateNoise.after`.
+    """
     if name != ROTATION:
-        matrix = _transfer(GATES[name].matrix)
+        unitary = GATES[name].matrix if name in GATES else _ECHOED if name == ECR else np.eye(2)
+        matrix = _transfer(unitary)
         return np.stack([matrix, 0 * matrix, 0 * matrix])
     none, half = np.eye(4), _transfer(PAULIS[axis])
     quarter = _transfer((np.eye(2) - 1j * PAULIS[axis]) / np.sqrt(2))

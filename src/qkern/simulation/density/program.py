@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from qkern._utils.rows import Array
-from qkern.circuits.gates import GATES
 from qkern.circuits.ops import BARRIER, ROTATION, Operation, Operations, with_columns
 from qkern.simulation.density.channels import GateNoise, ideal
 
@@ -82,7 +81,7 @@ def _folded(operation: Operation, column: int, noise: GateNoise, scale: int) -> 
     if name == ROTATION:
         both = (ideal(name, axis), ideal(name, axis) * np.array([1, 1, -1])[:, None, None])
     else:
-        both, column = (ideal(name, ""), ideal(GATES[name].inverse, "")), -1
+        both, column = (ideal(name, ""), ideal(name, "").mT), -1
     after = noise.after(operation)
     if scale > 1 and np.array_equal(after @ both[0], both[0] @ after):  # then G†·G cancels
         return [Channel(qubits, column, np.linalg.matrix_power(after, scale) @ both[0])]

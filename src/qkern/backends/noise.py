@@ -1,16 +1,18 @@
 """The errors of a simulated device."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import KW_ONLY
-from itertools import combinations_with_replacement
+from itertools import pairwise
 from typing import Annotated, Any, Self
 
 import numpy as np
 
 from qkern._utils.params import NON_NEGATIVE, POSITIVE, PROBABILITY, Configurable, parametrized
 from qkern._utils.rows import Array
+from qkern.backends.coupling import Coupling, coupling_of, describe
 from qkern.simulation.density.channels import GateNoise, relaxation
 
+LINE = "line"
 _Chances = Annotated[Any, PROBABILITY, "array-like"]
 _Lifetimes = Annotated[Any, POSITIVE, "array-like", None]
 _Durations = Annotated[Any, NON_NEGATIVE, "array-like"]
@@ -32,6 +34,10 @@ class Noise(Configurable):
         lasts. t2 is at most 2·t1, which is its default.
     one_qubit_time, two_qubit_time : how long a gate lasts, in the unit of t1 and t2.
     virtual_z : whether rotations about Z are free of noise, as on most devices.
+    device : with None, any two qubits interact and none waits. Otherwise circuits are routed and
+        scheduled, idle qubits relax, and the other parameters are by physical qubit. It is "line"
+        for any number of qubits in a row, or the text that `from_backend` writes.
+    qubits : the physical qubit of each of ours, with `from_backend`. By default the best.
     """
 
     one_qubit: _Chances = 0.0
@@ -43,50 +49,111 @@ class Noise(Configurable):
     one_qubit_time: _Durations = 0.0
     two_qubit_time: _Durations = 0.0
     virtual_z: bool = False
+    device: str | None = None
+    qubits: Annotated[Any, "array-like", None] = None
 
     @classmethod
     def from_backend(cls, device: Any, qubits: Sequence[int] | None = None) -> Self:
-        """The calibration of a Qiskit BackendV2, with our qubit j on its `qubits[j]` (default j).
+        """A Qiskit BackendV2 as `QiskitBackend` would use it, with `qubits` as `initial_layout`.
 
-        Depolarising makes up what relaxation leaves of each gate's reported error. Nothing is
-        routed: a pair that the device does not couple gets the median of those that it does.
+        Depolarising makes up what relaxation leaves of each gate's reported error.
         """
-        target = device.target
-        chosen = list(range(target.num_qubits) if qubits is None else qubits)
-        if len(set(chosen)) < len(chosen) or not set(chosen) <= set(range(target.num_qubits)):
-            raise ValueError(
-                f"qubits must be different numbers from 0 to {target.num_qubits - 1}; got {qubits}."
+        target = getattr(device, "target", None)
+        if not getattr(target, "num_qubits", None):
+            raise TypeError(
+                "Noise.from_backend takes a Qiskit BackendV2 with a number of qubits, such as "
+                f"FakeFez(); got {type(device).__name__}."
             )
+        coupling = coupling_of(description := describe(target))
         lives = target.qubit_properties or [None] * target.num_qubits
         t1, t2 = (
-            np.array([getattr(lives[qubit], name, None) or np.inf for qubit in chosen])
+            np.array([getattr(life, name, None) or np.inf for life in lives])
             for name in ("t1", "t2")
         )
         t2 = np.minimum(t2, 2 * t1)
-        gates, reads = _calibrations(target), target.get("measure", {})
-        coupled = [figures for group, figures in gates.items() if len(group) == 2]
-        typical: dict[int, Any] = {1: (0.0, 0.0), 2: np.median(coupled or [(0.0, 0.0)], axis=0)}
-        errors, times = np.zeros((2, len(chosen), len(chosen)))
-        for a, b in combinations_with_replacement(range(len(chosen)), 2):
-            group = frozenset((chosen[a], chosen[b]))
-            error, time = gates.get(group, typical[len(group)])
-            decay = np.prod([relaxation(time, t1[q], t2[q]).trace() for q in {a, b}])
+        errors, times = np.zeros((2, target.num_qubits, target.num_qubits))
+        for group, (error, time) in coupling.driven.items():
+            decay = np.prod([relaxation(time, t1[q], t2[q]).trace() for q in group])
             # A channel's average error is (d² − the trace of its transfer matrix)/(d² + d).
             d = 2 ** len(group)
             kept = (d * d - 1 - error * (d * d + d)) / (decay - 1)
-            errors[a, b] = errors[b, a] = np.clip(1 - kept, 0, 1)
-            times[a, b] = times[b, a] = time
+            errors[group[0], group[-1]], times[group[0], group[-1]] = np.clip(1 - kept, 0, 1), time
         relaxes = times.any()
-        return cls(
+        noise = cls(
             errors.diagonal().copy(),
             two_qubit=errors,
-            readout=np.array([getattr(reads.get((q,)), "error", None) or 0.0 for q in chosen]),
+            readout=_readout_errors(device, coupling),
             t1=t1 if relaxes else None,
             t2=t2 if relaxes else None,
             one_qubit_time=times.diagonal().copy(),
             two_qubit_time=times,
             virtual_z=True,
+            device=description,
+            qubits=None if qubits is None else np.asarray(qubits).tolist(),
         )
+        noise.named_qubits()
+        return noise
+
+    @classmethod
+    def typical(cls) -> Self:
+        """A superconducting device of 2025, on a line: the medians of IBM's Fez, in seconds."""
+        return cls(
+            1.8e-4,
+            two_qubit=3.5e-3,
+            readout=8e-3,
+            t1=145e-6,
+            t2=90e-6,
+            one_qubit_time=24e-9,
+            two_qubit_time=84e-9,
+            virtual_z=True,
+            device=LINE,
+        )
+
+    def longest_chain(self) -> int | None:
+        """How many qubits a linear circuit can take with no swap, and no bad qubit or coupler.
+
+        Bad is an error of over 1% and ten times the device's median. None stands for any number.
+        """
+        named = self.named_qubits()
+        if self.device in (None, LINE):
+            return None
+        coupling = self.coupling()
+        if named is None:
+            return len(coupling.chains())
+        links = list(pairwise(range(len(named))))
+        return sum(coupling.allows(named[: n + 1], links[:n]) for n in range(len(named)))
+
+    def coupling(self) -> Coupling:
+        try:
+            return coupling_of(self.device)
+        except (ValueError, TypeError, KeyError) as error:
+            raise ValueError(
+                f'Noise\'s device is None, "line" or what Noise.from_backend writes; got '
+                f"{self.device!r:.40}. For a device, or for `qubits`, use Noise.from_backend."
+            ) from error
+
+    def named_qubits(self) -> tuple[int, ...] | None:
+        self._validate_params()
+        if self.qubits is None:
+            return None
+        width = self.coupling().n_qubits
+        if not 0 < len(self.qubits) == len(set(self.qubits) & set(range(width))):
+            raise ValueError(
+                f"qubits must be different numbers from 0 to {width - 1}; got {self.qubits}."
+            )
+        return tuple(map(int, self.qubits))
+
+    def on_qubits(self, qubits: Sequence[int], measured: Collection[int]) -> Self:
+        """The noise of these physical qubits, numbered from 0. Only those measured are misread."""
+        width, chosen, changes = max(qubits) + 1, list(qubits), {}
+        for name in ("one_qubit", "t1", "t2", "one_qubit_time", "two_qubit", "two_qubit_time"):
+            if np.ndim(getattr(self, name)):
+                rank = 2 if name.startswith("two") else 1
+                changes[name] = self._for(name, (width,) * rank, np.inf)[np.ix_(*[chosen] * rank)]
+        if np.ndim(self.readout) or len(measured) < len(qubits):
+            flips = self.confusion(width)[chosen][:, [0, 1], [1, 0]]
+            changes["readout"] = flips * np.isin(chosen, list(measured))[:, None]
+        return self.but(device=None, qubits=None, **changes)
 
     def on_gates(self, n_qubits: int) -> GateNoise:
         self._validate_params()
@@ -132,14 +199,13 @@ class Noise(Configurable):
         return given[tuple(map(slice, shape))]
 
 
-def _calibrations(target: Any) -> dict[frozenset[int], tuple[float, ...]]:
-    """The error and the duration of the best driven gate on each qubit and each coupled pair."""
-    best: dict[frozenset[int], tuple[float, ...]] = {}
-    for name in target.operation_names:
-        if name in ("id", "delay", "reset") or name.startswith(("measure", "reset")):
-            continue
-        for qubits, properties in target[name].items():
-            figures = tuple(getattr(properties, key, None) or 0.0 for key in ("error", "duration"))
-            if qubits is not None and len(qubits) <= 2 and any(figures):
-                best[frozenset(qubits)] = min(figures, best.get(frozenset(qubits), figures))
-    return best
+def _readout_errors(device: Any, coupling: Coupling) -> Array:
+    """P(1 | 0) and P(0 | 1) for each qubit. A target has only their mean; IBM reports both."""
+    errors = np.column_stack([coupling.readout] * 2)
+    properties = getattr(device, "properties", None)
+    for qubit, facts in enumerate(getattr(callable(properties) and properties(), "qubits", ())):
+        known = {fact.name: fact.value for fact in facts}
+        both = [known.get(name, np.nan) for name in ("prob_meas1_prep0", "prob_meas0_prep1")]
+        if qubit < len(errors) and np.isclose(np.mean(both), errors[qubit, 0], atol=1e-4):
+            errors[qubit] = both
+    return errors

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import lru_cache
 
 from qkern._utils.memory import format_bytes
-from qkern.circuits.circuit import BARRIER, Circuit
-from qkern.circuits.lowering import to_device_gates
+from qkern.circuits.circuit import Circuit, blank
+from qkern.circuits.lowering import expand_preparations
+from qkern.circuits.ops import Operations
+from qkern.circuits.scheduling import gate_orders, size
 
 SECONDS_PER_SHOT = 250e-6
 """The default pause between shots on IBM's devices, which dwarfs a short circuit."""
@@ -39,21 +42,16 @@ class Plan:
     max_minutes: float | None = None
     """The cap on device time that is in force."""
     layout: tuple[int, ...] = ()
-    """The physical qubits of the widest compiled circuit, in ascending order."""
+    """The physical qubits of the widest circuit: those on which ours start, then any others."""
 
     @classmethod
     def of(
         cls, circuit: Circuit, method: str, reason: str, count: int = 1, shots: int | None = None
     ) -> "Plan":
-        """For `count` circuits like this one, in a device's gates, each with so many shots."""
-        depths, two_qubit_gates = [0] * circuit.n_qubits, 0
-        for name, qubits, _ in to_device_gates(circuit[:1]).operations:
-            depth = max(depths[qubit] for qubit in qubits) + (name != BARRIER)
-            two_qubit_gates += len(qubits) == 2 and name != BARRIER
-            for qubit in qubits:
-                depths[qubit] = depth
-        size = (circuit.n_qubits, max(depths, default=0), two_qubit_gates)
-        return cls(method, reason, *size, circuits=count, shots=count * int(shots or 0))
+        """For `count` circuits like this one, scheduled in a device's gates, with so many shots."""
+        circuit = expand_preparations(circuit[:1])
+        sizes = circuit.n_qubits, *_scheduled_size(circuit.n_qubits, circuit.operations)
+        return cls(method, reason, *sizes, circuits=count, shots=count * int(shots or 0))
 
     def __add__(self, other: "Plan") -> "Plan":
         if not isinstance(other, Plan):
@@ -97,6 +95,11 @@ class Plan:
         lines = {"method": f"{self.method} ({self.reason})" if self.reason else self.method}
         for name in counts:
             lines[name.replace("two_qubit_", "two-qubit ")] = f"{getattr(self, name):,}"
+        if self.layout:
+            shown = (
+                (*self.layout[:8], "...", *self.layout[-2:]) if self.layout[12:] else self.layout
+            )
+            lines["layout"] = ", ".join(map(str, shown))
         lines["memory"] = format_bytes(self.memory_bytes)
         if self.device_seconds is not None:
             lines["device time"] = f"about {format_seconds(self.device_seconds)}"
@@ -106,6 +109,11 @@ class Plan:
             most = "up to" if self.session_cost else "about"
             lines["cost"] = f"{most} {self.cost + self.session_cost:,.2f}"
         return "\n".join(f"{name:<17}{text}" for name, text in lines.items())
+
+
+@lru_cache(maxsize=32)
+def _scheduled_size(n_qubits: int, operations: Operations) -> tuple[int, int]:
+    return size(gate_orders(blank(n_qubits, operations))[-1])
 
 
 def _known(*amounts: float | None) -> list[float]:

@@ -22,6 +22,7 @@ from qkern.backends.noiseless import (
     SampledOverlaps,
 )
 from qkern.backends.noisy import NoisyJob
+from qkern.backends.placement import PlacedJob
 from qkern.backends.requests import Request, SamplingJob
 from qkern.backends.scores import Readout
 from qkern.circuits.circuit import Circuit
@@ -82,7 +83,9 @@ class Simulator(Backend):
                 "Noise needs density matrices or a tensor network, which run on the CPU; got "
                 f'method={self.method!r} and device={self.device!r}. Leave both at "auto".'
             )
-        return NoisyJob(self, requests)
+        noise = self._part("noise")
+        is_placed = noise.device is not None or noise.qubits is not None
+        return (PlacedJob if is_placed else NoisyJob)(self, requests)
 
     def overlaps(self, encode: Encode, X: Array, Y: Array | None = None) -> MatrixJob:
         if self._is_noisy():

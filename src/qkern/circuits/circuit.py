@@ -158,5 +158,10 @@ def barrier(n_qubits: int) -> Circuit:
     return _layer(BARRIER, "", [range(n_qubits)], n_qubits, np.empty((1, 0)))
 
 
+def blank(n_qubits: int, operations: Operations) -> Circuit:
+    """One row of these operations, for work that no angle has a part in."""
+    return Circuit(n_qubits, operations, np.zeros((1, extent(operations)[1])))
+
+
 def identity(n_qubits: int) -> Circuit:
     return Circuit(n_qubits, (), np.empty((1, 0)))

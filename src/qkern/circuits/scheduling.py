@@ -1,12 +1,23 @@
-"""Reordering gates that commute, so that a device runs them side by side."""
+"""When gates run: side by side where they commute, and with the waits that this leaves."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
 
+import numpy as np
+
 from qkern.circuits.gates import DIAGONAL, GATES
-from qkern.circuits.lowering import C, expand_preparations
-from qkern.circuits.ops import ROTATION, Operation, Operations, with_columns
+from qkern.circuits.lowering import C, expand_preparations, to_device_gates
+from qkern.circuits.ops import (
+    BARRIER,
+    ROTATION,
+    CircuitData,
+    Operation,
+    Operations,
+    delay,
+    with_columns,
+)
 
 # The Pauli that a gate commutes with on each of its qubits. A rotation's are its own.
 _AXES = {"x": "X", "sx": "X", "sxdg": "X", "y": "Y", "cx": "ZX"}
@@ -23,7 +34,57 @@ def schedule(circuit: C) -> C:
     circuit = expand_preparations(circuit)
     steps = _simplified(circuit.operations)
     layers = _layers([operation for operation, _ in steps])
-    steps = [steps[k] for k in sorted(range(len(steps)), key=layers.__getitem__)]
+    order = sorted(range(len(steps)), key=layers.__getitem__)
+    return _of_steps(circuit, [steps[k] for k in order])
+
+
+def simplify(circuit: C) -> C:
+    """The same unitary, with no one-qubit gate beside its inverse."""
+    return _of_steps(circuit, _simplified(circuit.operations))
+
+
+def gate_orders(sample: C, reorders: bool = True) -> list[C]:
+    """The circuit as given and then, if that is shallower, as scheduled.
+
+    Each angle is the number of its column, so that it can be followed through the scheduling.
+    """
+    sample = expand_preparations(sample)
+    orders = [replace(sample, angles=np.arange(sample.angles.shape[1])[None])]
+    if reorders and size(scheduled := schedule(orders[0]))[0] < size(orders[0])[0]:
+        orders.append(scheduled)
+    return orders
+
+
+def size(circuit: CircuitData) -> tuple[int, int]:
+    """The depth and the number of two-qubit gates, in a device's gates."""
+    depths, two_qubit_gates = [0] * circuit.n_qubits, 0
+    for name, qubits, _ in to_device_gates(circuit).operations:
+        depth = max(depths[qubit] for qubit in qubits) + (name != BARRIER)
+        two_qubit_gates += len(qubits) == 2 and name != BARRIER
+        for qubit in qubits:
+            depths[qubit] = depth
+    return max(depths, default=0), two_qubit_gates
+
+
+def with_delays(operations: Operations, duration: Callable[[Operation], float]) -> Operations:
+    """Each gate as late as possible, and a delay wherever a qubit waits after its first step.
+
+    All qubits are measured together, at the end.
+    """
+    ahead: dict[int, float] = defaultdict(float)  # from a qubit's next step to the end
+    steps: list[Operation] = []
+    for operation in reversed(operations):
+        end = max(ahead[qubit] for qubit in operation.qubits)
+        start = end + (0 if operation.name == BARRIER else duration(operation))
+        for qubit in operation.qubits:
+            if end - ahead[qubit] > 1e-9 * end:
+                steps.append(delay(qubit, end - ahead[qubit]))
+            ahead[qubit] = start
+        steps.append(operation)
+    return tuple(reversed(steps))
+
+
+def _of_steps(circuit: C, steps: list[_Step]) -> C:
     columns = [column for operation, column in steps if operation.n_columns]
     operations = tuple(operation for operation, _ in steps)
     return replace(circuit, operations=operations, angles=circuit.angles[:, columns])

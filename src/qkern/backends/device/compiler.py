@@ -11,11 +11,12 @@ from qiskit.transpiler import generate_preset_pass_manager
 from qiskit.transpiler.passes import VF2Layout
 
 from qkern._utils.rows import Array
+from qkern.backends.coupling import coupling_of, describe
 from qkern.backends.device.store import digest
-from qkern.backends.plan import Plan
 from qkern.circuits.circuit import Circuit
-from qkern.circuits.lowering import expand_preparations
-from qkern.circuits.scheduling import schedule
+from qkern.circuits.lowering import to_device_gates
+from qkern.circuits.routing import coupled_pairs, line_order
+from qkern.circuits.scheduling import gate_orders
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Compiled:
     """The physical qubit behind each classical bit."""
     fingerprint: bytes
     qubits: tuple[int, ...]
-    """The physical qubits that it uses."""
+    """The physical qubits that it uses: those on which ours start, and then any others."""
     depth: int
     two_qubit_gates: int
     seconds: float
@@ -61,8 +62,21 @@ def choose_layout(sample: Circuit, target: Any) -> list[int] | None:
     circuit.measure_all()
     # Where no swaps are needed this one pass does, and it is far quicker to set up than them all.
     (search := VF2Layout(target=target, seed=0, call_limit=10**6, max_trials=25_000))(circuit)
-    if layout := search.property_set["layout"]:
-        return [layout[qubit] for qubit in circuit.qubits]
+    found = search.property_set["layout"]
+    layout = [found[qubit] for qubit in circuit.qubits] if found else None
+    # On a long chain, that search stops before it finds a way round the bad qubits.
+    coupling, pairs = (
+        coupling_of(describe(target)),
+        coupled_pairs(to_device_gates(sample).operations),
+    )
+    line, is_chain = line_order(range(sample.n_qubits), pairs)
+    for strict in (True, False) if is_chain else ():
+        if layout and coupling.allows(layout, pairs, strict):
+            return layout
+        if len(line) <= len(chains := coupling.chains(strict)):
+            return [chains[len(line) - 1][place] for place in np.argsort(line)]
+    if layout:
+        return layout
     placed = generate_preset_pass_manager(2, target=target, seed_transpiler=0).run(circuit)
     return placed.layout.initial_index_layout(filter_ancillas=True)
 
@@ -71,11 +85,7 @@ def compile_circuit(
     sample: Circuit, qubits: Sequence[int], scale: int, tools: Toolchain, layout: Any
 ) -> Compiled:
     """The circuit, folded to `scale` times its gates, with `qubits` measured."""
-    sample = expand_preparations(sample)
-    # Each angle is the number of its column, so that it can be followed through the scheduling.
-    orders = [sample.with_angles(np.arange(sample.angles.shape[1])[None])]
-    if tools.reorders and _depth(scheduled := schedule(orders[0])) < _depth(sample):
-        orders.append(scheduled)
+    orders = gate_orders(sample, tools.reorders)
     circuits = [order.to_qiskit() for order in orders]
     if tools.target is not None:
         # Higher levels rewrite gates by the day's error rates, and the store would not know them.
@@ -103,10 +113,6 @@ def compile_calibration(
     return _measuring(tools.native(circuit), measured, tools.target, np.zeros(0))
 
 
-def _depth(circuit: Circuit) -> int:
-    return Plan.of(circuit, "", "").depth
-
-
 def _active(circuit: Any) -> list[int]:
     used = {qubit for step in circuit.data if step.name != "barrier" for qubit in step.qubits}
     return sorted(circuit.find_bit(qubit).index for qubit in used)
@@ -120,12 +126,14 @@ def _measuring(circuit: Any, measured: Sequence[int], target: Any, order: Array)
         seconds = 0.0 if target is None else circuit.estimate_duration(target)
     except QiskitError:  # the target has no durations
         seconds = 0.0
+    starts = circuit.layout.initial_index_layout(filter_ancillas=True) if circuit.layout else ()
+    active = _active(circuit)
     return Compiled(
         circuit,
         columns,
         tuple(measured),
         _fingerprint(circuit, columns),
-        tuple(_active(circuit)),
+        tuple(qubit for qubit in dict.fromkeys([*starts, *active]) if qubit in active),
         circuit.depth(),
         circuit.num_nonlocal_gates(),
         seconds,

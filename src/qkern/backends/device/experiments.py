@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
+from qkern.backends.coupling import require_width
 from qkern.backends.device import compiler
 from qkern.backends.device.calibration import Calibrations
 from qkern.backends.device.connection import Connection
@@ -149,11 +150,7 @@ class ExperimentBuilder:
         if connection.device is None and given is not None:
             raise ValueError("initial_layout needs a device. Give it as the first argument.")
         width = n_qubits if connection.device is None else connection.device.num_qubits or n_qubits
-        if n_qubits > width:
-            raise ValueError(
-                f"These circuits take {n_qubits} qubits, and {connection.name} has {width}. Use "
-                "fewer columns, or a larger device."
-            )
+        require_width(n_qubits, width, connection.name)
         if given is not None:
             if not len(given) == len(set(given) & set(range(width))) == n_qubits:
                 raise ValueError(

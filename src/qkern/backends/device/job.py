@@ -74,7 +74,7 @@ class DeviceJob(SamplingJob):
         sizes, circuits = self._sizes(missing), [batch.experiment.compiled for batch in missing]
         n_missing, cost, settings = sum(missing.values()), sizes.cost(missing), self.settings
         per_circuit = max(self.shots * len(c.measured) + 8 * len(c.columns) for c in circuits)
-        layout = max((circuit.qubits for circuit in circuits), key=len)
+        layout = max((c.qubits for c in reversed(circuits)), key=len)  # calibrations come first
         session = (self.session_seconds or 0) * (n_missing > 0)
         per_second, per_shot = (settings.price_per_minute or 0) / 60, settings.price_per_shot or 0
         is_priced = (settings.price_per_minute, settings.price_per_shot) != (None, None)

@@ -24,7 +24,7 @@ from qkern import (
 )
 from qkern.backends.requests import overlap
 from qkern.backends.scores import Readout
-from qkern.circuits.circuit import gates
+from qkern.circuits.circuit import barrier, gates
 
 X = np.random.default_rng(0).uniform(0, 6, (4, 3))
 UNEVEN = Noise(
@@ -135,20 +135,16 @@ def test_full_depolarising_leaves_nothing():
 def test_a_devices_calibration_is_kept():
     device = FakeManilaV2()
     noise, target = Noise.from_backend(device, qubits=[3, 2, 0]), device.target
-    assert noise.readout[0] == target["measure"][3,].error
-    assert noise.t1[1] == target.qubit_properties[2].t1
-    reported = min(target["cx"][pair].error for pair in [(2, 3), (3, 2)])
-    assert 1 - average_gate_fidelity(channel(noise, (0, 1))) == pytest.approx(reported)
-    assert 1 - average_gate_fidelity(channel(noise, (1,))) == pytest.approx(target["sx"][2,].error)
-    assert noise.two_qubit[0, 2] > 0
-    phases = gates("h", [0]).then(gates("s", [0] * 40), gates("h", [0]))
-    spared = (
-        Simulator(noise=noise, mitigation="readout")
-        .expectations(*rows_of(phases), Readout((0,)))
-        .run()
-        .mean
-    )
-    bare = noisy_state(gates("h", [0, 0]).to_qiskit(0), noise).expectation_value(Pauli("Z"))
+    assert noise.readout[3].mean() == pytest.approx(target["measure"][3,].error)
+    assert noise.readout[3, 1] == device.properties().qubit_property(3, "prob_meas0_prep1")[0]
+    assert noise.t1[2] == target.qubit_properties[2].t1
+    for gate, qubits in [("cx", (3, 2)), ("cx", (2, 3)), ("sx", (2,))]:
+        error = 1 - average_gate_fidelity(channel(noise, qubits))
+        assert error == pytest.approx(target[gate][qubits].error)
+    phases = gates("sx", [0]).then(gates("s", [0] * 40), barrier(1), gates("sx", [0]))
+    backend = Simulator(noise=noise, mitigation="readout")
+    spared = backend.expectations(*rows_of(phases), Readout((0,))).run().mean
+    bare = noisy_state(gates("sx", [3, 3]).to_qiskit(0), noise).expectation_value(Pauli("ZIII"))
     assert spared[0] == pytest.approx(bare.real)
 
 

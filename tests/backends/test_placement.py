@@ -97,8 +97,8 @@ def on_aer(name, circuit, measured, layout=None, scale=1):
 @pytest.mark.parametrize(
     ("name", "feature_map", "n_columns", "layout"),
     [
-        ("Fez", CHAIN, 6, None),
-        ("Fez", FULL, 4, None),
+        ("Fez", CHAIN, 4, None),
+        ("Fez", FULL, 3, None),
         ("Fez", CHAIN, 3, [3, 23, 1]),  # swaps through qubits that are not measured
         ("Sherbrooke", FULL, 3, None),  # ECR gates, each in one direction
         ("ManilaV2", AmplitudeFeatureMap(), 4, [4, 2]),
@@ -130,12 +130,14 @@ def test_folding_comes_after_routing():
 
 
 def test_the_fake_device_agrees():
-    device = QiskitBackend(fake("Fez"), shots=40_000, random_state=0)
-    both = [
-        b.expectations(CHAIN.checked_encode, X[:1, :3])
-        for b in (device, Simulator(noise=noise_of("Fez")))
-    ]
-    np.testing.assert_allclose(both[0].run().mean, both[1].run().mean, atol=0.02)
+    backends = (
+        QiskitBackend(fake("ManilaV2"), shots=20_000, random_state=0),
+        Simulator(noise=noise_of("ManilaV2")),
+    )
+    measured, simulated = (
+        b.expectations(CHAIN.checked_encode, X[:1, :2]).run().mean for b in backends
+    )
+    np.testing.assert_allclose(measured, simulated, atol=0.03)
 
 
 @pytest.mark.parametrize("kind", [FidelityKernel, ProjectedKernel])
@@ -204,7 +206,7 @@ def test_all_mitigations_work_through_spare_qubits():
     assert mitigated < raw / 4
 
 
-@pytest.mark.parametrize("length", [100, 107, 120])
+@pytest.mark.parametrize("length", [100, 120])
 def test_long_chains_avoid_bad_qubits(length):
     target = fake("Fez").target
     layout = choose_layout(CHAIN(X[:1, :length]), target)

@@ -3,6 +3,7 @@ import numpy as np
 from qkern import FidelityKernel, Noise, ProjectedKernel, Simulator, ZZFeatureMap
 from qkern.backends.plan import Plan
 from qkern.backends.scores import Readout
+from qkern.circuits.scheduling import schedule
 
 X = np.random.default_rng(0).uniform(0, 6, (10, 3))
 
@@ -23,11 +24,18 @@ def test_text_gives_every_figure():
     )
 
 
-def test_depth_and_gates_are_qiskits():
-    circuit = ZZFeatureMap()(X)
+def test_a_long_layout_is_shortened():
+    assert "layout           9, 4, 5\n" in str(Plan("device", layout=(9, 4, 5)))
+    assert "0, 1, 2, 3, 4, 5, 6, 7, ..., 58, 59\n" in str(Plan("device", layout=tuple(range(60))))
+
+
+def test_depth_and_gates_are_qiskits_once_scheduled():
+    circuit = schedule(ZZFeatureMap()(X))
     plan, exported = FidelityKernel().plan(X), circuit.to_qiskit(0)
     assert (plan.depth, plan.two_qubit_gates) == (exported.depth(), exported.count_ops()["cx"])
     assert (plan.qubits, plan.circuits, plan.shots) == (3, 10, 0)
+    chain = FidelityKernel(ZZFeatureMap(reps=1, entanglement="linear"))
+    assert chain.plan(np.ones((2, 40))).depth == 8  # H, RZ, the even pairs and the odd pairs
 
 
 def test_counts_under_shots_and_mitigation():

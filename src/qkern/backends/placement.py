@@ -146,7 +146,7 @@ def _best_layout(device: str, kind: _Kind) -> tuple[int, ...] | None:
 @lru_cache(maxsize=128)
 def _route(device: str, kind: _Kind, layout: tuple[int, ...] | None) -> Routed:
     if device == LINE:
-        return route_on_line(kind.sample(), kind.measured)
+        return route_on_line(blank(kind.n_qubits, kind.operations), kind.measured, kind.mirrored)
     import_extra("qiskit", "qiskit")
     from qkern.backends.device.replay import route_on
 

@@ -1,5 +1,6 @@
 """Circuits in a device's gates, on its qubits; and the way to them on a line of qubits."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +10,7 @@ from scipy.sparse import coo_array, eye_array
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from qkern._utils.rows import Array
-from qkern.circuits.circuit import Circuit
+from qkern.circuits.circuit import Circuit, barrier
 from qkern.circuits.lowering import to_device_gates, to_z_rotations
 from qkern.circuits.ops import BARRIER, Operation, Operations
 from qkern.circuits.scheduling import gate_orders, simplify, size
@@ -49,32 +50,36 @@ def line_order(qubits: Sequence[int], pairs: Collection[tuple[int, ...]]) -> tup
     return [qubits[k] for k in order], bool((np.ptp(order.argsort()[links], axis=1) == 1).all())
 
 
-def route_on_line(sample: Circuit, measured: Sequence[int]) -> Routed:
-    """In CZ gates between neighbours, rotations about Z, and fixed gates of one pulse each."""
-    options = [_on_line(to_device_gates(order), measured) for order in gate_orders(sample)]
-    return min(options, key=lambda routed: routed.depth * routed.two_qubit_gates)
+def route_on_line(sample: Circuit, measured: Sequence[int], mirrored: bool) -> Routed:
+    """In CZ gates between neighbours, rotations about Z, and fixed gates of one pulse each.
+
+    If `mirrored`, a barrier and the inverse follow, which takes the same swaps back.
+    """
+    options = [_on_line(to_device_gates(order)) for order in gate_orders(sample)]
+    circuit, starts, ends = min(options, key=lambda option: math.prod(size(option[0])))
+    columns = circuit.angles[0]
+    if mirrored:
+        circuit, ends = circuit.then(barrier(circuit.n_qubits), circuit.inverse()), starts
+        columns = np.concatenate([columns, 2 * len(columns) - 1 - columns[::-1]])
+    weights, offsets = eye_array(len(columns), format="csc")[:, columns], np.zeros(len(columns))
+    places = tuple(ends[qubit] for qubit in measured)
+    return Routed(circuit.operations, weights, offsets, places, tuple(starts), *size(circuit))
 
 
-def _on_line(numbered: Circuit, measured: Sequence[int]) -> Routed:
-    """A gate's first qubit is swapped along the line until it meets the second."""
-    line, _ = line_order(range(numbered.n_qubits), coupled_pairs(numbered.operations))
+def _on_line(circuit: Circuit) -> tuple[Circuit, list[int], list[int]]:
+    """With where each qubit starts and ends. A gate's first qubit is swapped up to its second."""
+    line, _ = line_order(range(circuit.n_qubits), coupled_pairs(circuit.operations))
     places = np.argsort(line).tolist()
-    start, operations = tuple(places), []
-    for operation in to_z_rotations(numbered.operations):
-        first, last = operation.qubits[0], operation.qubits[-1]
-        while operation.name != BARRIER and abs(gap := places[last] - places[first]) > 1:
+    starts, operations = places.copy(), []
+    for name, qubits, paulis in to_z_rotations(circuit.operations):
+        first, last = qubits[0], qubits[-1]
+        while name != BARRIER and abs(gap := places[last] - places[first]) > 1:
             here, there = places[first], places[first] + (1 if gap > 0 else -1)
             operations += _with_cz(Operation("swap", (here, there)))
             line[here], line[there] = line[there], line[here]
             places[line[here]], places[first] = here, there
-        operations += _with_cz(
-            operation._replace(qubits=tuple(places[q] for q in operation.qubits))
-        )
-    circuit = simplify(replace(numbered, operations=tuple(operations)))
-    columns = circuit.angles[0]
-    weights = eye_array(len(columns), format="csc")[:, columns]
-    ends = tuple(places[qubit] for qubit in measured)
-    return Routed(circuit.operations, weights, np.zeros(len(columns)), ends, start, *size(circuit))
+        operations += _with_cz(Operation(name, tuple(places[qubit] for qubit in qubits), paulis))
+    return simplify(replace(circuit, operations=tuple(operations))), starts, places
 
 
 def _with_cz(operation: Operation) -> list[Operation]:

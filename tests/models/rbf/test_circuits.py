@@ -17,7 +17,7 @@ from qkern import (
     TooLargeError,
 )
 from qkern.backends.jobs import CompositeJob
-from qkern.backends.plan import Plan
+from qkern.circuits import scheduling
 from qkern.models.rbf.arrangement import PairNetwork
 from qkern.models.rbf.circuits.amplitude import amplified
 from qkern.models.rbf.circuits.estimator import AmplifiedTests, AmplitudeEstimator
@@ -101,13 +101,7 @@ def test_known_probabilities_and_counts_equal_those_of_the_gates(kind, power):
     tests = small_tests(kind)
     steps = amplified(tests.steps(tests.inputs), power)
     circuit = build(steps)
-    built = Plan.of(circuit, "", "")
-    assert size(steps) == (
-        built.qubits,
-        built.depth,
-        built.two_qubit_gates,
-        len(circuit.operations),
-    )
+    assert size(steps) == (circuit.n_qubits, *scheduling.size(circuit), len(circuit.operations))
     results = []
     for source in ("gates", "formula"):
         exact, sampled = (

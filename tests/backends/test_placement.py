@@ -10,11 +10,12 @@ import reference
 from hypothesis import given, settings
 from qiskit import QuantumCircuit
 from qiskit.circuit import Gate, Measure, Parameter
+from qiskit.circuit.library import IGate
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.transpiler import InstructionProperties, PassManager, Target
 from qiskit.transpiler.passes import ALAPScheduleAnalysis, PadDelay
 from qiskit_aer import AerSimulator
-from qiskit_aer.noise import thermal_relaxation_error
+from qiskit_aer.noise import NoiseModel, thermal_relaxation_error
 from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_readout_errors
 from qiskit_ibm_runtime import fake_provider
 from reference import rows_of
@@ -39,6 +40,7 @@ from qkern.backends.scores import Readout
 from qkern.circuits.circuit import barrier, gates
 from qkern.circuits.gates import on_each_qubit
 from qkern.circuits.lowering import expand_preparations
+from qkern.circuits.paulis import on_every_qubit
 from qkern.circuits.routing import coupled_pairs
 
 X = np.random.default_rng(0).uniform(0, 2, (3, 120))
@@ -57,9 +59,12 @@ def noise_of(name):
 
 
 @cache
-def aers_error(name, gate, qubits):
-    """That of the whole device takes seconds to build, so this asks for one gate's."""
+def aers_error(name, gate, qubits, wait):
+    """That of the whole device takes seconds to build, so this asks for one step's."""
     target = fake(name).target
+    if gate == "delay":
+        life = target.qubit_properties[qubits[0]]
+        return thermal_relaxation_error(life.t1, min(life.t2, 2 * life.t1), wait * target.dt)
     one = Target(num_qubits=target.num_qubits, qubit_properties=target.qubit_properties)
     one.add_instruction(target.operation_from_name(gate), {qubits: target[gate][qubits]})
     return next((error for *_, error in basic_device_gate_errors(target=one)), None)
@@ -74,22 +79,23 @@ def on_aer(name, circuit, measured, layout=None, scale=1):
     bound = compiled.circuit.assign_parameters(circuit.angles[0, compiled.columns])
     bound.remove_final_measurements()
     timed = PassManager([ALAPScheduleAnalysis(target=target), PadDelay(target=target)]).run(bound)
-    small = QuantumCircuit(len(compiled.qubits))
+    small, errors = QuantumCircuit(len(compiled.qubits)), {}
     for step in timed.data:
         qubits = tuple(timed.find_bit(qubit).index for qubit in step.qubits)
         if step.name == "barrier" or qubits[0] not in compiled.qubits:
             continue
         places = [compiled.qubits.index(qubit) for qubit in qubits]
-        if step.name == "delay":
-            t1, t2 = facts.t1(*qubits), facts.t2(*qubits)
-            error = thermal_relaxation_error(t1, min(t2, 2 * t1), step.params[0] * target.dt)
-        else:
-            small.append(step.operation, places)
-            error = aers_error(name, step.name, qubits)
-        if error is not None:
-            small.append(error.to_quantumchannel().to_instruction(), places)
+        wait = step.params[0] if step.name == "delay" else 0
+        operation = IGate(label=f"wait {wait}") if wait else step.operation
+        small.append(operation, places)
+        if error := aers_error(name, step.name, qubits, wait):
+            errors[operation.label or operation.name, tuple(places)] = error
+    model = NoiseModel()
+    for (label, places), error in errors.items():
+        model.add_quantum_error(error, label, places)
     small.save_probabilities([compiled.qubits.index(qubit) for qubit in compiled.measured])
-    chances = AerSimulator(method="density_matrix").run(small).result().data()["probabilities"]
+    result = AerSimulator(method="density_matrix", noise_model=model).run(small).result()
+    chances = result.data()["probabilities"]
     reads = {qubit: error.probabilities for (qubit,), error in basic_device_readout_errors(facts)}
     return on_each_qubit(np.array([reads[qubit].T for qubit in compiled.measured]), chances)
 
@@ -135,7 +141,8 @@ def test_the_fake_device_agrees():
         Simulator(noise=noise_of("ManilaV2")),
     )
     measured, simulated = (
-        b.expectations(CHAIN.checked_encode, X[:1, :2]).run().mean for b in backends
+        b.pauli_means(CHAIN.checked_encode, X[:1, :2], on_every_qubit(2)).run().mean
+        for b in backends
     )
     np.testing.assert_allclose(measured, simulated, atol=0.03)
 
@@ -176,8 +183,8 @@ def test_routing_keeps_any_circuit(which, circuit):
     backend = Simulator(noise=devices()[which].but(**PERFECT))
     out = backend.overlaps(*rows_of(circuit)).run()
     np.testing.assert_allclose(out, reference.fidelities(circuit), atol=1e-9)
-    vectors = backend.expectations(circuit.with_angles, circuit.angles).run().mean
-    np.testing.assert_allclose(vectors, reference.bloch_vectors(circuit), atol=1e-9)
+    means = backend.pauli_means(*rows_of(circuit), on_every_qubit(circuit.n_qubits)).run().mean
+    np.testing.assert_allclose(means.ravel(), reference.bloch_vectors(circuit).ravel(), atol=1e-9)
 
 
 def test_an_idle_qubit_relaxes_and_folding_repeats_its_wait():

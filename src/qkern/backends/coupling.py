@@ -17,7 +17,7 @@ _SEARCH_WORK = 100_000
 
 
 def describe(target: Any) -> str:
-    """A Qiskit Target as JSON. A gate has rows of qubits and [error, duration], either may be null."""
+    """A Qiskit Target as JSON. A gate has rows: qubits or null, and [error, duration] or null."""
     gates = {
         name: [
             [qubits, known and [known.error, known.duration]]

@@ -58,7 +58,7 @@ class Noise(Configurable):
 
         Depolarising makes up what relaxation leaves of each gate's reported error.
         """
-        target = getattr(device, "target", None)
+        target: Any = getattr(device, "target", None)
         if not getattr(target, "num_qubits", None):
             raise TypeError(
                 "Noise.from_backend takes a Qiskit BackendV2 with a number of qubits, such as "

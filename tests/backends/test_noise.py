@@ -135,8 +135,7 @@ def test_full_depolarising_leaves_nothing():
 def test_a_devices_calibration_is_kept():
     device = FakeManilaV2()
     noise, target = Noise.from_backend(device, qubits=[3, 2, 0]), device.target
-    assert noise.readout[3].mean() == pytest.approx(target["measure"][3,].error)
-    assert noise.readout[3, 1] == device.properties().qubit_property(3, "prob_meas0_prep1")[0]
+    assert noise.readout[3] == target["measure"][3,].error
     assert noise.t1[2] == target.qubit_properties[2].t1
     for gate, qubits in [("cx", (3, 2)), ("cx", (2, 3)), ("sx", (2,))]:
         error = 1 - average_gate_fidelity(channel(noise, qubits))

@@ -72,8 +72,7 @@ def aers_error(name, gate, qubits, wait):
 
 def on_aer(name, circuit, measured, layout=None, scale=1):
     """The chance of each outcome of what the device would get, with its idle qubits relaxing."""
-    device = fake(name)
-    target, facts = device.target, device.properties()
+    target = fake(name).target
     layout = layout or choose_layout(circuit, target)
     compiled = compile_circuit(circuit, measured, scale, Toolchain(target, reorders=True), layout)
     bound = compiled.circuit.assign_parameters(circuit.angles[0, compiled.columns])
@@ -96,7 +95,9 @@ def on_aer(name, circuit, measured, layout=None, scale=1):
     small.save_probabilities([compiled.qubits.index(qubit) for qubit in compiled.measured])
     result = AerSimulator(method="density_matrix", noise_model=model).run(small).result()
     chances = result.data()["probabilities"]
-    reads = {qubit: error.probabilities for (qubit,), error in basic_device_readout_errors(facts)}
+    reads = {
+        qubit: error.probabilities for (qubit,), error in basic_device_readout_errors(target=target)
+    }
     return on_each_qubit(np.array([reads[qubit].T for qubit in compiled.measured]), chances)
 
 
@@ -137,14 +138,14 @@ def test_folding_comes_after_routing():
 
 def test_the_fake_device_agrees():
     backends = (
-        QiskitBackend(fake("ManilaV2"), shots=20_000, random_state=0),
+        QiskitBackend(fake("ManilaV2"), shots=50_000, random_state=0),
         Simulator(noise=noise_of("ManilaV2")),
     )
     measured, simulated = (
         b.pauli_means(CHAIN.checked_encode, X[:1, :2], on_every_qubit(2)).run().mean
         for b in backends
     )
-    np.testing.assert_allclose(measured, simulated, atol=0.03)
+    np.testing.assert_allclose(measured, simulated, atol=0.02)
 
 
 @pytest.mark.parametrize("kind", [FidelityKernel, ProjectedKernel])

@@ -82,7 +82,7 @@ class Noise(Configurable):
         noise = cls(
             errors.diagonal().copy(),
             two_qubit=errors,
-            readout=_readout_errors(device, coupling),
+            readout=coupling.readout.copy(),
             t1=t1 if relaxes else None,
             t2=t2 if relaxes else None,
             one_qubit_time=times.diagonal().copy(),
@@ -197,15 +197,3 @@ class Noise(Configurable):
                 f"{shape} or larger; got shape {given.shape}."
             )
         return given[tuple(map(slice, shape))]
-
-
-def _readout_errors(device: Any, coupling: Coupling) -> Array:
-    """P(1 | 0) and P(0 | 1) for each qubit. A target has only their mean; IBM reports both."""
-    errors = np.column_stack([coupling.readout] * 2)
-    properties = getattr(device, "properties", None)
-    for qubit, facts in enumerate(getattr(callable(properties) and properties(), "qubits", ())):
-        known = {fact.name: fact.value for fact in facts}
-        both = [known.get(name, np.nan) for name in ("prob_meas1_prep0", "prob_meas0_prep1")]
-        if qubit < len(errors) and np.isclose(np.mean(both), errors[qubit, 0], atol=1e-4):
-            errors[qubit] = both
-    return errors

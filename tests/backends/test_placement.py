@@ -29,6 +29,7 @@ from qkern import (
     QiskitBackend,
     QuantumSVC,
     Simulator,
+    TooLargeError,
     ZZFeatureMap,
     load,
     save,
@@ -212,6 +213,19 @@ def test_all_mitigations_work_through_spare_qubits():
         for names in ((), ("readout", "zne", "depolarizing"))
     )
     assert mitigated < raw / 4
+
+
+@pytest.mark.parametrize("kind", [FidelityKernel, ProjectedKernel])
+def test_both_methods_agree_after_swaps(kind):
+    backend = Simulator(noise=noise_of("Fez").but(qubits=[3, 23, 1]))
+    both = [kind(FULL, backend=backend.but(method=name))(X[:, :3]) for name in ("density", "mps")]
+    np.testing.assert_allclose(*both, atol=1e-10)
+
+
+def test_what_is_too_deep_is_refused_before_routing(monkeypatch):
+    monkeypatch.delattr(placement, "_route")
+    with pytest.raises(TooLargeError, match="too deep"):
+        ProjectedKernel(FULL, backend=Simulator(noise=Noise.typical())).plan(X[:, :40])
 
 
 @pytest.mark.parametrize("length", [100, 120])

@@ -23,6 +23,9 @@ from qkern.circuits.routing import Routed, coupled_pairs, line_order, route_on_l
 from qkern.circuits.scheduling import with_delays
 from qkern.simulation.density.channels import GateNoise
 
+_DENSE = 8
+"""Groups of qubits that gates act on, for each qubit. No lattice of qubits has so many."""
+
 
 class _Kind(NamedTuple):
     """What a request shares with those for some of its rows, and for other scales."""
@@ -79,6 +82,9 @@ class _Placed(NamedTuple):
 class PlacedJob(SamplingJob):
     def __init__(self, simulator: Any, requests: Sequence[Request]) -> None:
         noise, kinds = simulator.noise, list(map(_Kind.of, requests))
+        if len({op.qubits for op in kinds[0].operations}) > _DENSE * kinds[0].n_qubits:
+            # Routing takes long here and only adds gates, so what is too deep is refused first.
+            NoisyJob(simulator.but(noise=Noise(two_qubit=0.01), random_state=0), requests)
         layout = _layout(noise, kinds[0])
         routes = {kind: _route(noise.device, kind, layout) for kind in kinds}
         qubits = _numbering(tuple(routes.values()))

@@ -131,7 +131,6 @@ def cases():
         table(2000, 60, n_informative=12, n_classes=5),
         qkern.QuantumSVC(),
         {"`GridSearchCV(SVC())`": grid_search(SVC(), 60)},
-        reason="Most columns are noise, and the IQP kernel's couplings mix them into the others.",
     )
     yield fit_case(
         "self-tuning `QuantumSVR`, 2,000 × 10",

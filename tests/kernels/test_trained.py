@@ -33,6 +33,7 @@ from qkern import (
     diagnostics,
 )
 from qkern.kernels.training import criteria
+from qkern.models.default_kernels import BANDWIDTHS, chain_kernel
 from qkern.selection.data import TrainingData
 
 ROWS = np.random.default_rng(0).normal(size=(400, 20))
@@ -95,9 +96,10 @@ def test_finds_the_graph_state_from_theta_near_zero(objective):
 def test_finds_three_informative_columns_among_twenty(objective):
     kernel = TrainedKernel(objective=objective).fit(ROWS[:200], INSIDE[:200])
     assert set(np.argsort(kernel.bandwidths_)[-3:]) == {0, 1, 2}
+    untrained = [chain_kernel(b / 20**0.5) for b in BANDWIDTHS]
     trained, single = (
         QuantumSVC(k).fit(ROWS[:200], INSIDE[:200]).score(ROWS[200:], INSIDE[200:])
-        for k in (kernel.kernel_, None)
+        for k in (kernel.kernel_, untrained)
     )
     assert trained > single + 0.1
 

@@ -22,10 +22,10 @@ def test_finds_the_pauli_terms_behind_the_labels():
 
 def test_trained_bandwidths_win_among_idle_columns_but_not_on_random_labels():
     inside = np.square(ROWS[:, :2]).sum(axis=1) < 1.4
-    found = search_kernel(ROWS[:120], inside[:120], budget=26)
+    found = search_kernel(ROWS[:120], inside[:120], budget=27)
     assert "trained" in found.description
     assert found.model.fit(ROWS[:120], inside[:120]).score(ROWS[120:], inside[120:]) > 0.9
-    trained = search_kernel(ROWS[:120], np.arange(120) % 2, budget=26).candidates[-1]
+    trained = search_kernel(ROWS[:120], np.arange(120) % 2, budget=27).candidates[-1]
     assert "trained" in trained.description
     assert trained.score < 0.62
 

@@ -26,7 +26,7 @@ from sklearn.utils._param_validation import (
     StrOptions,
     validate_parameter_constraints,
 )
-from sklearn.utils.validation import _check_sample_weight
+from sklearn.utils.validation import _check_feature_names_in, _check_sample_weight
 
 from qkern._utils.rows import Array
 
@@ -75,6 +75,10 @@ def _constraints(hint: Any) -> list[Any]:
 
 def checked_weights(sample_weight: Any, X: Array) -> Array:
     return _check_sample_weight(sample_weight, X, dtype=float, ensure_non_negative=True)
+
+
+def checked_input_features(transformer: Any, input_features: Any) -> Array:
+    return _check_feature_names_in(transformer, input_features)
 
 
 class Configurable(BaseEstimator):

@@ -9,7 +9,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from qkern._utils.params import parametrized
+from qkern._utils.params import checked_input_features, parametrized
 from qkern._utils.rows import Array, as_rows
 from qkern._utils.threads import spans
 from qkern.backends.base import Backend
@@ -65,6 +65,7 @@ class ProjectedKernel(TransformerMixin, FeatureKernel, QuantumKernel):
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Such as "X0", for <X> on qubit 0."""
         check_is_fitted(self, "observables_")
+        checked_input_features(self, input_features)
         return np.array(self.observables_, object)
 
     def features_job(self, X: Any) -> Job[Array]:

@@ -85,8 +85,8 @@ def search_kernel(
     It tries the kernels of `QuantumSVC`, projected kernels and trained bandwidths, and then changes
     the Pauli terms, graph, depth or readout of the best design so far, one at a time.
 
-    `budget` counts kernels, not seconds, so equal calls give equal results. A kernel that
-    learns counts once for each fold and once more. Larger tables are judged on `max_rows` rows.
+    `budget` counts kernels, not seconds, so equal calls give equal results. Trained
+    bandwidths count once for each fold and once more. Larger tables are judged on `max_rows` rows.
     `task` and `groups` are as in `compare`, and `scoring` as in `QuantumSVC`.
     """
     check_scalar(budget, "budget", Integral, min_val=1)
@@ -132,8 +132,8 @@ class _Search:
                     f"fidelity, {name}, bandwidth {k.feature_map.bandwidth:.2g}" for k in kernels
                 ]
                 yield self._family(names, kernels, min_gain)
-        if self.folds and self.left > len(self.folds):
-            self.left -= len(self.folds) + 1
+        if self.folds and self.left:
+            self.left -= 1
             yield Family([(_WEIGHTED, _with_weights)], validate=self._validate_learned)
         for turn in (0.3, 0.7):
             yield from self._design(Design(turn=turn), _PROJECTED_WIDTHS, min_gain=0)

@@ -18,6 +18,7 @@ from qkern.backends.jobs import Encode, Estimate, Job
 from qkern.backends.matrix import MatrixJob
 from qkern.backends.measurement import measurement_of
 from qkern.backends.mitigation import (
+    TOLERATED_DIAGONAL,
     Mitigation,
     decay_weights,
     extrapolate,
@@ -207,14 +208,20 @@ class MitigatedOverlaps(MatrixJob):
         probe, scales = self._only(self.whole.X[-1:]), folded.mitigation.scales
         folded.job.run()
         if folded.mitigation.bit_flip:
-            choices = partial(scores.up_to_flips, n_qubits // 2)
-            diagonal = folded.extrapolated(probe, choices).mean[0]
-            flips = flip_tolerance(diagonal, scores.under_pure_noise(choices, n_qubits))
+            flips = self._tolerated_flips(probe, n_qubits)
         score = partial(scores.within_flips, flips)
         floor = scores.under_pure_noise(score, n_qubits)
         if self._decays:
             return score, floor, decay_weights(scales, folded.at_scales(probe, score), floor)
         return score, floor, polynomial_weights(scales)
+
+    def _tolerated_flips(self, probe: Request, n_qubits: int, most: int = 16) -> int:
+        """Few are tried first, as simulating the chances of many is costly."""
+        choices = partial(scores.up_to_flips, min(most, n_qubits // 2))
+        diagonal = self.folded.extrapolated(probe, choices).mean[0]
+        if most < n_qubits // 2 and diagonal[-1] < TOLERATED_DIAGONAL:
+            return self._tolerated_flips(probe, n_qubits, 2 * most)
+        return flip_tolerance(diagonal, scores.under_pure_noise(choices, n_qubits))
 
     def _only(self, rows: Array) -> Request:
         return self.whole._replace(X=rows, alone=slice(None), left=NO_ROWS, right=NO_ROWS)

@@ -12,7 +12,7 @@ from qkern._utils.rows import Array
 from qkern.backends.jobs import Estimate
 
 METHODS = ("readout", "zne", "depolarizing", "bit_flip")
-_TOLERATED_DIAGONAL = 0.9
+TOLERATED_DIAGONAL = 0.9
 _LEAST_RATE = 0.1
 """Extrapolation multiplies the error of the shots by about the inverse of a rate of decay."""
 
@@ -120,7 +120,7 @@ def flip_tolerance(diagonal: Array, floors: Array) -> int:
 
     Entry d of each argument is the chance of at most d flips: in K(x, x), and in pure noise.
     """
-    flips = min(int((diagonal < _TOLERATED_DIAGONAL).sum()), len(diagonal) - 1)
+    flips = min(int((diagonal < TOLERATED_DIAGONAL).sum()), len(diagonal) - 1)
     if floors[flips] > 0.5:
         warnings.warn(
             f'mitigation="bit_flip" accepts up to {flips} flipped bits, and so {floors[flips]:.0%} '

@@ -159,13 +159,14 @@ def test_a_state_that_exceeds_the_card_is_refused():
         FidelityKernel(backend=Simulator("statevector", device="cuda"))(np.ones((2, 45)))
 
 
-def test_gaussians():
+@pytest.mark.parametrize("laplace_share", [0, 0.3, 1])
+def test_gaussians(laplace_share):
     rng = np.random.default_rng(5)
     X, Y = 1e6 + rng.normal(size=(19, 37)), 1e6 + rng.normal(size=(35, 37))
     for right in (X, Y):
         ours, theirs = np.empty((2, len(X), len(right)))
-        gaussians(X, right, 6, ours)
-        cpu_gaussian.gaussians(X, right, 6, theirs)
+        gaussians(X, right, 6, ours, laplace_share)
+        cpu_gaussian.gaussians(X, right, 6, theirs, laplace_share)
         assert_close(ours, theirs)
 
 

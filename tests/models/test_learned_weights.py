@@ -4,6 +4,8 @@ import published
 import pytest
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import make_friedman1
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.utils.class_weight import compute_sample_weight
 
 import qkern
 from qkern import (
@@ -129,14 +131,49 @@ def test_the_standard_error_is_that_of_the_new_rows_shots():
     np.testing.assert_allclose(np.std(draws, axis=0), stated, rtol=0.3)
 
 
-def test_tuning_computes_features_once_and_predictions_keep_the_centres(measured_rows):
+def test_a_fit_computes_features_once_and_predictions_keep_the_centres(measured_rows):
     model = QuantumSVR(measuring(None)).fit(X, TARGET[:300])
-    assert measured_rows == [300, 300]  # for tuning, and for the last matrix
-    first, second = model.predict(NEW[:1]), model.predict(NEW[:1])
-    assert measured_rows[2:] == [1, len(model.support_), 1]
-    model.kernel_.set_params(feature_map__bandwidth=0.1)
-    assert second == pytest.approx(first)
-    assert model.predict(NEW[:1]) != pytest.approx(first)
+    model.predict(NEW[:1])
+    assert measured_rows == [300, 1]
+
+
+@pytest.mark.parametrize("fit_shots", [None, 500])
+def test_a_fitted_model_survives_a_change_of_backend(fit_shots):
+    rows = np.random.default_rng(0).normal(size=(500, 4))
+    y = np.sin(2 * rows[:, 0]) + rows[:, 1]
+    tuned = QuantumRidge(measuring(None).but(scaling=None)).fit(rows[:200], y[:200]).kernel_
+    model = QuantumRidge(tuned.but(backend=Simulator(shots=fit_shots, random_state=0)))
+    model.fit(rows[:200], y[:200])
+    np.testing.assert_allclose(model.feature_importances_, [0.35, 0.65, 0, 0], atol=0.1)
+    for shots in (None, 4000):
+        model.kernel_.set_params(backend=Simulator(shots=shots, random_state=1))
+        assert model.score(rows[200:], y[200:]) > 0.9
+
+
+@pytest.mark.parametrize("make", [QuantumSVC, QuantumRidgeClassifier])
+def test_sample_weights_balance_a_rare_class_as_class_weights_do(make):
+    rng = np.random.default_rng(3)
+    rows = rng.normal(size=(2400, 5))
+    y = rows[:, 0] + rng.normal(size=2400) > 2.2
+    model = make().fit(rows[:400], y[:400], compute_sample_weight("balanced", y[:400]))
+    assert balanced_accuracy_score(y[400:], model.predict(rows[400:])) > 0.72
+
+
+@pytest.mark.parametrize("make", [QuantumSVC, QuantumRidgeClassifier])
+def test_more_rows_of_each_patient_do_no_harm(make):
+    rng, groups, scores = np.random.default_rng(1), np.arange(360) // 6, []
+    for _ in range(3):
+        patients = rng.normal(size=(560, 6))
+        y = patients[:, 0] + rng.normal(size=560) / 2 > 0
+        rows = patients[groups] + rng.normal(size=(360, 6)) / 20
+        scores.append(make().fit(rows, y[groups], groups=groups).score(patients[60:], y[60:]))
+    assert np.mean(scores) > 0.75
+
+
+def test_importances_do_not_follow_the_support_vectors():
+    rows = np.column_stack([np.random.default_rng(0).normal(size=600), np.arange(600) % 50 == 0])
+    shares = QuantumSVR().fit(rows, rows @ [1, 8]).feature_importances_
+    np.testing.assert_allclose(shares, [0.44, 0.56], atol=0.08)
 
 
 def test_importances_are_the_variance_shares_in_any_unit():

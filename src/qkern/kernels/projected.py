@@ -1,6 +1,5 @@
 """A classical kernel on the expectations that each row's state gives."""
 
-import warnings
 from dataclasses import KW_ONLY
 from typing import Annotated, Any, Self
 
@@ -14,16 +13,13 @@ from qkern._utils.rows import Array, as_rows
 from qkern._utils.threads import spans
 from qkern.backends.base import Backend
 from qkern.backends.gradients import differentiate_pauli_means
-from qkern.backends.jobs import CompositeJob, Estimate, Job
+from qkern.backends.jobs import Estimate, Job
 from qkern.backends.matrix import MatrixJob
 from qkern.circuits.circuit import Circuit
 from qkern.kernels.base import Differentiable, QuantumKernel
 from qkern.kernels.observables import resolve
-from qkern.kernels.radial import FeatureKernel, RadialKernel
+from qkern.kernels.radial import FeatureKernel
 from qkern.simulation.engine import Differentiated
-from qkern.simulation.mps import UnderflowWarning
-
-_LARGEST_EXPONENT = 700
 
 
 @parametrized
@@ -78,19 +74,10 @@ class ProjectedKernel(TransformerMixin, FeatureKernel, QuantumKernel):
         return kernel
 
     def make_job(self, X: Array, Y: Array | None) -> MatrixJob:
-        outer, estimates = self._fitted_outer(), self._both_sides(X, Y)
+        outer = self._fitted_outer()
 
-        def features() -> Array:
-            if Y is not None and job.cache is not None and self.exact:
-                means = np.vstack([self._expectations(X).run().mean, self._cached(Y, job.cache)])
-            else:
-                means = estimates.run().mean
-            weighted = outer.weighted(means)
-            _warn_of_underflow(outer, weighted)
-            return weighted
-
-        job = outer.pairing(X, Y, CompositeJob(features, [estimates]))
-        return job
+        features = self._both_sides(X, Y).then(lambda estimate: outer.checked(estimate.mean))
+        return outer.pairing(X, Y, features)
 
     def dot_variance(self, X: Any, Y: Any, weights: Array) -> Array:
         """To first order in the expectations' errors, which all entries of a row share."""
@@ -125,6 +112,11 @@ class ProjectedKernel(TransformerMixin, FeatureKernel, QuantumKernel):
         tags.requires_fit = False
         return tags
 
+    def _rows(self, X: Any, Y: Any) -> tuple[Array, Array | None]:
+        if self._known is None:
+            return super()._rows(X, Y)
+        return super()._rows(X, None)[0], self._known
+
     def _expectations(self, X: Array) -> Job[Estimate]:
         encode = self._encoder(X)
         observables = resolve(self.observables, encode(X[:1]))
@@ -137,26 +129,4 @@ class ProjectedKernel(TransformerMixin, FeatureKernel, QuantumKernel):
         known = self._known, np.zeros_like(self._known)
         return self._expectations(X).then(
             lambda new: Estimate(*map(np.vstack, zip(new, known, strict=True)))
-        )
-
-    def _cached(self, Y: Array, cache: dict[str, Any]) -> Array:
-        # The key is all that the features depend on, so none is stale.
-        circuit = self._encoder(Y)(Y)
-        settings = self._part("backend").get_params(), resolve(self.observables, circuit)
-        key = (*settings, circuit.n_qubits, circuit.operations, circuit.angles.tobytes())
-        kept, features = cache.get("features", (None, None))
-        if kept != key:
-            cache["features"] = key, (features := self._expectations(Y).run().mean)
-        return features
-
-
-def _warn_of_underflow(outer: RadialKernel, features: Array) -> None:
-    square = 2 * features[:: 1 + len(features) // 100].var(axis=0).sum()
-    exponent = outer.gamma * (square**0.5 if outer._laplace_share() else square)
-    if exponent > _LARGEST_EXPONENT:
-        warnings.warn(
-            f"Most kernel values underflow to 0: with gamma={outer.gamma:g} a typical one is "
-            f'exp(−{exponent:.0f}). Use gamma="scale", or a smaller number.',
-            UnderflowWarning,
-            stacklevel=3,
         )

@@ -1,5 +1,6 @@
 """Kernels of the weighted distance between two rows' features."""
 
+import warnings
 from abc import abstractmethod
 from dataclasses import KW_ONLY
 from typing import Annotated, Any, Literal, Self
@@ -18,9 +19,11 @@ from qkern.kernels.gaussian import GaussianJob, pulled
 from qkern.kernels.scaling import Scaling
 from qkern.kernels.training.weights import learn_weights
 from qkern.selection.data import REGRESSION, TrainingData
+from qkern.simulation.mps import UnderflowWarning
 
 Outer = Literal["gaussian", "laplace"] | Annotated[float, PROBABILITY]
 _LAPLACE_SHARES = {"gaussian": 0.0, "laplace": 1.0}
+_LARGEST_EXPONENT = 700
 _OUTER_PARAMS = ["weights", "outer", "gamma"]
 
 
@@ -124,10 +127,24 @@ class RadialKernel(FeatureKernel):
 
     def make_job(self, X: Array, Y: Array | None) -> MatrixJob:
         outer = self._fitted_outer()
-        return outer.pairing(outer.weighted(X), None if Y is None else outer.weighted(Y))
+        return outer.pairing(outer.checked(X), None if Y is None else outer.weighted(Y))
 
     def weighted(self, features: Array) -> Array:
         return self._weighted(features, self.weights)
+
+    def checked(self, features: Array) -> Array:
+        """`weighted`, with a warning if they lie too far apart for gamma."""
+        weighted = self.weighted(features)
+        square = 2 * weighted[:: 1 + len(weighted) // 100].var(axis=0).sum()
+        exponent = float(self.gamma) * (square**0.5 if self._laplace_share() else square)
+        if exponent > _LARGEST_EXPONENT:
+            warnings.warn(
+                f"Most kernel values underflow to 0: with gamma={self.gamma:g} a typical one is "
+                f'exp(−{exponent:.0f}). Use gamma="scale", or a smaller number.',
+                UnderflowWarning,
+                stacklevel=2,
+            )
+        return weighted
 
     def pairing(self, X: Array, Y: Array | None, features: Job[Array] | None = None) -> MatrixJob:
         """The job for weighted features: X and Y, or else those that a job gives for them."""

@@ -27,6 +27,8 @@ from qkern.selection.data import TrainingData
 from qkern.selection.select import Family
 from qkern.selection.splitting import generator
 
+_SAMPLE_ROWS, _SAMPLE_VALUES = (100, 1000), 100_000
+
 
 @parametrized
 class SelfTuningMachine(KernelMachine):
@@ -34,7 +36,9 @@ class SelfTuningMachine(KernelMachine):
 
     support_: Array = field(init=False)
     support_features_: Array | None = field(init=False, default=None)
-    """What a projected kernel measured of the centres, if it has shots or noise."""
+    """The centres' features under a projected kernel. The coefficients suit no others."""
+    sample_rows_: Array | None = field(init=False, default=None)
+    """For the importances, as support vectors are no fair sample."""
 
     @abstractmethod
     def _validation(
@@ -48,11 +52,27 @@ class SelfTuningMachine(KernelMachine):
 
     def fit_job(self, data: TrainingData) -> Job[Any]:
         self.support_features_, kernel = None, self.kernel
-        if isinstance(kernel, ProjectedKernel) and not kernel.exact:
-            self._matrices(data).require_room()  # before anything is paid for
-            return kernel.features_job(data.X).then(partial(self._fit_features, data, kernel))
-        if kernel is not None and not learns_weights(kernel):
-            return super().fit_job(data)
+        if isinstance(kernel, ProjectedKernel):
+            return self._measuring_job(data, kernel)
+        is_plain = kernel is not None and not learns_weights(kernel)
+        job = super().fit_job(data) if is_plain else self._learning_job(data, kernel)
+        return job.then(lambda _: self._keep_rows(data))
+
+    def _measuring_job(self, data: TrainingData, kernel: ProjectedKernel) -> Job[Any]:
+        matrices, features = self._matrices(data), kernel.features_job(data.X)
+
+        def fit() -> None:
+            matrices.require_room()  # before anything is paid for
+            self._fit_features(data, kernel, features.run())
+
+        def parts() -> list[Job[Any]]:
+            matrix = kernel._for_planning(data.X).job(data.X)
+            matrix.streams = bool(len(matrices.others))
+            return [matrix]
+
+        return CompositeJob(fit, parts)
+
+    def _learning_job(self, data: TrainingData, kernel: Any) -> Job[Any]:
         matrices = self._matrices(data)
 
         def fit() -> None:
@@ -75,8 +95,16 @@ class SelfTuningMachine(KernelMachine):
     def importances_of(self, sets: Sequence[Any]) -> Array:
         """`feature_importances_` for sets of columns, each shuffled as one. No device is used."""
         exact = copy(self)
-        exact.kernel_, exact.support_features_ = _without_noise(self.kernel_), None
-        return shuffle_importances(exact._raw_outputs, self.support_vectors_, sets)
+        exact.kernel_ = _without_noise(self.kernel_)
+        rows = self.support_vectors_ if self.sample_rows_ is None else self.sample_rows_
+        return shuffle_importances(exact._raw_outputs, rows, sets)
+
+    def _keep_rows(self, data: TrainingData) -> None:
+        count = int(np.clip(_SAMPLE_VALUES // data.X.shape[1], *_SAMPLE_ROWS))
+        self.sample_rows_ = data.X[data.subsample(count, generator(0))]
+        kernel = self.kernel_
+        if isinstance(kernel, ProjectedKernel) and kernel.exact and self.support_features_ is None:
+            self.support_features_ = kernel.features_job(self.support_vectors_).run()
 
     def _raw_outputs(self, rows: Array) -> Array:
         return self._sums(rows)
@@ -97,6 +125,7 @@ class SelfTuningMachine(KernelMachine):
         by_position = np.argsort(data.positions)
         rows = by_position[data.positions.searchsorted(self.support_, sorter=by_position)]
         self.support_features_, self.support_vectors_ = inner.support_vectors_, data.X[rows]
+        self._keep_rows(data)
 
     def _predicting_kernel(self) -> Kernel:
         if self.support_features_ is None or not isinstance(self.kernel_, ProjectedKernel):

@@ -25,7 +25,7 @@ _TUBE_ROWS, _TUBE_RIDGES = 400, np.geomspace(1e-3, 3, 8)
 
 def tube_for(gram: Array, data: TrainingData) -> float:
     """The epsilon that suits the noise which this kernel leaves in the targets."""
-    rows = distinct_rows(data, _TUBE_ROWS)
+    rows, _ = distinct_rows(data, _TUBE_ROWS)
     return _TUBE * evidence(gram[np.ix_(rows, rows)], data.take(rows), _TUBE_RIDGES)[1].deviation
 
 

@@ -73,7 +73,7 @@ def learned_families(
         features = pool.take(rows).with_rows(start.features_job(pool.X[rows]).run())
         own, screened = (
             features.X[: len(sample)],
-            sample.take(distinct_rows(sample, _SCREENED_ROWS)),
+            sample.take(distinct_rows(sample, _SCREENED_ROWS)[0]),
         )
 
         def validate_part(folds: Sequence[Fold]) -> tuple[Array, Array]:

@@ -5,6 +5,7 @@ weighted distance d, and ℓ and the noise are learned along with the weights. T
 blocks that count as independent, so the work grows only in proportion to their number.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ _SPREAD = 0.4
 """The prior's standard deviation for the logarithm of a weight. Twice as much overfits."""
 _WIDTH, _NOISE, _SHARE, _GROUPS, _N_COMMON = range(5)
 _PRECISIONS = (0.25, 0.3, 1.0, 0.3)
+_NEARLY_ONE = 1.2
 _RIDGES = np.geomspace(1e-5, 3, 6)
 
 
@@ -52,32 +54,50 @@ def learn_weights(
     gradients: int = _GRADIENTS,
 ) -> Learned:
     """For data whose columns are the features."""
-    objective = _Likelihood(data.take(distinct_rows(data, most_rows)))
+    rows, repeats = distinct_rows(data, most_rows)
+    objective = _Likelihood(data.take(rows))
     point = np.zeros(_N_COMMON + data.X.shape[1]) if start is None else start
     point = minimize(objective, point, "lbfgs", Monitor(gradients, 0), most_gradients=gradients)
-    weights, ridge, share, _ = objective.parameters(point)
+    weights, ridge, share, groups = objective.parameters(point)
     params = {"weights": weights, "outer": round(share, 4), "gamma": 0.5}
-    return Learned(params, objective.noise(ridge), point)
+    # Rows that share an error need a larger penalty than if each had its own.
+    noise = objective.noise(ridge + groups * objective.group_rows**0.5)
+    return Learned(params, noise._replace(ridge=noise.ridge * repeats), point)
 
 
-def distinct_rows(data: TrainingData, most: int) -> Array:
-    """The numbers of some rows, without repeats, which would pass for a target with no noise."""
-    rows = data.subsample(2 * most, generator(0))
-    rows = rows[np.sort(np.unique(linked_rows(data.X[rows], None), return_index=True)[1])]
-    return rows[data.take(rows).subsample(most, generator(0))]
+def distinct_rows(data: TrainingData, most: int) -> tuple[Array, float]:
+    """The numbers of some rows, and how many each stands for.
+
+    Repeats would pass for a target with no noise. So would the rows of groups that have one target.
+    """
+    some = data.take(rows := data.subsample(4 * most, generator(0)))
+    sets = linked_rows(some.X, None)
+    if some.groups is not None:
+        pairs = np.unique(np.column_stack([some.groups, some.y]), axis=0, return_inverse=True)[1]
+        sets = pairs if pairs.max() < _NEARLY_ONE * len(np.unique(some.groups)) else sets
+    rows = rows[np.sort(np.unique(sets, return_index=True)[1])]
+    return rows[data.take(rows).subsample(most, generator(0))], len(some) / len(rows)
 
 
 def evidence(gram: Array, data: TrainingData, ridges: Array = _RIDGES) -> tuple[float, Noise]:
     """The log marginal likelihood of a fixed kernel, but for a constant, at its best noise."""
-    block = _Block(data, data.sample_weight.mean(), *_centre_and_size(data))
+    block = _Block(*_with_precisions(data))
     fits = [block.factor(gram + block.group_effect(ridge), ridge) for ridge in ridges]
     best = int(np.argmin([fit.loss for fit in fits]))
     return -fits[best].loss, block.noise(ridges[best], fits[best].amplitude)
 
 
-def _centre_and_size(data: TrainingData) -> tuple[Array, float]:
-    centre = np.average(data.targets, axis=0, weights=data.sample_weight)
-    return centre, 1.0 if data.classifies else data.spread
+def _with_precisions(data: TrainingData) -> tuple[TrainingData, Array, float]:
+    """With weights that only discount light rows; and the targets' centre and size.
+
+    A row that counts for more, as those of a rare class do, is not the less noisy for it.
+    """
+    weights = data.sample_weight / data.sample_weight.max()
+    classes = data.y if data.classifies else np.zeros(len(data), int)
+    squares, sums = (np.bincount(classes, weights**power)[classes] for power in (2, 1))
+    data = replace(data, weights=(weights * sums / np.maximum(squares, 1e-300)).clip(1e-6, 1))
+    centre = np.average(data.targets, axis=0, weights=data.weights)
+    return data, centre, 1.0 if data.classifies else data.spread
 
 
 class _Fit(NamedTuple):
@@ -88,11 +108,9 @@ class _Fit(NamedTuple):
 
 
 class _Block:
-    """Some rows' targets. Class weights are left out: a rare class is not the less noisy for it."""
-
-    def __init__(self, data: TrainingData, unit_weight: float, centre: Array, size: float) -> None:
+    def __init__(self, data: TrainingData, centre: Array, size: float) -> None:
         self.targets, self.size = (data.targets - centre) / size, size
-        self.inverse_weights = np.minimum(unit_weight / data.sample_weight, 1e6)
+        self.inverse_weights = 1 / data.weights
         self.same_group = None if data.groups is None else data.groups[:, None] == data.groups
 
     def group_effect(self, variance: float) -> Any:
@@ -132,12 +150,15 @@ class _Likelihood:
         unit = (2 * variances.sum() or 1.0) ** -0.5
         self.unit, features = unit / size, features[:, self.varies] * unit
         order, count = generator(0).permutation(len(data)), -(-len(data) // _BLOCK_ROWS)
-        common = data.sample_weight.mean(), *_centre_and_size(data)
+        data, centre, target_size = _with_precisions(data)
         parts = [order[k::count] for k in range(count)]
-        self.blocks = [(features[rows], _Block(data.take(rows), *common)) for rows in parts]
+        self.blocks = [
+            (features[rows], _Block(data.take(rows), centre, target_size)) for rows in parts
+        ]
         # The outputs for several classes are far from independent.
         self.worth = data.targets.shape[1] ** 0.5
         self.precisions = np.append(_PRECISIONS, np.ones(len(variances)))
+        self.group_rows = 0.0 if data.groups is None else len(data) / len(np.unique(data.groups))
         self.best = np.inf, 1.0
 
     def parameters(self, point: Array) -> tuple[Array, float, float, float]:

@@ -48,4 +48,5 @@ from .persistence import save as save
 from .simulation.mps import TruncationWarning as TruncationWarning
 from .simulation.mps import UnderflowWarning as UnderflowWarning
 from .study.compare import compare as compare
+from .study.rehearse.run import rehearse as rehearse
 from .study.search.search import search_kernel as search_kernel

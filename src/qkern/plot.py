@@ -152,6 +152,22 @@ def training_curve(model: Any, *, label: str | None = None, ax: Axes | None = No
     return _finish_curve(ax, "step", "loss", label)
 
 
+def budget_curve(rehearsal: Any, *, ax: Axes | None = None) -> Axes:
+    """A rehearsal's score against minutes of device time, beside the exact score."""
+    ax, curve = _axes(ax), rehearsal.curve
+    band = {"color": COLORS[0], "alpha": 0.15, "lw": 0, "label": "95% interval"}
+    ax.plot(curve.minutes, curve.score, "o-", color=COLORS[0], ms=4, label="expected")
+    ax.fill_between(curve.minutes, curve.low, curve.high, **band)
+    ax.axhline(rehearsal.exact_score, color=COLORS[1], ls="--", lw=1, label="no shots or noise")
+    ax.axvline(rehearsal.minutes, color=COLORS[-1], ls=":", lw=1)
+    ax.set(xscale="log", ylabel=_literal(rehearsal.metric_name))
+    ax.set_xlabel(_literal(f"minutes on {rehearsal.device.name}"))
+    ax.set_xticks(curve.minutes, [f"{minutes:g}" for minutes in curve.minutes])
+    ax.minorticks_off()
+    ax.legend(fontsize="small", frameon=False, loc="lower right")
+    return ax
+
+
 def spectrum(K: Any, *, label: str | None = None, ax: Axes | None = None) -> Axes:
     """The eigenvalues of a Gram matrix, largest first, on a log scale, down to rounding error."""
     values = diagnostics.spectrum(K)

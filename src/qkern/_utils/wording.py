@@ -1,5 +1,6 @@
 """Users' text inside messages."""
 
+import textwrap
 from collections.abc import Iterable
 from typing import Any
 
@@ -31,3 +32,9 @@ def counted(count: Any, noun: str) -> str:
 def printable(text: str) -> str:
     """Text that cannot drive a terminal. Line ends stay."""
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def wrapped(text: str) -> str:
+    return textwrap.fill(
+        text, 100, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )

@@ -27,6 +27,7 @@ app = App(
 )
 _COMMANDS: tuple[Callable[..., None], ...] = (
     commands.compare,
+    commands.rehearse,
     commands.fit,
     commands.predict,
     commands.score,

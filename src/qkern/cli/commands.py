@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -12,7 +13,7 @@ from cyclopts import Parameter
 import qkern
 from qkern._utils.wording import printable, quoted
 from qkern.cli import options
-from qkern.cli.devices import BackendOptions
+from qkern.cli.devices import BackendOptions, BudgetOptions
 from qkern.cli.options import POSITIVE, TableFile, given
 from qkern.cli.terminal import check_outputs, echo, open_output
 from qkern.study import deployment
@@ -60,6 +61,38 @@ def compare(
     echo(*(f"Wrote {path}." for path in (json, report) if path))
 
 
+def rehearse(
+    file: TableFile,
+    /,
+    *,
+    metric: str | None = None,
+    plot: Path | None = None,
+    choice: options.ModelOptions = options.ModelOptions(),
+    columns: options.ColumnOptions = options.ColumnOptions(),
+    reading: options.ReadOptions = options.ReadOptions(),
+    kernel: options.KernelOptions = options.KernelOptions(),
+    device: BackendOptions = BackendOptions(),
+    budget: BudgetOptions = BudgetOptions(),
+    running: options.RunOptions = options.RunOptions(),
+) -> None:
+    """Say what a device will score in so many --minutes, 10 by default. Nothing is sent.
+
+    Args:
+        metric: One of scikit-learn's scorers, such as roc_auc. By default that of `fit`.
+        plot: Draw the curve of score against minutes in this file: .svg, .png or .pdf.
+    """
+    check_outputs(plot, inputs=[file])
+    if plot and plot.suffix.lower() not in (".svg", ".png", ".pdf"):
+        raise ValueError(f"--plot writes .svg, .png or .pdf. Give {plot.with_suffix('.svg')}.")
+    budget = replace(budget, minutes=budget.minutes or 10)
+    with running.applied():
+        job = _fit_job(file, choice, columns, reading, kernel, device, budget, running, metric)
+        echo(*job.notes, "", str(job.rehearsal))
+        if plot:
+            _draw_curve(job.rehearsal, plot)
+            echo(f"Wrote {plot}.")
+
+
 def fit(
     file: TableFile,
     /,
@@ -71,6 +104,7 @@ def fit(
     reading: options.ReadOptions = options.ReadOptions(),
     kernel: options.KernelOptions = options.KernelOptions(),
     device: BackendOptions = BackendOptions(),
+    budget: BudgetOptions = BudgetOptions(),
     running: options.RunOptions = options.RunOptions(),
 ) -> None:
     """Train a model on a table, save it, and score it on held-out rows.
@@ -81,8 +115,7 @@ def fit(
     """
     check_outputs(out, inputs=[file])
     with running.applied():
-        problem = columns.problem(reading.table(file), choice.model, not given(kernel))
-        job = deployment.TableFit(problem, vars(choice), given(kernel), given(device), running.seed)
+        job = _fit_job(file, choice, columns, reading, kernel, device, budget, running)
         echo(*job.notes)
         model = job.run()
         qkern.save(model, out)
@@ -206,6 +239,7 @@ def plan(
     reading: options.ReadOptions = options.ReadOptions(),
     kernel: options.KernelOptions = options.KernelOptions(),
     device: BackendOptions = BackendOptions(),
+    budget: BudgetOptions = BudgetOptions(),
     running: options.RunOptions = options.RunOptions(),
 ) -> None:
     """Say what `fit` with these options would cost. Nothing is sent to a device.
@@ -214,8 +248,8 @@ def plan(
         matrix: Plan `qkern kernel` instead.
         predict: Plan `qkern predict` with this model file instead.
     """
-    if matrix and predict:
-        raise ValueError("Plan one thing at a time: give --matrix or --predict.")
+    if matrix + bool(predict) + bool(budget.minutes) > 1:
+        raise ValueError("Plan one thing at a time: give --matrix or --predict or --minutes.")
     seed = running.seed
     with running.applied():
         if predict:
@@ -230,8 +264,7 @@ def plan(
             chosen = deployment.build_kernel(X, given(kernel)).set_params(backend=backend)
             what, plan = "The kernel matrix of", chosen.plan(X)
         else:
-            problem = columns.problem(reading.table(file), choice.model, not given(kernel))
-            job = deployment.TableFit(problem, vars(choice), given(kernel), given(device), seed)
+            job = _fit_job(file, choice, columns, reading, kernel, device, budget, running)
             X, notes, (what, plan) = job.X, job.notes, job.plan()
     echo(*notes, "", f"{what} {len(X):,} rows:", str(plan), *device.remarks(plan))
 
@@ -249,6 +282,34 @@ def reproduce(
     folder = out or Path(f"{paper}-figures")
     folder.mkdir(parents=True, exist_ok=True)
     echo(importlib.import_module(f"qkern.papers.{paper}").reproduce(folder, quick=quick))
+
+
+def _fit_job(
+    file: str,
+    choice: options.ModelOptions,
+    columns: options.ColumnOptions,
+    reading: options.ReadOptions,
+    kernel: options.KernelOptions,
+    device: BackendOptions,
+    budget: BudgetOptions,
+    running: options.RunOptions,
+    metric: str | None = None,
+) -> Any:
+    problem = columns.problem(reading.table(file), choice.model, not given(kernel))
+    settings = problem, vars(choice), given(kernel), given(device), running.seed
+    if budget.minutes is None:
+        return deployment.TableFit(*settings)
+    return deployment.BudgetedFit(*settings, budget.minutes, budget.n_predict, metric)
+
+
+def _draw_curve(rehearsal: Any, path: Path) -> None:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    figure = Figure((5.2, 3.0), layout="constrained")
+    qkern.plot.budget_curve(rehearsal, ax=figure.subplots())
+    with rc_context({"svg.fonttype": "none"}), open_output(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=170)
 
 
 def _feature_rows(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
 from qkern.cli.options import BACKEND, POSITIVE
 from qkern.cli.terminal import echo
@@ -46,6 +46,16 @@ class BackendOptions:
                 f"--max-minutes {math.ceil(minutes)} allows it."
             )
         return lines
+
+
+@Parameter(name="*", group=BACKEND)
+@dataclass(frozen=True)
+class BudgetOptions:
+    minutes: Annotated[float | None, POSITIVE] = None
+    """The device time for the fit and the predictions together. A rehearsal then chooses the
+    kernel, the rows and the shots."""
+    n_predict: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 200
+    """How many new rows those minutes must leave time for. Default: 200."""
 
 
 def jobs(store: Path, /, *, cancel: bool = False) -> None:

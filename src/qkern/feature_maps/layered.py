@@ -30,18 +30,22 @@ class AngleFeatureMap(FeatureMap):
 
 @parametrized
 class IQPFeatureMap(FeatureMap):
-    """`reps` × [H, RZ(x_j), exp(−i·x_j·x_k·Z_jZ_k/2)], as in Bowles, Ahmed and Schuld."""
+    """`reps` × [H, RZ(x_j), exp(−i·x_j·x_k·Z_jZ_k/2)], as in Bowles, Ahmed and Schuld.
+
+    `coupling` multiplies the ZZ angles.
+    """
 
     reps: Count = 1
     _: KW_ONLY
     entanglement: Entanglement = "full"
     bandwidth: Numbers = 1.0
+    coupling: Annotated[float, FINITE] = 1.0
 
     def encode(self, X: Array) -> Circuit:
         X = times_bandwidth(X, self.bandwidth)
         qubits = range(X.shape[1])
         pairs = qubit_groups(self.entanglement, len(qubits))
-        couple = rotations("ZZ", pairs, X[:, pairs[:, 0]] * X[:, pairs[:, 1]])
+        couple = rotations("ZZ", pairs, self.coupling * X[:, pairs[:, 0]] * X[:, pairs[:, 1]])
         return gates("h", qubits).then(rotations("Z", qubits, X), couple).repeat(self.reps)
 
 

@@ -5,8 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from qkern._utils.rows import Array
+from qkern.backends.base import Backend
 from qkern.feature_maps.layered import AngleFeatureMap, IQPFeatureMap
 from qkern.feature_maps.pauli import ZZFeatureMap
+from qkern.kernels.auto_scaling import AutoScaling
 from qkern.kernels.fidelity import FidelityKernel
 from qkern.kernels.projected import ProjectedKernel
 from qkern.kernels.scaling import Scaling
@@ -37,6 +39,23 @@ def projected_kernel(
     return ProjectedKernel(
         chain_kernel(bandwidth).feature_map,
         scaling=standard.towards_ranks(data.X, data.sample_weight),
+        observables=("X", "Y"),
+        weights="auto",
+    )
+
+
+def measured_kernel(backend: Backend, qubits: int | None, merge: bool = False) -> ProjectedKernel:
+    """`projected_kernel` for shots, with a scaling that the model's fit learns.
+
+    The fewer the shots, the further a column must turn its qubit to stand out from their noise.
+    The ZZ angles stay as they are, since larger ones would shorten the Bloch vectors.
+    """
+    bandwidth = round(float(np.clip(2.7 * (backend.shots or np.inf) ** (-1 / 6), 0.7, 1.1)), 2)
+    coupling = round((_PROJECTED_BANDWIDTH / bandwidth) ** 2, 3)
+    return ProjectedKernel(
+        IQPFeatureMap(entanglement="linear", bandwidth=bandwidth, coupling=coupling),
+        backend=backend,
+        scaling=AutoScaling(bandwidth=bandwidth, qubits=qubits, merge=merge),
         observables=("X", "Y"),
         weights="auto",
     )
@@ -109,3 +128,8 @@ def raw_scaling(X: Array, standard: Scaling) -> Scaling:
 def varying_columns(standard: Scaling) -> Array:
     """The projection that drops constant columns."""
     return 1.0 * (np.arange(len(standard.scale))[:, None] == np.flatnonzero(standard.scale))
+
+
+def look_like_angles(X: Array) -> bool:
+    low, high = np.quantile(X[:, np.ptp(X, axis=0) > 0], [0.05, 0.95], axis=0)
+    return bool(max(-low.min(), high.max()) <= 2 * np.pi and (high - low).min() > 0.8 * np.pi)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import field
+from dataclasses import KW_ONLY, field
 from functools import partial
 from typing import Any
 
@@ -11,10 +11,11 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from qkern._utils.params import parametrized
+from qkern._utils.params import Count, parametrized
 from qkern._utils.rows import Array
 from qkern.backends.jobs import CompositeJob, Job
 from qkern.backends.simulator import Simulator
+from qkern.kernels.auto_scaling import AutoScaling
 from qkern.kernels.base import Kernel, QuantumKernel, WrappingKernel
 from qkern.kernels.projected import ProjectedKernel
 from qkern.kernels.radial import FeatureKernel
@@ -34,6 +35,8 @@ _SAMPLE_ROWS, _SAMPLE_VALUES = (100, 1000), 100_000
 class SelfTuningMachine(KernelMachine):
     """A kernel machine whose centres are training rows."""
 
+    _: KW_ONLY
+    max_rows: Count | None = None
     support_: Array = field(init=False)
     support_features_: Array | None = field(init=False, default=None)
     """The centres' features under a projected kernel. The coefficients suit no others."""
@@ -59,6 +62,8 @@ class SelfTuningMachine(KernelMachine):
         return job.then(lambda _: self._keep_rows(data))
 
     def _measuring_job(self, data: TrainingData, kernel: ProjectedKernel) -> Job[Any]:
+        if isinstance(kernel.scaling, AutoScaling):
+            kernel = kernel.but(scaling=kernel.scaling.learned(data))
         matrices, features = self._matrices(data), kernel.features_job(data.X)
 
         def fit() -> None:
@@ -85,6 +90,12 @@ class SelfTuningMachine(KernelMachine):
             return matrices.jobs(first._for_planning(data.X))
 
         return CompositeJob(fit, parts)
+
+    def _prepared(self, data: TrainingData) -> TrainingData:
+        if self.max_rows and self.max_rows < len(data):
+            data = data.sorted()  # so that the order of the rows does not decide which are used
+            data = data.take(data.subsample(self.max_rows, generator(self.random_state)))
+        return super()._prepared(data)
 
     @property
     def feature_importances_(self) -> Array:
@@ -114,7 +125,7 @@ class SelfTuningMachine(KernelMachine):
         inner = copy(self)
         inner.kernel = kernel.on_features()
         inner.fit_job(data.with_rows(features)).run()
-        self.__dict__ |= inner.__dict__ | {"kernel": kernel, "_states": {}}
+        self.__dict__ |= inner.__dict__ | {"kernel": self.kernel, "_states": {}}
         self.kernel_ = clone(kernel)
         if kernel.supervised:
             self.kernel_.set_params(**inner.kernel_.outer_params())

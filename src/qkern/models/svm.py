@@ -104,6 +104,7 @@ class QuantumSVC(Classifier, _SupportVectorMachine):
     C : used exactly as given, or "auto" to choose it by cross-validation.
     class_weight : "balanced", or a weight for each class.
     probability : whether to calibrate `predict_proba`, by temperature scaling on held-out rows.
+    max_rows : if there are more rows, only a stratified sample of so many is used, and measured.
     repair : whether a sampled or noisy training matrix is made positive semidefinite.
     scoring : what tuning maximises: a scorer of scikit-learn's, or its name. None is accuracy.
     random_state : seeds the folds, and the subsample that tunes on many rows.

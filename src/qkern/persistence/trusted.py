@@ -17,6 +17,7 @@ _HOMES = {
     "Packed": "qkern.persistence.portable",
     "Operation": "qkern.circuits.ops",
     "Template": "qkern.circuits.template",
+    "AutoScaling": "qkern.kernels.auto_scaling",
     "LeastSquares": "qkern.models.least_squares",
     "TargetScaling": "qkern.selection.target_scaling",
     "Ansatz": "qkern.models.variational.ansatz",

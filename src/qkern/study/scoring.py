@@ -22,6 +22,14 @@ class Interval(NamedTuple):
     high: float
 
 
+def wilson(share: float, size: float, t: float) -> Interval:
+    """The interval of a share of so many independent rows, which reaches t standard errors."""
+    center = (share + t**2 / (2 * size)) / (1 + t**2 / size)
+    half = t * np.sqrt(share * (1 - share) / size + (t / (2 * size)) ** 2) / (1 + t**2 / size)
+    low, high = np.clip([center - half, center + half], [0, share], [share, 1]).tolist()
+    return Interval(share, low, high)
+
+
 def metric_for(classifies: bool, balanced: bool) -> str:
     return R2 if not classifies else BALANCED_ACCURACY if balanced else ACCURACY
 
@@ -85,11 +93,7 @@ class Scorer:
         score = min(score, 1.0)
         independent = len(self.y) ** 2 / (np.bincount(self.groups, self._weights()) ** 2).sum()
         size = independent if variance < 1e-20 else score * (1 - score) / variance
-        size = min(size, independent)
-        center = (score + t**2 / (2 * size)) / (1 + t**2 / size)
-        half = t * np.sqrt(score * (1 - score) / size + (t / (2 * size)) ** 2) / (1 + t**2 / size)
-        low, high = np.clip([center - half, center + half], [0, score], [score, 1]).tolist()
-        return Interval(score, low, high)
+        return wilson(score, min(size, independent), t)
 
     def gap(self, quantum: list[Array], classical: list[Array]) -> Interval:
         """The best quantum score less the best classical one, with a paired 99% interval.

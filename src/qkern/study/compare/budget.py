@@ -38,9 +38,7 @@ class Allocation(NamedTuple):
     cuts: list[str]
 
 
-def allocate(
-    n_rows: int, n_columns: int, n_classes: int, budget: float, for_device: bool
-) -> Allocation:
+def allocate(n_rows: int, n_columns: int, n_classes: int, budget: float) -> Allocation:
     """`n_classes` is 0 for a regression."""
     if n_classes > _MOST_CLASSES * max(1, budget):
         raise ValueError(
@@ -58,7 +56,7 @@ def allocate(
     can_search = budget >= 1 and few_classes and columns <= _MOST_SEARCHED_COLUMNS
     models, trained, networks, searched = _models(n_classes > 0, is_exact, step)
     extras = [(trained, budget >= 0.5), (networks, budget >= 0.5 and few_classes)]
-    extras += [] if for_device else [(searched, can_search)]  # it may choose many more qubits
+    extras += [(searched, can_search)]
     models += [model for group, affordable in extras if affordable for model in group]
     left_out = [model.name for group, affordable in extras if not affordable for model in group]
     possible_cuts = {

@@ -3,18 +3,19 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from sklearn.base import clone
 
 from qkern import diagnostics
 from qkern._utils.rows import Array
-from qkern.backends.plan import SECONDS_PER_SHOT, format_seconds
 from qkern.backends.simulator import Simulator
 from qkern.kernels.projected import ProjectedKernel
 from qkern.study.deployment import describe_kernel
+from qkern.study.rehearse.run import rehearse_problem
+from qkern.tables.preparing.problem import Problem
 
 _MOST_CHEAP_QUBITS, _MOST_CHEAP_BOND = 28, 64
-_SAMPLE_ROWS, _SHOT_RANGE = 100, (100, 10**9)
+_SAMPLE_ROWS = 100
+_MINUTES, _NEW_ROWS, _POINT = 10, 200, 0.01
 
 
 @dataclass(frozen=True)
@@ -28,25 +29,14 @@ class KernelCost:
     training_circuits: int
     prediction_circuits: int
     """For each new row."""
-    shots: int
-    """For each circuit, to keep shot noise to a tenth of the spread of what is measured."""
-    device_seconds: float
-    """To train, without queueing."""
 
     @classmethod
     def of(cls, model: Any, X: Array, y: Array) -> "KernelCost":
         """For a kernel machine that was fitted on the rows X."""
-        kernel, sample = model.kernel_, X[:: -(-len(X) // _SAMPLE_ROWS)]
-        is_projected = isinstance(kernel, ProjectedKernel)
-        if is_projected:
-            means = kernel.transform(sample)
-            shots = 100 * np.mean(1 - means**2) / max(means.var(axis=0).mean(), 1e-12)
-        else:
-            shots = diagnostics.shots_needed(kernel(sample))
-        shots = int(float(f"{np.clip(shots, *_SHOT_RANGE):.1e}"))
-        sampled = clone(kernel).set_params(backend=Simulator(shots=shots))
+        kernel, is_projected = model.kernel_, isinstance(model.kernel_, ProjectedKernel)
+        sampled = clone(kernel).set_params(backend=Simulator(shots=1))
         plan = clone(model).set_params(kernel=sampled).plan(X, y)
-        bond = diagnostics.bond_dimension(kernel, sample[:8])
+        bond = diagnostics.bond_dimension(kernel, X[:: -(-len(X) // _SAMPLE_ROWS)][:8])
         return cls(
             describe_kernel(kernel),
             plan.qubits,
@@ -56,8 +46,6 @@ class KernelCost:
             plan.qubits <= _MOST_CHEAP_QUBITS or bond <= _MOST_CHEAP_BOND,
             plan.circuits,
             plan.circuits // len(X) if is_projected else len(model.support_vectors_),
-            shots,
-            plan.circuits * shots * SECONDS_PER_SHOT,
         )
 
     def simulation(self) -> str:
@@ -69,13 +57,36 @@ class KernelCost:
             "so using it needs no quantum computer."
         )
 
-    def on_a_device(self) -> str:
-        return (
-            f"On a device, training would take {self.training_circuits:,} circuits of "
-            f"{self.two_qubit_gates:,} two-qubit gates and {self.shots:,} shots each: about "
-            f"{format_seconds(self.device_seconds)} at 250 microseconds a shot. "
-            f"Each prediction takes {self.prediction_circuits:,} more circuits."
-        )
-
     def sentences(self) -> list[str]:
-        return [f"Best quantum kernel: {self.description}.", self.simulation(), self.on_a_device()]
+        return [f"Best quantum kernel: {self.description}.", self.simulation()]
+
+
+def device_answer(problem: Problem, backend: Any, metric: str, seed: int) -> dict[str, Any]:
+    """A short rehearsal of the whole table: on fewer held-out rows, and at a few budgets."""
+    options: dict[str, Any] = {"scoring": metric, "random_state": seed}
+    rehearsal = rehearse_problem(
+        problem, backend, _MINUTES, _NEW_ROWS, quick=True, robust=True, **options
+    )
+
+    def is_close(minutes: float) -> bool:
+        found = rehearsal.at(minutes)
+        return found is not None and found.value >= rehearsal.exact_score - _POINT
+
+    minutes, plan = rehearsal.minutes, rehearsal.plan
+    steps = (minutes / 10, minutes) if is_close(minutes) else (10 * minutes, 100 * minutes)
+    return {
+        "backend": rehearsal.device.name,
+        "typical_noise": rehearsal.device.is_typical,
+        "design": rehearsal.design,
+        "minutes": minutes,
+        "n_train": rehearsal.estimator.max_rows,
+        "n_test": _NEW_ROWS,
+        "circuits": plan.circuits,
+        "shots": rehearsal.estimator.kernel.backend.shots,
+        "device_seconds": plan.device_seconds or 0.0,
+        "score": rehearsal.score,
+        "low": rehearsal.low,
+        "high": rehearsal.high,
+        "exact_score": rehearsal.exact_score,
+        "minutes_needed": next(filter(is_close, steps), None),
+    }

@@ -2,7 +2,6 @@
 
 import json
 import os
-import textwrap
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -10,9 +9,10 @@ from sklearn.utils import Bunch
 
 from qkern._utils.files import atomic_write
 from qkern._utils.rows import Array
-from qkern._utils.wording import printable
+from qkern._utils.wording import printable, wrapped
 from qkern.study import scoring
 from qkern.study.compare.cost import KernelCost
+from qkern.study.rehearse.device import TYPICAL_NOISE
 from qkern.study.scoring import CLASSICAL, NO_DIFFERENCE, QUANTUM, Interval
 
 HEADLINES = {
@@ -57,8 +57,8 @@ class Comparison:
     cuts: list[str]
     """What the work budget left out."""
     best: BestModel = field(compare=False)
-    device: dict[str, Any] | None = None
-    """The score of the best quantum model on a backend, if one was given."""
+    device: dict[str, Any]
+    """What ten minutes on a device would give the whole table, by a short rehearsal."""
 
     def leader(self, family: str) -> Bunch:
         return next(model for model in self.models if model.family == family)
@@ -86,13 +86,23 @@ class Comparison:
         return f"{text}, which includes zero."
 
     def on_device(self) -> list[str]:
-        if self.device is None:
-            return []
         run = Bunch(**self.device)
+        if run.minutes_needed is None:
+            needed = f"Not even {100 * run.minutes:,g} minutes come within a point of that."
+        else:
+            needed = f"About {run.minutes_needed:,g} min of device time comes within a point of it."
         return [
-            f"On {run.backend}, trained on {run.n_train:,} rows and tested on {run.n_test:,} "
-            f"others, it scores {run.score:.3f}, against {run.exact_score:.3f} when exact. "
-            "That single split does not enter the verdict."
+            f"In {run.minutes:g} minutes on {run.backend}, to train on {run.n_train:,} rows and "
+            f"predict {run.n_test:,} new ones, expect {self.metric_name} {run.score:.3f} (95% "
+            f"interval {run.low:.3f} to {run.high:.3f}). With no shots or noise, the same design "
+            f"scores {run.exact_score:.3f} on the same held-out rows. {needed}",
+            " ".join(
+                [
+                    f"The design is {run.design}.",
+                    *[TYPICAL_NOISE] * run.typical_noise,
+                    "This does not enter the verdict. `qkern rehearse` gives the whole curve.",
+                ]
+            ),
         ]
 
     def __str__(self) -> str:
@@ -102,10 +112,10 @@ class Comparison:
             for m in self.models
         ]
         paragraphs = [
-            [*map(_wrapped, self.notes + self.cuts)],
+            [*map(wrapped, self.notes + self.cuts)],
             table,
-            [f"Verdict: {self.verdict}. {self.headline}", _wrapped(self.evidence())],
-            [*map(_wrapped, self.kernel.sentences() + self.on_device())],
+            [f"Verdict: {self.verdict}. {self.headline}", wrapped(self.evidence())],
+            [*map(wrapped, self.kernel.sentences() + self.on_device())],
         ]
         return printable("\n\n".join("\n".join(lines) for lines in paragraphs))
 
@@ -127,9 +137,3 @@ class Comparison:
         page = render(self, title).encode(errors="replace")
         with atomic_write(path) as file:
             file.write(page)
-
-
-def _wrapped(text: str) -> str:
-    return textwrap.fill(
-        text, 100, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
-    )

@@ -9,23 +9,18 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from qkern._utils.notices import collecting, notify
-from qkern._utils.rows import Array, column_names
-from qkern.backends.base import Backend
-from qkern.backends.simulator import Simulator
+from qkern._utils.rows import Array
 from qkern.selection.splitting import generator, linked_rows
 from qkern.study import scoring
 from qkern.study.compare.budget import ModelSpec, allocate
-from qkern.study.compare.cost import KernelCost
-from qkern.study.compare.nested_cv import OUTER_FOLDS, NestedCV, varies
+from qkern.study.compare.cost import KernelCost, device_answer
+from qkern.study.compare.nested_cv import OUTER_FOLDS, NestedCV
 from qkern.study.compare.result import BestModel, Comparison
-from qkern.study.deployment import describe_backend, with_backend
+from qkern.study.inputs import problem_of
 from qkern.study.scoring import CLASSICAL, QUANTUM, Interval, Scorer
-from qkern.tables.preparing.problem import Problem, define_problem
-from qkern.tables.table import Table
+from qkern.tables.preparing.problem import Problem
 
 _FEWEST_ROWS, _FEWEST_GROUPS = 10, 4
-_DEVICE_ROWS = (60, 40)
 
 
 def compare(
@@ -37,7 +32,7 @@ def compare(
     drop: Sequence[str] = (),
     keep: Sequence[str] = (),
     budget: float = 1.0,
-    backend: Backend | None = None,
+    backend: Any = None,
     random_state: Any = None,
 ) -> Comparison:
     """Does a quantum kernel help on these rows? Print the result, or read its `verdict`.
@@ -51,45 +46,25 @@ def compare(
     drop, keep : columns to leave out, and to use although they look like ids: names, or positions
         from 1.
     budget : scales the work. More takes more rows and columns; under 1 leaves out slower models.
-    backend : if given, the best quantum model is also tried there, on one small split.
+    backend : the device to rehearse for, as in `rehearse`. Nothing is sent. None is a typical one.
     random_state : seeds the folds and samples. None is a fixed seed.
     """
-    table = Table.of(X)
-    extras = {"target": y} if groups is None else {"target": y, "group": groups}
-    added = [table.added_column(name, values) for name, values in extras.items()]
-    problem = define_problem(
-        replace(table, columns=table.columns + added),
-        added[0].name,
-        task=task,
-        drop=_names(drop, X, table),
-        keep=_names(keep, X, table),
-        group=None if groups is None else added[1].name,
-    )
-    notify(problem.warnings)
+    problem = problem_of(X, y, groups, task, drop=drop, keep=keep)
     return compare_problem(problem, budget=budget, backend=backend, random_state=random_state)
-
-
-def _names(keys: Any, X: Any, table: Table) -> list[str]:
-    keys = [keys] if isinstance(keys, str) else keys
-    for position, label in enumerate(column_names(X) or (), 1):
-        if not isinstance(label, str) and label != position and label in keys:
-            raise ValueError(
-                f"{label} could be a label of X, or a position from 1. Give the columns names."
-            )
-    return [table.column(key).name for key in keys]
 
 
 def compare_problem(
     problem: Problem,
     *,
     budget: float = 1.0,
-    backend: Backend | None = None,
+    backend: Any = None,
     random_state: Any = None,
 ) -> Comparison:
     if not (isinstance(budget, Real) and 0 < budget < np.inf):
         raise ValueError(f"budget is a positive number, where 1 is the default; got {budget!r}.")
     rng = generator(random_state)
-    cv, scorer, notes = _set_up(problem, budget, backend is not None, rng)
+    cv, scorer, notes = _set_up(problem, budget, rng)
+    device = device_answer(problem, backend, scorer.metric, cv.seed)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a candidate that converges badly just loses
         rounds = [scorer.row_scores(cv.predictions(rng))]
@@ -119,16 +94,16 @@ def compare_problem(
         notes=notes,
         cuts=cv.allocation.cuts,
         best=BestModel(model, whole.names, whole.X, cv.data.labels),
-        device=backend and _device_trial(backend, best, cv, scorer, rng),
+        device=device,
     )
 
 
 def _set_up(
-    problem: Problem, budget: float, for_device: bool, rng: np.random.Generator
+    problem: Problem, budget: float, rng: np.random.Generator
 ) -> tuple[NestedCV, Scorer, list[str]]:
     """For the rows that the budget allows, with notes on them."""
     data = problem.data
-    allocation = allocate(len(data), data.X.shape[1], data.n_classes, budget, for_device)
+    allocation = allocate(len(data), data.X.shape[1], data.n_classes, budget)
     table, data, on_sample = problem.sample(allocation.n_rows, rng)
     sets = linked_rows(data.X, data.groups, most=1)
     if len(data) < _FEWEST_ROWS or (n_sets := sets.max() + 1) < _FEWEST_GROUPS:
@@ -155,26 +130,3 @@ def _rank(
     ranked = sorted(pairs, key=lambda pair: -pair[1].mean().round(12))
     sides = ([s for spec, s in pairs if spec.family == side] for side in (QUANTUM, CLASSICAL))
     return ranked, scorer.gap(*sides)
-
-
-@collecting()
-def _device_trial(
-    backend: Backend, spec: ModelSpec, cv: NestedCV, scorer: Scorer, rng: np.random.Generator
-) -> dict[str, Any]:
-    """Tune on the simulator, then train and test only the chosen model on the backend."""
-    folds = ((cv.prepare(rows), test) for rows, test in cv.data.folds(rng, OUTER_FOLDS))
-    fold, test = next((fold, test) for fold, test in folds if varies(fold.train))
-    tuned = cv.fit(spec, fold.train)
-    train = fold.train.take(fold.train.subsample(_DEVICE_ROWS[0], rng))
-    test = test[cv.data.take(test).subsample(_DEVICE_ROWS[1], rng)]
-    X, y, X_test, scorer = train.X, train.labels, fold.X[test], replace(scorer, y=cv.data.y[test])
-    measured, exact = with_backend(backend, tuned), with_backend(Simulator(), tuned).fit(X, y)
-    with backend.session(lambda: measured.plan(X, y) + measured.kernel.plan(X_test, X)):
-        predicted = measured.fit(X, y).predict(X_test)
-    return {
-        "backend": describe_backend(backend),
-        "n_train": len(train),
-        "n_test": len(test),
-        "score": float(scorer.row_scores(predicted).mean()),
-        "exact_score": float(scorer.row_scores(exact.predict(X_test)).mean()),
-    }

@@ -1,5 +1,6 @@
-"""Choosing a backend, and moving a tuned or fitted model to it."""
+"""Choosing a backend, and moving a model to it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ from qkern.backends.base import Backend
 from qkern.backends.device.backend import QiskitBackend, require_qiskit
 from qkern.backends.simulator import Simulator
 from qkern.kernels.base import Kernel, QuantumKernel
-from qkern.models.kernel_machine import KernelMachine
+from qkern.kernels.fidelity import FidelityKernel
+from qkern.models.default_kernels import measured_kernel
+from qkern.study.rehearse.device import Device
 
 _FOR_ANY_DEVICE = (
     "shots",
@@ -66,21 +69,25 @@ def with_simulation(backend: Backend | None, method: str, precision: str) -> Bac
 def repeats_columns(kernel: Kernel) -> bool:
     """Whether it spends several qubits on a column, which is free only in a simulator."""
     projection = kernel.scaling and kernel.scaling.projection
-    return projection is not None and np.count_nonzero(projection, axis=1).max() > 1
+    return projection is not None and np.shape(projection)[1] > np.any(projection, axis=1).sum()
 
 
-def with_backend(backend: Backend, tuned: KernelMachine) -> Any:
-    """An unfitted model with the choices of `tuned`, whose kernel runs on `backend`."""
-    name = "C" if hasattr(tuned, "C_") else "alpha"
-    choice = {"kernel": tuned.kernel_, name: getattr(tuned, f"{name}_")}
-    if not isinstance(tuned.kernel, Kernel) and repeats_columns(tuned.kernel_):
-        candidates, ranks = tuned.cv_results_["params"], tuned.cv_results_["rank_test_score"]
-        lean = [not repeats_columns(candidate["kernel"]) for candidate in candidates]
-        choice = candidates[np.where(lean, ranks, np.inf).argmin()]
-    if getattr(tuned, "robust_target", None) == "auto":  # a given kernel would turn it off
-        choice = choice | {"robust_target": not tuned._is_given()}
-    kernel = clone(choice["kernel"]).set_params(backend=backend)
-    return clone(tuned).set_params(**(choice | {"kernel": kernel}))
+def on_backend(model: Any, backend: Backend, fit: Callable[[Any], Any]) -> Any:
+    """The unfitted SVM or ridge model, set to measure on `backend` and to tune on those values.
+
+    With no kernel it takes the projected one, unless a fidelity kernel of one qubit a column wins
+    when `fit` fits it on the simulator.
+    """
+    if model.kernel is not None:
+        return model.but(kernel=model.kernel.but(backend=backend))
+    tuned = fit(model)
+    if isinstance(kernel := tuned.kernel_, FidelityKernel) and not repeats_columns(kernel):
+        # A given epsilon is in the target's own units.
+        keeps_tube = hasattr(tuned, "epsilon_") and tuned.target_scaling_ is None
+        tube = {"epsilon": tuned.epsilon_} if keeps_tube else {}
+        return model.but(kernel=clone(kernel).set_params(backend=backend), **tube)
+    qubits = Device.of(backend, 0).qubits if isinstance(backend, QiskitBackend) else None
+    return model.but(kernel=measured_kernel(backend, qubits))
 
 
 def backend_owner(model: Any) -> Any:

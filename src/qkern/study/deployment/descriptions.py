@@ -33,6 +33,7 @@ def describe_backend(backend: Any) -> str:
 def describe_fit(model: Any, n_rows: int) -> list[str]:
     chosen = [(name, getattr(model, f"{name}_", None)) for name in ("C", "alpha", "sigma")]
     settings = [f", {name}={value:.3g}" for name, value in chosen if isinstance(value, float)]
+    n_rows = min(n_rows, getattr(model, "max_rows", None) or n_rows)
     lines = [f"Fitted {type(model).__name__} on {n_rows:,} rows{''.join(settings)}."]
     if hasattr(getattr(model, "kernel_", None), "feature_map"):
         lines.append(f"Kernel: {describe_kernel(model.kernel_)}.")

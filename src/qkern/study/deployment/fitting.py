@@ -1,13 +1,18 @@
-"""Fitting a table, and planning that. Tuning always runs on the exact simulator."""
+"""Fitting a table, and planning that."""
 
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
+from qkern._utils.wording import counted
+from qkern.backends.device.backend import QiskitBackend
 from qkern.backends.plan import Plan
-from qkern.study.deployment.backends import backend_owner, choose_backend, with_backend
+from qkern.study.deployment.backends import backend_owner, choose_backend, on_backend
 from qkern.study.deployment.estimators import build_kernel, choose_estimator
 from qkern.study.deployment.validation import Scored, fit_with_groups, held_out_score
+from qkern.study.rehearse.run import BALANCING, rehearse_problem
+from qkern.study.scoring import Interval, Scorer, metric_for
 from qkern.tables.model import TableModel
 from qkern.tables.preparing.problem import Problem
 
@@ -35,7 +40,6 @@ class TableFit:
             return
         if self._takes("repair"):
             self.training_backend = backend
-            self.notes.append("Tuning runs on the exact simulator.")
         elif kernel or self._takes("backend"):
             self.prediction_backend = backend
             self.notes.append("Training runs on the exact simulator.")
@@ -92,8 +96,64 @@ class TableFit:
     def _final_estimator(self) -> Any:
         model = self.estimator
         if self.training_backend is not None:
-            model = with_backend(self.training_backend, self._fit(model).model_)
+            model = on_backend(model, self.training_backend, lambda m: self._fit(m).model_)
         return model.set_params(probability=True) if self._takes("probability") else model
+
+
+class BudgetedFit(TableFit):
+    """The model that a rehearsal finds for so many minutes of a device."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        model: Options,
+        kernel: Options,
+        device: Options,
+        seed: int,
+        minutes: float,
+        n_predict: int,
+        metric: str | None = None,
+    ) -> None:
+        if "shots" in device:
+            raise ValueError("The budget of --minutes decides the shots, so leave out --shots.")
+        model = model | {"model": model.get("model") or "ridge"}
+        if metric and model.get("balanced") is None:
+            model["balanced"] = metric in BALANCING and problem.data.classifies
+        super().__init__(problem, model, kernel, {}, seed)
+        is_balanced = getattr(self.estimator, "class_weight", None) == "balanced"
+        self.n_predict = n_predict
+        self.rehearsal = rehearse_problem(
+            problem,
+            choose_backend(device, seed),
+            minutes,
+            n_predict,
+            model=self.estimator,
+            scoring=metric or metric_for(problem.data.classifies, is_balanced),
+            random_state=seed,
+            robust=not model.get("keep_outliers"),
+        )
+
+    def run(self) -> TableModel:
+        """A saved model's cap starts afresh in each process, so it gets only what is left."""
+        model = super().run()
+        if isinstance(backend := model.model_.kernel_.backend, QiskitBackend):
+            backend.max_minutes = self.rehearsal.minutes_after_fit
+        return model
+
+    def validate(self) -> Scored:
+        rehearsal, y = self.rehearsal, self.problem.data.y
+        score = Interval(rehearsal.score, rehearsal.low, rehearsal.high)
+        floor = Scorer(rehearsal.metric, y, None, np.arange(len(y))).floor
+        rows = f"{counted(self.n_predict, 'new row')}, as rehearsed for {rehearsal.device.name}"
+        return Scored(rehearsal.metric, score, floor, score.low > floor, rows)
+
+    def plan(self) -> tuple[str, Plan]:
+        what = f"{counted(self.n_predict, 'prediction')}, after fitting {self.name} on"
+        return what, self.rehearsal.plan
+
+    def _final_estimator(self) -> Any:
+        model = self.rehearsal.estimator
+        return model.but(probability=True) if self._takes("probability") else model
 
 
 def plan_of(model: Any, *data: Any) -> Plan:

@@ -12,7 +12,7 @@ from qkern.models.learned_landmarks import LEARNED_LANDMARKS, pilot_rows
 from qkern.models.ridge import QuantumRidge, QuantumRidgeClassifier
 from qkern.models.svm import QuantumSVC, QuantumSVR
 
-_LEARNED = LEARNED_LANDMARKS, 32, 4
+LANDMARKS = LEARNED_LANDMARKS, 32, 4
 """Numbers of landmarks. Many classes need many, and few shots go further on few."""
 _FEWEST_SHOTS = 2
 """For a circuit. One shot would not show its own variance."""
@@ -31,22 +31,26 @@ def spendings(model: Any, n_rows: int, n_predict: int, total_shots: int) -> list
     The last, if the shots reach, is the model itself at equal shots on all pairs. The others are
     ridge models, since an SVM needs all pairs. There are none under `least_shots`.
     """
-    counts = _Circuits(_mitigation(model), n_rows, n_predict)
-    learned = dict.fromkeys(min(count, n_rows) for count in _LEARNED)
-    found = [_on_learned_landmarks(model, counts, count, int(total_shots)) for count in learned]
+    sizes = n_rows, n_predict, int(total_shots)
+    learned = dict.fromkeys(min(count, n_rows) for count in LANDMARKS)
+    found = [on_learned_landmarks(model, count, *sizes) for count in learned]
+    return [spending for spending in (*found, on_all_pairs(model, *sizes)) if spending]
+
+
+def on_all_pairs(model: Any, n_rows: int, n_predict: int, total: int) -> Spending | None:
+    circuits = _Circuits(_mitigation(model), n_rows, n_predict).on_all_pairs()
     whole = (
         clone(model).set_params(C="auto")
         if hasattr(model, "C")
         else _as_ridge(model).set_params(n_landmarks=n_rows)
     )
-    found.append(_equally(whole, "all pairs", counts.on_all_pairs(), total_shots))
-    return [spending for spending in found if spending]
+    return _equally(whole, "all pairs", circuits, total)
 
 
 def least_shots(model: Any, n_rows: int, n_predict: int) -> int:
     """The least total for which there is a spending."""
     counts = _Circuits(_mitigation(model), n_rows, n_predict)
-    learned = sum(counts.on_learned(min(*_LEARNED, n_rows)))
+    learned = sum(counts.on_learned(min(*LANDMARKS, n_rows)))
     return _FEWEST_SHOTS * min(learned, counts.on_all_pairs())
 
 
@@ -79,7 +83,10 @@ class _Circuits(NamedTuple):
         return len(scales) * (circuits + (bit_flip or len(scales) > 2) + 2 * readout)
 
 
-def _on_learned_landmarks(model: Any, counts: _Circuits, count: int, total: int) -> Spending | None:
+def on_learned_landmarks(
+    model: Any, count: int, n_rows: int, n_predict: int, total: int
+) -> Spending | None:
+    counts, count = _Circuits(_mitigation(model), n_rows, n_predict), min(count, n_rows)
     ridge = _as_ridge(model).set_params(learn_landmarks=True, n_landmarks=count)
     name, (fit, predict) = f"{count} learned landmarks", counts.on_learned(count)
     # The errors of training rows average out, and those of a new row do not.

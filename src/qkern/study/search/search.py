@@ -16,7 +16,13 @@ from qkern._utils.threads import parallel_map
 from qkern.kernels.base import Kernel
 from qkern.kernels.scaling import Scaling
 from qkern.kernels.training.trained import TrainedKernel
-from qkern.models.default_kernels import BANDWIDTHS, RAW, default_kernels, projected_kernel
+from qkern.models.default_kernels import (
+    BANDWIDTHS,
+    RAW,
+    default_kernels,
+    look_like_angles,
+    projected_kernel,
+)
 from qkern.models.many_classes import near_classes
 from qkern.models.svm import QuantumSVC, QuantumSVR
 from qkern.models.svm_solver import TUNING_CLASSES, SVMSolver
@@ -146,7 +152,7 @@ class _Search:
         while self.open and self.left:
             # On raw angles a near miss scores no better than chance, so that start has its turn.
             best = max(self.open, key=lambda design: self.open[design][0])
-            parent = _RAW_ZZ if _RAW_ZZ in self.open and _look_like_angles(self.data.X) else best
+            parent = _RAW_ZZ if _RAW_ZZ in self.open and look_like_angles(self.data.X) else best
             _, width = self.open.pop(parent)
             for design in self.space.neighbours(parent):
                 yield from self._design(design, [width, width / 2, width * 2], min_gain=1)
@@ -205,8 +211,3 @@ def _with_bandwidths(kernel: Kernel, data: TrainingData) -> Kernel:
 def _with_weights(data: TrainingData) -> Kernel:
     kernel = projected_kernel(data, Scaling.robust(data.X, data.weights)).fit_job(data).run()
     return kernel.but(**kernel.outer_params())
-
-
-def _look_like_angles(X: Array) -> bool:
-    low, high = np.quantile(X[:, np.ptp(X, axis=0) > 0], [0.05, 0.95], axis=0)
-    return bool(max(-low.min(), high.max()) <= 2 * np.pi and (high - low).min() > 0.8 * np.pi)

@@ -1,0 +1,38 @@
+"""From the X, y and groups of a call to the `Problem` that a command would start from."""
+
+from dataclasses import replace
+from typing import Any
+
+from qkern._utils.notices import notify
+from qkern._utils.rows import column_names
+from qkern.tables.preparing.problem import Problem, define_problem
+from qkern.tables.table import Table
+
+
+def problem_of(
+    X: Any, y: Any, groups: Any, task: str | None, by_name: bool = True, **roles: Any
+) -> Problem:
+    """`roles` are those of `TableEncoder`. What is left out or filled in gets a warning."""
+    table = Table.of(X)
+    extras = {"target": y} if groups is None else {"target": y, "group": groups}
+    added = [table.added_column(name, values) for name, values in extras.items()]
+    problem = define_problem(
+        replace(table, columns=table.columns + added),
+        added[0].name,
+        task=task,
+        group=None if groups is None else added[1].name,
+        by_name=by_name,
+        **{role: _names(keys, X, table) for role, keys in roles.items()},
+    )
+    notify(problem.warnings)
+    return problem
+
+
+def _names(keys: Any, X: Any, table: Table) -> list[str]:
+    keys = [keys] if isinstance(keys, str) else keys
+    for position, label in enumerate(column_names(X) or (), 1):
+        if not isinstance(label, str) and label != position and label in keys:
+            raise ValueError(
+                f"{label} could be a label of X, or a position from 1. Give the columns names."
+            )
+    return [table.column(key).name for key in keys]

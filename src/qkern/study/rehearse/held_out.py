@@ -1,0 +1,157 @@
+"""What designs give rows that they have not seen, and how sure that score is."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.special import stdtrit
+
+from qkern._utils.notices import collecting
+from qkern._utils.rows import Array
+from qkern._utils.threads import parallel_map
+from qkern.kernels.training.weights import learn_weights
+from qkern.models.self_tuning import learns_weights
+from qkern.selection.calibration import class_scores
+from qkern.selection.data import TrainingData
+from qkern.selection.scoring import Trial, row_scores, score
+from qkern.selection.select import Family, select
+from qkern.selection.splitting import GroupedFolds, generator
+from qkern.study.scoring import R2, Interval, wilson
+from qkern.tables.preparing.encoder import TableEncoder
+from qkern.tables.table import Table
+
+_FOLDS, _SMALL_TABLE, _TESTED_ROWS = 5, 400, 3000
+_QUICK_ROWS, _QUICK_GRADIENTS = 800, 9
+_CHOOSING_ROWS, _CLEAR_GAIN = 600, 1.0
+_BLOCKS = 50
+_SHARES = ("accuracy", "balanced_accuracy", "f1", "precision", "recall", "jaccard", "roc_auc")
+
+
+class Split(NamedTuple):
+    """Both sides as prepared from the first alone."""
+
+    train: TrainingData
+    X_test: Array
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    splits: list[Split]
+    tested: TrainingData
+    """The splits' test rows, one after another."""
+    scoring: Any
+    n_predict: int
+    quick: bool
+    """Whether to hold out fewer rows, and to fit without trying other penalties."""
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        encoder: TableEncoder,
+        data: TrainingData,
+        rng: np.random.Generator,
+        scoring: Any,
+        n_predict: int,
+        quick: bool,
+    ) -> Self:
+        """As many folds as hold out enough rows. A small table would miss a fifth of its own."""
+        enough = _QUICK_ROWS if quick else _TESTED_ROWS
+        is_small = len(data) <= _SMALL_TABLE and not quick
+        folds = data.folds(rng, _FOLDS * (1 + is_small))
+        if not folds:
+            raise ValueError("All rows share their values or a group, so none can be held out.")
+        splits, tested = [], []
+        for train, test in folds[: int(np.ceil(len(folds) * enough / len(data)))]:
+            test = np.sort(rng.permutation(test)[:_TESTED_ROWS])
+            X = encoder.refit(table.take(train)).encode(table)[0]
+            splits.append(Split(data.with_rows(X).take(train), X[test]))
+            tested.append(test)
+        return cls(splits, data.take(np.concatenate(tested)), scoring, n_predict, quick)
+
+    def choose(self, models: Sequence[Any], data: TrainingData) -> int:
+        """By folds within these rows. A later model needs a clear gain on those before it."""
+        data = data.take(data.subsample(_CHOOSING_ROWS, rng := generator(0)))
+        if len(models) == 1 or not (folds := data.folds(rng, 3)):
+            return 0
+        tested = data.take(np.concatenate([test for _, test in folds]))
+
+        def validate(model: Any) -> list[Trial]:
+            splits = (Split(data.take(train), data.X[test]) for train, test in folds)
+            outputs = np.concatenate([self._outputs(model, split) for split in splits])
+            return [Trial({}, tested, outputs, row_scores(outputs, tested))]
+
+        families = [Family([model], _CLEAR_GAIN) for model in models]
+        return select(families, validate, self.scoring).best_index
+
+    def interval(self, model_for: Callable[[int], Any]) -> Interval:
+        """The score of each split's model, and where that of `n_predict` new rows will fall."""
+        parts = parallel_map(
+            lambda k: self._outputs(model_for(k), self.splits[k]), range(len(self.splits))
+        )
+        outputs, data = np.concatenate(parts), self.tested
+        if not np.isfinite(value := self._score(data, outputs)):
+            raise ValueError(f"scoring={self.scoring!r} is undefined on the held-out rows.")
+        variance, freedom = self._jackknife(outputs)
+        # The new rows are a sample, and so are the held-out ones.
+        factor, t = 1 + len(data) / (self.n_predict or np.inf), float(stdtrit(freedom, 0.975))
+        if str(self.scoring).startswith(_SHARES):
+            size = min(len(data), value * (1 - value) / variance) if variance > 1e-20 else len(data)
+            return wilson(value, size / factor, t)
+        reach = t * (variance * factor) ** 0.5
+        if self.scoring == R2 and value < 1:  # a few large errors skew it, but not its logarithm
+            ratio = float(np.exp(min(reach / (1 - value), 20)))
+            return Interval(value, 1 - (1 - value) * ratio, 1 - (1 - value) / ratio)
+        return Interval(value, value - reach, value + reach)
+
+    def _score(self, data: TrainingData, outputs: Array) -> float:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of classes that these rows lack
+            return score(Trial({}, data, outputs, outputs), self.scoring)
+
+    def _jackknife(self, outputs: Array) -> tuple[float, int]:
+        """The variance of the score, and its degrees of freedom. New rows are not stratified."""
+        data = self.tested
+        blocks = GroupedFolds(_BLOCKS).split(data.X, np.zeros(len(data)), data.groups)
+        parts = [rows for rows, _ in blocks]
+        if not str(self.scoring).endswith("accuracy") and data.classifies:
+            parts = [rows for rows in parts if set(data.y[rows]) == set(data.y)]
+        scores = np.array([self._score(data.take(rows), outputs[rows]) for rows in parts])
+        if len(scores := scores[np.isfinite(scores)]) < 2:
+            return 0.0, 1
+        return float(scores.var() * (len(scores) - 1)), len(scores) - 1
+
+    def _outputs(self, model: Any, split: Split) -> Array:
+        """Predictions, or decisions among all the table's classes."""
+        train, X = split
+        if not np.ptp(train.y):
+            constant = np.repeat(train.targets[:1], len(X), axis=0)
+            return constant[:, 0] if constant.shape[1] == 1 else constant
+        groups = train.groups if train.groups is not None and np.ptp(train.groups) else None
+        with collecting():
+            model = model.but(**{"probability": False} if train.classifies else {})
+            if self.quick and learns_weights(model.kernel):
+                model = _with_weights(model, train)
+            model.fit(train.X, train.labels, groups=groups)
+            if not train.classifies:
+                return model.predict(X)
+            decisions = model.decision_function(X)
+        if len(model.classes_) == train.n_classes:
+            return decisions
+        outputs = np.full((len(X), train.n_classes), (known := class_scores(decisions)).min() - 1)
+        outputs[:, np.searchsorted(np.asarray(train.classes), model.classes_)] = known
+        return outputs
+
+
+def _with_weights(model: Any, train: TrainingData) -> Any:
+    """qkern's own ridge model, with the weights and the penalty under which y is likeliest."""
+    data = copy(model)._prepared(train)
+    kernel = model.kernel.but(scaling=model.kernel.scaling.learned(data))
+    data = data.take(data.subsample(_QUICK_ROWS, generator(0)))
+    features = data.with_rows(kernel.features_job(data.X).run())
+    params, noise, _ = learn_weights(features, gradients=_QUICK_GRADIENTS)
+    robust = {} if train.classifies else {"robust_target": True}
+    return model.but(kernel=kernel.but(**params), alpha=noise.ridge, **robust)

@@ -182,6 +182,30 @@ def test_a_device_runs_only_the_chosen_model_and_is_never_swapped_silently(run, 
     assert (table(on_device) == table(exact)).to_numpy().mean() > 0.7
 
 
+def test_a_fit_within_minutes_is_what_was_rehearsed_and_leaves_the_rest(run, flowers):
+    pytest.importorskip("qiskit_aer")
+    options = "flowers.csv --backend aer --minutes 0.2 --n-predict 10 --store runs"
+    rehearsed = run(f"rehearse {options} --plot curve.svg")
+    assert "minutes on aer" in Path("curve.svg").read_text()
+    assert counted(rehearsed, "circuits") == counted(run(f"plan {options}"), "circuits")
+    score = rehearsed.out.split("expect accuracy ")[1][:5]
+    assert f"as rehearsed for aer_simulator: {score}" in run(f"fit {options} --out m").out
+    assert counted(run(f"plan {options}"), "circuits") == 20
+    flowers[:10].assign(length=flowers.length + 0.01).to_csv("few.csv", index=False)
+    flowers.assign(length=flowers.length + 0.02).to_csv("many.csv", index=False)
+    assert len(table(run("predict m few.csv --backend aer"))) == 10
+    assert "--max-minutes" in run("predict m many.csv --backend aer", fails=True).err
+    assert "leave out --shots" in run(f"fit {options} --shots 9 --out m", fails=True).err
+
+
+def test_a_fit_on_a_backend_learns_from_measured_values(run):
+    run("fit flowers.csv --shots 50 --out m --no-validate")
+    model = qkern.load("m").model_
+    exact = model.kernel_.but(backend=None).transform(model.support_vectors_)
+    assert model.kernel.weights == "auto"
+    assert 0.03 < (model.support_features_ - exact).std() < 0.2
+
+
 def test_compare_writes_json(run):
     printed = run("compare flowers.csv --budget 0.3 --json r.json --shots 1000").out
     result = json.loads(Path("r.json").read_text())
@@ -194,7 +218,7 @@ def test_compare_writes_json(run):
     assert all(
         m["low"] <= m["score"] <= m["high"] and m["name"] in printed for m in result["models"]
     )
-    assert result["device"]["backend"] == "the simulator with 1,000 shots"
+    assert (result["device"]["backend"], result["device"]["minutes"]) == ("a typical device", 10)
     assert "Verdict: no difference" in printed
 
 

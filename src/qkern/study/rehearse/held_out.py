@@ -96,8 +96,9 @@ class HeldOut:
         if not np.isfinite(value := self._score(data, outputs)):
             raise ValueError(f"scoring={self.scoring!r} is undefined on the held-out rows.")
         variance, freedom = self._jackknife(outputs)
-        # The new rows are a sample, and so are the held-out ones.
-        factor, t = 1 + len(data) / (self.n_predict or np.inf), float(stdtrit(freedom, 0.975))
+        # The new rows are a sample. So are the held-out ones, whose errors count twice, since each
+        # also trained the other folds' models.
+        factor, t = 2 + len(data) / (self.n_predict or np.inf), float(stdtrit(freedom, 0.975))
         if str(self.scoring).startswith(_SHARES):
             size = min(len(data), value * (1 - value) / variance) if variance > 1e-20 else len(data)
             return wilson(value, size / factor, t)

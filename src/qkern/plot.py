@@ -155,7 +155,7 @@ def training_curve(model: Any, *, label: str | None = None, ax: Axes | None = No
 def budget_curve(rehearsal: Any, *, ax: Axes | None = None) -> Axes:
     """A rehearsal's score against minutes of device time, beside the exact score."""
     ax, curve = _axes(ax), rehearsal.curve
-    band = {"color": COLORS[0], "alpha": 0.15, "lw": 0, "label": "95% interval"}
+    band: Any = {"color": COLORS[0], "alpha": 0.15, "lw": 0, "label": "95% interval"}
     ax.plot(curve.minutes, curve.score, "o-", color=COLORS[0], ms=4, label="expected")
     ax.fill_between(curve.minutes, curve.low, curve.high, **band)
     ax.axhline(rehearsal.exact_score, color=COLORS[1], ls="--", lw=1, label="no shots or noise")

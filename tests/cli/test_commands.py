@@ -158,10 +158,10 @@ def test_plan(run, flowers):
     flowers[::3].to_csv("few.csv", index=False)
     assert counted(run("plan few.csv --matrix --shots 10"), "qubits") == 2
     plan = run("plan few.csv --shots 10")
-    assert counted(plan, "shots") == 10 * counted(plan, "circuits") >= 450
+    assert counted(plan, "shots") == 10 * counted(plan, "circuits") == 10 * 2 * 10
     run("fit few.csv --shots 10 --out m")
-    support = len(qkern.load("m").model_.support_)
-    assert 0 < counted(run("plan few.csv --predict m"), "circuits") <= 10 * support
+    assert counted(run("plan few.csv --predict m"), "circuits") == 2 * 10
+    assert counted(run("plan few.csv --shots 10 --feature-map zz"), "circuits") >= 45
     assert "sends nothing" in run("plan few.csv --model variational --shots 10").out
 
 
@@ -170,7 +170,7 @@ def test_a_device_runs_only_the_chosen_model_and_is_never_swapped_silently(run, 
     flowers[::4].to_csv("few.csv", index=False)
     options = "few.csv --backend aer --shots 256 --store runs"
     assert "max_executions" in run(f"fit {options} --max-executions 99 --out m", fails=True).err
-    assert 28 <= counted(run(f"plan {options}"), "circuits") <= 36
+    assert counted(run(f"plan {options}"), "circuits") == 2 * 8
     run(f"fit {options} --out m")
     assert counted(run(f"plan {options}"), "circuits") == 0
     assert (
@@ -204,6 +204,14 @@ def test_a_fit_on_a_backend_learns_from_measured_values(run):
     exact = model.kernel_.but(backend=None).transform(model.support_vectors_)
     assert model.kernel.weights == "auto"
     assert 0.03 < (model.support_features_ - exact).std() < 0.2
+
+
+def test_a_fidelity_kernel_that_wins_on_the_simulator_goes_to_the_backend(run):
+    X, y = qkern.datasets.make_havlicek(60, random_state=0)
+    pd.DataFrame(X, columns=["u", "v"]).assign(y=y).to_csv("angles.csv", index=False)
+    run("fit angles.csv --shots 200 --out m --no-validate")
+    kernel = qkern.load("m").model_.kernel_
+    assert (type(kernel), kernel.backend.shots) == (qkern.FidelityKernel, 200)
 
 
 def test_compare_writes_json(run):

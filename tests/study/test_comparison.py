@@ -96,7 +96,7 @@ def mixed(rng, n_rows=50):
 
 def test_held_out_rows_change_nothing_that_is_fitted():
     frame, held_out = mixed(np.random.default_rng(0)), np.arange(50) >= 40
-    cv, *_ = run._set_up(define_problem(Table.of(frame)), 1, False, np.random.default_rng(0))
+    cv, *_ = run._set_up(define_problem(Table.of(frame)), 1, np.random.default_rng(0))
     frame = frame.iloc[cv.table.source.lines].reset_index(drop=True)
     frame.loc[40:, ["a", "b"]] = [1e6, "new"]
     flipped = replace(cv.data, y=np.where(held_out, 1 - cv.data.y, cv.data.y))

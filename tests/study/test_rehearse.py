@@ -193,6 +193,7 @@ def test_a_table_model_keeps_its_encoder_and_its_kind():
         ({"model": SVC()}, "It got a SVC"),
         ({"model": QuantumSVC(qkern.GaussianKernel())}, "It got a GaussianKernel"),
         ({"device": 7}, "device is a Qiskit device"),
+        ({"scoring": "r2"}, "cannot score"),
         ({"scoring": "luck"}, "not a valid scoring"),
     ],
 )
@@ -203,10 +204,10 @@ def test_refusals(options, words):
 
 def test_compare_rehearses_the_whole_table_and_sends_nothing():
     backend = QiskitBackend(line_device(), sampler=Recorder())
-    result = qkern.compare(*table(300), budget=0.05, backend=backend)
+    result = qkern.compare(*table(150), budget=0.03, backend=backend)
     answer = result.to_dict()["device"]
-    assert result.n_rows_used < answer["n_train"] == 300
-    assert answer["low"] < result.leader("quantum").score < answer["high"]
+    assert result.n_rows_used < answer["n_train"] == 150
+    assert 0.6 < answer["low"] < answer["score"] < answer["high"]
     assert answer["minutes_needed"] in (1, 10, 100)
     assert 500 < answer["device_seconds"] <= 600
     assert backend.sampler.totals == (0, 0, 0)

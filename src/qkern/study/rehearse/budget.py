@@ -32,20 +32,15 @@ class Budget:
 
     def spending(self, design: Design, minutes: float, most_shots: float) -> Spending | None:
         """The design with as many shots as fit, if any useful number does."""
-        allowed, is_first = 60 * minutes * _SAFE_SHARE, True
+        allowed = 60 * minutes * _SAFE_SHARE
+        # A device that claims a quicker pace is not relied on for it.
         total = max(allowed - 2 * JOB_SECONDS, 0) / SECONDS_PER_SHOT
         while spending := design.spending(int(min(total, most_shots))):
             model = self.device.unstored(spending.model)
             plan = self.fitting(model) + self.predicting(model)
-            seconds = plan.device_seconds or 0
-            overhead = JOB_SECONDS * plan.jobs
-            if is_first and overhead < min(allowed / 2, seconds):  # at the device's own pace
-                total = plan.shots * (allowed - overhead) / (seconds - overhead)
-            elif seconds <= allowed and plan.shots <= most_shots:
+            if (seconds := plan.device_seconds or 0) <= allowed and plan.shots <= most_shots:
                 return spending
-            else:
-                total = min(total, plan.shots) * min(0.99, allowed / seconds)
-            is_first = False
+            total = min(total, plan.shots) * min(0.99, allowed / seconds)
         return None
 
     def too_small(self, designs: Sequence[Design], minutes: float) -> ValueError:

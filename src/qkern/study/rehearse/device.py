@@ -92,7 +92,7 @@ class Device:
     def simulator(self, seed: int, given: Backend | None = None) -> Simulator:
         """With the device's mitigation, or else with that of a model's own backend."""
         source = self.backend if self.backend.mitigation or given is None else given
-        return Simulator(noise=self.noise, random_state=seed, **_spending(source) | {"shots": None})
+        return Simulator(noise=self.noise, random_state=seed, **_spending(source)).but(shots=None)
 
     def running(self, model: Any, minutes: float) -> Any:
         """A simulated model's twin on the device, which may spend so many minutes in all."""

@@ -19,7 +19,7 @@ from qkern.selection.data import TrainingData
 from qkern.selection.scoring import Trial, row_scores, score
 from qkern.selection.select import Family, select
 from qkern.selection.splitting import GroupedFolds, generator
-from qkern.study.scoring import R2, Interval, wilson
+from qkern.study.scoring import ACCURACY, R2, Interval, wilson
 from qkern.tables.preparing.encoder import TableEncoder
 from qkern.tables.table import Table
 
@@ -109,6 +109,8 @@ class HeldOut:
         return Interval(value, value - reach, value + reach)
 
     def _score(self, data: TrainingData, outputs: Array) -> float:
+        if self.scoring in (ACCURACY, R2):  # scikit-learn's checks would take longer than a fit
+            return float(row_scores(outputs, data).mean())
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of classes that these rows lack
             return score(Trial({}, data, outputs, outputs), self.scoring)

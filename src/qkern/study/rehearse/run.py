@@ -105,7 +105,10 @@ def rehearse_problem(
 ) -> Rehearsal:
     """With `robust`, rows whose target is wild are not scored. `quick` takes no `model`."""
     _check(len(problem.y), minutes, n_predict)
-    get_scorer(scoring := scoring or metric_for(problem.data.classifies, False))
+    classifies = problem.data.classifies
+    get_scorer(scoring := scoring or metric_for(classifies, False))
+    if scoring == metric_for(not classifies, False):
+        raise ValueError(f"The task is {problem.task}, which {scoring!r} cannot score. See `task`.")
     rng, model = generator(random_state), _estimator(model, problem, scoring)
     seed = int(rng.integers(2**31))
     model.random_state = seed if model.random_state is None else model.random_state
@@ -123,9 +126,9 @@ def rehearse_problem(
 
 
 def _check(n_rows: int, minutes: Any, n_predict: Any) -> None:
-    if not (isinstance(minutes, Real) and 0 <= minutes < math.inf):
+    if not (isinstance(minutes, Real) and 0 <= float(minutes) < math.inf):
         raise ValueError(f"minutes is a positive number, such as 10; got {minutes!r}.")
-    if not (isinstance(n_predict, Integral) and n_predict >= 0):
+    if not (isinstance(n_predict, Integral) and int(n_predict) >= 0):
         raise ValueError(f"n_predict is a number of rows, such as 200; got {n_predict!r}.")
     if n_rows < _FEWEST_ROWS:
         raise ValueError(f"A rehearsal needs at least {_FEWEST_ROWS} rows; got {n_rows}.")

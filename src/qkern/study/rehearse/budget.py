@@ -32,7 +32,7 @@ class Budget:
 
     def spending(self, design: Design, minutes: float, most_shots: float) -> Spending | None:
         """The design with as many shots as fit, if any useful number does."""
-        allowed = 60 * minutes * _SAFE_SHARE
+        allowed = 60 * minutes * _SAFE_SHARE - 1  # a service limits a job in whole seconds
         # A device that claims a quicker pace is not relied on for it.
         total = max(allowed - 2 * JOB_SECONDS, 0) / SECONDS_PER_SHOT
         while spending := design.spending(int(min(total, most_shots))):

@@ -12,11 +12,10 @@ from qkern import (
     QuantumRidge,
     QuantumRidgeClassifier,
     QuantumSVC,
-    QuantumSVR,
     Scaling,
     Simulator,
 )
-from qkern.study.rehearse.spending import least_shots, spendings
+from qkern.study.rehearse.spending import spendings
 
 X = np.random.default_rng(0).normal(size=(50, 2))
 LABELS = X[:, 0] > 0
@@ -58,14 +57,6 @@ def test_a_device_bills_no_more_than_the_budget(mitigation):
     model = QuantumSVC(FidelityKernel(AngleFeatureMap(), backend=backend))
     spendings(model, 8, 3, 20_000)[1].model.fit(X[:8], LABELS[:8]).predict(X[8:11])
     assert 15_000 < sampler.totals[1] <= 20_000
-
-
-@pytest.mark.parametrize(("n_rows", "n_predict"), [(2, 0), (5, 1000), (40, 10), (1000, 200)])
-def test_least_shots_is_the_least(n_rows, n_predict):
-    model = QuantumSVR(FidelityKernel())
-    least = least_shots(model, n_rows, n_predict)
-    assert spendings(model, n_rows, n_predict, least)
-    assert spendings(model, n_rows, n_predict, least - 1) == []
 
 
 def test_the_users_choices_are_kept_but_for_the_penalty():

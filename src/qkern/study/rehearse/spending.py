@@ -29,7 +29,7 @@ def spendings(model: Any, n_rows: int, n_predict: int, total_shots: int) -> list
     """The most promising first. Each fits n_rows and predicts n_predict within total_shots.
 
     The last, if the shots reach, is the model itself at equal shots on all pairs. The others are
-    ridge models, since an SVM needs all pairs. There are none under `least_shots`.
+    ridge models, since an SVM needs all pairs.
     """
     sizes = n_rows, n_predict, int(total_shots)
     learned = dict.fromkeys(min(count, n_rows) for count in LANDMARKS)
@@ -45,13 +45,6 @@ def on_all_pairs(model: Any, n_rows: int, n_predict: int, total: int) -> Spendin
         else _as_ridge(model).set_params(n_landmarks=n_rows)
     )
     return _equally(whole, "all pairs", circuits, total)
-
-
-def least_shots(model: Any, n_rows: int, n_predict: int) -> int:
-    """The least total for which there is a spending."""
-    counts = _Circuits(_mitigation(model), n_rows, n_predict)
-    learned = sum(counts.on_learned(min(*LANDMARKS, n_rows)))
-    return _FEWEST_SHOTS * min(learned, counts.on_all_pairs())
 
 
 class _Circuits(NamedTuple):

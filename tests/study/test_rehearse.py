@@ -140,6 +140,7 @@ def test_text_gaps_rare_classes_and_other_scorers():
     assert rehearsal.simulated.model.class_weight is None
     model = clone(rehearsal.simulated).fit(frame[:40], y[:40])
     assert model.score(frame[40:], y[40:]) > 0.7 < rehearsal.score
+    assert rehearse(frame, y, scoring="neg_log_loss").high < 0
     by_rank = rehearse(frame, y, scoring="roc_auc")
     assert rehearsal.score < by_rank.score <= by_rank.high <= 1
     assert rehearse(frame, y, scoring="balanced_accuracy").model.model.class_weight == "balanced"

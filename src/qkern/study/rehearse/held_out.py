@@ -103,9 +103,10 @@ class HeldOut:
             size = min(len(data), value * (1 - value) / variance) if variance > 1e-20 else len(data)
             return wilson(value, size / factor, t)
         reach = t * (variance * factor) ** 0.5
-        if self.scoring == R2 and value < 1:  # a few large errors skew it, but not its logarithm
-            ratio = float(np.exp(min(reach / (1 - value), 20)))
-            return Interval(value, 1 - (1 - value) * ratio, 1 - (1 - value) / ratio)
+        best = 1 if self.scoring == R2 else 0 if str(self.scoring).startswith("neg_") else value
+        if (loss := best - value) > 0:  # a few large errors skew it, but not its logarithm
+            ratio = float(np.exp(min(reach / loss, 20)))
+            return Interval(value, best - loss * ratio, best - loss / ratio)
         return Interval(value, value - reach, value + reach)
 
     def _score(self, data: TrainingData, outputs: Array) -> float:

@@ -23,9 +23,9 @@ def linear_rule(seed):
 
 
 def made_for_trees(seed):
-    """Steps in two heavy-tailed columns, among columns of noise."""
+    """Stripes and a step in two heavy-tailed columns, among columns of noise."""
     X = np.random.default_rng(seed).standard_cauchy(size=(400, 10))
-    return X, (np.abs(X[:, 0]) > 1) | (X[:, 1] > 3)
+    return X, (np.digitize(X[:, 0], [-3, -1, -0.3, 0.3, 1, 3]) % 2 == 1) | (X[:, 1] > 3)
 
 
 def havlicek(seed):

@@ -140,7 +140,8 @@ class Budget:
         wanted = min(max(2 * seconds + 10, min(share, 10 * seconds + 60)), _LONGEST_LIMIT)
         if free < wanted and can_wait:
             return None
-        if free < max(seconds, 1) - _ROUNDING:
+        # A limit is in whole seconds. One below the estimate would bill a job, and then stop it.
+        if free + _ROUNDING < max(math.ceil(seconds - _ROUNDING), 1):
             raise BudgetError(
                 f"The cap of {self.minutes:g} minutes is spent, or held by jobs under way. "
                 "No more is sent. Raise max_minutes."

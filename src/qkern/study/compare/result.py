@@ -85,12 +85,24 @@ class Comparison:
             return f"{text}, which is too small to matter."
         return f"{text}, which includes zero."
 
+    def on_weights(self) -> str:
+        by_name = {model.name.rsplit(" ", 1)[0]: model for model in self.models}
+        quantum, classical = by_name["Quantum"], by_name["Weighted Laplace"]
+        return (
+            f"What learned weights gain is classical, and no credit to a circuit: {classical.name} "
+            f"has them with no circuit, and scores {classical.score:.3f} where {quantum.name} "
+            f"scores {quantum.score:.3f}."
+        )
+
     def on_device(self) -> list[str]:
         run = Bunch(**self.device)
         if run.minutes_needed is None:
             needed = f"Not even {100 * run.minutes:,g} minutes come within a point of that."
         else:
-            needed = f"About {run.minutes_needed:,g} min of device time comes within a point of it."
+            needed = (
+                f"Of budgets in tenfold steps, {run.minutes_needed:,g} min is the least that comes "
+                "within a point of that."
+            )
         return [
             f"In {run.minutes:g} minutes on {run.backend}, to train on {run.n_train:,} rows and "
             f"predict {run.n_test:,} new ones, expect {self.metric_name} {run.score:.3f} (95% "
@@ -111,10 +123,11 @@ class Comparison:
             f"{m.name:<{width}}{m.family:<11}{m.score:.3f} ({m.low:.3f} to {m.high:.3f})"
             for m in self.models
         ]
+        verdict = f"Verdict: {self.verdict}. {self.headline}"
         paragraphs = [
             [*map(wrapped, self.notes + self.cuts)],
             table,
-            [f"Verdict: {self.verdict}. {self.headline}", wrapped(self.evidence())],
+            [verdict, wrapped(self.evidence()), wrapped(self.on_weights())],
             [*map(wrapped, self.kernel.sentences() + self.on_device())],
         ]
         return printable("\n\n".join("\n".join(lines) for lines in paragraphs))

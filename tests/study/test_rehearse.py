@@ -213,3 +213,25 @@ def test_compare_rehearses_the_whole_table_and_sends_nothing():
     assert 500 < answer["device_seconds"] <= 600
     assert backend.sampler.totals == (0, 0, 0)
     assert f"accuracy {answer['score']:.3f}" in " ".join(str(result).split())
+
+
+def test_the_interval_of_few_rows_holds_a_perfect_score():
+    rehearsal = rehearse(*qkern.datasets.load("iris"), n_predict=10)
+    assert rehearsal.high == 1
+    assert 10 * rehearsal.low == pytest.approx(round(10 * rehearsal.low))
+
+
+def test_the_interval_counts_models_that_differ_between_folds(monkeypatch):
+    X, y = table(400)
+    tested = rehearse(X, y, n_predict=2000)._held_out
+    signs = np.split(2.0 * tested.tested.y - 1, np.cumsum([len(s.X_test) for s in tested.splits]))
+    # Half the folds' models are always right, and the others half the time.
+    outputs = [part if k % 2 else np.ones(len(part)) for k, part in enumerate(signs)]
+    monkeypatch.setattr(held_out.HeldOut, "_outputs", lambda self, k, split: outputs[k])
+    interval = tested.interval(lambda k: k)
+    assert interval.low < 0.5 < 0.9 < interval.high
+
+
+def test_the_largest_error_is_refused():
+    with pytest.raises(ValueError, match="largest error"):
+        rehearse(*make_friedman1(30), scoring="neg_max_error")

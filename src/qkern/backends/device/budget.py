@@ -130,8 +130,8 @@ class Budget:
     def time_limit(self, seconds: float, of_all: float, can_wait: bool) -> int | None:
         """The seconds after which the service should stop a job, or None if it had better wait.
 
-        The limits of all jobs under way fit in the cap. Each is generous, so that a job that is
-        only a little slow is not lost.
+        The limits of all jobs under way fit in the cap, to a second. Each is generous, so that a
+        job that is only a little slow is not lost.
         """
         jobs = self.jobs()
         left = self.most_seconds - sum(job.seconds for job in jobs)
@@ -140,13 +140,13 @@ class Budget:
         wanted = min(max(2 * seconds + 10, min(share, 10 * seconds + 60)), _LONGEST_LIMIT)
         if free < wanted and can_wait:
             return None
-        # A limit is in whole seconds. One below the estimate would bill a job, and then stop it.
-        if free + _ROUNDING < max(math.ceil(seconds - _ROUNDING), 1):
+        if free < max(seconds, 1) - _ROUNDING:
             raise BudgetError(
                 f"The cap of {self.minutes:g} minutes is spent, or held by jobs under way. "
                 "No more is sent. Raise max_minutes."
             )
-        return int(min(wanted, free) + _ROUNDING)
+        # A limit is in whole seconds. One below the estimate would bill a job, and then stop it.
+        return max(int(min(wanted, free) + _ROUNDING), math.ceil(min(seconds, wanted) - _ROUNDING))
 
 
 def slowdown(jobs: list[JobRecord]) -> float:

@@ -64,13 +64,13 @@ class Budget:
                 f"The backend's max_executions leaves {shots_left:,.0f} shots, too few for {work}. "
                 f"Raise it by {60 * least / SECONDS_PER_SHOT:,.0f}, or leave it out."
             )
-        capped = ", which is what the backend's max_minutes leaves," * (
-            minutes == self.device.minutes_left
-        )
+        is_capped = minutes == self.device.minutes_left
+        budget = "What the backend's max_minutes leaves" if is_capped else "The budget"
+        remedy = f"give minutes={least:g} (--minutes {least:g})"
+        remedy = f"raise max_minutes (--max-minutes) by {least:g}" if is_capped else remedy
         return ValueError(
-            f"The budget{capped} is too small to be of use on {self.device.name}. The least that "
-            f"would do is {least:g} minutes, for {work}: give minutes={least:g} (--minutes "
-            f"{least:g}), or predict fewer rows."
+            f"{budget} is too small to be of use on {self.device.name}. The least that would do "
+            f"is {least:g} minutes, for {work}: {remedy}, or predict fewer rows."
         )
 
     def fitting(self, model: Any) -> Plan:

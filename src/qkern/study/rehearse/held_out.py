@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import chdtri, stdtrit
 
 from qkern._utils.notices import collecting
 from qkern._utils.rows import Array
@@ -99,15 +99,49 @@ class HeldOut:
         # The new rows are a sample. So are the held-out ones, whose errors count twice, since each
         # also trained the other folds' models.
         factor, t = 2 + len(data) / (self.n_predict or np.inf), float(stdtrit(freedom, 0.975))
+        between = self._variance_between_models(parts, variance)
         if str(self.scoring).startswith(_SHARES):
             size = min(len(data), value * (1 - value) / variance) if variance > 1e-20 else len(data)
-            return wilson(value, size / factor, t)
-        reach = t * (variance * factor) ** 0.5
+            size = 1 / (factor / size + between / max(value * (1 - value), 1e-12))
+            return self._to_whole_rows(wilson(value, size, t))
+        reach = t * (variance * factor + between) ** 0.5
         best = 1 if self.scoring == R2 else 0 if str(self.scoring).startswith("neg_") else value
         if (loss := best - value) > 0:  # a few large errors skew it, but not its logarithm
             ratio = float(np.exp(min(reach / loss, 20)))
             return Interval(value, best - loss * ratio, best - loss / ratio)
         return Interval(value, value - reach, value + reach)
+
+    def _variance_between_models(self, parts: list[Array], variance: float) -> float:
+        """What the folds' scores vary beyond chance, as when tuning flips between two penalties."""
+        if (count := len(parts)) < 2:
+            return 0.0
+        rows = np.split(np.arange(len(self.tested)), np.cumsum([*map(len, parts)])[:-1])
+        whole = set(self.tested.y) if self.tested.classifies and self.scoring != ACCURACY else set()
+        if not all(whole <= set(self.tested.y[each]) for each in rows):
+            return 0.0
+        # A fold's R² is of the whole spread, which its own few rows would misjudge.
+        scores = [
+            row_scores(np.concatenate(parts), self.tested)[each].mean()
+            if self.scoring == R2
+            else self._score(self.tested.take(each), part)
+            for each, part in zip(rows, parts, strict=True)
+        ]
+        spread, by_chance = np.nan_to_num(np.var(scores, ddof=1)), count * variance
+        is_real = spread * (count - 1) > chdtri(count - 1, 0.1) * by_chance
+        # From so few folds the spread is itself uncertain, as Student's t would allow for.
+        return float(spread - by_chance) * (stdtrit(count - 1, 0.975) / 2) ** 2 if is_real else 0.0
+
+    def _to_whole_rows(self, interval: Interval) -> Interval:
+        """Few rows give only a few scores, and the likeliest may be a perfect one."""
+        if not self.n_predict:
+            return interval
+        sizes = np.bincount(self.tested.y) / len(self.tested)
+        share = 1 if self.scoring == ACCURACY else sizes[sizes > 0].min()
+        steps = np.ceil(self.n_predict * share)
+        low, high = np.floor(interval.low * steps), np.ceil(interval.high * steps)
+        if self.scoring == ACCURACY:
+            return Interval(interval.value, float(low / steps), float(high / steps))
+        return interval._replace(high=1.0) if high == steps else interval
 
     def _score(self, data: TrainingData, outputs: Array) -> float:
         if self.scoring in (ACCURACY, R2):  # scikit-learn's checks would take longer than a fit

@@ -109,6 +109,11 @@ def rehearse_problem(
     get_scorer(scoring := scoring or metric_for(classifies, False))
     if scoring == metric_for(not classifies, False):
         raise ValueError(f"The task is {problem.task}, which {scoring!r} cannot score. See `task`.")
+    if scoring == "neg_max_error":
+        raise ValueError(
+            "The largest error of some rows says little of that of others, so it has no interval. "
+            'Use scoring="neg_root_mean_squared_error" or "neg_mean_absolute_error".'
+        )
     rng, model = generator(random_state), _estimator(model, problem, scoring)
     seed = int(rng.integers(2**31))
     model.random_state = seed if model.random_state is None else model.random_state

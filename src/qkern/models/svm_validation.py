@@ -19,7 +19,7 @@ from qkern.selection.scoring import Trial, row_scores
 from qkern.selection.splitting import Fold
 
 _CLASS_FACTORS, _TARGET_FACTORS = (0.04, 0.15, 0.6, 2.0, 10.0), (0.3, 1.2)
-_TUBE, _MOST_FACTOR = 0.35, 30
+_TUBE, _MOST_CLASS_FACTOR, _MOST_TARGET_FACTOR = 0.35, 30, 8
 _TUBE_ROWS, _TUBE_RIDGES = 400, np.geomspace(1e-3, 3, 8)
 
 
@@ -49,7 +49,8 @@ class SVMValidation(Validation):
     def settings(self, noise: Noise | None = None) -> Settings:
         """A C that is far too large for the noise takes most of the time, and never wins."""
         Cs = self.solver.Cs
-        most = max(Cs[0], _MOST_FACTOR * self._natural_C(noise)) if noise else np.inf
+        factor = _MOST_CLASS_FACTOR if self.sample.classifies else _MOST_TARGET_FACTOR
+        most = max(Cs[0], factor * self._natural_C(noise)) if noise else np.inf
         return [{"C": C} for C in Cs if most >= C]
 
     def settings_around(self, noise: Noise) -> tuple[Settings, int]:

@@ -21,7 +21,7 @@ from qkern.selection.splitting import Fold, generator
 Settings = list[dict[str, float]]
 """Values of a model's own parameters, such as C."""
 _PARTS, _PART_ROWS, _PART_GRADIENTS, _LAST_GRADIENTS, _LAST_ROWS = 3, 1200, 7, 6, 2400
-_SCREENED_ROWS, _CHALLENGERS = 300, 2
+_SCREENED_ROWS, _CHALLENGERS, _NEAR_EVIDENCE = 300, 2, 15
 _CLEAR_GAIN = 1.0
 
 
@@ -90,6 +90,7 @@ def learned_families(
         )
         points, outputs = zip(*found[: len(parts)], strict=True) if parts else ((), ())
         likeliest = sorted(found[len(parts) :], key=lambda each: -each[0])[:_CHALLENGERS]
+        likeliest = [each for each in likeliest if each[0] >= likeliest[0][0] - _NEAR_EVIDENCE]
 
         def learn_last() -> Learned:
             if not parts:

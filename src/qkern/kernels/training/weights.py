@@ -6,19 +6,21 @@ blocks that count as independent, so the work grows only in proportion to their 
 """
 
 from dataclasses import replace
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import get_lapack_funcs
 from scipy.special import expit
 
+from qkern._utils import lapack
 from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map
 from qkern.kernels.gaussian import pulled
 from qkern.selection.data import TrainingData
 from qkern.selection.monitor import Monitor
 from qkern.selection.optimizers import minimize
-from qkern.selection.splitting import generator, linked_rows
+from qkern.selection.splitting import linked_rows
 
 _BLOCK_ROWS, _MOST_ROWS, _GRADIENTS = 400, 2400, 12
 _LEAST_NOISE, _FIRST_NOISE = 1e-3, 0.2
@@ -27,7 +29,7 @@ _SPREAD = 0.4
 _WIDTH, _NOISE, _SHARE, _GROUPS, _N_COMMON = range(5)
 _PRECISIONS = (0.25, 0.3, 1.0, 0.3)
 _NEARLY_ONE = 1.2
-_RIDGES = np.geomspace(1e-5, 3, 6)
+_RIDGES = np.geomspace(1e-5, 1.5, 6)
 
 
 class Noise(NamedTuple):
@@ -70,21 +72,29 @@ def distinct_rows(data: TrainingData, most: int) -> tuple[Array, float]:
 
     Repeats would pass for a target with no noise. So would the rows of groups that have one target.
     """
-    some = data.take(rows := data.subsample(4 * most, generator(0)))
+    some = data.take(rows := data.subsample(4 * most, np.random.default_rng(0)))
     sets = linked_rows(some.X, None)
     if some.groups is not None:
         pairs = np.unique(np.column_stack([some.groups, some.y]), axis=0, return_inverse=True)[1]
         sets = pairs if pairs.max() < _NEARLY_ONE * len(np.unique(some.groups)) else sets
     rows = rows[np.sort(np.unique(sets, return_index=True)[1])]
-    return rows[data.take(rows).subsample(most, generator(0))], len(some) / len(rows)
+    return rows[data.take(rows).subsample(most, np.random.default_rng(0))], len(some) / len(rows)
 
 
 def evidence(gram: Array, data: TrainingData, ridges: Array = _RIDGES) -> tuple[float, Noise]:
     """The log marginal likelihood of a fixed kernel, but for a constant, at its best noise."""
     block = _Block(*_with_precisions(data))
-    fits = [block.factor(gram + block.group_effect(ridge), ridge) for ridge in ridges]
-    best = int(np.argmin([fit.loss for fit in fits]))
-    return -fits[best].loss, block.noise(ridges[best], fits[best].amplitude)
+
+    @cache
+    def fit(k: int) -> _Fit:
+        kind = np.float32 if ridges[k] >= _LEAST_NOISE else np.float64
+        return block.factor(np.add(gram, block.group_effect(ridges[k]), dtype=kind), ridges[k])
+
+    # Most targets are noisy, so this walks down from the most noise.
+    best = len(ridges) - 1
+    while best and fit(best - 1).loss < fit(best).loss:
+        best -= 1
+    return -fit(best).loss, block.noise(ridges[best], fit(best).amplitude)
 
 
 def _with_precisions(data: TrainingData) -> tuple[TrainingData, Array, float]:
@@ -113,6 +123,10 @@ class _Block:
         self.inverse_weights = 1 / data.weights
         self.same_group = None if data.groups is None else data.groups[:, None] == data.groups
 
+    @cached_property
+    def is_lower(self) -> Array:
+        return np.tri(len(self.targets), dtype=bool)
+
     def group_effect(self, variance: float) -> Any:
         """What rows of one group share, which must not be put down to their being near."""
         return 0 if self.same_group is None else np.float32(variance) * self.same_group
@@ -120,12 +134,10 @@ class _Block:
     def factor(self, gram: Array, ridge: float) -> _Fit:
         """Overwrites the matrix. The amplitude takes its best value."""
         n_rows, n_outputs = self.targets.shape
-        potrf, potrs = get_lapack_funcs(("potrf", "potrs"), (gram,))
         gram.flat[:: n_rows + 1] += ridge * self.inverse_weights
-        root, failed = potrf(gram.T, lower=True, overwrite_a=True)
-        if failed:
+        if not lapack.factor(root := gram):
             return _Fit(np.inf, 1.0, root, self.targets)
-        coefficients = potrs(root, self.targets, lower=True)[0]
+        coefficients = get_lapack_funcs("potrs", (root,))(root.T, self.targets)[0]
         misfit = float(np.vdot(coefficients, self.targets)) + 1e-12
         loss = n_rows / 2 * np.log(misfit) + np.log(root.diagonal(), dtype=float).sum()
         return _Fit(float(loss), misfit / (n_rows * n_outputs), root, coefficients)
@@ -149,7 +161,7 @@ class _Likelihood:
         # The start is equal weights, at which the mean squared distance is 1.
         unit = (2 * variances.sum() or 1.0) ** -0.5
         self.unit, features = unit / size, features[:, self.varies] * unit
-        order, count = generator(0).permutation(len(data)), -(-len(data) // _BLOCK_ROWS)
+        order, count = np.random.default_rng(0).permutation(len(data)), -(-len(data) // _BLOCK_ROWS)
         data, centre, target_size = _with_precisions(data)
         parts = [order[k::count] for k in range(count)]
         self.blocks = [
@@ -190,10 +202,8 @@ class _Likelihood:
         if fit.loss == np.inf:
             return 1e9, 1.0, gradient
         # Twice the loss's gradient in each entry of the matrix.
-        (potri,) = get_lapack_funcs(("potri",), (fit.root,))
-        lower = potri(fit.root, lower=True, overwrite_c=True)[0]
-        pulls = lower.T + lower
-        pulls.flat[:: len(pulls) + 1] /= 2
+        lapack.invert(pulls := fit.root)
+        pulls = np.where(block.is_lower, pulls, pulls.T)
         scaled = fit.coefficients * np.float32((fit.amplitude * block.targets.shape[1]) ** -0.5)
         pulls -= scaled * scaled.T if scaled.shape[1] == 1 else scaled @ scaled.T
         gradient[_NOISE] = pulls.diagonal() @ block.inverse_weights * (ridge - _LEAST_NOISE) / 2

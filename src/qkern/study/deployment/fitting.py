@@ -1,5 +1,6 @@
 """Fitting a table, and planning that."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,10 @@ class TableFit:
     def validate(self) -> Scored | None:
         """On the exact simulator, and on rows that neither the fit nor its tuning has seen."""
         is_balanced = self.problem.is_skewed and self.balanced is not False
-        return held_out_score(self.problem, self.estimator, is_balanced, self.seed)
+        scored = held_out_score(self.problem, self.estimator, is_balanced, self.seed)
+        if scored and (self.training_backend or self.prediction_backend):
+            return replace(scored, rows=f"{scored.rows}, with no shots or noise")
+        return scored
 
     def plan(self) -> tuple[str, Plan]:
         """What is planned, in words, and its cost. Nothing is sent to the backend."""

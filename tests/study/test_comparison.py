@@ -15,6 +15,12 @@ from qkern.tables.preparing.problem import define_problem
 from qkern.tables.table import Table
 
 
+@pytest.fixture
+def no_rehearsal(monkeypatch):
+    """It takes seconds, and does not enter the verdict."""
+    monkeypatch.setattr("qkern.study.compare.run.device_answer", lambda *given: {})
+
+
 def test_havlicek_data_needs_the_quantum_kernel():
     result = qkern.compare(*qkern.datasets.load("havlicek"))
     assert result.verdict == "quantum"
@@ -26,12 +32,14 @@ def test_havlicek_data_needs_the_quantum_kernel():
     assert len(result.models) == 12
 
 
+@pytest.mark.usefixtures("no_rehearsal")
 def test_a_table_for_trees_is_classical():
     result = qkern.compare(*known.made_for_trees(0), budget=0.4)
     assert (result.verdict, result.models[0].name) == ("classical", "Gradient boosting")
 
 
 @pytest.mark.parametrize("make_table", [known.random_labels, known.linear_rule])
+@pytest.mark.usefixtures("no_rehearsal")
 def test_no_false_verdict(make_table):
     assert known.verdicts(make_table, 2, budget=0.4)["quantum"] == 0
 
@@ -79,6 +87,7 @@ def test_row_scores_average_to_scikit_learns_metrics():
 
 
 @pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.usefixtures("no_rehearsal")
 def test_recalling_a_twin_earns_nothing(grouped):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(40, 3)).repeat(3, axis=0), rng.integers(2, size=40).repeat(3)
@@ -131,6 +140,7 @@ def test_a_continuous_target_on_more_rows_and_columns_than_the_budget_allows():
     assert "40 of 60 columns" in result.cuts[0]
 
 
+@pytest.mark.usefixtures("no_rehearsal")
 def test_ridge_models_stand_in_when_the_matrix_is_too_large():
     X = np.random.default_rng(0).normal(size=(300, 2))
     with qkern.config_context(memory_budget=2e5):
@@ -156,6 +166,7 @@ def test_refusals(X, y, cause):
         qkern.compare(X, y)
 
 
+@pytest.mark.usefixtures("no_rehearsal")
 def test_one_cell_and_a_constant_column_leave_the_verdict_alone():
     X, y = qkern.datasets.load("havlicek")
     X[0, 0] = 6.4
@@ -164,6 +175,7 @@ def test_one_cell_and_a_constant_column_leave_the_verdict_alone():
     assert result.leader("quantum").score > 0.98
 
 
+@pytest.mark.usefixtures("no_rehearsal")
 def test_groups_never_part_equal_rows():
     rng, twins = np.random.default_rng(0), np.arange(40).repeat(4)
     X, y = rng.normal(size=(40, 4))[twins], twins % 2
@@ -175,6 +187,7 @@ def test_groups_never_part_equal_rows():
     assert any("17 sets in all" in note for note in result.notes)
 
 
+@pytest.mark.usefixtures("no_rehearsal")
 def test_rows_with_no_group_are_counted_in_a_note():
     frame = pd.DataFrame({"x": np.arange(6.0), "g": [1, 1, None, 2, None, 2], "y": [0, 1] * 3})
     problem = define_problem(Table.of(frame), "y", group="g")

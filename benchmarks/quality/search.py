@@ -24,7 +24,7 @@ def three_among_twenty(rule, seed):
 
 
 def show_training(name, tables, n_train, kernel):
-    """With no kernel, the untrained model picks the best single bandwidth."""
+    """With no kernel, the model is `QuantumSVC()`, which learns weights of its own."""
     kernels = [kernel, *(TrainedKernel(kernel, objective=o) for o in OBJECTIVES)]
     scores = []
     for seed, (X, y) in enumerate(tables):
@@ -34,7 +34,8 @@ def show_training(name, tables, n_train, kernel):
 
 
 def training_table():
-    print(f"| mean of 5 seeds | untrained | {' | '.join(OBJECTIVES)} |\n|---|---|---|---|---|")
+    print(f"| mean of 5 seeds | no `TrainedKernel` | {' | '.join(OBJECTIVES)} |")
+    print("|---|---|---|---|---|")
     covariant = 5 * [published.labelled("covariant/dataset_graph7.csv")]
     kernel = FidelityKernel(CovariantFeatureMap(EDGES, theta=0.1))
     show_training("covariant data, from θ = 0.1", covariant, 64, kernel)

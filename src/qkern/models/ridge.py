@@ -9,7 +9,7 @@ import numpy as np
 from qkern._utils.params import Auto, Count, Positive, between, parametrized
 from qkern._utils.rows import Array
 from qkern.kernels.base import Kernel
-from qkern.kernels.training.weights import Noise
+from qkern.kernels.training.weights import TargetNoise
 from qkern.models.base import ClassWeight
 from qkern.models.landmark_ridge import LandmarkRidge, LeaveOneOut
 from qkern.models.learned_landmarks import LEARNED_LANDMARKS, LearnedLandmarks
@@ -88,10 +88,10 @@ class _RidgeValidation(Validation):
         self.sample, self.among_all = self.pool.take(self.rows), near[self.rows]
         self.grid, self.folds = grid, self.sample.folds(rng, 3)
 
-    def settings(self, noise: Noise | None = None) -> Settings:
+    def settings(self, noise: TargetNoise | None = None) -> Settings:
         return self.grid
 
-    def settings_around(self, noise: Noise) -> tuple[Settings, int]:
+    def settings_around(self, noise: TargetNoise) -> tuple[Settings, int]:
         if len(self.grid) == 1:
             return self.grid, 0
         alpha = noise.ridge * float(self.pool.weights.mean())

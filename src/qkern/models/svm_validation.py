@@ -7,7 +7,7 @@ import numpy as np
 
 from qkern._utils.rows import Array
 from qkern.kernels.base import Kernel
-from qkern.kernels.training.weights import Noise, distinct_rows, evidence
+from qkern.kernels.training.weights import TargetNoise, distinct_rows, evidence
 from qkern.models.many_classes import near_classes
 from qkern.models.svm_path import predict_path
 from qkern.models.svm_solver import TUNING_CLASSES, SVMSolver
@@ -46,14 +46,14 @@ class SVMValidation(Validation):
         self.sample, self.among_all = self.pool.take(self.rows), near[self.rows]
         self.folds, self.solver, self.is_auto = self.sample.folds(rng), solver, is_auto
 
-    def settings(self, noise: Noise | None = None) -> Settings:
+    def settings(self, noise: TargetNoise | None = None) -> Settings:
         """A C that is far too large for the noise takes most of the time, and never wins."""
         Cs = self.solver.Cs
         factor = _MOST_CLASS_FACTOR if self.sample.classifies else _MOST_TARGET_FACTOR
         most = max(Cs[0], factor * self._natural_C(noise)) if noise else np.inf
         return [{"C": C} for C in Cs if most >= C]
 
-    def settings_around(self, noise: Noise) -> tuple[Settings, int]:
+    def settings_around(self, noise: TargetNoise) -> tuple[Settings, int]:
         tube = {"epsilon": _TUBE * noise.deviation} if "epsilon" in self.is_auto else {}
         if "C" not in self.is_auto:
             return [{"C": self.solver.Cs[0]} | tube], 0
@@ -75,7 +75,7 @@ class SVMValidation(Validation):
             scores -= 1e-6 * (1 - own).clip(0, 2)
         return scores
 
-    def _natural_C(self, noise: Noise) -> float:
+    def _natural_C(self, noise: TargetNoise) -> float:
         residual = 1.0 if self.sample.classifies else noise.deviation
         return residual / noise.ridge / float(self.pool.weights.mean())
 

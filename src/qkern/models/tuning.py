@@ -12,7 +12,14 @@ from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map
 from qkern.kernels.base import Kernel
 from qkern.kernels.radial import FeatureKernel, RadialKernel
-from qkern.kernels.training.weights import Learned, Noise, distinct_rows, evidence, learn_weights
+from qkern.kernels.training.weights import (
+    MOST_ROWS,
+    Learned,
+    TargetNoise,
+    distinct_rows,
+    evidence,
+    learn_weights,
+)
 from qkern.selection.data import TrainingData
 from qkern.selection.scoring import Trial
 from qkern.selection.select import Family
@@ -20,7 +27,7 @@ from qkern.selection.splitting import Fold, generator
 
 Settings = list[dict[str, float]]
 """Values of a model's own parameters, such as C."""
-_PARTS, _PART_ROWS, _PART_GRADIENTS, _LAST_GRADIENTS, _LAST_ROWS = 3, 1200, 7, 6, 2400
+_PARTS, _PART_ROWS, _PART_GRADIENTS, _LAST_GRADIENTS = 3, 1200, 7, 6
 _SCREENED_ROWS, _CHALLENGERS, _NEAR_EVIDENCE = 300, 2, 15
 _CLEAR_GAIN = 1.0
 
@@ -34,11 +41,11 @@ class Validation(ABC):
     folds: Sequence[Fold]
 
     @abstractmethod
-    def settings(self, noise: Noise | None = None) -> Settings:
+    def settings(self, noise: TargetNoise | None = None) -> Settings:
         """Those to try on any kernel. With a kernel's noise, fewer may do."""
 
     @abstractmethod
-    def settings_around(self, noise: Noise) -> tuple[Settings, int]:
+    def settings_around(self, noise: TargetNoise) -> tuple[Settings, int]:
         """Those to try on a learned kernel, and the position of the one that its noise asks for."""
 
     @abstractmethod
@@ -52,7 +59,9 @@ class Validation(ABC):
         for setting, own in zip(settings, outputs, strict=True):
             yield Trial({"kernel": kernel} | setting, self.sample, own, self.row_scores(own))
 
-    def validate(self, kernel: Kernel, gram: Array, noise: Noise | None = None) -> Iterator[Trial]:
+    def validate(
+        self, kernel: Kernel, gram: Array, noise: TargetNoise | None = None
+    ) -> Iterator[Trial]:
         settings = self.settings(noise)
         return self.trials(kernel, settings, self.held_out(gram, settings, self.folds))
 
@@ -67,8 +76,8 @@ def learned_families(
     learns its own. The last weights start from their mean.
     """
     pool, sample = validation.pool, validation.sample
-    more = np.setdiff1d(pool.subsample(_LAST_ROWS, generator(0)), validation.rows)
-    rows = np.concatenate([validation.rows, more[: max(0, _LAST_ROWS - len(sample))]])
+    more = np.setdiff1d(pool.subsample(MOST_ROWS, generator(0)), validation.rows)
+    rows = np.concatenate([validation.rows, more[: max(0, MOST_ROWS - len(sample))]])
     with config_context(client=None):  # these jobs are too small to be worth a trip to a cluster
         features = pool.take(rows).with_rows(start.features_job(pool.X[rows]).run())
         own, screened = (
@@ -97,7 +106,7 @@ def learned_families(
                 return learn_weights(features)
             return learn_weights(features, np.mean(points, axis=0), gradients=_LAST_GRADIENTS)
 
-        def challenge(kernel: Kernel, noise: Noise) -> list[Trial]:
+        def challenge(kernel: Kernel, noise: TargetNoise) -> list[Trial]:
             return list(validation.validate(kernel, kernel(sample.X), noise))
 
         learned, *rivals = _together(
@@ -112,7 +121,7 @@ def learned_families(
     return [Family([batch], _CLEAR_GAIN, validate=iter) for batch in batches if batch]
 
 
-def _screen(kernel: Kernel, data: TrainingData) -> tuple[float, Kernel, Noise]:
+def _screen(kernel: Kernel, data: TrainingData) -> tuple[float, Kernel, TargetNoise]:
     log_likelihood, noise = evidence(kernel(data.X), data)
     return round(log_likelihood, 6), kernel, noise
 

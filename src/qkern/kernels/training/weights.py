@@ -22,7 +22,7 @@ from qkern.selection.monitor import Monitor
 from qkern.selection.optimizers import minimize
 from qkern.selection.splitting import linked_rows
 
-_BLOCK_ROWS, _MOST_ROWS, _GRADIENTS = 400, 2400, 12
+_BLOCK_ROWS, MOST_ROWS, _GRADIENTS = 400, 2400, 12
 _LEAST_NOISE, _FIRST_NOISE = 1e-3, 0.2
 _SPREAD = 0.4
 """The prior's standard deviation for the logarithm of a weight. Twice as much overfits."""
@@ -32,7 +32,7 @@ _NEARLY_ONE = 1.2
 _RIDGES = np.geomspace(1e-5, 1.5, 6)
 
 
-class Noise(NamedTuple):
+class TargetNoise(NamedTuple):
     """What a Gaussian process leaves unexplained."""
 
     ridge: float
@@ -44,7 +44,7 @@ class Noise(NamedTuple):
 class Learned(NamedTuple):
     params: dict[str, Any]
     """`weights`, `outer` and `gamma`."""
-    noise: Noise
+    noise: TargetNoise
     point: Array
     """Where the optimiser stopped, for another run to start from."""
 
@@ -52,7 +52,7 @@ class Learned(NamedTuple):
 def learn_weights(
     data: TrainingData,
     start: Array | None = None,
-    most_rows: int = _MOST_ROWS,
+    most_rows: int = MOST_ROWS,
     gradients: int = _GRADIENTS,
 ) -> Learned:
     """For data whose columns are the features."""
@@ -81,7 +81,7 @@ def distinct_rows(data: TrainingData, most: int) -> tuple[Array, float]:
     return rows[data.take(rows).subsample(most, np.random.default_rng(0))], len(some) / len(rows)
 
 
-def evidence(gram: Array, data: TrainingData, ridges: Array = _RIDGES) -> tuple[float, Noise]:
+def evidence(gram: Array, data: TrainingData, ridges: Array = _RIDGES) -> tuple[float, TargetNoise]:
     """The log marginal likelihood of a fixed kernel, but for a constant, at its best noise."""
     block = _Block(*_with_precisions(data))
 
@@ -142,8 +142,8 @@ class _Block:
         loss = n_rows / 2 * np.log(misfit) + np.log(root.diagonal(), dtype=float).sum()
         return _Fit(float(loss), misfit / (n_rows * n_outputs), root, coefficients)
 
-    def noise(self, ridge: float, amplitude: float) -> Noise:
-        return Noise(float(ridge), self.size * max(float(ridge * amplitude) ** 0.5, 1e-6))
+    def noise(self, ridge: float, amplitude: float) -> TargetNoise:
+        return TargetNoise(float(ridge), self.size * max(float(ridge * amplitude) ** 0.5, 1e-6))
 
 
 class _Likelihood:
@@ -180,7 +180,7 @@ class _Likelihood:
         weights = self.unit * np.exp(logs) * self.varies
         return weights, _LEAST_NOISE + noise, float(expit(2 * point[_SHARE])), groups
 
-    def noise(self, ridge: float) -> Noise:
+    def noise(self, ridge: float) -> TargetNoise:
         return self.blocks[0][1].noise(ridge, self.best[1])
 
     def loss_and_gradient(self, point: Array) -> tuple[float, Array]:

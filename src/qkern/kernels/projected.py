@@ -1,6 +1,6 @@
 """A classical kernel on the expectations that each row's state gives."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, field
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -44,7 +44,8 @@ class ProjectedKernel(TransformerMixin, FeatureKernel, QuantumKernel):
     _: KW_ONLY
     observables: Annotated[Any, "array-like", str] = ("X", "Y", "Z")
 
-    _known: Array | None = None
+    _known: Array | None = field(default=None, init=False)
+    """The features of Y, in a copy that `knowing` made. It is no parameter."""
 
     def transform(self, X: Any) -> Array:
         """The features, before the weights. By default <X>, <Y> and <Z> of qubit 0, and so on."""

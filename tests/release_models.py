@@ -1,7 +1,10 @@
-"""What the files in persistence/format_1 share with the script that wrote them.
+"""What the tests of released model files share with the scripts that wrote those files.
 
 The files name this module and its classes, so those names must stay.
 """
+
+import re
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -29,6 +32,38 @@ class OwnSVC(qkern.QuantumSVC):
     pass
 
 
+OWN = [OwnMap, OwnSVC]
+
+
+def saved_and_loaded(model, path):
+    qkern.save(model, path, trusted=OWN)
+    return qkern.load(path, trusted=OWN)
+
+
+def types_in(file):
+    """The module and the name of each class and function that a model file holds."""
+    with ZipFile(file) as archive:
+        schema = archive.read("schema.json").decode()
+    pairs = re.findall(r'"__class__":"(\w+)","__module__":"([\w.]+)"', schema)
+    return {(module, name) for name, module in pairs}
+
+
+def qkern_classes_in(file):
+    return {name for module, name in types_in(file) if module.startswith("qkern.")}
+
+
+def assert_same_answer(found, expected, question, tolerance=1e-7):
+    """Compare an answer with the one that was kept as JSON. A dict holds several."""
+    if isinstance(expected, dict):
+        for key, each in expected.items():
+            assert_same_answer(found[key], each, f"{question}: {key}", tolerance)
+    elif np.asarray(found).dtype.kind == "f":
+        assert np.shape(found) == np.shape(expected), question
+        np.testing.assert_allclose(found, expected, atol=tolerance, err_msg=question)
+    else:
+        assert np.asarray(found).tolist() == expected, question
+
+
 def targets_of(model):
     return TARGETS if is_regressor(model) else LABELS
 
@@ -38,7 +73,9 @@ def outputs(model, rows=NEW):
 
 
 def on_a_simulator(model):
-    model.kernel_.set_params(backend=qkern.Simulator())
+    estimator = model.model_ if hasattr(model, "encoder_") else model
+    owner = estimator if hasattr(estimator, "backend") else estimator.kernel_
+    owner.set_params(backend=qkern.Simulator())
     return model
 
 
@@ -48,8 +85,13 @@ SEQUELS = {
     "warming": lambda model: model.partial_fit(X[16:], targets_of(model)[16:]),
     "tuning": lambda model: model.partial_fit(X[16:17], targets_of(model)[16:17]),
     "warm": lambda model: model.fit(X, TARGETS > 0),
+    "continued": lambda model: model.set_params(max_iter=1).fit(X, targets_of(model)),
     "device": on_a_simulator,
 }
+
+
+def sequel_of(name):
+    return SEQUELS.get(name.split("-")[-1])
 
 
 def messy_rows():

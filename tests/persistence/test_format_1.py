@@ -4,9 +4,7 @@ Commit dca98fc wrote them all: each estimator with its defaults, and the rest by
 """
 
 import json
-import re
 from pathlib import Path
-from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -14,13 +12,15 @@ from release_models import (
     FRAME,
     LABELS,
     NEW,
-    SEQUELS,
+    OWN,
     TARGETS,
-    OwnMap,
-    OwnSVC,
     X,
+    assert_same_answer,
     messy_rows,
     outputs,
+    qkern_classes_in,
+    saved_and_loaded,
+    sequel_of,
 )
 from sklearn.base import clone
 
@@ -43,7 +43,6 @@ CASES = (
     | {name: (getattr(qkern, name)(), X, TARGETS) for name in REGRESSORS.split()}
     | {"TableModel": (TableModel(qkern.QuantumSVC(probability=True)), FRAME, LABELS)}
 )
-OWN = [OwnMap, OwnSVC]
 MORE = sorted(path.stem for path in FOLDER.glob("more/*.qkern"))
 
 
@@ -52,15 +51,14 @@ def old(name):
 
 
 def test_every_class_of_format_1_is_in_a_file():
-    schemas = "".join(ZipFile(f).read("schema.json").decode() for f in FOLDER.rglob("*.qkern"))
-    held = re.findall(r'"__class__":"(\w+)","__module__":"qkern\.', schemas)
-    assert set(held) == {*CLASSIFIERS.split(), *REGRESSORS.split(), *PARTS.split()}
+    held = {name for file in FOLDER.rglob("*.qkern") for name in qkern_classes_in(file)}
+    assert held == {*CLASSIFIERS.split(), *REGRESSORS.split(), *PARTS.split()}
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_an_old_file_gives_its_old_outputs(name):
     model, (_, rows, y) = qkern.load(FOLDER / f"{name}.qkern"), CASES[name]
-    expected = json.loads((FOLDER / f"{name}.json").read_text())
+    expected = json.loads((FOLDER / f"{name}.json").read_bytes())
     np.testing.assert_allclose(outputs(model, rows[:4]), expected, atol=1e-7)
     assert clone(model).get_params().keys() == model.get_params().keys()
     assert model.score(rows, y) > 0.4
@@ -69,21 +67,16 @@ def test_an_old_file_gives_its_old_outputs(name):
 @pytest.mark.parametrize("saved_again", [False, True], ids=["as it is", "saved again"])
 @pytest.mark.parametrize("name", MORE)
 def test_an_old_file_gives_all_its_old_answers(name, saved_again, tmp_path):
-    model, answers = old(name), json.loads((FOLDER / "more" / f"{name}.json").read_text())
+    model, answers = old(name), json.loads((FOLDER / "more" / f"{name}.json").read_bytes())
     if saved_again:
-        qkern.save(model, tmp_path / "model", trusted=OWN)
-        model = qkern.load(tmp_path / "model", trusted=OWN)
+        model = saved_and_loaded(model, tmp_path / "model")
     assert clone(model).get_params().keys() == model.get_params().keys()
     for method, expected in answers.items():
-        if method == "sequel":
-            found = outputs(SEQUELS[name.split("-")[-1]](model))
-        else:
-            found = getattr(model, method)(NEW)
-        if found.dtype.kind != "f":
-            assert found.tolist() == expected
-        else:  # an optimiser may stop elsewhere near the same minimum
-            atol = 0.01 if (name, method) == ("variational-warm", "sequel") else 1e-7
-            np.testing.assert_allclose(found, expected, atol=atol, err_msg=method)
+        is_sequel = method == "sequel"
+        found = outputs(sequel_of(name)(model)) if is_sequel else getattr(model, method)(NEW)
+        # An optimiser may stop elsewhere near the same minimum.
+        tolerance = 0.01 if is_sequel and name == "variational-warm" else 1e-7
+        assert_same_answer(found, expected, method, tolerance)
 
 
 def test_a_warm_start_begins_where_the_old_file_ended():
@@ -96,7 +89,7 @@ def test_a_warm_start_begins_where_the_old_file_ended():
 @pytest.mark.filterwarnings("ignore::qkern.DataWarning")
 def test_an_old_model_reads_messy_cells_as_it_did(tmp_path):
     qkern.save(model := qkern.load(FOLDER / "messy.qkern"), tmp_path / "again")
-    expected = json.loads((FOLDER / "messy.json").read_text())
+    expected = json.loads((FOLDER / "messy.json").read_bytes())
     for each in (model, qkern.load(tmp_path / "again")):
         np.testing.assert_allclose(each.predict(messy_rows()[1]), expected, atol=1e-7)
 

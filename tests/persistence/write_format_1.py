@@ -8,19 +8,21 @@ import json
 from pathlib import Path
 
 import numpy as np
+from builders import FIXED, NOISY, SHOTS, TWO, ZZ, rbf, svc, variational
 from qiskit.circuit.library import zz_feature_map
 from qiskit_aer import AerSimulator
 from release_models import (
     LABELS,
     METHODS,
     NEW,
-    SEQUELS,
     TARGETS,
     OwnMap,
     OwnSVC,
     X,
     messy_rows,
     outputs,
+    saved_and_loaded,
+    sequel_of,
 )
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -31,22 +33,6 @@ from qkern.persistence import FORMAT
 from qkern.tables.model import TableModel
 
 assert FORMAT == 1, "This is not the release."
-TWO, ZZ = TARGETS > 0, q.ZZFeatureMap(reps=1, bandwidth=0.3)
-SHOTS, NOISE = q.Simulator(shots=200, random_state=1), q.Noise(two_qubit=0.02, readout=0.03)
-NOISY = q.Simulator(shots=200, noise=NOISE, mitigation=("readout", "zne"), random_state=2)
-FIXED = {"sigma": 0.7, "ridge": 0.01}
-
-
-def svc(backend=None, **params):
-    return q.QuantumSVC(q.FidelityKernel(ZZ, backend=backend), **{"C": 2.0} | params)
-
-
-def variational(**params):
-    return q.VariationalClassifier(ZZ, **{"depth": 1, "max_iter": 20, "random_state": 0} | params)
-
-
-def rbf(**params):
-    return q.QuantumRBFClassifier(0.7, C=1.0, max_iter=2, **params)
 
 
 def models():
@@ -103,15 +89,15 @@ def models():
 
 for name, model in models():
     if not (path := Path(__file__).parent / "format_1" / "more" / f"{name}.qkern").exists():
-        q.save(model, path, trusted=[OwnMap, OwnSVC])
-        model, sequel = q.load(path, trusted=[OwnMap, OwnSVC]), SEQUELS.get(name.split("-")[-1])
+        model, sequel = saved_and_loaded(model, path), sequel_of(name)
         methods = [m for m in METHODS if hasattr(model, m) and name != "svc-device"]
         answers = {method: getattr(model, method)(NEW) for method in methods}
         answers |= {"sequel": outputs(sequel(model))} if sequel else {}
         text = json.dumps(answers, default=np.ndarray.tolist)
-        path.with_suffix(".json").write_text(text + "\n")
+        path.with_suffix(".json").write_text(text + "\n", encoding="utf-8")
 
 if not (path := Path(__file__).with_name("format_1") / "messy.qkern").exists():
     rows, new = messy_rows()
     q.save(TableModel(q.QuantumRidge()).fit(rows, np.sin(np.arange(len(rows)))), path)
-    path.with_suffix(".json").write_text(json.dumps(q.load(path).predict(new).tolist()))
+    text = json.dumps(q.load(path).predict(new).tolist())
+    path.with_suffix(".json").write_text(text, encoding="utf-8")

@@ -2,11 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import expit, softmax
 from sklearn import ensemble
 
 import qkern
 from qkern.models.classical.baselines import Boosting, Forest, Linear
 from qkern.models.classical.trees import Trees
+from qkern.selection.data import TrainingData
 
 X, NEW = np.random.default_rng(0).normal(size=(2, 80, 3))
 Y = X[:, 0] * X[:, 1]
@@ -26,6 +28,28 @@ def test_trees_as_arrays_give_what_scikit_learn_does(n_classes):
         ),
     ]:
         np.testing.assert_allclose(trees(NEW), method(NEW).reshape(80, -1), atol=1e-12)
+
+
+@pytest.mark.filterwarnings("error::FutureWarning", "error::DeprecationWarning")
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+@pytest.mark.parametrize("penalty", [0.1, 30.0])
+def test_the_linear_model_minimises_its_penalised_loss(n_classes, penalty):
+    """At the minimum, the weighted errors' pull on each coefficient balances the penalty's."""
+    y, weights = X[:, 0] + Y, np.linspace(0.5, 2, len(X))
+    task = "classification" if n_classes else "regression"
+    if n_classes:
+        y = np.argsort(np.argsort(y)) * n_classes // len(y)
+    data = TrainingData.of(X, y, task, sample_weight=weights)
+    planes = Linear(task)._fitted(data, None, penalty)
+    outputs = planes(data.X)
+    if n_classes == 2:
+        errors = data.y[:, None] - expit(outputs)
+    elif n_classes:
+        errors = np.eye(n_classes)[data.y] - softmax(outputs, axis=1)
+    else:
+        errors = data.y[:, None] - outputs
+    pull = (data.weights[:, None] * errors).T @ data.X
+    np.testing.assert_allclose(pull, penalty * planes.coef, atol=0.02)
 
 
 def test_damaged_trees_are_refused():
@@ -49,6 +73,15 @@ def test_a_saved_baseline_keeps_its_labels_and_probabilities(kind, tmp_path):
     loaded = qkern.load(tmp_path / "m")
     np.testing.assert_allclose(loaded.predict_proba(NEW), model.predict_proba(NEW))
     assert ((loaded.predict(NEW) == "up") == (NEW[:, 0] > 0)).mean() > 0.9
+
+
+def test_a_baseline_scores_as_scikit_learns_models_do():
+    labels, weights = X[:, 0] > Y, np.arange(len(X))
+    classifier, regressor = Linear().fit(X, labels), Linear("regression").fit(X, X[:, 0] + Y)
+    accuracy = np.average(classifier.predict(X) == labels, weights=weights)
+    assert classifier.score(X, labels, sample_weight=weights) == pytest.approx(accuracy)
+    unexplained = np.mean((regressor.predict(X) - Y) ** 2) / Y.var()
+    assert regressor.score(X, Y) == pytest.approx(1 - unexplained)
 
 
 def test_the_periodic_kernel_follows_its_formula_and_holds_rotated_qubits():

@@ -14,6 +14,7 @@ from sklearn.ensemble import (
     RandomForestRegressor,
 )
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 
@@ -77,6 +78,11 @@ class _Baseline(Estimator):
     @available_if(_classifies)
     def predict_proba(self, X: Any) -> Array:
         return probabilities(self.predict_job(self._new_rows(X)).run())
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy, or R² in a regression."""
+        metric = accuracy_score if _classifies(self) else r2_score
+        return float(metric(y, self.predict(X), sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -163,8 +169,9 @@ class Linear(_Baseline):
         return LogisticRegression(solver=solver, warm_start=True, max_iter=most_steps)
 
     def _solved(self, solver: Any, data: TrainingData, penalty: float) -> Hyperplanes:
-        setattr(solver, *(("C", 1 / penalty) if data.classifies else ("alpha", penalty)))
-        solver.fit(data.X, data.y, sample_weight=data.weights)
+        # Lighter rows give the same fit as a heavier penalty. The parameter for the penalty stays
+        # at 1, since logistic regression calls it C up to scikit-learn 1.9, and alpha after.
+        solver.fit(data.X, data.y, sample_weight=data.weights / penalty)
         return Hyperplanes(np.array(solver.coef_, ndmin=2), np.array(solver.intercept_))
 
 

@@ -122,8 +122,8 @@ def gpu():
         except (ImportError, ValueError):
             if os.environ.get("QKERN_REQUIRE_GPU"):
                 raise
-            if not shutil.which("g++"):
-                pytest.skip("there is neither a GPU nor g++")
+            if sys.platform != "linux" or not shutil.which("g++"):
+                pytest.skip("there is no GPU, and its stand-in needs g++ and Linux's ucontext.h")
             patch.setitem(sys.modules, "cupy", stand_in())
         yield
     runtime.cupy.cache_clear()

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <setjmp.h>
 #include <stdlib.h>
+#include <string.h>
 #include <ucontext.h>
 
 #include <functional>
@@ -19,7 +20,18 @@
 #define __popcll __builtin_popcountll
 #define __ffsll __builtin_ffsll
 
-static void atomicAdd(double* sum, double value) { *sum += value; }
+// Newer cards add doubles with one instruction. The oldest run qkern's own loop, so test that.
+#define __CUDA_ARCH__ 520
+
+template <class To, class From>
+To same_bits(From value) {
+    To result;
+    memcpy(&result, &value, sizeof result);
+    return result;
+}
+#define __longlong_as_double same_bits<double>
+#define __double_as_longlong same_bits<long long>
+#define atomicCAS __sync_val_compare_and_swap
 
 static struct { unsigned x; } threadIdx, blockIdx;
 static jmp_buf scheduler, starts[THREADS], barriers[THREADS], *places[THREADS];

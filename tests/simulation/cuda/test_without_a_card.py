@@ -1,6 +1,8 @@
+import ctypes
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -33,6 +35,30 @@ def test_kernels_compile_without_warnings(dtype, tmp_path):
         ["nvcc", *options, *runtime.definitions(dtype), "kernels.cu"], cwd=tmp_path, check=True
     )
     assert (tmp_path / "kernels.cubin").stat().st_size > 0
+
+
+@pytest.fixture
+def nvrtc():
+    """The compiler that CuPy calls, of CUDA 12. That of CUDA 13 has dropped the oldest cards."""
+    package = pytest.importorskip("nvidia.cuda_nvrtc", reason="needs nvidia-cuda-nvrtc-cu12")
+    if sys.platform != "linux":
+        pytest.skip("the library is looked for by its name on Linux")
+    return ctypes.CDLL(str(Path(*package.__path__, "lib", "libnvrtc.so.12")))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("card", ["sm_50", "sm_52", "sm_60"])
+def test_kernels_compile_for_the_oldest_cards(nvrtc, card, dtype):
+    program, source = ctypes.c_void_p(), runtime.source().encode()
+    assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, None, 0, None, None) == 0
+    words = [word.encode() for word in (f"-arch={card}", *runtime.definitions(dtype))]
+    status = nvrtc.nvrtcCompileProgram(program, len(words), (ctypes.c_char_p * len(words))(*words))
+    size = ctypes.c_size_t()
+    nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
+    log = ctypes.create_string_buffer(size.value)
+    nvrtc.nvrtcGetProgramLog(program, log)
+    nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+    assert status == 0, log.value.decode()
 
 
 @pytest.mark.parametrize("method", ["auto", "statevector", "mps"])

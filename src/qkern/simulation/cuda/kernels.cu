@@ -5,6 +5,22 @@
 typedef REAL real;
 typedef long long number;  // what CuPy makes of a Python int
 
+// Cards before compute capability 6.0 have no atomicAdd of doubles. They swap the sum in, and try
+// again if another thread came between.
+__device__ inline void add_atomically(double* sum, double value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 600
+    unsigned long long* bits = (unsigned long long*)sum;
+    unsigned long long found = *bits, expected;
+    do {
+        expected = found;
+        const double added = __longlong_as_double(expected) + value;
+        found = atomicCAS(bits, expected, (unsigned long long)__double_as_longlong(added));
+    } while (found != expected);
+#else
+    atomicAdd(sum, value);
+#endif
+}
+
 struct alignas(2 * sizeof(real)) Complex {
     real re, im;
 };
@@ -317,7 +333,8 @@ extern "C" __global__ void apply_pass(
             if (threadIdx.x < 16 && (step[2] || (i | j) < 2)) {
                 for (int k = threadIdx.x + 16; k < THREADS; k += 16) sum = sum + sums[k];
                 double* entry = reduced + row * reduced_stride + 32 * step[0] + 8 * i + j;
-                atomicAdd(entry, (double)sum.re), atomicAdd(entry + 4, (double)sum.im);
+                add_atomically(entry, sum.re);
+                add_atomically(entry + 4, sum.im);
             }
             apply_step(bras, step, matrix, true);
         }

@@ -93,10 +93,10 @@ def interrupt(path, X):
 
 def test_a_file_resumes_with_the_missing_tiles_only(tmp_path):
     path, X = tmp_path / "gram.npy", column(40)
-    path.write_text("old")
+    path.write_bytes(b"old")
     with config_context(memory_budget=2000):
         interrupt(path, X)
-        assert path.read_text() == "old"
+        assert path.read_bytes() == b"old"
         np.testing.assert_array_equal(Interruptible().to_file(tmp_path / "b.npy", -X), X @ X.T)
         assert Interruptible.last_job.counts["tiles"] == 10
         np.testing.assert_array_equal(Interruptible().to_file(path, X), X @ X.T)

@@ -1,6 +1,8 @@
+import _thread
 import io
 import multiprocessing
 import signal
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -30,8 +32,10 @@ def _threaded_blas():
 def test_blas_has_one_thread_inside_a_map(n_threads):
     def most_threads(_=None):  # Aer brings a BLAS of its own, which qkern does not use
         pools = [p for p in threadpool_info() if "qiskit_aer" not in p["filepath"]]
-        return max(p["num_threads"] for p in pools if p["user_api"] == "blas")
+        return max((p["num_threads"] for p in pools if p["user_api"] == "blas"), default=0)
 
+    if not most_threads():
+        pytest.skip("this BLAS, such as Apple's Accelerate, does not tell its number of threads")
     with config_context(n_threads=n_threads):
         assert parallel_map(most_threads, range(2)) == [1, 1]
     assert most_threads() == 2
@@ -78,16 +82,19 @@ def test_an_interrupt_ends_the_other_tasks(raises_on_main, nested):
 
 
 def test_ctrl_c_gets_past_a_call_that_ignores_it():
-    finish = threading.Event()
+    finish, timed_out = threading.Event(), threading.Event()
 
     def stubborn():
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        finish.wait(60)
+        time.sleep(0.05)  # until the main thread waits
+        _thread.interrupt_main()  # like Ctrl-C on Windows, this wakes no waiting thread
+        if not finish.wait(20):
+            timed_out.set()
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         interruptibly(stubborn)
     signal.signal(signal.SIGINT, previous)
+    assert not timed_out.is_set()
     finish.set()
     assert interruptibly(lambda: 3) == 3
     with pytest.raises(ZeroDivisionError):
@@ -96,9 +103,9 @@ def test_ctrl_c_gets_past_a_call_that_ignores_it():
 
 def test_a_containers_limit_counts_as_the_free_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(memory, "_CONTAINER_LIMIT", limit := tmp_path / "memory.max")
-    limit.write_text("max\n")
+    limit.write_bytes(b"max\n")
     assert memory.fits_in_memory(2e8)
-    limit.write_text("200000000\n")
+    limit.write_bytes(b"200000000\n")
     assert not memory.fits_in_memory(2e8)
 
 
@@ -112,7 +119,7 @@ def test_threads_may_call_one_kernel_at_once():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.skipif(sys.platform != "linux", reason="Windows has no fork, and macOS's is unsafe")
 def test_forked_processes_may_call_a_kernel_that_has_run():
     expected = FidelityKernel()(X)
     with multiprocessing.get_context("fork").Pool(2) as pool:
@@ -122,7 +129,7 @@ def test_forked_processes_may_call_a_kernel_that_has_run():
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     path = tmp_path / "model"
-    path.write_text("old")
+    path.write_bytes(b"old")
 
     def fill_the_disk():
         with atomic_write(path) as file:
@@ -131,16 +138,17 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
     with pytest.raises(OSError, match=r"No space left on device.*model'"):
         fill_the_disk()
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs symbolic links and POSIX permissions")
 def test_a_write_keeps_links_and_permissions(tmp_path):
     path, link = tmp_path / "model", tmp_path / "link"
     path.touch(0o600)
     link.symlink_to(path)
     with atomic_write(link) as file:
         file.write(b"new")
-    assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o600)
+    assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"new", 0o600)
 
 
 @pytest.mark.parametrize("terminal", [True, False])

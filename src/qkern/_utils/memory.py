@@ -27,7 +27,7 @@ def free_memory() -> int:
     process = psutil.Process()
     used, free = process.memory_info(), [psutil.virtual_memory().available]
     with suppress(OSError, ValueError):  # there is no such file, or it says "max"
-        free.append(int(_CONTAINER_LIMIT.read_text()) - used.rss)
+        free.append(int(_CONTAINER_LIMIT.read_text(encoding="ascii")) - used.rss)
     if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
         free.append(cap - used.vms)
     return max(0, min(free))

@@ -22,6 +22,7 @@ from qkern._utils.rows import Array
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_WAKE_SECONDS = 0.1
 _stop: ContextVar[threading.Event | None] = ContextVar("qkern_stop", default=None)
 
 
@@ -95,11 +96,17 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
             copy_context().run(drain)
         finally:
             started = [helper for helper in helpers if not helper.cancel()]
-            wait(started)
+            _wait_for(started)
     for helper in started:
         helper.result()
     done, results = results, []  # the pool may hold `drain` for a while, and must not hold these
     return done
+
+
+def _wait_for(futures: list[Future[Any]]) -> None:
+    """Wait in short spells, since on Windows Ctrl-C does not end a wait."""
+    while wait(futures, timeout=_WAKE_SECONDS).not_done:
+        pass
 
 
 class _Cancelled(BaseException):
@@ -123,6 +130,7 @@ def interruptibly(function: Callable[[], Result]) -> Result:
             outcome.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
+    _wait_for([outcome])
     return outcome.result()
 
 

@@ -3,11 +3,14 @@
 import errno
 import json
 import os
+import shutil
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from qkern._utils.files import atomic_write, lock
+from qkern._utils.files import atomic_write, lock, move_into_place
 from qkern._utils.rows import Array
 from qkern.backends.matrix import MatrixJob, Tile, Tiler
 
@@ -20,22 +23,36 @@ def write(path: Path, fingerprint: str, job: MatrixJob) -> Array:
         raise IsADirectoryError(f"{path} is a folder. Give the name of a .npy file.")
     if not os.access(path.parent.resolve(strict=True), os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
-    with lock(path.with_name(f"{path.name}.lock")):
-        return _fill(path, fingerprint, job.with_features())
-
-
-def _fill(path: Path, fingerprint: str, job: MatrixJob) -> Array:
-    """Fill a draft beside `path`, noting each tile once it is on disk, then put it in place.
-
-    The draft is named by the fingerprint of the kernel and rows, so no other job can resume it.
-    """
+    # The draft is named by the fingerprint of the kernel and rows, so no other job can resume it.
     draft = path.with_name(f"{path.name}.{fingerprint[:16]}.partial")
     journal = draft.with_suffix(".tiles")
+    with lock(path.with_name(f"{path.name}.lock")):
+        _fill(draft, journal, job.with_features())
+        try:
+            move_into_place(draft, path)
+        except PermissionError as error:
+            raise PermissionError(
+                f"The matrix is finished, but {path} cannot be replaced. Windows refuses while it "
+                "is in use: by an array that to_file or np.load returned, by the traceback of an "
+                "interrupted call, or by another program. Delete that array or close that program, "
+                f"and repeat the call. It takes the matrix from {draft.name}."
+            ) from error
+        journal.unlink(missing_ok=True)
+        return np.load(path, mmap_mode="r")
+
+
+def _fill(draft: Path, journal: Path, job: MatrixJob) -> None:
+    """Compute the tiles that the draft lacks, noting each in the journal once it is on disk.
+
+    The draft is mapped only during this call, as Windows renames no file that is mapped.
+    """
     if draft.exists() and journal.exists():
-        done, out = json.loads(journal.read_bytes()), np.lib.format.open_memmap(draft, "r+")
+        done = json.loads(journal.read_bytes())
     else:
         journal.unlink(missing_ok=True)
-        done, out = [], _create(draft, job.shape)
+        _create(draft, job.shape)
+        done = []
+    out = np.lib.format.open_memmap(draft, "r+")
 
     def is_done(tile: Tile) -> bool:
         rows, columns = tile
@@ -54,20 +71,26 @@ def _fill(path: Path, fingerprint: str, job: MatrixJob) -> Array:
             file.write(json.dumps(done).encode())
 
     Tiler(job, _LONGEST_SIDE).fill(job.X, np.asarray(out), is_done, on_done)
-    draft.replace(path)
-    journal.unlink(missing_ok=True)
-    return np.load(path, mmap_mode="r")
 
 
-def _create(draft: Path, shape: tuple[int, int]) -> np.memmap:
+def _create(draft: Path, shape: tuple[int, int]) -> None:
+    """Make a .npy file of zeros, or leave none."""
     try:
-        out = np.lib.format.open_memmap(draft, "w+", np.float64, shape)
-        # A full disk is an error now, but would be a crash when a sparse page is first written.
-        if hasattr(os, "posix_fallocate"):
-            with draft.open("r+b") as file:
-                os.posix_fallocate(file.fileno(), 0, draft.stat().st_size)
+        np.lib.format.open_memmap(draft, "w+", np.float64, shape)
+        _claim_space(draft)
     except OSError as error:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):  # the first error is the one to report
+            draft.unlink()
         error.filename = error.filename or str(draft)
         raise
-    return out
+
+
+def _claim_space(draft: Path) -> None:
+    """A full disk is an error now, but would be a crash when a sparse page is first written."""
+    size = draft.stat().st_size
+    if hasattr(os, "posix_fallocate"):
+        with draft.open("r+b") as file:
+            os.posix_fallocate(file.fileno(), 0, size)
+    # Windows claimed the space as the file grew. On macOS it can only be looked for.
+    elif sys.platform != "win32" and shutil.disk_usage(draft.parent).free < size:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

@@ -19,12 +19,21 @@ from numba.extending import models, overload, register_model
 from qkern._utils.jit import OPERATOR_OPTIONS, inlined
 from qkern._utils.rows import Array
 
+
+def _processor_features() -> str:
+    """Such as "+avx2,-avx512f". Numba's cache is keyed by the same, so compiled code agrees."""
+    chosen = config.CPU_FEATURES  # type: ignore[attr-defined]
+    if chosen is not None:
+        return chosen
+    try:
+        return binding.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot list them on every system, as on some Arm machines
+        return ""
+
+
 LANE_BITS = 3
 LANES = 1 << LANE_BITS
-# Numba's cache is keyed by the same features, so compiled code agrees with this.
-_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
-_FEATURES = binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES
-REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32
+REGISTER_BYTES = 64 if "+avx512f" in _processor_features() else 32
 CACHE_LINE = 64
 _INDEX = ir.IntType(32)
 # Callers omit the first argument of an intrinsic, which its own type would not allow.

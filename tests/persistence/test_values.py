@@ -6,6 +6,7 @@ from datetime import date
 from fractions import Fraction
 from pathlib import Path, PurePosixPath
 from types import SimpleNamespace
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -113,6 +114,17 @@ def test_other_values_are_kept_or_refused(reloaded, odd, data):
     except TypeError as error:
         found = str(error)
     assert found == described(value) or "cannot hold" in found or "not plain data" in found
+
+
+@pytest.mark.parametrize("name", ["intc", "uintc", "long", "ulong", "longlong", "ulonglong"])
+def test_integers_that_are_named_after_c_types_load(name, tmp_path):
+    """Which of these is a class of its own, beside int32 and int64, depends on the system."""
+    qkern.save(qkern.Scaling(np.int8(7)), tmp_path / "here")
+    with ZipFile(tmp_path / "here") as here, ZipFile(tmp_path / "there", "w") as there:
+        for member in here.namelist():
+            there.writestr(member, here.read(member).replace(b'"int8"', f'"{name}"'.encode()))
+    center = qkern.load(tmp_path / "there").center
+    assert (type(center), center) == (getattr(np, name), 7)
 
 
 def test_a_refusal_names_the_parameter(reloaded):

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from qkern.persistence import consistency, trusted
+from qkern.persistence import consistency, routing, trusted
 from qkern.persistence.portable import Packed, unpack
 from qkern.selection.select import ranks
 
@@ -112,11 +112,16 @@ def migrate(node: Node, is_format_1: bool, own: Any) -> None:
         _mend_false_key(node)
     base = name if is_ours else _qkern_base(own)
     is_checked = module.startswith("sklearn.") and trusted.accepts(node)
-    if loader == "ObjectNode" and (base or is_checked):
+    if loader == "ObjectNode" and (base or is_checked or (own and _has_requests(node))):
         # skops is to call a function of ours, which no file may ask for itself.
         names = json.dumps([module, node["__class__"], base if is_format_1 else None])
         arguments = _node("ListNode", list, [_node("JsonNode", str, names), node["content"]])
         node.update(_node("ConstructorFromReduceNode", _restore, arguments))
+
+
+def _has_requests(node: Node) -> bool:
+    state = node.get("content") or {}
+    return state.get("__loader__") == "DictNode" and routing.SAVED in state["content"]
 
 
 def _restore(names: list[str], attributes: Any) -> Any:
@@ -132,6 +137,7 @@ def _restore(names: list[str], attributes: Any) -> Any:
     defaults = {} if module.startswith("sklearn.") else _defaults(kind)
     state = defaults | (attributes or {})  # None, if it has none
     getattr(instance, "__setstate__", vars(instance).update)(state)
+    routing.restore_requests(instance)
     consistency.check(instance)
     return instance
 

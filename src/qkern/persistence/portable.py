@@ -16,6 +16,7 @@ from qkern.circuits.qiskit_import import from_qiskit
 from qkern.feature_maps.from_pennylane import PennyLaneFeatureMap
 from qkern.feature_maps.from_qiskit import QiskitFeatureMap
 from qkern.persistence.consistency import checked_csr
+from qkern.persistence.routing import flatten_requests
 
 _PLAIN = (bool, int, float, str, dict, list, tuple)
 _REMEDY = "Give it as plain numbers, text, lists, dicts or NumPy arrays."
@@ -73,7 +74,7 @@ def portable(part: Any, own: list[type], where: str = "model") -> Any:
     if kind in (range, slice):
         return Packed(kind.__name__, portable([part.start, part.stop, part.step], own, where))
     if isinstance(part, Path):
-        return Packed("path", [str(part)])
+        return Packed("path", [part.as_posix()])  # every system reads these slashes
     if kind in (sparse.csr_array, sparse.csr_matrix):
         arrays = [part.data, part.indices, part.indptr]
         return Packed("csr", [kind is sparse.csr_array, *arrays, part.shape])
@@ -109,7 +110,9 @@ def _portable_object(part: Any, own: list[type], where: str) -> Any:
     elif "_loss_function_" in state:  # SGD's is compiled, and each fit makes it anew
         state["_loss_function_"] = None
     part = copy.copy(part)
-    vars(part).update(portable(state, own, where))
+    vars(part).update(state)
+    flatten_requests(part)
+    vars(part).update(portable(vars(part), own, where))
     return part
 
 

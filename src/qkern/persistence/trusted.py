@@ -41,7 +41,7 @@ _OTHERS = {
     "builtins": "bool dict float int list object slice str tuple",
     "collections": "defaultdict",
     "numpy": """bool dtype float16 float32 float64 floating int8 int16 int32 int64 integer longlong
-        ndarray number object_ str_ uint8 uint16 uint32 uint64
+        ndarray number object_ str_ uint8 uint16 uint32 uint64 intc uintc long ulong ulonglong
         abs absolute arccos arccosh arcsin arcsinh arctan arctanh cbrt ceil cos cosh deg2rad degrees
         exp exp2 expm1 fabs floor log log10 log1p log2 negative rad2deg radians reciprocal rint sign
         sin sinh sqrt square tan tanh trunc""",

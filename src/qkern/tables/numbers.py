@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 from functools import lru_cache
+from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
@@ -22,12 +23,19 @@ MARK_NAMES = {".": "point", ",": "comma"}
 _BOUNDS = {"<": -0.5, "<=": -0.25, "≤": -0.25, ">=": 0.25, "≥": 0.25, "+": 0.25, ">": 0.5}
 CURRENCY = r"[$€£¥₹]|(?:R|US)\$|Rs\.?|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD"
 _BRACKETED = re.compile(rf"({CURRENCY})? ?\((.*)\)(%?)")
+# A sign and a code that name the same currency. A $ may be any of several dollars.
+_SAME_CURRENCY = {("€", "EUR"), ("£", "GBP"), ("₹", "INR"), ("Rs", "INR"), ("US$", "USD")}
+_POWERS = "²³"
+_LETTER = rf"[^\W\d_{_POWERS}]"
 _CELL = re.compile(
     r"(?P<before>[<>]=?|[≤≥~≈]|(?i:about|approx\.?|ca\.?))? ?"
     rf"(?P<sign>[+-]?)(?P<currency>{CURRENCY})? ?(?P<late_sign>-?)"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,]|[ '’](?=[0-9]{3}))*)(?P<exponent>[eE][+-]?[0-9]+)?"
-    r" ?(?P<suffix>[%$€£¥₹]|°?[^\W\d_]{1,8}(?:/[^\W\d_]{1,4})?[23]?|°)?(?P<after>\+|\*{1,3})?"
+    rf"(?P<space> ?)(?P<suffix>%|°?{_LETTER}{{1,8}}(?:/{_LETTER}{{1,4}})?[23{_POWERS}]?|°)??"
+    rf"(?:(?: |(?<!{_LETTER})|(?=\W))(?P<late_currency>{CURRENCY}))?"
+    r"(?P<after>\+|\*{1,3})?"
 )
+_ORDINAL = re.compile(r"[0-9]*(?:(?<!1)(?:1st|2nd|3rd)|(?:[04-9]|1[123])th)", re.IGNORECASE)
 _SPELLINGS = {
     mark: re.compile(
         rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:(?:[{other} '’][0-9]{{2}})*[{other} '’][0-9]{{3}})+)"
@@ -46,6 +54,10 @@ class ParsedNumber(NamedTuple):
     """A unit, or what else follows the digits, as in 12k and 1st."""
     qualified: bool = False
     """Whether it is a bound or an estimate, as <0.5 and ~3 are."""
+    is_spaced: bool = False
+    """Whether a space follows the digits."""
+    is_ordinal: bool = False
+    """Whether the suffix is the ordinal ending of these digits, as in 21st and not in 11st."""
 
     def value(self, mark: str) -> float:
         """Under this mark, unless only the other fits."""
@@ -63,18 +75,24 @@ class ParsedNumber(NamedTuple):
 
 @lru_cache(maxsize=2**14)
 def parse_number(cell: str) -> ParsedNumber | None:
-    """None where the text is no number."""
+    """The parts of a cell, or None unless each of its characters belongs to one of them."""
     if _SURELY_POINT.fullmatch(cell):  # most cells, at a tenth of the cost
         return ParsedNumber({".": float(cell)})
     if len(cell) > 80:
         return None
     if not cell.isascii():
-        cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
+        if has_special_digits(cell):
+            return None
+        cell = "".join(map(_plain_character, cell))
     if "(" in cell and (parts := _BRACKETED.fullmatch(cell)):  # an accountant's minus
         cell = "".join(["-", *parts.groups("")])
     elif cell.endswith("-") and re.search(r"[.,][0-9]+-$", cell):  # a ledger's; "2-" is a grade
         cell = f"-{cell[:-1]}"
     if not (match := _CELL.fullmatch(cell)):
+        return None
+    has_two_signs = match["sign"] and match["late_sign"]
+    has_two_bounds = match["before"] and match["after"] == "+"
+    if has_two_signs or has_two_bounds:
         return None
     sign = "-" if "-" in (match["sign"], match["late_sign"]) else ""
     digits, exponent = match["digits"], match["exponent"] or ""
@@ -84,10 +102,45 @@ def parse_number(cell: str) -> ParsedNumber | None:
         for mark, spelling in _SPELLINGS.items()
         if spelling.fullmatch(digits) and (not exponent or digits.replace(mark, "").isdigit())
     }
-    currency, suffix = match["currency"] or "", match["suffix"] or ""
-    if suffix and re.fullmatch(CURRENCY, suffix):
-        currency, suffix = currency or suffix, ""
-    return ParsedNumber(values, currency, suffix, bool(qualifier)) if values else None
+    if not values:
+        return None
+    suffix = unicodedata.normalize("NFKC", match["suffix"] or "")  # m² is m2
+    currency = _currency(match["currency"] or "", match["late_currency"] or "")
+    return ParsedNumber(
+        values=values,
+        currency=currency,
+        suffix=suffix,
+        qualified=bool(qualifier),
+        is_spaced=bool(match["space"]),
+        is_ordinal=not currency and _ORDINAL.fullmatch(digits + exponent + suffix) is not None,
+    )
+
+
+def has_special_digits(text: str) -> bool:
+    """Whether it has a power, an index, a fraction or a circled digit, as 10³, 1½ and ① do.
+
+    One that follows a letter belongs to a name, as in m² and CO₂, and does not count.
+    """
+    if text.isascii():
+        return False
+    return any(
+        unicodedata.category(character) == "No" and not previous.isalpha()
+        for previous, character in pairwise(f" {text}")
+    )
+
+
+def _plain_character(character: str) -> str:
+    """The usual form of one such as ９, − or ℃. A raised digit never becomes a plain one."""
+    if unicodedata.category(character) == "No":
+        return character
+    return unicodedata.normalize("NFKC", character).replace("−", "-")
+
+
+def _currency(before: str, after: str) -> str:
+    """The currency on either side of the digits. Two that may differ are both kept: "$ CAD"."""
+    if before == after or (before, after) in _SAME_CURRENCY:
+        return before
+    return f"{before} {after}".strip()
 
 
 def _beside(digits: str, qualifier: str | None) -> float:

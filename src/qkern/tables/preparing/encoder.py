@@ -133,7 +133,7 @@ class TableEncoder(TransformerMixin, Configurable):
         features = [feature for each in encoded.values() for feature in each.features]
         about = remarks.Remarks(self.schema_, columns, encoded)
         notes = (
-            about.on_training_rows()
+            about.on_training_rows(self.categorical)
             if fitted_on
             else notes + about.on_new_rows(self.n_rows_, table.source.is_file)
         )

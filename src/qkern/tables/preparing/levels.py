@@ -8,8 +8,9 @@ import numpy as np
 
 from qkern._utils.rows import Array
 from qkern._utils.wording import joined, listed, normalize_name, quoted
-from qkern.tables.numbers import GAPS, MISSING, bare_value
+from qkern.tables.numbers import GAPS, MISSING, bare_value, has_special_digits, parse_number
 from qkern.tables.table import Column
+from qkern.tables.units import form_of
 
 TRUTH = dict.fromkeys(["true", "t", "yes", "y"], 1.0) | dict.fromkeys(
     ["false", "f", "no", "n"], 0.0
@@ -17,6 +18,9 @@ TRUTH = dict.fromkeys(["true", "t", "yes", "y"], 1.0) | dict.fromkeys(
 UNKNOWN = -1
 _STRAY_WORD, _STRAY_LETTER = 0.2, 0.05
 _GENOTYPE = re.compile(r"(([a-z])/?\2)+", re.I)
+_FEET_OR_INCHES = re.compile(r"""[0-9.]+ ?['"]""")
+# As in 1a and >50k, where the case says nothing. In 5m and 5M it does.
+_CODE_LETTER = re.compile(r"[^mM]?")
 
 
 def level_of(text: str) -> str:
@@ -25,7 +29,16 @@ def level_of(text: str) -> str:
 
 
 def _loosely(text: str) -> str | None:
-    return normalize_name(text).rstrip(".") or None
+    """A label without its case, spacing and quotes, but for where they make another amount."""
+    loose = normalize_name(text).rstrip(".")
+    if not loose:
+        return None
+    if has_special_digits(text) or _FEET_OR_INCHES.match(text):  # 10³ is not 103, nor 5' 5"
+        return "".join(text.casefold().split()).rstrip(".")
+    cell = parse_number(text.rstrip("."))
+    if cell and not _CODE_LETTER.fullmatch(cell.suffix):  # 5 mM is not 5 mm
+        return f"{loose} {form_of(cell).unit}".strip()
+    return loose
 
 
 def stray_spellings(counts: Mapping[str, int]) -> dict[str, str]:

@@ -4,64 +4,60 @@ import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from qkern._utils.rows import Array
 from qkern._utils.wording import normalize_name, quoted
-from qkern.tables.numbers import CURRENCY, GAPS, MARK_NAMES, ParsedNumber, shown_marks
+from qkern.tables.numbers import GAPS, MARK_NAMES, ParsedNumber, has_special_digits, shown_marks
+from qkern.tables.preparing.folded_units import NEVER_LEFT_OFF, folded_form, refuse_misread
 from qkern.tables.preparing.levels import TRUTH
+from qkern.tables.preparing.sizes import fit_as_multiples, near, shows_multiples, typically_near
 from qkern.tables.table import Column
+from qkern.tables.units import (
+    LETTER_MULTIPLES,
+    UNITS_LIKE_MULTIPLES,
+    Form,
+    form_of,
+    is_currency,
+    may_change_value,
+    usual_spelling,
+)
 
-_ORDINALS = ("st", "nd", "rd", "th")
-_MULTIPLES = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9, "BN": 1e9}
 _INFINITE = re.compile(r"([+−-]?)(inf(inity)?|∞)", re.I)
-
-
-class _Form(NamedTuple):
-    unit: str
-    factor: float = 1.0
-    """On the digits, as of 12k."""
 
 
 def is_word(text: str) -> bool:
     """Whether a cell is neither a gap nor any kind of number. Such a cell holds no measurement."""
-    return text not in GAPS and not re.search(r"\d", text) and not _INFINITE.fullmatch(text)
+    has_digits = re.search(r"\d", text) or has_special_digits(text)
+    return text not in GAPS and not has_digits and not _INFINITE.fullmatch(text)
 
 
 def units_of(column: Column) -> Counter[str]:
-    """The rows in each unit. A suffix that all share is a unit, and else k means a thousand."""
-    expands = len({cell.suffix for cell in column.parsed if cell}) > 1
+    """The number of rows in each unit, in a training column."""
+    letters_multiply = _has_multiples(column)
     units: Counter[str] = Counter()
     for cell, count in zip(column.parsed, column.counts.tolist(), strict=True):
         if cell:
-            units[_form(cell, expands).unit] += count
+            units[form_of(cell, letters_multiply=letters_multiply).unit] += count
     return units
 
 
-def _form(cell: ParsedNumber, expands: bool) -> _Form:
-    suffix = cell.suffix.upper() if cell.currency else cell.suffix
-    if suffix in _MULTIPLES and (cell.currency or (expands and suffix != "B")):  # 3B is a stage
-        return _Form(cell.currency, _MULTIPLES[suffix])
-    if cell.currency or not suffix or suffix.lower() in _ORDINALS:
-        return _Form(cell.currency)
-    unit = suffix if re.fullmatch("M.?|m[AMVW]", suffix) else suffix.lower()  # MW is not mW
-    return _Form(unit.removesuffix("s") if len(unit) > 2 and unit.isalpha() else unit)
+def _has_multiples(column: Column) -> bool:
+    cells = [cell for cell in column.parsed if cell]
+    if not any(cell.suffix for cell in cells):
+        return False
+    marks = shown_marks(cells)
+    mark = marks.pop() if len(marks) == 1 else column.source.decimal or "."
+    return shows_multiples(cells, mark)
 
 
-def _commonest_suffix(column: Column) -> str:
+def _commonest_affixes(column: Column) -> tuple[str, str]:
+    """The currency and the suffix that most rows have."""
     rows = (cell for code in column.distinct[0] if (cell := column.parsed[code]))
-    counts = Counter(cell.currency or cell.suffix for cell in rows)
-    return max(counts, key=counts.__getitem__, default="")
-
-
-def _near(values: Array, low: float, high: float) -> Array:
-    return (low - abs(low) / 2 <= values) & (values <= high + abs(high))
-
-
-def _typically_near(values: Array, others: Array) -> bool:
-    return bool(_near(np.median(values), others.min(), others.max()))
+    counts = Counter((cell.currency, cell.suffix) for cell in rows)
+    return max(counts, key=counts.__getitem__, default=("", ""))
 
 
 @dataclass(frozen=True)
@@ -79,6 +75,10 @@ class Notation:
     high: float = np.inf
     is_learnt: bool = True
     """False only while the training column is first read."""
+    has_multiples: bool = False
+    """Whether the training column had numbers such as 12k or $1.2 million."""
+    is_folded: bool = True
+    """Whether `unit` has lost its case and plural. True in the model files that lack this field."""
 
     @classmethod
     def of(cls, column: Column, lenient: bool = False) -> Self:
@@ -86,12 +86,14 @@ class Notation:
             decimal=column.source.decimal if column.is_typed else None,
             lenient=lenient,
             is_learnt=False,
+            is_folded=False,
         )
         if not column.is_typed:
             units = units_of(column)
             form = replace(
                 form,
                 unit=max(sorted(units), key=lambda unit: (units[unit], unit != ""), default=""),
+                has_multiples=_has_multiples(column),
                 decimal=form._decimal_mark(column),
                 words=tuple(sorted({normalize_name(t) for t in column.distinct[1] if is_word(t)})),
             )
@@ -108,9 +110,11 @@ class Notation:
         source = column.source
         may_be_grouped = source.is_text and {self.decimal, source.decimal} == {".", ","}
         if column.is_typed and not may_be_grouped:
-            if self.unit:
-                self._check_form(column, np.isfinite(column.numbers), column.numbers, "")
-            return column.numbers
+            if not self.unit:
+                return column.numbers
+            return self._checked(column, column.numbers, {Form(""): np.isfinite(column.numbers)})
+        if self.is_folded and self.unit is not None:
+            refuse_misread(column)
         codes, texts = column.distinct
         values, forms = self._parse(column)
         is_other = np.isnan(values) & [
@@ -122,26 +126,44 @@ class Notation:
                 f"The model needs numbers, and not {column.describe(is_other[codes])}. Correct "
                 f"those cells, or empty them. {self._remedies(column)}"
             )
-        for form in sorted({form for form in forms if form} - {_Form(self.unit or "")}):
-            chosen = np.array([each == form for each in forms])[codes]
-            self._check_form(column, chosen, values, form.unit)
-        return values
+        rows_by_form = {
+            form: np.array([each == form for each in forms])[codes]
+            for form in sorted({form for form in forms if form})
+        }
+        return self._checked(column, values, rows_by_form)
 
-    def _parse(self, column: Column) -> tuple[Array, list[_Form | None]]:
+    def _parse(self, column: Column) -> tuple[Array, list[Form | None]]:
         """The value and the form of each distinct text."""
         mark, texts = self._decimal_mark(column) or ".", column.distinct[1]
-        expands = self.unit not in ("k", "M", "b", "bn")
-        usual = _commonest_suffix(column) if self.unit is None else self.unit
-        values, forms = np.full(len(texts), np.nan), list[_Form | None]([None] * len(texts))
+        letters_multiply = self._letters_multiply(column, mark)
+        usual_affixes = _commonest_affixes(column) if self.unit is None else None
+        values = np.full(len(texts), np.nan)
+        forms: list[Form | None] = [None] * len(texts)
         for index, (text, cell) in enumerate(zip(texts, column.parsed, strict=True)):
             if cell is None:
                 values[index] = self._word_value(text)
             elif self.unit is None:
-                if (cell.currency or cell.suffix) in ("", usual) and not cell.qualified:
+                is_usual = (cell.currency, cell.suffix) in (("", ""), usual_affixes)
+                if is_usual and not cell.qualified:
                     values[index] = cell.value(mark)
-            elif (form := _form(cell, expands)).unit in ("", usual) or not self.lenient:
+            else:
+                form = self._form(cell, letters_multiply)
                 values[index], forms[index] = cell.value(mark) * form.factor, form
         return values, forms
+
+    def _form(self, cell: ParsedNumber, letters_multiply: bool) -> Form:
+        if self.is_folded:
+            return folded_form(cell, self.unit or "")
+        return form_of(cell, self.unit or "", letters_multiply)
+
+    def _letters_multiply(self, column: Column, mark: str) -> bool:
+        """Whether the K of 300K is a thousand in this column, and no unit."""
+        if self.unit and not is_currency(self.unit):
+            return False
+        if self.has_multiples or not self.is_learnt:
+            return self.has_multiples
+        cells = [cell for cell in column.parsed if cell]
+        return fit_as_multiples(cells, mark, self.low, self.high)
 
     def _word_value(self, text: str) -> float:
         if infinite := _INFINITE.fullmatch(text):
@@ -149,32 +171,86 @@ class Notation:
         is_flag = (self.low, self.high) == (0, 1) and normalize_name(text) not in self.words
         return TRUTH.get(text.lower(), np.nan) if is_flag else np.nan
 
-    def _check_form(self, column: Column, chosen: Array, values: Array, unit: str) -> None:
-        """A unit may be left off, and a currency added, if the values are of the usual size."""
-        odd = chosen & (values != 0) & np.isfinite(values)
-        if not odd.any() or self.lenient:
-            return
-        is_stated = unit in re.findall(r"[^\s_()\[\],]+", column.name.lower())
-        is_left_off = not unit and self.unit not in ("%", "k", "M")
-        is_added = not self.unit and (
-            not unit or re.fullmatch(CURRENCY, unit) or (is_stated and unit != "%")
+    def _checked(self, column: Column, values: Array, rows_by_form: dict[Form, Array]) -> Array:
+        """The values. Those in another unit are refused, or with `lenient` they are missing."""
+        units = {form.unit for form in rows_by_form} - {""}
+        for form, rows in rows_by_form.items():
+            if form == Form(self.unit or ""):
+                continue
+            misfits = rows & np.isfinite(values)
+            if self._is_zero_in_any_unit(form.unit):
+                misfits &= values != 0
+            if misfits.any() and self._may_stand_in(form.unit, units, column.name):
+                misfits = self._of_another_size(form, misfits, values, values[~rows])
+            if not misfits.any():
+                continue
+            values = np.where(misfits, np.nan, values)
+            if not (self.lenient and np.isfinite(values).any()):
+                raise ValueError(self._other_form(column, misfits, form.unit))
+        return values
+
+    def _is_zero_in_any_unit(self, unit: str) -> bool:
+        """Whether a 0 in this unit is surely 0 in the column's, which 0 °F is not."""
+        if self.lenient:
+            return not unit
+        return self.is_folded or unit in ("", "%") or is_currency(unit)
+
+    def _may_stand_in(self, unit: str, units: set[str], name: str) -> bool:
+        """Whether cells in `unit` are read if they have the usual size. `units` are all present."""
+        usual = self.unit or ""
+        if unit == usual:
+            return True
+        if not unit:  # left off
+            if self.is_folded:
+                return self.lenient or usual not in NEVER_LEFT_OFF
+            return not may_change_value(usual) or self._is_stated(usual, name)
+        if len(units) > 1:
+            return False
+        if (unit, usual) == ("K", "k"):  # a column in thousands, written in capitals
+            return True
+        if usual:  # a model with a folded unit knows a column of "$25 hourly" as one in "$"
+            return self.is_folded and unit.startswith(f"{usual} ")
+        return not self.lenient and (is_currency(unit) or self._is_stated(unit, name))
+
+    def _is_stated(self, unit: str, name: str) -> bool:
+        """Whether a column's name gives this unit, as "mass (kg)" does."""
+        words = re.findall(r"[^\s_()\[\],]+", name)
+        spelling = str.lower if self.is_folded else usual_spelling
+        return unit != "%" and unit in map(spelling, words)
+
+    def _of_another_size(self, form: Form, rows: Array, values: Array, others: Array) -> Array:
+        """Those of the rows, all in one form, whose size does not fit the column."""
+        none = np.zeros_like(rows)
+        is_own_unit = form.unit == self.unit
+        if is_own_unit and (self.has_multiples or self.lenient):
+            return none  # such a column's numbers differ in size by nature
+        if self.is_folded and self.lenient and not form.unit:
+            return none
+        usual = np.array([self.low, self.high]) if self.is_learnt else others[np.isfinite(others)]
+        if not len(usual):
+            return none
+        if self.unit in UNITS_LIKE_MULTIPLES and not self.is_folded:  # 850000 beside 1.2m
+            return rows & ~near(values, usual.min(), usual.max())
+        fits = typically_near(values[rows], usual)
+        if not self.is_learnt:  # either form may be the rare one
+            fits = fits or typically_near(usual, values[rows])
+        return none if fits else rows
+
+    def _other_form(self, column: Column, misfits: Array, unit: str) -> str:
+        """The message for cells that are not in the column's unit."""
+        usual = f"in {self.unit}" if self.unit else "with no unit"
+        given = f"is in {unit}" if unit else "has no unit"
+        has = "The model learnt it" if self.is_learnt else "Other values are"
+        span = f", from {self.low:.6g} to {self.high:.6g}" if np.isfinite(self.low) else ""
+        advice = f"Units are not converted, so write those cells {usual}."
+        for letter in (unit, self.unit):
+            if letter in LETTER_MULTIPLES:
+                factor = LETTER_MULTIPLES[letter]
+                advice += f" If {letter} stands for {factor:,.0f}, write the numbers in full."
+        return (
+            f"A column's form differs: {column.describe(misfits)} {given}. {has} {usual}{span}. "
+            f"{advice} {self._remedies(column)}"
         )
-        others = values[~chosen & np.isfinite(values)]
-        if self.is_learnt:
-            fits = _typically_near(values[odd], np.array([self.low, self.high]))
-        else:  # in training, where an abbreviation is what makes values differ in size
-            fits = not (unit != self.unit and len(others)) or any(
-                _typically_near(*pair) for pair in [(values[odd], others), (others, values[odd])]
-            )
-        if not (fits and (unit == self.unit or is_left_off or is_added)):
-            usual = f"in {self.unit}" if self.unit else "with no unit"
-            given = f"is in {unit}" if unit else "has no unit"
-            has = "The model learnt it" if self.is_learnt else "Other values are"
-            span = f", from {self.low:.6g} to {self.high:.6g}" if np.isfinite(self.low) else ""
-            raise ValueError(
-                f"A column's form differs: {column.describe(odd)} {given}. {has} {usual}{span}. "
-                f"Units are not converted, so write those cells {usual}. {self._remedies(column)}"
-            )
 
     def _remedies(self, column: Column) -> str:
         if self.is_learnt:
@@ -199,7 +275,7 @@ class Notation:
             # The two readings are a thousand times apart, so the training range tells them apart.
             cells = [cell for cell in compress(column.parsed, is_open) if cell]
             fits = {
-                mark: _near(np.array([c.value(mark) for c in cells]), self.low, self.high).sum()
+                mark: near(np.array([c.value(mark) for c in cells]), self.low, self.high).sum()
                 for mark in MARK_NAMES
             }
             marks = {mark for mark in marks if fits[mark] == max(fits.values())}

@@ -31,7 +31,7 @@ class PlainInputs:
         unbounded = np.full(len(used), np.inf)
         lows, highs, *_ = getattr(model, "training_range_", (-unbounded, unbounded))
         schema: dict[str, Field] = {
-            name: NumericField(Notation(low=low, high=high))
+            name: NumericField(Notation(low=low, high=high, is_folded=False))
             for name, low, high in zip(used, lows, highs, strict=True)
         }
         for name, values in self.categories.items():
@@ -65,10 +65,21 @@ class PlainInputs:
 
 def _as_fitted(column: Column, codes: Array, categories: Array) -> pd.Series:
     """The encoder's own objects: text, numbers or flags."""
-    unseen = column.numbers if categories.dtype.kind in "iuf" else _text(column)
+    unseen = _plain_numbers(column) if categories.dtype.kind in "iuf" else _text(column)
     cells = np.where(codes == UNKNOWN, unseen, categories.astype(object)[codes])
     values = pd.Series(cells, dtype=object)
     return values if categories.dtype.kind in "OU" else values.infer_objects()
+
+
+def _plain_numbers(column: Column) -> Array:
+    """For categories that are numbers. 5 kg and 5k must not pass for the category 5."""
+    is_dressed = np.array([cell is not None and not cell.is_bare for cell in column.parsed])
+    if is_dressed.any():
+        raise ValueError(
+            f"The model knows plain numbers, and not "
+            f"{column.describe(is_dressed[column.distinct[0]])}. Write those cells as in training."
+        )
+    return column.numbers
 
 
 def _numbers_or_text(column: Column, notation: Notation) -> Array:

@@ -1,12 +1,13 @@
 """Sentences on what became of a table's cells."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from qkern._utils.rows import Array, outside_range
 from qkern._utils.wording import counted, joined, listed, quoted
+from qkern.tables.preparing.amounts import mixes_units
 from qkern.tables.preparing.roles import is_running_number
 from qkern.tables.preparing.schema import Encoded, Field, NumericField, typical_size, unread
 from qkern.tables.table import Column
@@ -22,10 +23,28 @@ class Remarks:
     columns: Mapping[str, Column]
     encoded: Mapping[str, Encoded]
 
-    def on_training_rows(self) -> list[str]:
+    def on_training_rows(self, categorical: Collection[str]) -> list[str]:
+        """`categorical` names the columns that the user has said hold categories."""
+        notes = []
         running = [name for name, _, _, numbers in self._numeric() if is_running_number(numbers)]
-        note = f"Used as a measurement, though each row has the next number: {listed(running)}."
-        return [f"{note} If that is an id, use --drop."] * bool(running) + self._cells("too rare")
+        if running:
+            notes.append(
+                f"Used as a measurement, though each row has the next number: {listed(running)}. "
+                "If that is an id, use --drop."
+            )
+        mixed = [
+            name
+            for name, column in self.columns.items()
+            if not isinstance(self.schema[name], NumericField)
+            and not (name in categorical or column.declared or column.is_typed)
+            and mixes_units(column)
+        ]
+        if mixed:
+            notes.append(
+                f"Used as categories, as the amounts are not numbers in one unit: {listed(mixed)}. "
+                "To use their sizes, write each as a number in one unit."
+            )
+        return notes + self._cells("too rare")
 
     def on_new_rows(self, n_train: int | None, counts_all: bool) -> list[str]:
         notes = self._cells("new or rare")

@@ -9,6 +9,7 @@ import pandas as pd
 from qkern._utils.rows import Array
 from qkern._utils.wording import quoted
 from qkern.tables.numbers import GAPS, MISSING
+from qkern.tables.preparing.amounts import amounts_in
 from qkern.tables.preparing.ids import count_values, is_repeating_id, repeats
 from qkern.tables.preparing.notation import Notation, is_word, units_of
 from qkern.tables.preparing.schema import CategoricalField, Field, NumericField
@@ -140,14 +141,16 @@ def _text_reason(column: Column) -> str | None:
     are_one_offs = 2 * one_offs > present.sum()
     pattern = _ANY_MEASUREMENT if are_one_offs else _MEASUREMENT
     is_measured = np.mean([bool(pattern.fullmatch(text)) for text in examples]) > 0.5
-    if is_measured and not _are_few(present.to_numpy()):
-        name = quoted(column.name)
-        raise ValueError(
-            f"These look like measurements, but cannot be read as one number each: "
-            f"{column.describe(column.where(pattern.fullmatch))}. Write each as a number in "
-            f"one unit. Or else --categorical {name} makes each value a category, and "
-            f"--drop {name} leaves the column out."
-        )
+    if not _are_few(present.to_numpy()):
+        measured = column.where(pattern.fullmatch) if is_measured else amounts_in(column)
+        if measured is not None:
+            name = quoted(column.name)
+            raise ValueError(
+                f"These look like measurements, but cannot be read as one number each: "
+                f"{column.describe(measured)}. Write each as a number in "
+                f"one unit. Or else --categorical {name} makes each value a category, and "
+                f"--drop {name} leaves the column out."
+            )
     are_long = np.mean([text.count(" ") + 1 for text in examples]) >= 4
     if are_one_offs and (len(present) > 5 or counts.max() == 1):
         return "free text" if are_long else IDENTIFIER

@@ -6,9 +6,10 @@ from qkern._utils.rows import Array
 from qkern._utils.wording import listed, quoted
 from qkern.tables.numbers import is_number
 from qkern.tables.preparing.levels import UNKNOWN, level_codes, respelled
-from qkern.tables.preparing.schema import Field
+from qkern.tables.preparing.schema import Field, NumericField
 from qkern.tables.preparing.target import has_label, numbers_of
 from qkern.tables.table import Column, to_text
+from qkern.tables.units import may_change_value
 
 
 def true_classes(column: Column, classes: Array) -> tuple[Array, Array, Array]:
@@ -33,7 +34,13 @@ def stray_labels(column: Column, classes: Array) -> list[str]:
 
 def true_numbers(column: Column, field: Field | None) -> tuple[Array, Array]:
     """Read as the training table's target was; and which rows have one."""
-    values = numbers_of(column, getattr(field, "notation", None))[0]
+    learnt = field.notation if isinstance(field, NumericField) else None
+    values, notation = numbers_of(column, learnt)
+    if learnt is None and may_change_value(notation.unit or ""):
+        raise ValueError(
+            f"The model's targets were plain numbers, so it cannot tell what {notation.unit} means "
+            f"in {column.describe(~np.isnan(values))}. Write those cells as in training."
+        )
     if np.isnan(values).all():
         raise ValueError(f"{quoted(column.name)} has no values. Give another --target.")
     return values[~np.isnan(values)], ~np.isnan(values)

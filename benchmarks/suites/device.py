@@ -47,7 +47,7 @@ def ours(X):
     def run():
         with tempfile.TemporaryDirectory() as folder:
             backend = QiskitBackend(DEVICE, sampler=InstantSampler(), shots=SHOTS, store=folder)
-            return FidelityKernel(backend=backend.set_params(max_minutes=60))(X)
+            return FidelityKernel(backend=backend.set_params(max_executions=10**9))(X)
 
     return run
 

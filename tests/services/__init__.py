@@ -2,6 +2,9 @@
 
 import pytest
 
+ANY_SHOTS = {"max_executions": 10**9}
+"""The cap for a test that is about something else."""
+
 
 def on(*providers):
     """Run a test with the `cloud` of only these."""

@@ -38,6 +38,7 @@ class Braket(Cloud):
 
     name = "arn:aws:braket:eu-north-1::device/qpu/iqm/Mock"
     capabilities, native, has_sets = IqmDeviceCapabilities, ["prx", "cz"], True
+    device_cost = {"price": 0.00145, "unit": "shot"}
 
     def install(self, patch, folder):
         network.through_botocore(patch, self)
@@ -54,6 +55,11 @@ class Braket(Cloud):
 
     def device(self):
         return BraketAwsBackend(self.name)
+
+    @property
+    def billed_money(self):
+        n_tasks = sum(bool(job.seconds) for job in self.jobs.values())
+        return 0.30 * n_tasks + self.device_cost["price"] * self.billed_executions
 
     def route(self, method, path):
         if path[0] == "quantum-task":
@@ -82,8 +88,9 @@ class Braket(Cloud):
             action[PROGRAM_SET] = {"maximumExecutables": 100, "maximumTotalShots": 200_000}
         graph = {str(q): [str(r) for r in (q - 1, q + 1) if 1 <= r <= 6] for q in range(1, 7)}
         connectivity = {"fullyConnected": not self.has_sets, "connectivityGraph": graph}
+        service = {"executionWindows": [], "shotsRange": [1, 5000], "deviceCost": self.device_cost}
         capabilities = self.capabilities(
-            service={"executionWindows": [], "shotsRange": [1, 5000]},
+            service=service,
             action={n: more | {"actionType": n, "version": ["1"]} for n, more in action.items()},
             paradigm={"qubitCount": 6, "nativeGateSet": self.native, "connectivity": connectivity},
             deviceParameters={},
@@ -151,3 +158,4 @@ class BraketIons(Braket):
 
     name = "arn:aws:braket:eu-north-1::device/qpu/ionq/Mock"
     capabilities, native, has_sets = IonqDeviceCapabilities, ["gpi", "gpi2", "ms"], False
+    device_cost = {"price": 0.08, "unit": "shot"}

@@ -19,6 +19,8 @@ STATES = {"done": "Completed", "too long": "Cancelled"}
 
 class IBM(Cloud):
     name = "ibm_mock"
+    plan = "Open"
+    """That of the account's one instance. The client reads it when it connects."""
 
     def install(self, patch, folder):
         network.through_requests(patch, self)
@@ -27,7 +29,6 @@ class IBM(Cloud):
             "QISKIT_IBM_CHANNEL": "ibm_quantum_platform",
             "QISKIT_IBM_URL": "https://cloud.ibm.com",
             "QISKIT_IBM_INSTANCE": INSTANCE,
-            "QISKIT_FUNCTIONS_EXPERIMENTAL": "1",  # no look-up of the account's instances
             "USAGE_DATA_OPT_OUT": "True",  # no walk of the stack for each request
         }.items():
             patch.setenv(name, value)
@@ -49,8 +50,15 @@ class IBM(Cloud):
     def answer(self, kind, method, path, query, body):
         match path[2:] if path[0] == "api" else path:
             case ["identity", "token"]:
-                token = jwt.encode({"iat": 0, "exp": 2**40}, "k" * 32)
+                token = jwt.encode({"iat": 0, "exp": 2**40}, None, algorithm="none")
                 return {"access_token": token, "refresh_token": token}
+            case ["v3", "resources", "search"]:
+                about = {"name": "mine", "tags": [], "service_plan_unique_id": "plan"}
+                return {"items": [about | {"crn": INSTANCE, "doc": {"extensions": {"a": 1}}}]}
+            case ["plan"]:
+                pricing = {"type": "Free" if self.plan == "Open" else "Paid"}
+                name = {"en": {"display_name": self.plan}}
+                return {"overview_ui": name, "metadata": {"pricing": pricing}}
             case ["backends"]:
                 return {"devices": [{"name": self.name}]}
             case ["backends", _, "status"]:

@@ -9,6 +9,7 @@ from services.cloud import TOKEN, Cloud, Refused, probabilities
 
 NAMES = {"v": "sx", "vi": "sxdg", "si": "sdg", "ti": "tdg", "xx": "rxx", "yy": "ryy", "zz": "rzz"}
 STATES = {"queued": "ready", "running": "started", "done": "completed", "cancelled": "canceled"}
+ONE_QUBIT, TWO_QUBIT, MINIMUM = 0.0002, 0.001, {False: 0.5, True: 4.0}
 GATES = get_standard_gate_name_mapping()
 
 
@@ -27,6 +28,8 @@ class IonQ(Cloud):
     """Its results are probabilities, from which the client rounds counts."""
 
     name = "ionq_qpu.aria-1"
+    quote_form = "current"
+    """Or "older", which the client reads, or None if the service gives no quotes."""
 
     def install(self, patch, folder):
         network.through_requests(patch, self)
@@ -41,6 +44,8 @@ class IonQ(Cloud):
         return IonQProvider(TOKEN).get_backend(self.name, gateset=gateset)
 
     def route(self, method, path):
+        if path[-1] == "estimate":
+            return "other"
         kinds = {("POST", 2): "submit", ("GET", 3): "poll", ("GET", 4): "result"}
         return kinds.get((method, len(path)), "other") if path[1] == "jobs" else "other"
 
@@ -56,6 +61,8 @@ class IonQ(Cloud):
                 start, jobs = int(query.get("next", 0)), [*self.jobs.values()][::-1]
                 page = [{"id": job.id, "name": job.tag} for job in jobs[start : start + 2]]
                 return {"jobs": page, "next": str(start + 2) if jobs[start + 2 :] else None}
+            case ["jobs", "estimate"] if self.quote_form:
+                return self._quote(query)
             case ["jobs", job_id]:
                 return self._describe(self.job(job_id))
             case ["jobs", job_id, "status", "cancel"]:
@@ -64,6 +71,26 @@ class IonQ(Cloud):
                 each = [self._shares(samples) for samples in self.job(job_id).samples]
                 return dict(enumerate(each)) if each[1:] else each[0]
         raise Refused(404, "No such path")
+
+    @property
+    def billed_money(self):
+        """Each circuit bears the minimum, which debiasing raises."""
+        total = 0
+        for job in (job for job in self.jobs.values() if job.seconds):
+            given = job.about["input"]
+            for part in given.get("circuits", [given]):
+                widths = [len(_gate(step)[1]) for step in part["circuit"]]
+                by_gates = job.shots * (ONE_QUBIT * widths.count(1) + TWO_QUBIT * widths.count(2))
+                total += max(by_gates, MINIMUM[job.shots >= 500])
+        return total
+
+    def _quote(self, query):
+        gates = ONE_QUBIT * int(query["1q_gates"]) + TWO_QUBIT * int(query["2q_gates"])
+        price = int(query["shots"]) * gates
+        rate = {"job_cost_minimum": MINIMUM[query["error_mitigation"] == "true"]}
+        if self.quote_form == "older":
+            return {"estimated_cost": price, "cost_unit": "usd", "rate_information": rate}
+        return {"estimated_total_cost": price, "rate_card": {"rates": [rate]}}
 
     def _submit(self, request):
         given, shots = request["input"], request["shots"]

@@ -12,6 +12,8 @@ from qkern.circuits.scheduling import gate_orders, size
 
 SECONDS_PER_SHOT = 250e-6
 """The default pause between shots on IBM's devices, which dwarfs a short circuit."""
+SHOT, MINUTE = "shot", "minute"
+"""The units that a device can bill in."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Plan:
     memory_bytes: int = 0
     device_seconds: float | None = None
     cost: float | None = None
-    """In the currency of the backend's prices, if it has any."""
+    """At the backend's prices, or else the provider's. None if they are not known."""
     session_seconds: float = 0
     """The limit of a session that was asked for. Jobs share one, so it does not add up."""
     session_cost: float = 0
@@ -43,6 +45,8 @@ class Plan:
     """The cap on device time that is in force."""
     layout: tuple[int, ...] = ()
     """The physical qubits of the widest circuit: those on which ours start, then any others."""
+    uncapped: tuple[str, ...] = ()
+    """The units that the device bills in and that have no cap. With any, the job is refused."""
 
     @classmethod
     def of(
@@ -72,6 +76,7 @@ class Plan:
             max(self.session_cost, other.session_cost),
             min(_known(self.max_minutes, other.max_minutes), default=None),
             max(self.layout, other.layout, key=len),
+            tuple(sorted({*self.uncapped, *other.uncapped})),
         )
 
     def __radd__(self, other: int) -> "Plan":

@@ -29,22 +29,49 @@ class BackendOptions:
     max_executions: Annotated[int | None, POSITIVE] = None
     """Refuse, before the first job, a run of more circuits times shots than this."""
     max_minutes: Annotated[float | None, POSITIVE] = None
-    """Refuse a run of more device time than this. With neither cap, it is 10 on a paid device."""
+    """Refuse a run of more device time than this. On IBM's free plan it is 10 by default."""
+    max_cost: Annotated[float | None, POSITIVE] = None
+    """Refuse a run that costs more than this. A paid device is sent nothing without it, or a cap
+    in the unit that it bills in."""
     price_per_minute: Annotated[float | None, POSITIVE] = None
-    """The price of device time, in any currency. It puts the cost in a plan."""
+    """The price of device time in any currency, for a plan and --max-cost. By default the
+    provider's, if it reports one."""
     price_per_shot: Annotated[float | None, POSITIVE] = None
     """The price of one shot, likewise."""
+    price_per_job: Annotated[float | None, Parameter(validator=validators.Number(gte=0))] = None
+    """The fee for each job, likewise."""
 
     def remarks(self, plan: "Plan") -> list[str]:
         """What a plan means for the budget."""
-        minutes, lines = (plan.device_seconds or 0) / 60, []
+        from qkern.backends.plan import MINUTE, SHOT
+
+        seconds = max(plan.device_seconds or 0, plan.session_seconds)
+        cost = None if plan.cost is None else plan.cost + plan.session_cost
+        enough = {
+            SHOT: f"--max-executions {plan.shots}",
+            MINUTE: f"--max-minutes {math.ceil(seconds / 60)}",
+        }
+        lines = []
+        if plan.uncapped and plan.shots:
+            caps = " and ".join(enough[unit] for unit in plan.uncapped)
+            on_money = (
+                "--max-cost with a price" if cost is None else f"--max-cost {math.ceil(cost)}"
+            )
+            lines.append(
+                f"This device costs money, so it would be refused until it has a cap: {caps}, "
+                f"or {on_money}."
+            )
         if (most := self.max_executions) is not None and plan.shots > most:
             lines.append(f"That is over --max-executions, {most:,}, so it would be refused.")
-        if plan.max_minutes is not None and minutes > plan.max_minutes:
+        if plan.max_minutes is not None and seconds > 60 * plan.max_minutes:
             lines.append(
                 f"That is over the cap of {plan.max_minutes:g} minutes, so it would be refused. "
-                f"--max-minutes {math.ceil(minutes)} allows it."
+                f"{enough[MINUTE]} allows it."
             )
+        if self.max_cost is not None and cost is None:
+            lines.append("No price is known. On a paid device, --max-cost needs one.")
+        if self.max_cost is not None and cost is not None and cost > self.max_cost:
+            lines.append(f"That is over --max-cost, {self.max_cost:,.2f}, so it would be refused.")
         return lines
 
 

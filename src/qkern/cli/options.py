@@ -42,7 +42,8 @@ _Entanglement = Literal["full", "linear", "reverse_linear", "pairwise", "circula
 
 def given(options: Any) -> dict[str, Any]:
     """The options of a group that the user has set."""
-    return {name: value for name, value in vars(options).items() if value}
+    values = vars(options).items()  # a price of 0.0 is set too
+    return {name: value for name, value in values if value or isinstance(value, float)}
 
 
 def column_keys(keys: Sequence[str], table: "Table") -> list[str]:

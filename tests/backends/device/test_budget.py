@@ -12,7 +12,7 @@ from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit_aer import AerSimulator
 from qiskit_ibm_runtime import Sampler
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
-from services import on
+from services import ANY_SHOTS, on
 from services.cloud import Death, Lost, Refused
 from sklearn.base import clone
 
@@ -30,8 +30,11 @@ def kernel(cloud, tmp_path):
     """Makes a kernel with a new backend, as a new process would."""
     device = cloud.device()
 
+    cap = {} if cloud.name.startswith("ibm") else ANY_SHOTS  # IBM's is on the free plan
+
     def make(**settings):
-        backend = QiskitBackend(device, **{"shots": 100, "store": tmp_path / "runs"} | settings)
+        usual = {"shots": 100, "store": tmp_path / "runs"} | cap
+        backend = QiskitBackend(device, **usual | settings)
         return FidelityKernel(AngleFeatureMap(), backend=backend)
 
     return make
@@ -166,6 +169,7 @@ def test_a_limit_on_the_queue_is_waited_out_too(cloud, kernel):
         kernel()(X[2:3])
 
 
+@on("IBM")
 def test_the_default_cap_refuses_before_the_first_job(cloud, kernel):
     message = r"about \S+ hours of device time, and the default cap is 10 minutes.*max_minutes=\d+"
     with pytest.raises(BudgetError, match=message):
@@ -173,23 +177,22 @@ def test_the_default_cap_refuses_before_the_first_job(cloud, kernel):
     assert not cloud.jobs
 
 
-@on("Other")
-def test_either_argument_raises_the_cap_and_copies_share_it(cloud, kernel):
-    cloud.shot_seconds, slow = 0.1, {"shots": 1000, "store": None}
-    device = kernel().backend.backend
-    device.default_rep_delay = 0.1  # so a circuit takes 100 seconds
+@on("IBM")
+def test_either_argument_raises_the_default_cap_and_copies_share_it(cloud, kernel):
+    options = {"execution": {"rep_delay": 0.1}}  # so a circuit takes 100 seconds
+    cloud.shot_seconds, slow = 0.1, {"shots": 1000, "store": None, "options": options}
     for cap in ({"max_minutes": 11}, {"max_executions": 6000}):
         kernel(**slow, **cap)(X[:3])
-    with pytest.raises(BudgetError, match="default cap"):
-        kernel(**slow)(X[:3])
+    for cap in ({}, {"max_cost": 100}):
+        with pytest.raises(BudgetError, match="default cap"):
+            kernel(**slow, **cap)(X[:3])
     (first := kernel(**slow))(X[:2])
-    device.cloud = None
     for twin in (clone(first), pickle.loads(pickle.dumps(first))):
         with pytest.raises(BudgetError, match=r"5\.1 minutes are spent"):
             twin(X[2:4])
 
 
-@on("Other")
+@on("IBM")
 def test_the_default_cap_covers_whole_fits(cloud, kernel):
     backend, rows = kernel(shots=3000).backend, np.random.default_rng(0).uniform(0, 3, (30, 2))
     y = rows[:, 0] > 1.5
@@ -208,7 +211,7 @@ def test_only_known_simulators_are_free():
             raise NotImplementedError
 
     def is_paid(device):
-        return FidelityKernel(backend=QiskitBackend(device)).plan(X[:1]).max_minutes == 10
+        return FidelityKernel(backend=QiskitBackend(device)).plan(X[:1]).uncapped == ("shot",)
 
     free = (AerSimulator(), FakeManilaV2(), GenericBackendV2(2), Sampler(mode=FakeManilaV2()))
     assert not any(map(is_paid, free))
@@ -308,15 +311,14 @@ def test_pending_jobs_of_the_release_are_listed_cancelled_and_found(
     assert cloud.billed_executions == 300
 
 
-@on("IonQ")
+@on("IBM")
 def test_commands_keep_to_the_default_cap(cloud, tmp_path, capsys):
     def said(*arguments):
         main([*arguments, "--backend", cloud.name])
         return capsys.readouterr().out
 
-    plan = said("plan", "iris", "--matrix", "--price-per-shot", "0.08")
+    plan = said("plan", "iris", "--matrix")
     assert "over the cap of 10 minutes" in plan
-    assert "cost" in plan
     assert "cap" not in said("plan", "iris", "--matrix", "--max-minutes", "500")
     for arguments in (
         ["kernel", "iris"],
@@ -346,7 +348,7 @@ def test_jobs_share_batches_and_never_a_session_unasked(cloud, kernel):
 
 @on("IBM")
 def test_a_session_has_a_limit_that_is_planned_and_counted(cloud, kernel):
-    measuring = kernel(session_minutes=6, price_per_minute=2)
+    measuring = kernel(session_minutes=6, price_per_minute=2, max_minutes=10)
     plan = 2 * measuring.plan(X[:1])
     assert (plan.session_seconds, plan.cost + plan.session_cost) == (360, 12)
     assert "up to 6.0 minutes, billed by the clock" in str(plan)
@@ -355,7 +357,7 @@ def test_a_session_has_a_limit_that_is_planned_and_counted(cloud, kernel):
         cloud.sleep(300)
         measuring(X[1:2])
     assert [(s["mode"], s["max_ttl"]) for s in cloud.sessions] == [("dedicated", 360)]
-    with pytest.raises(BudgetError, match=r"6\.0 minutes of device time, 5\.\d minutes are spent"):
+    with pytest.raises(BudgetError, match=r"6\.0 minutes of .* 12\.00, 5\.\d minutes are spent"):
         measuring(X[2:3])
     with pytest.raises(BudgetError, match="session_minutes is 1"):
         kernel(session_minutes=1)(X)

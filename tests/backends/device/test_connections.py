@@ -10,6 +10,7 @@ from qiskit_ibm_runtime import IBMBackend, Sampler
 from qiskit_ibm_runtime.accounts import AccountNotFoundError
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 from samplers import Recorder, line_device
+from services import ANY_SHOTS
 
 from qkern import FidelityKernel, QiskitBackend, QuantumSVC, Simulator, load, save
 from qkern.backends.device import catalogue
@@ -78,7 +79,7 @@ def test_without_the_extra_the_error_says_what_to_install(monkeypatch):
 def test_a_saved_model_holds_no_sampler(tmp_path):
     sampler, device = Recorder(), line_device()
     sampler.token = "a-secret-token"
-    backend = QiskitBackend(device, sampler=sampler, shots=60, store=tmp_path / "runs")
+    backend = QiskitBackend(device, sampler=sampler, shots=60, store=tmp_path / "runs", **ANY_SHOTS)
     model = QuantumSVC(FidelityKernel(backend=backend), C=1.0).fit(X, X[:, 0] > 3)
     save(model, tmp_path / "model.qkern")
     with zipfile.ZipFile(tmp_path / "model.qkern") as archive:

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from qiskit.primitives import StatevectorSampler
-from services import on
+from services import ANY_SHOTS, on
 
 from qkern import FidelityKernel, QiskitBackend, QuantumSVC, load, save
 
@@ -31,7 +31,9 @@ def forms(secret):
 def test_options_keep_their_credentials_out_of_files_and_reprs(cloud, tmp_path):
     def model(secret):
         options = {"run_options": forms(secret) | {"client": SimpleNamespace(token=secret)}}
-        backend = QiskitBackend(cloud.device(), shots=9, options=options, store=tmp_path)
+        backend = QiskitBackend(
+            cloud.device(), shots=9, options=options, store=tmp_path, **ANY_SHOTS
+        )
         return QuantumSVC(FidelityKernel(backend=backend), C=1).fit(X, [0, 1])
 
     save(fitted := model(SECRET), tmp_path / "model.qkern")

@@ -5,6 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from services import ANY_SHOTS
 from services.cloud import Death, Lost, Refused
 
 from qkern import AngleFeatureMap, BudgetError, FidelityKernel, JobError, QiskitBackend
@@ -13,7 +14,7 @@ from qkern.backends.device.tracking import live_jobs
 N_RUNS = int(os.environ.get("QKERN_FAULT_RUNS", 40))
 X = np.array([[0.3], [1.1], [2.9]])
 SHOTS, N_PAIRS = 400, 6
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 class Faults:
@@ -50,19 +51,32 @@ class Faults:
             raise fault
 
 
+def bill(cloud):
+    if cloud.name.startswith("ibm"):
+        return 96 * cloud.billed_seconds / 60
+    return cloud.billed_money if hasattr(cloud, "billed_money") else 0.01 * cloud.billed_executions
+
+
 def one_run(cloud, device, store, seed):
-    """Rerun until the matrix is whole or the cap is reached, and then finish with no cap."""
+    """Rerun until the matrix is whole or the cap is reached, and then finish with a loose one."""
     rng, is_ibm = np.random.default_rng(seed), cloud.name.startswith("ibm")
     cloud.reset()
 
     def kernel(**cap):
-        backend = QiskitBackend(device, shots=SHOTS, max_circuits=2, store=store, **cap)
+        # Each device gets a loose cap in the unit that it bills in, unless that one is on test.
+        loose = {"price_per_minute": 96, "max_minutes": 10**4} if is_ibm else ANY_SHOTS
+        price = {} if is_ibm or hasattr(cloud, "billed_money") else {"price_per_shot": 0.01}
+        settings = loose | price | cap
+        backend = QiskitBackend(device, shots=SHOTS, max_circuits=2, store=store, **settings)
         return FidelityKernel(AngleFeatureMap(), backend=backend)
 
     plan, room = kernel().plan(X), rng.uniform(1, 2)
-    by_time = seed % 2
-    most = room * (plan.device_seconds if by_time else plan.shots)
-    cap = {"max_minutes": most / 60} if by_time else {"max_executions": most}
+    name, planned, billed = {
+        0: ("max_executions", plan.shots, lambda: cloud.billed_executions),
+        1: ("max_minutes", plan.device_seconds / 60, lambda: cloud.billed_seconds / 60),
+        2: ("max_cost", plan.cost, lambda: bill(cloud)),
+    }[seed % 3]
+    cap = {name: room * planned}
     # Only IBM can be told when to stop a job, so only there may the device be slower than planned.
     cloud.shot_seconds = 250e-6 * (rng.choice([1, 20]) if is_ibm else 1)
     faults = Faults(cloud, rng)
@@ -78,9 +92,9 @@ def one_run(cloud, device, store, seed):
             cloud.sleep(rng.choice([0, 60]))
     faults.rate, faults.is_dead = 0, False
     cloud.sleep(1000)
-    assert (cloud.billed_seconds if by_time else cloud.billed_executions) <= most + 1e-6
+    assert billed() <= room * planned + 1e-6
 
-    values = kernel(max_executions=10**9)(X)
+    values = kernel()(X)
     np.testing.assert_allclose(values, FidelityKernel(AngleFeatureMap())(X), atol=0.13)
     # Where jobs cannot be listed, one whose id never arrived is out of reach.
     excused = faults.unanswered if cloud.name.startswith(("aqt", "other")) else set()

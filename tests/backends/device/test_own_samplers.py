@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from qiskit.primitives import BackendSamplerV2, BaseSamplerV2, StatevectorSampler
 from qiskit.providers.fake_provider import GenericBackendV2
-from services import on
+from services import ANY_SHOTS, on
 
 from qkern import FidelityKernel, QiskitBackend, ZZFeatureMap
 
@@ -34,7 +34,9 @@ class Client:
 
 @pytest.fixture
 def kernel(tmp_path):
-    return lambda sampler: FidelityKernel(backend=QiskitBackend(sampler, shots=5, store=tmp_path))
+    return lambda sampler: FidelityKernel(
+        backend=QiskitBackend(sampler, shots=5, store=tmp_path, **ANY_SHOTS)
+    )
 
 
 def test_holding_something_local_does_not_make_a_sampler_free(kernel):
@@ -60,8 +62,8 @@ def test_holding_something_local_does_not_make_a_sampler_free(kernel):
         subclass,
         Replaced(),
     ):
-        plan = kernel(sampler).plan(X)
-        assert (plan.max_minutes, plan.circuits) == (10, 3)
+        plan = kernel(sampler).set_params(backend__max_executions=None).plan(X)
+        assert (plan.uncapped, plan.circuits) == (("shot",), 3)
 
 
 def test_a_paid_sampler_does_not_read_what_the_release_simulated(tmp_path):
@@ -87,7 +89,7 @@ def test_a_wrapper_that_counts_or_records_is_the_sampler_that_it_wraps(kernel):
         Own(inner=on_device, backend=on_device.backend),
     ):
         plan = kernel(sampler).plan(X)
-        assert (plan.max_minutes, plan.circuits) == (None, 0)
+        assert (plan.uncapped, plan.circuits) == ((), 0)
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from qiskit_aer.primitives import SamplerV2 as AerSampler
 from qiskit_ibm_runtime import Sampler
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 from samplers import Recorder, line_device
+from services import ANY_SHOTS
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
@@ -213,6 +214,7 @@ def test_a_new_calibration_does_not_move_the_circuits(tmp_path):
             properties.error = 0.4
             device.target.update_instruction_properties("measure", (qubit,), properties)
         backend = QiskitBackend(device, sampler=(sampler := Recorder()), shots=10, store=store)
+        backend.set_params(**ANY_SHOTS)
         FidelityKernel(backend=backend)(X[:2])
         return [
             pub.circuit.layout.initial_index_layout()[:2] for job in sampler.jobs for pub in job
@@ -235,7 +237,9 @@ def test_new_circuits_get_a_readout_calibration_of_their_own_time(monkeypatch):
             return sampler.run(pubs, shots=shots)
 
     sampler = Drifting()
-    kernel = FidelityKernel(backend=QiskitBackend(sampler, shots=4000, mitigation="readout"))
+    kernel = FidelityKernel(
+        backend=QiskitBackend(sampler, shots=4000, mitigation="readout", **ANY_SHOTS)
+    )
 
     def measure(date, rows, n_circuits):
         for module in (calibration, dispatch):
@@ -289,7 +293,7 @@ def test_samplers_of_the_users_own_are_kept_apart(tmp_path):
         pass
 
     def kernel(sampler):
-        return FidelityKernel(backend=QiskitBackend(sampler, shots=5, store=tmp_path))
+        return FidelityKernel(backend=QiskitBackend(sampler, shots=5, store=tmp_path, **ANY_SHOTS))
 
     for make in (One, Another, lambda: One("north"), lambda: One("south")):
         assert kernel(make()).plan(X[:2]).circuits == 3

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from qiskit.primitives import BackendSamplerV2
 from reference import one_qubit_means
-from services import on
+from services import ANY_SHOTS, on
 from services.cloud import TOKEN
 
 import qkern
@@ -28,7 +28,7 @@ def assert_right(backend, rows, shots):
 
 @on("IBM", "IonQ", "AQT", "Braket", "BraketIons", "Other")
 def test_kernels_and_projected_features_are_right(cloud):
-    backend = QiskitBackend(cloud.device(), shots=1000)
+    backend = QiskitBackend(cloud.device(), shots=1000, **ANY_SHOTS)
     for n_qubits in (1, 2, 3, 4):
         rows, encode = X[:2, :n_qubits], ZZFeatureMap(entanglement="linear").checked_encode
         assert_right(backend, rows, 1000)
@@ -38,7 +38,7 @@ def test_kernels_and_projected_features_are_right(cloud):
 
 
 def test_shots_and_circuits_are_split_to_fit_as_planned(cloud):
-    backend = QiskitBackend(cloud.device(), shots=12_000, mitigation="readout")
+    backend = QiskitBackend(cloud.device(), shots=12_000, mitigation="readout", **ANY_SHOTS)
     plan = FidelityKernel(backend=backend).plan(X[:2, :2])
     assert not cloud.jobs
     assert_right(backend, X[:2, :2], 12_000)
@@ -49,7 +49,9 @@ def test_shots_and_circuits_are_split_to_fit_as_planned(cloud):
 
 @on("AQT", "Braket")
 def test_a_matrix_of_more_circuits_than_a_job_takes(cloud):
-    kernel = FidelityKernel(qkern.AngleFeatureMap(), backend=QiskitBackend(cloud.device(), shots=9))
+    kernel = FidelityKernel(
+        qkern.AngleFeatureMap(), backend=QiskitBackend(cloud.device(), shots=9, **ANY_SHOTS)
+    )
     plan = kernel.plan(X[:15, :1])
     kernel(X[:15, :1])
     assert cloud.totals == totals(plan) == (120, 1080, 3 if cloud.name.startswith("aqt") else 2)
@@ -57,7 +59,7 @@ def test_a_matrix_of_more_circuits_than_a_job_takes(cloud):
 
 @on("Other")
 def test_shots_that_do_not_divide_are_rounded_up_in_the_plan(cloud):
-    kernel = FidelityKernel(backend=QiskitBackend(cloud.device(), shots=3001))
+    kernel = FidelityKernel(backend=QiskitBackend(cloud.device(), shots=3001, **ANY_SHOTS))
     plan = kernel.plan(X[:1, :1])
     kernel(X[:1, :1])
     assert cloud.totals == totals(plan) == (2, 3002, 1)
@@ -76,7 +78,7 @@ def test_a_job_keeps_to_the_gates_that_ionq_takes(cloud):
 
 @on("IonQ")
 def test_native_gates(cloud):
-    assert_right(QiskitBackend(cloud.device("native"), shots=1000), X[:2, :3], 1000)
+    assert_right(QiskitBackend(cloud.device("native"), shots=1000, **ANY_SHOTS), X[:2, :3], 1000)
     assert cloud.jobs.popitem()[1].about["input"]["gateset"] == "native"
 
 
@@ -86,7 +88,9 @@ def test_a_sampler_that_would_misread_the_device_does_not(cloud):
         pass
 
     for kind in (BackendSamplerV2, Own):
-        assert_right(QiskitBackend(kind(backend=cloud.device()), shots=999), X[:2, :3], 999)
+        assert_right(
+            QiskitBackend(kind(backend=cloud.device()), shots=999, **ANY_SHOTS), X[:2, :3], 999
+        )
     assert len(cloud.jobs) == 2
 
 
@@ -95,9 +99,9 @@ def test_the_sampler_and_the_offline_simulator_of_aqt(cloud):
     from qiskit_aqt_provider import AQTProvider
     from qiskit_aqt_provider.primitives import AQTSampler
 
-    assert_right(QiskitBackend(AQTSampler(backend=cloud.device())), X[:2, :2], 4096)
+    assert_right(QiskitBackend(AQTSampler(backend=cloud.device()), **ANY_SHOTS), X[:2, :2], 4096)
     offline = QiskitBackend(AQTProvider().offline.ideal(), options={"seed_simulator": 0})
-    assert FidelityKernel(backend=offline).plan(X).max_minutes is None
+    assert FidelityKernel(backend=offline).plan(X).uncapped == ()
     assert_right(offline, X[:2, :2], 4096)
 
 
@@ -113,7 +117,9 @@ def test_mitigation_that_needs_barriers_is_refused(cloud):
 @on("Braket")
 def test_folds_reach_braket_verbatim(cloud):
     options = {"run_options": {"verbatim": True}}
-    backend = QiskitBackend(cloud.device(), options=options, mitigation="zne", zne_scales=(1, 3))
+    backend = QiskitBackend(
+        cloud.device(), options=options, mitigation="zne", zne_scales=(1, 3), **ANY_SHOTS
+    )
     np.testing.assert_allclose(FidelityKernel(backend=backend)(X[:1, :2]), 1)
     [job] = cloud.jobs.values()
     assert [(text.count("cz"), "verbatim" in text) for text, _ in job.circuits] == [
@@ -159,7 +165,9 @@ def test_ions_are_planned_by_their_own_timing(cloud):
 @on("IBM", "IonQ", "AQT", "Braket")
 def test_no_copy_holds_a_credential(cloud, tmp_path):
     device, store = cloud.device(), tmp_path / "store"
-    kernel = ProjectedKernel(gamma=1.0, backend=QiskitBackend(device, shots=50, store=store))
+    kernel = ProjectedKernel(
+        gamma=1.0, backend=QiskitBackend(device, shots=50, store=store, **ANY_SHOTS)
+    )
     values = kernel(X[:2, :1])
     qkern.save(kernel, tmp_path / "kernel.qkern")
     pickled = pickle.dumps(kernel)

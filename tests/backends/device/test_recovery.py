@@ -8,6 +8,7 @@ import time
 import numpy as np
 import pytest
 from samplers import Recorder, RemoteSampler, Service, ServiceJob
+from services import ANY_SHOTS
 from services.cloud import Death
 
 from qkern import AngleFeatureMap, FidelityKernel, QiskitBackend
@@ -31,7 +32,7 @@ def service(tmp_path):
 
 
 def kernel_on(service, after=lambda job: job, **settings):
-    backend = QiskitBackend(RemoteSampler(service, after), shots=100, max_circuits=6)
+    backend = QiskitBackend(RemoteSampler(service, after), shots=100, max_circuits=6, **ANY_SHOTS)
     backend.set_params(**{"store": service.folder.parent / "store"} | settings)
     return FidelityKernel(AngleFeatureMap(), backend=backend)
 

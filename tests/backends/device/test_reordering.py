@@ -15,7 +15,7 @@ import pytest
 from qiskit.circuit.library import zz_feature_map
 from qiskit_aer import AerSimulator
 from qiskit_ibm_runtime.fake_provider import FakeFez
-from services import network, on
+from services import ANY_SHOTS, network, on
 
 import qkern
 from qkern import FidelityKernel, IQPFeatureMap, ProjectedKernel, QiskitBackend
@@ -52,7 +52,7 @@ def test_nor_does_that_of_other_chains_and_values_stay(make):
 
 
 def kernels(device, store, **settings):
-    backend = QiskitBackend(device, shots=200, store=store, **settings)
+    backend = QiskitBackend(device, shots=200, store=store, **settings, **ANY_SHOTS)
     return [kind(LINEAR, backend=backend) for kind in (FidelityKernel, ProjectedKernel)]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from qiskit.primitives import BackendSamplerV2
-from services import on
+from services import ANY_SHOTS, on
 from services.cloud import Death
 
 from qkern import AngleFeatureMap, FidelityKernel, JobError, QiskitBackend
@@ -18,7 +18,7 @@ class Own(BackendSamplerV2):
 
 
 def assert_right(device, store):
-    backend = QiskitBackend(device, shots=1000, store=store)
+    backend = QiskitBackend(device, shots=1000, store=store, **ANY_SHOTS)
     measured, exact = (FidelityKernel(AngleFeatureMap(), backend=b)(X) for b in (backend, None))
     np.testing.assert_allclose(measured, exact, atol=0.08)
 

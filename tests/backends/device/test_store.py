@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from qiskit.primitives import BaseSamplerV2, BitArray
+from services import ANY_SHOTS
 
 from qkern import AngleFeatureMap, FidelityKernel, QiskitBackend
 from qkern.backends.device import counts
@@ -31,7 +32,7 @@ class Refusing(BaseSamplerV2):
 
 
 def stored_matrix(folder, sampler=None):
-    backend = QiskitBackend(sampler or Refusing(), shots=100, store=folder)
+    backend = QiskitBackend(sampler or Refusing(), shots=100, store=folder, **ANY_SHOTS)
     return FidelityKernel(AngleFeatureMap(), backend=backend)(ROWS)
 
 

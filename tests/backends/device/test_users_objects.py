@@ -10,6 +10,7 @@ from qiskit_aer import AerSimulator
 from qiskit_ibm_runtime import Sampler
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 from samplers import RemoteSampler, Service
+from services import ANY_SHOTS
 
 from qkern import FidelityKernel, QiskitBackend
 
@@ -19,7 +20,9 @@ CACHES = {"_target", "_props_dict", "_coupling_map"}
 
 
 def kernel_on(device, **settings):
-    return FidelityKernel(backend=QiskitBackend(device, shots=20, max_circuits=2, **settings))
+    return FidelityKernel(
+        backend=QiskitBackend(device, shots=20, max_circuits=2, **settings, **ANY_SHOTS)
+    )
 
 
 def state(device):

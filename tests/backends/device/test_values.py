@@ -12,6 +12,7 @@ from qiskit_aer.noise import NoiseModel, ReadoutError
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 from reference import one_qubit_means, rows_of
 from samplers import Recorder, line_device
+from services import ANY_SHOTS
 
 from qkern import (
     AmplitudeFeatureMap,
@@ -149,7 +150,7 @@ def test_another_providers_device_is_run_and_not_imitated(monkeypatch):
     device, calls = line_device(), []
     run = device.run
     monkeypatch.setattr(device, "run", lambda *args, **kw: calls.append(1) or run(*args, **kw))
-    kernel = FidelityKernel(backend=QiskitBackend(device, shots=10))
+    kernel = FidelityKernel(backend=QiskitBackend(device, shots=10, **ANY_SHOTS))
     assert kernel(X[:1]) == 1
     assert calls
     assert kernel.plan(X[:1]).circuits == 0

@@ -51,9 +51,12 @@ class QiskitBackend(Backend):
     zne_scales : the odd factors by which "zne" multiplies the gates.
     initial_layout : the physical qubit of each of ours. By default the best, chosen once per store.
     max_executions : the most circuits × shots that this backend and its clones may send in all.
-    max_minutes : the most device time that they may use in all. With neither cap, it is 10 on any
-        device that is not known to be a local simulator.
-    price_per_minute, price_per_shot : in any currency. They give a plan its `cost`.
+    max_minutes : the most device time that they may use in all. On IBM's free plan it is 10,
+        unless this or `max_executions` is set.
+    max_cost : the most money that they may spend in all. A paid device is sent nothing until
+        this is set, or the cap in the unit that it bills in: shots or minutes.
+    price_per_minute, price_per_shot, price_per_job : for `max_cost` and a plan's `cost`, in any one
+        currency. By default the provider's, where it reports them.
     store : a folder that keeps the results. By default they last as long as this backend's clones.
     run : a label. Results stored under another label are measured again.
     options : those of the default sampler, such as `{"twirling": {"enable_gates": True}}`.
@@ -72,8 +75,10 @@ class QiskitBackend(Backend):
     initial_layout: Annotated[Any, "array-like", None] = None
     max_executions: NonNegative | None = None
     max_minutes: Annotated[float, between(0.0, None)] | None = None
+    max_cost: NonNegative | None = None
     price_per_minute: NonNegative | None = None
     price_per_shot: NonNegative | None = None
+    price_per_job: NonNegative | None = None
     store: str | os.PathLike[str] | None = None
     run: str | None = None
     options: dict[str, Any] | None = None
@@ -95,7 +100,7 @@ class QiskitBackend(Backend):
         from qkern.backends.device.modes import ExecutionMode
 
         with closing(ExecutionMode(job.session_seconds)) as group:
-            if job.budget.is_capped or job.session_seconds:
+            if job.budget.is_limited or job.session_seconds:
                 job.require_budget_for(plan, group)
             token = _sessions.set(_sessions.get({}) | {(self._shared, id(self.backend)): group})
             try:

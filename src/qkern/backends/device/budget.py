@@ -1,4 +1,4 @@
-"""The caps on executions and device time, against the record of every job that started."""
+"""The caps on executions, device time and money, against the record of every job that started."""
 
 import json
 import math
@@ -7,12 +7,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from qkern.backends.device.billing import Tariff
 from qkern.backends.device.errors import BudgetError
+from qkern.backends.device.refusals import Amount, Refusal
 from qkern.backends.device.store import PENDING, JobRecord, Store
-from qkern.backends.plan import format_seconds
+from qkern.backends.plan import MINUTE, SHOT
 
 DEFAULT_MINUTES = 10
-"""The cap on a paid device that was given none."""
+"""The cap on IBM's free plan if none is given: all that the plan allows in 28 days."""
 JOB_SECONDS = 2.0
 """What a service takes to load a job."""
 _LOADING_DOUBT = 3.0
@@ -25,28 +27,54 @@ class Cost(NamedTuple):
     executions: int
     seconds: float
     """As estimated, however slow the device has proved."""
+    fees: float | None = 0.0
+    """The price of the shots and jobs, without that of their time. None if it is not known."""
+
+
+class Caps(NamedTuple):
+    """`max_executions`, `max_minutes` and `max_cost`, as the user set them."""
+
+    executions: float | None
+    minutes: float | None
+    money: float | None
 
 
 @dataclass
 class Budget:
-    """That of a backend and its clones, which share `name`."""
+    """The spending caps that a backend shares with its clones, which all have its `name`."""
 
     store: Store
     tally: Store
     """Has the jobs that they sent through other stores too."""
     name: str
-    max_executions: float | None
-    max_minutes: float | None
-    paid: bool
-
-    def __post_init__(self) -> None:
-        self._by_default = self.paid and self.max_minutes is None and self.max_executions is None
-        self.minutes = DEFAULT_MINUTES if self._by_default else self.max_minutes
-        self.most_seconds = math.inf if self.minutes is None else 60 * self.minutes
+    caps: Caps
+    tariff: Tariff
 
     @property
-    def is_capped(self) -> bool:
-        return self.max_executions is not None or self.most_seconds < math.inf
+    def paid(self) -> bool:
+        """Whether jobs use up money or an allowance, as all do but a local simulator's."""
+        return not self.tariff.connection.provider.local
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether any work could be refused."""
+        return self.paid or any(cap is not None for cap in self.caps)
+
+    @property
+    def minutes(self) -> float | None:
+        """The cap on device time that is in force."""
+        is_free_plan = self.paid and not self.tariff.units
+        if is_free_plan and self.caps.minutes is None and self.caps.executions is None:
+            return DEFAULT_MINUTES
+        return self.caps.minutes
+
+    @property
+    def uncapped(self) -> list[str]:
+        """The units that the device bills in and that have no cap. With any, nothing is sent."""
+        if self.caps.money is not None:
+            return []
+        caps = {SHOT: self.caps.executions, MINUTE: self.caps.minutes}
+        return [unit for unit in self.tariff.units if caps[unit] is None]
 
     @contextmanager
     def lock(self) -> Iterator[None]:
@@ -96,57 +124,78 @@ class Budget:
                 names += store.notes_after(f"budget {name} continues ").keys() - set(names)
         return names
 
+    def spent(self, jobs: list[JobRecord], like: Cost) -> Amount:
+        """What the jobs took. One that had no known price counts at the rate of `like`."""
+        seconds = sum(job.seconds for job in jobs)
+        money = self.tariff.total(_fees(jobs, like), seconds)
+        return Amount(sum(job.executions for job in jobs), seconds, money)
+
     def require(self, cost: Cost, *, under_way: bool = False) -> None:
-        """With `under_way`, the jobs that are pending belong to the cost."""
-        if not self.is_capped or not (any(cost) or under_way):
+        """Refuse what would pass a cap. With `under_way`, the pending jobs' time is part of it."""
+        if not self.is_limited or not (cost.executions or cost.seconds or under_way):
             return
         jobs = self.jobs()
-        outcome = "No more is sent." if under_way else "None of it was sent."
-        needs = "The rest needs" if under_way else "This needs"
-        is_rerun = any(job.budget_id != self.name for job in jobs)
-        earlier = " with earlier runs of the same work" if is_rerun else ""
-        executions, most = sum(job.executions for job in jobs), self.max_executions
-        if most is not None and cost.executions and executions + cost.executions > most:
-            raise BudgetError(
-                f"{needs} {cost.executions:,} executions (circuits × shots), {executions:,} are "
-                f"spent{earlier}, and max_executions is {most:,.0f}. {outcome} Use fewer rows or "
-                f"shots, or raise max_executions to {executions + cost.executions:,}."
-            )
-        factor, pending = slowdown(jobs), [j for j in jobs if under_way and j.state == PENDING]
-        spent = sum(job.seconds for job in jobs) - sum(job.seconds for job in pending)
+        factor = slowdown(jobs)
         seconds = factor * cost.seconds
-        seconds += sum(min(factor * job.estimate, job.limit or math.inf) for job in pending)
-        if seconds and spent + seconds > self.most_seconds + _ROUNDING:
-            cap = f"max_minutes is {self.minutes:g}"
-            cap = f"the default cap is {DEFAULT_MINUTES} minutes" if self._by_default else cap
-            before = f", {format_seconds(spent)} are spent{earlier}," if spent else ","
-            minutes = math.ceil((spent + seconds) / 60)
-            raise BudgetError(
-                f"{needs} about {format_seconds(seconds)} of device time{before} and {cap}. "
-                f"{outcome} Use fewer rows or shots, or allow it with max_minutes={minutes} "
-                f"(--max-minutes {minutes})."
-            )
+        for place, job in enumerate(jobs):
+            if under_way and job.state == PENDING:
+                seconds += min(factor * job.estimate, job.limit or math.inf)
+                jobs[place] = job._replace(seconds=0.0)
+        needed = Amount(cost.executions, seconds, self.tariff.total(cost.fees, seconds))
+        spent = self.spent(jobs, cost)
+        is_rerun = any(job.budget_id != self.name for job in jobs)
+        refusal = Refusal(self.tariff.connection.name, needed, spent, under_way, is_rerun)
 
-    def time_limit(self, seconds: float, of_all: float, can_wait: bool) -> int | None:
+        if self.uncapped:
+            raise refusal.no_cap(self.uncapped)
+        if _passes(self.caps.executions, spent.executions, needed.executions):
+            raise refusal.over_executions(self.caps.executions or 0)
+        if _passes(self.minutes, spent.seconds / 60, needed.seconds / 60):
+            raise refusal.over_minutes(self.minutes or 0, is_default=self.caps.minutes is None)
+        if self.caps.money is None or not self.tariff.has_prices:
+            return
+        if needed.money is None:
+            raise refusal.no_price(SHOT if cost.fees is None else MINUTE)
+        if _passes(self.caps.money, spent.money or 0, needed.money):
+            raise refusal.over_cost(self.caps.money)
+
+    def most_seconds(self, rest: Cost) -> float:
+        """The device time that all jobs may take, once the fees of the unsent `rest` are paid."""
+        most = math.inf if self.minutes is None else 60 * self.minutes
+        if self.caps.money is None or not self.tariff.per_second:
+            return most
+        left_for_time = self.caps.money - _fees(self.jobs(), rest) - (rest.fees or 0)
+        return min(most, left_for_time / self.tariff.per_second)
+
+    def time_limit(self, seconds: float, rest: Cost, can_wait: bool) -> int | None:
         """The seconds after which the service should stop a job, or None if it had better wait.
 
         The limits of all jobs under way fit in the cap, to a second. Each is generous, so that a
-        job that is only a little slow is not lost.
+        job that is only a little slow is not lost. `rest` is all that is unsent, with this job.
         """
-        jobs = self.jobs()
-        left = self.most_seconds - sum(job.seconds for job in jobs)
-        free = self.most_seconds - sum(max(job.seconds, job.held) for job in jobs)
-        share, seconds = left * seconds / of_all, seconds * slowdown(jobs)
+        jobs, most_seconds = self.jobs(), self.most_seconds(rest)
+        left = most_seconds - sum(job.seconds for job in jobs)
+        free = most_seconds - sum(max(job.seconds, job.held) for job in jobs)
+        share, seconds = left * seconds / rest.seconds, seconds * slowdown(jobs)
         wanted = min(max(2 * seconds + 10, min(share, 10 * seconds + 60)), _LONGEST_LIMIT)
         if free < wanted and can_wait:
             return None
         if free < max(seconds, 1) - _ROUNDING:
             raise BudgetError(
-                f"The cap of {self.minutes:g} minutes is spent, or held by jobs under way. "
-                "No more is sent. Raise max_minutes."
+                f"The {most_seconds / 60:.3g} minutes that the caps allow are spent, or held by "
+                "jobs under way. No more is sent. Raise max_minutes, or max_cost if that is set."
             )
         # A limit is in whole seconds. One below the estimate would bill a job, and then stop it.
         return max(int(min(wanted, free) + _ROUNDING), math.ceil(min(seconds, wanted) - _ROUNDING))
+
+
+def _passes(cap: float | None, spent: float, needed: float) -> bool:
+    return cap is not None and needed > 0 and spent + needed > cap + _ROUNDING
+
+
+def _fees(jobs: list[JobRecord], like: Cost) -> float:
+    per_execution = (like.fees or 0) / max(like.executions, 1)
+    return sum(per_execution * job.executions if job.fees is None else job.fees for job in jobs)
 
 
 def slowdown(jobs: list[JobRecord]) -> float:

@@ -33,6 +33,10 @@ class Compiled:
     two_qubit_gates: int
     seconds: float
 
+    @property
+    def one_qubit_gates(self) -> int:
+        return self.circuit.size() - self.two_qubit_gates - len(self.measured)
+
 
 class Toolchain(NamedTuple):
     target: Any

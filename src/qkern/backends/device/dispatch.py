@@ -22,7 +22,7 @@ from qkern.backends.device.errors import JobError
 from qkern.backends.device.modes import ExecutionMode
 from qkern.backends.device.pending import PendingCircuits
 from qkern.backends.device.store import PENDING, JobRecord, now
-from qkern.backends.device.tracking import CANCELLED, TOO_LONG, Tracker
+from qkern.backends.device.tracking import CANCELLED, REFUSED, TOO_LONG, Tracker
 
 _QUEUED_JOBS = 20
 Circuits: TypeAlias = list[tuple[PendingCircuits, tuple[int, int]]]
@@ -49,6 +49,9 @@ class Sizes:
     """To ask for, for each circuit."""
     shots_run: int
     shot_seconds: dict[PendingCircuits, float]
+    circuit_prices: dict[PendingCircuits, float] | None
+    """None if one of them is not known."""
+    job_price: float
 
     def n_jobs(self, missing: dict[PendingCircuits, int]) -> int:
         return -(-sum(missing.values()) // self.job_size)
@@ -56,7 +59,10 @@ class Sizes:
     def cost(self, missing: dict[PendingCircuits, int]) -> Cost:
         seconds = self.shots_run * sum(n * self.shot_seconds[b] for b, n in missing.items())
         executions = self.shots_run * sum(missing.values())
-        return Cost(executions, seconds + JOB_SECONDS * self.n_jobs(missing))
+        n_jobs, fees = self.n_jobs(missing), None
+        if (prices := self.circuit_prices) is not None:
+            fees = n_jobs * self.job_price + sum(n * prices[b] for b, n in missing.items() if n)
+        return Cost(executions, seconds + JOB_SECONDS * n_jobs, fees)
 
 
 @dataclass
@@ -131,10 +137,10 @@ class Dispatcher:
             cost, rest = cost._replace(seconds=0), rest._replace(seconds=0)
         measured = [list(batch.experiment.compiled.measured) for batch, _ in parts]
         shapes = [[len(pairs), len(bits)] for (_, pairs), bits in zip(parts, measured, strict=True)]
-        with budget.lock() if budget.is_capped else nullcontext():
+        with budget.lock() if budget.is_limited else nullcontext():
             budget.require(rest, under_way=True)
             limit, seconds = None, cost.seconds
-            if seconds and budget.most_seconds < math.inf:
+            if seconds and budget.most_seconds(rest) < math.inf:
                 if provider.limits_time and (limit := self._time_limit(cost, rest)) is None:
                     return None
                 seconds *= slowdown(budget.jobs())
@@ -150,6 +156,7 @@ class Dispatcher:
                 seconds=seconds,
                 limit=min(filter(None, (limit, provider.longest_job)), default=None),
                 held=limit or 0.0,
+                fees=cost.fees,
             )
             self._refuse_repeat(record)
             budget.store.record(record)
@@ -157,14 +164,14 @@ class Dispatcher:
 
     def _time_limit(self, cost: Cost, rest: Cost) -> int | None:
         budget = self.budget
-        if (limit := budget.time_limit(cost.seconds, rest.seconds, True)) or self._sent:
+        if (limit := budget.time_limit(cost.seconds, rest, can_wait=True)) or self._sent:
             return limit
         here = {job.tag for job in budget.store.jobs()}
         for job in (job for job in budget.jobs() if job.held and job.state != PENDING):
             store = budget.store if job.tag in here else budget.tally
             Tracker(self.tracker.provider, store).confirm(job)
         budget.require(rest, under_way=True)
-        return budget.time_limit(cost.seconds, rest.seconds, False)
+        return budget.time_limit(cost.seconds, rest, can_wait=False)
 
     def _refuse_repeat(self, record: JobRecord) -> None:
         """A job that cannot be halved goes again only if the user has changed something."""
@@ -184,19 +191,20 @@ class Dispatcher:
                 return tracker.provider.send(prepared, self.sizes.shots, record, mode)
             except Exception as raised:
                 error = raised
-            if not failures.is_rate_limit(error):
+            is_busy = failures.is_rate_limit(error)
+            if failures.is_refusal(error) or tracker.provider.local:
+                tracker.end(record, REFUSED, started=False)
+            else:  # the job may have arrived, and the error have come after that
+                self._pause(what)
+                if (job := tracker.find(record)) is not None:
+                    return job
+            if not is_busy or tracker.counts_as_spent(record):
                 break
-            tracker.end(record, "refused", started=False)  # in case the wait is interrupted
             if n_waits == failures.MOST_WAITS:
                 return self._wait_for_the_queue(what, error)
             failures.pause(n_waits)
             tracker.store.record(record)
         self._pause(what)
-        # The job may have arrived, and only the answer have been lost.
-        if failures.is_refusal(error) or tracker.provider.local:
-            tracker.end(record, "refused", started=False)
-        elif (job := tracker.find(record)) is not None:
-            return job
         self._again(what, error, "could not be sent")
         return None
 

@@ -5,7 +5,7 @@ MOST_EXECUTIONS = 10_000_000
 
 
 class StoreError(OSError):
-    """The store of measured results is damaged, unreadable, or of another format."""
+    """The store of measured results is damaged, cannot be written, or is of another format."""
 
 
 class JobError(RuntimeError):
@@ -13,4 +13,4 @@ class JobError(RuntimeError):
 
 
 class BudgetError(ValueError):
-    """Work was refused because it would pass `max_minutes` or `max_executions`."""
+    """Work was refused because it would pass a cap, or because a paid device has none."""

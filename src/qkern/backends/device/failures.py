@@ -1,6 +1,5 @@
 """What a provider's error means for the bill. Their errors share no base class."""
 
-import json
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +15,8 @@ _LONG_WAIT = 60.0
 _RATE = re.compile(
     r"too.?many.?(requests|jobs)|rate.?limit|throttl|quota.?exceeded|per minute|\b429 ", re.I
 )
+_ANSWER_429 = re.compile(r"too.?many.?requests", re.I)
+"""That status in words, as a client that keeps no number gives it."""
 _TOO_LONG = re.compile(r"MaxTimeout|code:? 1305|ran too long|maximum execution time", re.I)
 # The bases of the standard library, requests, httpx and botocore.
 _NETWORK = {"OSError", "TransportError", "ConnectionError", "HTTPClientError"}
@@ -42,11 +43,10 @@ def is_passing(error: BaseException) -> bool:
 
 
 def is_refusal(error: BaseException) -> bool:
-    """Whether a job was surely turned down, by the service or by its client. If not, it may run."""
+    """Whether the service answered 4xx. After any other error, a job may have been accepted."""
     if statuses := _http_statuses(error):
         return all(400 <= status < 500 and status != 408 for status in statuses)
-    unreadable_answer = is_passing(error) or isinstance(error, json.JSONDecodeError)
-    return isinstance(error, ValueError | TypeError) and not unreadable_answer
+    return _says(error, _ANSWER_429)
 
 
 def is_not_found(error: BaseException) -> bool:

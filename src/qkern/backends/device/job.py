@@ -14,7 +14,8 @@ import numpy as np
 from qkern._utils.progress import progress
 from qkern._utils.threads import spans
 from qkern.backends.device import counts
-from qkern.backends.device.budget import JOB_SECONDS, Budget, Cost
+from qkern.backends.device.billing import Prices, Tariff
+from qkern.backends.device.budget import JOB_SECONDS, Budget, Caps, Cost
 from qkern.backends.device.calibration import Calibrations
 from qkern.backends.device.connection import Connection
 from qkern.backends.device.dispatch import Dispatcher, Sizes
@@ -60,9 +61,10 @@ class DeviceJob(SamplingJob):
         self.store = self.shared.store(settings.store)
         self.builder = ExperimentBuilder(settings, connection, self.shared, self.store, requests)
         self.shots = self.provider.shots_run(self.builder.shots)
-        caps = settings.max_executions, settings.max_minutes
-        tally, paid = self.shared.tally(), not self.provider.local
-        self.budget = Budget(self.store, tally, self.shared.name, *caps, paid)
+        caps = Caps(settings.max_executions, settings.max_minutes, settings.max_cost)
+        prices = Prices(settings.price_per_shot, settings.price_per_minute, settings.price_per_job)
+        self.tariff = Tariff(connection, prices, self.shared)
+        self.budget = Budget(self.store, self.shared.tally(), self.shared.name, caps, self.tariff)
         minutes = settings.session_minutes
         self.session_seconds = minutes and math.ceil(60 * minutes)
         self._check_settings()
@@ -72,13 +74,10 @@ class DeviceJob(SamplingJob):
             works.append(self._work)
         missing = self._missing(pending=True)
         sizes, circuits = self._sizes(missing), [batch.experiment.compiled for batch in missing]
-        n_missing, cost, settings = sum(missing.values()), sizes.cost(missing), self.settings
+        n_missing, cost = sum(missing.values()), sizes.cost(missing)
         per_circuit = max(self.shots * len(c.measured) + 8 * len(c.columns) for c in circuits)
         layout = max((c.qubits for c in reversed(circuits)), key=len)  # calibrations come first
         session = (self.session_seconds or 0) * (n_missing > 0)
-        per_second, per_shot = (settings.price_per_minute or 0) / 60, settings.price_per_shot or 0
-        is_priced = (settings.price_per_minute, settings.price_per_shot) != (None, None)
-        price = per_shot * cost.executions + (0 if session else per_second * cost.seconds)
         return Plan(
             "device",
             self.connection.name,
@@ -90,10 +89,11 @@ class DeviceJob(SamplingJob):
             jobs=sizes.n_jobs(missing),
             memory_bytes=min(n_missing, sizes.job_size) * per_circuit,
             device_seconds=cost.seconds,
-            cost=price if is_priced else None,
+            cost=self.tariff.total(cost.fees, 0 if session else cost.seconds),
             session_seconds=session,
-            session_cost=per_second * session,
+            session_cost=(self.tariff.per_second or 0) * session,
             max_minutes=self.budget.minutes,
+            uncapped=tuple(self.budget.uncapped),
             layout=layout,
         )
 
@@ -139,7 +139,15 @@ class DeviceJob(SamplingJob):
         if whole.shots:
             self.budget.continue_from(work, [])
         with self.budget.noting_refusal(work):
-            self._require_budget(Cost(whole.shots, whole.device_seconds or 0), group)
+            self._require_budget(self._cost_of(whole), group)
+
+    def _cost_of(self, plan: Plan) -> Cost:
+        seconds, per_second = plan.device_seconds or 0, self.tariff.per_second
+        if plan.cost is None:
+            # If it is the price of time that is unknown, the refusal should name that one.
+            return Cost(plan.shots, seconds, 0.0 if per_second is None else None)
+        price_of_time = 0 if plan.session_seconds else (per_second or 0) * seconds
+        return Cost(plan.shots, seconds, plan.cost - price_of_time)
 
     def _require_budget(self, cost: Cost, group: ExecutionMode) -> None:
         if cost.executions and group.wants_session and group.seconds:
@@ -253,12 +261,11 @@ class DeviceJob(SamplingJob):
     def _blank_record(self) -> JobRecord:
         identity, name = self.connection.identity, self.connection.name
         record = JobRecord("", identity, self.shared.name, "", "", "", 0, "[]", b"")
-        caps = self.settings.max_executions, self.settings.max_minutes
         return record._replace(
             name=name,
             address=self.provider.address(),
             work=self._work,
-            caps=[cap and float(cap) for cap in caps],
+            caps=[cap and float(cap) for cap in self.budget.caps],
         )
 
     @cached_property
@@ -292,7 +299,26 @@ class DeviceJob(SamplingJob):
             (longest - JOB_SECONDS) / max(shots * max(seconds.values()), 1e-9),
             *(job.executions // shots // 2 for job in self._too_long()),
         ]
-        return Sizes(max(1, int(min(limits))), self.builder.shots, shots, seconds)
+        return Sizes(
+            job_size=max(1, int(min(limits))),
+            shots=self.builder.shots,
+            shots_run=shots,
+            shot_seconds=seconds,
+            circuit_prices=self._circuit_prices(missing),
+            job_price=self.tariff.per_job,
+        )
+
+    def _circuit_prices(
+        self, missing: dict[PendingCircuits, int]
+    ) -> dict[PendingCircuits, float] | None:
+        """For each batch that has circuits to measure. None if one has no known price."""
+        prices = {}
+        for batch in (batch for batch, n_circuits in missing.items() if n_circuits):
+            price = self.tariff.per_circuit(batch.experiment.compiled, self.shots)
+            if price is None:
+                return None
+            prices[batch] = price
+        return prices
 
     def _missing(self, pending: bool = False) -> dict[PendingCircuits, int]:
         """All that the requests need, calibrations first, with the number of missing circuits.

@@ -3,13 +3,14 @@
 docs/file-formats.md gives the format. Every row carries a checksum, which is checked on reading.
 """
 
+import errno
 import hashlib
 import json
 import os
 import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
@@ -19,12 +20,15 @@ from qkern._utils.files import atomic_write, lock
 from qkern.backends.device.errors import StoreError
 
 FORMAT = 1
+FILE_NAME = "results.sqlite"
 DIGEST_BYTES = 16
 KEY_BYTES = 3 * DIGEST_BYTES
 PENDING, DONE, FAILED = "pending", "done", "failed"
 SESSION = "session"
 """The outcome of a record that stands for a session's time, and is no job."""
 _APPLICATION = int.from_bytes(b"qkrn")
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+"""SQLite's errors that are about a file's content. The last is that of a missing table."""
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = {FORMAT};
@@ -59,7 +63,7 @@ class JobRecord(NamedTuple):
     work: str = ""
     """A digest of all the circuits of the call that sent it."""
     caps: Any = None
-    """The `max_executions` and `max_minutes` under which it was sent."""
+    """The `max_executions`, `max_minutes` and `max_cost` under which it was sent."""
     measured: Any = None
     """The physical qubits of each part."""
     estimate: float = 0.0
@@ -73,6 +77,8 @@ class JobRecord(NamedTuple):
     started: bool = True
     """False only if it is known to have cost nothing."""
     outcome: str = ""
+    fees: float | None = None
+    """The price of its shots and of the job itself, without that of its time, if it was known."""
 
     def each_key(self) -> list[bytes]:
         return [self.keys[k : k + KEY_BYTES] for k in range(0, len(self.keys), KEY_BYTES)]
@@ -125,7 +131,7 @@ class Store:
         """`tally` gets a copy of each job's record."""
         self.tally = tally
         self.folder = Path(folder).expanduser().absolute()
-        self.file = self.folder / "results.sqlite"
+        self.file = self.folder / FILE_NAME
         self._durable = durable
         if self.folder.exists() and not self.folder.is_dir():
             raise StoreError(f"A store is a folder, and {self.folder} is a file.")
@@ -218,8 +224,10 @@ class Store:
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
         """Wait until no other thread or process holds this name. Death releases it."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with self._reporting(), lock(self.folder / f"{name}.lock"):
+        with ExitStack() as held:
+            with self._reporting():  # of taking the lock, and not of the caller's own work
+                self.folder.mkdir(parents=True, exist_ok=True)
+                held.enter_context(lock(self.folder / f"{name}.lock"))
             yield
 
     def _select(self, table: str, where: str, *values: Any) -> Iterator[list[Any]]:
@@ -245,7 +253,7 @@ class Store:
 
     def _create(self) -> None:
         # The file appears whole, so an empty one is known to be damaged.
-        with self.lock("create"), tempfile.TemporaryDirectory() as folder:
+        with self.lock("create"), self._reporting(), tempfile.TemporaryDirectory() as folder:
             if not self.file.exists():
                 _empty_database(draft := Path(folder, self.file.name)).close()
                 with atomic_write(self.file) as file:
@@ -270,13 +278,33 @@ class Store:
     def _reporting(self) -> Iterator[None]:
         try:
             yield
+        except StoreError:
+            raise
+        except OSError as error:
+            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            raise self._unusable(error.strerror or str(error), is_full) from error
+        except sqlite3.Error as error:
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF  # its primary
+            if code in _DAMAGE:
+                raise self._damaged(str(error)) from error
+            raise self._unusable(str(error), code == sqlite3.SQLITE_FULL) from error
         # SQLite quotes a damaged schema in its message, which then may not decode.
-        except (sqlite3.Error, UnicodeDecodeError) as error:
+        except UnicodeDecodeError as error:
             raise self._damaged(str(error)) from error
+
+    def _unusable(self, detail: str, is_full: bool) -> StoreError:
+        """The fault is the system's. SQLite undoes a write that failed, so nothing is harmed."""
+        remedy = "Free some space and rerun."
+        if not is_full:  # SQLite reports a quota as any other error of the disk
+            remedy = f"Check that its folder can be written. If the disk is full: {remedy.lower()}"
+        return StoreError(
+            f"The store {self.file} cannot be written or read just now: {detail}. The results in "
+            f"it are intact, so keep it. {remedy}"
+        )
 
     def _damaged(self, detail: str) -> StoreError:
         return StoreError(
-            f"The store {self.file} is damaged or cannot be used: {detail}. Restore it from a "
+            f"The store {self.file} is damaged: {detail}. Restore it from a "
             "backup, or move it aside to measure again."
         )
 

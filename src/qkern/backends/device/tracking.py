@@ -13,7 +13,7 @@ from qkern.backends.device.errors import JobError
 from qkern.backends.device.providers.base import Provider
 from qkern.backends.device.store import DONE, FAILED, JobRecord, Store
 
-CANCELLED, TOO_LONG = "cancelled", "ran too long"
+CANCELLED, REFUSED, TOO_LONG = "cancelled", "refused", "ran too long"
 _NOT_STARTED = ("INITIALIZING", "QUEUED", "VALIDATING")
 _ENDED_BADLY = ("ERROR", "CANCELLED")
 _NO_STATUS = "NONE"
@@ -56,8 +56,12 @@ class Tracker:
                 )
             return None
         if job is None:
-            self.end(record, "lost" if record.job_id else "refused", started=bool(record.job_id))
+            self.end(record, "lost" if record.job_id else REFUSED, started=bool(record.job_id))
         return job
+
+    def counts_as_spent(self, record: JobRecord) -> bool:
+        """Whether the store has it as a job that may have started."""
+        return any(job.started for job in self.store.jobs("tag = ?", record.tag))
 
     def follow(self, record: JobRecord, job: Any) -> JobRecord:
         """Record the job's id."""

@@ -17,22 +17,16 @@ from qkern.study.rehearse.device import Device
 _FITTED_PARTS = """best_estimator_ model_ kernel_ calibrated_classifiers_ estimators_ estimator_
     regressor_ transformers_"""
 _PARTS_FITTED_IN_PLACE = "steps transformer_list estimator kernel"
-_FOR_ANY_DEVICE = (
-    "shots",
-    "mitigation",
-    "zne_scales",
-    "max_executions",
-    "max_minutes",
-    "store",
-    "run",
-)
+_FOR_ANY_DEVICE = ("shots", "mitigation", "zne_scales", "store", "run")
+_CAPS = ("max_executions", "max_minutes")
 
 
 def choose_backend(options: dict[str, Any], seed: int, saved: Any = None) -> Any:
     """The backend that the options ask for, or None if there are none.
 
     If `saved` is the backend that they name, its settings fill in for absent options. Another
-    device takes over only those that belong to no one device.
+    device takes over only those that belong to no one device, and the caps only if it is free:
+    what was allowed on one device is no leave to spend money on another.
     """
     if not options:
         return None
@@ -54,9 +48,14 @@ def choose_backend(options: dict[str, Any], seed: int, saved: Any = None) -> Any
     device = device_named(name)
     if device.name == getattr(saved, "backend", None):
         return saved.set_params(backend=device, **settings)
-    kept: dict[str, Any] = {key: getattr(saved, key, None) for key in _FOR_ANY_DEVICE}
-    kept = {key: value for key, value in kept.items() if value is not None}
-    return QiskitBackend(device, random_state=seed, **kept | settings)
+    backend = QiskitBackend(device, random_state=seed, **settings)
+    if saved is None:
+        return backend
+    costs_money = bool(backend.sampling_job([]).tariff.units)
+    for key in _FOR_ANY_DEVICE if costs_money else _FOR_ANY_DEVICE + _CAPS:
+        if key not in settings and getattr(saved, key, None) is not None:
+            setattr(backend, key, getattr(saved, key))
+    return backend
 
 
 def with_simulation(backend: Backend | None, method: str, precision: str) -> Backend:

@@ -9,12 +9,13 @@ import numpy as np
 
 from qkern._utils.rows import Array
 from qkern.backends.device.budget import JOB_SECONDS
+from qkern.backends.device.errors import BudgetError
 from qkern.backends.plan import SECONDS_PER_SHOT, Plan
 from qkern.kernels.auto_scaling import AutoScaling
 from qkern.kernels.projected import ProjectedKernel
 from qkern.selection.data import TrainingData
 from qkern.study.rehearse.designs import Design
-from qkern.study.rehearse.device import Device, timed
+from qkern.study.rehearse.device import NO_CAPS, Allowance, Device, timed
 from qkern.study.rehearse.spending import Spending
 
 _SAFE_SHARE = 0.98
@@ -30,25 +31,29 @@ class Budget:
     data: TrainingData
     n_predict: int
 
-    def spending(self, design: Design, minutes: float, most_shots: float) -> Spending | None:
-        """The design with as many shots as fit, if any useful number does."""
+    def spending(self, design: Design, minutes: float, caps: Allowance) -> Spending | None:
+        """The design with as many shots as fit, if any useful number does.
+
+        They fit in `minutes`, and in the shots and the money of `caps`.
+        """
         allowed = 60 * minutes * _SAFE_SHARE - 1  # a service limits a job in whole seconds
         # A device that claims a quicker pace is not relied on for it.
         total = max(allowed - 2 * JOB_SECONDS, 0) / SECONDS_PER_SHOT
-        while spending := design.spending(int(min(total, most_shots))):
-            model = self.device.unstored(spending.model)
-            plan = self.fitting(model) + self.predicting(model)
-            if (seconds := plan.device_seconds or 0) <= allowed and plan.shots <= most_shots:
+        while spending := design.spending(int(min(total, caps.shots))):
+            plan = self._planned(spending)
+            seconds, cost = plan.device_seconds or 0, (plan.cost or 0) + plan.session_cost
+            if seconds <= allowed and plan.shots <= caps.shots and cost <= caps.money:
                 return spending
-            total = min(total, plan.shots) * min(0.99, allowed / seconds)
+            affordable = caps.money / cost if cost else 1
+            total = min(total, plan.shots) * min(0.99, allowed / seconds, affordable)
         return None
 
     def too_small(self, designs: Sequence[Design], minutes: float) -> ValueError:
         """The error for a budget that no design fits, with the least that one does."""
-        shots_left, work = self.device.shots_left, f"a fit and {self.n_predict:,} predictions"
+        left, work = self.device.left, f"a fit and {self.n_predict:,} predictions"
 
-        def fits(minutes: float, most_shots: float = math.inf) -> bool:
-            return any(self.spending(design, minutes, most_shots) for design in designs)
+        def fits(minutes: float, caps: Allowance = NO_CAPS) -> bool:
+            return any(self.spending(design, minutes, caps) for design in designs)
 
         least = max(minutes, 0.01)
         while not fits(least):
@@ -59,15 +64,24 @@ class Budget:
         least = _rounded_up(least)
         while not fits(least):
             least = _rounded_up(1.01 * least)
-        if not fits(2 * least, shots_left):
-            return ValueError(
-                f"The backend's max_executions leaves {shots_left:,.0f} shots, too few for {work}. "
-                f"Raise it by {60 * least / SECONDS_PER_SHOT:,.0f}, or leave it out."
+        if not fits(2 * least, Allowance(shots=left.shots)):
+            return BudgetError(
+                f"The backend's max_executions leaves {left.shots:,.0f} shots, too few for {work}. "
+                f"Raise it by {60 * least / SECONDS_PER_SHOT:,.0f}."
             )
-        is_capped = minutes == self.device.minutes_left
-        budget = "What the backend's max_minutes leaves" if is_capped else "The budget"
+        if not fits(2 * least, Allowance(money=left.money)):
+            found = (self.spending(design, least, NO_CAPS) for design in designs)
+            cost = min(self._planned(spending).cost or 0 for spending in found if spending)
+            return BudgetError(
+                f"The backend's max_cost leaves {left.money:,.2f}, too little for {work}. The "
+                f"smallest design costs about {cost:,.2f}: raise max_cost (--max-cost), or predict "
+                "fewer rows."
+            )
+        is_capped = minutes == left.minutes
+        budget = "What the backend's cap leaves" if is_capped else "The budget"
         remedy = f"give minutes={least:g} (--minutes {least:g})"
-        remedy = f"raise max_minutes (--max-minutes) by {least:g}" if is_capped else remedy
+        if is_capped:
+            remedy = f"raise max_minutes (--max-minutes) by {least:g}, or max_cost by their price"
         return ValueError(
             f"{budget} is too small to be of use on {self.device.name}. The least that would do "
             f"is {least:g} minutes, for {work}: {remedy}, or predict fewer rows."
@@ -86,6 +100,10 @@ class Budget:
         calls, rest = divmod(self.n_predict, _PLANNED_ROWS)
         parts = [(_PLANNED_ROWS, calls), (rest, 1)]
         return sum((self._measuring(model, n) * times for n, times in parts if n * times), Plan(""))
+
+    def _planned(self, spending: Spending) -> Plan:
+        model = self.device.unstored(spending.model)
+        return self.fitting(model) + self.predicting(model)
 
     def _measuring(self, model: Any, n_rows: int) -> Plan:
         kernel = model.kernel

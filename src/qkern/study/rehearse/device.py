@@ -3,21 +3,41 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import clone
 
 from qkern.backends.base import Backend
 from qkern.backends.device.backend import QiskitBackend, require_qiskit
-from qkern.backends.device.budget import JOB_SECONDS
+from qkern.backends.device.budget import JOB_SECONDS, Budget, Cost
 from qkern.backends.noise import Noise
-from qkern.backends.plan import SECONDS_PER_SHOT, Plan
+from qkern.backends.plan import MINUTE, SECONDS_PER_SHOT, Plan
 from qkern.backends.simulator import Simulator
 
 TYPICAL_NOISE = "The noise is that of `Noise.typical()`, which has the medians of IBM's Fez."
 _MOST_QUBITS = 100
 """Of a device that has any number."""
+
+
+class Allowance(NamedTuple):
+    """What a backend's own caps leave to spend."""
+
+    minutes: float = math.inf
+    shots: float = math.inf
+    money: float = math.inf
+
+    @classmethod
+    def of(cls, budget: Budget) -> "Allowance":
+        caps, spent = budget.caps, budget.spent(budget.jobs(), Cost(0, 0))
+        minutes = _left(caps.minutes, spent.seconds / 60)
+        money = _left(caps.money, spent.money or 0)
+        if per_second := budget.tariff.per_second:
+            minutes = min(minutes, money / per_second / 60)
+        return cls(minutes, _left(caps.executions, spent.executions), money)
+
+
+NO_CAPS = Allowance()
 
 
 @dataclass(frozen=True)
@@ -29,8 +49,10 @@ class Device:
     is_typical: bool
     """Whether `Noise.typical()` stands in for noise that is not known."""
     spent_minutes: float = 0.0
-    spent_shots: int = 0
     """What counts already against the backend's own caps."""
+    left: Allowance = NO_CAPS
+    lacks_time_cap: bool = False
+    """Whether it bills by the minute, and the user has set no cap on that."""
 
     @classmethod
     def of(cls, given: Any, seed: int) -> Self:
@@ -57,15 +79,21 @@ class Device:
     @classmethod
     def _of_qiskit(cls, given: QiskitBackend) -> Self:
         # A clone shares the user's budget, so it cannot get round their caps.
-        is_capped = (given.max_minutes, given.max_executions) != (None, None)
+        is_capped = (given.max_minutes, given.max_executions, given.max_cost) != (None, None, None)
         backend = clone(given) if is_capped else given.but()
         job = backend.sampling_job([])
         device, jobs = job.connection.device, job.budget.jobs()
         noise = Noise() if device is None else Noise.from_backend(device, given.initial_layout)
         is_typical = device is None or (job.budget.paid and not np.any(noise.two_qubit))
-        spent = sum(job.seconds for job in jobs) / 60, sum(job.executions for job in jobs)
-        noise = Noise.typical() if is_typical else noise
-        return cls(job.connection.name, backend, noise, is_typical, *spent)
+        return cls(
+            name=job.connection.name,
+            backend=backend,
+            noise=Noise.typical() if is_typical else noise,
+            is_typical=is_typical,
+            spent_minutes=sum(job.seconds for job in jobs) / 60,
+            left=Allowance.of(job.budget),
+            lacks_time_cap=MINUTE in job.budget.uncapped,
+        )
 
     @cached_property
     def qubits(self) -> int:
@@ -81,14 +109,6 @@ class Device:
             return self
         return replace(self, backend=clone(self.backend).set_params(initial_layout=layout[:width]))
 
-    @property
-    def minutes_left(self) -> float:
-        return _left(getattr(self.backend, "max_minutes", None), self.spent_minutes)
-
-    @property
-    def shots_left(self) -> float:
-        return _left(getattr(self.backend, "max_executions", None), self.spent_shots)
-
     def simulator(self, seed: int, given: Backend | None = None) -> Simulator:
         """With the device's mitigation, or else with that of a model's own backend."""
         source = self.backend if self.backend.mitigation or given is None else given
@@ -97,7 +117,7 @@ class Device:
     def running(self, model: Any, minutes: float) -> Any:
         """A simulated model's twin on the device, which may spend so many minutes in all."""
         model = _moved(model, self.backend)
-        if isinstance(self.backend, QiskitBackend):
+        if isinstance(self.backend, QiskitBackend) and not self.lacks_time_cap:
             cap = min(self.spent_minutes + minutes, self.backend.max_minutes or math.inf)
             model.kernel.backend.max_minutes = cap
         return model

@@ -15,7 +15,7 @@ from qkern.backends.plan import Plan
 from qkern.study.metrics import metric_label
 from qkern.study.rehearse.budget import Budget
 from qkern.study.rehearse.designs import Design
-from qkern.study.rehearse.device import TYPICAL_NOISE, Device, timed
+from qkern.study.rehearse.device import NO_CAPS, TYPICAL_NOISE, Allowance, Device, timed
 from qkern.study.rehearse.held_out import HeldOut
 from qkern.study.rehearse.spending import Spending
 from qkern.study.scoring import Interval
@@ -40,7 +40,7 @@ class Rehearsal:
     _scores: dict[float, Interval | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        spendings = self._spendings_at(self.minutes, self.device.shots_left)
+        spendings = self._spendings_at(self.minutes, self.device.left)
         if not spendings:
             raise self._budget.too_small(self._designs, self.minutes)
         self._spendings = spendings
@@ -106,7 +106,7 @@ class Rehearsal:
         if minutes == self.minutes:
             return self._interval
         if minutes not in self._scores:
-            found = self._spendings_at(minutes, float("inf"), set(self._choices))
+            found = self._spendings_at(minutes, NO_CAPS, set(self._choices))
             self._scores[minutes] = None
             if found.keys() >= set(self._choices):
                 self._scores[minutes] = self._score_of(lambda k, _: found[k].model)
@@ -158,11 +158,11 @@ class Rehearsal:
         return list(self._spendings)[self._held_out.choose(models, data)]
 
     def _spendings_at(
-        self, minutes: float, most_shots: float, among: set[int] | None = None
+        self, minutes: float, caps: Allowance, among: set[int] | None = None
     ) -> dict[int, Spending]:
         """By the number of the design, for those that fit."""
         numbers = range(len(self._designs)) if among is None else among
-        found = {k: self._budget.spending(self._designs[k], minutes, most_shots) for k in numbers}
+        found = {k: self._budget.spending(self._designs[k], minutes, caps) for k in numbers}
         return {k: spending for k, spending in found.items() if spending}
 
     def _score_of(self, model: Callable[[int, Any], Any]) -> Interval:

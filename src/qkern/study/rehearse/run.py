@@ -1,6 +1,7 @@
 """`rehearse`: from a table, a device and a budget to a model and the score to expect."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
@@ -11,6 +12,7 @@ from sklearn.base import clone, is_classifier
 
 from qkern._utils.notices import notify
 from qkern._utils.rows import as_rows, column_names
+from qkern.backends.device.budget import DEFAULT_MINUTES
 from qkern.feature_maps.binding import bound_by_name
 from qkern.feature_maps.from_qiskit import is_feature_map
 from qkern.kernels.fidelity import FidelityKernel
@@ -43,7 +45,7 @@ def rehearse(
     X: Any,
     y: Any,
     device: Any = None,
-    minutes: float = 10,
+    minutes: float | None = None,
     n_predict: int = 200,
     *,
     model: Any = None,
@@ -64,7 +66,8 @@ def rehearse(
     X, y, groups, order, task : as in `compare`.
     device : a Qiskit device or its name; a `QiskitBackend`, whose sampler, store, mitigation,
         prices and lower caps are kept; a `Noise`; or None for `Noise.typical()`.
-    minutes : the device time for the fit and the predictions together.
+    minutes : the device time for the fit and the predictions together. None plans for 10, but is
+        no leave to spend them on a device that bills money.
     n_predict : how many new rows will be predicted, in one call. The interval is for their score.
     model : an SVM or ridge model, alone or in a `TableModel`; a fidelity or projected kernel; or a
         feature map, for its fidelity kernel. Its map, scaling and kind of kernel are kept.
@@ -104,7 +107,7 @@ def rehearse(
 def rehearse_problem(
     problem: Problem,
     device: Any,
-    minutes: float,
+    minutes: float | None,
     n_predict: int,
     *,
     model: Any = None,
@@ -115,6 +118,8 @@ def rehearse_problem(
     for_raw_rows: Any = clone,
 ) -> Rehearsal:
     """With `robust`, rows whose target is wild are not scored. `quick` takes no `model`."""
+    are_given = minutes is not None
+    minutes = DEFAULT_MINUTES if minutes is None else minutes
     _check(len(problem.y), minutes, n_predict)
     classifies = problem.data.classifies
     scoring = checked_scoring(scoring or metric_for(classifies, False), classifies)
@@ -122,6 +127,8 @@ def rehearse_problem(
     seed = int(rng.integers(2**31))
     model.random_state = seed if model.random_state is None else model.random_state
     device, X = Device.of(device, seed), problem.data.X
+    if are_given:  # the user's own minutes are a cap on time
+        device = replace(device, lacks_time_cap=False)
     if model.kernel is None:
         designs = own_designs(model, X, n_predict, device.simulator(seed), device.qubits)
         device = device.narrowed(max(X.shape[1], 2))
@@ -130,7 +137,7 @@ def rehearse_problem(
         designs = given_designs(model, X, n_predict)
     table, sample, _ = problem.sample(MOST_ROWS * 5 // 4, rng, robust)
     held_out = HeldOut.of(table, problem.encoder, sample, rng, scoring, n_predict, quick)
-    budget, minutes = Budget(device, problem.data, n_predict), min(minutes, device.minutes_left)
+    budget, minutes = Budget(device, problem.data, n_predict), min(minutes, device.left.minutes)
     return Rehearsal(minutes, device, budget, designs, held_out, sample, for_raw_rows)
 
 

@@ -12,6 +12,7 @@ from qiskit_aqt_provider.persistence import JobSnapshot, encode_job
 from qkern.backends.device.providers.base import Provider
 from qkern.backends.device.qiskit_private import aqt_url
 from qkern.backends.device.store import JobRecord
+from qkern.backends.plan import SHOT
 
 
 def connect(workspace: str, resource: str, url: str | None = None) -> Any:
@@ -38,6 +39,9 @@ class AQT(Provider):
         if not self._in_cloud:
             return None
         return connect, (self.device.workspace_id, self.device.id, aqt_url(self.device))
+
+    def billing_unit(self) -> str:
+        return SHOT
 
     def most_circuits(self, shots: int, gates: int) -> int | None:
         # With direct access, a job sends its circuits while it is waited for, and may lose one.

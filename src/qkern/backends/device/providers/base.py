@@ -11,6 +11,7 @@ from qiskit.transpiler import generate_preset_pass_manager
 
 from qkern._utils.rows import Array
 from qkern.backends.device import counts
+from qkern.backends.device.billing import UNKNOWN
 from qkern.backends.device.compiler import Compiled
 from qkern.backends.device.failures import UnreadableResult, Untraceable, is_not_found
 from qkern.backends.device.store import JobRecord
@@ -83,6 +84,21 @@ class Provider:
     def shot_seconds(self, compiled: Compiled) -> float:
         pause = getattr(self.device, "default_rep_delay", None) or SECONDS_PER_SHOT
         return compiled.seconds + pause
+
+    def billing_unit(self) -> str:
+        """SHOT or MINUTE; or else FREE or UNKNOWN. It is asked only of a remote device."""
+        return UNKNOWN
+
+    def circuit_price(self, compiled: Compiled, shots: int) -> float | None:
+        """What the service says that so many shots of a circuit cost."""
+        return None
+
+    def minute_price(self) -> float | None:
+        return None
+
+    def job_price(self) -> float:
+        """The fee for a job, whatever it holds."""
+        return 0.0
 
     def prepare(self, pubs: list[Pub]) -> Any:
         """What `send` takes. An error here has sent nothing."""
@@ -175,6 +191,6 @@ class Provider:
 def ion_seconds(compiled: Compiled, timing: Mapping[str, float]) -> float:
     """A shot on trapped ions, which take their gates one at a time."""
     seconds = {name.lower(): value for name, value in timing.items()}
-    n_one = compiled.circuit.size() - compiled.two_qubit_gates - len(compiled.measured)
-    gates = n_one * seconds.get("1q", 0) + compiled.two_qubit_gates * seconds.get("2q", 0)
+    gates = compiled.one_qubit_gates * seconds.get("1q", 0)
+    gates += compiled.two_qubit_gates * seconds.get("2q", 0)
     return gates + seconds.get("readout", 0) + seconds.get("reset", 0)

@@ -15,9 +15,13 @@ from qkern.backends.device.failures import Untraceable, is_refusal
 from qkern.backends.device.providers.base import Provider, ion_seconds
 from qkern.backends.device.qiskit_private import braket_device, braket_task
 from qkern.backends.device.store import JobRecord
+from qkern.backends.plan import MINUTE, SHOT
 
 _STATUSES = {"CREATED": "QUEUED", "COMPLETED": "DONE", "FAILED": "ERROR", "CANCELLING": "RUNNING"}
 _CLOCK_ERROR = timedelta(hours=1)
+_TASK_FEE = 0.30
+"""Dollars for a task on any QPU, from Braket's price list. A device's `deviceCost` leaves it out,
+and at a few hundred shots it is most of the bill. `price_per_job` replaces it."""
 
 
 def connect(arn: str, name: str | None = None) -> Any:
@@ -50,6 +54,20 @@ class Braket(Provider):
 
     def shot_seconds(self, compiled: Compiled) -> float:
         return max(super().shot_seconds(compiled), ion_seconds(compiled, self._timing))
+
+    def billing_unit(self) -> str:
+        """Its QPUs bill by the shot, and its simulators by the minute."""
+        return SHOT if self.minute_price() is None else MINUTE
+
+    def circuit_price(self, compiled: Compiled, shots: int) -> float | None:
+        per_shot = self._price_per("shot")
+        return None if per_shot is None else per_shot * shots
+
+    def minute_price(self) -> float | None:
+        return self._price_per("minute")
+
+    def job_price(self) -> float:
+        return _TASK_FEE if self.billing_unit() == SHOT else 0.0
 
     def finished(self, circuit: Any) -> Any:
         """Without what the provider would drop with a warning."""
@@ -101,6 +119,10 @@ class Braket(Provider):
 
     def billed_seconds(self, job: Any) -> float | None:
         return 0.0 if job.status() == "CANCELLED" else None  # a task is cancelled only in the queue
+
+    def _price_per(self, unit: str) -> float | None:
+        cost = self._aws.properties.service.deviceCost
+        return cost.price if cost is not None and cost.unit == unit else None
 
     @cached_property
     def _timing(self) -> dict[str, float]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from qiskit_ionq import IonQProvider
+from qiskit_ionq import ErrorMitigation, IonQProvider
 from qiskit_ionq.exceptions import IonQAPIError, IonQJobFailureError
 
 from qkern.backends.device.compiler import Compiled
@@ -13,9 +13,12 @@ from qkern.backends.device.failures import Untraceable
 from qkern.backends.device.providers.base import Provider, Pub, ion_seconds
 from qkern.backends.device.qiskit_private import ionq_description, ionq_most_shots, ionq_url
 from qkern.backends.device.store import JobRecord
+from qkern.backends.plan import SHOT
 
 _MOST_PAGES = 20
 _MOST_GATES = 150_000
+_DEBIASED_SHOTS = 500
+"""From so many shots IonQ debiases a job unless told not to, and that raises its least price."""
 
 
 def connect(name: str, gateset: Any = "qis", url: str | None = None, options: Any = ()) -> Any:
@@ -43,6 +46,28 @@ class IonQ(Provider):
 
     def shot_seconds(self, compiled: Compiled) -> float:
         return max(super().shot_seconds(compiled), ion_seconds(compiled, self._timing))
+
+    def billing_unit(self) -> str:
+        return SHOT
+
+    def circuit_price(self, compiled: Compiled, shots: int) -> float | None:
+        """IonQ's quote for a job of this one circuit, as each circuit may bear a job's minimum."""
+        mitigation = {**self.device.options, **self.options}.get("error_mitigation")
+        debiases = shots >= _DEBIASED_SHOTS and mitigation is not ErrorMitigation.NO_DEBIASING
+        quote = self.device.client.estimate_job(
+            backend=self.device.name,
+            oneq_gates=compiled.one_qubit_gates,
+            twoq_gates=compiled.two_qubit_gates,
+            qubits=len(compiled.qubits),
+            shots=shots,
+            error_mitigation=debiases,
+        )
+        # The client reads an older form of the answer than IonQ's API reference now gives.
+        answer = quote.to_dict()
+        price = answer.get("estimated_total_cost", quote.cost)
+        rates = answer.get("rate_card", {}).get("rates", [quote.rate_information])
+        minimums = [rate.get("job_cost_minimum") or 0 for rate in rates]
+        return None if price is None else max([price, *minimums])
 
     def prepare(self, pubs: list[Pub]) -> Any:
         _ = self.device.client  # a missing token is an error now, and no job that may have arrived

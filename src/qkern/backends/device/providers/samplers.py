@@ -12,12 +12,14 @@ from qiskit_aer.primitives import SamplerV2 as AerSampler
 from qiskit_ibm_runtime import IBMBackend, Sampler
 
 from qkern.backends.device import counts
+from qkern.backends.device.billing import FREE, UNKNOWN
 from qkern.backends.device.compiler import Compiled
 from qkern.backends.device.failures import UnreadableResult, asking_again
-from qkern.backends.device.identity import held, is_plain, layers, wrapped
+from qkern.backends.device.identity import devices_of, held, is_plain, layers, wrapped
 from qkern.backends.device.providers.base import Provider, Pub, simulates_here
 from qkern.backends.device.qiskit_private import billed_instance, service_of, twirled_shots
 from qkern.backends.device.store import JobRecord, digest
+from qkern.backends.plan import MINUTE
 
 
 class SamplerProvider(Provider):
@@ -63,6 +65,24 @@ class SamplerProvider(Provider):
         pause = _number(getattr(getattr(self._options, "execution", None), "rep_delay", None))
         return self.inner.shot_seconds(compiled) if pause is None else compiled.seconds + pause
 
+    def billing_unit(self) -> str:
+        """That of the devices which the sampler holds, whichever one circuits are compiled for."""
+        remote = [device for device in devices_of(self.sampler) if not simulates_here(device)]
+        if not remote or not all(isinstance(device, IBMBackend) for device in remote):
+            return self.inner.billing_unit() if self._runs_on_device else UNKNOWN
+        # A sampler of the user's own making could send its jobs anywhere.
+        is_free = all(map(is_plain, self._layers)) and all(map(_on_open_plan, remote))
+        return FREE if is_free else MINUTE
+
+    def circuit_price(self, compiled: Compiled, shots: int) -> float | None:
+        return self.inner.circuit_price(compiled, shots) if self._runs_on_device else None
+
+    def minute_price(self) -> float | None:
+        return self.inner.minute_price() if self._runs_on_device else None
+
+    def job_price(self) -> float:
+        return self.inner.job_price() if self._runs_on_device else 0.0
+
     def prepare(self, pubs: list[Pub]) -> Any:
         return pubs
 
@@ -101,6 +121,11 @@ class SamplerProvider(Provider):
         usage = job.metrics().get("usage", {})
         is_final = usage.get("status", "pending") != "pending"
         return usage.get("qpu_charge_time_seconds") if is_final else None
+
+    @property
+    def _runs_on_device(self) -> bool:
+        held_devices = devices_of(self.sampler)
+        return bool(held_devices) and all(device is self.device for device in held_devices)
 
     def _each(self, name: str) -> Iterator[Any]:
         return (getattr(layer, name, None) for layer in self._layers)
@@ -152,6 +177,12 @@ class Runtime(SamplerProvider):
 def reads_memory(sampler: Any) -> bool:
     """Whether it takes each shot in a device's `memory` for hexadecimal. AQT's hands on to one."""
     return isinstance(sampler, BackendSamplerV2) or type(sampler).__name__ == "AQTSampler"
+
+
+def _on_open_plan(device: IBMBackend) -> bool:
+    """Whether the instance that a device's jobs are billed to has IBM's free plan."""
+    plans = {instance["crn"]: instance["plan"] for instance in device.service.instances()}
+    return plans.get(billed_instance(device)) == "open"
 
 
 def _simulates_here(sampler: Any) -> bool:

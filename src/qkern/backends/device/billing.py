@@ -1,0 +1,89 @@
+"""What a device bills for, and at what prices: the user's, or else those that it reports."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from qkern.backends.device.shared import SharedState
+from qkern.backends.plan import MINUTE, SHOT
+
+if TYPE_CHECKING:
+    from qkern.backends.device.compiler import Compiled
+    from qkern.backends.device.connection import Connection
+
+FREE = "free"
+"""In place of a unit, for a plan that costs no money."""
+UNKNOWN = "unknown"
+"""In place of a unit, for a provider that qkern does not know."""
+
+
+class Prices(NamedTuple):
+    """The user's own, in any one currency."""
+
+    per_shot: float | None
+    per_minute: float | None
+    per_job: float | None
+
+
+@dataclass
+class Tariff:
+    """How one device bills. A price of None is one that it charges, and that nobody has stated."""
+
+    connection: "Connection"
+    given: Prices
+    shared: SharedState
+
+    @cached_property
+    def units(self) -> list[str]:
+        """What costs money here: SHOT, MINUTE, both or neither. Each needs a cap."""
+        provider = self.connection.provider
+        if provider.local:
+            return []
+        units = set()
+        if self.given.per_shot:
+            units.add(SHOT)
+        if self.given.per_minute:
+            units.add(MINUTE)
+        own_unit = provider.billing_unit()
+        if own_unit in (SHOT, MINUTE):
+            units.add(own_unit)
+        elif own_unit == UNKNOWN and not units:
+            units.add(SHOT)  # shots are counted exactly, where time could only be estimated
+        return sorted(units)
+
+    @property
+    def has_prices(self) -> bool:
+        """Whether a plan should have a cost at all."""
+        return bool(self.units) or any(price is not None for price in self.given)
+
+    @cached_property
+    def per_second(self) -> float | None:
+        per_minute = self.given.per_minute
+        if per_minute is None:
+            per_minute = self.connection.provider.minute_price() if MINUTE in self.units else 0.0
+        return None if per_minute is None else per_minute / 60
+
+    @cached_property
+    def per_job(self) -> float:
+        if self.given.per_job is not None:
+            return self.given.per_job
+        return self.connection.provider.job_price()
+
+    def per_circuit(self, compiled: "Compiled", shots: int) -> float | None:
+        """The price of so many shots of one circuit."""
+        if self.given.per_shot is not None:
+            return self.given.per_shot * shots
+        if SHOT not in self.units:
+            return 0.0
+        key = "price", self.connection.identity, compiled.fingerprint, shots
+        ask = partial(self.connection.provider.circuit_price, compiled, shots)
+        with suppress(Exception):  # a plan needs no service, and `max_cost` refuses with no price
+            return self.shared.remember(key, ask)
+        return None
+
+    def total(self, fees: float | None, seconds: float) -> float | None:
+        """The fees for some shots and jobs, plus the price of their time."""
+        if fees is None or self.per_second is None or not self.has_prices:
+            return None
+        return fees + self.per_second * seconds

@@ -14,8 +14,7 @@ from sklearn.utils import get_tags
 
 from qkern._utils.rows import as_rows
 from qkern._utils.wording import listed, quoted
-from qkern.backends.base import Backend
-from qkern.backends.simulator import Simulator
+from qkern.backends.device.errors import BudgetError
 from qkern.feature_maps.from_qiskit import as_feature_map, is_feature_map
 from qkern.kernels.base import Kernel
 from qkern.models.base import Estimator
@@ -26,6 +25,7 @@ from qkern.study.compare import candidates
 from qkern.study.compare.as_given import AsGiven
 from qkern.study.compare.inputs import Inputs, Precomputed
 from qkern.study.compare.models import MATRIX, ModelSpec, Settings
+from qkern.study.compare.paid_devices import device_in
 from qkern.study.compare.rows import Rows
 from qkern.study.metrics import DECIDE, PREDICT, PROBABILITIES
 from qkern.study.scoring import CLASSICAL, QUANTUM
@@ -66,10 +66,12 @@ def given_models(
 def _spec(name: str, thing: Any, settings: Settings, rows: Rows) -> ModelSpec:
     about = f"your {type(thing).__name__}"
     inputs: Inputs = rows.in_own_order
-    if any(isinstance(p, Backend) and not isinstance(p, Simulator) for p, _ in parts(thing)):
-        raise ValueError(
-            f"The model {quoted(name)} runs on a device, and a comparison would fit it many times. "
-            "Give it a Simulator, or measure kernel(X) once and give that matrix as the model."
+    if (device := device_in(thing)) is not None:
+        kind = device if isinstance(device, type) else type(device)
+        raise BudgetError(
+            f"The model {quoted(name)} runs on a device, or may do so through its {kind.__name__}, "
+            "and a comparison would fit it many times. Nothing was sent. Give it a simulator, or "
+            "measure its kernel matrix once and give that matrix as the model."
         )
     thing = rows.in_own_order.encoder.bound(thing)
     if is_feature_map(thing):

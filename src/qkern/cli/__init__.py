@@ -12,6 +12,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from qkern.cli import commands, comparing, devices
+from qkern.cli.paths import check_paths
 from qkern.cli.terminal import echo
 
 app = App(
@@ -22,8 +23,6 @@ app = App(
     help_format="plaintext",
     exit_on_error=False,
     print_error=False,
-    suppress_keyboard_interrupt=False,
-    result_action="return_none",
 )
 _COMMANDS: tuple[Callable[..., None], ...] = (
     comparing.compare,
@@ -49,7 +48,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: echo(f"Warning: {message}", err=True)
-            app(arguments)
+            chosen, bound, _ = app.parse_args(arguments)
+            check_paths(bound.arguments)
+            chosen(*bound.args, **bound.kwargs)
             sys.stdout.flush()
     except KeyboardInterrupt:
         _stop("Interrupted.", 130)

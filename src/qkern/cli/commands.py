@@ -15,7 +15,7 @@ from qkern._utils.wording import printable, quoted
 from qkern.cli import options
 from qkern.cli.devices import BackendOptions, BudgetOptions
 from qkern.cli.options import TableFile, given
-from qkern.cli.terminal import check_outputs, echo, open_output
+from qkern.cli.terminal import echo, open_output
 from qkern.study import deployment
 from qkern.tables.writing import write_csv
 
@@ -45,7 +45,6 @@ def rehearse(
         metric: One of scikit-learn's scorers, such as roc_auc. By default that of `fit`.
         plot: Draw the curve of score against minutes in this file: .svg, .png or .pdf.
     """
-    check_outputs(plot, inputs=[file])
     if plot and plot.suffix.lower() not in (".svg", ".png", ".pdf"):
         raise ValueError(f"--plot writes .svg, .png or .pdf. Give {plot.with_suffix('.svg')}.")
     budget = replace(budget, minutes=budget.minutes or 10)
@@ -77,7 +76,6 @@ def fit(
         out: The model file to write, such as model.qkern.
         validate: Whether to score it, which takes up to five further fits on the simulator.
     """
-    check_outputs(out, inputs=[file])
     with running.applied():
         job = _fit_job(file, choice, columns, reading, kernel, device, budget, running)
         echo(*job.notes)
@@ -115,7 +113,6 @@ def predict(
         proba: Add a column with the probability of each class.
         keep: Columns, such as ids, to copy to the output. Repeat the option, or use commas.
     """
-    check_outputs(out, inputs=[model, file])
     if out and out.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".npy", ".gz", ".zip"):
         raise ValueError(f"Predictions are written as CSV. Give --out {out.with_suffix('.csv')}.")
     read = partial(reading.table, file)
@@ -175,7 +172,6 @@ def kernel(
         method: How the simulator works.
         precision: The simulator's floating-point numbers.
     """
-    check_outputs(out, inputs=[file, against])
     backend = deployment.choose_backend(given(device), running.seed)
     backend = deployment.with_simulation(backend, method, precision)
     X, Y, encoder, notes = _feature_rows(file, against, columns, reading)
@@ -234,16 +230,20 @@ def plan(
 
 
 def reproduce(
-    paper: Literal["havlicek", "shao"], /, *, out: Path | None = None, quick: bool = False
+    paper: Literal["havlicek", "shao"],
+    /,
+    *,
+    folder: Annotated[Path | None, Parameter(name="--out")] = None,
+    quick: bool = False,
 ) -> None:
     """Rerun a paper's experiments, and show its tables and figures beside ours.
 
     Args:
         paper: Havlicek et al. on quantum feature spaces, or Shao on quantum RBF networks.
-        out: The folder for the images. By default it is named after the paper.
+        folder: The folder for the images. By default it is named after the paper.
         quick: Run smaller experiments.
     """
-    folder = out or Path(f"{paper}-figures")
+    folder = folder or Path(f"{paper}-figures")
     folder.mkdir(parents=True, exist_ok=True)
     echo(importlib.import_module(f"qkern.papers.{paper}").reproduce(folder, quick=quick))
 

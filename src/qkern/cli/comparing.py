@@ -12,7 +12,7 @@ from qkern._utils.wording import listed
 from qkern.cli import options
 from qkern.cli.devices import BackendOptions
 from qkern.cli.options import POSITIVE, TableFile, given
-from qkern.cli.terminal import check_outputs, echo, open_output
+from qkern.cli.terminal import echo, open_output
 from qkern.study import deployment
 from qkern.tables.writing import write_csv
 
@@ -71,7 +71,6 @@ def compare(
         budget: Scales the work. More trains on more rows and columns.
     """
     files = [file, *more]
-    check_outputs(*vars(outputs).values(), inputs=[*files, *circuit, test])
     if more and (test or outputs.out or outputs.predictions):
         raise ValueError("--test, --out and --predictions are for one table. Give only one.")
     from qkern.feature_maps.from_qiskit import read_qasm

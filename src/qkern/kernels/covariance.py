@@ -16,7 +16,7 @@ from sklearn.gaussian_process import kernels
 from qkern._utils.params import Configurable
 from qkern._utils.rows import Array
 
-_TRANSIENT = ("_in_process", "_kept", "_kept_for", "_kept_by_clones")
+_TRANSIENT = ("_in_process", "_kept", "_kept_for", "_kept_by_clones", "_is_optimised", "_keeper")
 
 
 class Covariance(Configurable, kernels.Kernel):
@@ -25,6 +25,9 @@ class Covariance(Configurable, kernels.Kernel):
     A Gaussian process clones its kernel and sets its `theta`. It then asks for the training matrix
     at each step, and for each class. So from that setting until the first prediction, a kernel
     keeps that matrix and lends it to its clones. No other kernel keeps one.
+
+    From scikit-learn 1.10 each step takes a new clone of the kernel whose `theta` the process has
+    read. That kernel is then the clones' `_keeper`, and holds the matrix for them.
     """
 
     # As for any estimator: equal parameters do not make equal fits.
@@ -33,6 +36,8 @@ class Covariance(Configurable, kernels.Kernel):
     _in_process = False
     _kept: Array | None = None
     _kept_for: tuple[str, str] | None = None
+    _is_optimised = False
+    _keeper: "Covariance | None" = None
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -48,6 +53,7 @@ class Covariance(Configurable, kernels.Kernel):
 
     @property
     def theta(self) -> Array:
+        self._is_optimised = True
         return np.zeros(0)
 
     @theta.setter
@@ -85,17 +91,20 @@ class Covariance(Configurable, kernels.Kernel):
             matrix = self._training_matrix(job, X).copy()
         else:
             if self._in_process:
-                self._in_process, self._kept = False, None
+                self._in_process, self._is_optimised, self._kept = False, False, None
             matrix = job.run()
         return (matrix, np.empty((*matrix.shape, 0))) if eval_gradient else matrix
 
     def __sklearn_clone__(self) -> Self:
-        twin = super().__sklearn_clone__()
-        twin._kept_by_clones = self._matrices_of_clones()
-        return twin
+        return self._sharing_matrices(super().__sklearn_clone__())
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: value for k, value in super().__getstate__().items() if k not in _TRANSIENT}
+
+    def _sharing_matrices(self, twin: Self) -> Self:
+        twin._kept_by_clones = self._matrices_of_clones()
+        twin._keeper = self if self._is_optimised else None
+        return twin
 
     def _matrices_of_clones(self) -> WeakValueDictionary[Any, Array]:
         return self.__dict__.setdefault("_kept_by_clones", WeakValueDictionary())
@@ -103,12 +112,13 @@ class Covariance(Configurable, kernels.Kernel):
     def _training_matrix(self, job: Any, X: Any) -> Array:
         # A run may change the kernel's hash, by its generator or its device's records.
         asked = joblib.hash(X), repr(self)
-        if self._kept is None or asked != self._kept_for:
+        keeper = self._keeper if self._keeper is not None and self._keeper._is_optimised else self
+        if keeper._kept is None or asked != keeper._kept_for:
             try:
                 known, key = self._matrices_of_clones(), joblib.hash((self, X))
             except (PicklingError, TypeError, AttributeError):  # it holds a lambda, say
                 known, key = WeakValueDictionary(), None
             matrix = known.get(key)
-            self._kept = known[key] = job.run() if matrix is None else matrix
-            self._kept_for = asked
-        return self._kept
+            keeper._kept = known[key] = job.run() if matrix is None else matrix
+            keeper._kept_for = asked
+        return keeper._kept

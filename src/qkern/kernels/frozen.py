@@ -55,9 +55,7 @@ class FrozenKernel(WrappingKernel):
         return self.kernel.diag(self._rows(X, None)[0])
 
     def __sklearn_clone__(self) -> Self:
-        twin = self.but()
-        twin._kept_by_clones = self._matrices_of_clones()
-        return twin
+        return self._sharing_matrices(self.but())
 
     def _rows(self, X: Any, Y: Any) -> tuple[Any, Any]:
         self._validate_params()

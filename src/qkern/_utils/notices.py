@@ -27,6 +27,15 @@ def notify(notes: Iterable[str]) -> None:
 
 
 @contextmanager
+def ignoring_warnings() -> Iterator[None]:
+    """Hide what libraries say about the data. Their deprecations, which are about code, show."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        warnings.simplefilter("ignore", RuntimeWarning)
+        yield
+
+
+@contextmanager
 def collecting() -> Iterator[list[str]]:
     """Notes go into the list, and are no warnings. Unlike a warning filter, it is thread-safe."""
     notes: list[str] = []

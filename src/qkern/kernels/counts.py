@@ -209,7 +209,8 @@ def _flip_shares(entry: Any, name: str) -> _Shares | None:
                 f"{name} is a BitArray of shape {entry.shape}, so it holds {entry.size} circuits "
                 "and not one. Index it, or give a BitArray of shape (rows, columns) as counts."
             )
-        totals, n_bits = np.bincount(entry.bitcount().ravel().astype(int)), entry.num_bits
+        totals: Array = np.bincount(entry.bitcount().ravel().astype(int))
+        n_bits = entry.num_bits
     elif not isinstance(entry, Mapping):
         raise ValueError(
             f"{name} must map bit strings to shots, or be one circuit's BitArray; got "

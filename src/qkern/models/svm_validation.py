@@ -108,7 +108,7 @@ class CrossValidation:
                 outputs[:, test[:, None], seen] = scores
         return outputs
 
-    def _problems(self, train: Array) -> tuple[Array, list[tuple[Array, ...]]]:
+    def _problems(self, train: Array) -> tuple[Any, list[tuple[Array, ...]]]:
         """The classes in these rows, or their mean target; and each SVM's rows, targets, bounds."""
         y, weights = self.data.y[train], self.data.weights[train]
         if not self.data.classifies:

@@ -1,7 +1,6 @@
 """What held-out outputs score, and how much each cluster of rows moves that score."""
 
 import math
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
 
+from qkern._utils.notices import ignoring_warnings
 from qkern._utils.params import positive_label
 from qkern._utils.rows import Array
 from qkern._utils.wording import quoted
@@ -260,6 +260,5 @@ class Metric:
         return logs if count > 2 else logs[:, 1] - logs[:, 0]
 
     def _apply(self, data: TrainingData, decisions: Array, asked: set[str] | None = None) -> float:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of classes that these rows lack
+        with ignoring_warnings():  # of classes that these rows lack
             return apply_scorer(self.scoring, data, decisions, 1.0, asked)

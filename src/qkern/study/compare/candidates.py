@@ -67,7 +67,7 @@ def gaussian(data: TrainingData, seed: int) -> list[Kernel]:
     families = default_kernels(data, standard)
     count = sum(len(family.candidates) for family in families if family.name != NUMBERS)
     grids = [(standard, np.geomspace(BANDWIDTHS[0], 4 if count < 10 else 16, count).tolist())]
-    grids += [(numbers, BANDWIDTHS)] if (numbers := without_flags(data.X, standard)) else []
+    grids += [(numbers, list(BANDWIDTHS))] if (numbers := without_flags(data.X, standard)) else []
     # Between near rows, the chain kernel of bandwidth b/√d is a Gaussian of width √(2d)/b.
     return [
         GaussianKernel(2**0.5 * scaling.spread(data.X) / bandwidth, scaling=scaling)

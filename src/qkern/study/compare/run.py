@@ -1,7 +1,6 @@
 """`compare`: from a table to a verdict."""
 
 import platform
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from qkern._utils.notices import collecting
+from qkern._utils.notices import collecting, ignoring_warnings
 from qkern._utils.wording import counted, quoted
 from qkern.kernels.base import QuantumKernel
 from qkern.selection.data import TrainingData
@@ -142,8 +141,7 @@ def compare_rows(
     nested = NestedCV(Splits.of(rows, data, cv, allocation, rng), settings, label)
     rule = Rule(float(margin or MARGIN * metric.unit), metric.unit)
     device = device_answer(problem, backend, metric, settings.seed)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # a candidate that converges badly just loses
+    with ignoring_warnings():  # a candidate that converges badly just loses
         ranking = Ranking(nested, specs)
         spare = allocation.spare_rounds * nested.splits.can_redraw
         if spare and rule.is_close_call(ranking.gap):

@@ -1,6 +1,5 @@
 """What designs give rows that they have not seen, and how sure that score is."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import chdtri, stdtrit
 
-from qkern._utils.notices import collecting
+from qkern._utils.notices import collecting, ignoring_warnings
 from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map
 from qkern.kernels.training.weights import learn_weights
@@ -165,8 +164,7 @@ class HeldOut:
     def _score(self, data: TrainingData, outputs: Array) -> float:
         if self.scoring in (ACCURACY, R2):  # scikit-learn's checks would take longer than a fit
             return float(row_scores(outputs, data).mean())
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of classes that these rows lack
+        with ignoring_warnings():  # of classes that these rows lack
             return score(Trial({}, data, outputs, outputs), self.scoring)
 
     def _jackknife(self, outputs: Array) -> tuple[float, int]:

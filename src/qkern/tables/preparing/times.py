@@ -1,11 +1,11 @@
 """A column of dates, times or numbers as values that sort in the order of time."""
 
 import re
-import warnings
 
 import numpy as np
 import pandas as pd
 
+from qkern._utils.notices import ignoring_warnings
 from qkern._utils.rows import Array
 from qkern.tables.numbers import MISSING
 from qkern.tables.preparing.notation import Notation
@@ -124,8 +124,7 @@ def _year_first(text: str, day_first: bool) -> str:
 
 def _dates(texts: list[str]) -> Array:
     cells = pd.Series([text if re.search(r"\d", text) else "" for text in texts])
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of formats and time zones that pandas had to guess
+    with ignoring_warnings():  # of formats and time zones that pandas had to guess
         dates = pd.to_datetime(cells, errors="coerce", format="ISO8601", utc=True)
         if (dates.isna() & (cells != "")).any():
             dates = pd.to_datetime(cells, errors="coerce", format="mixed", utc=True)

@@ -7,6 +7,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from sklearn.utils._param_validation import make_constraint
 
 import qkern
 
@@ -81,3 +82,13 @@ print(qkern.GaussianKernel(1)([[0], [2]])[1, 0], mirror.stats.cache_path)
 @pytest.mark.parametrize("name", qkern.__all__)
 def test_every_public_name_has_a_docstring(name):
     assert getattr(qkern, name).__doc__
+
+
+@pytest.mark.parametrize("name", qkern.__all__)
+def test_every_parameter_is_public_and_has_constraints_that_scikit_learn_reads(name):
+    """A constraint is read only once its parameter is given, which few tests would do."""
+    for parameter, constraints in getattr(
+        getattr(qkern, name), "_parameter_constraints", {}
+    ).items():
+        assert not parameter.startswith("_")
+        assert all(map(make_constraint, constraints))

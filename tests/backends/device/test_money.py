@@ -228,6 +228,22 @@ def test_a_rehearsal_fits_its_design_into_max_cost(cloud, device):
         qkern.rehearse(X[:30], y[:30], clone(backend).set_params(max_cost=0.5), n_predict=6)
 
 
+@on("Braket")
+def test_a_budgeted_fit_and_its_predictions_share_max_cost(cloud, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    np.savetxt("rows.csv", np.column_stack([X, y])[:30], delimiter=",")
+    np.savetxt("new.csv", X[30:], delimiter=",")
+    np.savetxt("many.csv", X[:20] + 0.01, delimiter=",")
+    on_device = ["--backend", cloud.name]
+    budget = ["--minutes", "10", "--n-predict", "6", "--max-cost", "20"]
+    main(["fit", "rows.csv", "--out", "model", *budget, *on_device])
+    with pytest.raises(SystemExit):
+        main(["predict", "model", "many.csv", *on_device])
+    assert "max_cost is" in capsys.readouterr().err
+    main(["predict", "model", "new.csv", *on_device])
+    assert 10 < cloud.billed_money <= 20
+
+
 @on("IBM")
 def test_minutes_that_the_user_gives_a_rehearsal_are_a_cap_on_time(cloud, device):
     qkern.rehearse(X, y, device, minutes=0.2, n_predict=5).model.fit(X, y)

@@ -12,6 +12,7 @@ from qkern.study.deployment.backends import backend_owners, choose_backend, on_b
 from qkern.study.deployment.estimators import build_kernel, choose_estimator
 from qkern.study.deployment.validation import Scored, held_out_score
 from qkern.study.metrics import Metric, metric_for
+from qkern.study.rehearse.device import Allowance
 from qkern.study.rehearse.run import BALANCING, rehearse_problem
 from qkern.study.scoring import Interval, floor
 from qkern.tables.model import TableModel
@@ -139,10 +140,15 @@ class BudgetedFit(TableFit):
         )
 
     def run(self) -> TableModel:
-        """A saved model's cap starts afresh in each process, so it gets only what is left."""
+        """A saved model's caps start afresh in each process, so it gets only what is left."""
         model = super().run()
         if isinstance(backend := model.model_.kernel_.backend, QiskitBackend):
+            left = Allowance.of(backend.sampling_job([]).budget)
             backend.max_minutes = self.rehearsal.minutes_after_fit
+            if backend.max_executions is not None:
+                backend.max_executions = left.shots
+            if backend.max_cost is not None:
+                backend.max_cost = left.money
         return model
 
     def validate(self) -> Scored:

@@ -36,6 +36,8 @@ FRAME, LABELS = pd.DataFrame(X, columns=[*"abcd"]), np.array(["low", "mid", "top
 MIXED = FRAME.assign(a=FRAME["a"].mask(FRAME.index == 3), d=[f"kind {d}" for d in X[:, 3]])
 ANGLES = qkern.AngleFeatureMap(bandwidth=0.5)
 METHODS = ("predict", "decision_function", "predict_proba")
+# scikit-learn reads the first up to 1.8.
+HAS_PROBABILITIES = "probability" if svm.SVC().probability is False else "_effective_probability"
 pytestmark = pytest.mark.filterwarnings("ignore:The `probability` parameter:FutureWarning")
 
 
@@ -60,18 +62,22 @@ def reloaded(model, folder):
     return qkern.load(folder / "model.qkern")
 
 
+def predict(folder, *options):
+    main(["predict", str(folder / "model.qkern"), str(folder / "rows.csv"), *options])
+
+
 def assert_same(model, rows, folder):
     loaded = reloaded(model, folder)
     for method in (name for name in METHODS if hasattr(model, name)):
         np.testing.assert_array_equal(getattr(loaded, method)(rows), getattr(model, method)(rows))
     rows.to_csv(folder / "rows.csv", index=False)
-    main(f"predict {folder}/model.qkern {folder}/rows.csv --out {folder}/out.csv".split())
+    predict(folder, "--out", str(folder / "out.csv"))
     written = pd.read_csv(folder / "out.csv")["prediction"].tolist()
     assert written == pytest.approx(model.predict(rows).tolist())
     return loaded
 
 
-F2 = metrics.make_scorer(metrics.fbeta_score, beta=2, average="macro")
+F2 = metrics.make_scorer(metrics.fbeta_score, beta=2, average="macro", pos_label=None)
 CLASSIFIERS = {
     "logistic": projected(linear_model.LogisticRegression()),
     "ridge": projected(PCA(3), linear_model.RidgeClassifierCV()),
@@ -124,7 +130,7 @@ def test_columns_chosen_by_type(model, tmp_path):
 
 def test_the_command_finds_the_backend_of_a_kernel_before_the_last_step(tmp_path, capsys):
     assert_same(projected(linear_model.Ridge()).fit(FRAME, y), FRAME, tmp_path)
-    main(f"predict {tmp_path}/model.qkern {tmp_path}/rows.csv --shots 50".split())
+    predict(tmp_path, "--shots", "50")
     assert "simulator with 50 shots" in capsys.readouterr().err
 
 
@@ -168,9 +174,7 @@ def test_the_command_moves_every_circuit_to_the_backend(model, tmp_path, capsys,
         return encoder(kernel, *rows)
 
     monkeypatch.setattr(QuantumKernel, "_encoder", watched)
-    main(
-        f"predict {tmp_path}/model.qkern {tmp_path}/rows.csv --backend simulator --shots 9".split()
-    )
+    predict(tmp_path, "--backend", "simulator", "--shots", "9")
     assert set(shots) == {9}
     assert capsys.readouterr().err.count("simulator with 9 shots") == 1
 
@@ -221,6 +225,18 @@ def fitted():
     }
 
 
+@pytest.mark.parametrize("probability", [False, "deprecated"], ids=["1.8", "1.9"])
+def test_a_sparse_svm_from_another_scikit_learn_predicts(fitted, probability, tmp_path):
+    model, rows = copy.copy(fitted["sparse"]), sparse.csr_array(X)
+    vars(model).pop("_effective_probability", None)
+    model.probability = probability
+    if probability == "deprecated":
+        model._effective_probability = False
+    assert (
+        reloaded(model, tmp_path).predict(rows).tolist() == fitted["sparse"].predict(rows).tolist()
+    )
+
+
 @pytest.mark.parametrize(
     ("name", "attribute", "edit", "cause"),
     [
@@ -238,7 +254,7 @@ def fitted():
         ("precomputed", "_validate_for_predict", lambda _: np.abs, ".* to its class"),
         ("quantum", "_BaseLibSVM__Xfit", lambda a: a[:2], "support_ must be among the 2 rows"),
         ("sparse", "kernel", lambda _: "precomputed", "a sparse model needs"),
-        ("sparse", "_effective_probability", lambda _: True, "_probA has shape"),
+        ("sparse", HAS_PROBABILITIES, lambda _: True, "_probA has shape"),
         ("sparse", "_dual_coef_", lambda a: sparse.csr_array(a.shape), "_dual_coef_ has gaps"),
         ("svr", "_dual_coef_", lambda a: a[:, 1:], "_dual_coef_ has shape"),
         ("svr", "_impl", lambda _: "c_svc", "_impl belongs to its class"),

@@ -148,7 +148,7 @@ def test_a_write_waits_for_a_brief_reader(folder, monkeypatch):
 def test_a_read_only_file_is_named_and_no_draft_is_left(folder):
     (path := folder / "model").write_bytes(b"old")
     path.chmod(stat.S_IREAD)
-    with pytest.raises(PermissionError, match="model'$"), files.atomic_write(path) as file:
+    with pytest.raises(PermissionError, match=r"model'$"), files.atomic_write(path) as file:
         file.write(b"new")
     assert (names_in(folder), path.read_bytes()) == ({"model"}, b"old")
 

@@ -152,7 +152,9 @@ def _is_nameless(node: dict[str, Any]) -> bool:
 
 
 def _path(kind: Any) -> str:
-    return f"{whichmodule(kind, kind.__name__)}.{kind.__name__}"  # a ufunc may name none
+    # A ufunc may name no module. For anything else Python 3.14's search would import, or raise.
+    module = getattr(kind, "__module__", None) or whichmodule(kind, kind.__name__)
+    return f"{module}.{kind.__name__}"
 
 
 def _unlisted(schema: Any, allowed: Iterable[str]) -> list[str]:

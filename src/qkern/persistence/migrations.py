@@ -12,6 +12,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.svm import SVC
 
 from qkern.persistence import consistency, routing, trusted
 from qkern.persistence.portable import Packed, unpack
@@ -134,12 +136,29 @@ def _restore(names: list[str], attributes: Any) -> Any:
     if kind is Packed:
         return unpack(**attributes)
     instance = kind.__new__(kind)
-    defaults = {} if module.startswith("sklearn.") else _defaults(kind)
+    # scikit-learn's scorers and splitters need not keep a parameter under its own name.
+    keeps_parameters = issubclass(kind, BaseEstimator) or not module.startswith("sklearn.")
+    defaults = _defaults(kind) if keeps_parameters else {}
     state = defaults | (attributes or {})  # None, if it has none
+    if module.startswith("sklearn.svm.") and "probability" in state:
+        _svm_probability(state)
     getattr(instance, "__setstate__", vars(instance).update)(state)
     routing.restore_requests(instance)
     consistency.check(instance)
     return instance
+
+
+def _svm_probability(svm: Attributes) -> None:
+    """Say whether an SVM has probabilities in the way that this scikit-learn does.
+
+    1.8 reads `probability`. From 1.9 its default is "deprecated", and a fit notes what that meant.
+    """
+    has_probabilities = svm["probability"] != "deprecated" and bool(svm["probability"])
+    if _defaults(SVC).get("probability") is False:
+        svm["probability"] = has_probabilities
+        svm.pop("_effective_probability", None)
+    elif "support_" in svm:
+        svm.setdefault("_effective_probability", has_probabilities)
 
 
 def _defaults(kind: type) -> Attributes:

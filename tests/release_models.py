@@ -40,16 +40,10 @@ def saved_and_loaded(model, path):
     return qkern.load(path, trusted=OWN)
 
 
-def types_in(file):
-    """The module and the name of each class and function that a model file holds."""
+def qkern_classes_in(file):
     with ZipFile(file) as archive:
         schema = archive.read("schema.json").decode()
-    pairs = re.findall(r'"__class__":"(\w+)","__module__":"([\w.]+)"', schema)
-    return {(module, name) for name, module in pairs}
-
-
-def qkern_classes_in(file):
-    return {name for module, name in types_in(file) if module.startswith("qkern.")}
+    return set(re.findall(r'"__class__":"(\w+)","__module__":"qkern\.', schema))
 
 
 def assert_same_answer(found, expected, question, tolerance=1e-7):

@@ -142,7 +142,8 @@ def _encoded(model, new):
 
 
 def _tuning(model):
-    return {key: model.cv_results_[key] for key in ("mean_test_score", "rank_test_score")}
+    results = model.cv_results_
+    return {key: results[key] for key in results if key.startswith(("mean_test_", "rank_test_"))}
 
 
 def answer(model, question, name, table):

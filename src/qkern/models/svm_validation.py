@@ -108,11 +108,12 @@ class CrossValidation:
                 outputs[:, test[:, None], seen] = scores
         return outputs
 
-    def _problems(self, train: Array) -> tuple[Any, list[tuple[Array, ...]]]:
+    def _problems(self, train: Array) -> tuple[Array, list[tuple[Array, ...]]]:
         """The classes in these rows, or their mean target; and each SVM's rows, targets, bounds."""
         y, weights = self.data.y[train], self.data.weights[train]
         if not self.data.classifies:
-            return y.mean(), [(train, (y - y.mean()) / self.solver.unit, -weights, weights)]
+            mean = np.asarray(y.mean())
+            return mean, [(train, (y - mean) / self.solver.unit, -weights, weights)]
         return np.unique(y), [
             (train[rows], 1.0 * signs, *np.sort([0 * signs, signs * weights[rows]], axis=0))
             for rows, signs in pair_rows(y)

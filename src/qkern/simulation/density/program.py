@@ -95,6 +95,7 @@ def _pack(blocks: list[Channel]) -> ChannelProgram:
         used[~used.any(axis=1), 0] = True  # a row of zeros must still be written
         places.append(np.argwhere(used))
         terms.append(block.terms[:, used].T)
-        table.append((*(*block.qubits, -1)[:2], block.column, end, end := end + used.sum()))
+        start, end = end, end + int(used.sum())
+        table.append((*(*block.qubits, -1)[:2], block.column, start, end))
     arrays = (np.array(table, np.int64).reshape(-1, 5), np.vstack(places), np.vstack(terms))
     return ChannelProgram(*map(np.ascontiguousarray, arrays))

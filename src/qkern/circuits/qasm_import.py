@@ -3,26 +3,38 @@
 import contextlib
 import io
 import math
-import operator
 import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from qkern._utils.extras import import_extra
+from qkern._utils.memory import TooLargeError, format_bytes
 from qkern._utils.wording import listed
+from qkern.circuits.import_limits import TOO_DEEP
+from qkern.circuits.qasm_size import INTEGER_ARITHMETIC, require_small_program
 from qkern.circuits.qiskit_import import from_qiskit, without_idle_qubits
 from qkern.circuits.template import Formula, Template, substitute
 
-_MOST_QUBITS = 100_000
-_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.floordiv}
+_LONGEST_PROGRAM = 20_000_000
+"""In characters: 40 for each gate of the largest circuit that is imported."""
 
 
 def from_qasm(path: Path) -> Template:
     """The columns are the program's inputs, in the order of their declaration."""
+    try:
+        return _template(path)
+    except TooLargeError as error:
+        raise TooLargeError(f"Cannot import {path}. {error}") from None
+    except RecursionError:
+        raise TooLargeError(f"Cannot import {path}. {TOO_DEEP}") from None
+
+
+def _template(path: Path) -> Template:
     importer = import_extra("qiskit_qasm3_import", "qiskit")
     ast = import_extra("openqasm3.ast", "qiskit")
     program = _parse(path)
+    require_small_program(program)
     names = []
     for statement in program.statements:
         if isinstance(statement, ast.Include) and statement.filename != "stdgates.inc":
@@ -30,10 +42,6 @@ def from_qasm(path: Path) -> Template:
                 f"{path} includes {statement.filename!r}, and no other file is read. Only "
                 '"stdgates.inc" is known: paste any other gates into the program.'
             )
-        if isinstance(statement, ast.QubitDeclaration):
-            size = getattr(statement.size, "value", 1)
-            if size > _MOST_QUBITS:
-                raise ValueError(f"{path} has {size:,} qubits; the limit is {_MOST_QUBITS:,}.")
         if isinstance(statement, ast.IODeclaration):
             names.append(statement.identifier.name)
     if not names:
@@ -45,6 +53,8 @@ def from_qasm(path: Path) -> Template:
     _rename_own_gates(program)
     try:
         circuit = importer.convert(program)
+    except RecursionError:
+        raise
     except Exception as error:  # the importer lets Qiskit's and Python's own errors through
         reason = getattr(error, "message", error)
         raise ValueError(f"Qiskit cannot import {path}: {reason}") from error
@@ -69,8 +79,14 @@ def _columns_in(formula: Formula) -> set[int]:
 
 def _parse(path: Path) -> Any:
     openqasm3 = import_extra("openqasm3", "qiskit")
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    if re.search(r"^\s*OPENQASM\s+2", text, re.MULTILINE):
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        text = file.read(_LONGEST_PROGRAM + 1)
+    if len(text) > _LONGEST_PROGRAM:
+        raise TooLargeError(
+            f"It is over {format_bytes(_LONGEST_PROGRAM)} long, which is the limit. Remove blank "
+            "lines and comments, or give the circuit from Python."
+        )
+    if re.search(r"^[ \t]*OPENQASM\s+2", text, re.MULTILINE):
         raise ValueError(
             f"{path} is OpenQASM 2, which has no inputs to take the columns. Export the circuit, "
             "with its parameters free, by qiskit.qasm3.dump."
@@ -78,6 +94,8 @@ def _parse(path: Path) -> Any:
     try:
         with contextlib.redirect_stderr(complaints := io.StringIO()):  # the parser prints them
             return openqasm3.parse(text)
+    except RecursionError:
+        raise
     except Exception as error:  # an empty file gives an AttributeError
         token = getattr(
             next(iter(getattr(error.__cause__, "args", ())), None), "offendingToken", None
@@ -106,7 +124,7 @@ def _refuse_integer_division(program: Any, path: Path) -> None:
         if not isinstance(node, ast.BinaryExpression):
             return None
         left, right = whole(node.lhs), whole(node.rhs)
-        if left is None or right is None or node.op.name not in _ARITHMETIC:
+        if left is None or right is None or node.op.name not in INTEGER_ARITHMETIC:
             return None
         if node.op.name == "/" and (not right or left % right != 0):
             raise ValueError(
@@ -114,7 +132,7 @@ def _refuse_integer_division(program: Any, path: Path) -> None:
                 "drops the remainder when it divides integers, so that 1/2 is 0. Write one of "
                 "them with a decimal point, as in 1/2.0."
             )
-        return _ARITHMETIC[node.op.name](left, right)
+        return INTEGER_ARITHMETIC[node.op.name](left, right)
 
     class Checker(openqasm3.visitor.QASMVisitor):  # type: ignore[name-defined]
         def generic_visit(self, node: Any, context: Any = None) -> None:

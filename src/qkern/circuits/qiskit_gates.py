@@ -12,6 +12,7 @@ from qkern._utils.extras import import_extra
 from qkern.circuits import synthesis
 from qkern.circuits.gates import GATES
 from qkern.circuits.import_check import deviation, first_state
+from qkern.circuits.import_limits import require_short_angle
 from qkern.circuits.ops import BARRIER, RESET
 from qkern.circuits.symbols import Symbol, formula_of
 from qkern.circuits.synthesis import MOST_MATRIX_QUBITS, Step, Steps
@@ -172,6 +173,7 @@ class Converter:
         if isinstance(angle, load_qiskit().circuit.Parameter):
             return Symbol(("column", self.columns[angle.name]))
         if (text := str(angle)) not in self._angles:  # hashing an expression can overflow
+            require_short_angle(1 + sum(map(text.count, "+-*/")))
             # Where a parameter has cancelled, as in x - x + y, `sympify` may give the wrong term.
             gone = {p: 1 for p in angle.parameters if not _occurs(p.name, text)}
             self._angles[text] = Symbol(self._formula(angle.bind(gone).sympify(), angle))

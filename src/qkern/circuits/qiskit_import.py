@@ -11,9 +11,11 @@ from itertools import pairwise
 from typing import Any
 
 from qkern._utils.extras import import_extra
+from qkern._utils.memory import TooLargeError
 from qkern._utils.rows import Array
 from qkern.circuits import synthesis
 from qkern.circuits.import_check import MOST_CHECKED_QUBITS, first_state, require_same, trial_rows
+from qkern.circuits.import_limits import TOO_DEEP, require_small_circuit
 from qkern.circuits.ops import BARRIER, RESET
 from qkern.circuits.qiskit_gates import (
     Converter,
@@ -36,7 +38,14 @@ def from_qiskit(circuit: Any, *, from_zero: bool = False) -> Template:
     """
     if not isinstance(circuit, load_qiskit().QuantumCircuit):
         raise TypeError(f"A qiskit.QuantumCircuit is needed; got {type(circuit).__name__}.")
-    # A circuit can be changed in place, so conversions are remembered by its content.
+    try:
+        return _remembered_or_converted(circuit, from_zero)
+    except RecursionError:  # as from a gate that builds its definition out of itself
+        raise TooLargeError(TOO_DEEP) from None
+
+
+def _remembered_or_converted(circuit: Any, from_zero: bool) -> Template:
+    """A circuit can be changed in place, so conversions are remembered by its content."""
     try:
         content = _content(circuit)
     except (pickle.PicklingError, AttributeError, TypeError):  # a local class, or odd metadata
@@ -73,6 +82,7 @@ def without_idle_qubits(template: Template, layout: Any) -> Template:
 
 
 def _convert(circuit: Any, from_zero: bool) -> Template:
+    require_small_circuit(circuit)
     loop_variables: set[Any] = set()
     plain = _without_final_measurements(circuit, list(_unrolled(circuit, loop_variables)))
     parameters = [parameter for parameter in circuit.parameters if parameter not in loop_variables]
@@ -94,10 +104,10 @@ def _unrolled(circuit: Any, loop_variables: set[Any]) -> Iterator[tuple[Any, lis
         is_loop, body = isinstance(operation, kinds.ForLoopOp), operation.blocks[0]
         values, variable = operation.params[:2] if is_loop else ([0], None)
         loop_variables.add(variable)
-        inner = list(_unrolled(body, loop_variables))
-        synthesis.require_few(len(values) * max(1, len(inner)))
+        is_varying = len(values) > 0 and variable in body.parameters
+        inner = [] if is_varying else list(_unrolled(body, loop_variables))
         for value in values:
-            if variable in body.parameters:
+            if is_varying:
                 inner = list(_unrolled(body.assign_parameters({variable: value}), loop_variables))
             yield from ((part, [qubits[qubit] for qubit in own]) for part, own in inner)
 

@@ -43,12 +43,14 @@ def unique_names(names: Iterable[str]) -> list[str]:
     wanted = [name or f"column {position}" for position, name in enumerate(names, 1)]
     taken: dict[str, None] = {}
     reserved = set(wanted)
+    last_copy: dict[str, int] = {}  # counting on from it keeps many equal names quick
     for name in wanted:
-        candidate, copy = name, 1
+        candidate, copy = name, last_copy.get(name, 1)
         while candidate in taken or (copy > 1 and candidate in reserved):
             copy += 1
             candidate = f"{name} ({copy})"
         taken[candidate] = None
+        last_copy[name] = copy
     return list(taken)
 
 

@@ -12,6 +12,7 @@ from qkern.tables.reading.assembly import assemble_table
 from qkern.tables.reading.delimited import TextFile, guess_encoding
 from qkern.tables.reading.layout import Expected
 from qkern.tables.reading.sheets import Sheet
+from qkern.tables.reading.text_size import count_lines
 from qkern.tables.table import Table
 
 
@@ -38,24 +39,26 @@ def read_table(
     """
 
     def text_table(encoding: str, remark: str = "") -> tuple[Table, str]:
-        text = TextFile(content, encoding)
+        text = TextFile(content, encoding, n_lines, allowance)
         table = assemble_table(text, header, decimal, expected)
         return table, f"{text.encoding} text{remark}{text.split}"
 
     require_memory(3 * Path(path).stat().st_size, f"Reading {path}", "Use a sample of its rows.")
     try:
-        content, kind, packing = containers.unpack(Path(path))
+        content, kind, packing, allowance = containers.unpack(Path(path))
         if kind in (containers.SPREADSHEET, containers.ODS):
-            page = Sheet(content, kind, sheet)
+            page = Sheet(content, kind, sheet, allowance)
             table, form = assemble_table(page, header, decimal, expected), page.form
         elif kind != containers.TEXT:
-            table, form = arrays.typed_table(content, kind, array)
-        elif encoding:
-            table, form = text_table(encoding)
+            table, form = arrays.typed_table(content, kind, array, allowance)
         else:
-            try:  # first, as a guess takes longer than reading a large file does
-                table, form = text_table("utf-8")
+            with containers.opened(content) as file:
+                n_lines = count_lines(file)
+            try:  # UTF-8 first, as a guess takes longer than reading a large file does
+                table, form = text_table(encoding or "utf-8")
             except UnicodeError:
+                if encoding:
+                    raise
                 table, form = text_table(*guess_encoding(content))
         if not len(table) or not table.columns:
             raise ValueError("It has no rows of data.")

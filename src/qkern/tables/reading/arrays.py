@@ -1,7 +1,7 @@
 """Files whose columns have types: Parquet, Feather, ARFF, and the arrays of NumPy and MATLAB."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -10,15 +10,20 @@ from scipy import sparse
 
 from qkern._utils.rows import dense
 from qkern._utils.wording import joined, listed, quoted
-from qkern.tables.reading import containers
+from qkern.tables.reading import array_size, containers
+from qkern.tables.reading.limits import Allowance
 from qkern.tables.table import Table
 
 Arrays = dict[str, Any]
 
 
-def typed_table(content: containers.Content, kind: str, wanted: Sequence[str]) -> tuple[Table, str]:
+def typed_table(
+    content: containers.Content, kind: str, wanted: Sequence[str], allowance: Allowance
+) -> tuple[Table, str]:
     """The table, and words for where it came from."""
     with containers.opened(content) as file, containers.reading(kind):
+        _size_check(kind)(file, allowance)
+        file.seek(0)
         found = _READERS[kind](file)
     if isinstance(found, pd.DataFrame):
         named_index = [name for name in found.index.names if name not in (None, *found.columns)]
@@ -26,7 +31,21 @@ def typed_table(content: containers.Content, kind: str, wanted: Sequence[str]) -
     chosen = list(wanted) or _pairing(found)
     others = [name for name in found if name not in chosen]
     form = kind if len(found) == 1 else f"the {kind} arrays {listed(chosen)}"
-    return _side_by_side(found, chosen), form + f" (not {listed(others)})" * bool(others)
+    return _side_by_side(found, chosen, allowance), form + f" (not {listed(others)})" * bool(others)
+
+
+def _size_check(kind: str) -> Callable[[IO[bytes], Allowance], None]:
+    """The function that refuses a file of this kind if it holds too much."""
+    if kind in (containers.PARQUET, containers.FEATHER):
+        from qkern.tables.reading import arrow_size  # its imports would slow down other kinds
+
+        return arrow_size.check_parquet if kind == containers.PARQUET else arrow_size.check_feather
+    return {
+        containers.ARFF: array_size.check_arff,
+        containers.NPY: array_size.check_npy,
+        containers.NPZ: array_size.check_npz,
+        containers.MATLAB: array_size.check_matlab,
+    }[kind]
 
 
 def _arff(file: IO[bytes]) -> pd.DataFrame:
@@ -116,17 +135,20 @@ def _pairing(found: Arrays) -> list[str]:
     )
 
 
-def _side_by_side(found: Arrays, chosen: list[str]) -> Table:
+def _side_by_side(found: Arrays, chosen: list[str], allowance: Allowance) -> Table:
     if unknown := [name for name in chosen if name not in found]:
         raise ValueError(f"It has no array {listed(unknown)}. Its arrays: {_shapes(found)}.")
     arrays = {name: found[name] for name in chosen}
+    # A sparse matrix is about to be written out.
+    n_cells = sum(array_size.cells_in(array.shape) for array in arrays.values())
+    allowance.require_cells(n_cells, remedy="Use fewer rows or columns.")
     last = arrays[chosen[-1]]
     if len(arrays) > 1 and not _is_vector(last):
         raise ValueError(
             f"The last array is the target, and {_shapes({chosen[-1]: last})} is wide."
         )
     n_rows = max(last.shape) if len(arrays) > 1 else None
-    frames = [_frame(name, array, n_rows) for name, array in arrays.items()]
+    frames = [_frame(name, array, n_rows, allowance) for name, array in arrays.items()]
     if len({len(frame) for frame in frames}) > 1:
         raise ValueError(f"The arrays {_shapes(arrays)} differ in their rows.")
     named = len(arrays) > 1 and all(frame.shape[1] == 1 for frame in frames)
@@ -137,7 +159,7 @@ def _side_by_side(found: Arrays, chosen: list[str]) -> Table:
     return Table.of(pd.concat(frames, axis=1, ignore_index=not (named or last.dtype.names)))
 
 
-def _frame(name: str, array: Any, n_rows: int | None) -> pd.DataFrame:
+def _frame(name: str, array: Any, n_rows: int | None, allowance: Allowance) -> pd.DataFrame:
     """With `n_rows`, the array is turned if only that gives it so many."""
     if array.ndim not in (1, 2):
         raise ValueError(
@@ -145,6 +167,8 @@ def _frame(name: str, array: Any, n_rows: int | None) -> pd.DataFrame:
         )
     if array.ndim == 2 and array.shape[0] != n_rows == array.shape[1]:
         array = array.T
+    if array.ndim == 2:
+        allowance.require_columns(array.shape[1])
     if sparse.issparse(array):
         # Compiled code follows the indices unchecked.
         getattr(array, "check_format", lambda: None)()

@@ -9,12 +9,12 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import pyarrow
 
-from qkern._utils.memory import require_memory
 from qkern._utils.wording import listed
+from qkern.tables.reading.limits import Allowance
 
 Content = Path | bytes
 """A plain file stays on disk, where pandas reads it on several threads."""
@@ -42,7 +42,18 @@ _REFUSED = {
     "pickle": "Loading one can run code, so save the table as Parquet, .npz or CSV.",
     "tar": "Unpack it, and give the table's file.",
 }
-_HEAD, _PIECE = 2**16, 2**26
+_HEAD_BYTES = 2**16
+_PIECE_BYTES = 2**22
+
+
+class Unpacked(NamedTuple):
+    """A file's content, without any compression round it."""
+
+    content: Content
+    kind: str
+    packing: str
+    """Words for the compression."""
+    allowance: Allowance
 
 
 def opened(content: Content) -> IO[bytes]:
@@ -61,27 +72,27 @@ def reading(kind: str) -> Iterator[None]:
         raise ValueError(f"It is not a {kind} file that can be read ({cause}).") from None
 
 
-def unpack(path: Path) -> tuple[Content, str, str]:
-    """The content, its kind, and words for its compression."""
+def unpack(path: Path) -> Unpacked:
     content: Content = path.resolve() if path.is_file() else path.read_bytes()  # as from a pipe
-    kind, packing = _kind(content), ""
+    allowance = Allowance(len(content) if isinstance(content, bytes) else path.stat().st_size)
+    kind, packing = _kind(content, allowance), ""
     if kind in _DECOMPRESSORS:
         content, packing = _decompressed(content, kind), f" ({kind})"
-        kind = _kind(content)
+        kind = _kind(content, allowance)
     if kind in _REFUSED or kind in _DECOMPRESSORS:
         raise ValueError(f"It holds a {kind} file. {_REFUSED.get(kind, _REFUSED['tar'])}")
-    return content, kind, packing
+    return Unpacked(content, kind, packing, allowance)
 
 
-def _kind(content: Content) -> str:
+def _kind(content: Content, allowance: Allowance) -> str:
     with opened(content) as file:
-        head = file.read(_HEAD)
+        head = file.read(_HEAD_BYTES)
         kind = next((k for k, start in _STARTS.items() if re.match(start, head, re.S)), TEXT)
         if kind != _ZIP:
             return kind
         with reading("spreadsheet or zip"):
             members = zipfile.ZipFile(file).infolist()
-    require_memory(2 * sum(m.file_size for m in members), "Unpacking it", "Use fewer rows.")
+    allowance.require_bytes(sum(member.file_size for member in members))
     names = [member.filename for member in members]
     if "[Content_Types].xml" in names:
         return SPREADSHEET
@@ -115,6 +126,7 @@ def _decompressed(content: Content, kind: str) -> bytes:
     """Piece by piece, so that a small file cannot fill the memory."""
     whole = io.BytesIO()
     with opened(content) as file, reading(kind), _DECOMPRESSORS[kind](file) as stream:
-        while whole.write(stream.read(_PIECE)):
-            require_memory(3 * whole.tell(), "Unpacking it", "Use a sample of its rows.")
+        while whole.write(stream.read(_PIECE_BYTES)):
+            # Only the bytes read so far count, so a large file is refused as soon as a small one.
+            Allowance(file.tell()).require_bytes(whole.tell())
     return whole.getvalue()

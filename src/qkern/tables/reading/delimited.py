@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, partial
-from itertools import compress, islice
+from itertools import compress, dropwhile, islice
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,13 @@ import numpy as np
 import pandas as pd
 import pyarrow
 
+from qkern._utils.memory import TooLargeError
 from qkern._utils.rows import Array
 from qkern.tables.numbers import GAPS, is_number
 from qkern.tables.reading.containers import Content, opened
 from qkern.tables.reading.grid import Body, Grid, RawRow, Shape, usual_width
+from qkern.tables.reading.limits import ALWAYS_ALLOWED_CELLS, Allowance
+from qkern.tables.reading.text_size import require_mostly_rows
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _NO_SEPARATOR = "\x1f"
@@ -54,12 +57,14 @@ def guess_encoding(content: Content) -> tuple[str, str]:
 class TextFile(Grid):
     is_text = True
 
-    def __init__(self, content: Content, encoding: str) -> None:
+    def __init__(self, content: Content, encoding: str, n_lines: int, allowance: Allowance) -> None:
+        self.n_lines, self.allowance = n_lines, allowance
         try:
             self.content, self.encoding = content, codecs.lookup(encoding).name
         except LookupError:
             raise ValueError(f"There is no encoding {encoding!r}. Try utf-8 or cp1252.") from None
-        self.head = list(islice(lines := self._lines(), _FEWEST_LINES))
+        lines = dropwhile(str.isspace, self._lines())
+        self.head = list(islice(lines, _FEWEST_LINES)) or [""]
         longest = max(1, *map(len, self.head))
         self.head += islice(lines, min(_SAMPLE_LINES, _SAMPLE_LETTERS // longest))
         if "\0" in self.head[0][:2]:
@@ -101,6 +106,7 @@ class TextFile(Grid):
         return max(filter(scores.get, marks), key=scores.__getitem__, default=None)
 
     def body(self, start: int, shape: Shape, sample: list[RawRow], decimal: str | None) -> Body:
+        self._require_room(shape.width)
         every, read = range(shape.width), partial(self._read, start, shape.width)
         whole = [row.cells for row in sample if len(row.cells) == shape.width]
         texts = [{cells[j].strip() for cells in whole} - GAPS for j in every]
@@ -134,6 +140,20 @@ class TextFile(Grid):
         step = -(-shape.width // _MOST_PASSES)
         group = cache(lambda j: read(usecols=every[j : j + step], dtype=str))
         return Body(cells, lines, odd_rows, lambda j: group(j - j % step)[j].values)
+
+    def _require_room(self, width: int) -> None:
+        """pandas gives a blank or short line as many cells as a whole row has."""
+        self.allowance.require_columns(width)
+        with opened(self.content) as file:
+            n_bytes = file.seek(0, io.SEEK_END)
+        # A cell of a whole row takes at least its separator. Any further cells are padding.
+        n_padded = self.n_lines * width - n_bytes
+        if n_padded > max(n_bytes, ALWAYS_ALLOWED_CELLS):
+            raise TooLargeError(
+                f"It has {self.n_lines:,} lines and {width:,} columns, but most of the lines are "
+                "blank or short. Remove those lines."
+            )
+        self.allowance.require_cells(min(self.n_lines * width, n_bytes))
 
     def _read(self, start: int, width: int, **options: Any) -> pd.DataFrame:
         separator = self.separator or _NO_SEPARATOR
@@ -171,6 +191,7 @@ class TextFile(Grid):
                 )
             if _is_odd(row, shape):
                 odd_rows[index] = row
+                require_mostly_rows(index + 1, len(odd_rows))
         return np.array(lines, int), odd_rows
 
     def _holds_rows(self, cell: str, shape: Shape) -> bool:
@@ -190,9 +211,10 @@ class TextFile(Grid):
             found = zip(
                 np.flatnonzero(unfinished).tolist(), _split(chosen, self.separator), strict=False
             )
-            odd_rows = {
-                i: RawRow(start + 1 + i, row.cells) for i, row in found if _is_odd(row, shape)
-            }
+            for index, row in found:
+                if _is_odd(row, shape):
+                    odd_rows[index] = RawRow(start + 1 + index, row.cells)
+                    require_mostly_rows(index + 1, len(odd_rows))
         return lines, odd_rows
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from qkern._utils.wording import listed, quoted
 from qkern.tables.reading import containers
 from qkern.tables.reading.grid import Body, Grid, RawRow, Shape
+from qkern.tables.reading.limits import Allowance
+from qkern.tables.reading.sheet_size import check_ods, check_xlsx, require_sheet_cells
 from qkern.tables.table import find_name, to_text
 
 _LIKE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
@@ -17,11 +19,18 @@ _LIKE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 class Sheet(Grid):
     """The wanted sheet, or else the first that holds a table."""
 
-    def __init__(self, content: containers.Content, kind: str, wanted: str | None) -> None:
+    def __init__(
+        self, content: containers.Content, kind: str, wanted: str | None, allowance: Allowance
+    ) -> None:
         from python_calamine import CalamineWorkbook
 
         merges = kind != containers.ODS  # calamine refuses to give the merged cells of these
         with containers.opened(content) as file, containers.reading(containers.SPREADSHEET):
+            if kind == containers.ODS:
+                check_ods(file, allowance)
+            elif file.read(2) == b"PK":  # a zip, which an .xls file is not
+                check_xlsx(file, allowance)
+            file.seek(0)
             book = CalamineWorkbook.from_filelike(file)
             names = list(book.sheet_names)
             sheets = [book.get_sheet_by_name(name, load_merged_cells=merges) for name in names]
@@ -34,9 +43,15 @@ class Sheet(Grid):
             raise ValueError(
                 f"It has no sheet {quoted(wanted or '')}. Its sheets: {listed(names)}."
             )
-        top, left = sheets[index].start or (0, 0)
-        self.first_line, self.cells = top + 1, sheets[index].to_python()
-        for (first, column), (last, _) in sheets[index].merged_cell_ranges if merges else ():
+        sheet = sheets[index]
+        merged = sheet.merged_cell_ranges if merges else []
+        n_merged = sum(min(last + 1 - first, sheet.height) for (first, _), (last, _) in merged)
+        # The binary forms, .xls and .xlsb, show their size only now.
+        require_sheet_cells(max(sheet.height * sheet.width, n_merged), allowance)
+        allowance.require_columns(sheet.width)
+        top, left = sheet.start or (0, 0)
+        self.first_line, self.cells = top + 1, sheet.to_python()
+        for (first, column), (last, _) in merged:
             rows = self.cells[max(0, first - top) : max(0, last + 1 - top)]
             for row in rows if rows and 0 <= column - left < len(rows[0]) else ():
                 row[column - left] = rows[0][column - left]  # a merged value stands for each row
@@ -65,6 +80,8 @@ class Sheet(Grid):
 
 
 def _array(values: list[Any]) -> Any:
+    if set(map(type, values)) <= {int, float}:  # the usual case, and far quicker to test
+        return np.array(values, float)
     if all(type(value) in (int, float) or value == "" for value in values):
         return np.array([np.nan if value == "" else value for value in values], float)
     return np.array([_text(value) for value in values], object)

@@ -14,6 +14,10 @@ SECONDS_PER_SHOT = 250e-6
 """The default pause between shots on IBM's devices, which dwarfs a short circuit."""
 SHOT, MINUTE = "shot", "minute"
 """The units that a device can bill in."""
+FREE = "free"
+"""In place of a unit, for a plan that costs no money."""
+UNKNOWN = "unknown"
+"""In place of a unit, for a provider that qkern does not know."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from types import ModuleType
 
 import numpy as np
 import pytest
-from qiskit.circuit.library import zz_feature_map
+from qiskit.circuit.library import real_amplitudes, zz_feature_map
 from qiskit.primitives import BackendEstimatorV2, BackendSamplerV2, StatevectorSampler
 from qiskit_aer import AerSimulator
 from qiskit_ibm_runtime import QiskitRuntimeService, Sampler
@@ -57,7 +57,7 @@ def models(sampler):
     settings.kernel = kernel = fidelity(sampler)
     return [
         QSVC(quantum_kernel=kernel),
-        VQC(2, sampler=sampler),
+        VQC(feature_map=zz_feature_map(2), ansatz=real_amplitudes(2), sampler=sampler),
         make_pipeline(SVC(kernel=kernel.evaluate)),
         GridSearchCV(SVC(), {"kernel": np.array([kernel.evaluate])}),
         SVC(kernel=lambda A, B: measure(A, B)),

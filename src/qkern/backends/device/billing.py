@@ -6,16 +6,11 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from qkern.backends.device.shared import SharedState
-from qkern.backends.plan import MINUTE, SHOT
+from qkern.backends.plan import MINUTE, SHOT, UNKNOWN
 
 if TYPE_CHECKING:
     from qkern.backends.device.compiler import Compiled
     from qkern.backends.device.connection import Connection
-
-FREE = "free"
-"""In place of a unit, for a plan that costs no money."""
-UNKNOWN = "unknown"
-"""In place of a unit, for a provider that qkern does not know."""
 
 
 class Prices(NamedTuple):

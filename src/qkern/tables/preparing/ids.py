@@ -46,7 +46,7 @@ def is_repeating_id(column: Column, table: Table) -> bool:
         return False
     if column.is_typed:
         is_tried = is_named or len(table.columns) <= _MOST_COLUMNS or column is table.columns[0]
-        if not is_tried or np.nan_to_num(column.numbers[:1000] % 1).any():
+        if not is_tried or (np.nan_to_num(column.numbers[:1000]) % 1).any():
             return False
         count = len(pd.unique(column.cells))
         if count < (_FEWEST_NAMED if is_named else _FEWEST_UNNAMED):

@@ -11,11 +11,10 @@ from qiskit.transpiler import generate_preset_pass_manager
 
 from qkern._utils.rows import Array
 from qkern.backends.device import counts
-from qkern.backends.device.billing import UNKNOWN
 from qkern.backends.device.compiler import Compiled
 from qkern.backends.device.failures import UnreadableResult, Untraceable, is_not_found
 from qkern.backends.device.store import JobRecord
-from qkern.backends.plan import SECONDS_PER_SHOT
+from qkern.backends.plan import SECONDS_PER_SHOT, UNKNOWN
 
 Pub: TypeAlias = tuple[Any, Array]
 """A parametrised circuit, and a row of values for each time that it runs."""

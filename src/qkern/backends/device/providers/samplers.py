@@ -12,14 +12,13 @@ from qiskit_aer.primitives import SamplerV2 as AerSampler
 from qiskit_ibm_runtime import IBMBackend, Sampler
 
 from qkern.backends.device import counts
-from qkern.backends.device.billing import FREE, UNKNOWN
 from qkern.backends.device.compiler import Compiled
 from qkern.backends.device.failures import UnreadableResult, asking_again
 from qkern.backends.device.identity import devices_of, held, is_plain, layers, wrapped
 from qkern.backends.device.providers.base import Provider, Pub, simulates_here
 from qkern.backends.device.qiskit_private import billed_instance, service_of, twirled_shots
 from qkern.backends.device.store import JobRecord, digest
-from qkern.backends.plan import MINUTE
+from qkern.backends.plan import FREE, MINUTE, UNKNOWN
 
 
 class SamplerProvider(Provider):

@@ -34,6 +34,7 @@ def test_no_output_replaces_a_store(run, store):
     Path("runs").mkdir()
     (results := Path("runs/results.sqlite")).write_bytes(b"paid for")
     assert "a store of" in run(f"kernel flowers.csv {store} --out {results}", fails=True).err
+    assert "a store of" in run(f"kernel flowers.csv --out {results}-journal", fails=True).err
     assert results.read_bytes() == b"paid for"
 
 

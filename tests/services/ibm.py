@@ -1,4 +1,5 @@
 import json
+from datetime import UTC, datetime
 from pathlib import Path
 
 import jwt
@@ -87,11 +88,18 @@ class IBM(Cloud):
             case ["jobs", job_id, "cancel"]:
                 return self.cancel(job_id)
             case ["jobs", job_id, "metrics"]:
-                usage = {"status": "complete", "qpu_charge_time_seconds": self.job(job_id).seconds}
-                return {"usage": usage if self.states_usage else {"status": "pending"}}
+                return self._metrics(self.job(job_id))
             case ["jobs", job_id, "results"]:
                 return self._results(job) if (job := self.job(job_id)).state == "done" else ""
         raise Refused(404, "No such path")
+
+    def _metrics(self, job):
+        usage = {"status": "complete", "qpu_charge_time_seconds": job.seconds}
+        times = {"running": job.end - job.seconds, "finished": job.end}
+        return {
+            "usage": usage if self.states_usage else {"status": "pending"},
+            "timestamps": {k: datetime.fromtimestamp(t, UTC).isoformat() for k, t in times.items()},
+        }
 
     def _submit(self, request):
         params = request["params"]

@@ -48,7 +48,7 @@ def _require_writable(path: Path) -> None:
     if path.is_dir():
         raise ValueError(f"{path} is a folder. Give the name of a file to write.")
     # A saved model names its store itself, so this cannot rest on --store.
-    if path.resolve().name.lower() == FILE_NAME:
+    if path.resolve().name.lower().startswith(FILE_NAME):  # SQLite's journals too
         raise ValueError(
             f"Writing {path} could overwrite a store of measured results. Choose another name."
         )

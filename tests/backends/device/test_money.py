@@ -250,6 +250,36 @@ def test_minutes_that_the_user_gives_a_rehearsal_are_a_cap_on_time(cloud, device
     assert 0 < cloud.billed_seconds <= 12
 
 
+@on("IBM")
+def test_a_rehearsals_default_minutes_do_not_follow_its_model_to_a_paid_device(cloud):
+    free = cloud.device()
+    cloud.plan = "Premium"
+    for rehearsed_on in (free, FakeManilaV2()):
+        model = qkern.rehearse(X, y, rehearsed_on, n_predict=5).model
+        with pytest.raises(BudgetError, match="no cap is set"):
+            model.set_params(model__kernel__backend__backend=cloud.device()).fit(X, y)
+    assert not cloud.jobs
+
+
+@pytest.mark.parametrize("slowdown", [1.5, 3])
+@on("IBM")
+def test_a_cap_holds_while_the_service_has_not_stated_the_bill(cloud, device, slowdown):
+    cloud.states_usage, cloud.shot_seconds = False, slowdown * 260e-6
+    capped = kernel(device, shots=4000, max_minutes=1)
+    with pytest.raises(BudgetError):
+        list(map(capped, np.split(X, 12)))
+    assert 40 < cloud.billed_seconds <= 60
+
+
+@on("IonQ")
+def test_a_price_for_shots_leaves_ionqs_minimum_in_force(cloud, device):
+    cheap = kernel(device, shots=10, price_per_shot=0.001, max_cost=1)
+    with pytest.raises(BudgetError, match=r"at a cost of about 5\.00"):
+        cheap(X[:4])
+    assert cheap.set_params(backend__price_per_job=0).plan(X[:4]).cost == pytest.approx(0.1)
+    assert not cloud.jobs
+
+
 @pytest.mark.filterwarnings("ignore:.*may have run")
 @pytest.mark.parametrize(
     "error", [ValueError("1 validation error"), TypeError("no id"), KeyError("id"), "rate limit"]

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import sys
 from types import ModuleType
 
 import numpy as np
@@ -84,6 +85,23 @@ def test_a_sampler_on_a_paid_device_is_refused(cloud):
 def test_an_unknown_sampler_and_an_account_count_as_devices():
     assert all(map(device_in, models(RemoteSampler(service=None))))
     assert device_in(SVC(kernel=lambda A, B: QiskitRuntimeService().backend("ibm_x")))
+
+
+def test_what_a_function_imports_itself_is_seen(monkeypatch):
+    def through_an_account(A, B):
+        from qiskit_ionq import IonQProvider
+
+        return IonQProvider().get_backend("qpu").run([])
+
+    def through_a_module(A, B):
+        from lab import kernel
+
+        return kernel.evaluate(A, B)
+
+    assert device_in(SVC(kernel=through_an_account)) is through_an_account
+    (module := ModuleType("lab")).kernel = fidelity(sampler := RemoteSampler(service=None))
+    monkeypatch.setitem(sys.modules, "lab", module)
+    assert device_in(SVC(kernel=through_a_module)) is sampler
 
 
 def test_simulators_are_let_through():

@@ -1,5 +1,6 @@
 """What a device bills for, and at what prices: the user's, or else those that it reports."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -11,6 +12,8 @@ from qkern.backends.plan import MINUTE, SHOT, UNKNOWN
 if TYPE_CHECKING:
     from qkern.backends.device.compiler import Compiled
     from qkern.backends.device.connection import Connection
+
+PriceQuestion = Callable[["Compiled", int], float | None]
 
 
 class Prices(NamedTuple):
@@ -67,14 +70,19 @@ class Tariff:
 
     def per_circuit(self, compiled: "Compiled", shots: int) -> float | None:
         """The price of so many shots of one circuit."""
-        if self.given.per_shot is not None:
-            return self.given.per_shot * shots
-        if SHOT not in self.units:
-            return 0.0
-        key = "price", self.connection.identity, compiled.fingerprint, shots
-        ask = partial(self.connection.provider.circuit_price, compiled, shots)
+        provider = self.connection.provider
+        if self.given.per_shot is None:
+            return self._ask(provider.circuit_price, compiled, shots) if SHOT in self.units else 0.0
+        price = self.given.per_shot * shots
+        if self.given.per_job is not None:  # the user has stated all that is charged
+            return price
+        return max(price, self._ask(provider.circuit_minimum, compiled, shots) or 0.0)
+
+    def _ask(self, question: PriceQuestion, compiled: "Compiled", shots: int) -> float | None:
+        """The provider's answer, which is asked for once."""
+        key = question.__name__, self.connection.identity, compiled.fingerprint, shots
         with suppress(Exception):  # a plan needs no service, and `max_cost` refuses with no price
-            return self.shared.remember(key, ask)
+            return self.shared.remember(key, partial(question, compiled, shots))
         return None
 
     def total(self, fees: float | None, seconds: float) -> float | None:

@@ -113,11 +113,12 @@ class Tracker:
         live_jobs.pop(record.tag, None)
 
     def confirm(self, record: JobRecord) -> None:
-        """Ask once more what an ended job was billed, and free the time that it held."""
-        job = None
+        """Ask once more what an ended job was billed. Failing that, it holds the time it ran."""
+        job, ran = None, 0.0
         with suppress(Exception):
             job = self.provider.find(record)
-        self.store.record(self._billed(record, job)._replace(held=0.0))
+            ran = self.provider.running_seconds(job)
+        self.store.record(self._billed(record._replace(held=min(record.held, ran)), job))
 
     def cancel(self, records: Sequence[JobRecord]) -> str:
         """Cancel those that have not started. Say so, and name the rest."""

@@ -67,9 +67,9 @@ def _spec(name: str, thing: Any, settings: Settings, rows: Rows) -> ModelSpec:
     about = f"your {type(thing).__name__}"
     inputs: Inputs = rows.in_own_order
     if (device := device_in(thing)) is not None:
-        kind = device if isinstance(device, type) else type(device)
+        part = getattr(device, "__name__", type(device).__name__)
         raise BudgetError(
-            f"The model {quoted(name)} runs on a device, or may do so through its {kind.__name__}, "
+            f"The model {quoted(name)} runs on a device, or may do so through its {part}, "
             "and a comparison would fit it many times. Nothing was sent. Give it a simulator, or "
             "measure its kernel matrix once and give that matrix as the model."
         )

@@ -21,8 +21,10 @@ from qkern.backends.simulator import Simulator
 from qkern.feature_maps.base import FeatureMap
 
 _ACCOUNTS = {
+    "AQTProvider",
     "AwsDevice",
     "BraketProvider",
+    "CloudProvider",
     "IonQProvider",
     "QiskitRuntimeService",
 }
@@ -54,6 +56,10 @@ def device_in(model: Any) -> Any:
 
 def _sends_jobs(part: Any) -> bool | None:
     """True or False for a backend, a sampler or the like. None if it depends on what it holds."""
+    if isinstance(part, FunctionType):
+        # It may import an account's class itself, so that only the name shows beforehand.
+        names_account = _is_users_own(part) and not _ACCOUNTS.isdisjoint(_names_in(part.__code__))
+        return True if names_account else None
     kind = part if isinstance(part, type) else type(part)
     bases = {(_library(base), base.__name__) for base in kind.__mro__}
     if any(name in _ACCOUNTS for _, name in bases):
@@ -111,7 +117,7 @@ def _attributes(part: Any) -> Iterator[Any]:
 
 
 def _used_by(function: FunctionType) -> Iterator[Any]:
-    """Its defaults and enclosed values, and for the user's own code the globals that it names."""
+    """Its defaults and enclosed values, and for the user's own code all that it names."""
     yield function.__defaults__
     yield function.__kwdefaults__
     for cell in function.__closure__ or ():
@@ -120,8 +126,9 @@ def _used_by(function: FunctionType) -> Iterator[Any]:
     if not _is_users_own(function):
         return
     names = set(_names_in(function.__code__))
-    for name in names & function.__globals__.keys():
-        value = function.__globals__[name]
+    scope = sys.modules | function.__globals__  # it may import a module itself
+    for name in names & scope.keys():
+        value = scope[name]
         if isinstance(value, ModuleType):  # as in `settings.sampler`
             yield from (vars(value)[inner] for inner in names & vars(value).keys())
         else:

@@ -12,7 +12,7 @@ from qkern.backends.base import Backend
 from qkern.backends.device.backend import QiskitBackend, require_qiskit
 from qkern.backends.device.budget import JOB_SECONDS, Budget, Cost
 from qkern.backends.noise import Noise
-from qkern.backends.plan import MINUTE, SECONDS_PER_SHOT, Plan
+from qkern.backends.plan import SECONDS_PER_SHOT, Plan
 from qkern.backends.simulator import Simulator
 
 TYPICAL_NOISE = "The noise is that of `Noise.typical()`, which has the medians of IBM's Fez."
@@ -52,7 +52,8 @@ class Device:
     """What counts already against the backend's own caps."""
     left: Allowance = NO_CAPS
     lacks_time_cap: bool = False
-    """Whether it bills by the minute, and the user has set no cap on that."""
+    """Whether the user has capped neither time nor money. A cap written for them would follow the
+    model to a paid device, and count there as their leave to spend."""
 
     @classmethod
     def of(cls, given: Any, seed: int) -> Self:
@@ -92,7 +93,7 @@ class Device:
             is_typical=is_typical,
             spent_minutes=sum(job.seconds for job in jobs) / 60,
             left=Allowance.of(job.budget),
-            lacks_time_cap=MINUTE in job.budget.uncapped,
+            lacks_time_cap=given.max_minutes is None and given.max_cost is None,
         )
 
     @cached_property

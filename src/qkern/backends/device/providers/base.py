@@ -92,6 +92,10 @@ class Provider:
         """What the service says that so many shots of a circuit cost."""
         return None
 
+    def circuit_minimum(self, compiled: Compiled, shots: int) -> float:
+        """The least that a circuit costs, however cheap its shots are."""
+        return 0.0
+
     def minute_price(self) -> float | None:
         return None
 
@@ -172,6 +176,10 @@ class Provider:
     def billed_seconds(self, job: Any) -> float | None:
         """Of a job that has ended, if the service says. With 0 it never started."""
         return None
+
+    def running_seconds(self, job: Any) -> float:
+        """From a job's start to its end, which bounds its bill. 0 if the service does not say."""
+        return 0.0
 
     @cached_property
     def _retrieve(self) -> Any:

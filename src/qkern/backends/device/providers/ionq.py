@@ -1,12 +1,13 @@
 """IonQ, through qiskit-ionq."""
 
 import math
+import warnings
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 from qiskit_ionq import ErrorMitigation, IonQProvider
-from qiskit_ionq.exceptions import IonQAPIError, IonQJobFailureError
+from qiskit_ionq.exceptions import IonQAPIError, IonQJobFailureError, IonQTranspileLevelWarning
 
 from qkern.backends.device.compiler import Compiled
 from qkern.backends.device.failures import Untraceable
@@ -23,7 +24,9 @@ _DEBIASED_SHOTS = 500
 
 def connect(name: str, gateset: Any = "qis", url: str | None = None, options: Any = ()) -> Any:
     """With the token of the environment."""
-    device = IonQProvider(url=url).get_backend(name, gateset=gateset)
+    # It advises level 1 of Qiskit's compiler, which is the one that qkern uses.
+    with warnings.catch_warnings(action="ignore", category=IonQTranspileLevelWarning):
+        device = IonQProvider(url=url).get_backend(name, gateset=gateset)
     device.options.update_options(**dict(options))
     return device
 
@@ -51,23 +54,12 @@ class IonQ(Provider):
         return SHOT
 
     def circuit_price(self, compiled: Compiled, shots: int) -> float | None:
-        """IonQ's quote for a job of this one circuit, as each circuit may bear a job's minimum."""
-        mitigation = {**self.device.options, **self.options}.get("error_mitigation")
-        debiases = shots >= _DEBIASED_SHOTS and mitigation is not ErrorMitigation.NO_DEBIASING
-        quote = self.device.client.estimate_job(
-            backend=self.device.name,
-            oneq_gates=compiled.one_qubit_gates,
-            twoq_gates=compiled.two_qubit_gates,
-            qubits=len(compiled.qubits),
-            shots=shots,
-            error_mitigation=debiases,
-        )
-        # The client reads an older form of the answer than IonQ's API reference now gives.
-        answer = quote.to_dict()
-        price = answer.get("estimated_total_cost", quote.cost)
-        rates = answer.get("rate_card", {}).get("rates", [quote.rate_information])
-        minimums = [rate.get("job_cost_minimum") or 0 for rate in rates]
-        return None if price is None else max([price, *minimums])
+        price, minimum = self._quote(compiled, shots)
+        return None if price is None else max(price, minimum)
+
+    def circuit_minimum(self, compiled: Compiled, shots: int) -> float:
+        _, minimum = self._quote(compiled, shots)
+        return minimum
 
     def prepare(self, pubs: list[Pub]) -> Any:
         _ = self.device.client  # a missing token is an error now, and no job that may have arrived
@@ -113,6 +105,24 @@ class IonQ(Provider):
             return 0.0
         milliseconds = description.get("execution_duration_ms")
         return milliseconds / 1000 if milliseconds and math.isfinite(milliseconds) else None
+
+    def _quote(self, compiled: Compiled, shots: int) -> tuple[float | None, float]:
+        """The price of a job of this one circuit, and the minimum that each circuit may bear."""
+        mitigation = {**self.device.options, **self.options}.get("error_mitigation")
+        debiases = shots >= _DEBIASED_SHOTS and mitigation is not ErrorMitigation.NO_DEBIASING
+        quote = self.device.client.estimate_job(
+            backend=self.device.name,
+            oneq_gates=compiled.one_qubit_gates,
+            twoq_gates=compiled.two_qubit_gates,
+            qubits=len(compiled.qubits),
+            shots=shots,
+            error_mitigation=debiases,
+        )
+        # The client reads an older form of the answer than IonQ's API reference now gives.
+        answer = quote.to_dict()
+        rates = answer.get("rate_card", {}).get("rates", [quote.rate_information])
+        minimum = max((rate.get("job_cost_minimum") or 0.0 for rate in rates), default=0.0)
+        return answer.get("estimated_total_cost", quote.cost), minimum
 
     @cached_property
     def _timing(self) -> dict[str, float]:

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any, cast
 
 from qiskit.primitives import BackendSamplerV2, StatevectorSampler
@@ -76,6 +77,9 @@ class SamplerProvider(Provider):
     def circuit_price(self, compiled: Compiled, shots: int) -> float | None:
         return self.inner.circuit_price(compiled, shots) if self._runs_on_device else None
 
+    def circuit_minimum(self, compiled: Compiled, shots: int) -> float:
+        return self.inner.circuit_minimum(compiled, shots) if self._runs_on_device else 0.0
+
     def minute_price(self) -> float | None:
         return self.inner.minute_price() if self._runs_on_device else None
 
@@ -120,6 +124,11 @@ class SamplerProvider(Provider):
         usage = job.metrics().get("usage", {})
         is_final = usage.get("status", "pending") != "pending"
         return usage.get("qpu_charge_time_seconds") if is_final else None
+
+    def running_seconds(self, job: Any) -> float:
+        times = job.metrics()["timestamps"]
+        start, end = (datetime.fromisoformat(times[event]) for event in ("running", "finished"))
+        return (end - start).total_seconds()
 
     @property
     def _runs_on_device(self) -> bool:

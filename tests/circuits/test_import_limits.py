@@ -42,6 +42,7 @@ def read(tmp_path):
 TOO_LARGE = {
     "nested gates": (nested(30, "G(t) r; G(t) r;") + "g30(a) q[0];", GATES),
     "empty gates that nothing calls": (nested(30, "G(t) r; G(t) r;", innermost=""), GATES),
+    "many statements": (START + "rx(a) q[0];\n" * 600_000, GATES),
     "a computed size": ("qubit[1000*1000*100] q;", QUBITS),
     "qreg": ("qreg q[300000000];", QUBITS),
     "two registers": ("qubit[60000] q; qubit[60000] r;", QUBITS),

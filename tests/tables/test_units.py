@@ -1,6 +1,7 @@
 """Each letter and sign of a number's cell is read, or the cell is refused by name."""
 
 import random
+import re
 import string
 
 import numpy as np
@@ -16,6 +17,7 @@ from qkern.tables.model import TableModel
 from qkern.tables.preparing.encoder import TableEncoder
 from qkern.tables.preparing.notation import Notation
 from qkern.tables.preparing.plain import PlainInputs
+from qkern.tables.preparing.schema import NumericField
 from qkern.tables.preparing.target import read_target
 from qkern.tables.preparing.truth import true_numbers
 from qkern.tables.reading import read_table
@@ -66,6 +68,7 @@ VALUES = [
     {"20 ℃": 20, "21°C": 21, "２２ °c": 22},
     {"11st": 11, "12st": 12, "21st": 21},
     {"2nd": 2, "3": 3, "11th": 11, "21ST": 21},
+    {"$1,200.00": 1200, "$ -": 0, "$-": 0, "$35.50": 35.5},
     {"-$5": -5, "$-6": -6, "($7)": -7, "+$8": 8},
 ]
 
@@ -156,6 +159,52 @@ def test_kelvin_is_no_thousand(low, high):
     np.testing.assert_allclose(encoded(cells, name="temperature (K)"), expected)
 
 
+@pytest.mark.parametrize(
+    ("cells", "named"),
+    [
+        ([*written("{} Mio €", 1, 9), "173 T€"], "173 T€"),
+        ([*written("${}MM", 1, 9), "$173M"], "$173M"),
+        ([*written("${}M"), "$17"], "$17"),
+        ([*written("{} BC"), "50"], "50"),
+        ([*written("{}°S"), "50"], "50"),
+        ([*written("{} Lac"), "50"], "50"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_scale_or_a_sign_that_is_in_doubt_is_refused(cells, named):
+    with pytest.raises(ValueError, match=re.escape(f"'v' ({named!r} on row 41)")):
+        encoded(cells)
+
+
+@pytest.mark.parametrize("unit", ["kg", "years", "bedrooms", "€"])
+def test_a_known_unit_may_be_left_off(unit):
+    assert encoded([*written("{} " + unit), "50"])[-1] == 50
+
+
+@pytest.mark.parametrize(("form", "short"), [("${}M", "$39.0"), ("{} million", 39.0)])
+def test_a_multiple_that_every_training_cell_had_may_not_be_left_off(form, short):
+    with pytest.raises(ValueError, match="A multiple such as k or million may be missing"):
+        encoded(written(form), [short])
+    in_full = [39e6, 2e6, 0, 900e6]
+    np.testing.assert_allclose(encoded(written(form), in_full), in_full)
+
+
+@pytest.mark.parametrize(
+    ("name", "stated", "other"),
+    [("rain in cm", "cm", "in"), ("min dose (in mg)", "mg", "min"), ("m (dry, kg)", "kg", "m")],
+)
+def test_only_the_unit_of_a_name_may_be_added(name, stated, other):
+    assert encoded(written("{}"), [f"50 {stated}"], name) == [50]
+    with pytest.raises(ValueError, match=f"is in {other}"):
+        encoded(written("{}"), [f"50 {other}"], name)
+
+
+def test_a_model_that_learnt_the_accounting_zero_as_a_word_keeps_it_so():
+    field = NumericField(Notation("$", words=("$-",), low=1, high=9), median=5, marked=("$-",))
+    features = field.encode(column(["$2", "$ -"])).features
+    np.testing.assert_array_equal(features, [[2, 5], [0, 1]])
+
+
 def test_two_currencies_among_plain_numbers_are_refused():
     with pytest.raises(ValueError, match=r"'\$50' on row 41"):
         encoded([*written("{}"), "$50", "€60"])
@@ -183,6 +232,8 @@ def test_a_multiple_in_new_rows_is_read():
         ["${} per hour"],
         ["${}/hr", "${}"],
         ["{} €/h"],
+        ["RM {},250.00"],
+        ["{}/-"],
         ["{}²"],
         ["{}½", "{}"],
         ["-$-{}"],

@@ -11,7 +11,7 @@ from typing import Any
 from qkern._utils.extras import import_extra
 from qkern._utils.memory import TooLargeError, format_bytes
 from qkern._utils.wording import listed
-from qkern.circuits.import_limits import TOO_DEEP
+from qkern.circuits.import_limits import TOO_DEEP, require_few_gates
 from qkern.circuits.qasm_size import INTEGER_ARITHMETIC, require_small_program
 from qkern.circuits.qiskit_import import from_qiskit, without_idle_qubits
 from qkern.circuits.template import Formula, Template, substitute
@@ -86,6 +86,7 @@ def _parse(path: Path) -> Any:
             f"It is over {format_bytes(_LONGEST_PROGRAM)} long, which is the limit. Remove blank "
             "lines and comments, or give the circuit from Python."
         )
+    require_few_gates(text.count(";"))  # parsing so many statements would take minutes
     if re.search(r"^[ \t]*OPENQASM\s+2", text, re.MULTILINE):
         raise ValueError(
             f"{path} is OpenQASM 2, which has no inputs to take the columns. Export the circuit, "

@@ -23,6 +23,8 @@ MARK_NAMES = {".": "point", ",": "comma"}
 _BOUNDS = {"<": -0.5, "<=": -0.25, "≤": -0.25, ">=": 0.25, "≥": 0.25, "+": 0.25, ">": 0.5}
 CURRENCY = r"[$€£¥₹]|(?:R|US)\$|Rs\.?|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD"
 _BRACKETED = re.compile(rf"({CURRENCY})? ?\((.*)\)(%?)")
+# Excel's accounting format shows 0 as a dash beside the currency.
+_ACCOUNTING_ZERO = re.compile(rf"({CURRENCY}) *-|- +({CURRENCY})")
 # A sign and a code that name the same currency. A $ may be any of several dollars.
 _SAME_CURRENCY = {("€", "EUR"), ("£", "GBP"), ("₹", "INR"), ("Rs", "INR"), ("US$", "USD")}
 _POWERS = "²³"
@@ -58,6 +60,8 @@ class ParsedNumber(NamedTuple):
     """Whether a space follows the digits."""
     is_ordinal: bool = False
     """Whether the suffix is the ordinal ending of these digits, as in 21st and not in 11st."""
+    currency_leads: bool = False
+    """Whether a currency stands before the digits."""
 
     def value(self, mark: str) -> float:
         """Under this mark, unless only the other fits."""
@@ -84,7 +88,9 @@ def parse_number(cell: str) -> ParsedNumber | None:
         if has_special_digits(cell):
             return None
         cell = "".join(map(_plain_character, cell))
-    if "(" in cell and (parts := _BRACKETED.fullmatch(cell)):  # an accountant's minus
+    if "-" in cell and (parts := _ACCOUNTING_ZERO.fullmatch(cell)):
+        cell = f"{parts[1] or parts[2]}0"
+    elif "(" in cell and (parts := _BRACKETED.fullmatch(cell)):  # an accountant's minus
         cell = "".join(["-", *parts.groups("")])
     elif cell.endswith("-") and re.search(r"[.,][0-9]+-$", cell):  # a ledger's; "2-" is a grade
         cell = f"-{cell[:-1]}"
@@ -113,6 +119,7 @@ def parse_number(cell: str) -> ParsedNumber | None:
         qualified=bool(qualifier),
         is_spaced=bool(match["space"]),
         is_ordinal=not currency and _ORDINAL.fullmatch(digits + exponent + suffix) is not None,
+        currency_leads=bool(match["currency"]),
     )
 
 

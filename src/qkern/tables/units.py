@@ -40,7 +40,8 @@ _EVERYDAY_UNITS = """
     hr min sec day wk yr st nd rd th pc pt bed car cup bag
     kcal kJ kW kWh kPa hPa bar psi mmHg hp rpm bpm mpg ppm ppb Hz kHz GHz px mcg IU
     mg/dL g/dL mmol/L mg/L ng/mL
-    mile meter metre minute month pound point percent piece person people page
+    mile meter metre inch in foot feet gram kilogram pound liter litre degree point percent
+    second minute hour week month year piece person people page room bedroom
 """
 _USUAL_SPELLINGS = {unit.lower(): unit for unit in _EVERYDAY_UNITS.split()}
 _SHORTEST_WORD = 4  # anything shorter may be a symbol, as Cal and cal are
@@ -83,8 +84,8 @@ def sure_multiple(cell: ParsedNumber) -> float | None:
         return factor
     if not cell.currency:
         return None
-    if cell.suffix == "T":  # $90 t is a price by the tonne
-        return 1e12
+    if cell.suffix == "T":  # $90 t is a price by the tonne, and 90 T€ is German for 90,000 €
+        return 1e12 if cell.currency_leads else None
     return _MONEY_LETTERS.get(letters)
 
 
@@ -121,13 +122,22 @@ def may_change_value(unit: str) -> bool:
     return suffix in ("%", "T") or suffix.lower() in (*_MONEY_LETTERS, *_CREDIT_OR_DEBIT)
 
 
+def is_plain_unit(unit: str) -> bool:
+    """Whether a unit is known to be neither a scale nor a sign, as "lac" and "BC" are."""
+    is_known = unit.lower() in _USUAL_SPELLINGS or _METRIC_SYMBOL.fullmatch(unit) is not None
+    return (is_known or unit == "°" or is_currency(unit)) and not may_change_value(unit)
+
+
+def stated_units(name: str) -> list[str]:
+    """What may be a unit in a column's name: all that is in brackets, or else its last word."""
+    if bracketed := re.findall(r"[(\[]([^)\]]+)", name):
+        return [part.strip().removeprefix("in ") for each in bracketed for part in each.split(",")]
+    return re.split(r"[\s_,]+", name.strip())[-1:]
+
+
 def has_known_unit(cell: ParsedNumber) -> bool:
     """Whether a cell is an amount of something, as 12 kg is, and no code, as 12C may be."""
     unit = usual_spelling(cell.suffix)
     return bool(
-        cell.currency
-        or sure_multiple(cell)
-        or may_change_value(unit)
-        or unit.lower() in _USUAL_SPELLINGS
-        or _METRIC_SYMBOL.fullmatch(unit)
+        cell.currency or sure_multiple(cell) or may_change_value(unit) or is_plain_unit(unit)
     )

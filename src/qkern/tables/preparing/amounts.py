@@ -13,6 +13,8 @@ _SIGNS = r"[-−+(<>=~≈≤≥ ]"
 _UNREADABLE_AMOUNT = re.compile(
     rf"{_SIGNS}*(?:[A-Z]{{0,2}}[$€£¥₹]|(?:{CURRENCY}) ){_SIGNS}*\d.{{0,30}}"  # $25 per hour
     rf"|{_SIGNS}*\d[\d.,]*[^\d]{{0,12}}[$€£¥₹%].{{0,12}}"  # 25 €/h
+    rf"|{_SIGNS}*[^\d]{{1,4}}\d{{1,3}}(?:,\d{{3}})+(?:\.\d+)?"  # RM 16,880.00
+    r"|\d[\d.,']*[./]-"  # 16880.- and 16880/-
     rf"|{_SIGNS}+\d[\d.,]*[-+)]*"  # (-5) and <5+
 )
 _LONGEST_AMOUNT = 20

@@ -10,10 +10,23 @@ import numpy as np
 
 from qkern._utils.rows import Array
 from qkern._utils.wording import normalize_name, quoted
-from qkern.tables.numbers import GAPS, MARK_NAMES, ParsedNumber, has_special_digits, shown_marks
+from qkern.tables.numbers import (
+    GAPS,
+    MARK_NAMES,
+    ParsedNumber,
+    has_special_digits,
+    parse_number,
+    shown_marks,
+)
 from qkern.tables.preparing.folded_units import NEVER_LEFT_OFF, folded_form, refuse_misread
 from qkern.tables.preparing.levels import TRUTH
-from qkern.tables.preparing.sizes import fit_as_multiples, near, shows_multiples, typically_near
+from qkern.tables.preparing.sizes import (
+    fit_as_multiples,
+    may_lack_multiple,
+    near,
+    shows_multiples,
+    typically_near,
+)
 from qkern.tables.table import Column
 from qkern.tables.units import (
     LETTER_MULTIPLES,
@@ -21,17 +34,20 @@ from qkern.tables.units import (
     Form,
     form_of,
     is_currency,
+    is_plain_unit,
     may_change_value,
+    stated_units,
     usual_spelling,
 )
 
 _INFINITE = re.compile(r"([+−-]?)(inf(inity)?|∞)", re.I)
+_LEAST_MULTIPLE = 1000
 
 
 def is_word(text: str) -> bool:
     """Whether a cell is neither a gap nor any kind of number. Such a cell holds no measurement."""
     has_digits = re.search(r"\d", text) or has_special_digits(text)
-    return text not in GAPS and not has_digits and not _INFINITE.fullmatch(text)
+    return not (has_digits or text in GAPS or _INFINITE.fullmatch(text) or parse_number(text))
 
 
 def units_of(column: Column) -> Counter[str]:
@@ -60,6 +76,14 @@ def _commonest_affixes(column: Column) -> tuple[str, str]:
     return max(counts, key=counts.__getitem__, default=("", ""))
 
 
+def _lacking_multiple(column: Column, rows: Array, least: float) -> ValueError:
+    return ValueError(
+        f"A multiple such as k or million may be missing from {column.describe(rows)}, as the "
+        f"column's numbers that have one start at {least:,.0f}. Give those cells theirs, even "
+        "if it is as in 0.5k, or write the whole column in full."
+    )
+
+
 @dataclass(frozen=True)
 class Notation:
     """How a column's numbers are written. A cell in another form is read only if that is safe."""
@@ -79,6 +103,8 @@ class Notation:
     """Whether the training column had numbers such as 12k or $1.2 million."""
     is_folded: bool = True
     """Whether `unit` has lost its case and plural. True in the model files that lack this field."""
+    least_multiplied: float = 0.0
+    """The least magnitude in the training column, if all its numbers but 0 had a multiple."""
 
     @classmethod
     def of(cls, column: Column, lenient: bool = False) -> Self:
@@ -97,7 +123,30 @@ class Notation:
                 decimal=form._decimal_mark(column),
                 words=tuple(sorted({normalize_name(t) for t in column.distinct[1] if is_word(t)})),
             )
+        if form.has_multiples:
+            form = form._with_multiples_of(column)
         return replace(form.spanning(form.read(column)), is_learnt=True)
+
+    def _with_multiples_of(self, column: Column) -> Self:
+        """Refuse a training column whose multiples are in doubt, and note if all cells have one."""
+        values, forms = self._parse(column)
+        sizes = np.where(np.isfinite(values), np.abs(values), 0)
+        factors = np.array([form.factor if form else 1 for form in forms])
+        is_plain, is_multiplied = (sizes > 0) & (factors == 1), (sizes > 0) & (factors > 1)
+        if self.lenient or not is_multiplied.any():
+            return self
+        codes, multiplied = column.distinct[0], sizes[is_multiplied]
+        suffixes = np.array([cell.suffix if cell else "" for cell in column.parsed])
+        if "M" in suffixes and "MM" in suffixes:
+            raise ValueError(
+                f"Beside MM, M may be a thousand or a million, in "
+                f"{column.describe((suffixes == 'M')[codes])}. Write those cells with k or MM."
+            )
+        if not is_plain.any():
+            return replace(self, least_multiplied=float(multiplied.min()))
+        if may_lack_multiple(sizes[is_plain], multiplied / factors[is_multiplied], multiplied):
+            raise _lacking_multiple(column, is_plain[codes], multiplied.min())
+        return self
 
     def spanning(self, values: Array) -> Self:
         finite = values[np.isfinite(values)]
@@ -110,7 +159,7 @@ class Notation:
         source = column.source
         may_be_grouped = source.is_text and {self.decimal, source.decimal} == {".", ","}
         if column.is_typed and not may_be_grouped:
-            if not self.unit:
+            if not self.unit and not self.least_multiplied:
                 return column.numbers
             return self._checked(column, column.numbers, {Form(""): np.isfinite(column.numbers)})
         if self.is_folded and self.unit is not None:
@@ -140,7 +189,8 @@ class Notation:
         values = np.full(len(texts), np.nan)
         forms: list[Form | None] = [None] * len(texts)
         for index, (text, cell) in enumerate(zip(texts, column.parsed, strict=True)):
-            if cell is None:
+            # A saved model may have learnt "$-" as a word.
+            if cell is None or (self.words and normalize_name(text) in self.words):
                 values[index] = self._word_value(text)
             elif self.unit is None:
                 is_usual = (cell.currency, cell.suffix) in (("", ""), usual_affixes)
@@ -175,6 +225,8 @@ class Notation:
         """The values. Those in another unit are refused, or with `lenient` they are missing."""
         units = {form.unit for form in rows_by_form} - {""}
         for form, rows in rows_by_form.items():
+            if form.factor == 1 and (short := rows & self._lack_multiple(values)).any():
+                raise _lacking_multiple(column, short, self.least_multiplied)
             if form == Form(self.unit or ""):
                 continue
             misfits = rows & np.isfinite(values)
@@ -188,6 +240,12 @@ class Notation:
             if not (self.lenient and np.isfinite(values).any()):
                 raise ValueError(self._other_form(column, misfits, form.unit))
         return values
+
+    def _lack_multiple(self, values: Array) -> Array:
+        """Which values are too small for the training column, and might fit with a multiple."""
+        largest = max(abs(self.low), abs(self.high))
+        limit = min(self.least_multiplied / 2, 2 * largest / _LEAST_MULTIPLE)
+        return (values != 0) & (np.abs(values) < limit)
 
     def _is_zero_in_any_unit(self, unit: str) -> bool:
         """Whether a 0 in this unit is surely 0 in the column's, which 0 °F is not."""
@@ -203,7 +261,9 @@ class Notation:
         if not unit:  # left off
             if self.is_folded:
                 return self.lenient or usual not in NEVER_LEFT_OFF
-            return not may_change_value(usual) or self._is_stated(usual, name)
+            # Within a column, a unit that is not understood may be what sets its cells apart.
+            is_safe = not may_change_value(usual) if self.is_learnt else is_plain_unit(usual)
+            return is_safe or self._is_stated(usual, name)
         if len(units) > 1:
             return False
         if (unit, usual) == ("K", "k"):  # a column in thousands, written in capitals
@@ -214,9 +274,8 @@ class Notation:
 
     def _is_stated(self, unit: str, name: str) -> bool:
         """Whether a column's name gives this unit, as "mass (kg)" does."""
-        words = re.findall(r"[^\s_()\[\],]+", name)
         spelling = str.lower if self.is_folded else usual_spelling
-        return unit != "%" and unit in map(spelling, words)
+        return unit != "%" and unit in map(spelling, stated_units(name))
 
     def _of_another_size(self, form: Form, rows: Array, values: Array, others: Array) -> Array:
         """Those of the rows, all in one form, whose size does not fit the column."""

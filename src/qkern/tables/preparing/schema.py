@@ -78,7 +78,11 @@ class NumericField:
             return np.full(len(is_absent), "", object)
         codes, texts = column.distinct
         # "None" may be a gap, or an answer.
-        words = [normalize_name(t) if is_word(t) or t.lower() == "none" else "" for t in texts]
+        names = [normalize_name(t) for t in texts]
+        words = [
+            name if is_word(text) or name == "none" or name in self.marked else ""
+            for text, name in zip(texts, names, strict=True)
+        ]
         return np.array(words, object)[codes]
 
 

@@ -61,6 +61,14 @@ def fit_as_multiples(cells: Sequence[ParsedNumber], mark: str, low: float, high:
     return typically_near(multiplied, learnt)
 
 
+def may_lack_multiple(plain: Array, digits: Array, multiplied: Array) -> bool:
+    """Whether a column's plain numbers look like the digits of the others, as $1.7 beside $16.9M.
+
+    All are magnitudes. Numbers that were written in full reach up to those that were shortened.
+    """
+    return typically_near(plain, digits) and 2 * plain.max() < multiplied.min()
+
+
 def _both_readings(lettered: Sequence[ParsedNumber], mark: str) -> tuple[Array, Array]:
     """The values if the letter is a unit, and if it is a multiple."""
     digits = np.array([cell.value(mark) for cell in lettered])

@@ -20,6 +20,7 @@ MOST_COLUMNS = 500_000
 
 _FEWER_ROWS = "Use a sample of its rows."
 _FEWER_COLUMNS = "Put each sample in a row of its own, and remove empty columns."
+_AS_CSV = "If the table really is so large, give it as an uncompressed CSV file."
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,7 @@ class Allowance:
         if n_bytes > self.n_bytes:
             raise TooLargeError(
                 f"It unpacks to over {format_bytes(self.n_bytes)}, and to over {MOST_EXPANSION} "
-                "times its size, which is the limit. If the table really is so large, give it as "
-                "an uncompressed CSV file."
+                f"times its size, which is the limit. {_AS_CSV}"
             )
         require_memory(3 * n_bytes, "Unpacking it", _FEWER_ROWS)
 
@@ -51,8 +51,7 @@ class Allowance:
         if n_cells * cost > self.n_cells:
             raise TooLargeError(
                 f"It spans {n_cells:,} cells or more, and the limit for a file of "
-                f"{format_bytes(self.file_bytes)} is {self.n_cells // cost:,}. {remedy} If the "
-                "table really is so large, give it as an uncompressed CSV file."
+                f"{format_bytes(self.file_bytes)} is {self.n_cells // cost:,}. {remedy} {_AS_CSV}"
             )
         require_memory(8 * n_cells * cost, "Reading its cells", remedy)
 
@@ -62,7 +61,7 @@ class Allowance:
             raise TooLargeError(
                 f"It has {n_columns:,} columns, and the limit for a file of "
                 f"{format_bytes(self.file_bytes)} is {self.n_cells // COLUMN_COST:,}. "
-                f"{_FEWER_COLUMNS}"
+                f"{_FEWER_COLUMNS} {_AS_CSV}"
             )
 
 

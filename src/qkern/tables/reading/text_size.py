@@ -17,7 +17,8 @@ _BLOCK_BYTES = 2**18  # it stays in the processor's cache, and is too short for 
 _SEPARATORS = (b",", b";", b"|", b"\t")
 # What a blank line may hold. C2 A0 is a no-break space, and UTF-16 has a zero in each letter.
 _FILLER = b',;|\t "\r\n\0\x1a\xc2\xa0'
-_MAY_START_BLANK = np.isin(np.arange(256), list(_FILLER + b"#"))
+_SHORT_LINE_BYTES = 5
+"""Less than the row "1,2,0". Longer blank lines cost no more than rows, and are counted later."""
 
 
 def count_lines(file: IO[bytes]) -> int:
@@ -72,18 +73,13 @@ def _most_values(piece: bytes) -> int:
 def _lines_and_blank_lines(piece: bytes) -> tuple[int, int]:
     """Comments count as blank lines."""
     codes = np.frombuffer(piece, np.uint8)
-    line_end = b"\n"
-    ends = np.flatnonzero(codes == ord("\n"))
-    if b"\r" in piece and np.count_nonzero(codes == ord("\r")) > len(ends) + 1:
-        line_end = b"\r"
-        ends = np.flatnonzero(codes == ord("\r"))
-    if not len(ends):
-        return 0, 0
+    line_end, n_lines = b"\n", np.count_nonzero(codes == ord("\n"))
+    if b"\r" in piece and (n_returns := np.count_nonzero(codes == ord("\r"))) > n_lines + 1:
+        line_end, n_lines = b"\r", n_returns
+    if n_lines * _SHORT_LINE_BYTES < len(piece):
+        return int(n_lines), 0
 
-    # In most files the first letter of each line shows that it is not blank.
-    if not _MAY_START_BLANK[codes[0]] and not _MAY_START_BLANK[codes[ends[:-1] + 1]].any():
-        return len(ends), 0
     bare = line_end + piece.translate(None, _FILLER.replace(line_end, b""))
     is_end = np.frombuffer(bare, np.uint8) == ord(line_end)
     n_comments = piece.count(line_end + b"# ") if b"#" in piece else 0
-    return len(ends), int(np.count_nonzero(is_end[1:] & is_end[:-1])) + n_comments
+    return int(n_lines), int(np.count_nonzero(is_end[1:] & is_end[:-1])) + n_comments

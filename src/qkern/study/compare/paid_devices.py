@@ -126,9 +126,8 @@ def _used_by(function: FunctionType) -> Iterator[Any]:
     if not _is_users_own(function):
         return
     names = set(_names_in(function.__code__))
-    scope = sys.modules | function.__globals__  # it may import a module itself
-    for name in names & scope.keys():
-        value = scope[name]
+    for name in names:
+        value = function.__globals__.get(name, sys.modules.get(name))  # it may import a module
         if isinstance(value, ModuleType):  # as in `settings.sampler`
             yield from (vars(value)[inner] for inner in names & vars(value).keys())
         else:
@@ -143,7 +142,8 @@ def _names_in(code: CodeType) -> Iterator[str]:
 
 
 def _is_users_own(defined: type | FunctionType) -> bool:
-    if _library(defined) in ("qkern", *sys.stdlib_module_names):
+    library = _library(defined)
+    if library == "qkern" or library in sys.stdlib_module_names:
         return False
     file = getattr(sys.modules.get(defined.__module__), "__file__", None) or ""
     return not file.startswith(_INSTALLED)

@@ -41,7 +41,7 @@ from qkern.tables.units import (
 )
 
 _INFINITE = re.compile(r"([+−-]?)(inf(inity)?|∞)", re.I)
-_LEAST_MULTIPLE = 1000
+_LEAST_MULTIPLE = LETTER_MULTIPLES["k"]
 
 
 def is_word(text: str) -> bool:
@@ -189,8 +189,7 @@ class Notation:
         values = np.full(len(texts), np.nan)
         forms: list[Form | None] = [None] * len(texts)
         for index, (text, cell) in enumerate(zip(texts, column.parsed, strict=True)):
-            # A saved model may have learnt "$-" as a word.
-            if cell is None or (self.words and normalize_name(text) in self.words):
+            if cell is None or self._learnt_as_word(text, cell):
                 values[index] = self._word_value(text)
             elif self.unit is None:
                 is_usual = (cell.currency, cell.suffix) in (("", ""), usual_affixes)
@@ -200,6 +199,10 @@ class Notation:
                 form = self._form(cell, letters_multiply)
                 values[index], forms[index] = cell.value(mark) * form.factor, form
         return values, forms
+
+    def _learnt_as_word(self, text: str, cell: ParsedNumber) -> bool:
+        """Whether this is the accounting zero "$-", which a saved model may know as a word."""
+        return bool(self.words) and cell.value(".") == 0 and normalize_name(text) in self.words
 
     def _form(self, cell: ParsedNumber, letters_multiply: bool) -> Form:
         if self.is_folded:
@@ -225,8 +228,10 @@ class Notation:
         """The values. Those in another unit are refused, or with `lenient` they are missing."""
         units = {form.unit for form in rows_by_form} - {""}
         for form, rows in rows_by_form.items():
-            if form.factor == 1 and (short := rows & self._lack_multiple(values)).any():
-                raise _lacking_multiple(column, short, self.least_multiplied)
+            if self.least_multiplied and form.factor == 1:
+                short = rows & self._lack_multiple(values)
+                if short.any():
+                    raise _lacking_multiple(column, short, self.least_multiplied)
             if form == Form(self.unit or ""):
                 continue
             misfits = rows & np.isfinite(values)

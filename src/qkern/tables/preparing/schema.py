@@ -77,13 +77,13 @@ class NumericField:
         if column.is_typed or not is_absent.any():
             return np.full(len(is_absent), "", object)
         codes, texts = column.distinct
-        # "None" may be a gap, or an answer.
-        names = [normalize_name(t) for t in texts]
-        words = [
-            name if is_word(text) or name == "none" or name in self.marked else ""
-            for text, name in zip(texts, names, strict=True)
-        ]
-        return np.array(words, object)[codes]
+        words = np.full(len(texts), "", object)
+        for code in np.unique(codes[is_absent]):
+            name = normalize_name(texts[code])
+            # "None" may be a gap, or an answer. A saved model may have marked "$-".
+            if is_word(texts[code]) or name == "none" or name in self.marked:
+                words[code] = name
+        return words[codes]
 
 
 @dataclass(frozen=True)

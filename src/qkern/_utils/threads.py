@@ -23,6 +23,7 @@ from qkern._utils.rows import Array
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _WAKE_SECONDS = 0.1
+"""The longest that Ctrl-C goes unanswered. It was chosen to feel immediate."""
 _stop: ContextVar[threading.Event | None] = ContextVar("qkern_stop", default=None)
 
 

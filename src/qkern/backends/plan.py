@@ -12,8 +12,10 @@ from qkern.circuits.scheduling import gate_orders, size
 
 SECONDS_PER_SHOT = 250e-6
 """The default pause between shots on IBM's devices, which dwarfs a short circuit."""
-SHOT, MINUTE = "shot", "minute"
-"""The units that a device can bill in."""
+SHOT = "shot"
+"""The unit that IonQ, AQT and Braket's QPUs bill in."""
+MINUTE = "minute"
+"""The unit that IBM's paid plans and Braket's simulators bill in."""
 FREE = "free"
 """In place of a unit, for a plan that costs no money."""
 UNKNOWN = "unknown"

@@ -59,7 +59,8 @@ class Sizes:
     def cost(self, missing: dict[PendingCircuits, int]) -> Cost:
         seconds = self.shots_run * sum(n * self.shot_seconds[b] for b, n in missing.items())
         executions = self.shots_run * sum(missing.values())
-        n_jobs, fees = self.n_jobs(missing), None
+        n_jobs = self.n_jobs(missing)
+        fees = None
         if (prices := self.circuit_prices) is not None:
             fees = n_jobs * self.job_price + sum(n * prices[b] for b, n in missing.items() if n)
         return Cost(executions, seconds + JOB_SECONDS * n_jobs, fees)

@@ -13,7 +13,10 @@ from qkern.backends.device.errors import JobError
 from qkern.backends.device.providers.base import Provider
 from qkern.backends.device.store import DONE, FAILED, JobRecord, Store
 
-CANCELLED, REFUSED, TOO_LONG = "cancelled", "refused", "ran too long"
+# Outcomes of a job, as a store's notes spell them.
+CANCELLED = "cancelled"
+REFUSED = "refused"
+TOO_LONG = "ran too long"
 _NOT_STARTED = ("INITIALIZING", "QUEUED", "VALIDATING")
 _ENDED_BADLY = ("ERROR", "CANCELLED")
 _NO_STATUS = "NONE"

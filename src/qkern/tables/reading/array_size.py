@@ -12,7 +12,7 @@ from typing import IO
 
 import numpy as np
 
-from qkern.tables.reading.limits import OBJECT_COST, Allowance
+from qkern.tables.reading.limits import OBJECT_COST, FileAllowance
 from qkern.tables.reading.text_size import count_lines
 
 _MATLAB_HEADER_BYTES = 128
@@ -20,13 +20,13 @@ _MATLAB_COMPRESSED = 15  # the type miCOMPRESSED
 _MATLAB_START_BYTES = 4096  # of compressed data, which is ample for the 8 bytes of a tag
 
 
-def check_npy(file: IO[bytes], allowance: Allowance) -> None:
+def check_npy(file: IO[bytes], allowance: FileAllowance) -> None:
     n_bytes = file.seek(0, SEEK_END)
     file.seek(0)
     allowance.require_cells(_npy_cells(file, n_bytes))
 
 
-def check_npz(file: IO[bytes], allowance: Allowance) -> None:
+def check_npz(file: IO[bytes], allowance: FileAllowance) -> None:
     n_cells = 0
     with zipfile.ZipFile(file) as archive:
         for member in archive.infolist():
@@ -53,7 +53,7 @@ def cells_in(shape: tuple[int, ...]) -> int:
     return math.prod(max(1, int(side)) for side in shape)
 
 
-def check_matlab(file: IO[bytes], allowance: Allowance) -> None:
+def check_matlab(file: IO[bytes], allowance: FileAllowance) -> None:
     from scipy.io import matlab
 
     if matlab.matfile_version(file)[0] != 1:
@@ -85,7 +85,7 @@ def _matlab_variable_bytes(file: IO[bytes]) -> Iterator[int]:
         file.seek(end)
 
 
-def check_arff(file: IO[bytes], allowance: Allowance) -> None:
+def check_arff(file: IO[bytes], allowance: FileAllowance) -> None:
     """SciPy gives each nominal cell the room of its attribute's longest value."""
     n_lines = count_lines(file)
     file.seek(0)

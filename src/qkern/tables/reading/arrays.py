@@ -11,14 +11,14 @@ from scipy import sparse
 from qkern._utils.rows import dense
 from qkern._utils.wording import joined, listed, quoted
 from qkern.tables.reading import array_size, containers
-from qkern.tables.reading.limits import Allowance
+from qkern.tables.reading.limits import FileAllowance
 from qkern.tables.table import Table
 
 Arrays = dict[str, Any]
 
 
 def typed_table(
-    content: containers.Content, kind: str, wanted: Sequence[str], allowance: Allowance
+    content: containers.Content, kind: str, wanted: Sequence[str], allowance: FileAllowance
 ) -> tuple[Table, str]:
     """The table, and words for where it came from."""
     with containers.opened(content) as file, containers.reading(kind):
@@ -31,10 +31,12 @@ def typed_table(
     chosen = list(wanted) or _pairing(found)
     others = [name for name in found if name not in chosen]
     form = kind if len(found) == 1 else f"the {kind} arrays {listed(chosen)}"
-    return _side_by_side(found, chosen, allowance), form + f" (not {listed(others)})" * bool(others)
+    if others:
+        form += f" (not {listed(others)})"
+    return _side_by_side(found, chosen, allowance), form
 
 
-def _size_check(kind: str) -> Callable[[IO[bytes], Allowance], None]:
+def _size_check(kind: str) -> Callable[[IO[bytes], FileAllowance], None]:
     """The function that refuses a file of this kind if it holds too much."""
     if kind in (containers.PARQUET, containers.FEATHER):
         from qkern.tables.reading import arrow_size  # its imports would slow down other kinds
@@ -135,7 +137,7 @@ def _pairing(found: Arrays) -> list[str]:
     )
 
 
-def _side_by_side(found: Arrays, chosen: list[str], allowance: Allowance) -> Table:
+def _side_by_side(found: Arrays, chosen: list[str], allowance: FileAllowance) -> Table:
     if unknown := [name for name in chosen if name not in found]:
         raise ValueError(f"It has no array {listed(unknown)}. Its arrays: {_shapes(found)}.")
     arrays = {name: found[name] for name in chosen}
@@ -159,7 +161,7 @@ def _side_by_side(found: Arrays, chosen: list[str], allowance: Allowance) -> Tab
     return Table.of(pd.concat(frames, axis=1, ignore_index=not (named or last.dtype.names)))
 
 
-def _frame(name: str, array: Any, n_rows: int | None, allowance: Allowance) -> pd.DataFrame:
+def _frame(name: str, array: Any, n_rows: int | None, allowance: FileAllowance) -> pd.DataFrame:
     """With `n_rows`, the array is turned if only that gives it so many."""
     if array.ndim not in (1, 2):
         raise ValueError(

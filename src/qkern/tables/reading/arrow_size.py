@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow
 from pyarrow import compute, dataset, parquet
 
-from qkern.tables.reading.limits import OBJECT_COST, Allowance
+from qkern.tables.reading.limits import OBJECT_COST, FileAllowance
 
 # The first four bytes of a frame of LZ4 and of Zstandard, as little-endian numbers.
 _LZ4_START = 0x184D2204
@@ -15,9 +15,10 @@ _ZSTANDARD_START = 0xFD2FB528
 _BEST_COMPRESSION = 2**15
 """Zstandard needs at least 4 bytes for a block of 128 KiB, and LZ4 needs more."""
 _BLOCK_BYTES = 2**18
+"""What is searched at once. Any multiple of 8 would do."""
 
 
-def check_parquet(file: IO[bytes], allowance: Allowance) -> None:
+def check_parquet(file: IO[bytes], allowance: FileAllowance) -> None:
     metadata = parquet.read_metadata(file)
     allowance.require_columns(metadata.num_columns)
     allowance.require_cells(metadata.num_rows * max(1, metadata.num_columns))
@@ -46,7 +47,11 @@ class _ParquetText:
     """The text columns of a Parquet file, which stores a repeated string or prefix only once."""
 
     def __init__(
-        self, file: IO[bytes], metadata: parquet.FileMetaData, texts: list[int], limit: Allowance
+        self,
+        file: IO[bytes],
+        metadata: parquet.FileMetaData,
+        texts: list[int],
+        limit: FileAllowance,
     ) -> None:
         self.metadata, self.limit = metadata, limit
         self.groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
@@ -112,7 +117,7 @@ def _text_bytes(array: pyarrow.Array) -> int:
     return compute.sum(lengths).as_py() or 0
 
 
-def check_feather(file: IO[bytes], allowance: Allowance) -> None:
+def check_feather(file: IO[bytes], allowance: FileAllowance) -> None:
     allowance.require_bytes(_unpacked_bytes(file))
     fragment = dataset.IpcFileFormat().make_fragment(pyarrow.PythonFile(file, mode="r"))
     n_columns = len(fragment.physical_schema)

@@ -14,7 +14,7 @@ from typing import IO, Any, NamedTuple
 import pyarrow
 
 from qkern._utils.wording import listed
-from qkern.tables.reading.limits import Allowance
+from qkern.tables.reading.limits import FileAllowance
 
 Content = Path | bytes
 """A plain file stays on disk, where pandas reads it on several threads."""
@@ -44,6 +44,7 @@ _REFUSED = {
 }
 _HEAD_BYTES = 2**16
 _PIECE_BYTES = 2**22
+"""What is unpacked between two checks, and so the most by which a limit is passed."""
 
 
 class Unpacked(NamedTuple):
@@ -53,7 +54,7 @@ class Unpacked(NamedTuple):
     kind: str
     packing: str
     """Words for the compression."""
-    allowance: Allowance
+    allowance: FileAllowance
 
 
 def opened(content: Content) -> IO[bytes]:
@@ -74,7 +75,7 @@ def reading(kind: str) -> Iterator[None]:
 
 def unpack(path: Path) -> Unpacked:
     content: Content = path.resolve() if path.is_file() else path.read_bytes()  # as from a pipe
-    allowance = Allowance(len(content) if isinstance(content, bytes) else path.stat().st_size)
+    allowance = FileAllowance(len(content) if isinstance(content, bytes) else path.stat().st_size)
     kind, packing = _kind(content, allowance), ""
     if kind in _DECOMPRESSORS:
         content, packing = _decompressed(content, kind), f" ({kind})"
@@ -84,7 +85,7 @@ def unpack(path: Path) -> Unpacked:
     return Unpacked(content, kind, packing, allowance)
 
 
-def _kind(content: Content, allowance: Allowance) -> str:
+def _kind(content: Content, allowance: FileAllowance) -> str:
     with opened(content) as file:
         head = file.read(_HEAD_BYTES)
         kind = next((k for k, start in _STARTS.items() if re.match(start, head, re.S)), TEXT)
@@ -128,5 +129,5 @@ def _decompressed(content: Content, kind: str) -> bytes:
     with opened(content) as file, reading(kind), _DECOMPRESSORS[kind](file) as stream:
         while whole.write(stream.read(_PIECE_BYTES)):
             # Only the bytes read so far count, so a large file is refused as soon as a small one.
-            Allowance(file.tell()).require_bytes(whole.tell())
+            FileAllowance(file.tell()).require_bytes(whole.tell())
     return whole.getvalue()

@@ -21,7 +21,7 @@ from qkern._utils.rows import Array
 from qkern.tables.numbers import GAPS, is_number
 from qkern.tables.reading.containers import Content, opened
 from qkern.tables.reading.grid import Body, Grid, RawRow, Shape, usual_width
-from qkern.tables.reading.limits import ALWAYS_ALLOWED_CELLS, Allowance
+from qkern.tables.reading.limits import ALWAYS_ALLOWED_CELLS, FileAllowance
 from qkern.tables.reading.text_size import require_mostly_rows
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
@@ -57,7 +57,9 @@ def guess_encoding(content: Content) -> tuple[str, str]:
 class TextFile(Grid):
     is_text = True
 
-    def __init__(self, content: Content, encoding: str, n_lines: int, allowance: Allowance) -> None:
+    def __init__(
+        self, content: Content, encoding: str, n_lines: int, allowance: FileAllowance
+    ) -> None:
         self.n_lines, self.allowance = n_lines, allowance
         try:
             self.content, self.encoding = content, codecs.lookup(encoding).name

@@ -24,7 +24,7 @@ _AS_CSV = "If the table really is so large, give it as an uncompressed CSV file.
 
 
 @dataclass(frozen=True)
-class Allowance:
+class FileAllowance:
     """What a file of `file_bytes` on disk may hold, through all its layers of compression."""
 
     file_bytes: int

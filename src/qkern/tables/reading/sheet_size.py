@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from itertools import chain, pairwise
 from typing import IO
 
-from qkern.tables.reading.limits import OBJECT_COST, Allowance
+from qkern.tables.reading.limits import OBJECT_COST, FileAllowance
 
 _PREFIX = rb"(?:[\w.-]+:)?"
 _IS_SHEET = re.compile(rb"<" + _PREFIX + rb"sheetData[\s>]")
@@ -27,7 +27,7 @@ _ODS_CELL_REPEATS = re.compile(rb"number-columns-repeated\s*=\s*[\"']([0-9]+)")
 _ODS_SPACES = re.compile(rb":c\s*=\s*[\"']([0-9]+)")
 
 
-def require_sheet_cells(n_cells: int, allowance: Allowance) -> None:
+def require_sheet_cells(n_cells: int, allowance: FileAllowance) -> None:
     remedy = "Delete stray cells far from the table, in any sheet, and unmerge cells."
     allowance.require_cells(n_cells, OBJECT_COST, remedy)
 
@@ -43,7 +43,7 @@ def _number(pattern: re.Pattern[bytes], xml: bytes, default: int) -> int:
     return int(match[1]) if match else default
 
 
-def check_xlsx(file: IO[bytes], allowance: Allowance) -> None:
+def check_xlsx(file: IO[bytes], allowance: FileAllowance) -> None:
     with zipfile.ZipFile(file) as archive:
         string_lengths: list[int] = []
         for name in archive.namelist():
@@ -121,7 +121,7 @@ def _column_number(letters: bytes) -> int:
     return number
 
 
-def check_ods(file: IO[bytes], allowance: Allowance) -> None:
+def check_ods(file: IO[bytes], allowance: FileAllowance) -> None:
     """Empty rows and cells after the last value do not count. LibreOffice writes a million."""
     with zipfile.ZipFile(file) as archive:
         xml = archive.read("content.xml")

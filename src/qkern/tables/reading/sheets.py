@@ -9,7 +9,7 @@ import numpy as np
 from qkern._utils.wording import listed, quoted
 from qkern.tables.reading import containers
 from qkern.tables.reading.grid import Body, Grid, RawRow, Shape
-from qkern.tables.reading.limits import Allowance
+from qkern.tables.reading.limits import FileAllowance
 from qkern.tables.reading.sheet_size import check_ods, check_xlsx, require_sheet_cells
 from qkern.tables.table import find_name, to_text
 
@@ -20,7 +20,7 @@ class Sheet(Grid):
     """The wanted sheet, or else the first that holds a table."""
 
     def __init__(
-        self, content: containers.Content, kind: str, wanted: str | None, allowance: Allowance
+        self, content: containers.Content, kind: str, wanted: str | None, allowance: FileAllowance
     ) -> None:
         from python_calamine import CalamineWorkbook
 

@@ -9,7 +9,7 @@ settings.load_profile("seeded")
 @pytest.fixture
 def few_models(monkeypatch):
     """Without the linear model and the trees, which take most of a small comparison's time."""
-    from qkern.study.compare import run
+    from qkern.comparison import run
 
     built_in = run.built_in
     slow = ("linear", "boosting", "forest")

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import expit
 
-from qkern.selection.data import TrainingData
-from qkern.study.metrics import PREDICT, Metric
-from qkern.study.scoring import Round, Rule, Scorer, within_folds
+from qkern.evaluation.metrics import PREDICT, Metric
+from qkern.evaluation.scoring import Round, Rule, Scorer, within_folds
+from qkern.learning.data import TrainingData
 
 FOR_CLASSES = [
     "accuracy",

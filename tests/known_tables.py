@@ -128,8 +128,8 @@ def table(kind, seed):
 def verdict_alone(X, y, **options):
     """Without the rehearsal and the learning curve, which take seconds and come after it."""
     with (
-        patch("qkern.study.compare.run.device_answer", return_value={}),
-        patch("qkern.study.compare.ranking._CURVE_SHARES", ()),
+        patch("qkern.comparison.run.device_answer", return_value={}),
+        patch("qkern.comparison.ranking._CURVE_SHARES", ()),
     ):
         return qkern.compare(X, y, **options)
 

@@ -9,7 +9,7 @@ import qkern
 ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs" / "api.md"
 SECTIONS = {
-    "Studies": "study",
+    "Studies": "comparison rehearsal search",
     "Estimators": "models",
     "Kernels": "kernels",
     "Feature maps": "feature_maps",
@@ -97,7 +97,9 @@ def page():
     errors = {n: public.pop(n) for n in list(public) if n.endswith(("Error", "Warning"))}
     parts = [INTRODUCTION]
     for title, folder in SECTIONS.items():
-        names = [n for n, thing in public.items() if thing.__module__.split(".")[1] == folder]
+        names = [
+            n for n, thing in public.items() if thing.__module__.split(".")[1] in folder.split()
+        ]
         parts += section(title, {name: public.pop(name) for name in names})
     assert not public, "each public name needs a section"
     for name, module in modules.items():

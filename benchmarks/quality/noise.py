@@ -12,7 +12,7 @@ from qkern import (
     VariationalClassifier,
     ZZFeatureMap,
 )
-from qkern.kernels.repair import Repair
+from qkern.kernels.measured.repair import Repair
 from tests import published
 
 PAPER = Noise(1e-3, two_qubit=0.0373, readout=0.05)

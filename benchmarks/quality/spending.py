@@ -18,7 +18,7 @@ from qkern import (
     Scaling,
     Simulator,
 )
-from qkern.study.rehearse.spending import spendings
+from qkern.rehearsal.spending import spendings
 from tests import published
 
 TEN_MINUTES = 2_400_000

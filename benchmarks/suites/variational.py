@@ -9,8 +9,8 @@ from scipy.special import expit
 
 from benchmarks.harness import Case
 from qkern import VariationalClassifier, ZZFeatureMap
+from qkern.learning.data import TrainingData
 from qkern.models.variational.training import TrainingJob
-from qkern.selection.data import TrainingData
 from qkern.simulation.statevector.engine import StatevectorEngine
 
 DEPTH, STEPS, SHARPNESS = 3, 40, 10.0

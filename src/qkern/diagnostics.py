@@ -17,7 +17,7 @@ from qkern.feature_maps.trainable import CovariantFeatureMap, TrainableFeatureMa
 from qkern.kernels.base import Kernel, QuantumKernel
 from qkern.kernels.fidelity import FidelityKernel
 from qkern.kernels.training.criteria import misalignment
-from qkern.selection.data import TrainingData
+from qkern.learning.data import TrainingData
 from qkern.simulation import mps
 
 __all__ = [

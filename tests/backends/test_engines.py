@@ -6,7 +6,7 @@ import pytest
 import qkern
 from qkern import FidelityKernel, ProjectedKernel, Simulator
 from qkern._utils.memory import TooLargeError
-from qkern.backends.engines import ENGINES, choose_engine
+from qkern.backends.simulator.engines import ENGINES, choose_engine
 from qkern.simulation.engine import OverlapEngine, Workload
 from qkern.simulation.mps.chains import LadderEngine, NetworkEngine, ProductEngine
 from qkern.simulation.mps.compressed import CompressedBlochEngine, CompressedEngine
@@ -96,7 +96,7 @@ def test_a_new_engine_needs_only_its_place_in_the_list(monkeypatch):
 
     X, kernel = np.linspace(0, 6, 9)[:, None], FidelityKernel(qkern.AngleFeatureMap())
     expected = kernel(X)
-    monkeypatch.setattr("qkern.backends.engines.ENGINES", [OneQubit, *ENGINES])
+    monkeypatch.setattr("qkern.backends.simulator.engines.ENGINES", [OneQubit, *ENGINES])
     assert kernel.plan(X).method == "closed form"
     assert kernel.plan(np.hstack([X, X])).method != "closed form"
     np.testing.assert_allclose(kernel(X), expected, atol=1e-14)

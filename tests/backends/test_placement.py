@@ -34,10 +34,10 @@ from qkern import (
     load,
     save,
 )
-from qkern.backends import placement
 from qkern.backends.device.compiler import Toolchain, choose_layout, compile_circuit
 from qkern.backends.requests import Request, overlap
 from qkern.backends.scores import Readout
+from qkern.backends.simulator import placement
 from qkern.circuits.circuit import barrier, gates
 from qkern.circuits.gates import on_each_qubit
 from qkern.circuits.lowering import expand_preparations

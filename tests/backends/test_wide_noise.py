@@ -88,7 +88,7 @@ def test_any_circuit_gives_the_values_of_its_density_matrix(circuit, seed, data)
 def test_wide_scores_have_the_mean_and_variance_of_their_listed_outcomes(
     monkeypatch, method, calibrated
 ):
-    monkeypatch.setattr("qkern.backends.draws._MOST_LISTED_BITS", 0)
+    monkeypatch.setattr("qkern.backends.simulator.draws._MOST_LISTED_BITS", 0)
     circuit, noise = IQP(rows(1, 5, 0.3)), uneven(5)
     exact = Simulator("density", noise=noise)
     chance_of = [partial(scores.tabulated, outcome) for outcome in np.eye(32)]

@@ -7,9 +7,9 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import Gate, Parameter
 
 import qkern
-from qkern.circuits import qasm_import
-from qkern.circuits.qiskit_gates import Converter
-from qkern.circuits.qiskit_import import from_qiskit
+from qkern.circuits.importing import qasm as qasm_import
+from qkern.circuits.importing.qiskit import from_qiskit
+from qkern.circuits.importing.qiskit_gates import Converter
 from qkern.feature_maps.from_qiskit import read_qasm
 
 HEAD = 'OPENQASM 3.0;\ninclude "stdgates.inc";\ninput float a;\n'

@@ -13,7 +13,7 @@ from sklearn.metrics import f1_score
 from sklearn.neighbors import NearestCentroid
 
 import qkern
-from qkern.study.deployment import implied_task
+from qkern.cli.actions import implied_task
 
 ESTIMATORS = [name for name in qkern.__all__ if hasattr(getattr(qkern, name), "predict")]
 

@@ -204,7 +204,7 @@ def test_weights_are_trained_and_saved(tmp_path, monkeypatch):
     np.testing.assert_allclose(fixed(X), model.kernel_(X), atol=1e-12)
     qkern.save(model, tmp_path / "model")
     expected = model.decision_function(X)
-    monkeypatch.setattr("qkern.circuits.pennylane_import.load_pennylane", None)
+    monkeypatch.setattr("qkern.circuits.importing.pennylane.load_pennylane", None)
     loaded = qkern.load(tmp_path / "model")
     np.testing.assert_allclose(loaded.decision_function(X), expected, atol=1e-9)
     with pytest.raises(ValueError, match="saved for 3 columns; got 2"):

@@ -29,7 +29,7 @@ from sklearn.model_selection import GridSearchCV
 
 import qkern
 from qkern import FidelityKernel, ProjectedKernel, QiskitFeatureMap, TrainedKernel, diagnostics
-from qkern.circuits.qiskit_import import from_qiskit
+from qkern.circuits.importing.qiskit import from_qiskit
 from qkern.kernels.training.objective import KernelObjective
 
 x, w = ParameterVector("x", 2), ParameterVector("w", 3)
@@ -333,7 +333,7 @@ def test_trained_values_are_read_back_and_saved(tmp_path, monkeypatch):
     expected = trained(X)
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "qiskit", None)
-        patch.setattr("qkern.circuits.qiskit_import.load_qiskit", None)
+        patch.setattr("qkern.circuits.importing.qiskit.load_qiskit", None)
         loaded = qkern.load(tmp_path / "model")
         np.testing.assert_allclose(loaded(X), expected, atol=1e-12)
         np.testing.assert_allclose(clone(loaded).fit(X, y)(X), expected, atol=1e-7)

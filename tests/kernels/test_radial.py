@@ -12,7 +12,7 @@ from sklearn.utils import estimator_checks
 
 from qkern import IQPFeatureMap, ProjectedKernel, RadialKernel, Scaling, Simulator, TrainedKernel
 from qkern.kernels.training.weights import _Likelihood
-from qkern.selection.data import TrainingData
+from qkern.learning.data import TrainingData
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(2, 70, 3))

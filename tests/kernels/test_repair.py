@@ -3,7 +3,7 @@ import published
 import pytest
 
 from qkern import FidelityKernel, Simulator
-from qkern.kernels.repair import Repair
+from qkern.kernels.measured.repair import Repair
 
 X = np.random.default_rng(0).uniform(0, 6, (120, 2))
 NOISY = FidelityKernel(backend=Simulator(shots=100, random_state=0))

@@ -6,8 +6,8 @@ from sklearn.base import clone
 
 import qkern
 from qkern import Scaling
-from qkern.models.default_kernels import RAW, default_kernels
-from qkern.selection.data import TrainingData
+from qkern.learning.data import TrainingData
+from qkern.models.defaults import RAW, default_kernels
 
 
 def awkward_columns(seed, n_rows):

@@ -38,8 +38,8 @@ from qkern import (
 from qkern.datasets import make_havlicek
 from qkern.kernels.training import criteria
 from qkern.kernels.training.objective import KernelObjective
-from qkern.models.default_kernels import BANDWIDTHS, chain_kernel
-from qkern.selection.data import TrainingData
+from qkern.learning.data import TrainingData
+from qkern.models.defaults import BANDWIDTHS, chain_kernel
 
 ROWS = np.random.default_rng(0).normal(size=(400, 20))
 INSIDE = np.square(ROWS[:, :3]).sum(axis=1) < 2.37

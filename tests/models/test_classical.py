@@ -6,9 +6,9 @@ from scipy.special import expit, softmax
 from sklearn import ensemble
 
 import qkern
+from qkern.learning.data import TrainingData
 from qkern.models.classical.baselines import Boosting, Forest, Linear
 from qkern.models.classical.trees import Trees
-from qkern.selection.data import TrainingData
 
 X, NEW = np.random.default_rng(0).normal(size=(2, 80, 3))
 Y = X[:, 0] * X[:, 1]

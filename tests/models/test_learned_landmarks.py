@@ -16,8 +16,8 @@ from qkern import (
     Scaling,
     Simulator,
 )
-from qkern.models.landmark_descent import Space, _expected_error, fit_gaussian
-from qkern.models.learned_landmarks import denoised
+from qkern.models.ridge.landmark_descent import Space, _expected_error, fit_gaussian
+from qkern.models.ridge.learned_landmarks import denoised
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(24, 2))

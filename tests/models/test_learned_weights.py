@@ -18,10 +18,10 @@ from qkern import (
     RadialKernel,
     Simulator,
 )
-from qkern.backends.noiseless import NoiselessPauliMeans
+from qkern.backends.simulator.noiseless import NoiselessPauliMeans
 from qkern.tables.model import TableModel
 
-pytestmark = pytest.mark.filterwarnings("ignore::qkern._utils.notices.DataWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::qkern._utils.remarks.DataWarning")
 each_model = pytest.mark.parametrize(
     "make", [QuantumSVC, QuantumSVR, QuantumRidge, QuantumRidgeClassifier]
 )

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
-from qkern.models.least_squares import LeastSquares
+from qkern.models.ridge.least_squares import LeastSquares
 
 
 def draw(n_rows, n_basis, n_targets):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import qkern
-from qkern.selection import one_vs_one
-from qkern.selection.one_vs_one import OneVsOne
+from qkern.learning import one_vs_one
+from qkern.learning.one_vs_one import OneVsOne
 
 
 def clusters(n_classes, n_rows, seed):

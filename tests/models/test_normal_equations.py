@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import qkern
-from qkern.models import landmark_ridge
-from qkern.models.normal_equations import NormalEquations
+from qkern.models.ridge import landmarks as landmark_ridge
+from qkern.models.ridge.normal_equations import NormalEquations
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(3000, 3))

@@ -7,8 +7,8 @@ from sklearn.svm import SVC
 
 import qkern
 from qkern import QuantumRidge, QuantumRidgeClassifier, QuantumSVC, QuantumSVR
+from qkern.learning.data import TrainingData
 from qkern.models.precomputed import numbered
-from qkern.selection.data import TrainingData
 
 pytestmark = pytest.mark.filterwarnings("error")
 rng = np.random.default_rng(0)

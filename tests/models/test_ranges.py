@@ -10,7 +10,7 @@ from sklearn.base import clone, is_classifier
 
 import qkern
 from qkern import diagnostics, plot
-from qkern._utils.notices import DataWarning, collecting
+from qkern._utils.remarks import DataWarning, collecting
 from qkern._utils.rows import outside_range, row_order
 from qkern.models.classical.baselines import Boosting, Linear
 
@@ -21,7 +21,7 @@ MODELS["VariationalRegressor"].set_params(max_iter=10, n_restarts=1)
 MODELS["trained"] = qkern.QuantumSVC(qkern.TrainedKernel(max_iter=10))
 CLASSIFIERS = [name for name, model in MODELS.items() if is_classifier(model)]
 each_model = pytest.mark.parametrize("name", MODELS)
-pytestmark = pytest.mark.filterwarnings("ignore::qkern._utils.notices.DataWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::qkern._utils.remarks.DataWarning")
 
 
 def outputs(model, X):

@@ -14,8 +14,8 @@ from qkern import (
     datasets,
 )
 from qkern.kernels.nystroem import inverse_root
-from qkern.models.landmark_ridge import LeaveOneOut
-from qkern.selection.data import TrainingData
+from qkern.learning.data import TrainingData
+from qkern.models.ridge.landmarks import LeaveOneOut
 
 X, y = make_friedman1(120, n_features=5, noise=0.5, random_state=0)
 WEIGHTS = np.random.default_rng(0).uniform(0.2, 3, 120)

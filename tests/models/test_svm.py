@@ -34,11 +34,11 @@ from qkern import (
     ZZFeatureMap,
     datasets,
 )
-from qkern.models import default_kernels
-from qkern.models.svm_solver import SVMSolver
-from qkern.models.svm_validation import CrossValidation
-from qkern.selection.data import TrainingData
-from qkern.selection.select import Family
+from qkern.learning.data import TrainingData
+from qkern.learning.select import Family
+from qkern.models import defaults
+from qkern.models.svm.solver import SVMSolver
+from qkern.models.svm.validation import CrossValidation
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
@@ -287,5 +287,5 @@ def test_a_new_family_of_kernels_needs_only_its_place_in_the_list(monkeypatch):
 
     X = np.random.default_rng(0).uniform(0, 3000, (150, 1))
     y = np.cos(X[:, 0] * np.pi / 50) > 0
-    monkeypatch.setattr(default_kernels, "FAMILIES", [*default_kernels.FAMILIES, parity])
+    monkeypatch.setattr(defaults, "FAMILIES", [*defaults.FAMILIES, parity])
     assert QuantumSVC().fit(X[:75], y[:75]).score(X[75:], y[75:]) > 0.85

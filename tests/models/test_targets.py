@@ -7,15 +7,15 @@ from sklearn.metrics import r2_score
 from sklearn.svm import SVR
 
 import qkern
-from qkern._utils.notices import DataWarning, collecting
+from qkern._utils.remarks import DataWarning, collecting
+from qkern.learning.data import TrainingData
 from qkern.models.classical.baselines import Boosting, Linear
 from qkern.models.targets import robust_targets
-from qkern.selection.data import TrainingData
 
 KINDS = [getattr(qkern, name) for name in qkern.__all__ if hasattr(getattr(qkern, name), "predict")]
 KINDS.remove(qkern.VariationalRegressor)  # it is slow, and its own tests have these cases in one
 each_regressor = pytest.mark.parametrize("make", [kind for kind in KINDS if is_regressor(kind())])
-pytestmark = pytest.mark.filterwarnings("ignore::qkern._utils.notices.DataWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::qkern._utils.remarks.DataWarning")
 X, NEW = np.random.default_rng(0).normal(size=(2, 200, 2))
 NEW = NEW.clip(-2, 2)
 

@@ -8,7 +8,7 @@ import pytest
 from known_tables import verdict_alone
 
 import qkern
-from qkern.tables.preparing.problem import define_problem
+from qkern.tables.inference.problem import define_problem
 from qkern.tables.table import Table
 
 

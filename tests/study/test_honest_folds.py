@@ -7,12 +7,12 @@ from sklearn.datasets import load_iris
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from qkern import DataWarning, FidelityKernel, QuantumRidgeClassifier, rehearse
-from qkern._utils.notices import collecting
-from qkern.selection.splitting import generator
-from qkern.study.deployment.validation import held_out_score
-from qkern.study.inputs import problem_of
+from qkern._utils.remarks import collecting
+from qkern.cli.actions.validation import held_out_score
+from qkern.evaluation.inputs import problem_of
+from qkern.learning.splitting import generator
+from qkern.tables.inference.problem import define_problem
 from qkern.tables.model import TableModel
-from qkern.tables.preparing.problem import define_problem
 from qkern.tables.reading import read_table
 from tests import published
 from tests.ordered_tables import runs, walks

@@ -26,12 +26,12 @@ from sklearn.svm import SVC
 from sklearn.utils import Bunch
 
 import qkern
-from qkern.study.compare.across import across
-from qkern.study.compare.given import given_models
-from qkern.study.compare.run import rows_of
-from qkern.study.metrics import Metric
-from qkern.study.scoring import Interval
-from qkern.study.unentangled import entangles, unentangled
+from qkern.comparison.across import across
+from qkern.comparison.given import given_models
+from qkern.comparison.run import rows_of
+from qkern.comparison.unentangled import entangles, unentangled
+from qkern.evaluation.metrics import Metric
+from qkern.evaluation.scoring import Interval
 
 pytestmark = pytest.mark.usefixtures("few_models")
 RNG = np.random.default_rng(0)

@@ -21,9 +21,9 @@ from qkern import (
     Scaling,
     rehearse,
 )
-from qkern.study.rehearse import held_out
+from qkern.rehearsal import held_out
+from qkern.tables.encoder import TableEncoder
 from qkern.tables.model import TableModel
-from qkern.tables.preparing.encoder import TableEncoder
 
 pytestmark = pytest.mark.filterwarnings("ignore::qkern.DataWarning", "ignore:Qiskit backend")
 

@@ -22,9 +22,9 @@ from sklearn.utils import Bunch
 import qkern
 from qkern import plot
 from qkern._utils import progress
-from qkern.study.compare.across import across
-from qkern.study.report import latex
-from qkern.study.scoring import Interval
+from qkern.comparison.across import across
+from qkern.comparison.report import latex
+from qkern.evaluation.scoring import Interval
 
 MARKUP = "<img src=x onerror=alert(1)>"
 FORMULA = '=$\\bad$"{{ 7 * 7 }}'

@@ -4,10 +4,10 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 
-from qkern.selection.data import TrainingData
-from qkern.study.compare.signed_rank import SignedRank
-from qkern.study.metrics import Metric
-from qkern.study.scoring import Interval, Round, Rule, Scorer
+from qkern.comparison.signed_rank import SignedRank
+from qkern.evaluation.metrics import Metric
+from qkern.evaluation.scoring import Interval, Round, Rule, Scorer
+from qkern.learning.data import TrainingData
 
 RULE = Rule(0.01)
 

@@ -4,7 +4,7 @@ import reference
 from sklearn.datasets import load_iris
 
 from qkern import PauliFeatureMap, QuantumSVC, QuantumSVR, search_kernel
-from qkern.study.search.space import Design, Space
+from qkern.search.space import Design, Space
 
 ROWS = np.random.default_rng(0).normal(size=(300, 12))
 

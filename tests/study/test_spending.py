@@ -15,7 +15,7 @@ from qkern import (
     Scaling,
     Simulator,
 )
-from qkern.study.rehearse.spending import spendings
+from qkern.rehearsal.spending import spendings
 
 X = np.random.default_rng(0).normal(size=(50, 2))
 LABELS = X[:, 0] > 0

@@ -6,7 +6,7 @@ import pytest
 from known_tables import verdict_alone
 from sklearn.metrics import r2_score
 
-from qkern.study.compare.run import rows_of
+from qkern.comparison.run import rows_of
 
 pytestmark = [
     pytest.mark.usefixtures("few_models"),

@@ -15,7 +15,7 @@ from scipy.io import savemat
 
 from qkern import TooLargeError
 from qkern._utils import memory
-from qkern.tables.preparing.problem import define_problem
+from qkern.tables.inference.problem import define_problem
 from qkern.tables.reading import read_table
 
 X = np.random.default_rng(0).normal(size=(12, 3)).round(4)

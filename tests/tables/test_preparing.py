@@ -6,10 +6,10 @@ import published
 import pytest
 from sklearn.linear_model import LinearRegression
 
+from qkern.tables.encoder import TableEncoder
+from qkern.tables.inference.plain import PlainInputs
+from qkern.tables.inference.problem import define_problem
 from qkern.tables.model import TableModel
-from qkern.tables.preparing.encoder import TableEncoder
-from qkern.tables.preparing.plain import PlainInputs
-from qkern.tables.preparing.problem import define_problem
 from qkern.tables.reading import read_table
 from qkern.tables.table import Table
 from qkern.tables.writing import write_csv

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qkern.tables.preparing.notation import Notation
-from qkern.tables.preparing.problem import define_problem
-from qkern.tables.preparing.roles import holds_numbers
+from qkern.tables.inference.notation import Notation
+from qkern.tables.inference.problem import define_problem
+from qkern.tables.inference.roles import holds_numbers
 from qkern.tables.reading import read_table
 from qkern.tables.reading.layout import Expected
 

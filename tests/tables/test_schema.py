@@ -8,8 +8,8 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 from qkern import DataWarning, QuantumSVC, QuantumSVR, load, save
+from qkern.tables.encoder import TableEncoder
 from qkern.tables.model import TableModel
-from qkern.tables.preparing.encoder import TableEncoder
 
 pytestmark = pytest.mark.filterwarnings("ignore::qkern.DataWarning")
 NOISE = np.random.default_rng(0).normal(size=4000)

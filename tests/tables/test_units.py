@@ -13,13 +13,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from qkern import DataWarning, load, save
+from qkern.tables.encoder import TableEncoder
+from qkern.tables.inference.notation import Notation
+from qkern.tables.inference.plain import PlainInputs
+from qkern.tables.inference.schema import NumericField
+from qkern.tables.inference.target import read_target
+from qkern.tables.inference.truth import true_numbers
 from qkern.tables.model import TableModel
-from qkern.tables.preparing.encoder import TableEncoder
-from qkern.tables.preparing.notation import Notation
-from qkern.tables.preparing.plain import PlainInputs
-from qkern.tables.preparing.schema import NumericField
-from qkern.tables.preparing.target import read_target
-from qkern.tables.preparing.truth import true_numbers
 from qkern.tables.reading import read_table
 from qkern.tables.table import Table
 

@@ -47,3 +47,8 @@ def require_memory(n_bytes: float, what: str, remedy: str) -> None:
     if not fits_in_memory(n_bytes):
         free = format_bytes(free_memory())
         raise TooLargeError(f"{what} needs {format_bytes(n_bytes)}, and {free} is free. {remedy}")
+
+
+def matrix_fits(n_rows: int) -> bool:
+    """Whether to hold a Gram matrix whole: up to twice the memory budget, if that much is free."""
+    return 8 * n_rows**2 <= 2 * get_config().memory_budget and fits_in_memory(8 * n_rows**2)

@@ -10,6 +10,7 @@ from scipy.sparse import issparse
 from scipy.stats import betabinom
 from sklearn.utils import check_array
 
+from qkern._utils.columns import column_names
 from qkern._utils.memory import require_memory
 from qkern._utils.wording import counted, joined, listed
 
@@ -75,25 +76,6 @@ def row_order(*parts: Array) -> Array:
         order[tied] = rows = rows[np.lexsort((column[rows], np.cumsum(starts[tied])))]
         same[tied[:-1]] &= column[rows[1:]] == column[rows[:-1]]
     return order
-
-
-def column_names(X: Any) -> list[Any] | None:
-    return list(X.columns) if hasattr(X, "columns") else None
-
-
-def require_same_columns(given: Sequence[Any] | None, expected: Sequence[Any] | None) -> None:
-    """Refuse named columns that are missing, extra or out of order."""
-    if given is None or expected is None or list(given) == list(expected):
-        return
-    missing = [name for name in expected if name not in given]
-    extra = [name for name in given if name not in expected]
-    faults = [
-        f"{kind} {names}" for kind, names in (("missing", missing), ("extra", extra)) if names
-    ]
-    raise ValueError(
-        f"The columns do not match: {', '.join(faults) or f'they are in the order {list(given)}'}. "
-        f"Pass the columns {list(expected)}, in that order."
-    )
 
 
 def outside_range(

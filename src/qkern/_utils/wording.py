@@ -1,8 +1,6 @@
 """Users' text inside messages."""
 
-import re
 import textwrap
-import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -40,7 +38,3 @@ def wrapped(text: str) -> str:
     return textwrap.fill(
         text, 100, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
     )
-
-
-def normalize_name(name: str) -> str:
-    return re.sub(r"[\s_`'\"]", "", unicodedata.normalize("NFKC", name).casefold())

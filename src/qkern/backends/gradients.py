@@ -10,9 +10,9 @@ from qkern._utils.config import get_config
 from qkern._utils.rows import Array
 from qkern._utils.threads import spans
 from qkern.backends.base import Backend
-from qkern.backends.engines import ADJOINT_COPIES
 from qkern.backends.jobs import CompositeJob, Job
 from qkern.backends.measurement import measurement_of
+from qkern.backends.simulator.engines import ADJOINT_COPIES
 from qkern.circuits.circuit import Circuit, Operations, extent
 from qkern.circuits.paulis import Paulis
 from qkern.simulation.engine import Differentiated, Engine

@@ -12,11 +12,10 @@ from cyclopts import Parameter
 
 import qkern
 from qkern._utils.wording import printable, quoted
-from qkern.cli import options
+from qkern.cli import actions, options
 from qkern.cli.devices import BackendOptions, BudgetOptions
 from qkern.cli.options import TableFile, given
 from qkern.cli.terminal import echo, open_output
-from qkern.study import deployment
 from qkern.tables.writing import write_csv
 
 _USELESS = (
@@ -81,7 +80,7 @@ def fit(
         echo(*job.notes)
         model = job.run()
         qkern.save(model, out)
-        echo(*deployment.describe_fit(model.model_, len(job.X)), f"Wrote {out}.")
+        echo(*actions.describe_fit(model.model_, len(job.X)), f"Wrote {out}.")
         if not validate:
             return
         scored = job.validate()
@@ -116,7 +115,7 @@ def predict(
     if out and out.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".npy", ".gz", ".zip"):
         raise ValueError(f"Predictions are written as CSV. Give --out {out.with_suffix('.csv')}.")
     read = partial(reading.table, file)
-    saved = deployment.SavedModel(model, read, given(device), running.seed)
+    saved = actions.SavedModel(model, read, given(device), running.seed)
     with running.applied():
         results = saved.predictions(proba, options.column_keys(keep, saved.table))
     rows: Any = chain([results], zip(*results.values(), strict=True))
@@ -144,7 +143,7 @@ def score(
         file: The rows to score. Columns are matched by name.
         target: The column of true values. By default, that of the training table.
     """
-    saved = deployment.SavedModel(model, partial(reading.table, file), given(device), running.seed)
+    saved = actions.SavedModel(model, partial(reading.table, file), given(device), running.seed)
     with running.applied():
         scores = saved.scores(target)
     echo(*saved.notes, *scores)
@@ -172,10 +171,10 @@ def kernel(
         method: How the simulator works.
         precision: The simulator's floating-point numbers.
     """
-    backend = deployment.choose_backend(given(device), running.seed)
-    backend = deployment.with_simulation(backend, method, precision)
+    backend = actions.choose_backend(given(device), running.seed)
+    backend = actions.with_simulation(backend, method, precision)
     X, Y, encoder, notes = _feature_rows(file, against, columns, reading)
-    chosen = encoder.bound(deployment.build_kernel(X, given(kernel))).set_params(backend=backend)
+    chosen = encoder.bound(actions.build_kernel(X, given(kernel))).set_params(backend=backend)
     with running.applied():
         if out and out.suffix.lower() == ".npy":
             matrix = chosen.to_file(out, X, Y)
@@ -184,7 +183,7 @@ def kernel(
             with open_output(out) as stream:
                 write_csv(stream, (row.tolist() for row in matrix))
     size = f"{matrix.shape[0]:,} by {matrix.shape[1]:,}"
-    echo(*notes, f"Kernel: {deployment.describe_kernel(chosen)}.", err=True)
+    echo(*notes, f"Kernel: {actions.describe_kernel(chosen)}.", err=True)
     echo(*([f"Wrote the {size} matrix to {out}."] if out else []), err=True)
 
 
@@ -213,15 +212,13 @@ def plan(
     seed = running.seed
     with running.applied():
         if predict:
-            saved = deployment.SavedModel(
-                predict, partial(reading.table, file), given(device), seed
-            )
+            saved = actions.SavedModel(predict, partial(reading.table, file), given(device), seed)
             X, notes = saved.rows(), saved.notes
-            what, plan = "Predicting", deployment.plan_of(saved.estimator, X)
+            what, plan = "Predicting", actions.plan_of(saved.estimator, X)
         elif matrix:
             X, _, encoder, notes = _feature_rows(file, None, columns, reading)
-            backend = deployment.choose_backend(given(device), seed)
-            chosen = encoder.bound(deployment.build_kernel(X, given(kernel)))
+            backend = actions.choose_backend(given(device), seed)
+            chosen = encoder.bound(actions.build_kernel(X, given(kernel)))
             what, plan = "The kernel matrix of", chosen.set_params(backend=backend).plan(X)
         else:
             job = _fit_job(file, choice, columns, reading, kernel, device, budget, running)
@@ -262,8 +259,8 @@ def _fit_job(
     problem = columns.problem(reading.table(file), choice.model, not given(kernel))
     settings = problem, vars(choice), given(kernel), given(device), running.seed
     if budget.minutes is None:
-        return deployment.TableFit(*settings)
-    return deployment.BudgetedFit(*settings, budget.minutes, budget.n_predict, metric)
+        return actions.TableFit(*settings)
+    return actions.BudgetedFit(*settings, budget.minutes, budget.n_predict, metric)
 
 
 def _draw_curve(rehearsal: Any, path: Path) -> None:
@@ -280,7 +277,7 @@ def _feature_rows(
     file: str, against: str | None, columns: options.ColumnOptions, reading: options.ReadOptions
 ) -> tuple[Any, Any, Any, list[str]]:
     """Every row of the tables as numbers, whether or not it has a target; and the encoder."""
-    from qkern.tables.preparing.problem import fitted_encoder
+    from qkern.tables.inference.problem import fitted_encoder
 
     table = reading.table(file)
     has_target = columns.target != "none" or "none" in table.names

@@ -9,11 +9,10 @@ from cyclopts import Group, Parameter
 
 import qkern
 from qkern._utils.wording import listed
-from qkern.cli import options
+from qkern.cli import actions, options
 from qkern.cli.devices import BackendOptions
 from qkern.cli.options import POSITIVE, TableFile, given
 from qkern.cli.terminal import echo, open_output
-from qkern.study import deployment
 from qkern.tables.writing import write_csv
 
 
@@ -73,14 +72,14 @@ def compare(
     files = [file, *more]
     if more and (test or outputs.out or outputs.predictions):
         raise ValueError("--test, --out and --predictions are for one table. Give only one.")
+    from qkern.comparison.across import compare_all, naming
+    from qkern.comparison.run import compare_rows
+    from qkern.evaluation.metrics import implied_task
     from qkern.feature_maps.from_qiskit import read_qasm
-    from qkern.study.compare.across import compare_all, naming
-    from qkern.study.compare.run import compare_rows
-    from qkern.study.metrics import implied_task
 
     settings: dict[str, Any] = {
         "models": {name: read_qasm(path) for name, path in _named(circuit).items()},
-        "backend": deployment.choose_backend(given(device), running.seed),
+        "backend": actions.choose_backend(given(device), running.seed),
     }
     settings |= {
         "scoring": metric,
@@ -122,7 +121,7 @@ def _named(paths: Any) -> dict[str, Any]:
 def _rows(
     file: str, test: str | None, columns: options.ColumnOptions, reading: options.ReadOptions
 ) -> Any:
-    from qkern.study.compare.rows import Rows
+    from qkern.comparison.rows import Rows
 
     problem = columns.problem(table := reading.table(file))
     rows = Rows(problem, table, problem.encoder)

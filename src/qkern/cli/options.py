@@ -10,10 +10,10 @@ from cyclopts import Group, Parameter, validators
 
 import qkern
 from qkern._utils.extras import import_extra
-from qkern.study import deployment
+from qkern.cli import actions
 
 if TYPE_CHECKING:
-    from qkern.tables.preparing.problem import Problem
+    from qkern.tables.inference.problem import Problem
     from qkern.tables.reading.layout import Expected
     from qkern.tables.table import Table
 
@@ -127,9 +127,9 @@ class ColumnOptions:
 
     def problem(self, table: "Table", model: str | None = None, by_name: bool = True) -> "Problem":
         """A map that the user gives takes the columns in the file's order, and not `by_name`."""
-        from qkern.tables.preparing.problem import define_problem
+        from qkern.tables.inference.problem import define_problem
 
-        task = self.task or (model and deployment.implied_task(model))
+        task = self.task or (model and actions.implied_task(model))
         return define_problem(table, self.target, task=task, by_name=by_name, **self.roles(table))
 
 

@@ -1,65 +1,80 @@
-"""The imported circuits within a model, made ready for a table."""
+"""Making the imported circuits within a model ready for a table's columns."""
 
-from copy import copy
+from collections.abc import Sequence
 from typing import Any
 
 from sklearn.base import OneToOneFeatureMixin
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import Pipeline
 
+from qkern._utils.parts import Model, replace, with_parts
 from qkern.feature_maps.from_pennylane import PennyLaneFeatureMap
 from qkern.feature_maps.from_qiskit import QiskitFeatureMap, as_feature_map, is_feature_map
 
-
-def for_fit(thing: Any, names: Any) -> Any:
-    """`bound_by_name`, and with its PennyLane functions to be read anew."""
-    return _bound(thing, names, anew=True)
+Names = Sequence[Any] | None
 
 
-def bound_by_name(thing: Any, names: Any) -> Any:
-    """With each circuit whose parameters have the `names` of the columns taking them by name.
+def for_fit(model: Model, names: Names) -> Model:
+    """The model as a fit needs it: `bound_by_name`, with its PennyLane functions read anew."""
+
+    def unpinned(part: Any) -> object | None:
+        if isinstance(part, PennyLaneFeatureMap):
+            return part.unpinned()
+        return part if _is_frozen(part) else None
+
+    return bound_by_name(replace(model, unpinned), names)
+
+
+def bound_by_name(model: Any, names: Names) -> Any:
+    """The model in which each circuit whose parameters have these names takes the columns by name.
 
     It may be a map, a kernel or any model around them. Only the parts that change are copied.
     """
-    return _bound(as_feature_map(thing) if is_feature_map(thing) else thing, names, anew=False)
+    if is_feature_map(model):
+        model = as_feature_map(model)
+    if names is None:
+        return model
+
+    def bound(part: Any) -> object | None:
+        if isinstance(part, QiskitFeatureMap):
+            return part.for_columns(names)
+        if _is_frozen(part):
+            part.kernel._require_columns(names)
+            return part
+        if isinstance(part, Pipeline):
+            return _bound_pipeline(part, names)
+        return part if _mixes_columns(part) else None
+
+    return replace(model, bound)
 
 
-def _bound(thing: Any, names: Any, anew: bool) -> Any:
-    if isinstance(thing, QiskitFeatureMap):
-        return thing if names is None else thing.for_columns(names)
-    if isinstance(thing, PennyLaneFeatureMap):
-        return thing.unpinned() if anew else thing
-    if getattr(type(thing), "_is_frozen", False):
-        thing.kernel._require_columns(names)
-        return thing
-    is_container = type(thing) in (list, tuple, dict)
-    if is_container:
-        parts = thing if type(thing) is dict else dict(enumerate(thing))
-    elif hasattr(thing, "get_params") and not isinstance(thing, type):
-        parts = thing.get_params(deep=False)
-    else:
-        return thing
-    if "transformers" in parts or getattr(parts.get("scaling"), "projection", None) is not None:
-        names = None  # the circuit gets other columns
+def _bound_pipeline(pipeline: Pipeline, names: Names) -> Pipeline:
+    """Bind each step, for as long as the steps before it keep every column in its place."""
     changed = {}
-    for key, part in parts.items():
-        new = _bound_steps(part, names, anew) if key == "steps" else _bound(part, names, anew)
-        if new is not part:
-            changed[key] = new
+    for position, (label, step) in enumerate(pipeline.steps):
+        bound = bound_by_name(step, names)
+        if bound is not step:
+            changed[position] = label, bound
+        if not _keeps_columns(step):
+            break
     if not changed:
-        return thing
-    if is_container:
-        return parts | changed if type(thing) is dict else type(thing)((parts | changed).values())
-    vars(twin := copy(thing)).update(changed)
-    return twin
+        return pipeline
+    return with_parts(pipeline, {"steps": with_parts(pipeline.steps, changed)})
 
 
-def _bound_steps(steps: Any, names: Any, anew: bool) -> Any:
-    """A Pipeline's later steps get the same columns only from those that keep each in its place."""
-    if not isinstance(steps, list | tuple):
-        return steps
-    bound = []
-    for step in steps:
-        bound.append(_bound(step, names, anew))
-        last = step[-1]
-        keeps = last in (None, "passthrough") or isinstance(last, OneToOneFeatureMixin)
-        names = names if keeps or type(last).__name__.endswith("Imputer") else None
-    return steps if all(new is old for new, old in zip(bound, steps, strict=True)) else bound
+def _keeps_columns(step: object) -> bool:
+    is_one_to_one = isinstance(step, OneToOneFeatureMixin) or type(step).__name__.endswith(
+        "Imputer"
+    )
+    return is_one_to_one or step in (None, "passthrough")
+
+
+def _mixes_columns(part: object) -> bool:
+    """Whether the circuits inside this part get other columns than the part does."""
+    projection = getattr(getattr(part, "scaling", None), "projection", None)
+    return isinstance(part, ColumnTransformer) or projection is not None
+
+
+def _is_frozen(part: object) -> bool:
+    """Whether this is a `FrozenKernel`, whose circuit was bound by its own fit."""
+    return getattr(type(part), "_is_frozen", False)

@@ -11,9 +11,9 @@ import numpy as np
 from qkern._utils.params import FINITE, Numbers, parametrized
 from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit
-from qkern.circuits.pennylane_import import Recording, check, convert, record, trace
-from qkern.circuits.symbols import NeedsValueError
-from qkern.circuits.template import Template
+from qkern.circuits.importing.pennylane import Recording, check, convert, record, trace
+from qkern.circuits.importing.symbols import NeedsValueError
+from qkern.circuits.importing.template import Template
 from qkern.feature_maps.base import FeatureMap, times_bandwidth
 from qkern.feature_maps.trainable import TrainableFeatureMap
 

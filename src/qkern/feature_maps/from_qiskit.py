@@ -10,15 +10,16 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 
+from qkern._utils.columns import column_names, match_names
 from qkern._utils.params import FINITE, Configurable, Numbers, parametrized
-from qkern._utils.rows import Array, column_names
-from qkern._utils.wording import listed, normalize_name
+from qkern._utils.rows import Array
+from qkern._utils.wording import listed
 from qkern.circuits import export
 from qkern.circuits.circuit import Circuit
-from qkern.circuits.qasm_import import from_qasm
-from qkern.circuits.qiskit_gates import load_qiskit
-from qkern.circuits.qiskit_import import from_qiskit, without_idle_qubits
-from qkern.circuits.template import Template
+from qkern.circuits.importing.qasm import from_qasm
+from qkern.circuits.importing.qiskit import from_qiskit, without_idle_qubits
+from qkern.circuits.importing.qiskit_gates import load_qiskit
+from qkern.circuits.importing.template import Template
 from qkern.feature_maps.base import FeatureMap, scalar_or_shape, times_bandwidth
 from qkern.feature_maps.trainable import TrainableFeatureMap
 
@@ -90,12 +91,12 @@ class QiskitFeatureMap(TrainableFeatureMap):
     def for_columns(self, names: Sequence[Any]) -> Self:
         """With each parameter on the column of its name, if the names are the same ones."""
         own = self._column_names(self._template())
-        for spelled in (str, lambda name: normalize_name(str(name))):
-            by_name, given = {spelled(name): name for name in own}, [*map(spelled, names)]
-            if len(given) == len(own) and sorted(given) == sorted(by_name):
-                columns = [by_name[name] for name in given]
-                return self if columns == own else self.but(columns=columns)
-        return self
+        positions = match_names([str(name) for name in names], own)
+        columns = [own[position] for position in positions if position is not None]
+        are_the_same_names = len(columns) == len(names) and sorted(columns) == sorted(own)
+        if not are_the_same_names or columns == own:
+            return self
+        return self.but(columns=columns)
 
     def __call__(self, X: Any) -> Circuit:
         if (names := column_names(X)) and self.for_columns(names) is not self:

@@ -7,7 +7,7 @@ import numpy as np
 from qkern._utils.params import Count, Positive, parametrized
 from qkern._utils.rows import Array
 from qkern.kernels.scaling import Scaling
-from qkern.selection.data import TrainingData
+from qkern.learning.data import TrainingData
 
 _SAMPLE_ROWS = 3000
 

@@ -12,15 +12,16 @@ import joblib
 import numpy as np
 from sklearn.utils import Tags
 
+from qkern._utils.columns import column_names, require_same_columns
 from qkern._utils.memory import rows_at_once
 from qkern._utils.params import parametrized
-from qkern._utils.rows import Array, as_rows, column_names, require_same_columns
+from qkern._utils.rows import Array, as_rows
 from qkern._utils.threads import spans
 from qkern.backends.base import Backend
 from qkern.backends.jobs import CompositeJob, Encode, Job, in_turn
 from qkern.backends.matrix import MatrixJob
 from qkern.backends.plan import Plan
-from qkern.backends.simulator import Simulator
+from qkern.backends.simulator.backend import Simulator
 from qkern.circuits.circuit import Circuit
 from qkern.circuits.lowering import expand_preparations
 from qkern.feature_maps.base import FeatureMap
@@ -31,7 +32,7 @@ from qkern.feature_maps.pauli import ZZFeatureMap
 from qkern.kernels import on_disk
 from qkern.kernels.covariance import Covariance
 from qkern.kernels.scaling import Scaling
-from qkern.selection.data import REGRESSION, TrainingData
+from qkern.learning.data import REGRESSION, TrainingData
 from qkern.simulation.engine import Differentiated
 
 _DIAGONAL_BLOCK = 32

@@ -5,8 +5,9 @@ from typing import Any, Self
 
 from sklearn.base import clone
 
+from qkern._utils.columns import column_names
 from qkern._utils.params import parametrized
-from qkern._utils.rows import Array, column_names
+from qkern._utils.rows import Array
 from qkern.backends.matrix import MatrixJob
 from qkern.kernels.base import Kernel, WrappingKernel, backend_param
 

@@ -9,15 +9,16 @@ from scipy.linalg import eigh
 from sklearn.base import TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from qkern._utils.columns import require_same_columns
 from qkern._utils.memory import require_memory
 from qkern._utils.params import Count, Seed, parametrized
-from qkern._utils.rows import Array, as_rows, require_same_columns, row_order
+from qkern._utils.rows import Array, as_rows, row_order
 from qkern.backends.jobs import CompositeJob, Job
 from qkern.backends.matrix import MatrixJob
 from qkern.kernels.base import FormulaJob, Kernel, WrappingKernel
 from qkern.kernels.fidelity import FidelityKernel
-from qkern.selection.data import TrainingData
-from qkern.selection.splitting import generator, subsample
+from qkern.learning.data import TrainingData
+from qkern.learning.splitting import generator, subsample
 
 
 @parametrized

@@ -19,7 +19,7 @@ from qkern.kernels.base import Differentiable, Kernel, RowFunction
 from qkern.kernels.gaussian import GaussianJob, pulled
 from qkern.kernels.scaling import Scaling
 from qkern.kernels.training.weights import learn_weights
-from qkern.selection.data import REGRESSION, TrainingData
+from qkern.learning.data import REGRESSION, TrainingData
 from qkern.simulation.mps import UnderflowWarning
 
 Outer = Literal["gaussian", "laplace"] | Annotated[float, PROBABILITY]

@@ -13,28 +13,20 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from qkern._utils.columns import column_names, require_same_columns
 from qkern._utils.memory import require_memory
-from qkern._utils.notices import collecting, notify
 from qkern._utils.params import Configurable, Seed, parametrized
-from qkern._utils.rows import (
-    FLOAT_ROWS,
-    Array,
-    as_rows,
-    column_names,
-    dense,
-    is_float_matrix,
-    outside_range,
-    require_same_columns,
-)
+from qkern._utils.remarks import collecting, notify
+from qkern._utils.rows import FLOAT_ROWS, Array, as_rows, dense, is_float_matrix, outside_range
 from qkern.backends.jobs import Job
 from qkern.backends.plan import Plan
 from qkern.feature_maps.binding import for_fit
 from qkern.kernels.base import Kernel
-from qkern.kernels.measured import require_one_order, require_square
+from qkern.kernels.measured.checks import require_one_order, require_square
 from qkern.kernels.scaling import Scaling
-from qkern.selection.data import CLASSIFICATION, REGRESSION, TrainingData
-from qkern.selection.scoring import Trial
-from qkern.selection.select import Family, Proposer, Validate, select
+from qkern.learning.data import CLASSIFICATION, REGRESSION, TrainingData
+from qkern.learning.scoring import Trial
+from qkern.learning.select import Family, Proposer, Validate, select
 
 ClassWeight = Literal["balanced"] | dict[Any, float] | None
 _MEASURED = "If its values are measurements and not labels, use a regressor (--task regression)."

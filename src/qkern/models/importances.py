@@ -7,7 +7,7 @@ import numpy as np
 
 from qkern._utils.rows import Array
 from qkern._utils.threads import spans
-from qkern.selection.splitting import generator
+from qkern.learning.splitting import generator
 
 _ROWS_IN_ALL, _ROWS_EACH, _BATCH_VALUES = 20_000, (24, 1000), 2**21
 

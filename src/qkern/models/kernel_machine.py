@@ -18,12 +18,12 @@ from qkern.backends.matrix import MatrixJob
 from qkern.kernels.base import FEW_ROWS, Kernel
 from qkern.kernels.projected import ProjectedKernel
 from qkern.kernels.scaling import Scaling
+from qkern.learning.data import TrainingData
+from qkern.learning.select import Family
 from qkern.models.base import Estimator
-from qkern.models.default_kernels import chain_kernel, default_kernels
+from qkern.models.defaults import chain_kernel, default_kernels
 from qkern.models.matrices import TrainingMatrices
 from qkern.models.predictor import Block, kept
-from qkern.selection.data import TrainingData
-from qkern.selection.select import Family
 
 
 @parametrized

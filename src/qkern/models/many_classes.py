@@ -6,7 +6,7 @@ import numpy as np
 
 from qkern._utils.rows import Array
 from qkern.kernels.scaling import Scaling
-from qkern.selection.data import TrainingData
+from qkern.learning.data import TrainingData
 
 _NEIGHBOURHOODS = 3
 

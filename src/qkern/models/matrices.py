@@ -8,7 +8,7 @@ from qkern._utils.memory import require_memory
 from qkern._utils.rows import Array
 from qkern.backends.matrix import MatrixJob
 from qkern.kernels.base import Kernel
-from qkern.kernels.repair import Repair
+from qkern.kernels.measured.repair import Repair
 
 
 class TrainingMatrices:

@@ -9,10 +9,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from qkern._utils.params import Auto
 from qkern._utils.rows import Array
+from qkern.learning.calibration import probabilities
+from qkern.learning.data import TrainingData
+from qkern.learning.target_scaling import OutputScaling, TargetScaling
 from qkern.models.targets import left_out, with_scaled_outputs, with_scaled_target, without_outliers
-from qkern.selection.calibration import probabilities
-from qkern.selection.data import TrainingData
-from qkern.selection.target_scaling import OutputScaling, TargetScaling
 
 
 @dataclass(init=False, eq=False, repr=False)

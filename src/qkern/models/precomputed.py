@@ -8,9 +8,9 @@ import numpy as np
 from qkern._utils.rows import Array
 from qkern.backends.matrix import MatrixJob
 from qkern.kernels.base import FormulaJob, Kernel
-from qkern.kernels.measured import first_twins, require_kernel
-from qkern.selection.data import TrainingData
-from qkern.selection.splitting import linked_rows
+from qkern.kernels.measured.checks import first_twins, require_kernel
+from qkern.learning.data import TrainingData
+from qkern.learning.splitting import linked_rows
 
 PRECOMPUTED = "precomputed"
 _LANDMARKS, _MOST_COORDINATES, _EXPLAINED = 200, 20, 0.99

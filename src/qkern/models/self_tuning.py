@@ -16,21 +16,21 @@ from qkern._utils.params import Count, parametrized
 from qkern._utils.rows import Array, as_rows
 from qkern.backends.jobs import CompositeJob, Job
 from qkern.backends.matrix import MatrixJob
-from qkern.backends.simulator import Simulator
+from qkern.backends.simulator.backend import Simulator
 from qkern.kernels.auto_scaling import AutoScaling
 from qkern.kernels.base import Kernel, QuantumKernel, WrappingKernel
-from qkern.kernels.measured import require_training_columns
+from qkern.kernels.measured.checks import require_training_columns
 from qkern.kernels.projected import ProjectedKernel
 from qkern.kernels.radial import FeatureKernel
 from qkern.kernels.scaling import Scaling
-from qkern.models.default_kernels import own_kernels, projected_kernel
+from qkern.learning.data import TrainingData
+from qkern.learning.select import Family
+from qkern.learning.splitting import generator
+from qkern.models.defaults import own_kernels, projected_kernel
 from qkern.models.importances import shuffle_importances
 from qkern.models.kernel_machine import KernelMachine
 from qkern.models.precomputed import PRECOMPUTED, MatrixKernel, columns_job, numbered
 from qkern.models.tuning import Validation, learned_families
-from qkern.selection.data import TrainingData
-from qkern.selection.select import Family
-from qkern.selection.splitting import generator
 
 _SAMPLE_ROWS, _SAMPLE_VALUES = (100, 1000), 100_000
 

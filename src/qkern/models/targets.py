@@ -13,18 +13,18 @@ import numpy as np
 from scipy.special import chdtrc
 from scipy.stats import rankdata
 
-from qkern._utils.notices import notify
+from qkern._utils.remarks import notify
 from qkern._utils.rows import Array
 from qkern._utils.threads import serial_blas
 from qkern._utils.wording import counted, joined
 from qkern.kernels.gaussian import GaussianKernel, median_distance
 from qkern.kernels.nystroem import inverse_root
 from qkern.kernels.scaling import Scaling
-from qkern.models.landmark_ridge import LeaveOneOut
-from qkern.selection.data import TrainingData
-from qkern.selection.scoring import row_scores
-from qkern.selection.splitting import generator, quantile_strata
-from qkern.selection.target_scaling import OutputScaling, TargetScaling
+from qkern.learning.data import TrainingData
+from qkern.learning.scoring import row_scores
+from qkern.learning.splitting import generator, quantile_strata
+from qkern.learning.target_scaling import OutputScaling, TargetScaling
+from qkern.models.ridge.landmarks import LeaveOneOut
 
 _FAR, _SKEWED = 10, 3
 """In median deviations; and as the ratio of the two tails' lengths."""

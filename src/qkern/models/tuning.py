@@ -20,10 +20,10 @@ from qkern.kernels.training.weights import (
     evidence,
     learn_weights,
 )
-from qkern.selection.data import TrainingData
-from qkern.selection.scoring import Trial
-from qkern.selection.select import Family
-from qkern.selection.splitting import Fold, generator, merged
+from qkern.learning.data import TrainingData
+from qkern.learning.scoring import Trial
+from qkern.learning.select import Family
+from qkern.learning.splitting import Fold, generator, merged
 
 Settings = list[dict[str, float]]
 """Values of a model's own parameters, such as C."""

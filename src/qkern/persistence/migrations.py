@@ -15,9 +15,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.svm import SVC
 
+from qkern.learning.select import ranks
 from qkern.persistence import consistency, routing, trusted
 from qkern.persistence.portable import Packed, unpack
-from qkern.selection.select import ranks
 
 FORMAT = 2
 Attributes = dict[str, Any]

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse, stats
 
+from qkern._utils.columns import column_names
 from qkern._utils.params import Configurable
-from qkern._utils.rows import as_rows, column_names
+from qkern._utils.rows import as_rows
 from qkern.backends.device.backend import QiskitBackend
-from qkern.circuits.qiskit_import import from_qiskit
+from qkern.circuits.importing.qiskit import from_qiskit
 from qkern.feature_maps.from_pennylane import PennyLaneFeatureMap
 from qkern.feature_maps.from_qiskit import QiskitFeatureMap
 from qkern.persistence.consistency import checked_csr

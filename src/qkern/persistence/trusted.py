@@ -16,11 +16,11 @@ _HOMES = {
     "Circuit": "qkern",
     "Packed": "qkern.persistence.portable",
     "Operation": "qkern.circuits.ops",
-    "Template": "qkern.circuits.template",
+    "Template": "qkern.circuits.importing.template",
     "AutoScaling": "qkern.kernels.auto_scaling",
-    "LeastSquares": "qkern.models.least_squares",
-    "OutputScaling": "qkern.selection.target_scaling",
-    "TargetScaling": "qkern.selection.target_scaling",
+    "LeastSquares": "qkern.models.ridge.least_squares",
+    "OutputScaling": "qkern.learning.target_scaling",
+    "TargetScaling": "qkern.learning.target_scaling",
     "Ansatz": "qkern.models.variational.ansatz",
     "CircuitModel": "qkern.models.variational.model",
     "Unentangled": "qkern.feature_maps.unentangled",
@@ -28,10 +28,10 @@ _HOMES = {
     **dict.fromkeys(
         ("Linear", "Hyperplanes", "Boosting", "Forest", "Votes"), "qkern.models.classical.baselines"
     ),
-    "Notation": "qkern.tables.preparing.notation",
-    "NumericField": "qkern.tables.preparing.schema",
-    "CategoricalField": "qkern.tables.preparing.schema",
-    "TableEncoder": "qkern.tables.preparing.encoder",
+    "Notation": "qkern.tables.inference.notation",
+    "NumericField": "qkern.tables.inference.schema",
+    "CategoricalField": "qkern.tables.inference.schema",
+    "TableEncoder": "qkern.tables.encoder",
     "TableModel": "qkern.tables.model",
 }
 

@@ -8,8 +8,9 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
-from qkern._utils.notices import collecting
-from qkern._utils.rows import Array, as_rows, column_names
+from qkern._utils.columns import column_names
+from qkern._utils.remarks import collecting
+from qkern._utils.rows import Array, as_rows
 from qkern.plot.axes import COLORS, axes_or_new, distinct, finish_curve, label_axes
 
 _MARKERS = "os^vDP<>"

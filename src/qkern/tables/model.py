@@ -10,24 +10,24 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from qkern._utils.notices import collecting, notify
 from qkern._utils.params import Configurable, checked_weights, parametrized
+from qkern._utils.remarks import collecting, notify
 from qkern._utils.rows import Array
+from qkern.learning.data import CLASSIFICATION, REGRESSION, TrainingData
 from qkern.models.base import Estimator
-from qkern.selection.data import CLASSIFICATION, REGRESSION, TrainingData
+from qkern.tables.encoder import TableEncoder
 from qkern.tables.index import index_of, require_same_order
-from qkern.tables.preparing.encoder import TableEncoder
-from qkern.tables.preparing.holding_out import (
+from qkern.tables.inference.holding_out import (
     asked_order,
     choose_order,
     columns_named,
     found_group,
     names_column,
 )
-from qkern.tables.preparing.ids import group_codes
-from qkern.tables.preparing.leaks import restating_columns
-from qkern.tables.preparing.roles import repeating_id
-from qkern.tables.preparing.times import read_times
+from qkern.tables.inference.ids import group_codes
+from qkern.tables.inference.leaks import restating_columns
+from qkern.tables.inference.roles import repeating_id
+from qkern.tables.inference.times import read_times
 from qkern.tables.table import Column, Table
 
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -10,8 +10,9 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
+from qkern._utils.columns import find_name
 from qkern._utils.rows import Array, dense
-from qkern._utils.wording import counted, listed, normalize_name, quoted
+from qkern._utils.wording import counted, listed, quoted
 from qkern.tables.index import index_of, levels, require_same_order
 from qkern.tables.numbers import ParsedNumber, parse_number
 
@@ -28,14 +29,6 @@ def to_text(value: Any) -> str:
     if isinstance(value, float | np.floating):
         return "" if np.isnan(value) else str(value).removesuffix(".0")
     return str(value)
-
-
-def find_name(name: str, names: Sequence[str]) -> int | None:
-    """The position of a name, or of the only one that differs in case, spacing or quotes."""
-    if name in names:
-        return names.index(name)
-    alike = [j for j, other in enumerate(names) if normalize_name(other) == normalize_name(name)]
-    return alike[0] if len(alike) == 1 else None
 
 
 def unique_names(names: Iterable[str]) -> list[str]:

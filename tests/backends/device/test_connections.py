@@ -14,7 +14,7 @@ from services import ANY_SHOTS
 
 from qkern import FidelityKernel, QiskitBackend, QuantumSVC, Simulator, load, save
 from qkern.backends.device import catalogue
-from qkern.study.deployment import choose_backend
+from qkern.cli.actions import choose_backend
 
 X = np.random.default_rng(0).uniform(0, 6, (8, 2))
 

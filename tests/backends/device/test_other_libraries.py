@@ -24,7 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 import qkern
-from qkern.study.compare.paid_devices import device_in
+from qkern.comparison.paid_devices import device_in
 
 X = np.random.default_rng(0).uniform(0, 3, (16, 2))
 y = np.arange(16) % 2

@@ -21,7 +21,7 @@ from qkern import (
 )
 from qkern.circuits.gates import PAULIS
 from qkern.datasets import make_havlicek
-from qkern.selection.optimizers import OPTIMIZERS
+from qkern.learning.optimizers import OPTIMIZERS
 
 X, y = make_moons(40, noise=0.1, random_state=0)
 

@@ -12,9 +12,9 @@ from qkern import (
     ZZFeatureMap,
     config_context,
 )
+from qkern.learning.data import TrainingData
 from qkern.models.variational import losses
 from qkern.models.variational.training import TrainingJob, mini_batches
-from qkern.selection.data import TrainingData
 
 X = np.random.default_rng(0).normal(size=(40, 3))
 

@@ -6,8 +6,8 @@ from sklearn.linear_model import RidgeCV
 import qkern
 from qkern import AngleFeatureMap, Simulator, VariationalRegressor
 from qkern.cli import main
+from qkern.learning.data import TrainingData
 from qkern.models.variational.training import TrainingJob
-from qkern.selection.data import TrainingData
 
 pytestmark = pytest.mark.filterwarnings("ignore::qkern.DataWarning")
 x, NEW = np.random.default_rng(0).uniform(-np.pi, np.pi, (2, 80, 1))

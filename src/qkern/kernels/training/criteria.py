@@ -7,8 +7,8 @@ from sklearn import config_context
 from sklearn.svm import SVC
 
 from qkern._utils.rows import Array
-from qkern.selection.data import TrainingData
-from qkern.selection.one_vs_one import pair_rows
+from qkern.learning.data import TrainingData
+from qkern.learning.one_vs_one import pair_rows
 
 _LOG_NOISE = (-6.0, 5.0)
 

@@ -24,10 +24,10 @@ from qkern.kernels.fidelity import FidelityKernel
 from qkern.kernels.scaling import Scaling
 from qkern.kernels.training.criteria import misalignment, negative_log_likelihood, svm_objective
 from qkern.kernels.training.objective import N_STARTS, KernelObjective, fix_gamma, learns_gamma
-from qkern.selection.data import TrainingData
-from qkern.selection.monitor import Callback, Monitor
-from qkern.selection.optimizers import minimize
-from qkern.selection.splitting import generator
+from qkern.learning.data import TrainingData
+from qkern.learning.monitor import Callback, Monitor
+from qkern.learning.optimizers import minimize
+from qkern.learning.splitting import generator
 from qkern.simulation.mps import UnderflowWarning
 
 _MOST_MATRICES = 400

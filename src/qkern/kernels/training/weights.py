@@ -17,10 +17,10 @@ from qkern._utils import lapack
 from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map
 from qkern.kernels.gaussian import pulled
-from qkern.selection.data import TrainingData
-from qkern.selection.monitor import Monitor
-from qkern.selection.optimizers import minimize
-from qkern.selection.splitting import linked_rows
+from qkern.learning.data import TrainingData
+from qkern.learning.monitor import Monitor
+from qkern.learning.optimizers import minimize
+from qkern.learning.splitting import linked_rows
 
 _BLOCK_ROWS, MOST_ROWS, _GRADIENTS = 400, 2400, 12
 _LEAST_NOISE, _FIRST_NOISE = 1e-3, 0.2

@@ -22,14 +22,14 @@ from qkern._utils.params import Count, parametrized
 from qkern._utils.rows import Array
 from qkern.backends.jobs import CompositeJob, Job
 from qkern.kernels.scaling import Scaling
+from qkern.learning.calibration import among_classes, class_scores, probabilities
+from qkern.learning.data import CLASSIFICATION, TrainingData
+from qkern.learning.scoring import Trial, row_scores
+from qkern.learning.select import Family
+from qkern.learning.splitting import generator
 from qkern.models.base import ClassWeight, Estimator
 from qkern.models.classical.trees import Trees
 from qkern.models.targets import with_scaled_target, without_outliers
-from qkern.selection.calibration import among_classes, class_scores, probabilities
-from qkern.selection.data import CLASSIFICATION, TrainingData
-from qkern.selection.scoring import Trial, row_scores
-from qkern.selection.select import Family
-from qkern.selection.splitting import generator
 
 TREE_STEP = 8
 _TUNING_ROWS, _FOLDS, _FOREST_TREES, _NEWTON_WEIGHTS = 1000, 3, 100, 150

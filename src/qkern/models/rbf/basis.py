@@ -13,11 +13,11 @@ from qkern._utils.threads import spans
 from qkern.kernels.base import Kernel
 from qkern.kernels.gaussian import GaussianKernel, median_distance
 from qkern.kernels.scaling import Scaling
+from qkern.learning.calibration import margins
+from qkern.learning.data import TrainingData
+from qkern.learning.scoring import Trial
+from qkern.learning.select import Family, Proposer, best_of
 from qkern.models.kernel_machine import KernelMachine
-from qkern.selection.calibration import margins
-from qkern.selection.data import TrainingData
-from qkern.selection.scoring import Trial
-from qkern.selection.select import Family, Proposer, best_of
 
 REACH = 1e-4
 """A row whose Gaussians sum to less is out of reach: over 4.29σ from every centre."""

@@ -12,9 +12,12 @@ from qkern._utils.params import CountOrZero, NonNegative, between, one_of, param
 from qkern._utils.rows import Array
 from qkern.backends.base import Backend
 from qkern.backends.jobs import CompositeJob, Job
-from qkern.backends.simulator import Simulator
+from qkern.backends.simulator.backend import Simulator
 from qkern.circuits.circuit import Circuit
 from qkern.feature_maps.coherent import CoherentFeatureMap
+from qkern.learning.data import TrainingData
+from qkern.learning.monitor import Callback
+from qkern.learning.one_vs_one import class_pairs, pair_rows
 from qkern.models.rbf.arrangement import PairNetwork
 from qkern.models.rbf.basis import scaled, width
 from qkern.models.rbf.circuits.estimator import AmplitudeEstimator
@@ -25,9 +28,6 @@ from qkern.models.rbf.pairs import Outputs
 from qkern.models.rbf.product import Arranged, ProductClassifier
 from qkern.models.rbf.tensor import shifted
 from qkern.models.rbf.training import LOSSES, OPTIMIZERS, DampedOptimizer, Loss
-from qkern.selection.data import TrainingData
-from qkern.selection.monitor import Callback
-from qkern.selection.one_vs_one import class_pairs, pair_rows
 
 
 class DecisionCircuits(NamedTuple):

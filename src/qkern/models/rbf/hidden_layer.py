@@ -12,13 +12,13 @@ from qkern._utils.rows import Array, as_rows
 from qkern.kernels.base import Kernel
 from qkern.kernels.nystroem import inverse_root
 from qkern.kernels.scaling import Scaling
-from qkern.models.landmark_ridge import LandmarkRidge, LeaveOneOut, given_ridge, usable_ridges
+from qkern.learning.data import TrainingData
+from qkern.learning.scoring import Trial, row_scores
+from qkern.learning.select import Proposer, best_of
+from qkern.learning.splitting import generator
 from qkern.models.many_classes import near_classes
 from qkern.models.rbf import basis
-from qkern.selection.data import TrainingData
-from qkern.selection.scoring import Trial, row_scores
-from qkern.selection.select import Proposer, best_of
-from qkern.selection.splitting import generator
+from qkern.models.ridge.landmarks import LandmarkRidge, LeaveOneOut, given_ridge, usable_ridges
 
 RIDGES = np.geomspace(10, 1e-6, 15)
 _MOST_SORTED = 2**14

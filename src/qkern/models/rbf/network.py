@@ -9,14 +9,14 @@ from sklearn.base import MultiOutputMixin
 from qkern._utils.params import parametrized
 from qkern._utils.rows import Array
 from qkern.kernels.base import Kernel
+from qkern.learning.calibration import class_scores
+from qkern.learning.data import TrainingData
 from qkern.models.base import ClassWeight
-from qkern.models.landmark_ridge import LandmarkRidge
 from qkern.models.mixins import Classifier, Regressor
 from qkern.models.rbf.basis import attenuated
 from qkern.models.rbf.hidden_layer import LeastSquaresNetwork
+from qkern.models.ridge.landmarks import LandmarkRidge
 from qkern.models.targets import left_out, without_outliers
-from qkern.selection.calibration import class_scores
-from qkern.selection.data import TrainingData
 
 _WARM_UP_ROWS = 4096
 

@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from qkern._utils.rows import Array
+from qkern.learning.data import TrainingData
+from qkern.learning.one_vs_one import OneVsOne
 from qkern.models.rbf.arrangement import PairNetwork
 from qkern.models.rbf.basis import attenuated
-from qkern.selection.data import TrainingData
-from qkern.selection.one_vs_one import OneVsOne
 
 
 def pair_problems(gram: Array, data: TrainingData) -> Iterator[tuple[Array, int, Array]]:

@@ -14,6 +14,10 @@ from qkern._utils.progress import track
 from qkern._utils.rows import Array
 from qkern._utils.threads import serial_blas
 from qkern.kernels.base import Kernel
+from qkern.learning.data import TrainingData
+from qkern.learning.one_vs_one import one_vs_one, one_vs_one_std
+from qkern.learning.select import ALWAYS_WINS, Family, Proposer, best_of
+from qkern.learning.splitting import generator
 from qkern.models.base import ClassWeight
 from qkern.models.matrices import TrainingMatrices
 from qkern.models.mixins import Classifier
@@ -22,10 +26,6 @@ from qkern.models.rbf.basis import RBFModel
 from qkern.models.rbf.exchange import MOST_CENTERS
 from qkern.models.rbf.pairs import OutputLayer, Outputs, pair_problems
 from qkern.models.rbf.validation import FoldNetworks, Validation, validation_folds
-from qkern.selection.data import TrainingData
-from qkern.selection.one_vs_one import one_vs_one, one_vs_one_std
-from qkern.selection.select import ALWAYS_WINS, Family, Proposer, best_of
-from qkern.selection.splitting import generator
 
 Arranged = tuple[PairNetwork, Array, Array]
 """A pair's network before training, its Gram matrix and its row weights."""

@@ -12,13 +12,13 @@ from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map, serial_blas
 from qkern.kernels.base import Kernel
 from qkern.kernels.nystroem import inverse_root
-from qkern.models.landmark_ridge import LandmarkRidge
-from qkern.models.least_squares import LeastSquares
+from qkern.learning.data import TrainingData
+from qkern.learning.monitor import Monitor
 from qkern.models.mixins import Regressor
 from qkern.models.rbf.hidden_layer import LeastSquaresNetwork
 from qkern.models.rbf.tensor import contract, decompose, environment, n_bits
-from qkern.selection.data import TrainingData
-from qkern.selection.monitor import Monitor
+from qkern.models.ridge.landmarks import LandmarkRidge
+from qkern.models.ridge.least_squares import LeastSquares
 
 _START_RIDGES = np.array([1e-4, 2e-3, 5e-2])
 

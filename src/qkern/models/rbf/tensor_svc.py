@@ -8,10 +8,10 @@ from scipy.special import softmax
 
 from qkern._utils.params import Auto, Count, NonNegative, between, parametrized
 from qkern._utils.rows import Array
+from qkern.learning.monitor import Monitor
+from qkern.learning.optimizers import minimize
 from qkern.models.rbf.arrangement import PairNetwork, from_shares
 from qkern.models.rbf.product import ProductClassifier
-from qkern.selection.monitor import Monitor
-from qkern.selection.optimizers import minimize
 
 
 @parametrized

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from qkern._utils.rows import Array
+from qkern.learning.monitor import Callback, Monitor
 from qkern.models.rbf.arrangement import PairNetwork
 from qkern.models.rbf.pairs import squared_norms
 from qkern.models.rbf.tensor import product_state, shifted
-from qkern.selection.monitor import Callback, Monitor
 
 LOSSES = ("relaxed", "plain", "normalized")
 OPTIMIZERS = ("gd", "newton", "lm")

@@ -7,15 +7,15 @@ import numpy as np
 
 from qkern._utils.rows import Array
 from qkern.kernels.base import Kernel
+from qkern.learning.data import TrainingData
+from qkern.learning.one_vs_one import one_vs_one, one_vs_one_std
+from qkern.learning.scoring import Trial
+from qkern.learning.select import ALWAYS_WINS, Family
+from qkern.learning.splitting import Fold, merged
 from qkern.models.matrices import TrainingMatrices
 from qkern.models.rbf.arrangement import Arrangement, PairNetwork
 from qkern.models.rbf.basis import soft_accuracy, width
 from qkern.models.rbf.pairs import OutputLayer, pair_problems
-from qkern.selection.data import TrainingData
-from qkern.selection.one_vs_one import one_vs_one, one_vs_one_std
-from qkern.selection.scoring import Trial
-from qkern.selection.select import ALWAYS_WINS, Family
-from qkern.selection.splitting import Fold, merged
 
 _FOLDED_ROWS = 1500
 _ROUNDS = 3

@@ -10,8 +10,8 @@ from qkern._utils.memory import require_memory
 from qkern._utils.rows import Array
 from qkern.backends.scores import Readout
 from qkern.circuits.circuit import ROTATION, Circuit, Operation
-from qkern.circuits.qiskit_import import from_qiskit
-from qkern.circuits.template import Template
+from qkern.circuits.importing.qiskit import from_qiskit
+from qkern.circuits.importing.template import Template
 from qkern.feature_maps.base import qubit_groups
 
 DEPTH = 3

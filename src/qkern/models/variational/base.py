@@ -12,21 +12,21 @@ from qkern._utils.params import Count, CountOrZero, NonNegative, Positive, one_o
 from qkern._utils.rows import Array, as_rows
 from qkern.backends.base import Backend
 from qkern.backends.jobs import CompositeJob, Estimate, Job
-from qkern.backends.simulator import Simulator
+from qkern.backends.simulator.backend import Simulator
 from qkern.feature_maps.base import Entanglement, FeatureMap
 from qkern.feature_maps.from_qiskit import TakesBareCircuit
 from qkern.feature_maps.pauli import ZZFeatureMap
 from qkern.kernels.scaling import Scaling
+from qkern.learning.data import TrainingData
+from qkern.learning.monitor import Callback
+from qkern.learning.optimizers import OPTIMIZERS
+from qkern.learning.scoring import Trial
 from qkern.models.base import Estimator
 from qkern.models.variational import encoding, hyperplane
 from qkern.models.variational.ansatz import DEPTH, Ansatz, as_template
 from qkern.models.variational.losses import RowLosses
 from qkern.models.variational.model import CircuitModel
 from qkern.models.variational.training import TrainingJob
-from qkern.selection.data import TrainingData
-from qkern.selection.monitor import Callback
-from qkern.selection.optimizers import OPTIMIZERS
-from qkern.selection.scoring import Trial
 
 
 @parametrized

@@ -7,13 +7,13 @@ import numpy as np
 
 from qkern._utils.params import Positive, one_of, parametrized
 from qkern._utils.rows import Array
+from qkern.learning.calibration import probabilities
+from qkern.learning.data import TrainingData
+from qkern.learning.scoring import Trial
 from qkern.models.base import ClassWeight
 from qkern.models.mixins import Classifier
 from qkern.models.variational.base import VariationalModel
 from qkern.models.variational.losses import LOSSES, RowLosses
-from qkern.selection.calibration import probabilities
-from qkern.selection.data import TrainingData
-from qkern.selection.scoring import Trial
 
 
 @parametrized

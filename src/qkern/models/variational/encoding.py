@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from qkern.backends.simulator import Simulator
+from qkern.backends.simulator.backend import Simulator
 from qkern.feature_maps.layered import AngleFeatureMap
 from qkern.kernels.scaling import Scaling
-from qkern.models.default_kernels import RAW, default_kernels
+from qkern.learning.data import TrainingData
+from qkern.learning.scoring import Trial, score
+from qkern.learning.select import Family, Proposer
+from qkern.learning.splitting import generator
+from qkern.models.defaults import RAW, default_kernels
 from qkern.models.variational.ansatz import Ansatz
 from qkern.models.variational.model import CircuitModel
 from qkern.models.variational.training import TrainingJob
-from qkern.selection.data import TrainingData
-from qkern.selection.scoring import Trial, score
-from qkern.selection.select import Family, Proposer
-from qkern.selection.splitting import generator
 
 N_QUBITS, _MOST_LAYER_QUBITS, _MOST_RAW_QUBITS = 4, 8, 5
 _WIDE_SPREADS, _FEWEST_ROWS, _FEW_COLUMNS, _GOOD_R2 = (2.0, 5.0), 50, 3, 0.9

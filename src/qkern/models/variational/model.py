@@ -11,8 +11,8 @@ from qkern.backends.jobs import Estimate, Job
 from qkern.backends.readouts import Readouts
 from qkern.feature_maps.base import FeatureMap
 from qkern.kernels.scaling import Scaling
+from qkern.learning.data import TrainingData
 from qkern.models.variational.ansatz import Ansatz
-from qkern.selection.data import TrainingData
 
 
 @dataclass(frozen=True, eq=False)

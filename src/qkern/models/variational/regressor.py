@@ -7,13 +7,13 @@ import numpy as np
 from qkern._utils.params import parametrized
 from qkern._utils.rows import Array
 from qkern.backends.jobs import Estimate, Job
+from qkern.learning.data import TrainingData
+from qkern.learning.scoring import row_scores
+from qkern.learning.splitting import generator
 from qkern.models.mixins import Regressor
 from qkern.models.variational.base import VariationalModel
 from qkern.models.variational.losses import RowLosses, squared_error
 from qkern.models.variational.training import TrainingJob
-from qkern.selection.data import TrainingData
-from qkern.selection.scoring import row_scores
-from qkern.selection.splitting import generator
 
 _PROBED_ROWS, _CLOSE, _CLEARLY_BETTER, _BY_CHANCE = 200, 0.2, 0.1, 14
 

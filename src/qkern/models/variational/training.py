@@ -13,12 +13,12 @@ from qkern.backends.gradients import Differences
 from qkern.backends.jobs import Job
 from qkern.backends.plan import Plan
 from qkern.backends.readouts import Rows
+from qkern.learning.data import TrainingData
+from qkern.learning.monitor import Monitor
+from qkern.learning.optimizers import USE_GRADIENT, minimize
+from qkern.learning.splitting import generator
 from qkern.models.variational.losses import RowLosses
 from qkern.models.variational.model import CircuitModel
-from qkern.selection.data import TrainingData
-from qkern.selection.monitor import Monitor
-from qkern.selection.optimizers import USE_GRADIENT, minimize
-from qkern.selection.splitting import generator
 
 _FIRST_GAIN, _GAIN_DECAY, _TARGET_DECIMALS, _STEP = 2.0, 0.1, 6, 1e-5
 

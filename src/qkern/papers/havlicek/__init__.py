@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from qkern._utils.notices import collecting
+from qkern._utils.remarks import collecting
 from qkern.papers.havlicek import experiments, figures, tables
 from qkern.papers.output import save_figures
 

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from qkern._utils.wording import normalize_name, quoted
+from qkern._utils.columns import normalize_name
+from qkern._utils.wording import quoted
 from qkern.tables.numbers import GAPS, is_number, parse_number
 from qkern.tables.reading.grid import RawRow, Shape, usual_width
 

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from qkern._utils.columns import find_name
 from qkern._utils.wording import listed, quoted
 from qkern.tables.reading import containers
 from qkern.tables.reading.grid import Body, Grid, RawRow, Shape
 from qkern.tables.reading.limits import FileAllowance
 from qkern.tables.reading.sheet_size import check_ods, check_xlsx, require_sheet_cells
-from qkern.tables.table import find_name, to_text
+from qkern.tables.table import to_text
 
 _LIKE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 

@@ -11,7 +11,7 @@ from qkern.backends.base import Backend
 from qkern.backends.jobs import CompositeJob, Estimate, Job, in_turn
 from qkern.backends.plan import Plan
 from qkern.backends.scores import Readout
-from qkern.backends.simulator import Simulator
+from qkern.backends.simulator.backend import Simulator
 from qkern.models.rbf.circuits.amplitude import amplified, grover_powers, most_likely, resolution
 from qkern.models.rbf.circuits.overlaps import HadamardTests
 from qkern.models.rbf.circuits.steps import build, size

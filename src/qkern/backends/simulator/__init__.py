@@ -1,0 +1,1 @@
+"""The built-in simulator: exact values, shots and noise."""

@@ -1,0 +1,1 @@
+"""Reading circuits from Qiskit, PennyLane and OpenQASM."""

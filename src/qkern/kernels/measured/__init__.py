@@ -1,0 +1,1 @@
+"""Kernel matrices that were measured: from counts, checked, and repaired."""

@@ -1,0 +1,1 @@
+"""Kernel ridge models with a quantum kernel."""

@@ -1,1 +1,0 @@
-"""Whole studies: the comparison, the kernel search, and deploying a model."""

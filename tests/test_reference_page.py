@@ -9,14 +9,14 @@ import qkern
 ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs" / "api.md"
 SECTIONS = {
-    "Studies": "comparison rehearsal search",
-    "Estimators": "models",
-    "Kernels": "kernels",
-    "Feature maps": "feature_maps",
-    "Circuits": "circuits",
-    "Backends": "backends",
-    "Files": "persistence",
-    "Settings": "_utils",
+    "Studies": ["comparison", "rehearsal", "search"],
+    "Estimators": ["models"],
+    "Kernels": ["kernels"],
+    "Feature maps": ["feature_maps"],
+    "Circuits": ["circuits"],
+    "Backends": ["backends"],
+    "Files": ["persistence"],
+    "Settings": ["_utils"],
 }
 INTRODUCTION = """# API reference
 
@@ -96,10 +96,8 @@ def page():
     modules = {n: public.pop(n) for n in list(public) if inspect.ismodule(public[n])}
     errors = {n: public.pop(n) for n in list(public) if n.endswith(("Error", "Warning"))}
     parts = [INTRODUCTION]
-    for title, folder in SECTIONS.items():
-        names = [
-            n for n, thing in public.items() if thing.__module__.split(".")[1] in folder.split()
-        ]
+    for title, folders in SECTIONS.items():
+        names = [n for n, thing in public.items() if thing.__module__.split(".")[1] in folders]
         parts += section(title, {name: public.pop(name) for name in names})
     assert not public, "each public name needs a section"
     for name, module in modules.items():

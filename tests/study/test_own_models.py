@@ -29,7 +29,7 @@ import qkern
 from qkern.comparison.across import across
 from qkern.comparison.given import given_models
 from qkern.comparison.run import rows_of
-from qkern.comparison.unentangled import entangles, unentangled
+from qkern.evaluation.entanglement import entangles, unentangled
 from qkern.evaluation.metrics import Metric
 from qkern.evaluation.scoring import Interval
 

@@ -72,7 +72,7 @@ def replace(model: Model, replacement: Callable[[Any], object | None]) -> Model:
 def walk(
     model: object, inside: Callable[[Any], Iterable[object]]
 ) -> Iterator[tuple[Any, tuple[Any, ...]]]:
-    """Yield the model and each of its parts once, with the holders that lead to it, outermost first.
+    """Yield the model and each of its parts once, with the holders that lead to it from the top.
 
     `inside` says which of a part's own parts to visit. It is `reachable_from` to visit everything.
     """

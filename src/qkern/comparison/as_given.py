@@ -12,7 +12,7 @@ from qkern._utils.columns import find_name
 from qkern._utils.rows import Array
 from qkern._utils.wording import listed, quoted
 from qkern.comparison.rows import Rows
-from qkern.comparison.unentangled import parts
+from qkern.evaluation.entanglement import parts
 from qkern.evaluation.folds import Split
 from qkern.learning.data import TrainingData
 from qkern.tables.inference.roles import ASKED, IDENTIFIER

@@ -21,7 +21,7 @@ from qkern.comparison.inputs import Inputs, Precomputed
 from qkern.comparison.models import MATRIX, ModelSpec, Settings
 from qkern.comparison.paid_devices import device_in
 from qkern.comparison.rows import Rows
-from qkern.comparison.unentangled import parts
+from qkern.evaluation.entanglement import parts
 from qkern.evaluation.metrics import DECIDE, PREDICT, PROBABILITIES
 from qkern.evaluation.scoring import CLASSICAL, QUANTUM
 from qkern.feature_maps.from_qiskit import as_feature_map, is_feature_map

@@ -19,7 +19,7 @@ from qkern.comparison.as_given import AsGiven
 from qkern.comparison.inputs import Prepared
 from qkern.comparison.models import UNENTANGLED, ModelSpec, Settings
 from qkern.comparison.splits import Splits
-from qkern.comparison.unentangled import entangles
+from qkern.evaluation.entanglement import entangles
 from qkern.evaluation.folds import Split
 from qkern.evaluation.metrics import PREDICT, PROBABILITIES
 from qkern.learning.calibration import among_classes

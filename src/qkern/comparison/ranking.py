@@ -13,7 +13,7 @@ from qkern._utils.rows import Array
 from qkern._utils.wording import quoted
 from qkern.comparison.models import MATRIX, UNENTANGLED, ModelSpec
 from qkern.comparison.nested_cv import NestedCV
-from qkern.comparison.unentangled import unentangled
+from qkern.evaluation.entanglement import unentangled
 from qkern.evaluation.metrics import DECIDE, PREDICT
 from qkern.evaluation.scoring import CLASSICAL, QUANTUM, Estimate
 from qkern.learning.data import TrainingData

@@ -8,10 +8,11 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
 from qkern._utils.parts import Model, replace, with_parts
+from qkern._utils.rows import Array
 from qkern.feature_maps.from_pennylane import PennyLaneFeatureMap
 from qkern.feature_maps.from_qiskit import QiskitFeatureMap, as_feature_map, is_feature_map
 
-Names = Sequence[Any] | None
+Names = Sequence[Any] | Array | None
 
 
 def for_fit(model: Model, names: Names) -> Model:
@@ -63,10 +64,9 @@ def _bound_pipeline(pipeline: Pipeline, names: Names) -> Pipeline:
 
 
 def _keeps_columns(step: object) -> bool:
-    is_one_to_one = isinstance(step, OneToOneFeatureMixin) or type(step).__name__.endswith(
-        "Imputer"
-    )
-    return is_one_to_one or step in (None, "passthrough")
+    if step in (None, "passthrough"):
+        return True
+    return isinstance(step, OneToOneFeatureMixin) or type(step).__name__.endswith("Imputer")
 
 
 def _mixes_columns(part: object) -> bool:

@@ -88,7 +88,7 @@ class QiskitFeatureMap(TrainableFeatureMap):
             return self.but(circuit=template, trainable=None)
         return self.but(circuit=template, trainable=[*values], theta=np.array([*values.values()]))
 
-    def for_columns(self, names: Sequence[Any]) -> Self:
+    def for_columns(self, names: Sequence[Any] | Array) -> Self:
         """With each parameter on the column of its name, if the names are the same ones."""
         own = self._column_names(self._template())
         positions = match_names([str(name) for name in names], own)

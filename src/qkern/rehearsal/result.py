@@ -12,7 +12,7 @@ from qkern._utils.progress import track
 from qkern._utils.threads import parallel_map
 from qkern._utils.wording import printable, wrapped
 from qkern.backends.plan import Plan
-from qkern.comparison.unentangled import unentangled
+from qkern.evaluation.entanglement import unentangled
 from qkern.evaluation.metrics import metric_label
 from qkern.evaluation.scoring import Interval
 from qkern.rehearsal.budget import Budget

@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from qkern._utils.rows import Array, is_float_matrix
 from qkern.circuits.circuit import Circuit, rotations
-from qkern.comparison.product_states import makes_products
+from qkern.evaluation.product_states import makes_products
 from qkern.feature_maps.from_qiskit import as_feature_map, is_feature_map
 from qkern.feature_maps.trainable import has_theta, theta_of, with_theta
 from qkern.feature_maps.unentangled import Unentangled

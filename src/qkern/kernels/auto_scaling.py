@@ -7,9 +7,14 @@ import numpy as np
 from qkern._utils.params import Count, Positive, parametrized
 from qkern._utils.rows import Array
 from qkern.kernels.scaling import Scaling
+from qkern.learning.columns import principal_components, ranked_columns
 from qkern.learning.data import TrainingData
 
 _SAMPLE_ROWS = 3000
+"""Columns are chosen on at most so many rows. It is a round number, at which a correlation has a
+standard error of 1/√3000, under 0.02."""
+_LEAST_COMPONENT_SIZE = 1e-3
+"""No component is magnified over 1,000 times more than the largest, as it may be only rounding."""
 
 
 @parametrized
@@ -20,7 +25,7 @@ class AutoScaling(Scaling):
 
     Parameters
     ----------
-    bandwidth : that of the map. No column's range then turns its qubit full circle.
+    bandwidth : the feature map's bandwidth. No column's range then turns its qubit full circle.
     qubits : the most columns to give. By default all. A lone column goes on two qubits.
     merge : whether too many columns give way to their principal components, and not to those that
         tell most about the target.
@@ -32,20 +37,29 @@ class AutoScaling(Scaling):
     merge: bool = False
 
     def width(self, n_columns: int) -> int:
-        return int(min(max(n_columns, 2), self.qubits or np.inf))
+        """How many columns the learned scaling gives, for a table of `n_columns`."""
+        wanted = max(n_columns, 2)
+        return wanted if self.qubits is None else int(min(wanted, self.qubits))
 
     def learned(self, data: TrainingData) -> Scaling:
+        """The plain scaling that this one stands for on these training rows."""
         self._validate_params()
         scaling = Scaling.ranked(data.X, data.sample_weight).within_a_turn(self.bandwidth)
-        width = self.width(n_columns := data.X.shape[1])
-        if width >= n_columns:
-            return scaling if width == n_columns else scaling.but(projection=np.ones((1, width)))
+        n_columns = data.X.shape[1]
+        width = self.width(n_columns)
+        if width == n_columns:
+            return scaling
+        if width > n_columns:  # a lone column is repeated
+            return scaling.but(projection=np.ones((1, width)))
+
         sample = data.take(np.arange(0, len(data), 1 + len(data) // _SAMPLE_ROWS))
         scaled = scaling(sample.X)
         if self.merge:
-            return scaling.but(projection=_components(scaled, width, np.pi / self.bandwidth))
-        chosen = _strongest(scaled, sample.targets, width)
-        return scaling.but(projection=1.0 * (np.arange(n_columns)[:, None] == chosen))
+            projection = _whitening(scaled, width, largest_value=np.pi / self.bandwidth)
+        else:
+            chosen = np.sort(ranked_columns(scaled, sample, width))
+            projection = (np.arange(n_columns)[:, None] == chosen).astype(float)
+        return scaling.but(projection=projection)
 
     def __call__(self, X: Array) -> Array:
         raise ValueError(
@@ -54,29 +68,14 @@ class AutoScaling(Scaling):
         )
 
 
-def _components(X: Array, count: int, reach: float) -> Array:
-    """The leading directions, each scaled to variance 1, or else to stay within `reach`."""
-    directions = np.linalg.eigh(np.cov(X.T))[1][:, ::-1][:, :count]
-    directions = directions * np.sign(directions[np.abs(directions).argmax(axis=0), range(count)])
-    sizes = np.maximum((X @ directions).std(axis=0), np.abs(X @ directions).max(axis=0) / reach)
-    return directions / np.maximum(sizes, 1e-3 * sizes.max() or 1.0)
+def _whitening(X: Array, count: int, largest_value: float) -> Array:
+    """The projection of X onto its first `count` principal components, each with variance 1.
 
-
-def _strongest(X: Array, targets: Array, count: int) -> Array:
-    """One by one, the column most correlated with the targets, less what those before it hold."""
-    X, squares, targets = _unit(X), _unit(np.square(X - X.mean(axis=0))), _unit(targets)
-    relevance = np.maximum(*(np.square(targets.T @ each).sum(axis=0) for each in (X, squares)))
-    relevance += 1e-12
-    novelty, chosen = 1.0 * X.any(axis=0), []
-    for _ in range(count):
-        chosen.append(best := int(np.argmax((relevance * novelty).round(14))))
-        novelty = np.minimum(novelty, np.maximum(1 - np.square(X[:, best] @ X), 0))
-        novelty[best], relevance[best] = -1, 1
-    return np.sort(chosen)
-
-
-def _unit(columns: Array) -> Array:
-    columns = columns / (np.abs(columns).max() or 1.0)  # squares of raw targets could overflow
-    columns -= columns.mean(axis=0)
-    norms = np.linalg.norm(columns, axis=0)
-    return columns / np.where(norms > 1e-12, norms, np.inf)
+    A component gets less variance if one of its values would otherwise pass ±`largest_value`.
+    """
+    directions = principal_components(X).directions[:, :count]
+    coordinates = X @ directions
+    sizes = np.maximum(coordinates.std(axis=0), np.abs(coordinates).max(axis=0) / largest_value)
+    if not sizes.any():
+        return directions
+    return directions / np.maximum(sizes, _LEAST_COMPONENT_SIZE * sizes.max())

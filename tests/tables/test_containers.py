@@ -112,7 +112,7 @@ def test_nominal_numbers_are_categories(read):
 @pytest.mark.parametrize("more", [{"X_test": X[:5], "y_test": Y[:5]}, {"weight": X[:, 0]}])
 def test_arrays_that_pair_in_several_ways_are_listed(read, write, more):
     content = written(write, X=X, y=Y, **more)
-    with pytest.raises(ValueError, match=rf"'X' \(12 × 3\), 'y' .*'{min(more)}' .*--array"):
+    with pytest.raises(ValueError, match=rf"'X' \(12 × 3\), 'y' .*'{min(more)}' .*array="):
         read(content)
     np.testing.assert_allclose(define_problem(read(content, array=["X", "y"])).X, X)
 

@@ -137,7 +137,7 @@ def posed(labels, **options):
 def test_labels(written, labels):
     problem = posed(written * 3)
     assert problem.y.tolist() == labels * 3
-    assert ("no target" in " ".join(problem.notes)) == (len(labels) < len(written))
+    assert ("no target" in " ".join(map(str, problem.notes))) == (len(labels) < len(written))
 
 
 def test_task():

@@ -91,8 +91,8 @@ def test_ordinary_variants_give_the_same_table(read, name):
 
 def test_skipped_lines_are_named(read):
     notes = read("Survey\n" + PLAIN + "Total,6480,,\n").notes
-    assert "line 1 ('Survey')" in notes[1]
-    assert "line 9 ('Total 6480')" in notes[1]
+    assert "line 1 ('Survey')" in str(notes[1])
+    assert "line 9 ('Total 6480')" in str(notes[1])
 
 
 @pytest.mark.parametrize(
@@ -139,7 +139,7 @@ def test_header_option_overrides(read):
         (HEADER + BODY.replace("1.5,1200,red,yes", "1.5"), "Line 2 has 1 value"),
         ("x,mass,label\n" + BODY, "Line 1 has 3 values"),
         (PLAIN.replace("950,blue", '950,"blue'), "Line 3 has a quotation mark"),
-        ("x,1.5,2.5\n" + "1,2,3\n4,5,6\n" * 3, "Line 1 mixes .* --header or --no-header"),
+        ("x,1.5,2.5\n" + "1,2,3\n4,5,6\n" * 3, "Line 1 mixes .* header=True or header=False"),
         (bytes(range(256)) * 8, "Cannot read"),
         (b"PK\x03\x04 cut short", "not a spreadsheet"),
         (b"PAR1\0 cut short", "not a Parquet file"),
@@ -152,7 +152,7 @@ def test_refusals_name_the_cause(read, content, cause):
 
 def test_a_number_that_could_be_either_needs_the_option(read):
     content = "a;b\n950;x\n1,200;y\n1,450;x\n"
-    with pytest.raises(ValueError, match=r"'1,200' on line 3.* --decimal"):
+    with pytest.raises(ValueError, match=r"'1,200' on line 3.* decimal="):
         contents(read(content))
     assert read(content, decimal=",").columns[0].numbers.tolist() == [950, 1.2, 1.45]
     assert read(content, decimal=".").columns[0].numbers.tolist() == [950, 1200, 1450]
@@ -160,7 +160,7 @@ def test_a_number_that_could_be_either_needs_the_option(read):
 
 def test_an_old_encoding_is_called_a_guess_and_can_be_given(read):
     content = PLAIN.replace("blue", "très pâle").encode("cp1252")
-    assert "a guess; see --encoding" in read(content).notes[0]
+    assert "a guess; see encoding=" in str(read(content).notes[0])
     assert read(content, encoding="cp1252").column("color").text[1] == "très pâle"
     with pytest.raises(ValueError, match="no encoding 'x'"):
         read(content, encoding="x")
@@ -176,7 +176,7 @@ def test_western_windows_text_keeps_its_accents(read, word):
 )
 def test_an_encoding_in_doubt_is_asked_for(read, word, encoding):
     content = PLAIN.replace("blue", word).encode(encoding)
-    with pytest.raises(ValueError, match="--encoding"):
+    with pytest.raises(ValueError, match="encoding="):
         read(content)
     assert read(content, encoding=encoding).column("color").text[1] == word
 
@@ -186,7 +186,7 @@ def test_a_stray_decimal_mark_multiplies_nothing(read, column):
     rows = [[f"{120 + i}.{125 + i}"] * 2 for i in range(30)]
     rows[7][column] = '"126,2"'
     content = "a,b\n" + "\n".join(map(",".join, rows))
-    with pytest.raises(ValueError, match="--decimal"):
+    with pytest.raises(ValueError, match="decimal="):
         contents(read(content))
     assert np.max(contents(read(content, decimal="."))) == pytest.approx(149.154)
 

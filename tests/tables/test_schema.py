@@ -79,7 +79,7 @@ def test_words_that_recur_among_numbers_stay_apart():
     ],
 )
 def test_a_measured_value_is_never_replaced_on_a_guess(cells, cause):
-    with pytest.raises(ValueError, match=f"{cause}.*--drop 'v'"):
+    with pytest.raises(ValueError, match=f"{cause}.*drop='v'"):
         encoded(cells)
     assert len(encoded(cells, categorical=["v"])) == len(cells)
 
@@ -179,7 +179,7 @@ def test_a_row_number_is_left_out_with_a_warning(name, count):
 
 def test_a_running_number_that_could_be_either_needs_the_option():
     X, y = frame(range(1, 151), "flower"), np.repeat(["a", "b", "c"], 50)
-    with pytest.raises(ValueError, match=r"--drop 'flower'.* --keep 'flower'"):
+    with pytest.raises(ValueError, match=r"drop='flower'.* keep='flower'"):
         TableModel(QuantumSVC()).fit(X, y)
     assert "flower" in TableEncoder(keep=["flower"]).fit(X, y).schema_
 
@@ -261,7 +261,7 @@ def test_values_of_another_size_are_named_though_they_are_in_range():
 
 def test_rising_ids_that_give_the_class_away_need_the_option():
     X = frame(np.cumsum(np.random.default_rng(0).integers(1, 90, 200)), "tag")
-    with pytest.raises(ValueError, match="--drop 'tag'"):
+    with pytest.raises(ValueError, match="drop='tag'"):
         TableEncoder().fit(X, np.arange(200) // 100)
 
 

@@ -245,7 +245,7 @@ def test_a_multiple_in_new_rows_is_read():
 @pytest.mark.parametrize("copies", [1, 3])
 def test_amounts_that_cannot_be_read_are_no_ids_or_categories(forms, copies):
     cells = [forms[i % len(forms)].format(3 * i + 1) for i in range(60)] * copies
-    with pytest.raises(ValueError, match=r"of 'v' \('.*--drop 'v'"):
+    with pytest.raises(ValueError, match=r"of 'v' \('.*drop='v'"):
         encoded(cells)
 
 

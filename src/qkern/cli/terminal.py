@@ -9,12 +9,12 @@ from qkern._utils.files import atomic_write
 from qkern._utils.wording import printable
 
 
-def echo(*lines: str, err: bool = False) -> None:
+def echo(*lines: object, err: bool = False) -> None:
     """Print plain text: to standard error if `err`, so that it stays out of piped results."""
     stream = sys.stderr if err else sys.stdout
     encoding = stream.encoding or "utf-8"
     for line in lines:
-        text = printable(line).encode(encoding, "backslashreplace").decode(encoding)
+        text = printable(str(line)).encode(encoding, "backslashreplace").decode(encoding)
         print(text, file=stream, flush=True)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from qkern._utils.columns import find_name
+from qkern._utils.remarks import Remark
 from qkern._utils.rows import Array, dense
 from qkern._utils.wording import counted, listed, quoted
 from qkern.tables.index import index_of, levels, require_same_order
@@ -71,6 +72,21 @@ class Source:
 
     def take(self, rows: Any) -> Self:
         return replace(self, lines=self.lines[rows])
+
+
+@dataclass(frozen=True)
+class ChosenCells:
+    """Some cells of a column, for a remark or an error: how many, and the first as an example."""
+
+    column: str
+    count: int
+    example: str
+    line_word: str
+    line: int
+
+    def __str__(self) -> str:
+        example = f"{quoted(self.example)} on {self.line_word} {self.line}"
+        return f"{counted(self.count, 'value')} of {quoted(self.column)} ({example})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,12 +166,20 @@ class Column:
     def cell(self, row: int) -> str:
         return clean_text(to_text(self.cells[row]))
 
-    def describe(self, chosen: Array) -> str:
-        """Words for the chosen cells, with the first as an example."""
-        row = int(chosen.argmax())
-        where = f"{self.source.line_word} {self.source.lines[row]}"
-        count = counted(chosen.sum(), "value")
-        return f"{count} of {quoted(self.name)} ({quoted(self.cell(row))} on {where})"
+    def chosen_cells(self, is_chosen: Array) -> ChosenCells:
+        """A record of the cells that a mask chooses."""
+        first = int(is_chosen.argmax())
+        return ChosenCells(
+            column=self.name,
+            count=int(is_chosen.sum()),
+            example=self.cell(first),
+            line_word=self.source.line_word,
+            line=int(self.source.lines[first]),
+        )
+
+    def describe(self, is_chosen: Array) -> str:
+        """Words for the cells that a mask chooses, as in "3 values of 'age' ('?' on line 7)"."""
+        return str(self.chosen_cells(is_chosen))
 
     def take(self, rows: Any, source: Source) -> Self:
         spelled = self.spelled
@@ -169,7 +193,7 @@ class Table:
     source: Source
     named: bool = True
     """Whether the names came with the data. Otherwise they are "column 1" and so on."""
-    notes: list[str] = field(default_factory=list)
+    notes: list[Remark] = field(default_factory=list)
     """How it was read."""
     units: dict[str, str] = field(default_factory=dict)
     """By column, the cells of a row of units under the header."""

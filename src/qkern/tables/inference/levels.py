@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from qkern._utils.columns import normalize_name
+from qkern._utils.remarks import Remark
 from qkern._utils.rows import Array
-from qkern._utils.wording import joined, listed, quoted
+from qkern._utils.wording import listed
+from qkern.tables.inference.notes import LabelsRespelled
 from qkern.tables.numbers import GAPS, MISSING, bare_value, has_special_digits, parse_number
 from qkern.tables.table import Column
 from qkern.tables.units import form_of
@@ -61,9 +63,9 @@ def stray_spellings(counts: Mapping[str, int]) -> dict[str, str]:
     return strays if len(counts) - len(strays) > 1 else {}
 
 
-def respelled(labels: Mapping[str, str]) -> list[str]:
-    pairs = joined((f"{quoted(stray)} as {quoted(usual)}" for stray, usual in labels.items()), 6)
-    return [f"Stray spellings of a label count as its class: {pairs}."] * bool(labels)
+def respelled(strays: Mapping[str, str]) -> list[Remark]:
+    """The remark on these stray spellings of labels, if there are any."""
+    return [LabelsRespelled(tuple(strays.items()))] if strays else []
 
 
 def _as_flag(text: str) -> float | None:

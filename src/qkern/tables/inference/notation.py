@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 
 from qkern._utils.columns import normalize_name
+from qkern._utils.remarks import setting
 from qkern._utils.rows import Array
-from qkern._utils.wording import quoted
 from qkern.tables.inference.folded_units import NEVER_LEFT_OFF, folded_form, refuse_misread
 from qkern.tables.inference.levels import TRUTH
 from qkern.tables.inference.sizes import (
@@ -320,11 +320,11 @@ class Notation:
     def _remedies(self, column: Column) -> str:
         if self.is_learnt:
             return "No row is skipped, so remove any that is not data."
-        name = quoted(column.name)
-        as_missing = "" if self.lenient else f"--numeric {name} counts them as missing, "
+        name = column.name
+        as_missing = "" if self.lenient else f"{setting('numeric', name)} counts them as missing, "
         return (
-            f"Or else {as_missing}--categorical {name} makes each "
-            f"value a category, and --drop {name} leaves the column out."
+            f"Or else {as_missing}{setting('categorical', name)} makes each "
+            f"value a category, and {setting('drop', name)} leaves the column out."
         )
 
     def _decimal_mark(self, column: Column) -> str | None:
@@ -351,5 +351,5 @@ class Notation:
         raise ValueError(
             f"A decimal mark cannot be told from a thousands separator in "
             f"{column.describe(np.array(is_open)[column.distinct[0]])}.{learnt} Say which mark is "
-            "decimal here, with --decimal point or --decimal comma."
+            f"decimal here, with {setting('decimal', 'point')} or {setting('decimal', 'comma')}."
         )

@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from qkern._utils.remarks import setting
 from qkern._utils.rows import Array
 from qkern._utils.wording import quoted
 from qkern.tables.inference.amounts import amounts_in
@@ -144,12 +145,12 @@ def _text_reason(column: Column) -> str | None:
     if not _are_few(present.to_numpy()):
         measured = column.where(pattern.fullmatch) if is_measured else amounts_in(column)
         if measured is not None:
-            name = quoted(column.name)
+            name = column.name
             raise ValueError(
                 f"These look like measurements, but cannot be read as one number each: "
                 f"{column.describe(measured)}. Write each as a number in "
-                f"one unit. Or else --categorical {name} makes each value a category, and "
-                f"--drop {name} leaves the column out."
+                f"one unit. Or else {setting('categorical', name)} makes each value a "
+                f"category, and {setting('drop', name)} leaves the column out."
             )
     are_long = np.mean([text.count(" ") + 1 for text in examples]) >= 4
     if are_one_offs and (len(present) > 5 or counts.max() == 1):
@@ -217,11 +218,11 @@ def _ask_if_in_blocks(values: Array, column: Column, target: Column | None) -> N
         and not _MEASURE_NAME.fullmatch(column.name)
         and _in_blocks(values, target)
     ):
-        name = quoted(column.name)
+        name = column.name
         raise ValueError(
-            f"Column {name} counts upwards, and the classes come in blocks along it. If it only "
-            f"numbers the rows, it gives the answer away: use --drop {name}. If it is a "
-            f"measurement, use --keep {name}."
+            f"Column {quoted(name)} counts upwards, and the classes come in blocks along it. If it "
+            f"only numbers the rows, it gives the answer away: use {setting('drop', name)}. "
+            f"If it is a measurement, use {setting('keep', name)}."
         )
 
 

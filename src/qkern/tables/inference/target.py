@@ -6,143 +6,219 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from qkern._utils.remarks import Remark, setting
 from qkern._utils.rows import Array
-from qkern._utils.wording import counted, listed, quoted
+from qkern._utils.wording import quoted
 from qkern.learning.data import CLASSIFICATION, REGRESSION, check_task, infer_task
 from qkern.tables.inference.levels import respelled, stray_spellings
 from qkern.tables.inference.notation import Notation
+from qkern.tables.inference.notes import (
+    LabelsAlike,
+    RowsWithoutTarget,
+    TargetOfClasses,
+    TargetOfNumbers,
+    TargetUnit,
+)
 from qkern.tables.inference.roles import are_whole, holds_numbers
 from qkern.tables.inference.schema import CategoricalField, Field, NumericField
 from qkern.tables.numbers import GAPS, MISSING, bare_value, is_number
 from qkern.tables.table import Column
 
-_MOST_LEVELS = 20
+_MOST_NUMERIC_CLASSES = 20
+"""Up to so many different numbers may be classes. It is the bound that `infer_task` has."""
+_ALWAYS_ALLOWED_CLASSES = 10
+"""So many classes are never refused for having few rows. A round choice, which lets a toy table
+through and stops a column of names."""
+_INTEGER_LABEL = re.compile(r"0|-?[1-9][0-9]{0,17}")  # 18 digits always fit an int64
 
 
 class Target(NamedTuple):
+    """A table's target column, as a model learns it."""
+
     task: str
     y: Array
-    """For the rows that have one."""
+    """The labels or numbers of the rows that have one."""
     is_present: Array
+    """Whether each row of the table has a target."""
     field: Field
-    notes: list[str]
+    """What is kept to read the true values of new rows in the same way."""
+    notes: list[Remark]
+    """The description of the target, and then any warnings."""
 
 
 def read_target(column: Column, task: str | None) -> Target:
+    """Read a column as labels or as numbers. With no `task`, its cells decide which."""
     check_task(task)
-    if (task or _guess_task(column)) == CLASSIFICATION:
-        target, other = _labels(column), REGRESSION
-        counts = pd.Series(target.y).value_counts()
-        shown = ", ".join(f"{quoted(label, 45)}: {n:,}" for label, n in counts.head(6).items())
-        what = f"{counted(len(counts), 'class')} ({shown}{', …' if len(counts) > 6 else ''})"
-        may_be_other = len(counts) > 2 and holds_numbers(column)
-    else:
-        target, other = _values(column), CLASSIFICATION
-        what = f"numbers from {target.y.min():.6g} to {target.y.max():.6g}"
-        may_be_other = are_whole(target.y) or _recur(target.y)
-    hint = f" To change that, use --task {other}." if may_be_other and task is None else ""
-    notes = [f"Target: {quoted(column.name)}, {what}, so the task is {target.task}.{hint}"]
-    return target._replace(notes=notes + target.notes + absent_rows(column, target.is_present))
+    is_guessed = task is None
+    if task is None:
+        task = _guess_task(column)
+    if task == CLASSIFICATION:
+        return _classification_target(column, is_guessed)
+    return _regression_target(column, is_guessed)
 
 
-def absent_rows(column: Column, is_present: Array) -> list[str]:
+def absent_rows(column: Column, is_present: Array) -> list[Remark]:
+    """The remark on the rows that have no target, if there are any."""
     if is_present.all():
         return []
-    return [f"Left out the rows with no target: {column.describe(~is_present)}."]
-
-
-def _recur(values: Array) -> bool:
-    return len(pd.unique(values)) <= min(_MOST_LEVELS, len(values) / 2)
+    return [RowsWithoutTarget(column.chosen_cells(~is_present))]
 
 
 def _guess_task(column: Column) -> str:
-    if not holds_numbers(column):
+    if not holds_numbers(column) or _holds_grades(column):
         return CLASSIFICATION
-    if not column.is_typed and _recur(column.distinct[0]):
-        cells = zip(column.distinct[1], column.parsed, column.counts, strict=True)
-        if any(n > 1 and (c.qualified if c else text not in GAPS) for text, c, n in cells):
-            return CLASSIFICATION  # as in <5, 5, >5 and none
     return infer_task(column.numbers)
 
 
+def _holds_grades(column: Column) -> bool:
+    """Whether a few numbers recur beside bounds or words that recur too, as in <5, 5 and none."""
+    if column.is_typed or not _are_few_and_recur(column.distinct[0]):
+        return False
+    for text, number, count in zip(column.distinct[1], column.parsed, column.counts, strict=True):
+        is_bound_or_word = number.qualified if number else text not in GAPS
+        if is_bound_or_word and count > 1:
+            return True
+    return False
+
+
+def _are_few_and_recur(values: Array) -> bool:
+    """Whether the values could be classes: there are few, with two rows each on average."""
+    return len(pd.unique(values)) <= min(_MOST_NUMERIC_CLASSES, len(values) / 2)
+
+
 def numbers_of(column: Column, notation: Notation | None = None) -> tuple[Array, Notation]:
-    """A regression's targets, with NaN for a gap."""
-    is_word = np.isinf(column.numbers)
+    """A regression's targets, with NaN for a gap, and the notation by which they were read.
+
+    Without a `notation` from training, it is learnt from this column.
+    """
+    is_unusable = np.isinf(column.numbers)
     if not column.is_typed:
-        is_word |= np.isnan(column.numbers) & ~column.where(GAPS.__contains__)
-    if is_word.any():
+        is_unusable |= np.isnan(column.numbers) & ~column.where(GAPS.__contains__)
+    if is_unusable.any():
         raise ValueError(
-            f"Regression needs a finite number as each target, and not {column.describe(is_word)}. "
-            "Correct or empty those cells, or use --task classification."
+            "Regression needs a finite number as each target, and not "
+            f"{column.describe(is_unusable)}. Correct or empty those cells, or use "
+            f"{setting('task', CLASSIFICATION)}."
         )
-    notation = notation or Notation.of(column)
+    if notation is None:
+        notation = Notation.of(column)
     return notation.read(column), notation
 
 
-def _values(column: Column) -> Target:
+def _regression_target(column: Column, is_guessed: bool) -> Target:
     values, notation = numbers_of(column)
-    y = values[~np.isnan(values)]
+    is_present = ~np.isnan(values)
+    y = values[is_present]
     if not len(y) or y.min() == y.max():
         raise ValueError(
             f"The target {quoted(column.name)} never varies, so nothing can be learnt."
         )
-    notes = [f"The target is in {notation.unit}, and so are predictions."] * bool(notation.unit)
-    return Target(REGRESSION, y, ~np.isnan(values), NumericField(notation), notes)
+    description = TargetOfNumbers(
+        name=column.name,
+        low=float(y.min()),
+        high=float(y.max()),
+        may_be_classification=is_guessed and (are_whole(y) or _are_few_and_recur(y)),
+    )
+    notes: list[Remark] = [description]
+    if notation.unit:
+        notes.append(TargetUnit(notation.unit))
+    notes += absent_rows(column, is_present)
+    return Target(REGRESSION, y, is_present, NumericField(notation), notes)
+
+
+def _classification_target(column: Column, is_guessed: bool) -> Target:
+    """Labels keep their spelling, so that predictions are written as the file has them."""
+    is_present = has_label(column)
+    is_numeric = holds_numbers(column)
+    if is_numeric:
+        _refuse_lone_words(column, is_present)
+    labels = _commonest_spellings(column)[is_present]
+    strays = stray_spellings(pd.Series(labels).value_counts().to_dict())
+    if strays:
+        labels = np.array([strays.get(label, label) for label in labels], object)
+    classes = sorted(pd.unique(labels))
+    _check_class_count(column.name, classes, len(labels), is_numeric)
+    if all(_INTEGER_LABEL.fullmatch(label) for label in classes):
+        labels = labels.astype(np.int64)
+
+    description = TargetOfClasses(
+        name=column.name,
+        class_sizes=tuple(pd.Series(labels).value_counts().to_dict().items()),
+        may_be_regression=is_guessed and is_numeric and len(classes) > 2,
+    )
+    notes = [
+        description,
+        *respelled(strays),
+        *_lookalike_labels(classes),
+        *absent_rows(column, is_present),
+    ]
+    return Target(CLASSIFICATION, labels, is_present, CategoricalField(tuple(classes)), notes)
+
+
+def _refuse_lone_words(column: Column, is_present: Array) -> None:
+    """Among numeric labels, a word that occurs once is a slip, and would become a class."""
+    codes, spellings = column.distinct
+    is_lone_word = is_present & ~column.where(is_number) & (column.counts[codes] == 1)
+    if is_lone_word.any() and len(spellings) > 2:
+        raise ValueError(
+            f"The targets are numbers, but for {column.describe(is_lone_word)}. "
+            "Correct those cells, or empty them to leave their rows out."
+        )
+
+
+def _commonest_spellings(column: Column) -> Array:
+    """Each row's label, with 1, +1 and 1.0 all written in the commonest of those ways."""
+    codes, spellings = column.distinct
+    commonest: dict[str | float, str] = {}
+    for _, spelling in sorted(zip(-column.counts, spellings, strict=True)):
+        commonest.setdefault(_canonical_label(spelling), spelling)
+    labels = [commonest[_canonical_label(spelling)] for spelling in spellings]
+    return np.array(labels, object)[codes]
+
+
+def _canonical_label(label: str) -> str | float:
+    """The value of a label that is a whole number. Any other text, 01 among it, is itself."""
+    value = None if re.match("0[0-9]", label) else bare_value(label)
+    return value if value is not None and value.is_integer() else label
+
+
+def _check_class_count(name: str, classes: list[str], n_rows: int, is_numeric: bool) -> None:
+    """Refuse a target with under two classes, or with under two rows to a class."""
+    if len(classes) < 2:
+        holds = f"only one class, {quoted(classes[0])}" if classes else "no values"
+        raise ValueError(
+            f"The target {quoted(name)} holds {holds}. Classifying needs rows of two or "
+            f"more classes; {setting('target')} chooses another column."
+        )
+    if len(classes) > _ALWAYS_ALLOWED_CLASSES and 2 * len(classes) > n_rows:
+        remedy = f"Choose another column with {setting('target')}"
+        if is_numeric:
+            remedy += f", or use {setting('task', REGRESSION)}"
+        raise ValueError(
+            f"The target {quoted(name)} has {len(classes):,} different values in "
+            f"{n_rows:,} rows, too many to be classes. {remedy}."
+        )
+
+
+def _lookalike_labels(classes: list[str]) -> list[Remark]:
+    """The remark on classes that differ only in case or a full stop, if there are any."""
+    folded = pd.Series(classes).str.casefold().str.rstrip(".")
+    alike = np.array(classes, object)[folded.duplicated(keep=False)]
+    return [LabelsAlike(tuple(alike))] if len(alike) else []
 
 
 def has_label(column: Column, known: tuple[str, ...] = ()) -> Array:
+    """Whether each row has a label. One of the `known` classes is a label, however it looks."""
     missing = _missing_labels({*column.distinct[1], *known}) - set(known)
     return ~column.where(missing.__contains__)
 
 
-def _labels(column: Column) -> Target:
-    """Labels keep their spelling, so that predictions are written as the file has them."""
-    (codes, spellings), counts, present = column.distinct, column.counts, has_label(column)
-    is_numeric = holds_numbers(column)
-    odd = present & ~column.where(is_number) & (counts[codes] == 1)
-    if is_numeric and odd.any() and len(spellings) > 2:
-        raise ValueError(
-            f"The targets are numbers, but for {column.describe(odd)}. "
-            "Correct those cells, or empty them to leave their rows out."
-        )
-    usual: dict[str | float, str] = {}
-    for _, spelling in sorted(zip(-counts, spellings, strict=True)):
-        usual.setdefault(_canonical_label(spelling), spelling)
-    labels = np.array([usual[_canonical_label(s)] for s in spellings], object)[codes][present]
-    strays = stray_spellings(pd.Series(labels).value_counts().to_dict())
-    labels = np.array([strays.get(label, label) for label in labels], object) if strays else labels
-    classes = sorted(pd.unique(labels))
-    if len(classes) < 2:
-        holds = f"only one class, {quoted(classes[0])}" if classes else "no values"
-        raise ValueError(
-            f"The target {quoted(column.name)} holds {holds}. Classifying needs rows of two or "
-            "more classes; --target chooses another column."
-        )
-    if len(classes) > 10 and 2 * len(classes) > len(labels):
-        raise ValueError(
-            f"The target {quoted(column.name)} has {len(classes):,} different values in "
-            f"{len(labels):,} rows, too many to be classes. Choose another column with --target"
-            + (", or use --task regression." if is_numeric else ".")
-        )
-    remarks = respelled(strays)
-    folded = pd.Series(classes).str.casefold().str.rstrip(".")
-    if folded.duplicated().any():
-        alike = np.array(classes, object)[folded.duplicated(keep=False)]
-        remarks.append(f"These labels look alike but count as different classes: {listed(alike)}.")
-    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in classes):
-        labels = labels.astype(np.int64)
-    return Target(CLASSIFICATION, labels, present, CategoricalField(tuple(classes)), remarks)
-
-
 def _missing_labels(spellings: set[str]) -> frozenset[str]:
-    """NA is a label beside other two-letter codes, or where it is one of only two values."""
+    """The spellings that mean "no label" in a column that has these.
+
+    NA is a label beside other two-letter codes, or where it is one of only two words.
+    """
     others = spellings - MISSING
-    is_code = any(re.fullmatch("[A-Z]{2}", label) for label in others)
-    is_second = len(others) == 1 and not re.fullmatch(r"[-+0-9.]+", next(iter(others)))
-    return MISSING - {"NA"} if is_code or is_second else MISSING
-
-
-def _canonical_label(label: str) -> str | float:
-    """1, +1 and 1.0 are one label. Any other text, 01 among it, is itself."""
-    value = None if re.match("0[0-9]", label) else bare_value(label)
-    return value if value is not None and value.is_integer() else label
+    is_among_codes = any(re.fullmatch("[A-Z]{2}", label) for label in others)
+    is_one_of_two = len(others) == 1 and not re.fullmatch(r"[-+0-9.]+", next(iter(others)))
+    return MISSING - {"NA"} if is_among_codes or is_one_of_two else MISSING

@@ -6,11 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from qkern._utils.memory import TooLargeError, require_memory
-from qkern._utils.wording import counted
+from qkern._utils.remarks import setting
 from qkern.tables.reading import arrays, containers
 from qkern.tables.reading.assembly import assemble_table
-from qkern.tables.reading.delimited import TextFile, guess_encoding
+from qkern.tables.reading.delimited import SEPARATORS, TextFile, guess_encoding
 from qkern.tables.reading.layout import Expected
+from qkern.tables.reading.notes import Origin, TableRead, TextOrigin
 from qkern.tables.reading.sheets import Sheet
 from qkern.tables.reading.text_size import count_lines
 from qkern.tables.table import Table
@@ -38,11 +39,12 @@ def read_table(
     expected : what a model knows of its table, if these are rows for it. None is then skipped.
     """
 
-    def text_table(encoding: str, remark: str = "") -> tuple[Table, str]:
+    def text_table(encoding: str, is_unsure: bool = False) -> tuple[Table, Origin]:
         text = TextFile(content, encoding, n_lines, allowance)
         table = assemble_table(text, header, decimal, expected)
-        return table, f"{text.encoding} text{remark}{text.split}"
+        return table, TextOrigin(text.encoding, is_unsure, SEPARATORS.get(text.separator or ""))
 
+    form: Origin
     require_memory(3 * Path(path).stat().st_size, f"Reading {path}", "Use a sample of its rows.")
     try:
         content, kind, packing, allowance = containers.unpack(Path(path))
@@ -65,9 +67,10 @@ def read_table(
     except TooLargeError as error:
         raise TooLargeError(f"Cannot read {path}. {error}") from None
     except UnicodeError:
-        raise ValueError(f"Cannot read {path} as {encoding}. Give another --encoding.") from None
+        raise ValueError(
+            f"Cannot read {path} as {encoding}. Give another {setting('encoding')}."
+        ) from None
     except ValueError as error:
         raise ValueError(f"Cannot read {path}. {error}") from None
-    size = f"{counted(len(table), 'row')} and {counted(len(table.columns), 'column')}"
-    summary = f"Read {size} from {form}{packing}, with {'a' if table.named else 'no'} header."
+    summary = TableRead(len(table), len(table.columns), form, packing, table.named)
     return replace(table, notes=[summary, *table.notes])

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from qkern._utils.remarks import setting
 from qkern._utils.rows import dense
 from qkern._utils.wording import joined, listed, quoted
 from qkern.tables.reading import array_size, containers
 from qkern.tables.reading.limits import FileAllowance
+from qkern.tables.reading.notes import TypedOrigin
 from qkern.tables.table import Table
 
 Arrays = dict[str, Any]
@@ -19,7 +21,7 @@ Arrays = dict[str, Any]
 
 def typed_table(
     content: containers.Content, kind: str, wanted: Sequence[str], allowance: FileAllowance
-) -> tuple[Table, str]:
+) -> tuple[Table, TypedOrigin]:
     """The table, and words for where it came from."""
     with containers.opened(content) as file, containers.reading(kind):
         _size_check(kind)(file, allowance)
@@ -27,12 +29,10 @@ def typed_table(
         found = _READERS[kind](file)
     if isinstance(found, pd.DataFrame):
         named_index = [name for name in found.index.names if name not in (None, *found.columns)]
-        return Table.of(found.reset_index(named_index) if named_index else found), kind
+        return Table.of(found.reset_index(named_index) if named_index else found), TypedOrigin(kind)
     chosen = list(wanted) or _pairing(found)
     others = [name for name in found if name not in chosen]
-    form = kind if len(found) == 1 else f"the {kind} arrays {listed(chosen)}"
-    if others:
-        form += f" (not {listed(others)})"
+    form = TypedOrigin(kind) if len(found) == 1 else TypedOrigin(kind, tuple(chosen), tuple(others))
     return _side_by_side(found, chosen, allowance), form
 
 
@@ -133,7 +133,7 @@ def _pairing(found: Arrays) -> list[str]:
             return matrices + targets
     raise ValueError(
         f"Its arrays can be paired in more than one way: {_shapes(found)}. Name the features and "
-        "then the target, as in --array X --array y."
+        f"then the target, as in {setting('array', 'X,y')}."
     )
 
 

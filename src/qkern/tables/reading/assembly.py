@@ -7,12 +7,14 @@ from itertools import zip_longest
 
 import numpy as np
 
+from qkern._utils.remarks import Remark
 from qkern._utils.rows import Array
-from qkern._utils.wording import counted, joined, quoted
+from qkern._utils.wording import counted
 from qkern.tables.numbers import parse_number, shown_marks
 from qkern.tables.reading.footers import is_footer
 from qkern.tables.reading.grid import Body, Grid, RawRow
 from qkern.tables.reading.layout import Expected, Layout
+from qkern.tables.reading.notes import DecimalComma, LinesSkipped
 from qkern.tables.table import Column, Source, Table, clean_text, unique_names
 
 _SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CELLS, _FOOTER_ROWS = 200, 24, 20_000, 20
@@ -49,8 +51,8 @@ def assemble_table(
     names = unique_names(names[used])
     units = dict(zip(names, top.units[used], strict=False))
     columns = [replace(c, name=name) for c, name in zip(table.columns[used], names, strict=True)]
-    notes = [_skipping_note(top.skipped + skipped)] if top.skipped or skipped else []
-    notes += ["The decimal mark is a comma."] * (mark == ",")
+    notes: list[Remark] = [_skipping_note(top.skipped + skipped)] if top.skipped or skipped else []
+    notes += [DecimalComma()] * (mark == ",")
     return replace(table, columns=columns, notes=notes, units=units)
 
 
@@ -135,7 +137,6 @@ def _without_empty_edges(table: Table, expected: Expected | None) -> slice:
     return slice(first, next(filter(is_used, reversed(range(width))), 0) + 1)
 
 
-def _skipping_note(skipped: list[RawRow]) -> str:
+def _skipping_note(skipped: list[RawRow]) -> Remark:
     texts = ((line, " ".join(filter(None, cells))) for line, cells in sorted(skipped))
-    shown = (f"line {line} ({quoted(text, 30)})" for line, text in texts)
-    return f"Skipped what is not data: {joined(shown, 4)}."
+    return LinesSkipped(tuple(texts))

@@ -52,8 +52,7 @@ class Unpacked(NamedTuple):
 
     content: Content
     kind: str
-    packing: str
-    """Words for the compression."""
+    packing: str | None
     allowance: FileAllowance
 
 
@@ -76,9 +75,9 @@ def reading(kind: str) -> Iterator[None]:
 def unpack(path: Path) -> Unpacked:
     content: Content = path.resolve() if path.is_file() else path.read_bytes()  # as from a pipe
     allowance = FileAllowance(len(content) if isinstance(content, bytes) else path.stat().st_size)
-    kind, packing = _kind(content, allowance), ""
+    kind, packing = _kind(content, allowance), None
     if kind in _DECOMPRESSORS:
-        content, packing = _decompressed(content, kind), f" ({kind})"
+        content, packing = _decompressed(content, kind), kind
         kind = _kind(content, allowance)
     if kind in _REFUSED or kind in _DECOMPRESSORS:
         raise ValueError(f"It holds a {kind} file. {_REFUSED.get(kind, _REFUSED['tar'])}")

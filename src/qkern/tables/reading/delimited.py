@@ -17,6 +17,7 @@ import pandas as pd
 import pyarrow
 
 from qkern._utils.memory import TooLargeError
+from qkern._utils.remarks import setting
 from qkern._utils.rows import Array
 from qkern.tables.numbers import GAPS, is_number
 from qkern.tables.reading.containers import Content, opened
@@ -40,8 +41,7 @@ _PLAIN = {
 csv.field_size_limit(2**31 - 1)
 
 
-def guess_encoding(content: Content) -> tuple[str, str]:
-    """The encoding, and words to follow its name."""
+def guess_encoding(content: Content) -> tuple[str, bool]:
     import charset_normalizer
 
     with opened(content) as file:
@@ -49,9 +49,9 @@ def guess_encoding(content: Content) -> tuple[str, str]:
     if match is None or match.encoding == "utf_8":
         raise ValueError(
             "It is not a table in any form that qkern reads. If it is text in an older encoding, "
-            "name that, as in --encoding cp1252 or cp1251."
+            f"name that, as in {setting('encoding', 'cp1252')} or cp1251."
         )
-    return match.encoding, "" if match.encoding.startswith("utf") else " (a guess; see --encoding)"
+    return match.encoding, not match.encoding.startswith("utf")
 
 
 class TextFile(Grid):
@@ -74,7 +74,6 @@ class TextFile(Grid):
         # Skipping spaces slows pandas down, and matters only in front of a quotation mark.
         self.skips_spaces = any(' "' in line for line in self.head)
         self.separator = self._choose_separator()
-        self.split = f" split by {SEPARATORS[self.separator]}" if self.separator else ""
         self.usual_decimal = "." if self.separator in (",", " ") else None
 
     def _opened(self) -> io.TextIOWrapper:

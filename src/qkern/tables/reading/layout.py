@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from qkern._utils.columns import normalize_name
+from qkern._utils.remarks import setting
 from qkern._utils.wording import quoted
 from qkern.tables.numbers import GAPS, is_number, parse_number
 from qkern.tables.reading.grid import RawRow, Shape, usual_width
@@ -166,7 +167,7 @@ class Layout:
         if cells[0] and not self._unlike_decimals(cells):
             raise ValueError(
                 f"Line {self.sample[index].line} counts up from 0, so it may be names or data. "
-                "Say which, with --header or --no-header."
+                f"Say which, with {setting('header', True)} or {setting('header', False)}."
             )
         return index
 
@@ -241,7 +242,7 @@ class Layout:
             )
             raise ValueError(
                 f"Line {row.line} mixes numbers with {quoted(word)}, so it may be names or data. "
-                "Say which, with --header or --no-header."
+                f"Say which, with {setting('header', True)} or {setting('header', False)}."
             )
         return False
 

@@ -11,6 +11,7 @@ from qkern._utils.wording import listed, quoted
 from qkern.tables.reading import containers
 from qkern.tables.reading.grid import Body, Grid, RawRow, Shape
 from qkern.tables.reading.limits import FileAllowance
+from qkern.tables.reading.notes import SheetOrigin
 from qkern.tables.reading.sheet_size import check_ods, check_xlsx, require_sheet_cells
 from qkern.tables.table import to_text
 
@@ -56,8 +57,7 @@ class Sheet(Grid):
             rows = self.cells[max(0, first - top) : max(0, last + 1 - top)]
             for row in rows if rows and 0 <= column - left < len(rows[0]) else ():
                 row[column - left] = rows[0][column - left]  # a merged value stands for each row
-        self.form = f"sheet {quoted(names.pop(index))}"
-        self.form += f" (not {listed(names)}; see --sheet)" if names else ""
+        self.form = SheetOrigin(names.pop(index), tuple(names))
 
     def rows(self) -> Iterator[RawRow]:
         return map(self._row, range(len(self.cells)))

@@ -13,7 +13,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from qkern._utils.columns import column_names, require_same_columns
+from qkern._utils.columns import NamedRows, column_names, require_same_columns
 from qkern._utils.memory import require_memory
 from qkern._utils.params import Configurable, Seed, parametrized
 from qkern._utils.remarks import collecting, notify
@@ -97,15 +97,17 @@ class Estimator(Configurable, ABC):
         if anew:
             for optional in ("cv_results_", "best_index_", "temperature_"):  # of an earlier fit
                 draft.__dict__.pop(optional, None)
-        job = draft._whole_fit(data)
+        job = draft._whole_fit(data, column_names(X))
         if data.classes is not None:
             draft.classes_ = data.classes
         return draft, job
 
-    def _whole_fit(self, data: TrainingData) -> Job[Any]:
+    def _whole_fit(self, data: TrainingData, columns: list[Any] | None = None) -> Job[Any]:
         """`fit_job`, after which the model's kernel keeps the columns' names and its circuit."""
         names, given = getattr(self, "feature_names_in_", None), self.get_params(deep=False)
-        self.__dict__.update(for_fit(given, names))
+        # scikit-learn records only a DataFrame's names, and `NamedRows` have some too.
+        is_named = columns is not None and all(isinstance(name, str) for name in columns)
+        self.__dict__.update(for_fit(given, columns if is_named else names))
 
         def finish(_: Any) -> None:
             self.__dict__.update(given)
@@ -194,8 +196,9 @@ class Estimator(Configurable, ABC):
         if (seen := getattr(self, "training_range_", None)) is None:  # as in the release's files
             check_is_fitted(self)
         names = getattr(self, "feature_names_in_", None)
-        if names is None and is_float_matrix(X) and X.shape[1] == self.n_features_in_:
-            rows = as_rows(X)
+        bare = np.asarray(X) if isinstance(X, NamedRows) else X
+        if names is None and is_float_matrix(bare) and bare.shape[1] == self.n_features_in_:
+            rows = as_rows(bare, columns=column_names(X))
         else:
             require_same_columns(given := column_names(X), names)
             rows = as_rows(validate_data(self, X, reset=False, **FLOAT_ROWS), columns=given)

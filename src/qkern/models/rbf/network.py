@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
+from qkern._utils.columns import column_names
 from qkern._utils.params import parametrized
 from qkern._utils.rows import Array
 from qkern.kernels.base import Kernel
@@ -51,14 +52,14 @@ class FreeWeightNetwork(LeastSquaresNetwork):
         self.warm_up_: tuple[Array, ...] | None = None
         self._solve()
 
-    def _partial_fit(self, data: TrainingData) -> Self:
+    def _partial_fit(self, data: TrainingData, columns: list[Any] | None) -> Self:
         """Recursive least squares. While the rows are few they are kept, to choose the layer anew.
 
         Otherwise a first batch of one row, or of one class, would fix the centres for good.
         """
         seen: tuple[Array, ...] = (data.X.copy(), data.y, data.weights.copy())
         if not hasattr(self, "coef_"):
-            self._whole_fit(data).run()
+            self._whole_fit(data, columns).run()
             is_open = isinstance(self.centers, str) or isinstance(self.ridge, str)
             if is_open or (self.sigma == "auto" and self.kernel is None):
                 self.warm_up_ = seen if len(data) < _WARM_UP_ROWS else None
@@ -72,7 +73,7 @@ class FreeWeightNetwork(LeastSquaresNetwork):
                 data = TrainingData.of(
                     X, y, data.task, weights, classes=codes, several_outputs=True
                 )
-                self._whole_fit(data).run()
+                self._whole_fit(data, columns).run()
                 self.warm_up_ = seen if len(y) < _WARM_UP_ROWS else None
                 return self
             self.warm_up_ = seen
@@ -104,7 +105,7 @@ class RBFNetworkRegressor(MultiOutputMixin, Regressor, FreeWeightNetwork):
             raise ValueError(
                 f"y has {given} outputs, and had {known} at first. Give the same ones."
             )
-        return self._partial_fit(data)
+        return self._partial_fit(data, column_names(X))
 
     def _prepared_batch(self, data: TrainingData) -> TrainingData:
         """The model has yet to see these rows, so its own predictions are the held-out ones."""
@@ -141,7 +142,7 @@ class RBFNetworkClassifier(Classifier, FreeWeightNetwork):
         data = self._training_data(X, y, sample_weight, None, is_first, known)
         data.require_two_classes()
         self.classes_ = known
-        return self._partial_fit(data)
+        return self._partial_fit(data, column_names(X))
 
     def decision_function(self, X: Any) -> Array:
         """Shape (rows,) for two classes, positive for `classes_[1]`. Else (rows, classes)."""

@@ -1,5 +1,6 @@
 """Equal shots on all pairs of a fidelity kernel, beside learned landmarks on a fifth of them."""
 
+import math
 import warnings
 
 import numpy as np
@@ -18,11 +19,12 @@ from qkern import (
     Scaling,
     Simulator,
 )
-from qkern.rehearsal.spending import spendings
+from qkern.rehearsal.spending import LANDMARKS, on_all_pairs, on_learned_landmarks
 from tests import published
 
 TEN_MINUTES = 2_400_000
-MOST_ROWS, FOLDS = 800, 4
+MOST_ROWS = 800
+FOLDS = 4
 
 
 def table(name):
@@ -33,7 +35,7 @@ def table(name):
 
 
 def chain_kernel(X):
-    """The middle one of those that the models try by themselves."""
+    """The chain kernel at the middle bandwidth of those that the models try by themselves."""
     scaling = Scaling.robust(X)
     bandwidth = 1 / scaling.spread(X)
     feature_map = IQPFeatureMap(entanglement="linear", bandwidth=bandwidth)
@@ -41,7 +43,7 @@ def chain_kernel(X):
 
 
 def held_out_score(model, X, y):
-    """Of all folds' predictions together. Each fold has shots of its own."""
+    """The score of all folds' predictions together. Each fold has shots of its own."""
     predictions = np.empty_like(y if is_classifier(model) else y.astype(float))
     for fold in range(FOLDS):
         test = np.arange(len(X)) % FOLDS == fold
@@ -53,12 +55,20 @@ def held_out_score(model, X, y):
 
 def scores(name, task):
     X, y = table(name)
-    classifies = task == "classification"
-    kinds = (QuantumSVC, QuantumRidgeClassifier) if classifies else (QuantumSVR, QuantumRidge)
-    svm, ridge = (kind(chain_kernel(X)) for kind in kinds)
-    sizes = len(X) - len(X) // FOLDS, -(-len(X) // FOLDS)
-    models = [ridge, *(spendings(model, *sizes, TEN_MINUTES)[-1].model for model in (svm, ridge))]
-    models += [spendings(svm, *sizes, TEN_MINUTES // share)[0].model for share in (5, 1)]
+    kernel = chain_kernel(X)
+    if task == "classification":
+        svm, ridge = QuantumSVC(kernel), QuantumRidgeClassifier(kernel)
+    else:
+        svm, ridge = QuantumSVR(kernel), QuantumRidge(kernel)
+    n_rows = len(X) - len(X) // FOLDS
+    n_predict = math.ceil(len(X) / FOLDS)
+    models = [
+        ridge,
+        on_all_pairs(svm, n_rows, n_predict, TEN_MINUTES).model,
+        on_all_pairs(ridge, n_rows, n_predict, TEN_MINUTES).model,
+        on_learned_landmarks(svm, LANDMARKS[0], n_rows, n_predict, TEN_MINUTES // 5).model,
+        on_learned_landmarks(svm, LANDMARKS[0], n_rows, n_predict, TEN_MINUTES).model,
+    ]
     return [held_out_score(model, X, y) for model in models]
 
 
@@ -70,8 +80,10 @@ def main():
     )
     rows, reached = [], []
     for name, task in pd.read_csv(published.path("suite/reference.csv"))[["table", "task"]].values:
-        rows.append(row := scores(name, task))
-        reached.append(row[3] >= max(row[1:3]))
+        row = scores(name, task)
+        _, all_pairs_svm, all_pairs_ridge, on_a_fifth, _ = row
+        rows.append(row)
+        reached.append(on_a_fifth >= max(all_pairs_svm, all_pairs_ridge))
         cells = [name, *(f"{score:.3f}" for score in row), "yes" if reached[-1] else "no"]
         print(f"| {' | '.join(cells)} |", flush=True)
     means = " | ".join(f"{score:.3f}" for score in np.mean(rows, axis=0))

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -14,14 +14,17 @@ from qkern.backends.device.budget import JOB_SECONDS, Budget, Cost
 from qkern.backends.noise import Noise
 from qkern.backends.plan import SECONDS_PER_SHOT, Plan
 from qkern.backends.simulator.backend import Simulator
+from qkern.models.self_tuning import SelfTuningMachine
+from qkern.rehearsal.spending import kernel_of
 
 TYPICAL_NOISE = "The noise is that of `Noise.typical()`, which has the medians of IBM's Fez."
 _MOST_QUBITS = 100
-"""Of a device that has any number."""
+"""The longest chain on any device, and the size of a simulated one. A round choice, of the order
+of IBM's largest devices."""
 
 
 class Allowance(NamedTuple):
-    """What a backend's own caps leave to spend."""
+    """What a backend's own caps leave to spend. A cap that is not set leaves infinity."""
 
     minutes: float = math.inf
     shots: float = math.inf
@@ -29,12 +32,15 @@ class Allowance(NamedTuple):
 
     @classmethod
     def of(cls, budget: Budget) -> "Allowance":
-        caps, spent = budget.caps, budget.spent(budget.jobs(), Cost(0, 0))
-        minutes = _left(caps.minutes, spent.seconds / 60)
-        money = _left(caps.money, spent.money or 0)
-        if per_second := budget.tariff.per_second:
-            minutes = min(minutes, money / per_second / 60)
-        return cls(minutes, _left(caps.executions, spent.executions), money)
+        """A backend's caps, less what its jobs have spent so far."""
+        caps = budget.caps
+        spent = budget.spent(budget.jobs(), Cost(0, 0))
+        minutes = _left_under(caps.minutes, spent.seconds / 60)
+        money = _left_under(caps.money, spent.money or 0)
+        if budget.tariff.per_second:  # where time is billed, a cap on money caps the time too
+            minutes = min(minutes, money / budget.tariff.per_second / 60)
+        shots = _left_under(caps.executions, spent.executions)
+        return cls(minutes=minutes, shots=shots, money=money)
 
 
 NO_CAPS = Allowance()
@@ -42,111 +48,154 @@ NO_CAPS = Allowance()
 
 @dataclass(frozen=True)
 class Device:
+    """The device to rehearse for. It makes the simulator that stands in for it, and moves a
+    rehearsed model from that simulator to itself."""
+
     name: str
-    backend: Any
-    """A copy of the user's: a `QiskitBackend`, or a `Simulator` that stands for a device."""
+    backend: QiskitBackend | Simulator
+    """A copy of the user's backend. A `Simulator` stands for a device that is not named."""
     noise: Noise
     is_typical: bool
     """Whether `Noise.typical()` stands in for noise that is not known."""
     spent_minutes: float = 0.0
-    """What counts already against the backend's own caps."""
+    """The time that already counts against the backend's own caps."""
     left: Allowance = NO_CAPS
     lacks_time_cap: bool = False
     """Whether the user has capped neither time nor money. A cap written for them would follow the
     model to a paid device, and count there as their leave to spend."""
 
     @classmethod
-    def of(cls, given: Any, seed: int) -> Self:
-        if given is None or isinstance(given, Noise):
-            given = Simulator(noise=given, random_state=seed)
-        if isinstance(given, Simulator):
-            noise, is_typical = clone(given.noise or Noise.typical()), given.noise is None
-            name = "a typical device" if is_typical else "a device with the given noise"
-            return cls(name, given.but(noise=noise), noise, is_typical)
-        if isinstance(given, str):
+    def of(cls, device: object, seed: int) -> Self:
+        """The `Device` for any value that `rehearse` takes as its `device`."""
+        if device is None or isinstance(device, Noise):
+            return cls._of_simulator(Simulator(noise=device, random_state=seed))
+        if isinstance(device, Simulator):
+            return cls._of_simulator(device)
+        if isinstance(device, QiskitBackend):
+            return cls._of_qiskit(device)
+        if isinstance(device, str):
             require_qiskit()
             from qkern.backends.device.catalogue import device_named
 
-            given = device_named(given)
-        if not isinstance(given, QiskitBackend):
-            if not hasattr(given, "target"):
-                raise TypeError(
-                    "device is a Qiskit device such as FakeFez(), its name, a QiskitBackend, a "
-                    f"Noise, or None for a typical one; got {type(given).__name__}."
-                )
-            given = QiskitBackend(given, random_state=seed)
-        return cls._of_qiskit(given)
+            device = device_named(device)
+        if not hasattr(device, "target"):  # every Qiskit device has one
+            raise TypeError(
+                "device is a Qiskit device such as FakeFez(), its name, a QiskitBackend, a "
+                f"Noise, or None for a typical one; got {type(device).__name__}."
+            )
+        return cls._of_qiskit(QiskitBackend(device, random_state=seed))
 
     @classmethod
-    def _of_qiskit(cls, given: QiskitBackend) -> Self:
+    def _of_simulator(cls, simulator: Simulator) -> Self:
+        """An unnamed device with the simulator's noise, or with typical noise if it has none."""
+        if simulator.noise is None:
+            name, noise = "a typical device", Noise.typical()
+        else:
+            name, noise = "a device with the given noise", clone(simulator.noise)
+        backend = simulator.but(noise=noise)
+        return cls(name=name, backend=backend, noise=noise, is_typical=simulator.noise is None)
+
+    @classmethod
+    def _of_qiskit(cls, users_backend: QiskitBackend) -> Self:
+        """The device behind a backend, with its reported noise and what its caps leave."""
+        lacks_time_cap = users_backend.max_minutes is None and users_backend.max_cost is None
+        is_capped = not lacks_time_cap or users_backend.max_executions is not None
         # A clone shares the user's budget, so it cannot get round their caps.
-        is_capped = (given.max_minutes, given.max_executions, given.max_cost) != (None, None, None)
-        backend = clone(given) if is_capped else given.but()
-        job = backend.sampling_job([])
-        device, jobs = job.connection.device, job.budget.jobs()
-        noise = Noise() if device is None else Noise.from_backend(device, given.initial_layout)
-        is_typical = device is None or (job.budget.paid and not np.any(noise.two_qubit))
+        backend = clone(users_backend) if is_capped else users_backend.but()
+        empty_job = backend.sampling_job([])
+        connection, budget = empty_job.connection, empty_job.budget
+
+        if connection.device is None:  # a bare sampler
+            noise, is_typical = Noise.typical(), True
+        else:
+            noise = Noise.from_backend(connection.device, users_backend.initial_layout)
+            # A device that is paid for has errors, even if it reports none.
+            is_typical = budget.paid and not np.any(noise.two_qubit)
+            if is_typical:
+                noise = Noise.typical()
         return cls(
-            name=job.connection.name,
+            name=connection.name,
             backend=backend,
-            noise=Noise.typical() if is_typical else noise,
+            noise=noise,
             is_typical=is_typical,
-            spent_minutes=sum(job.seconds for job in jobs) / 60,
-            left=Allowance.of(job.budget),
-            lacks_time_cap=given.max_minutes is None and given.max_cost is None,
+            spent_minutes=sum(job.seconds for job in budget.jobs()) / 60,
+            left=Allowance.of(budget),
+            lacks_time_cap=lacks_time_cap,
         )
 
     @cached_property
     def qubits(self) -> int:
-        """How many a chain can take."""
-        if (layout := getattr(self.backend, "initial_layout", None)) is not None:
-            return len(layout)
-        whole = getattr(getattr(self.backend, "backend", None), "num_qubits", None)
-        return min(self.noise.longest_chain() or _MOST_QUBITS, whole or _MOST_QUBITS, _MOST_QUBITS)
+        """The most qubits that a chain can have: those of the user's layout, if there is one."""
+        limits = [_MOST_QUBITS, self.noise.longest_chain()]
+        if isinstance(self.backend, QiskitBackend):
+            if self.backend.initial_layout is not None:
+                return len(self.backend.initial_layout)
+            # The backend may hold a bare sampler or a name, which do not tell a size.
+            limits.append(getattr(self.backend.backend, "num_qubits", None))
+        return min(limit for limit in limits if limit)
 
     def narrowed(self, width: int) -> Self:
-        """With only the first so many qubits of an `initial_layout`."""
-        if (layout := getattr(self.backend, "initial_layout", None)) is None:
+        """This device with only the first `width` qubits of the user's layout, if there is one."""
+        if not isinstance(self.backend, QiskitBackend) or self.backend.initial_layout is None:
             return self
-        return replace(self, backend=clone(self.backend).set_params(initial_layout=layout[:width]))
+        layout = self.backend.initial_layout[:width]
+        return replace(self, backend=clone(self.backend).set_params(initial_layout=layout))
 
-    def simulator(self, seed: int, given: Backend | None = None) -> Simulator:
-        """With the device's mitigation, or else with that of a model's own backend."""
-        source = self.backend if self.backend.mitigation or given is None else given
-        return Simulator(noise=self.noise, random_state=seed, **_spending(source)).but(shots=None)
+    def simulator(self, seed: int, models_backend: Backend | None = None) -> Simulator:
+        """A simulator with this device's noise, whose shots are yet to be set.
 
-    def running(self, model: Any, minutes: float) -> Any:
-        """A simulated model's twin on the device, which may spend so many minutes in all."""
-        model = _moved(model, self.backend)
-        if isinstance(self.backend, QiskitBackend) and not self.lacks_time_cap:
-            cap = min(self.spent_minutes + minutes, self.backend.max_minutes or math.inf)
-            model.kernel.backend.max_minutes = cap
-        return model
+        It has the device's mitigation or, if the device has none, that of a model's own backend.
+        """
+        source: Backend = self.backend
+        if models_backend is not None and not self.backend.mitigation:
+            source = models_backend
+        return Simulator(
+            noise=self.noise,
+            random_state=seed,
+            mitigation=source.mitigation,
+            zne_scales=source.zne_scales,
+        )
 
-    def unstored(self, model: Any) -> Any:
-        """Its twin for sizing. What a store holds must not change a design, or it is paid again."""
-        return _moved(model, self._unstored)
+    def running(self, model: SelfTuningMachine, minutes: float) -> SelfTuningMachine:
+        """A copy of a simulated model that runs on this device, for at most so many minutes."""
+        backend = _with_shots_of(model, self.backend)
+        if isinstance(backend, QiskitBackend) and not self.lacks_time_cap:
+            cap = self.spent_minutes + minutes
+            if backend.max_minutes:
+                cap = min(cap, backend.max_minutes)
+            backend.max_minutes = cap
+        return model.but(kernel=kernel_of(model).but(backend=backend))
+
+    def unstored(self, model: SelfTuningMachine) -> SelfTuningMachine:
+        """A copy of a simulated model on this device with no store, for planning its full cost.
+
+        If what a store holds made room for more shots, the design would change and be paid again.
+        """
+        backend = _with_shots_of(model, self._backend_without_store)
+        return model.but(kernel=kernel_of(model).but(backend=backend))
 
     @cached_property
-    def _unstored(self) -> Backend:
-        return self.backend.but(store=None) if hasattr(self.backend, "store") else self.backend
+    def _backend_without_store(self) -> Backend:
+        if isinstance(self.backend, QiskitBackend):
+            return self.backend.but(store=None)
+        return self.backend
 
 
 def timed(plan: Plan) -> Plan:
-    """A simulator's plan gets the time that IBM's devices would take."""
+    """The plan with a device time. A simulator's has none, and gets what IBM's would take."""
     if plan.device_seconds is not None or not plan.shots:
         return plan
     return replace(plan, jobs=1, device_seconds=plan.shots * SECONDS_PER_SHOT + JOB_SECONDS)
 
 
-def _left(cap: float | None, spent: float) -> float:
+def _left_under(cap: float | None, spent: float) -> float:
+    """What remains to be spent under a cap, which may be None for no cap."""
     return math.inf if cap is None else max(cap - spent, 0)
 
 
-def _spending(backend: Backend) -> dict[str, Any]:
-    return {name: getattr(backend, name) for name in ("shots", "mitigation", "zne_scales")}
-
-
-def _moved(model: Any, backend: Backend) -> Any:
-    backend = clone(backend).set_params(**_spending(model.kernel.backend))
-    return model.but(kernel=model.kernel.but(backend=backend))
+def _with_shots_of(model: SelfTuningMachine, backend: Backend) -> Backend:
+    """A clone of the backend, with the shots and the mitigation that the model was sized for."""
+    sized = kernel_of(model)._part("backend")
+    return clone(backend).set_params(
+        shots=sized.shots, mitigation=sized.mitigation, zne_scales=sized.zne_scales
+    )

@@ -1,122 +1,155 @@
-"""Ways to spend a number of shots on a model with a given fidelity kernel."""
+"""Two ways to spend a number of shots on a fidelity kernel: all pairs, or learned landmarks."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 from sklearn.base import clone, is_classifier
 
 from qkern.backends.device.errors import MOST_EXECUTIONS
 from qkern.backends.mitigation import Mitigation
 from qkern.kernels.fidelity import FidelityKernel
+from qkern.kernels.projected import ProjectedKernel
 from qkern.models.ridge.estimators import QuantumRidge, QuantumRidgeClassifier
 from qkern.models.ridge.learned_landmarks import LEARNED_LANDMARKS, pilot_rows
+from qkern.models.self_tuning import SelfTuningMachine
 from qkern.models.svm.estimators import QuantumSVC, QuantumSVR
 
-LANDMARKS = LEARNED_LANDMARKS, 32, 4
-"""Numbers of landmarks. Many classes need many, and few shots go further on few."""
+LANDMARKS = (LEARNED_LANDMARKS, 32, 4)
+"""The numbers of landmarks that a rehearsal tries: the default, and about three times more and
+fewer. Many classes need many, and few shots go further on few."""
 _FEWEST_SHOTS = 2
-"""For a circuit. One shot would not show its own variance."""
-_MOST_RATIO = 10
+"""The fewest shots for a circuit. One shot would not show its own variance."""
+_PREDICTION_SHOT_RATIO = 3
+"""A prediction's shots over a training circuit's, for as many new rows as training rows."""
+_MOST_PREDICTION_SHOT_RATIO = 10
+"""The bound on that ratio where new rows are few."""
 
 
 class Spending(NamedTuple):
+    """A model whose shots are set to fit a budget, and a phrase that says how they are spent."""
+
     description: str
-    model: Any
-    """Unfitted, with the given map, scaling and mitigation. Its penalty is left to tuning."""
+    model: SelfTuningMachine
+    """Unfitted, with the user's map, scaling and mitigation. Its penalty is left to tuning."""
 
 
-def spendings(model: Any, n_rows: int, n_predict: int, total_shots: int) -> list[Spending]:
-    """The most promising first. Each fits n_rows and predicts n_predict within total_shots.
+def kernel_of(model: SelfTuningMachine) -> FidelityKernel | ProjectedKernel:
+    """The kernel of a model that is being rehearsed, which is of one of these two kinds."""
+    return cast(FidelityKernel | ProjectedKernel, model.kernel)
 
-    The last, if the shots reach, is the model itself at equal shots on all pairs. The others are
-    ridge models, since an SVM needs all pairs.
+
+def is_svm(model: SelfTuningMachine) -> bool:
+    """Whether the model is a support vector machine, and not a ridge model."""
+    return isinstance(model, QuantumSVC | QuantumSVR)
+
+
+def on_all_pairs(
+    model: SelfTuningMachine, n_rows: int, n_predict: int, total_shots: int
+) -> Spending | None:
+    """The model with equal shots for every pair of rows, or None if the shots are too few.
+
+    The shots cover a fit on `n_rows` rows and `n_predict` predictions.
     """
-    sizes = n_rows, n_predict, int(total_shots)
-    learned = dict.fromkeys(min(count, n_rows) for count in LANDMARKS)
-    found = [on_learned_landmarks(model, count, *sizes) for count in learned]
-    return [spending for spending in (*found, on_all_pairs(model, *sizes)) if spending]
-
-
-def on_all_pairs(model: Any, n_rows: int, n_predict: int, total: int) -> Spending | None:
-    circuits = _Circuits(_mitigation(model), n_rows, n_predict).on_all_pairs()
-    whole = (
-        clone(model).set_params(C="auto")
-        if hasattr(model, "C")
-        else _as_ridge(model).set_params(n_landmarks=n_rows)
-    )
-    return _equally(whole, "all pairs", circuits, total)
-
-
-class _Circuits(NamedTuple):
-    """How many a fit and its predictions take at most, with those of mitigation."""
-
-    mitigation: Mitigation
-    n_rows: int
-    n_predict: int
-
-    def on_learned(self, count: int) -> tuple[int, int]:
-        """Those of the fit, and those of the predictions."""
-        fit = self._among(pilot_rows(self.n_rows, count)) + self._between(self.n_rows, count)
-        return fit, self._between(self.n_predict, count)
-
-    def on_all_pairs(self) -> int:
-        """Under shots, every row may be a support vector."""
-        return self._among(self.n_rows) + self._between(self.n_predict, self.n_rows)
-
-    def _among(self, count: int) -> int:
-        return self._mitigated(count * (count + 1) // 2)
-
-    def _between(self, n_rows: int, count: int) -> int:
-        survivals = self.mitigation.depolarizing * (n_rows + count)
-        return self._mitigated(n_rows * count + survivals) if n_rows else 0
-
-    def _mitigated(self, circuits: int) -> int:
-        """A job may also run a probe row, and calibrate the readout at each scale."""
-        readout, scales, _, bit_flip = self.mitigation
-        return len(scales) * (circuits + (bit_flip or len(scales) > 2) + 2 * readout)
+    counter = _CircuitCounter.of(model)
+    # Under shots, every training row may become a support vector.
+    n_circuits = counter.gram_matrix(n_rows) + counter.cross_matrix(n_predict, n_rows)
+    if is_svm(model):
+        model = clone(model).set_params(C="auto")
+    else:
+        model = _as_ridge(model).set_params(n_landmarks=n_rows)
+    return _with_equal_shots(model, "all pairs", n_circuits, total_shots)
 
 
 def on_learned_landmarks(
-    model: Any, count: int, n_rows: int, n_predict: int, total: int
+    model: SelfTuningMachine, n_landmarks: int, n_rows: int, n_predict: int, total_shots: int
 ) -> Spending | None:
-    counts, count = _Circuits(_mitigation(model), n_rows, n_predict), min(count, n_rows)
-    ridge = _as_ridge(model).set_params(learn_landmarks=True, n_landmarks=count)
-    name, (fit, predict) = f"{count} learned landmarks", counts.on_learned(count)
-    # The errors of training rows average out, and those of a new row do not.
-    ratio = min(3 * math.sqrt(counts.n_rows / max(counts.n_predict, 1)), _MOST_RATIO)
-    fit_shots = max(int(total / (fit + ratio * predict)), _FEWEST_SHOTS)
-    spare = (total - fit * fit_shots) // max(predict, 1)
-    shots = min(spare, _MOST_RATIO * fit_shots, MOST_EXECUTIONS)
-    if counts.mitigation != Mitigation() or shots <= fit_shots:
-        return _equally(ridge, name, fit + predict, total)
+    """A ridge model that measures rows only against a few landmarks, or None if shots are too few.
+
+    An SVM becomes a ridge model too, since it would need all pairs. The shots cover a fit on
+    `n_rows` rows and `n_predict` predictions.
+    """
+    n_landmarks = min(n_landmarks, n_rows)
+    ridge = _as_ridge(model).set_params(learn_landmarks=True, n_landmarks=n_landmarks)
+    name = f"{n_landmarks} learned landmarks"
+    counter = _CircuitCounter.of(model)
+    pilot_circuits = counter.gram_matrix(pilot_rows(n_rows, n_landmarks))
+    fit_circuits = pilot_circuits + counter.cross_matrix(n_rows, n_landmarks)
+    predict_circuits = counter.cross_matrix(n_predict, n_landmarks)
+
+    # Predictions get more shots: the errors of training rows average out, and a new row's do not.
+    ratio = _PREDICTION_SHOT_RATIO * math.sqrt(n_rows / max(n_predict, 1))
+    ratio = min(ratio, _MOST_PREDICTION_SHOT_RATIO)
+    fit_shots = max(int(total_shots / (fit_circuits + ratio * predict_circuits)), _FEWEST_SHOTS)
+    shots_left = total_shots - fit_circuits * fit_shots
+    predict_shots = min(
+        shots_left // max(predict_circuits, 1),
+        _MOST_PREDICTION_SHOT_RATIO * fit_shots,
+        MOST_EXECUTIONS,
+    )
+
+    # Mitigation is calibrated for one number of shots.
+    is_mitigated = counter.mitigation != Mitigation()
+    if is_mitigated or predict_shots <= fit_shots:
+        return _with_equal_shots(ridge, name, fit_circuits + predict_circuits, total_shots)
     return Spending(
-        f"{name}, at {fit_shots:,} shots a circuit to fit and {shots:,} to predict",
-        ridge.set_params(fit_shots=fit_shots, kernel__backend__shots=shots),
+        description=(
+            f"{name}, at {fit_shots:,} shots a circuit to fit and {predict_shots:,} to predict"
+        ),
+        model=ridge.set_params(fit_shots=fit_shots, kernel__backend__shots=predict_shots),
     )
 
 
-def _equally(model: Any, name: str, circuits: int, total: int) -> Spending | None:
-    if (shots := min(int(total) // circuits, MOST_EXECUTIONS)) < _FEWEST_SHOTS:
+class _CircuitCounter(NamedTuple):
+    """Counts the most circuits that a fidelity kernel's matrix takes, with those of mitigation."""
+
+    mitigation: Mitigation
+
+    @classmethod
+    def of(cls, model: SelfTuningMachine) -> "_CircuitCounter":
+        """The counter for the mitigation of this model's backend."""
+        backend = kernel_of(model)._part("backend")
+        return cls(Mitigation.parse(backend.mitigation, backend.zne_scales))
+
+    def gram_matrix(self, n_rows: int) -> int:
+        """The circuits for some rows against themselves: one triangle, with the diagonal."""
+        return self._with_mitigation(n_rows * (n_rows + 1) // 2)
+
+    def cross_matrix(self, n_rows: int, n_centres: int) -> int:
+        """The circuits for some rows against other rows, the centres."""
+        if n_rows == 0:
+            return 0
+        n_circuits = n_rows * n_centres
+        if self.mitigation.depolarizing:  # it measures each row's overlap with itself
+            n_circuits += n_rows + n_centres
+        return self._with_mitigation(n_circuits)
+
+    def _with_mitigation(self, n_circuits: int) -> int:
+        """The circuits of one job, once mitigation has added its own and repeated them all."""
+        n_noise_scales = len(self.mitigation.scales)
+        if self.mitigation.bit_flip or n_noise_scales > 2:
+            n_circuits += 1  # a probe row
+        if self.mitigation.readout:
+            n_circuits += 2  # to calibrate the readout of 0 and of 1
+        return n_noise_scales * n_circuits
+
+
+def _with_equal_shots(
+    model: SelfTuningMachine, name: str, n_circuits: int, total_shots: int
+) -> Spending | None:
+    """Share the shots equally among the model's circuits. It is None if each would get too few."""
+    shots = min(total_shots // n_circuits, MOST_EXECUTIONS)
+    if shots < _FEWEST_SHOTS:
         return None
-    description = f"{name}, at {shots:,} shots a circuit"
-    return Spending(description, model.set_params(kernel__backend__shots=shots))
+    return Spending(
+        description=f"{name}, at {shots:,} shots a circuit",
+        model=model.set_params(kernel__backend__shots=shots),
+    )
 
 
-def _as_ridge(model: Any) -> Any:
-    """With the model's settings, but for those of its penalty and its spending."""
+def _as_ridge(model: SelfTuningMachine) -> QuantumRidge | QuantumRidgeClassifier:
+    """A new ridge model with this model's settings, except its penalty, landmarks and shots."""
     ridge = QuantumRidgeClassifier() if is_classifier(model) else QuantumRidge()
-    given = clone(model).get_params(deep=False)
-    chosen = {"alpha", "n_landmarks", "learn_landmarks", "fit_shots"}
-    kept = given.keys() & ridge.get_params(deep=False).keys() - chosen
-    return ridge.set_params(**{name: given[name] for name in kept})
-
-
-def _mitigation(model: Any) -> Mitigation:
-    kinds = QuantumSVC, QuantumSVR, QuantumRidge, QuantumRidgeClassifier
-    if not isinstance(model, kinds) or not isinstance(model.kernel, FidelityKernel):
-        raise ValueError(
-            "Spending is chosen for a QuantumSVC, QuantumSVR, QuantumRidge or "
-            f"QuantumRidgeClassifier with one FidelityKernel as its kernel; got {model!r}."
-        )
-    backend = model.kernel._part("backend")
-    return Mitigation.parse(backend.mitigation, backend.zne_scales)
+    settings = clone(model).get_params(deep=False)
+    common_names = settings.keys() & ridge.get_params(deep=False).keys()
+    kept_names = common_names - {"alpha", "n_landmarks", "learn_landmarks", "fit_shots"}
+    return ridge.set_params(**{name: settings[name] for name in kept_names})

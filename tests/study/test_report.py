@@ -23,7 +23,7 @@ import qkern
 from qkern import plot
 from qkern._utils import progress
 from qkern.comparison.across import across
-from qkern.comparison.report import latex
+from qkern.comparison.report.latex_text import escaped
 from qkern.evaluation.scoring import Interval
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -144,18 +144,24 @@ def test_the_learning_curve_is_of_the_two_leaders(in_thousands):
     ],
 )
 def test_latex_escapes(text, expected):
-    assert latex.escaped(text) == expected
+    assert escaped(text) == expected
 
 
 def test_latex_tables(in_thousands, several, tmp_path):
     for each, n_rows, n_columns in ((in_thousands, len(in_thousands.models), 4), (several, 3, 6)):
         table = each.to_latex(tmp_path / "t.tex")
         assert table == (tmp_path / "t.tex").read_text("ascii") == each.to_latex()
-        assert latex.escaped(each.headline) in table
-        assert latex.escaped(each.evidence()) in table
+        assert escaped(each.headline) in table
+        assert escaped(each.evidence()) in table
         rows = [line for line in table.splitlines() if line.endswith(r"\\")]
         assert [len(re.split(r"(?<!\\)&", row)) for row in rows] == [n_columns] * (n_rows + 1)
     assert r"$-1{,}500$ $[-2{,}500,\ -500]$" in several.to_latex()
+
+
+@pytest.mark.parametrize("advice", ["--order none", "order=False"])
+def test_a_latex_caption_leaves_out_advice_on_settings(result, advice):
+    folds = [f"The folds follow time (in days) closely ({advice} makes them random)."]
+    assert "The folds follow time (in days) closely. " in replace(result, folds=folds).to_latex()
 
 
 def test_a_notebook_gets_no_style_sheet_and_no_colours(result, several):

@@ -1,29 +1,53 @@
-"""The report's figures, as SVG."""
+"""The report's figures, with their captions."""
 
-import io
-import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
-from urllib.parse import quote
+from functools import partial
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 from matplotlib import style
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from sklearn.base import is_classifier
 
 from qkern import diagnostics, plot
+from qkern._utils.rows import Array
+from qkern.comparison.report.protocols import (
+    OneTableResult,
+    RefittedModel,
+    ResultWithVerdict,
+    SeveralTablesResult,
+)
+from qkern.comparison.report.svg import svg_uri
+from qkern.comparison.report.wording import has_scores_in_units
+from qkern.kernels.base import QuantumKernel
 from qkern.kernels.gaussian import GaussianKernel, median_distance
 from qkern.kernels.scaling import Scaling
 from qkern.learning.data import CLASSIFICATION, REGRESSION, TrainingData
 from qkern.learning.splitting import generator
 
-_ROWS, _DOTS, _PIXELS_PER_INCH, _REGULARIZATION = 120, 300, 96, 0.01
-_MOST_QUBITS, _MOST_OPERATIONS, _SHADES = 12, 70, 24
-_SIZE, _PAGE_INCHES, _PHONE_INCHES = (3.8, 3.0), 7.9, 3.3
+# These are round choices, between a figure's detail and the size of the page's file.
+_MATRIX_ROWS = 120
+_MATRIX_SHADES = 24
+_MOST_DOTS = 300
+_MOST_DRAWN_QUBITS = 12
+_MOST_DRAWN_OPERATIONS = 70
+
+# These suit the layout in page.css.
+_HALF_PAGE_INCHES = (3.8, 3.0)
+_PAGE_WIDTH_INCHES = 7.9
+_PHONE_WIDTH_INCHES = 3.3
+_GAP_HEIGHT_INCHES = 1.05
+_INCHES_PER_TABLE = 0.24
+_PIXELS_PER_INCH = 96
+"""CSS defines an inch as so many pixels."""
+
+_REGULARIZATION = 0.01
+"""The λ of the geometric difference. A round choice, which the caption states."""
+_RELATIVE_WIDTHS = np.geomspace(1 / 16, 16, 25)
+"""The Gaussian widths to try, as multiples of the median distance: three to each doubling."""
 _STYLE = {
     "font.size": 9,
     "font.sans-serif": ["DejaVu Sans", "Arial"],  # the first sets the layout, and is the wider
@@ -34,138 +58,165 @@ _STYLE = {
     "svg.fonttype": "none",  # text stays text, in any script that the reader has a font for
     "svg.hashsalt": "qkern",  # the same result gives the same bytes
 }
-Draw = Callable[[Axes], Any]
+_GAP_CAPTION = (
+    "Right of 0, the quantum side is ahead. The sides are equivalent if the whole 99% interval "
+    "lies in the grey margin."
+)
 
 
 class Picture(NamedTuple):
+    """A figure of the page, whose image is the data URI of an SVG."""
+
     title: str
     caption: str
     uri: str
     narrow_uri: str = ""
-    """The same drawn for a phone, where the labels of a wide figure would be too small."""
+    """The same figure drawn for a phone, where the labels of a wide one would be too small."""
     width: int = 0
-    """In pixels, for a figure that scrolls and does not shrink."""
+    """The fixed width in pixels of a figure that scrolls, or 0 for one that shrinks to fit."""
 
 
 @contextmanager
 def styled() -> Iterator[None]:
-    """The figures are drawn inside this, whatever the user's own matplotlib settings."""
+    """Within this block, figures have the report's style, whatever the user's own settings."""
     with style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser supplies the fonts
         yield
 
 
-def gaps(result: Any) -> Picture:
-    tables = getattr(result, "results", {})
-    caption = (
-        "Right of 0, the quantum side is ahead. The sides are equivalent if the whole 99% interval "
-        "lies in the grey margin."
-    )
-    if tables:
-        caption += " A colour marks a side's win, and an arrow an interval that goes on."
-    if tables and any(each.unit != 1 for each in tables.values()):
+def gap_picture(result: OneTableResult) -> Picture:
+    """The gap between the two sides on one table, with its interval and the margin."""
+    return _picture_of_gaps(result, "The gap", _GAP_CAPTION, _GAP_HEIGHT_INCHES)
+
+
+def forest_picture(several: SeveralTablesResult) -> Picture:
+    """A forest plot, with each table's gap and the gap across the tables."""
+    caption = f"{_GAP_CAPTION} A colour marks a side's win, and an arrow an interval that goes on."
+    if has_scores_in_units(several):
         caption += " A gap in an error is drawn as a share of the error of predicting the mean."
-    wide, narrow = (
-        _svg(lambda ax: plot.gaps(result, ax), (inches, 1.05 + 0.24 * len(tables)))
-        for inches in (_PAGE_INCHES, _PHONE_INCHES)
-    )
-    return Picture("The gaps" if tables else "The gap", caption, wide, narrow)
+    height = _GAP_HEIGHT_INCHES + _INCHES_PER_TABLE * len(several.results)
+    return _picture_of_gaps(several, "The gaps", caption, height)
 
 
-def learning_curve(result: Any) -> Picture | None:
+def learning_curve_picture(result: OneTableResult) -> Picture | None:
+    """The two leaders' scores against their training rows, or None if only one size was tried."""
     if not result.on_learning():
         return None
-    caption = "Each side's best model, fitted afresh on fewer rows, with 95% intervals."
-    return Picture("Learning curve", caption, _svg(lambda ax: plot.learning_curve(result, ax)))
-
-
-def of_kernel(best: Any) -> list[Picture]:
-    return [*_kernel_pictures(best), *_regions(best), *_circuit(best)]
-
-
-def _svg(draw: Draw, size: tuple[float, float] = _SIZE) -> str:
-    """As a data URI, so that its ids and styles stay apart from the page's."""
-    figure = Figure(size, layout="constrained")
-    draw(ax := figure.subplots())
-    for image in ax.images:
-        image.set_interpolation("none")  # one cell for each value, sharp at any size
-    metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-    figure.savefig(file := io.StringIO(), format="svg", metadata=metadata)
-    svg = " ".join(file.getvalue()[file.getvalue().index("<svg") :].split()).replace("> <", "><")
-    svg = re.sub("<[^>]*>", lambda tag: _compact(tag[0]), svg)
-    return "data:image/svg+xml," + quote(svg, safe=" /:=;,()'+")
-
-
-def _compact(tag: str) -> str:
-    """Without needless digits, and with quotes that a URI need not escape."""
-    if "transform" not in tag:
-        tag = re.sub(r"(\.\d\d)\d+", r"\1", tag)
-    return tag.replace("'", "").replace('"', "'")
-
-
-def _kernel_pictures(best: Any) -> list[Picture]:
-    rng, classifies = generator(0), is_classifier(best.model)
-    task = CLASSIFICATION if classifies else REGRESSION
-    chosen = TrainingData.of(best.X, best.y, task).subsample(_ROWS, rng)
-    chosen = chosen[np.argsort(best.y[chosen], kind="stable")]
-    X, y = best.X[chosen], best.y[chosen]
-    quantum, scaled = best.model.kernel_(X), Scaling.robust(X)(X)
-    widths = median_distance(scaled, rng) * np.geomspace(1 / 16, 16, 25)
-    classical = min(
-        (GaussianKernel(width)(scaled) for width in widths.tolist()),
-        key=lambda gram: float(np.linalg.norm(gram - quantum)),
-    )
-    terms = diagnostics.geometric_terms(classical, quantum, _REGULARIZATION)
-    alignment = diagnostics.alignment(quantum, y, task)
-    pattern = "Bright blocks on the diagonal" if classifies else "A bright diagonal band"
-
-    def draw_matrix(ax: Axes) -> None:
-        plot.gram_matrix(quantum, y if classifies else None, ax=ax)
-        ax.images[0].set_clim(np.quantile(quantum, 0.01), 1)  # a wide kernel is near 1 throughout
-        ax.images[0].set_cmap(ax.images[0].cmap.resampled(_SHADES))  # fewer compress better
-
-    matrix = Picture(
-        "Kernel matrix",
-        f"{len(X)} rows, sorted by the target. {pattern} would mean that the kernel sees it "
-        f"directly. The centred alignment is {alignment:.2f}, out of 1.",
-        _svg(draw_matrix),
+    return Picture(
+        title="Learning curve",
+        caption="Each side's best model, fitted afresh on fewer rows, with 95% intervals.",
+        uri=svg_uri(partial(plot.learning_curve, result), _HALF_PAGE_INCHES),
     )
 
-    def draw_spectra(ax: Axes) -> None:
+
+def kernel_pictures(best: RefittedModel) -> list[Picture]:
+    """The best quantum kernel's matrix and spectrum, and where they fit its predictions and map."""
+    rng = generator(0)
+    task = CLASSIFICATION if is_classifier(best.model) else REGRESSION
+    sample = TrainingData.of(best.X, best.y, task).subsample(_MATRIX_ROWS, rng)
+    sample = sample[np.argsort(best.y[sample], kind="stable")]
+    X, y = best.X[sample], best.y[sample]
+    kernel = cast(QuantumKernel, best.model.kernel_)
+    gram = kernel(X)
+
+    pictures = [
+        _matrix_picture(gram, y, task),
+        _spectrum_picture(gram, _nearest_gaussian_gram(gram, X, rng)),
+    ]
+    if best.X.shape[1] == 2:
+        pictures.append(_predictions_picture(best))
+    feature_map = _feature_map_picture(kernel, best.X[:1])
+    if feature_map is not None:
+        pictures.append(feature_map)
+    return pictures
+
+
+def _picture_of_gaps(result: ResultWithVerdict, title: str, caption: str, height: float) -> Picture:
+    """`plot.gaps`, drawn once for the page's whole width and once for a phone."""
+    draw = partial(plot.gaps, result)
+    return Picture(
+        title=title,
+        caption=caption,
+        uri=svg_uri(draw, (_PAGE_WIDTH_INCHES, height)),
+        narrow_uri=svg_uri(draw, (_PHONE_WIDTH_INCHES, height)),
+    )
+
+
+def _matrix_picture(gram: Array, y: Array, task: str) -> Picture:
+    """A heat map of the kernel matrix of rows that are sorted by their target."""
+    if task == CLASSIFICATION:
+        labels, pattern = y, "Bright blocks on the diagonal"
+    else:
+        labels, pattern = None, "A bright diagonal band"
+
+    def draw(ax: Axes) -> None:
+        plot.gram_matrix(gram, labels, ax=ax)
+        image = ax.images[0]
+        image.set_clim(np.quantile(gram, 0.01), 1)  # a wide kernel is near 1 throughout
+        image.set_cmap(image.cmap.resampled(_MATRIX_SHADES))  # fewer shades compress better
+
+    alignment = diagnostics.alignment(gram, y, task)
+    caption = (
+        f"{len(y)} rows, sorted by the target. {pattern} would mean that the kernel sees it "
+        f"directly. The centred alignment is {alignment:.2f}, out of 1."
+    )
+    return Picture("Kernel matrix", caption, svg_uri(draw, _HALF_PAGE_INCHES))
+
+
+def _nearest_gaussian_gram(gram: Array, X: Array, rng: np.random.Generator) -> Array:
+    """The Gaussian kernel matrix of the scaled rows that is nearest to `gram`, over its widths."""
+    scaled = Scaling.robust(X)(X)
+    widths = median_distance(scaled, rng) * _RELATIVE_WIDTHS
+    gaussians = (GaussianKernel(width)(scaled) for width in widths.tolist())
+    return min(gaussians, key=lambda gaussian: float(np.linalg.norm(gaussian - gram)))
+
+
+def _spectrum_picture(quantum: Array, gaussian: Array) -> Picture:
+    """The eigenvalues of the two kernel matrices, captioned with their geometric difference."""
+
+    def draw(ax: Axes) -> None:
         ax.set_prop_cycle(color=plot.COLORS)
         plot.spectrum(quantum, label="quantum", ax=ax)
-        plot.spectrum(classical, label="nearest Gaussian", ax=ax)
+        plot.spectrum(gaussian, label="nearest Gaussian", ax=ax)
         for line in ax.lines:
             line.set_marker("")
 
-    spectra = Picture(
-        "Spectrum",
+    terms = diagnostics.geometric_terms(gaussian, quantum, _REGULARIZATION)
+    n_rows = len(quantum)
+    caption = (
         f"The effective rank is {diagnostics.effective_rank(quantum):.1f}. The geometric "
         f"difference from the nearest Gaussian kernel is {terms.generalization:.1f} at λ = "
         f"{_REGULARIZATION}, and its training-error term {terms.training:.1f}. Only if both are "
         "near 1 or less can the Gaussian learn whatever this kernel can. With either near "
-        f"√{len(X)} ≈ {len(X) ** 0.5:.0f}, it may not.",
-        _svg(draw_spectra),
+        f"√{n_rows} ≈ {n_rows**0.5:.0f}, it may not."
     )
-    return [matrix, spectra]
+    return Picture("Spectrum", caption, svg_uri(draw, _HALF_PAGE_INCHES))
 
 
-def _regions(best: Any) -> list[Picture]:
-    if best.X.shape[1] != 2:
-        return []
-    rows = pd.DataFrame(best.X, columns=best.columns)[:: 1 + len(best.X) // _DOTS]
-    y = best.y[rows.index]
-    caption = "What this model predicts, under rows that it was trained on."
-    uri = _svg(lambda ax: plot.decision_regions(best.model, rows, y, ax=ax))
-    return [Picture("Predictions", caption, uri)]
+def _predictions_picture(best: RefittedModel) -> Picture:
+    """What a model of two columns predicts over their plane, under some of its training rows."""
+    stride = 1 + len(best.X) // _MOST_DOTS
+    rows = pd.DataFrame(best.X[::stride], columns=best.columns)
+    y = best.y[::stride]
+    return Picture(
+        title="Predictions",
+        caption="What this model predicts, under rows that it was trained on.",
+        uri=svg_uri(
+            lambda ax: plot.decision_regions(best.model, rows, y, ax=ax), _HALF_PAGE_INCHES
+        ),
+    )
 
 
-def _circuit(best: Any) -> list[Picture]:
-    kernel = best.model.kernel_
-    circuit = kernel._part("feature_map")(kernel._rows(best.X[:1], None)[0])
-    if circuit.n_qubits > _MOST_QUBITS or len(circuit.operations) > _MOST_OPERATIONS:
-        return []
-    size = plot.circuit_size(circuit)
-    caption = "The circuit that encodes the first row."
-    uri = _svg(lambda ax: plot.circuit(circuit, ax=ax), size)
-    return [Picture("Feature map", caption, uri, width=round(size[0] * _PIXELS_PER_INCH))]
+def _feature_map_picture(kernel: QuantumKernel, first_row: Array) -> Picture | None:
+    """The diagram of the circuit that encodes one row, or None if it is too large to read."""
+    scaled_row, _ = kernel._rows(first_row, None)
+    circuit = kernel._part("feature_map")(scaled_row)
+    if circuit.n_qubits > _MOST_DRAWN_QUBITS or len(circuit.operations) > _MOST_DRAWN_OPERATIONS:
+        return None
+    width, height = plot.circuit_size(circuit)
+    return Picture(
+        title="Feature map",
+        caption="The circuit that encodes the first row.",
+        uri=svg_uri(lambda ax: plot.circuit(circuit, ax=ax), (width, height)),
+        width=round(width * _PIXELS_PER_INCH),
+    )

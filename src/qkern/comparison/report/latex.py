@@ -1,142 +1,158 @@
 """A comparison as a booktabs table, in ASCII, which pdflatex compiles whatever the names are."""
 
 import re
-import unicodedata
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from qkern._utils.wording import shortened
 from qkern.comparison.report import wording
+from qkern.comparison.report.latex_text import escaped
+from qkern.comparison.report.protocols import (
+    OneTableResult,
+    ResultWithVerdict,
+    SeveralTablesResult,
+)
 from qkern.evaluation.scoring import CLASSICAL, QUANTUM
 
-_SIGNS = {c: f"\\{c}" for c in "_&%#${}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    **{c: f"${c}$" for c in "<>|"},
-    **{c: f"{{{c}}}" for c in "[]*`"},  # a row's end would take [ or *, and !` is a ligature
-    **{c: rf"\textsuperscript{{{digit}}}" for c, digit in zip("¹²³", "123", strict=True)},
-    **{
-        c: rf"\{name}{{}}"
-        for c, name in zip("ßæÆøØłŁ", ["ss", "ae", "AE", "o", "O", "l", "L"], strict=True)
-    },
-    "±": r"$\pm$",
-    "×": r"$\times$",
-    "−": "$-$",
-    "°": r"$^\circ$",
-    "ο": "o",
-    "–": r"\textendash{}",
-    "—": r"\textemdash{}",
-    "‘": "{`}",
-    "’": "'",
-    "“": "``",
-    "”": "''",
-}
-_MARKS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
-_ACCENTS = dict(zip(_MARKS, "`'^~=u.\"rHvc", strict=True))
-_HINT = re.compile(r" \([^()]*--[a-z][^()]*\)")
-"""Advice on the command's options, which has no place in a paper."""
-_LONGEST_NAME, _LONGEST_WORD, _ROWS_OF_A_PAGE = 120, 10, 20
+_ADVICE_ON_SETTINGS = re.compile(r" \((--[a-z]|[a-z_]+=)[^()]*\)")
+"""An aside such as "(order=False makes them random)", which has no place in a paper."""
+
+# These are round choices, meant to keep a table within the width and the height of a page.
+_CHARACTERS_PER_LINE = 70
+_ROWS_PER_PAGE = 20
+_LONGEST_NAME = 120
+_LONGEST_UNBROKEN_WORD = 10
+# The columns of text, as shares of the line's width.
+_NAME_WIDTH = 0.36
+_NAME_WIDTH_BESIDE_METRIC = 0.21
+_METRIC_WIDTH = 0.16
 
 
-def escaped(text: str) -> str:
-    text = "".join(map(_character, unicodedata.normalize("NFC", " ".join(text.split()))))
-    text = re.sub(r"(?<!\S)'", "{`}", text)
-    return re.sub(r"(?<!\S)-(?=\d)", "$-$", text).replace("--", "-{}-")
+def of_one_table(result: OneTableResult) -> str:
+    """A table of every model's score, whose caption has the verdict and the method."""
+    leaders = {result.leader(QUANTUM).name, result.leader(CLASSICAL).name}
+    rows = []
+    for model in result.models:
+        name = _text_cell(model.name, _NAME_WIDTH)
+        if model.name in leaders:
+            name = rf"\textbf{{{name}}}"
+        score = _number(result.number(model.score))
+        interval = _interval(result.number(model.low), result.number(model.high))
+        rows.append([name, model.family, score, interval])
+
+    caption = _conclusion(result)
+    caption.append(f"The score is {result.metric_name} on {wording.scored_rows(result)}.")
+    caption.append("Each side's best is in bold.")
+    if not result.has_test_set:
+        caption += [_ADVICE_ON_SETTINGS.sub("", str(sentence)) for sentence in result.folds]
+    caption.append(wording.method_for_one_table(result))
+    caption.append(f"Made by qkern {result.versions['qkern']} with seed {result.seed}.")
+    header = ["Model", "Side", "Score", r"95\% interval"]
+    return _table(caption, header, rows, alignments="llrc", size=r"\small")
 
 
-def _character(c: str) -> str:
-    """One that pdflatex has no sign for is given by its code point."""
-    if c in _SIGNS or " " <= c <= "~":
-        return _SIGNS.get(c, c)
-    parts = unicodedata.normalize("NFKD", c)
-    base, marks = parts[0], parts[1:]
-    if parts.isascii() and parts.isprintable():
-        return "".join(map(_character, parts))
-    if base.isascii() and base.isalpha() and marks in _ACCENTS:
-        return f"\\{_ACCENTS[marks]}{{{base}}}"
-    if not marks and ("α" <= base <= "ω" or base in "ΓΔΘΛΞΠΣΦΨΩ") and base != "ο":
-        name = unicodedata.name(base).split()[-1].replace("LAMDA", "LAMBDA")
-        return f"$\\{name.lower() if base.islower() else name.title()}$"
-    return f"{{[}}U+{ord(c):04X}{{]}}"
+def of_several_tables(several: SeveralTablesResult) -> str:
+    """A table of each data set's two best scores and their gap.
+
+    LaTeX cannot break a table across pages, so a long one is continued in further tables.
+    """
+    lines = wording.table_rows(several)
+    shows_metric = len({line.metric for line in lines}) > 1
+    caption = _conclusion(several)
+    if shows_metric:
+        header = ["Table", "Metric", "Quantum", "Classical", r"Gap, 99\% interval", "Call"]
+        alignments = "llrrrl"
+    else:
+        header = ["Table", "Quantum", "Classical", r"Gap, 99\% interval", "Call"]
+        alignments = "lrrrl"
+        caption.append(f"The score is {lines[0].metric}.")
+    caption.append(wording.method_across_tables(several))
+
+    rows = [_cells_of_data_set(line, shows_metric) for line in lines]
+    size = r"\scriptsize\setlength{\tabcolsep}{3pt}"
+    tables = []
+    for start in range(0, len(rows), _ROWS_PER_PAGE):
+        page = rows[start : start + _ROWS_PER_PAGE]
+        tables.append(_table(caption, header, page, alignments=alignments, size=size))
+        caption = ["Continued."]
+    return "\n".join(tables)
 
 
-def _cell(text: str, share: float) -> str:
-    """Text that is too long for that share of the line is broken, within a word if need be."""
-    if len(text) <= 70 * share:
+def _conclusion(result: ResultWithVerdict) -> list[str]:
+    """The sentences that a caption starts with: the verdict, any leaks, and the evidence."""
+    leaks = [str(leak) for leak in result.leaks]
+    return [f"Verdict: {result.verdict}. {result.headline}", *leaks, result.evidence()]
+
+
+def _cells_of_data_set(line: wording.TableRow, shows_metric: bool) -> list[str]:
+    """One row of the table across data sets, in LaTeX."""
+    if shows_metric:
+        names = [
+            _text_cell(line.name, _NAME_WIDTH_BESIDE_METRIC),
+            _text_cell(line.metric, _METRIC_WIDTH),
+        ]
+    else:
+        names = [_text_cell(line.name, _NAME_WIDTH)]
+    gap = f"{_number(line.gap)} {_interval(line.low, line.high)}"
+    call = line.call.removesuffix(" to call")
+    return [*names, _number(line.quantum), _number(line.classical), gap, call]
+
+
+def _text_cell(text: str, width: float) -> str:
+    """A cell that takes at most this share of the line. Long text wraps, even within a word."""
+    if len(text) <= _CHARACTERS_PER_LINE * width:
         return escaped(text)
-    words = (
-        re.findall(f".{{1,{_LONGEST_WORD}}}", w) for w in shortened(text, _LONGEST_NAME).split()
-    )
-    broken = " ".join(r"\allowbreak{}".join(map(escaped, pieces)) for pieces in words)
-    return rf"\parbox[t]{{{share}\linewidth}}{{\raggedright {broken}\strut}}"
+    words = shortened(text, _LONGEST_NAME).split()
+    paragraph = " ".join(_breakable(word) for word in words)
+    return rf"\parbox[t]{{{width}\linewidth}}{{\raggedright {paragraph}\strut}}"
 
 
-def _numbers(*texts: str) -> str:
-    """One number, or the two ends of an interval."""
-    joined = r",\ ".join(text.replace(",", "{,}") for text in texts)
-    return f"$[{joined}]$" if len(texts) > 1 else f"${joined}$"
+def _breakable(word: str) -> str:
+    """A word in LaTeX, with a line break allowed after every few characters."""
+    step = _LONGEST_UNBROKEN_WORD
+    pieces = [word[start : start + step] for start in range(0, len(word), step)]
+    return r"\allowbreak{}".join(escaped(piece) for piece in pieces)
 
 
-def _table(caption: Iterable[str], columns: str, rows: Sequence[Sequence[str]], size: str) -> str:
-    head, *body = (f"    {' & '.join(row)} \\\\" for row in rows)
+def _number(text: str) -> str:
+    """A formatted number in math mode, where its minus sign is a true one."""
+    return f"${_with_tight_commas(text)}$"
+
+
+def _interval(low: str, high: str) -> str:
+    """Two formatted numbers as [low, high], in math mode."""
+    return rf"$[{_with_tight_commas(low)},\ {_with_tight_commas(high)}]$"
+
+
+def _with_tight_commas(number: str) -> str:
+    """A number whose thousands are separated without the space that math mode puts after commas."""
+    return number.replace(",", "{,}")
+
+
+def _table(
+    caption: Sequence[str],
+    header: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    alignments: str,
+    size: str,
+) -> str:
+    """A whole `table` environment. The caption's sentences are plain text, and the cells LaTeX."""
+
+    def line_of(cells: Sequence[str]) -> str:
+        return "    " + " & ".join(cells) + r" \\"
+
     lines = [
         r"% Needs \usepackage{booktabs}.",
         r"\begin{table}",
         r"  \centering",
-        rf"  \caption{{{escaped(' '.join(caption))}}}",
-        rf"  \smallskip{size}",
-        rf"  \begin{{tabular}}{{@{{}}{columns}@{{}}}}",
-        *[r"    \toprule", head, r"    \midrule", *body, r"    \bottomrule"],
+        r"  \caption{" + escaped(" ".join(caption)) + "}",
+        r"  \smallskip" + size,
+        r"  \begin{tabular}{@{}" + alignments + "@{}}",
+        r"    \toprule",
+        line_of(header),
+        r"    \midrule",
+        *(line_of(row) for row in rows),
+        r"    \bottomrule",
         r"  \end{tabular}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"
-
-
-def of_one_table(result: Any) -> str:
-    leaders = [result.leader(side).name for side in (QUANTUM, CLASSICAL)]
-    rows = [["Model", "Side", "Score", r"95\% interval"]]
-    for model in result.models:
-        name = _cell(model.name, 0.36)
-        score, low, high = map(result.number, (model.score, model.low, model.high))
-        name = rf"\textbf{{{name}}}" if model.name in leaders else name
-        rows.append([name, model.family, _numbers(score), _numbers(low, high)])
-    caption = [
-        f"Verdict: {result.verdict}. {result.headline}",
-        *result.leaks,
-        result.evidence(),
-        f"The score is {result.metric_name} on {wording.held_out(result)}.",
-        "Each side's best is in bold.",
-        *(_HINT.sub("", sentence) for sentence in result.folds if not result.has_test_set),
-        wording.paired_test(result),
-        f"Made by qkern {result.versions['qkern']} with seed {result.seed}.",
-    ]
-    return _table(caption, "llrc", rows, r"\small")
-
-
-def of_several_tables(results: Any) -> str:
-    """LaTeX cannot break a table across pages, so a long one is continued in others."""
-    metrics = [each.metric_name for each in results.results.values()]
-    mixed, rows = len(set(metrics)) > 1, []
-    head = ["Table", *["Metric"] * mixed, "Quantum", "Classical", r"Gap, 99\% interval", "Call"]
-    for row in wording.table_rows(results):
-        gap = f"{_numbers(row.gap)} {_numbers(row.low, row.high)}"
-        scores = map(_numbers, (row.quantum, row.classical))
-        call = row.call.removesuffix(" to call")
-        names = [_cell(row.name, 0.21 if mixed else 0.36), *[_cell(row.metric, 0.16)] * mixed]
-        rows.append([*names, *scores, gap, call])
-    caption = [
-        f"Verdict: {results.verdict}. {results.headline}",
-        *results.leaks,
-        results.evidence(),
-        *[f"The score is {metrics[0]}."] * (not mixed),
-        wording.signed_ranks(results),
-    ]
-    columns, size = "l" * mixed + "lrrrl", r"\scriptsize\setlength{\tabcolsep}{3pt}"
-    return "\n".join(
-        _table(
-            ["Continued."] if k else caption, columns, [head, *rows[k : k + _ROWS_OF_A_PAGE]], size
-        )
-        for k in range(0, len(rows), _ROWS_OF_A_PAGE)
-    )

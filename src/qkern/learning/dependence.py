@@ -29,9 +29,13 @@ _N_QUERIES = 400
 
 # Levels of the autocorrelation between neighbouring rows.
 _STRONG = 0.75
+"""A column above this changes slowly."""
 _CLEAR = 0.35
+"""A series has a wandering column above this."""
 _RELATED = 0.2
+"""Only the columns above this are examined."""
 _UNRELATED = 0.1
+"""Below this, rows count as independent."""
 
 _LONG_BLOCK = 10
 """The mean number of rows from which the blocks of a sorted table are examined one by one."""
@@ -47,6 +51,12 @@ _FEW_LEVELS = 10
 """A column with at most so many distinct values may be a category that the rows were sorted by."""
 _ONE_WAY_SHARE = 0.75
 """A sweep's steps in one direction less those in the other, as a share of all its steps."""
+_FEWEST_SWEEP_STEPS = 10
+"""A column with fewer steps is judged as if it had so many, so that one jump is no sweep."""
+_FEWEST_ROWS_PER_COLUMN = 10
+"""With fewer, a linear fit of the target would explain anything."""
+_N_FIT_QUANTILES = 10
+"""The parts of that fit's range, in each of which it may be off by a constant."""
 _LEAST_LEAK = 0.1
 """The share of a random guess's error that a row's neighbours in time must save."""
 _LEAK_STANDARD_ERRORS = 2.5
@@ -277,7 +287,7 @@ def _planned_columns(values: Array, step_signs: Array, n_levels: Array) -> Array
     n_rows = len(values)
     n_moves = np.count_nonzero(step_signs, axis=0)
     net_moves = np.abs(step_signs.sum(axis=0))
-    is_sweep = net_moves > _ONE_WAY_SHARE * np.maximum(n_moves, _LONG_BLOCK)
+    is_sweep = net_moves > _ONE_WAY_SHARE * np.maximum(n_moves, _FEWEST_SWEEP_STEPS)
     is_sweep |= [_repeats_exactly(column) for column in values.T]
     is_still = n_moves < n_rows / 2
     sweeps_a_grid = is_sweep & ~is_still & (n_levels < n_rows / 2)
@@ -343,14 +353,14 @@ def _is_explained_by_columns(X: Array, targets: Array) -> bool:
 
     Rows that were sorted by such a sum, as by a model's score, are independent all the same.
     """
-    if _LONG_BLOCK * X.shape[1] > len(X):
-        return False  # so many columns would fit anything
+    if _FEWEST_ROWS_PER_COLUMN * X.shape[1] > len(X):
+        return False
     X = X / np.maximum(np.abs(X).max(axis=0), 1e-300)
     X = X - X.mean(axis=0)
     fitted = X @ np.linalg.lstsq(X, targets)[0]
     residuals = targets - fitted
     # Taking off the residuals' mean in each quantile of the fit allows for a curved function.
-    quantiles = (rankdata(fitted, "ordinal", axis=0).astype(int) - 1) * _LONG_BLOCK // len(X)
+    quantiles = (rankdata(fitted, "ordinal", axis=0).astype(int) - 1) * _N_FIT_QUANTILES // len(X)
     unexplained = np.hstack(
         [_centred_within(residuals[:, [k]], quantiles[:, k]) for k in range(targets.shape[1])]
     )

@@ -38,9 +38,11 @@ _FEWEST_SHOTS = 16
 """Fewer shots for a projected kernel are of no use: these leave an error of 1/√16, or a quarter of
 a feature's spread."""
 _SHOTS_PER_PAIR = 30
-"""On all pairs, a design takes as many rows as leave so many shots for each pair."""
+"""On all pairs, a design takes as many rows as leave so many shots for each pair. A round choice
+between noise and rows: on Friedman's first problem, half or twice this moves R² by under 0.02."""
 _SHOTS_PER_ROW = 100
-"""On landmarks, a design takes as many rows as leave so many shots for each row."""
+"""On landmarks, a design takes as many rows as leave so many shots for each row. A round choice
+between noise and rows: on Friedman's first problem, half or twice this moves R² by about 0.02."""
 _MOST_ANGLE_COLUMNS = 5
 """The widest table for the ZZ kernel of raw angles. A round choice: its circuits link all pairs of
 qubits, so their noise grows as the square of the width."""

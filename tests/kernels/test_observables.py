@@ -60,3 +60,12 @@ def test_a_kernel_measures_them_after_clone_save_and_load(tmp_path):
 def test_two_letters_need_a_coupling():
     with pytest.raises(ValueError, match="couples none"):
         resolve(["ZZ"], qkern.AngleFeatureMap()(X))
+
+
+@pytest.mark.parametrize("weights", [None, "auto"])
+def test_an_estimators_fitted_kernel_names_its_features(weights):
+    rows = np.random.default_rng(0).normal(size=(30, 2))
+    kernel = qkern.ProjectedKernel(observables=["X", "ZZ"], weights=weights)
+    fitted = qkern.QuantumSVC(kernel, C=1).fit(rows, rows[:, 0] > 0).kernel_
+    assert fitted.get_feature_names_out().tolist() == ["X0", "X1", "Z0Z1"]
+    assert fitted.transform(rows).shape == (30, 3)

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
 from qkern import IQPFeatureMap, ProjectedKernel, RadialKernel, Scaling, Simulator, TrainedKernel
-from qkern.kernels.training.weights import _Likelihood
+from qkern.kernels.training.weights import WeightPosterior
 from qkern.learning.data import TrainingData
 
 RNG = np.random.default_rng(0)
@@ -129,7 +129,7 @@ def test_the_likelihoods_gradient_is_right(task):
     y = X[:, 0] ** 2 + Y[:, 0] / 3
     y = y if task == "regression" else np.digitize(y, [0.3, 1])
     data = TrainingData.of(X, y, task, np.linspace(1, 3, 70), np.arange(70) // 3)
-    objective, point = _Likelihood(data), np.cos(np.arange(7)) / 2
+    objective, point = WeightPosterior(data), np.cos(np.arange(7)) / 2
     loss = lambda at: objective.loss_and_gradient(at)[0]  # noqa: E731
     differences = [(loss(point + step) - loss(point - step)) / 0.04 for step in 0.02 * np.eye(7)]
     np.testing.assert_allclose(objective.loss_and_gradient(point)[1], differences, atol=0.02)

@@ -5,18 +5,21 @@ Its other kernel methods pass whole matrices to such a kernel, and single pairs 
 
 from inspect import signature
 from pickle import PicklingError
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakValueDictionary
 
 import joblib
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 from sklearn.gaussian_process import kernels
 
 from qkern._utils.params import Configurable
 from qkern._utils.rows import Array
+from qkern.backends.matrix import MatrixJob
 
 _TRANSIENT = ("_in_process", "_kept", "_kept_for", "_kept_by_clones", "_is_optimised", "_keeper")
+"""The attributes that last only while a Gaussian process is fitted. No copy or file has them."""
 
 
 class Covariance(Configurable, kernels.Kernel):
@@ -31,24 +34,41 @@ class Covariance(Configurable, kernels.Kernel):
     """
 
     # As for any estimator: equal parameters do not make equal fits.
-    __eq__, __hash__ = object.__eq__, object.__hash__
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
 
     _in_process = False
-    _kept: Array | None = None
-    _kept_for: tuple[str, str] | None = None
+    """Whether a Gaussian process has set `theta`, and has not yet predicted."""
     _is_optimised = False
+    """Whether a Gaussian process has read `theta`, and so will clone this kernel at each step."""
     _keeper: "Covariance | None" = None
+    _kept: Array | None = None
+    """The training matrix."""
+    _kept_for: tuple[str, str] | None = None
+    """The hash of the rows, and the kernel's repr, for which that matrix was computed."""
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    if TYPE_CHECKING:  # `Kernel`, the one subclass, defines these
+
+        @property
+        def supervised(self) -> bool: ...
+
+        def job(self, X: ArrayLike, Y: ArrayLike | None = None) -> MatrixJob: ...
+
+        def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self: ...
+
+    def __init_subclass__(cls, **options: object) -> None:
+        """Let a user's kernel have parameters named `theta` or `bounds`.
+
+        scikit-learn's properties of those names would intercept them, so they are hidden.
+        """
         super().__init_subclass__(**options)
-        # These are natural names for the parameters of a user's kernel, which then keeps them.
-        for name in {"theta", "bounds"} & signature(cls.__init__).parameters.keys() - vars(
-            cls
-        ).keys():
-            setattr(cls, name, None)
+        parameters = signature(cls.__init__).parameters
+        for name in ("theta", "bounds"):
+            if name in parameters and name not in vars(cls):
+                setattr(cls, name, None)
 
     @property
-    def hyperparameters(self) -> list[Any]:
+    def hyperparameters(self) -> list[kernels.Hyperparameter]:
         return []
 
     @property
@@ -72,53 +92,82 @@ class Covariance(Configurable, kernels.Kernel):
     def is_stationary(self) -> bool:
         return False
 
-    def __call__(self: Any, X: Any, Y: Any = None, eval_gradient: bool = False) -> Any:
+    def __call__(
+        self, X: ArrayLike, Y: ArrayLike | None = None, eval_gradient: bool = False
+    ) -> Any:
         """The matrix k(X_i, Y_j), of shape (len(X), len(Y)). Y defaults to X.
 
         `eval_gradient` adds the gradient in `theta`, which is empty.
         """
-        Y = None if Y is X else Y  # scikit-learn's way to ask for the symmetric matrix
-        try:
-            job = self.job(X, Y)
-        except NotFittedError as error:
-            if not self._in_process or self.supervised or Y is not None:
-                raise NotFittedError(
-                    f"{error} Gaussian processes and searches clone a kernel, which undoes its "
-                    "fit: give them FrozenKernel(kernel.fit(X, y))."
-                ) from None
-            job = self.fit(X).job(X)  # a process asks for its training rows first
-        if self._in_process and Y is None:
-            matrix = self._training_matrix(job, X).copy()
-        else:
-            if self._in_process:
-                self._in_process, self._is_optimised, self._kept = False, False, None
+        if Y is X:  # scikit-learn's way to ask for the symmetric matrix
+            Y = None
+        job = self._job_after_any_fit(X, Y)
+        if not self._in_process:
             matrix = job.run()
-        return (matrix, np.empty((*matrix.shape, 0))) if eval_gradient else matrix
+        elif Y is None:
+            matrix = self._training_matrix(job, X).copy()
+        else:  # the process is predicting, so its fit is over
+            self._drop_training_matrix()
+            matrix = job.run()
+        if eval_gradient:
+            return matrix, np.empty((*matrix.shape, 0))
+        return matrix
 
     def __sklearn_clone__(self) -> Self:
         return self._sharing_matrices(super().__sklearn_clone__())
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {k: value for k, value in super().__getstate__().items() if k not in _TRANSIENT}
+    def __getstate__(self) -> dict[str, object]:
+        state = super().__getstate__()
+        return {name: value for name, value in state.items() if name not in _TRANSIENT}
 
-    def _sharing_matrices(self, twin: Self) -> Self:
-        twin._kept_by_clones = self._matrices_of_clones()
-        twin._keeper = self if self._is_optimised else None
-        return twin
+    def _job_after_any_fit(self, X: ArrayLike, Y: ArrayLike | None) -> MatrixJob:
+        """`job`. Within a Gaussian process, a kernel that needs only the rows is fitted first."""
+        try:
+            return self.job(X, Y)
+        except NotFittedError as error:
+            are_training_rows = self._in_process and Y is None
+            if self.supervised or not are_training_rows:
+                raise NotFittedError(
+                    f"{error} Gaussian processes and searches clone a kernel, which undoes its "
+                    "fit: give them FrozenKernel(kernel.fit(X, y))."
+                ) from None
+            return self.fit(X).job(X)
 
-    def _matrices_of_clones(self) -> WeakValueDictionary[Any, Array]:
-        return self.__dict__.setdefault("_kept_by_clones", WeakValueDictionary())
+    def _sharing_matrices(self, new_clone: Self) -> Self:
+        """Let a new clone of this kernel find the training matrices that its relatives hold."""
+        new_clone._kept_by_clones = self._matrices_of_clones()
+        new_clone._keeper = self if self._is_optimised else None
+        return new_clone
 
-    def _training_matrix(self, job: Any, X: Any) -> Array:
-        # A run may change the kernel's hash, by its generator or its device's records.
-        asked = joblib.hash(X), repr(self)
-        keeper = self._keeper if self._keeper is not None and self._keeper._is_optimised else self
-        if keeper._kept is None or asked != keeper._kept_for:
-            try:
-                known, key = self._matrices_of_clones(), joblib.hash((self, X))
-            except (PicklingError, TypeError, AttributeError):  # it holds a lambda, say
-                known, key = WeakValueDictionary(), None
-            matrix = known.get(key)
-            keeper._kept = known[key] = job.run() if matrix is None else matrix
-            keeper._kept_for = asked
+    def _matrices_of_clones(self) -> WeakValueDictionary[str | None, Array]:
+        """The training matrices that any clone still holds, by the hash of kernel and rows."""
+        return vars(self).setdefault("_kept_by_clones", WeakValueDictionary())
+
+    def _training_matrix(self, job: MatrixJob, X: ArrayLike) -> Array:
+        """The result of the job for the rows X, which runs only if no clone has run it."""
+        keeper: Covariance = self
+        if self._keeper is not None and self._keeper._is_optimised:
+            keeper = self._keeper
+        # The repr stands for the kernel, whose hash a run may change by its generator or device.
+        request = joblib.hash(X), repr(self)
+        if keeper._kept is None or keeper._kept_for != request:
+            keeper._kept = self._borrowed_or_computed(job, X)
+            keeper._kept_for = request
         return keeper._kept
+
+    def _borrowed_or_computed(self, job: MatrixJob, X: ArrayLike) -> Array:
+        """The matrix that an equal clone holds for these rows, or else the job's, to lend on."""
+        shared = self._matrices_of_clones()
+        try:
+            key = joblib.hash((self, X))
+        except (PicklingError, TypeError, AttributeError):  # it holds a lambda, say
+            return job.run()
+        matrix = shared.get(key)
+        if matrix is None:
+            matrix = shared[key] = job.run()
+        return matrix
+
+    def _drop_training_matrix(self) -> None:
+        self._in_process = False
+        self._is_optimised = False
+        self._kept = None

@@ -20,7 +20,7 @@ class FidelityKernel(QuantumKernel):
         return self._part("backend").overlaps(self._encoder(X, Y), X, Y)
 
     def differentiable(self, X: Array) -> Differentiable | None:
-        return self._through_angles(X, differentiate_overlaps)
+        return self._differentiable_in_angles(X, differentiate_overlaps)
 
     def _has_unit_diagonal(self) -> bool:
         return self.exact

@@ -1,25 +1,35 @@
 """The classical Gaussian kernel."""
 
 from dataclasses import KW_ONLY
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from scipy.spatial.distance import pdist
 
 from qkern._utils.params import Positive, parametrized
 from qkern._utils.rows import Array
+from qkern.backends.jobs import Job
 from qkern.backends.matrix import MatrixJob
 from qkern.kernels.base import Differentiable, Kernel, RowFunction
 from qkern.kernels.scaling import Scaling
 from qkern.simulation.cuda import gaussian as on_gpu
+from qkern.simulation.engine import Differentiated
 from qkern.simulation.gaussian import gaussians
+
+# Rough times for one entry. They only size tiles, so that progress shows about once a second.
+_SECONDS_AN_ENTRY = 1e-9
+_CPU_SECONDS_A_COLUMN = 3e-11
+_GPU_SECONDS_A_COLUMN = 2e-13
+
+_MEDIAN_ROWS = 500
+"""The median distance is taken among so many rows. It is a round choice, of 124,750 pairs."""
 
 
 @parametrized
 class GaussianKernel(Kernel):
     """K(x, y) = exp(−‖x − y‖² / 2σ²), after the `scaling` if there is one.
 
-    `device` is that of `Simulator`.
+    `device` is "cpu", "cuda" or "auto", as in `Simulator`.
     """
 
     sigma: Positive = 1.0
@@ -31,46 +41,54 @@ class GaussianKernel(Kernel):
         return GaussianJob(self.sigma, self.device, X, Y)
 
     def differentiable(self, X: Array) -> Differentiable:
-        X, _ = self._rows(X, None)
+        scaled, _ = self._rows(X, None)
 
-        job = self.make_job(X, None).then(
-            lambda K: (K, lambda pulls: pulled(X, pulls * K) / self.sigma**2)
-        )
-        return Differentiable(X, lambda: job)
+        def with_pullback(K: Array) -> Differentiated:
+            # The gradient of K_ij in row i is K_ij·(x_j − x_i)/σ².
+            return K, lambda grad_K: weighted_differences(scaled, grad_K * K) / self.sigma**2
 
-    def _paired_rows(self, X: Array) -> RowFunction:
+        return Differentiable(scaled, lambda: self.make_job(scaled, None).then(with_pullback))
+
+    def _job_rows_function(self, X: Array) -> RowFunction:
         return np.asarray
 
     def _has_unit_diagonal(self) -> bool:
         return True
 
 
-def pulled(X: Array, pulls: Array) -> Array:
-    """Σ_j pulls_ij·(X_j − X_i) for each row i."""
-    return pulls @ X - pulls.sum(axis=1, keepdims=True) * X
+def weighted_differences(X: Array, weights: Array) -> Array:
+    """Σ_j weights_ij·(X_j − X_i) for each row i, the form of every radial kernel's gradient."""
+    return weights @ X - weights.sum(axis=1, keepdims=True) * X
 
 
 class GaussianJob(MatrixJob):
+    """The matrix (1 − ℓ)·exp(−d²/2σ²) + ℓ·exp(−d/2σ²), for distances d and ℓ = `laplace_share`."""
+
     def __init__(
         self,
         sigma: float,
         device: str,
         X: Array,
         Y: Array | None,
-        features: Any = None,
+        features: Job[Array] | None = None,
         laplace_share: float = 0.0,
     ) -> None:
         super().__init__(X, Y, features)
-        self.sigma, self.device, self.laplace_share = sigma, device, laplace_share
-        self.pair_seconds = 1e-9 + (2e-13 if device == "cuda" else 3e-11) * X.shape[1]
+        self.sigma = sigma
+        self.device = device
+        self.laplace_share = laplace_share
+        column_seconds = _GPU_SECONDS_A_COLUMN if device == "cuda" else _CPU_SECONDS_A_COLUMN
+        self.pair_seconds = _SECONDS_AN_ENTRY + column_seconds * X.shape[1]
 
-    def pair(self, left: Any, right: Any, out: Array) -> None:
+    def pair(self, left: Array, right: Array, out: Array) -> None:
         fill = on_gpu.gaussians if self.device == "cuda" else gaussians
         fill(left, right, self.sigma, out, self.laplace_share)
 
 
 def median_distance(X: Array, rng: np.random.Generator) -> float:
-    """The median distance between distinct rows, from at most 500 of them; 1 if there are none."""
-    distances = pdist(X[rng.choice(len(X), 500, replace=False)] if len(X) > 500 else X)
+    """The median distance between distinct rows, from a sample of them; 1 if all are equal."""
+    if len(X) > _MEDIAN_ROWS:
+        X = X[rng.choice(len(X), _MEDIAN_ROWS, replace=False)]
+    distances = pdist(X)
     distances = distances[distances > 0]
     return float(np.median(distances)) if len(distances) else 1.0

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import combinations, groupby
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
@@ -13,9 +12,10 @@ from qkern.circuits.paulis import AXES, Pauli, Paulis, on_every_qubit
 
 _EXAMPLE = '["X", "Y", "ZZ", ("XY", (0, 2))]'
 _LISTS = (list, tuple, range, np.ndarray)
+Term = str | Pauli
 
 
-def resolve(observables: Sequence[Any], circuit: Circuit) -> Paulis:
+def resolve(observables: Sequence[object], circuit: Circuit) -> Paulis:
     """The observables on this circuit, in the order of the list.
 
     One letter stands for every qubit, and neighbouring letters of the list go qubit by qubit. Two
@@ -24,12 +24,15 @@ def resolve(observables: Sequence[Any], circuit: Circuit) -> Paulis:
     """
     if not isinstance(observables, _LISTS) or not len(observables):
         raise ValueError(f"observables takes a list such as {_EXAMPLE}; got {observables!r}.")
-    terms = tuple(map(_term, observables))
+    terms = tuple(map(_parse_term, observables))
     needs_pairs = any(isinstance(term, str) and len(term) == 2 for term in terms)
-    return _expand(terms, circuit.n_qubits, circuit.operations if needs_pairs else ())
+    # Hashing a long circuit for the cache is slow, and only pairs depend on it.
+    operations = circuit.operations if needs_pairs else ()
+    return _expand(terms, circuit.n_qubits, operations)
 
 
-def _term(given: Any) -> str | Pauli:
+def _parse_term(given: object) -> Term:
+    """One entry of `observables`, checked: its one or two letters, or a Pauli on named qubits."""
     if isinstance(given, str):
         if not given or set(given) - set(AXES):
             raise ValueError(f"An observable's letters are X, Y and Z; got {given!r}.")
@@ -48,16 +51,17 @@ def _term(given: Any) -> str | Pauli:
     )
 
 
-def _is_index(qubit: Any) -> bool:
+def _is_index(qubit: object) -> bool:
     return isinstance(qubit, Integral) and not isinstance(qubit, bool)
 
 
 @lru_cache(maxsize=32)
-def _expand(terms: tuple[Any, ...], n_qubits: int, operations: Operations) -> Paulis:
+def _expand(terms: tuple[Term, ...], n_qubits: int, operations: Operations) -> Paulis:
+    """The Pauli strings that the terms stand for, on a circuit of these operations."""
     paulis: list[Pauli] = []
-    for is_letter, run in groupby(terms, lambda term: len(term) == 1):
+    for is_letter, run in groupby(terms, _is_one_letter):
         if is_letter:
-            paulis += on_every_qubit(n_qubits, "".join(run))
+            paulis += on_every_qubit(n_qubits, "".join(map(str, run)))
             continue
         for term in run:
             if isinstance(term, Pauli):
@@ -69,7 +73,12 @@ def _expand(terms: tuple[Any, ...], n_qubits: int, operations: Operations) -> Pa
     return tuple(paulis)
 
 
+def _is_one_letter(term: Term) -> bool:
+    return isinstance(term, str) and len(term) == 1
+
+
 def _on_coupled_pairs(letters: str, operations: Operations) -> list[Pauli]:
+    """The two letters on each pair of qubits that some gate acts on together."""
     groups = {operation.qubits for operation in operations if operation.name != BARRIER}
     pairs = {pair for qubits in groups for pair in combinations(sorted(qubits), 2)}
     if not pairs:
@@ -84,7 +93,8 @@ def _on_coupled_pairs(letters: str, operations: Operations) -> list[Pauli]:
 def _refuse_repeats(paulis: list[Pauli]) -> None:
     seen = set()
     for pauli in paulis:
-        if (factors := frozenset(pauli.factors())) in seen:
+        factors = frozenset(pauli.factors())  # X0Y1 and Y1X0 are the same
+        if factors in seen:
             raise ValueError(
                 f"observables holds {pauli.name} twice. List it once; weights can make it count "
                 "for more."

@@ -14,7 +14,9 @@ from qkern._utils.files import atomic_write, lock, move_into_place
 from qkern._utils.rows import Array
 from qkern.backends.matrix import MatrixJob, Tile, Tiler
 
-_LONGEST_SIDE = 4096
+_LONGEST_TILE_SIDE = 4096
+"""Such a tile takes 128 MB. It is a round choice between the work that a kill loses, and the cost
+of flushing the file after each tile."""
 
 
 def write(path: Path, fingerprint: str, job: MatrixJob) -> Array:
@@ -56,21 +58,24 @@ def _fill(draft: Path, journal: Path, job: MatrixJob) -> None:
 
     def is_done(tile: Tile) -> bool:
         rows, columns = tile
+        # An earlier run may have had another memory budget, and so other tiles.
         return any(
-            top <= rows.start
-            and rows.stop <= bottom
-            and left <= columns.start
-            and columns.stop <= right
+            _lies_within(rows, top, bottom) and _lies_within(columns, left, right)
             for top, bottom, left, right in done
         )
 
     def on_done(tile: Tile) -> None:
         out.flush()
-        done.append([edge for span in tile for edge in (span.start, span.stop)])
+        rows, columns = tile
+        done.append([rows.start, rows.stop, columns.start, columns.stop])
         with atomic_write(journal) as file:
             file.write(json.dumps(done).encode())
 
-    Tiler(job, _LONGEST_SIDE).fill(job.X, np.asarray(out), is_done, on_done)
+    Tiler(job, _LONGEST_TILE_SIDE).fill(job.X, np.asarray(out), is_done, on_done)
+
+
+def _lies_within(span: slice, start: int, stop: int) -> bool:
+    return start <= span.start and span.stop <= stop
 
 
 def _create(draft: Path, shape: tuple[int, int]) -> None:
@@ -86,7 +91,10 @@ def _create(draft: Path, shape: tuple[int, int]) -> None:
 
 
 def _claim_space(draft: Path) -> None:
-    """A full disk is an error now, but would be a crash when a sparse page is first written."""
+    """Reserve the file's room on disk, so that a full disk is an error here.
+
+    Otherwise it would be a crash, when a page of the sparse file is first written.
+    """
     size = draft.stat().st_size
     if hasattr(os, "posix_fallocate"):
         with draft.open("r+b") as file:

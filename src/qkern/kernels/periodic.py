@@ -10,7 +10,9 @@ from qkern._utils.rows import Array
 from qkern.kernels.base import Kernel
 from qkern.kernels.scaling import Scaling
 
-_TOGETHER = 3
+_COLUMNS_A_FACTOR = 3
+"""The kernel's factor for k columns is one matrix product over 3^k features. More columns take
+fewer passes over the matrix, and three times the arithmetic for each. The result is the same."""
 
 
 @parametrized
@@ -26,17 +28,24 @@ class PeriodicKernel(Kernel):
     scaling: Scaling | None = None
 
     def evaluate(self, X: Array, Y: Array) -> Array:
-        # The products of a few columns' features make one small matrix product of their factors.
-        parts = (slice(start, start + _TOGETHER) for start in range(0, X.shape[1], _TOGETHER))
-        factors = (self._features(X[:, part]) @ self._features(Y[:, part]).T for part in parts)
-        gram = next(factors)
-        for factor in factors:
-            gram *= factor
+        gram = self._factor(X, Y, first_column=0)
+        for first_column in range(_COLUMNS_A_FACTOR, X.shape[1], _COLUMNS_A_FACTOR):
+            gram *= self._factor(X, Y, first_column)
         return gram
 
+    def _factor(self, X: Array, Y: Array, first_column: int) -> Array:
+        """The kernel's matrix on only a few neighbouring columns."""
+        columns = slice(first_column, first_column + _COLUMNS_A_FACTOR)
+        return self._features(X[:, columns]) @ self._features(Y[:, columns]).T
+
     def _features(self, X: Array) -> Array:
-        features, lengths = np.ones((len(X), 1)), np.sqrt([self.offset, *[1 - self.offset] * 2])
+        """Features whose dot products are the kernel: ⊗_j (√o, √(1 − o)·cos x_j, √(1 − o)·sin x_j).
+
+        Here o is the offset.
+        """
+        lengths = np.sqrt([self.offset, 1 - self.offset, 1 - self.offset])
+        features = np.ones((len(X), 1))
         for angles in X.T:
-            own = np.column_stack([np.ones(len(X)), np.cos(angles), np.sin(angles)]) * lengths
-            features = (features[:, :, None] * own[:, None]).reshape(len(X), -1)
+            of_column = np.column_stack([np.ones(len(X)), np.cos(angles), np.sin(angles)]) * lengths
+            features = (features[:, :, None] * of_column[:, None]).reshape(len(X), -1)
         return features

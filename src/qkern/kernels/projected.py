@@ -4,23 +4,28 @@ from dataclasses import KW_ONLY, field
 from typing import Annotated, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qkern._utils.memory import rows_at_once
 from qkern._utils.params import checked_input_features, parametrized
-from qkern._utils.rows import Array, as_rows
+from qkern._utils.rows import Array
 from qkern._utils.threads import spans
 from qkern.backends.base import Backend
 from qkern.backends.gradients import differentiate_pauli_means
 from qkern.backends.jobs import Estimate, Job
 from qkern.backends.matrix import MatrixJob
+from qkern.backends.simulator.backend import Simulator
 from qkern.circuits.circuit import Circuit
-from qkern.kernels.base import FEW_ROWS, Differentiable, QuantumKernel, RowFunction
+from qkern.kernels.base import FEW_ROWS, ColumnNames, Differentiable, QuantumKernel, RowFunction
 from qkern.kernels.observables import resolve
-from qkern.kernels.radial import FeatureKernel
+from qkern.kernels.radial import Device, FeatureKernel
 from qkern.simulation.engine import Differentiated
+
+_BLOCK_ENTRIES = 2**21
+"""`dot_variance` holds the slopes of so many pairs at once, which take 16 MB."""
 
 
 @parametrized
@@ -28,7 +33,7 @@ class ProjectedKernel(TransformerMixin, FeatureKernel, QuantumKernel):
     """K(x, y) = exp(−γ·d²), for d = ‖weights·(f(x) − f(y))‖ and f the `observables`' expectations.
 
     It takes a few circuits a row, where a fidelity kernel takes one a pair. As a transformer it
-    gives f. The other parameters are those of `FidelityKernel`.
+    gives f. The other parameters are as in `FidelityKernel`.
 
     Parameters
     ----------
@@ -47,96 +52,121 @@ class ProjectedKernel(TransformerMixin, FeatureKernel, QuantumKernel):
     _known: Array | None = field(default=None, init=False)
     """The features of Y, in a copy that `knowing` made. It is no parameter."""
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ArrayLike) -> Array:
         """The features, before the weights. By default <X>, <Y> and <Z> of qubit 0, and so on."""
         job = self.features_job(X)
-        if hasattr(self, "n_features_in_"):
+        if hasattr(self, "n_features_in_"):  # it needs no fit, but keeps to the columns of one
             validate_data(self, X, reset=False, skip_check_array=True)
         return job.run()
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        super().fit(X, y)
-        circuit = self._part("feature_map")(self._rows(as_rows(X)[:1], None)[0])
-        self.observables_ = [pauli.name for pauli in resolve(self.observables, circuit)]
-        return self
-
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """Such as "X0", for <X> on qubit 0."""
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
+        """A name for each column of `transform`, such as "X0" for <X> on qubit 0."""
         check_is_fitted(self, "observables_")
-        checked_input_features(self, input_features)
+        if input_features is not None:
+            checked_input_features(self, input_features)
         return np.array(self.observables_, object)
 
-    def features_job(self, X: Any) -> Job[Array]:
-        return self._expectations(self._rows(X, None)[0]).then(lambda estimate: estimate.mean)
+    def features_job(self, X: ArrayLike) -> Job[Array]:
+        scaled, _ = self._rows(X, None)
+        return self._expectations(scaled).then(lambda estimate: estimate.mean)
 
     def knowing(self, features: Array) -> Self:
-        """A copy that takes these for the features of Y, and measures only X."""
+        """A copy that takes `features` for the features of any Y, and so measures only X."""
         kernel = self.but(**self.outer_params())
         kernel._known = features
         return kernel
 
     def make_job(self, X: Array, Y: Array | None) -> MatrixJob:
-        outer = self._fitted_outer()
+        outer = self._outer_kernel()
+        features = self._stacked_expectations(X, Y).then(lambda estimate: estimate.mean)
+        return outer.job_after(features, X, Y)
 
-        features = self._both_sides(X, Y).then(lambda estimate: outer.checked(estimate.mean))
-        return outer.pairing(X, Y, features)
+    def dot_variance(self, X: ArrayLike, Y: ArrayLike | None, weights: Array) -> Array:
+        """The variance that shots give each value of `dot`, to first order in their errors.
 
-    def dot_variance(self, X: Any, Y: Any, weights: Array) -> Array:
-        """To first order in the expectations' errors, which all entries of a row share."""
+        All entries of a row or column share the errors of that row's expectations.
+        """
         left, right = self._rows(X, Y)
-        outer, variances = self._fitted_outer(), []
-        mean, variance = self._both_sides(left, left if right is None else right).run()
-        f, g = np.split(outer.weighted(mean), [len(left)])
-        f_variance, g_variance = np.split(outer.weighted(outer.weighted(variance)), [len(left)])
-        for rows in spans(len(f), 2**21 // len(g)):
-            block = outer.slopes(f[rows], g)
-            for values, own, own_variance in zip(block, f[rows], f_variance[rows], strict=True):
-                slopes = values[:, None] * (g - own)
-                through_x = own_variance @ np.square(slopes.T @ weights)
-                through_y = (np.square(slopes) * g_variance).sum(axis=1) @ np.square(weights)
+        outer = self._outer_kernel()
+        mean, variance = self._stacked_expectations(left, left if right is None else right).run()
+        x_features, y_features = np.split(outer.weighted(mean), [len(left)])
+        # A variance takes the square of its feature's weight.
+        x_variances, y_variances = np.split(outer.weighted(outer.weighted(variance)), [len(left)])
+
+        variances = []
+        for rows in spans(len(x_features), _BLOCK_ENTRIES // len(y_features)):
+            for row, slopes in enumerate(outer.slopes(x_features[rows], y_features), rows.start):
+                # Row j holds the gradient of k(x, y_j) in x's features, which is minus that in y's.
+                gradients = slopes[:, None] * (y_features - x_features[row])
+                through_x = x_variances[row] @ np.square(gradients.T @ weights)
+                through_y = (np.square(gradients) * y_variances).sum(axis=1) @ np.square(weights)
                 variances.append(through_x + through_y)
         return np.array(variances)
 
     def differentiable(self, X: Array) -> Differentiable | None:
-        def outer(found: Differentiated) -> Differentiated:
-            features, to_angles = found
-            K, to_features = self._fitted_outer().differentiable(features).job().run()
-            return K, lambda weights: to_angles(to_features(weights))
+        def through_outer_kernel(differentiated_features: Differentiated) -> Differentiated:
+            features, to_angles = differentiated_features
+            K, to_features = self._outer_kernel().differentiate(features).run()
+            return K, lambda grad_K: to_angles(to_features(grad_K))
 
-        def job(backend: Backend, circuit: Circuit) -> Job[Differentiated]:
-            observables = resolve(self.observables, circuit)
-            return differentiate_pauli_means(backend, circuit, observables).then(outer)
+        def make_job(backend: Backend, circuit: Circuit) -> Job[Differentiated]:
+            features = differentiate_pauli_means(
+                backend, circuit, resolve(self.observables, circuit)
+            )
+            return features.then(through_outer_kernel)
 
-        return self._through_angles(X, job)
+        return self._differentiable_in_angles(X, make_job)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.requires_fit = False
         return tags
 
-    def _rows(self, X: Any, Y: Any) -> tuple[Array, Array | None]:
+    def _keep(self, X: Array, names: ColumnNames) -> None:
+        """Also name the features, which depend on the circuit that these columns make."""
+        super()._keep(X, names)
+        first_row, _ = self._rows(X[:1], None)
+        circuit = self._part("feature_map")(first_row)
+        self.observables_ = [pauli.name for pauli in resolve(self.observables, circuit)]
+
+    def _outer_device(self) -> Device:
+        backend = self._part("backend")
+        return backend.device if isinstance(backend, Simulator) else "cpu"
+
+    def _rows(self, X: ArrayLike, Y: ArrayLike | None) -> tuple[Array, Array | None]:
+        """As for any kernel, but that the `_known` features stand in for Y if there are any."""
         if self._known is None:
             return super()._rows(X, Y)
-        return super()._rows(X, None)[0], self._known
+        scaled, _ = super()._rows(X, None)
+        return scaled, self._known
 
-    def _paired_rows(self, X: Array) -> RowFunction | None:
-        job: Any = self._expectations(X)
-        if super()._paired_rows(X) is None or rows_at_once(job.row_bytes) < FEW_ROWS:
+    def _job_rows_function(self, X: Array) -> RowFunction | None:
+        """The function from scaled rows to their weighted features, by one job that is kept."""
+        job: Any = self._expectations(X)  # every backend's has `measure` and `row_bytes`
+        if super()._job_rows_function(X) is None or rows_at_once(job.row_bytes) < FEW_ROWS:
             return None
-        weighted = self._fitted_outer()._paired_rows(job.measure(X).mean)
+        n_features = job.measure(X).mean.shape[1]
+        weighted = self._outer_kernel().weighting(n_features)
         return lambda rows: weighted(job.measure(rows).mean)
 
     def _expectations(self, X: Array) -> Job[Estimate]:
+        """The job that measures the observables on the states of the scaled rows X."""
         self._part("feature_map").require_fixed()
         encode = self._encoder(X)
         observables = resolve(self.observables, encode(X[:1]))
         return self._part("backend").pauli_means(encode, X, observables)
 
-    def _both_sides(self, X: Array, Y: Array | None) -> Job[Estimate]:
-        if self._known is None:
+    def _stacked_expectations(self, X: Array, Y: Array | None) -> Job[Estimate]:
+        """The job that gives the expectations of the rows X, and below them those of Y."""
+        known = self._known
+        if known is None:
             # They go together, so that a device gets them in the same jobs.
             return self._expectations(X if Y is None else np.vstack([X, Y]))
-        known = self._known, np.zeros_like(self._known)
-        return self._expectations(X).then(
-            lambda new: Estimate(*map(np.vstack, zip(new, known, strict=True)))
-        )
+
+        def above_known(measured: Estimate) -> Estimate:
+            return Estimate(
+                mean=np.vstack([measured.mean, known]),
+                variance=np.vstack([measured.variance, np.zeros_like(known)]),
+            )
+
+        return self._expectations(X).then(above_known)

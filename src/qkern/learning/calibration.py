@@ -9,6 +9,13 @@ from scipy.special import log_softmax, softmax
 
 from qkern._utils.rows import Array
 
+_LOG_TEMPERATURE_BOUNDS = (-8, 4)
+"""In units of the scores' typical range. At e⁻⁸ every probability is 0 or 1, and at e⁴ all are
+within 2% of each other, so nothing lies beyond."""
+_DOUBTFUL_CLASSES = 3
+"""Labels are smoothed by one made-up row for each class, as in Laplace's rule, but by at most so
+many in all. Those of many classes would outweigh the real rows."""
+
 
 def class_scores(decisions: Array) -> Array:
     """A column for each class, also for binary decisions."""
@@ -16,8 +23,11 @@ def class_scores(decisions: Array) -> Array:
 
 
 def among_classes(decisions: Array, seen: Array, n_classes: int) -> Array:
-    """Decisions among the `seen` positions, as decisions among all. The others come last."""
-    if len(seen) == n_classes or not n_classes:
+    """Decisions among the `seen` classes, as decisions among all. The others get the least score.
+
+    `n_classes` is 0 in a regression, whose outputs stay as they are.
+    """
+    if len(seen) == n_classes or n_classes == 0:
         return decisions
     known = class_scores(decisions)
     outputs = np.full((len(known), n_classes), known.min() - 1)
@@ -28,8 +38,9 @@ def among_classes(decisions: Array, seen: Array, n_classes: int) -> Array:
 def margins(decisions: Array, codes: Array) -> Array:
     """By how much each row's own class leads its closest rival."""
     scores = class_scores(decisions)
-    own = codes[:, None] == np.arange(scores.shape[1])
-    return scores[own] - np.where(own, -np.inf, scores).max(axis=1)
+    is_own = codes[:, None] == np.arange(scores.shape[1])
+    best_rival = np.where(is_own, -np.inf, scores).max(axis=1)
+    return scores[is_own] - best_rival
 
 
 def fit_temperature(decisions: Array, codes: Array, weights: Array | None = None) -> float:
@@ -39,15 +50,16 @@ def fit_temperature(decisions: Array, codes: Array, weights: Array | None = None
     """
     scores = class_scores(decisions)
     n_rows, n_classes = scores.shape
-    doubt = min(1, 3 / n_classes) / (n_rows + n_classes)  # many classes would outweigh the rows
+    doubt = min(1, _DOUBTFUL_CLASSES / n_classes) / (n_rows + n_classes)
     targets = np.eye(n_classes)[codes] * (1 - n_classes * doubt) + doubt
     unit = float(np.ptp(scores, axis=1).mean()) or 1.0
 
-    def loss(log_temperature: float) -> float:
+    def log_loss(log_temperature: float) -> float:
         logs = log_softmax(scores / (unit * np.exp(log_temperature)), axis=1)
         return -np.average((targets * logs).sum(axis=1), weights=weights)
 
-    return unit * float(np.exp(minimize_scalar(loss, bounds=(-8, 4), method="bounded").x))
+    best = minimize_scalar(log_loss, bounds=_LOG_TEMPERATURE_BOUNDS, method="bounded")
+    return unit * float(np.exp(best.x))
 
 
 def probabilities(decisions: Array, temperature: float = 1.0) -> Array:

@@ -38,11 +38,13 @@ class Monitor:
     tol: float = 0.0
     callback: Callback | None = None
     start: int = 0
+    """Which of several starts this run is, for the callback."""
     losses: list[float] = field(default_factory=list)
-    """One for each step."""
+    """The loss after each step."""
     interrupted: bool = False
     """Whether the callback ended it."""
     _least: list[float] = field(default_factory=list)
+    """The least loss so far, after each step."""
 
     def begin_at(self, loss: float) -> None:
         """Give the loss before the first step, so that even that one can stall."""
@@ -51,18 +53,33 @@ class Monitor:
     def should_stop(
         self, loss: float, parameters: Array, patience: int = 1, may_stall: bool = True
     ) -> bool:
-        """Record a step, and the loss that it reached."""
-        self.losses.append(float(loss))
-        self._least.append(least := min([float(loss), *self._least[-1:]]))
+        """Record a step and the loss that it reached, and say whether the run is over."""
+        loss = float(loss)
+        self.losses.append(loss)
+        self._least.append(min(loss, self._least[-1]) if self._least else loss)
         if self.callback is not None:
-            step = Step(len(self.losses), float(loss), parameters.copy(), self.start)
+            step = Step(
+                iteration=len(self.losses),
+                loss=loss,
+                parameters=parameters.copy(),
+                start=self.start,
+            )
             self.interrupted = _is_told_to_stop(self.callback, step)
-        fall = self._least[-1 - patience] - least if len(self._least) > patience else np.inf
-        stalled = may_stall and fall < self.tol * max(abs(least), _SLIGHT_LOSS)
-        return self.interrupted or stalled or len(self.losses) >= self.max_iter
+        if self.interrupted or len(self.losses) >= self.max_iter:
+            return True
+        return may_stall and self._has_stalled(patience)
+
+    def _has_stalled(self, patience: int) -> bool:
+        """Whether the last `patience` steps lowered the least loss by under `tol` of it."""
+        if len(self._least) <= patience:
+            return False
+        least = self._least[-1]
+        fall = self._least[-1 - patience] - least
+        return fall < self.tol * max(abs(least), _SLIGHT_LOSS)
 
 
 def _is_told_to_stop(callback: Callback, step: Step) -> bool:
+    """Call the callback, and say whether it returned True or raised StopIteration."""
     try:
         answer = callback(step)
     except StopIteration:

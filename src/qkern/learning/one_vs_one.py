@@ -13,6 +13,7 @@ from qkern._utils.rows import Array
 from qkern._utils.threads import spans
 
 _BLOCK_ENTRIES = 2**22
+"""The most values that are held at once for rows or centres against pairs, which take 32 MB."""
 
 
 def class_pairs(n_classes: int) -> Array:
@@ -22,9 +23,10 @@ def class_pairs(n_classes: int) -> Array:
 
 def pair_rows(codes: Array, pairs: Array | None = None) -> Iterator[tuple[Array, Array]]:
     """The rows of each pair of classes, by default all that occur, and their signs: −, then +."""
-    seen = np.unique(codes if pairs is None else pairs)
-    pairs = seen[class_pairs(len(seen))] if pairs is None else pairs
-    members = {code: np.flatnonzero(codes == code) for code in seen.tolist()}
+    if pairs is None:
+        seen = np.unique(codes)
+        pairs = seen[class_pairs(len(seen))]
+    members = {code: np.flatnonzero(codes == code) for code in np.unique(pairs).tolist()}
     for a, b in pairs.tolist():
         signs = np.repeat([-1, 1], [len(members[a]), len(members[b])])
         yield np.concatenate([members[a], members[b]]), signs
@@ -43,6 +45,7 @@ class OneVsOne:
 
     @classmethod
     def zeros(cls, counts: Array) -> Self:
+        """The layout for so many centres of each class, with every coefficient 0."""
         return cls(np.zeros((len(counts) - 1, counts.sum())), counts)
 
     @cached_property
@@ -51,20 +54,26 @@ class OneVsOne:
 
     @cached_property
     def spans(self) -> list[slice]:
-        """The centres of each class."""
-        return [slice(*edge) for edge in pairwise([0, *np.cumsum(self.counts).tolist()])]
+        """For each class, the slice of the centres that belong to it."""
+        edges = [0, *np.cumsum(self.counts).tolist()]
+        return [slice(start, stop) for start, stop in pairwise(edges)]
 
     @cached_property
     def entries(self) -> list[tuple[Array, Array]]:
         """For each pair, the rows of its coefficients in `coef`, and their centres."""
         codes = np.repeat(np.arange(len(self.counts)), self.counts)
-        pairs = zip(self.pairs.tolist(), pair_rows(codes, self.pairs), strict=True)
-        return [(np.where(signs < 0, b - 1, a), rows) for (a, b), (rows, signs) in pairs]
+        centers_of_pairs = pair_rows(codes, self.pairs)
+        entries = []
+        for (a, b), (centers, signs) in zip(self.pairs.tolist(), centers_of_pairs, strict=True):
+            coef_rows = np.where(signs < 0, b - 1, a)
+            entries.append((coef_rows, centers))
+        return entries
 
     def sums(self, block: Array) -> Array:
-        """From kernel values of shape (rows, centres), a column for each pair."""
+        """Each pair's weighted sum, as a column, from kernel values of shape (rows, centres)."""
         if len(self.counts) == 2:
             return block @ self.coef.T
+        # table[i, c, r] is the sum over the centres of class c, with the coefficients of row r.
         table = np.stack([block[:, own] @ self.coef[:, own].T for own in self.spans], axis=1)
         first, second = self.pairs.T
         return table[:, first, second - 1] + table[:, second, first]
@@ -79,8 +88,8 @@ class OneVsOne:
         """The coefficients of the pairs with these numbers: shape (centres, pairs)."""
         weights = np.zeros((self.coef.shape[1], len(pairs)))
         for column, (a, b) in enumerate(self.pairs[pairs].tolist()):
-            for own, row in ((self.spans[a], b - 1), (self.spans[b], a)):
-                weights[own, column] = self.coef[row, own]
+            weights[self.spans[a], column] = self.coef[b - 1, self.spans[a]]
+            weights[self.spans[b], column] = self.coef[a, self.spans[b]]
         return weights
 
     def std(self, pair_decisions: Array, X: Array, variance: Callable[..., Array]) -> Array:
@@ -88,14 +97,19 @@ class OneVsOne:
 
         The weights of all pairs at once would grow as the cube of the classes.
         """
-        n_classes, n_centers = len(self.counts), self.coef.shape[1]
-        deciding, stds = _deciding_pairs(pair_decisions, n_classes)[1], []
-        fits_whole = len(self.pairs) <= max(n_classes, _BLOCK_ENTRIES // n_centers)
-        for rows in spans(len(X), len(X) if fits_whole else _BLOCK_ENTRIES // self.coef.size):
+        n_classes = len(self.counts)
+        n_centers = self.coef.shape[1]
+        _, deciding = _deciding_pairs(pair_decisions, n_classes)
+        all_pairs_fit = len(self.pairs) <= max(n_classes, _BLOCK_ENTRIES // n_centers)
+        rows_at_once = len(X) if all_pairs_fit else _BLOCK_ENTRIES // self.coef.size
+        blocks = []
+        for rows in spans(len(X), rows_at_once):
             pairs = np.unique(deciding[rows])
             variances = variance(X[rows], weights=self.weights(pairs))
-            stds.append(np.take_along_axis(variances, pairs.searchsorted(deciding[rows]), axis=1))
-        return np.sqrt(np.concatenate(stds))[:, 0 if n_classes == 2 else slice(None)]
+            column_of_class = pairs.searchsorted(deciding[rows])
+            blocks.append(np.take_along_axis(variances, column_of_class, axis=1))
+        stds = np.sqrt(np.concatenate(blocks))
+        return stds[:, 0] if n_classes == 2 else stds
 
 
 def one_vs_one(pair_decisions: Array, n_classes: int) -> Array:
@@ -104,14 +118,18 @@ def one_vs_one(pair_decisions: Array, n_classes: int) -> Array:
     A class's score is its margin against its closest rival, so only a class that beats all others
     is positive. Where none does, the class with the most votes takes the highest of the scores.
     """
-    return pair_decisions[:, 0] if n_classes == 2 else _deciding_pairs(pair_decisions, n_classes)[0]
+    if n_classes == 2:
+        return pair_decisions[:, 0]
+    scores, _ = _deciding_pairs(pair_decisions, n_classes)
+    return scores
 
 
 def one_vs_one_std(pair_decisions: Array, pair_stds: Array, n_classes: int) -> Array:
     """The standard errors of `one_vs_one`: each is that of the pair that sets the score."""
     if n_classes == 2:
         return pair_stds[:, 0]
-    return np.take_along_axis(pair_stds, _deciding_pairs(pair_decisions, n_classes)[1], axis=1)
+    _, deciding = _deciding_pairs(pair_decisions, n_classes)
+    return np.take_along_axis(pair_stds, deciding, axis=1)
 
 
 def _deciding_pairs(pair_decisions: Array, n_classes: int) -> tuple[Array, Array]:
@@ -119,9 +137,13 @@ def _deciding_pairs(pair_decisions: Array, n_classes: int) -> tuple[Array, Array
     if pair_decisions.shape[1] != n_classes * (n_classes - 1) // 2:  # the loop checks no bounds
         raise ValueError(f"{pair_decisions.shape[1]} pairs cannot be those of {n_classes} classes.")
     scores = np.full((len(pair_decisions), n_classes), np.inf)
-    pairs, votes = np.zeros((2, *scores.shape), np.int64)
+    pairs = np.zeros(scores.shape, np.int64)
+    votes = np.zeros(scores.shape, np.int64)
     _count_votes(np.ascontiguousarray(pair_decisions, float), scores, pairs, votes)
-    rows, elected, highest = np.arange(len(scores)), votes.argmax(axis=1), scores.argmax(axis=1)
+    # The class with the most votes swaps with the highest scorer, which is most often itself.
+    rows = np.arange(len(scores))
+    elected = votes.argmax(axis=1)
+    highest = scores.argmax(axis=1)
     for table in (scores, pairs):
         table[rows, elected], table[rows, highest] = table[rows, highest], table[rows, elected]
     return scores, pairs
@@ -129,7 +151,7 @@ def _deciding_pairs(pair_decisions: Array, n_classes: int) -> tuple[Array, Array
 
 @compiled
 def _count_votes(pair_decisions: Array, scores: Array, pairs: Array, votes: Array) -> None:
-    """Fill in each class's least margin, the pair that it is of, and the pairs that it wins."""
+    """For each row and class, fill in its least margin, that margin's pair, and its wins."""
     for row, decisions in enumerate(pair_decisions):
         pair = 0
         for first in range(scores.shape[1]):
@@ -137,7 +159,9 @@ def _count_votes(pair_decisions: Array, scores: Array, pairs: Array, votes: Arra
                 margin = decisions[pair]
                 votes[row, second if margin > 0 else first] += 1
                 if -margin < scores[row, first]:
-                    scores[row, first], pairs[row, first] = -margin, pair
+                    scores[row, first] = -margin
+                    pairs[row, first] = pair
                 if margin < scores[row, second]:
-                    scores[row, second], pairs[row, second] = margin, pair
+                    scores[row, second] = margin
+                    pairs[row, second] = pair
                 pair += 1

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,22 +15,28 @@ from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map
 from qkern.learning.scoring import Trial, score, standard_error
 
+Scoring: TypeAlias = str | Callable[..., float] | None
+"""A scorer's name, a scorer, or None for the model's own criterion."""
 Validate: TypeAlias = Callable[[Any], Iterable[Trial]]
 """From a candidate to its trials: several if a path, such as that of C, comes at once."""
 ALWAYS_WINS = -np.inf
 """The `min_gain` of a later stage, whose best is taken whatever the earlier ones scored."""
-_TIE, _NEGLIGIBLE = 1e-12, 1e-5
+_TIE = 1e-12
+"""Scores that are this near differ only by rounding."""
+_NEGLIGIBLE_GAIN = 1e-5
+"""Near-perfect scores have next to no standard error, so a `min_gain` also asks for this much. It
+is a round number, far below the digits in which scores are reported."""
 
 
 class Family(NamedTuple):
-    """Smoother candidates should come first, as they win ties."""
+    """Candidates that are tried together. Smoother ones should come first, as they win ties."""
 
     candidates: Sequence[Any]
     min_gain: float = 0.0
     """The standard errors by which its best must beat the best of the families before it."""
     name: str = ""
     validate: Validate | None = None
-    """In place of the one that `select` is given."""
+    """The family's own way to validate a candidate, in place of the one that `select` is given."""
 
 
 Proposer: TypeAlias = Generator[Family, list[Trial], Any]
@@ -38,6 +45,8 @@ Proposer: TypeAlias = Generator[Family, list[Trial], Any]
 
 @dataclass
 class Selection:
+    """Every trial so far, in the order of their candidates, and which of them is the choice."""
+
     trials: list[Trial] = field(default_factory=list)
     best_index: int = 0
 
@@ -45,7 +54,17 @@ class Selection:
     def best(self) -> Trial:
         return self.trials[self.best_index]
 
+    def admit(self, trials: list[Trial], min_gain: float, scoring: Scoring) -> None:
+        """Add one family's trials. Its best becomes the choice if it gains enough on the last."""
+        if not trials:
+            return
+        leader = best_index(trials)
+        if not self.trials or _beats(trials[leader], self.best, min_gain, scoring):
+            self.best_index = len(self.trials) + leader
+        self.trials += trials
+
     def cv_results(self) -> dict[str, Any]:
+        """The trials as a model's `cv_results_`, with scikit-learn's keys."""
         scores = np.array([trial.score for trial in self.trials])
         return {
             "params": [trial.params for trial in self.trials],
@@ -56,12 +75,14 @@ class Selection:
 
 
 def ranks(scores: Array, best_index: int) -> Array:
-    """Rank 1 is the choice, even if another gains on it by under its `min_gain`."""
-    return rankdata(np.where(np.arange(len(scores)) == best_index, -np.inf, -scores), method="min")
+    """Each score's rank. The choice has rank 1, even if another gains on it by under `min_gain`."""
+    losses = -np.asarray(scores, float)
+    losses[best_index] = -np.inf
+    return rankdata(losses, method="min")
 
 
 def best_index(trials: Sequence[Trial]) -> int:
-    """Ties go to the earlier trial."""
+    """The position of the trial with the highest score. Ties go to the earlier trial."""
     scores = np.array([trial.score for trial in trials])
     return int(np.argmax(scores >= scores.max() - _TIE))
 
@@ -71,54 +92,74 @@ def best_of(trials: Sequence[Trial]) -> Trial:
 
 
 def select(
-    families: Sequence[Family] | Proposer, validate: Validate, scoring: Any = None
+    families: Sequence[Family] | Proposer, validate: Validate, scoring: Scoring = None
 ) -> Selection:
-    """Try the candidates on threads, and choose by `scoring`, or else by the trials' row scores."""
+    """Try the candidates on threads, and choose by `scoring`, or else by the trials' row scores.
+
+    A list of families is tried all at once. A `Proposer` is asked for one family at a time.
+    """
     selection = Selection()
 
-    def run(task: tuple[Family, Any]) -> list[Trial]:
+    def try_candidate(task: tuple[Family, object]) -> list[Trial]:
         family, candidate = task
-        trials = [_scored(trial, scoring) for trial in (family.validate or validate)(candidate)]
+        own_validate = validate if family.validate is None else family.validate
+        trials = [_scored(trial, scoring) for trial in own_validate(candidate)]
         advance()
-        # With many classes the outputs are large, and only those of a winner are needed again.
-        least = max(trial.score for trial in trials) - _TIE
-        return [t if t.score >= least else t._replace(outputs=t.outputs[:0].copy()) for t in trials]
+        return _without_losers_outputs(trials)
 
-    def try_all(batch: Sequence[Family]) -> list[Trial]:
-        results = iter(parallel_map(run, [(f, c) for f in batch for c in f.candidates]))
+    def try_families(batch: Sequence[Family]) -> list[Trial]:
+        """Try and admit these families, and give the trials of the last."""
+        tasks = [(family, candidate) for family in batch for candidate in family.candidates]
+        results = iter(parallel_map(try_candidate, tasks))
         for family in batch:
-            trials = [trial for _ in family.candidates for trial in next(results)]
-            _admit(selection, trials, family.min_gain, scoring)
+            trials = list(chain.from_iterable(islice(results, len(family.candidates))))
+            selection.admit(trials, family.min_gain, scoring)
         return trials
 
-    total = None if isinstance(families, Generator) else sum(len(f.candidates) for f in families)
+    n_candidates = None
+    if not isinstance(families, Generator):
+        n_candidates = sum(len(family.candidates) for family in families)
     # These matrices are too small to be worth a trip to a cluster.
-    with progress("Tuning", total) as advance, config_context(client=None):
+    with progress("Tuning", n_candidates) as advance, config_context(client=None):
         if isinstance(families, Generator):
-            with suppress(StopIteration):
+            with suppress(StopIteration):  # by which the proposer says that it has no more
                 family = next(families)
                 while True:
-                    family = families.send(try_all([family]))
+                    family = families.send(try_families([family]))
         else:
-            try_all(families)
+            try_families(families)
     if scoring is not None and selection.best.score == -np.inf:
         raise ValueError(f"scoring={scoring!r} is undefined on the held-out rows. Choose another.")
     return selection
 
 
-def _scored(trial: Trial, scoring: Any) -> Trial:
+def _scored(trial: Trial, scoring: Scoring) -> Trial:
+    """The trial with its score. One that is undefined counts as the worst."""
     value = score(trial, scoring)
     return trial._replace(score=-np.inf if np.isnan(value) else value)
 
 
-def _admit(selection: Selection, trials: list[Trial], min_gain: float, scoring: Any) -> None:
-    if not trials:
-        return
-    leader = best_index(trials)
-    wins = not selection.trials or min_gain == ALWAYS_WINS
-    if not wins and (gain := trials[leader].score - selection.best.score) > _TIE:
-        error = min_gain and standard_error(trials[leader], selection.best, scoring)
-        wins = not min_gain or gain > min_gain * error + _NEGLIGIBLE
-    if wins:
-        selection.best_index = len(selection.trials) + leader
-    selection.trials += trials
+def _without_losers_outputs(trials: list[Trial]) -> list[Trial]:
+    """One candidate's trials, with empty outputs for all but the best.
+
+    With many classes the outputs are large, and only a winner's are needed again.
+    """
+    winning_score = max(trial.score for trial in trials) - _TIE
+    kept = []
+    for trial in trials:
+        if trial.score < winning_score:
+            trial = trial._replace(outputs=trial.outputs[:0].copy())  # a view would hold them all
+        kept.append(trial)
+    return kept
+
+
+def _beats(challenger: Trial, best: Trial, min_gain: float, scoring: Scoring) -> bool:
+    """Whether a trial gains on the best so far by over `min_gain` standard errors."""
+    if min_gain == ALWAYS_WINS:
+        return True
+    gain = challenger.score - best.score
+    if not gain > _TIE:  # it is NaN if both scores are undefined
+        return False
+    if min_gain == 0:
+        return True
+    return gain > min_gain * standard_error(challenger, best, scoring) + _NEGLIGIBLE_GAIN

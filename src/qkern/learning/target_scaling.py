@@ -1,6 +1,5 @@
 """The monotone function of a regression's target that a model learns in its place."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,6 +8,8 @@ import numpy as np
 from qkern._utils.rows import Array
 
 _OVERSHOOT = 0.2
+"""How far the argument of sinh may pass its training range, which lets a prediction pass it by
+e^0.2, or 22%. It is a round choice between extrapolating a trend and magnifying an overshoot."""
 
 
 @dataclass(frozen=True)
@@ -29,18 +30,23 @@ class TargetScaling:
         return self.gain * np.arcsinh((y - self.center) / self.width)
 
     def inverse(self, outputs: Array) -> Array:
-        return self.center + self.width * np.sinh(self._levelled(outputs)[0])
+        """A model's outputs, in the units of the target."""
+        levelled, _ = self._levelled(outputs)
+        return self.center + self.width * np.sinh(levelled)
 
     def inverse_slope(self, outputs: Array) -> Array:
+        """The derivative of `inverse`, which carries a standard error into the target's units."""
         levelled, slope = self._levelled(outputs)
         return self.width / self.gain * np.cosh(levelled) * slope
 
     def widened(self, y: Array) -> Self:
+        """A copy whose range holds the targets y too."""
         return replace(self, low=min(self.low, float(y.min())), high=max(self.high, float(y.max())))
 
     def _levelled(self, outputs: Array) -> tuple[Array, Array]:
-        """The argument of sinh, and its derivative by outputs/gain."""
-        inside = np.clip(outputs, *self(np.array([self.low, self.high])))
+        """outputs/gain, levelling off outside the training range, and the slope of that bend."""
+        lowest, highest = self(np.array([self.low, self.high]))
+        inside = np.clip(outputs, lowest, highest)
         beyond = (outputs - inside) / self.gain
         share = _OVERSHOOT / (_OVERSHOOT + np.abs(beyond))
         return inside / self.gain + share * beyond, share**2
@@ -48,9 +54,9 @@ class TargetScaling:
 
 @dataclass(frozen=True, eq=False)
 class OutputScaling:
-    """For several outputs: each one's own `TargetScaling`, if any, and then mean 0 and variance 1.
+    """The scaling of several outputs, by which they count alike in tuning, whatever their units.
 
-    So they count alike in tuning, whatever their units.
+    Each has its own `TargetScaling`, or None, and is then brought to mean 0 and variance 1.
     """
 
     scalings: list[TargetScaling | None]
@@ -58,22 +64,33 @@ class OutputScaling:
     spreads: Array
 
     def __call__(self, y: Array) -> Array:
-        return (self._each(y, TargetScaling.__call__, y) - self.centers) / self.spreads
+        scaled = np.array(y, float)
+        for column, scaling in self._own_scalings():
+            scaled[:, column] = scaling(y[:, column])
+        return (scaled - self.centers) / self.spreads
 
     def inverse(self, outputs: Array) -> Array:
-        outputs = self.centers + self.spreads * outputs
-        return self._each(outputs, TargetScaling.inverse, outputs)
+        """A model's outputs, in the units of the targets."""
+        targets = self.centers + self.spreads * outputs
+        for column, scaling in self._own_scalings():
+            targets[:, column] = scaling.inverse(targets[:, column])
+        return targets
 
     def inverse_slope(self, outputs: Array) -> Array:
-        outputs = self.centers + self.spreads * outputs
-        return self.spreads * self._each(
-            outputs, TargetScaling.inverse_slope, np.ones_like(outputs)
-        )
+        """The derivative of each column of `inverse`, in its own output."""
+        unstandardised = self.centers + self.spreads * outputs
+        slopes = np.ones_like(unstandardised)
+        for column, scaling in self._own_scalings():
+            slopes[:, column] = scaling.inverse_slope(unstandardised[:, column])
+        return self.spreads * slopes
 
     def widened(self, y: Array) -> Self:
-        pairs = zip(self.scalings, y.T, strict=True)
-        return replace(self, scalings=[each and each.widened(column) for each, column in pairs])
+        """A copy whose ranges hold the targets y too."""
+        scalings = list(self.scalings)
+        for column, scaling in self._own_scalings():
+            scalings[column] = scaling.widened(y[:, column])
+        return replace(self, scalings=scalings)
 
-    def _each(self, values: Array, method: Callable[..., Array], otherwise: Array) -> Array:
-        parts = zip(self.scalings, values.T, otherwise.T, strict=True)
-        return np.column_stack([method(each, own) if each else plain for each, own, plain in parts])
+    def _own_scalings(self) -> list[tuple[int, TargetScaling]]:
+        """The number of each output that has a `TargetScaling`, with that scaling."""
+        return [(k, scaling) for k, scaling in enumerate(self.scalings) if scaling is not None]

@@ -1,8 +1,7 @@
 """Making a measured training matrix positive semidefinite, and treating new rows alike."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import eigh, lstsq
 
 from qkern._utils import lapack
@@ -15,10 +14,15 @@ from qkern.kernels.measured.checks import (
     require_training_columns,
 )
 
-_ROUNDING, _COPIES = 1e-11, 5
+_ROUNDING = 1e-11
+"""A negative eigenvalue under this share of the diagonal is rounding: 1e-16 for each of 100,000
+rows."""
+_COPIES = 5
+"""The matrices that a repair holds: the measured one, its symmetric part, the eigenvectors, and two
+of the eigensolver's workspace."""
 
 
-def repair_kernel(K: Any, K_new: Any = None) -> Array:
+def repair_kernel(K: ArrayLike, K_new: ArrayLike | None = None) -> Array:
     """The symmetric positive semidefinite matrix nearest to a measured training matrix K.
 
     With `K_new`, of shape (new rows, training rows), it gives those rows instead, made fit for a
@@ -36,18 +40,19 @@ def repair_kernel(K: Any, K_new: Any = None) -> Array:
 
 
 class Repair:
-    """`matrix` is the positive semidefinite matrix nearest to the measured one.
+    """A measured training matrix, and in `matrix` the positive semidefinite one nearest to it.
 
     Negative eigenvalues are dropped. That is a projection onto a convex set that holds the exact
     matrix, so it never moves away from it, in the Frobenius norm. An exact matrix is left alone.
     """
 
     def __init__(self, measured: Array, needed: bool = True) -> None:
-        self.matrix = self.measured = measured
+        """Without `needed`, as for an exact kernel, the matrix is taken as it is, unchecked."""
+        self.measured = (measured + measured.T) / 2 if needed else measured
+        self.matrix = self.measured
         self._noise = 0.0
         if not needed:
             return
-        self.matrix = self.measured = (measured + measured.T) / 2
         rounding = _ROUNDING * np.abs(measured.diagonal()).max()
         if _is_definite(self.measured, rounding):
             return
@@ -58,7 +63,8 @@ class Repair:
         excess = vectors[:, negative] * np.sqrt(-values[negative])
         self.matrix = self.measured + excess @ excess.T
         # The exact matrix has no negative eigenvalues, so their size tells that of the noise.
-        self._noise = np.sqrt(np.mean(values[negative] ** 2)) if negative.any() else 0.0
+        if negative.any():
+            self._noise = np.sqrt(np.mean(values[negative] ** 2))
 
     def weights(self, support: Array, coefficients: Array) -> Array:
         """Weights for measured rows k(x, support), from coefficients fitted to `matrix`.
@@ -70,13 +76,19 @@ class Repair:
         """
         if not self._noise or not len(support):
             return coefficients
-        columns = np.vstack([self.measured[:, support], self._noise * np.eye(len(support))])
-        decisions = np.concatenate([self.matrix[:, support] @ coefficients, 0 * coefficients])
-        return lstsq(columns, decisions, lapack_driver="gelsy")[0]
+        # Further rows, with targets of 0, put the ridge penalty into plain least squares.
+        penalty_rows = self._noise * np.eye(len(support))
+        design = np.vstack([self.measured[:, support], penalty_rows])
+        decisions = self.matrix[:, support] @ coefficients
+        targets = np.concatenate([decisions, np.zeros_like(coefficients)])
+        return lstsq(design, targets, lapack_driver="gelsy")[0]
 
 
 def _is_definite(matrix: Array, shift: float) -> bool:
-    """By Cholesky's factorisation, in a small part of the eigensolver's time."""
+    """Whether matrix + shift·I is positive definite.
+
+    Cholesky's factorisation tells that in a small part of the eigensolver's time.
+    """
     shifted = matrix.copy()
     shifted.flat[:: len(matrix) + 1] += shift
     return lapack.factor(shifted)

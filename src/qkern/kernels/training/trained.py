@@ -1,5 +1,6 @@
 """A kernel that learns its bandwidths and circuit angles from the training rows."""
 
+import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -7,6 +8,7 @@ from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -23,15 +25,24 @@ from qkern.kernels.base import Kernel, WrappingKernel
 from qkern.kernels.fidelity import FidelityKernel
 from qkern.kernels.scaling import Scaling
 from qkern.kernels.training.criteria import misalignment, negative_log_likelihood, svm_objective
-from qkern.kernels.training.objective import N_STARTS, KernelObjective, fix_gamma, learns_gamma
+from qkern.kernels.training.objective import (
+    N_STARTS,
+    Criterion,
+    KernelObjective,
+    fix_gamma,
+    given_map,
+    learns_gamma,
+)
 from qkern.learning.data import TrainingData
 from qkern.learning.monitor import Callback, Monitor
 from qkern.learning.optimizers import minimize
 from qkern.learning.splitting import generator
+from qkern.simulation.engine import Differentiated
 from qkern.simulation.mps import UnderflowWarning
 
 _MOST_MATRICES = 400
-"""For one gradient by parameter shift. A whole run of SPSA takes fewer."""
+"""The most matrices that one gradient by parameter shift may take. A whole run of SPSA, at two
+for each of 100 steps, takes fewer."""
 
 
 @parametrized
@@ -73,7 +84,13 @@ class TrainedKernel(WrappingKernel):
 
     _default_parts = {"kernel": lambda: FidelityKernel(IQPFeatureMap(entanglement="linear"))}
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, task: Any = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        task: str | None = None,
+    ) -> Self:
         """`task` is "classification" or "regression". By default it is inferred from y."""
         if y is None:
             raise ValueError("TrainedKernel learns from the target: call fit(X, y).")
@@ -86,82 +103,121 @@ class TrainedKernel(WrappingKernel):
         """Its plan is for every step, and for L-BFGS to accept its first trial at each."""
         self._validate_params()
 
-        def parts() -> Iterator[Job[Any]]:
-            X = data.X[: self.max_rows]
-            kernel = self._part("kernel")._for_planning(X)
-            matrix, n_starts = kernel.job(X), self._scales_columns() * N_STARTS
-            yield in_turn([matrix], n_starts)
-            if learns_gamma(self._part("kernel")):
-                yield in_turn([matrix], 1 if self._trains_theta() else n_starts)
-            yield in_turn([_gradient_job(kernel, X) or in_turn([matrix], 2)], self.max_iter)
-
         def fit() -> Any:
             with self._part("kernel").session(job.plan), warnings.catch_warnings():
                 warnings.simplefilter("ignore", UnderflowWarning)  # trial bandwidths may be far off
-                kernel, self.loss_curve_ = self._train(data)
-            self.kernel_, self.n_iter_ = clone(kernel), len(self.loss_curve_)
-            self.bandwidths_ = np.ones(data.X.shape[1]) * (kernel.scaling or Scaling()).scale
-            self.feature_importances_ = _shares_of_variance(kernel.scaling or Scaling(), data.X)
+                kernel, losses = self._train(data)
+            self._record(kernel, losses, data.X)
             return self
 
-        job = CompositeJob(fit, parts)
+        job: Job[Self] = CompositeJob(fit, partial(self._planned_jobs, data.X[: self.max_rows]))
         return job
 
     def make_job(self, X: Array, Y: Array | None) -> MatrixJob:
         return self._fitted().job(X, Y)
 
-    def dot_variance(self, X: Any, Y: Any, weights: Array) -> Array:
-        return self._fitted().dot_variance(*self._rows(X, Y), weights)
+    def dot_variance(self, X: ArrayLike, Y: ArrayLike | None, weights: Array) -> Array:
+        trained = self._fitted()
+        left, right = self._rows(X, Y)
+        return trained.dot_variance(left, right, weights)
 
-    def diag(self, X: Any) -> Array:
-        return self._fitted().diag(self._rows(X, None)[0])
+    def diag(self, X: ArrayLike) -> Array:
+        trained = self._fitted()
+        rows, _ = self._rows(X, None)
+        return trained.diag(rows)
 
-    def _for_planning(self, X: Any) -> Kernel:
-        return self if hasattr(self, "kernel_") else self._part("kernel")._for_planning(X)
+    def _for_planning(self, X: ArrayLike) -> Kernel:
+        return self if self._has_fitted_copy() else self._part("kernel")._for_planning(X)
 
     def _fitted(self) -> Kernel:
+        """`kernel_`, or an error that says how to get one."""
         check_is_fitted(self, "kernel_", msg="TrainedKernel must learn first: call fit(X, y).")
         return self.kernel_
 
+    def _planned_jobs(self, X: Array) -> Iterator[Job[object]]:
+        """Jobs that together cost as much as training on the rows X."""
+        kernel = self._part("kernel")._for_planning(X)
+        matrix = kernel.job(X)
+        n_starts = N_STARTS if self._trains_bandwidths() else 0
+        yield in_turn([matrix], times=n_starts)
+        if learns_gamma(self._part("kernel")):  # it is fixed once for theta, or else at each start
+            yield in_turn([matrix], times=1 if self._trains_theta() else n_starts)
+        gradient = _gradient_job(kernel, X)
+        if gradient is None:  # a step of SPSA takes two matrices
+            yield in_turn([matrix], times=2 * self.max_iter)
+        else:
+            yield in_turn([gradient], times=self.max_iter)
+
     def _train(self, data: TrainingData) -> tuple[Kernel, list[float]]:
-        rng, steps = generator(self.random_state), self.max_iter
+        """The trained kernel, and the loss after each step."""
+        rng = generator(self.random_state)
         standard = Scaling.robust(data.X)
         # The kernel that a user gives may be meant for raw angles. The default one is not.
         raw = None if self.kernel is None else Scaling.angles(data.X)
-        data = data.sorted() if self.exact else data
-        objective = self._objective(data.take(data.subsample(self.max_rows, rng)))
-        objective = replace(objective, extremes=data.X[[*data.X.argmin(0), *data.X.argmax(0)]])
-        given = getattr(objective.kernel, "feature_map", None)
-        if is_imported := isinstance(given, QiskitFeatureMap | PennyLaneFeatureMap):
-            objective = objective.converted()
-        first_steps = -(-steps // 2) if self._scales_columns() else steps
-        monitor = _UntilFlat(first_steps, self.tol, self.callback)
+        objective = self._objective(data.sorted() if self.exact else data, rng)
+        feature_map = given_map(objective.kernel)
+        if isinstance(feature_map, QiskitFeatureMap | PennyLaneFeatureMap):
+            objective = objective.with_converted_map()
 
-        def descend(objective: KernelObjective, monitor: _UntilFlat) -> KernelObjective:
-            method = "lbfgs" if _gradient_job(objective.kernel, objective.X) else "spsa"
-            watched = _Watched(objective, monitor)
-            end = minimize(watched, objective.start, method, monitor, rng, bounds=objective.bounds)
-            return objective.moved_to(end)
+        # Theta goes first, since bandwidths that suit a poor one would hold it there.
+        theta_steps = math.ceil(self.max_iter / 2) if self._trains_bandwidths() else self.max_iter
+        monitor = _FlatnessMonitor(theta_steps, self.tol, self.callback)
+        if objective.with_theta:
+            objective = replace(objective, kernel=fix_gamma(objective.kernel, objective.X))
+            objective = _descend(objective, monitor, rng)
 
-        if objective.with_theta:  # first, since bandwidths that suit a poor one would hold it there
-            kernel = fix_gamma(objective.kernel, objective.X)
-            objective = descend(replace(objective, kernel=kernel), monitor)
-        if self._scales_columns() and len(monitor.losses) < steps and not monitor.interrupted:
-            monitor = _UntilFlat(steps, self.tol, self.callback, losses=monitor.losses)
-            objective = descend(objective.from_best_common_bandwidth(standard, raw), monitor)
-        return objective.with_map(given) if is_imported else objective.kernel, monitor.losses
+        has_steps_left = len(monitor.losses) < self.max_iter and not monitor.interrupted
+        if self._trains_bandwidths() and has_steps_left:
+            monitor = _FlatnessMonitor(
+                self.max_iter, self.tol, self.callback, losses=monitor.losses
+            )
+            objective = _descend(objective.from_best_common_bandwidth(standard, raw), monitor, rng)
+
+        if isinstance(feature_map, QiskitFeatureMap | PennyLaneFeatureMap):
+            return objective.kernel_with_map(feature_map), monitor.losses
+        return objective.kernel, monitor.losses
+
+    def _record(self, kernel: Kernel, losses: list[float], X: Array) -> None:
+        """Set the fitted attributes, from the kernel that training on the rows X gave."""
+        scaling = kernel.scaling or Scaling()
+        self.kernel_ = clone(kernel)
+        self.loss_curve_ = losses
+        self.n_iter_ = len(losses)
+        self.bandwidths_ = np.ones(X.shape[1]) * scaling.scale
+        self.feature_importances_ = _shares_of_variance(scaling, X)
 
     def _trains_theta(self) -> bool:
-        feature_map = getattr(self._part("kernel"), "feature_map", None)
-        return self.train != "bandwidth" and has_theta(feature_map)
+        return self.train != "bandwidth" and has_theta(given_map(self._part("kernel")))
 
-    def _scales_columns(self) -> bool:
-        feature_map = getattr(self._part("kernel"), "feature_map", None)
-        keeps_symmetry = self.train == "auto" and isinstance(feature_map, CovariantFeatureMap)
-        return self.train != "theta" and not keeps_symmetry
+    def _trains_bandwidths(self) -> bool:
+        if self.train == "auto":  # scaling a covariant map's columns would break its symmetry
+            return not isinstance(given_map(self._part("kernel")), CovariantFeatureMap)
+        return self.train != "theta"
 
-    def _objective(self, data: TrainingData) -> KernelObjective:
+    def _objective(self, data: TrainingData, rng: np.random.Generator) -> KernelObjective:
+        """The loss of the untrained kernel, on a sample of the rows."""
         kernel = clone(self._part("kernel"))
+        self._require_trainable(kernel)
+        sample = data.take(data.subsample(self.max_rows, rng))
+        return KernelObjective(
+            kernel=kernel,
+            X=sample.X,
+            # BLAS's own threads would spin after each small matrix, and slow the loops.
+            criterion=serial_blas()(self._criterion(sample)),
+            penalty=self.shrinkage / len(sample),
+            with_theta=self._trains_theta(),
+            extremes=data.X[[*data.X.argmin(axis=0), *data.X.argmax(axis=0)]],
+        )
+
+    def _criterion(self, data: TrainingData) -> Criterion:
+        """The loss that `objective` names, for these targets."""
+        if self.objective == "likelihood":
+            return partial(negative_log_likelihood, data=data)
+        if self.objective == "alignment":
+            return partial(misalignment, data=data)
+        return partial(svm_objective, data=data, C=self.C)
+
+    def _require_trainable(self, kernel: Kernel) -> None:
         kernel._validate_params()
         if "scaling" not in kernel.get_params(deep=False):
             raise ValueError(
@@ -178,57 +234,79 @@ class TrainedKernel(WrappingKernel):
                 'train="theta" needs a map that has one, such as CovariantFeatureMap or '
                 'QiskitFeatureMap(circuit, trainable=...). Use train="bandwidth".'
             )
-        criteria: dict[str, Any] = {
-            "likelihood": negative_log_likelihood,
-            "alignment": misalignment,
-            "svm": partial(svm_objective, C=self.C),
-        }
-        # BLAS's own threads would spin after each small matrix, and slow the loops.
-        criterion = serial_blas()(partial(criteria[self.objective], data=data))
-        penalty = self.shrinkage / len(data)
-        return KernelObjective(kernel, data.X, criterion, penalty, self._trains_theta())
 
 
 @dataclass
-class _Watched:
-    """An objective that tells its monitor of each slope."""
+class _FlatnessMonitor(Monitor):
+    """A monitor that also stops where the gradient has all but vanished.
+
+    At a minimum, each further step that it takes to stall would be a failed line search.
+    """
+
+    gradient_norms: list[float] = field(default_factory=list)
+
+    def should_stop(
+        self, loss: float, parameters: Array, patience: int = 1, may_stall: bool = True
+    ) -> bool:
+        if super().should_stop(loss, parameters, patience, may_stall):
+            return True
+        if not self.gradient_norms:  # SPSA takes no gradient
+            return False
+        # On a plateau even the first gradient is slight, and yet it may lead somewhere.
+        first, last = self.gradient_norms[0], self.gradient_norms[-1]
+        return last < self.tol * min(abs(loss), first)
+
+
+@dataclass
+class _WatchedObjective:
+    """An objective that tells its monitor the norm of each gradient."""
 
     objective: KernelObjective
-    monitor: "_UntilFlat"
+    monitor: _FlatnessMonitor
 
     def losses(self, points: Array) -> Array:
         return self.objective.losses(points)
 
     def loss_and_gradient(self, point: Array) -> tuple[float, Array]:
         loss, gradient = self.objective.loss_and_gradient(point)
-        self.monitor.slopes.append(float(np.linalg.norm(gradient)))
+        self.monitor.gradient_norms.append(float(np.linalg.norm(gradient)))
         return loss, gradient
 
 
-@dataclass
-class _UntilFlat(Monitor):
-    """Also stops at a minimum, where each step that it takes to stall is a failed line search."""
-
-    slopes: list[float] = field(default_factory=list)
-
-    def should_stop(self, loss: float, *step: Any, **options: Any) -> bool:
-        # On a plateau even the first slope is slight, and yet it may lead somewhere.
-        is_flat = bool(self.slopes) and self.slopes[-1] < self.tol * min(abs(loss), self.slopes[0])
-        return super().should_stop(loss, *step, **options) or is_flat
+def _descend(
+    objective: KernelObjective, monitor: _FlatnessMonitor, rng: np.random.Generator
+) -> KernelObjective:
+    """Minimise the objective, and give it back with its kernel at the point that was reached."""
+    has_gradient = _gradient_job(objective.kernel, objective.X) is not None
+    end = minimize(
+        _WatchedObjective(objective, monitor),
+        objective.start,
+        method="lbfgs" if has_gradient else "spsa",
+        monitor=monitor,
+        rng=rng,
+        bounds=objective.bounds,
+    )
+    return objective.moved_to(end)
 
 
 def _shares_of_variance(scaling: Scaling, X: Array) -> Array:
+    """Each scaled column's share of the total variance. All are 0 if no column varies."""
     columns = scaling.but(projection=None)(X)
-    variances = (columns / (np.abs(columns).max() or 1.0)).var(axis=0)
+    size = np.abs(columns).max() or 1.0  # squares of the raw values could overflow
+    variances = (columns / size).var(axis=0)
     return variances / (variances.sum() or 1.0)
 
 
-def _gradient_job(kernel: Kernel, X: Array) -> Job[Any] | None:
+def _gradient_job(kernel: Kernel, X: Array) -> Job[Differentiated] | None:
     """The job of a step of L-BFGS, or None where SPSA must do."""
-    if not kernel.exact or not (differentiable := kernel.differentiable(X)):
+    if not kernel.exact:
+        return None
+    differentiable = kernel.differentiable(X)
+    if differentiable is None:
         return None
     job = differentiable.job()
-    if (plan := job.plan()).circuits <= _MOST_MATRICES * kernel.plan(X).circuits:
+    plan = job.plan()
+    if plan.circuits <= _MOST_MATRICES * kernel.plan(X).circuits:
         return job
     warnings.warn(
         f"The method {plan.method!r} has no adjoint gradient for this circuit, and parameter shift "

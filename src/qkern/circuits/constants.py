@@ -10,6 +10,8 @@ rotations exp(−iθG/2) on |0…0>, each about a Pauli string G. Two things mak
 
 Every angle counts as free, even one that all rows share: training and parameter shift move those.
 A constant may be missed, and is then measured.
+
+Sets of qubits and of rotations are Python integers, with a bit for each member.
 """
 
 from collections.abc import Iterable, Iterator
@@ -19,125 +21,167 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qkern._utils.rows import Array
 from qkern.circuits.gates import DIAGONAL, GATES, PAULIS
 from qkern.circuits.ops import BARRIER, PREPARE, ROTATION, Operations
 from qkern.circuits.paulis import Paulis
 
-# The work and the memory grow with the square of the rotations, so these bound them.
+# The work and the memory grow with the square of the rotations. These three round limits bound
+# them. Past one, fewer constants are found, and no answer is wrong.
 _MOST_OPERATIONS = 2**16
+"""A longer circuit is not searched at all."""
 _MOST_TRACED = 2**14
+"""So many rotations keep the set of earlier ones that they anticommute with: n²/16 = 17 MB."""
 _MOST_IN_CONE = 64
-_ALL = -1
-"""Every bit is set."""
+"""So many rotations of an observable's light cone are tried for a local symmetry."""
+
+_ALL_ROTATIONS = -1
+"""The integer in which every bit is set."""
 
 
-class _String(NamedTuple):
-    """i^phase · X^x · Z^z, and as bits the rotations so far with which it anticommutes."""
+class _PauliString(NamedTuple):
+    """The operator i^phase · X^x · Z^z, where x and z are sets of qubits."""
 
     x: int = 0
     z: int = 0
     phase: int = 0
     anticommutes: int = 0
+    """The set of the rotations so far with which it anticommutes."""
 
-    def times(self, other: "_String") -> "_String":
+    def times(self, other: "_PauliString") -> "_PauliString":
+        """The product, in which each Z that passes an X of `other` gives a sign."""
         x, z, phase, anticommutes = self
         phase += other.phase + 2 * (z & other.x).bit_count()
-        return _String(x ^ other.x, z ^ other.z, phase % 4, anticommutes ^ other.anticommutes)
+        return _PauliString(x ^ other.x, z ^ other.z, phase % 4, anticommutes ^ other.anticommutes)
 
-    def vector(self) -> int:
-        """What decides its sign under a symmetry: its flips, and whether it is imaginary."""
-        return self.x << 1 | self.phase & 1
+    def symmetry_vector(self) -> int:
+        """What decides its sign under a symmetry: its flips, and in bit 0 if it is imaginary."""
+        return (self.x << 1) | (self.phase & 1)
 
 
-_TIMES_I = _String(phase=1)
+_TIMES_I = _PauliString(phase=1)
+_MINUS_ONE = _PauliString(phase=2)
 
 
 class _Span:
-    """Of vectors over GF(2), by Gaussian elimination."""
+    """The linear span of some vectors over GF(2), kept by Gaussian elimination."""
 
     def __init__(self) -> None:
-        self.by_length: dict[int, int] = {}
+        self.pivots: dict[int, int] = {}
+        """A basis, by the place of each vector's highest bit."""
 
     def remainder(self, vector: int) -> int:
-        while pivot := self.by_length.get(vector.bit_length()):
+        """What elimination leaves of the vector, which is 0 exactly if it lies in the span."""
+        while pivot := self.pivots.get(vector.bit_length()):
             vector ^= pivot
         return vector
 
     def add(self, vector: int) -> None:
-        if vector := self.remainder(vector):
-            self.by_length[vector.bit_length()] = vector
+        remainder = self.remainder(vector)
+        if remainder:
+            self.pivots[remainder.bit_length()] = remainder
 
 
 class _Tableau:
-    """X and Z of each qubit, taken back through the Clifford gates so far, and the rotations."""
+    """A circuit so far, as rotations about Pauli strings and then one Clifford gate C."""
 
     def __init__(self, n_qubits: int) -> None:
-        self.xs = [_String(x=1 << qubit) for qubit in range(n_qubits)]
-        self.zs = [_String(z=1 << qubit) for qubit in range(n_qubits)]
-        self.vectors: list[int] = []
-        self.earlier: list[int] = []
-        """For each rotation, as bits, those before it that it may not commute with."""
+        self.xs = [_PauliString(x=1 << qubit) for qubit in range(n_qubits)]
+        """C†XC for each qubit."""
+        self.zs = [_PauliString(z=1 << qubit) for qubit in range(n_qubits)]
+        """C†ZC for each qubit."""
+        self.generators: list[int] = []
+        """For each rotation, the symmetry vector of iG."""
+        self.conflicts: list[int] = []
+        """For each rotation, the set of those before it that it may not commute with."""
         self.span = _Span()
+        """The span of all the generators."""
 
-    def string(self, letters: str, qubits: tuple[int, ...], sign: int = 1) -> _String:
-        factors = [] if sign > 0 else [_String(phase=2)]
+    def pulled_back(self, letters: str, qubits: tuple[int, ...], sign: int = 1) -> _PauliString:
+        """C†PC, for the Pauli string P with these letters and this sign."""
+        factors = [] if sign > 0 else [_MINUS_ONE]
         for letter, qubit in zip(letters, qubits, strict=True):
-            if letter == "Y":
+            if letter == "X":
+                factors.append(self.xs[qubit])
+            elif letter == "Y":
                 factors += [_TIMES_I, self.xs[qubit], self.zs[qubit]]
-            elif letter != "I":
-                factors.append((self.xs if letter == "X" else self.zs)[qubit])
-        return reduce(_String.times, factors)
+            elif letter == "Z":
+                factors.append(self.zs[qubit])
+        return reduce(_PauliString.times, factors)
 
-    def apply(self, name: str, qubits: tuple[int, ...]) -> None:
-        if images := _clifford_images(name):
-            strings = [self.string(letters, qubits, sign) for letters, sign in images]
-            for qubit, x, z in zip(qubits, strings[::2], strings[1::2], strict=True):
-                self.xs[qubit], self.zs[qubit] = x, z
-        else:
-            for axis in "Z" if name in DIAGONAL else "ZYZ":
+    def apply_gate(self, name: str, qubits: tuple[int, ...]) -> None:
+        """Take a Clifford gate into C. Any other gate counts as rotations by free angles."""
+        images = _clifford_images(name)
+        if images is None:
+            euler_axes = "Z" if name in DIAGONAL else "ZYZ"
+            for axis in euler_axes:
                 self.rotate(axis, qubits)
+            return
+        strings = [self.pulled_back(letters, qubits, sign) for letters, sign in images]
+        for qubit, x, z in zip(qubits, strings[::2], strings[1::2], strict=True):
+            self.xs[qubit] = x
+            self.zs[qubit] = z
 
     def rotate(self, letters: str, qubits: tuple[int, ...]) -> None:
-        axis = self.string(letters, qubits)
-        if axis.x or axis.anticommutes:  # or else it only gives |0…0> a phase
-            self._add(letters, qubits, axis.vector() ^ 1, axis.anticommutes)
+        """Add a rotation about these letters, unless it only gives |0…0> a phase."""
+        axis = self.pulled_back(letters, qubits)
+        if axis.x or axis.anticommutes:
+            self._add_rotation(letters, qubits, _generator(axis), axis.anticommutes)
 
     def prepare(self, qubits: tuple[int, ...]) -> None:
-        """Real amplitudes keep the symmetries that RY does, and commute with no letter."""
+        """Add a preparation of real amplitudes. It has RY's symmetries, and commutes with nothing.
+
+        So it stands as two rotations on each qubit, about X and Z, that have RY's generator.
+        """
         for qubit in qubits:
+            generator = _generator(self.pulled_back("Y", (qubit,)))
             for letter in "XZ":
-                self._add(letter, (qubit,), self.string("Y", (qubit,)).vector() ^ 1, _ALL)
+                self._add_rotation(letter, (qubit,), generator, _ALL_ROTATIONS)
 
-    def _add(self, letters: str, qubits: tuple[int, ...], vector: int, earlier: int) -> None:
-        count = len(self.vectors)
-        self.vectors.append(vector)
-        self.earlier.append(earlier if count < _MOST_TRACED else _ALL)
-        if len(self.span.by_length) <= len(self.xs):
-            self.span.add(vector)
+    def _add_rotation(
+        self, letters: str, qubits: tuple[int, ...], generator: int, conflicts: int
+    ) -> None:
+        """Number a new rotation, and note it in each qubit's X and Z that anticommute with it."""
+        number = len(self.generators)
+        self.generators.append(generator)
+        self.conflicts.append(conflicts if number < _MOST_TRACED else _ALL_ROTATIONS)
+        if self._has_symmetry():
+            self.span.add(generator)
         for letter, qubit in zip(letters, qubits, strict=True):
-            for own, strings in (("X", self.xs), ("Z", self.zs)):
-                if letter != own:
+            for own_letter, strings in (("X", self.xs), ("Z", self.zs)):
+                if letter != own_letter:
                     x, z, phase, anticommutes = strings[qubit]
-                    strings[qubit] = _String(x, z, phase, anticommutes | 1 << count)
+                    strings[qubit] = _PauliString(x, z, phase, anticommutes | (1 << number))
 
-    def constant(self, observable: _String) -> float | None:
+    def _has_symmetry(self) -> bool:
+        """Whether the generators fall short of the whole space, of n_qubits + 1 dimensions."""
+        return len(self.span.pivots) <= len(self.xs)
+
+    def constant_mean(self, observable: _PauliString) -> float | None:
+        """The mean of a pulled-back observable if no angle can change it, and else None."""
         if not observable.anticommutes:
-            return 0.0 if observable.x else 1.0 - observable.phase
-        rest = observable.vector()
-        if len(self.span.by_length) <= len(self.xs) and self.span.remainder(rest):
+            if observable.x:
+                return 0.0
+            return 1.0 if observable.phase == 0 else -1.0
+        vector = observable.symmetry_vector()
+        if self._has_symmetry() and self.span.remainder(vector):
             return 0.0
         # A symmetry need only hold for the rotations that can reach the observable.
-        span = _Span()
-        for count, rotation in enumerate(self._cone(observable.anticommutes)):
-            span.add(self.vectors[rotation])
-            if not (rest := span.remainder(rest)) or count == _MOST_IN_CONE:
+        local_span = _Span()
+        for count, rotation in enumerate(self._light_cone(observable.anticommutes)):
+            local_span.add(self.generators[rotation])
+            vector = local_span.remainder(vector)
+            if not vector or count == _MOST_IN_CONE:
                 return None
         return 0.0
 
-    def _cone(self, rotations: int) -> Iterator[int]:
+    def _light_cone(self, rotations: int) -> Iterator[int]:
+        """The numbers of these rotations and of all that they depend on, from last to first."""
         while rotations:
-            yield (last := rotations.bit_length() - 1)
-            rotations = (rotations | self.earlier[last]) & ((1 << last) - 1)
+            last = rotations.bit_length() - 1
+            yield last
+            all_before_last = (1 << last) - 1
+            rotations = (rotations | self.conflicts[last]) & all_before_last
 
 
 def constant_means(n_qubits: int, operations: Operations, paulis: Paulis) -> list[float | None]:
@@ -151,22 +195,42 @@ def constant_means(n_qubits: int, operations: Operations, paulis: Paulis) -> lis
         elif name == PREPARE:
             tableau.prepare(qubits)
         elif name != BARRIER:
-            tableau.apply(name, qubits)
-    return [tableau.constant(tableau.string(*pauli)) for pauli in paulis]
+            tableau.apply_gate(name, qubits)
+    observables = [tableau.pulled_back(letters, qubits) for letters, qubits in paulis]
+    return [tableau.constant_mean(observable) for observable in observables]
+
+
+def _generator(axis: _PauliString) -> int:
+    """The symmetry vector of iG, for a rotation about G. The factor i flips the imaginary bit."""
+    return axis.symmetry_vector() ^ 1
 
 
 @cache
 def _clifford_images(name: str) -> list[tuple[str, int]] | None:
-    """g†Xg and g†Zg for each of a gate's qubits, as letters and a sign, if all are such."""
-    gate, n_qubits = GATES[name].matrix, GATES[name].n_qubits
-    strings = {"".join(each): _matrix(each) for each in product("IXYZ", repeat=n_qubits)}
+    """g†Xg and g†Zg for each qubit of the gate g, as letters and a sign. None if not Clifford."""
+    gate = GATES[name]
     images = []
-    for qubit, letter in product(range(n_qubits), "XZ"):
-        image = gate.conj().T @ strings[("I" * qubit + letter).ljust(n_qubits, "I")] @ gate
-        for letters, matrix in strings.items():
-            images += [(letters, s) for s in (1, -1) if np.abs(image - s * matrix).max() < 1e-14]
-    return images if len(images) == 2 * n_qubits else None
+    for qubit, letter in product(range(gate.n_qubits), "XZ"):
+        letters = [letter if other == qubit else "I" for other in range(gate.n_qubits)]
+        conjugated = gate.matrix.conj().T @ _pauli_matrix(letters) @ gate.matrix
+        image = _as_pauli_string(conjugated, gate.n_qubits)
+        if image is None:
+            return None
+        images.append(image)
+    return images
 
 
-def _matrix(letters: Iterable[str]) -> np.ndarray:
-    return reduce(np.kron, [PAULIS.get(letter, np.eye(2)) for letter in letters][::-1])
+def _as_pauli_string(matrix: Array, n_qubits: int) -> tuple[str, int] | None:
+    """The letters and the sign of the Pauli string that has this matrix, if there is one."""
+    for letters in product("IXYZ", repeat=n_qubits):
+        pauli = _pauli_matrix(letters)
+        for sign in (1, -1):
+            if np.allclose(matrix, sign * pauli):
+                return "".join(letters), sign
+    return None
+
+
+def _pauli_matrix(letters: Iterable[str]) -> Array:
+    """The matrix of a string of I, X, Y and Z, whose first letter acts on the lowest bit."""
+    factors = [PAULIS.get(letter, np.eye(2)) for letter in letters]
+    return reduce(np.kron, factors[::-1])

@@ -1,16 +1,20 @@
 """One row of a circuit for Qiskit or OpenQASM 3, in a device's gates and without measurements."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from qkern._utils.extras import import_extra
 from qkern.circuits.lowering import to_device_gates
 from qkern.circuits.ops import ROTATION, CircuitData, with_columns
 
+if TYPE_CHECKING:
+    from qiskit import QuantumCircuit
 
-def to_qiskit(circuit: CircuitData, *, bound: bool) -> Any:
-    """Unless `bound`, parameter k stands for column k of `to_device_gates(circuit).angles`.
 
-    Those are the circuit's own angles, unless it prepares amplitudes.
+def to_qiskit(circuit: CircuitData, *, bound: bool) -> "QuantumCircuit":
+    """The Qiskit circuit of the first row: with its angles if `bound`, and else with parameters.
+
+    Parameter k stands for column k of `to_device_gates(circuit).angles`. Those are the circuit's
+    own angles, unless it prepares amplitudes.
     """
     qiskit = import_extra("qiskit", "qiskit")
     lowered = to_device_gates(circuit)
@@ -26,6 +30,7 @@ def to_qiskit(circuit: CircuitData, *, bound: bool) -> Any:
 
 
 def to_qasm(circuit: CircuitData) -> str:
+    """The OpenQASM 3 program of the first row."""
     lowered = to_device_gates(circuit)
     lines = ["OPENQASM 3.0;", 'include "stdgates.inc";']
     if any(operation.name == "sxdg" for operation in lowered.operations):
@@ -34,5 +39,6 @@ def to_qasm(circuit: CircuitData) -> str:
     for (name, qubits, paulis), column in with_columns(lowered.operations):
         if name == ROTATION:
             name = f"r{paulis.lower()}({float(lowered.angles[0, column])!r})"
-        lines.append(f"{name} {', '.join(f'q[{qubit}]' for qubit in qubits)};")
-    return "\n".join([*lines, ""])
+        operands = ", ".join(f"q[{qubit}]" for qubit in qubits)
+        lines.append(f"{name} {operands};")
+    return "\n".join(lines) + "\n"

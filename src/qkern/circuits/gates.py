@@ -7,11 +7,17 @@ is the lowest bit of its matrix's index. A gate's name here is its name in Qiski
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qkern._utils.rows import Array
 
+MATRIX_ROUNDING = 1e-15
+"""The error in an entry of a product of a few fixed gates: some units of 2⁻⁵² = 2.2e-16."""
+
 
 class Gate(NamedTuple):
+    """A gate that has no angle: its matrix, and the name of the gate that undoes it."""
+
     matrix: Array
     inverse: str
 
@@ -20,7 +26,7 @@ class Gate(NamedTuple):
         return len(self.matrix).bit_length() - 1
 
 
-def _gate(matrix: object, inverse: str) -> Gate:
+def _gate(matrix: ArrayLike, inverse: str) -> Gate:
     return Gate(np.array(matrix, dtype=complex), inverse)
 
 
@@ -42,10 +48,12 @@ GATES = {
     "swap": _gate(np.eye(4)[[0, 2, 1, 3]], "swap"),
 }
 DIAGONAL = {name for name, gate in GATES.items() if not np.triu(gate.matrix, 1).any()}
+"""The names of the gates whose matrices are diagonal."""
 
-# The generators of rotations, and for each the gate G with P = G† Z G.
 PAULIS = {letter: GATES[letter.lower()].matrix for letter in "XYZ"}
+"""The matrices of the generators of rotations."""
 TO_Z_BASIS = {"X": "h", "Y": "sx"}
+"""For a Pauli P, the gate G with P = G† Z G."""
 
 
 def on_each_qubit(matrices: Array, table: Array) -> Array:

@@ -20,19 +20,19 @@ from qkern.circuits.ops import (
     with_columns,
 )
 
-C = TypeVar("C", bound=CircuitData)
+AnyCircuit = TypeVar("AnyCircuit", bound=CircuitData)
 Fragment = tuple[Operations, Array]
 """Operations with their columns of angles."""
 
 
-def to_device_gates(circuit: C) -> C:
-    """Only fixed gates, one-qubit rotations and barriers: a ZZ rotation becomes CX, RZ, CX."""
+def to_device_gates(circuit: AnyCircuit) -> AnyCircuit:
+    """The circuit in fixed gates, one-qubit rotations and barriers: ZZ becomes CX, RZ, CX."""
     circuit = expand_preparations(circuit)
-    return replace(circuit, operations=narrow_rotations(circuit.operations, 1))
+    return replace(circuit, operations=narrow_rotations(circuit.operations, most_qubits=1))
 
 
 def narrow_rotations(operations: Operations, most_qubits: int) -> Operations:
-    """Each rotation on more than so many qubits as an RZ between two ladders of CX."""
+    """Rewrite each rotation on more than `most_qubits` as an RZ between two ladders of CX."""
     rewritten: list[Operation] = []
     for operation in operations:
         if len(operation.paulis) <= most_qubits:
@@ -47,20 +47,21 @@ def narrow_rotations(operations: Operations, most_qubits: int) -> Operations:
 
 @lru_cache(maxsize=32)
 def without_last_fixed_gates(operations: Operations) -> Operations:
-    """The gates at the end that have no angle are the same for all rows, so change no overlap."""
-    needed: set[int] = set()
+    """Drop the gates at the end that have no angle. All rows share them, so no overlap changes."""
+    used_later: set[int] = set()
     kept = []
     for operation in reversed(operations):
-        if operation.name in GATES and needed.isdisjoint(operation.qubits):
+        if operation.name in GATES and used_later.isdisjoint(operation.qubits):
             continue
         kept.append(operation)
-        needed.update(operation.qubits if operation.name != BARRIER else ())
+        if operation.name != BARRIER:
+            used_later.update(operation.qubits)
     return tuple(reversed(kept))
 
 
 @lru_cache(maxsize=32)
 def to_z_rotations(operations: Operations) -> Operations:
-    """Every rotation as one about Z…Z, between changes of basis."""
+    """Rewrite every rotation as one about Z…Z, between changes of basis."""
     rewritten: list[Operation] = []
     for operation in operations:
         before, after = basis_change(operation)
@@ -75,11 +76,16 @@ def basis_change(operation: Operation) -> tuple[list[Operation], list[Operation]
         for letter, qubit in zip(operation.paulis, operation.qubits, strict=False)
         if letter != "Z"
     ]
-    return before, [gate._replace(name=GATES[gate.name].inverse) for gate in before]
+    return before, [inverse_gate(gate) for gate in before]
 
 
-def expand_preparations(circuit: C) -> C:
-    """Every state preparation as RY and CX gates."""
+def inverse_gate(gate: Operation) -> Operation:
+    """The inverse of a fixed gate, on the same qubits."""
+    return Operation(GATES[gate.name].inverse, gate.qubits)
+
+
+def expand_preparations(circuit: AnyCircuit) -> AnyCircuit:
+    """The circuit with every state preparation written as RY and CX gates."""
     if all(operation.name != PREPARE for operation in circuit.operations):
         return circuit
     fragments = []
@@ -101,16 +107,21 @@ def synthesize_preparation(
     Each qubit, from the highest, splits the weight between its two halves; the lowest also sets
     the signs.
     """
-    levels, weights = [], amplitudes.reshape(len(amplitudes), -1)
+    weights = amplitudes.reshape(len(amplitudes), -1)
+    if len(qubits) == 0:
+        return (), weights[:, :0]
+    levels = []
     for position, target in enumerate(qubits):
-        zero, one = weights[:, 0::2], weights[:, 1::2]
-        above = (*qubits[position + 1 :], *controls)
-        levels.append(_multiplexed_ry(above, target, 2 * np.arctan2(one, zero)))
-        weights = np.hypot(zero, one)
-    return _concatenate(levels[::-1]) if levels else ((), weights[:, :0])
+        where_zero = weights[:, 0::2]
+        where_one = weights[:, 1::2]
+        higher_qubits = (*qubits[position + 1 :], *controls)
+        levels.append(_multiplexed_ry(higher_qubits, target, 2 * np.arctan2(where_one, where_zero)))
+        weights = np.hypot(where_zero, where_one)
+    return _concatenate(levels[::-1])
 
 
 def _concatenate(fragments: list[Fragment]) -> Fragment:
+    """One fragment that runs these in order."""
     operations, angles = zip(*fragments, strict=True)
     return tuple(chain.from_iterable(operations)), np.concatenate(angles, axis=1)
 
@@ -121,16 +132,21 @@ def _multiplexed_ry(controls: Sequence[int], target: int, angles: Array) -> Frag
     The CX gates walk a Gray code, so each RY is signed by the parity of another subset of the
     controls, and its angle is that subset's Walsh coefficient.
     """
-    count = angles.shape[1]
-    walsh = angles
-    for _ in controls:
-        even, odd = walsh[:, 0::2], walsh[:, 1::2]
-        walsh = np.hstack([even + odd, even - odd]) / 2
-    gray = [step ^ (step >> 1) for step in range(count)]
+    gray_codes = [step ^ (step >> 1) for step in range(angles.shape[1])]
     operations = []
-    for code, following in pairwise([*gray, 0]):
+    for code, next_code in pairwise([*gray_codes, 0]):
         operations.append(Operation(ROTATION, (target,), "Y"))
         if controls:
-            control = controls[(code ^ following).bit_length() - 1]
-            operations.append(Operation("cx", (control, target)))
-    return tuple(operations), walsh[:, gray]
+            changed_bit = (code ^ next_code).bit_length() - 1
+            operations.append(Operation("cx", (controls[changed_bit], target)))
+    return tuple(operations), walsh_coefficients(angles)[:, gray_codes]
+
+
+def walsh_coefficients(values: Array) -> Array:
+    """The w with values[c] = Σ_s w[s]·(−1)^(bits shared by s and c), along a last axis of 2**k."""
+    n_bits = values.shape[-1].bit_length() - 1
+    for _ in range(n_bits):
+        even = values[..., 0::2]
+        odd = values[..., 1::2]
+        values = np.concatenate([even + odd, even - odd], axis=-1) / 2
+    return values

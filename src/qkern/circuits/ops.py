@@ -6,12 +6,16 @@ from typing import NamedTuple
 
 from qkern._utils.rows import Array
 
-ROTATION, PREPARE, BARRIER = "rotation", "prepare", "barrier"
-DELAY, RESET, ECR = "delay", "reset", "ecr"
+ROTATION = "rotation"
+PREPARE = "prepare"
+BARRIER = "barrier"
+DELAY = "delay"
+RESET = "reset"
+ECR = "ecr"
 
 
 class Operation(NamedTuple):
-    """One of four things, by `name`.
+    """One step of a circuit, without its angles. By its `name`, it is one of four things.
 
     - A key of `GATES`.
     - `ROTATION`: exp(−i·angle·P/2), where P has `paulis[k]` on `qubits[k]`. It takes one column.
@@ -28,16 +32,23 @@ class Operation(NamedTuple):
 
     @property
     def n_columns(self) -> int:
-        return 2 ** len(self.qubits) if self.name == PREPARE else int(self.name == ROTATION)
+        """How many columns of a circuit's angles it takes."""
+        if self.name == ROTATION:
+            return 1
+        if self.name == PREPARE:
+            return 2 ** len(self.qubits)
+        return 0
 
     @property
     def wait(self) -> float | None:
         """How long a `delay` lasts. None for any other operation."""
-        return float(self.name[len(DELAY) + 1 : -1]) if self.name.startswith(DELAY) else None
+        if not self.name.startswith(DELAY):
+            return None
+        return float(self.name.removeprefix(DELAY).strip("[]"))
 
 
 def delay(qubit: int, duration: float) -> Operation:
-    """The qubit is idle, and relaxes."""
+    """A time in which the qubit is idle and relaxes. The name holds it, as in "delay[2e-07]"."""
     return Operation(f"{DELAY}[{duration:.9g}]", (qubit,))
 
 
@@ -54,6 +65,8 @@ def with_columns(operations: Operations) -> Iterator[tuple[Operation, int]]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CircuitData:
+    """The fields of a `Circuit`, for the modules that `Circuit` imports and so cannot name it."""
+
     n_qubits: int
     operations: Operations
     angles: Array

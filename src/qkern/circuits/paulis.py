@@ -10,14 +10,14 @@ AXES = "".join(PAULIS)
 
 
 class Pauli(NamedTuple):
-    """The product of `letters[k]` on `qubits[k]`."""
+    """A Pauli observable: the product of `letters[k]` on `qubits[k]`."""
 
     letters: str
     qubits: tuple[int, ...]
 
     @property
     def name(self) -> str:
-        """Such as "X0" or "X0Y2"."""
+        """Its letters with their qubits, such as "X0" or "X0Y2"."""
         return "".join(f"{letter}{qubit}" for qubit, letter in self.factors())
 
     def factors(self) -> list[tuple[int, str]]:
@@ -28,9 +28,11 @@ class Pauli(NamedTuple):
         """The qubits that it flips (X and Y) and those that it signs (Y and Z), as bits."""
         factors = self.factors()
         flips = sum(1 << qubit for qubit, letter in factors if letter != "Z")
-        return flips, sum(1 << qubit for qubit, letter in factors if letter != "X")
+        signs = sum(1 << qubit for qubit, letter in factors if letter != "X")
+        return flips, signs
 
     def check(self, n_qubits: int) -> None:
+        """Refuse an observable that is malformed, or lies outside a circuit of this width."""
         letters, qubits = self
         if not letters or set(letters) - set(AXES):
             raise ValueError(f"An observable's letters are X, Y and Z; got {letters!r}.")
@@ -50,7 +52,7 @@ Paulis = tuple[Pauli, ...]
 
 @lru_cache(maxsize=32)
 def on_every_qubit(n_qubits: int, letters: str = AXES) -> Paulis:
-    """Each letter on qubit 0, then each on qubit 1, and so on."""
+    """The one-qubit observables: each letter on qubit 0, then each on qubit 1, and so on."""
     return tuple(Pauli(letter, (qubit,)) for qubit in range(n_qubits) for letter in letters)
 
 
@@ -64,19 +66,24 @@ def commuting_groups(paulis: Iterable[Pauli]) -> list[list[Pauli]]:
     bases: list[dict[int, str]] = []
     for pauli in sorted(paulis, key=lambda pauli: -len(pauli.qubits)):
         factors = pauli.factors()
-        fits = (all(basis.get(q, letter) == letter for q, letter in factors) for basis in bases)
-        place = next((index for index, fit in enumerate(fits) if fit), len(bases))
-        if place == len(bases):
-            groups.append([])
-            bases.append({})
-        groups[place].append(pauli)
-        bases[place].update(factors)
+        for group, basis in zip(groups, bases, strict=True):
+            if all(basis.get(qubit, letter) == letter for qubit, letter in factors):
+                group.append(pauli)
+                basis.update(factors)
+                break
+        else:
+            groups.append([pauli])
+            bases.append(dict(factors))
     return groups
 
 
 def basis_of(group: Iterable[Pauli], n_qubits: int) -> str:
-    """A letter for each qubit. A group of one letter takes it on all, as others may have done."""
+    """The letter in which each qubit is measured, for a group that commutes qubit-wise.
+
+    The qubits that the group leaves free take Z. But a group of a single letter takes that letter
+    on all qubits, so that it shares its circuit with any other group of that letter.
+    """
     letters = {qubit: letter for pauli in group for qubit, letter in pauli.factors()}
-    used = set(letters.values())
-    elsewhere = used.pop() if len(used) == 1 else "Z"
+    distinct_letters = set(letters.values())
+    elsewhere = distinct_letters.pop() if len(distinct_letters) == 1 else "Z"
     return "".join(letters.get(qubit, elsewhere) for qubit in range(n_qubits))

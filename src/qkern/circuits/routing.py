@@ -1,12 +1,11 @@
-"""Circuits in a device's gates, on its qubits; and the way to them on a line of qubits."""
+"""Routing: circuits in a device's gates and on its qubits, and a router for a line of qubits."""
 
-import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array, eye_array
+from scipy.sparse import coo_array, csc_array, eye_array
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from qkern._utils.rows import Array
@@ -18,10 +17,14 @@ from qkern.circuits.scheduling import gate_orders, simplify, size
 
 @dataclass(frozen=True, eq=False)
 class Routed:
-    """Its angles are `offsets + angles @ weights`, from the circuit's, preparations expanded."""
+    """A circuit's operations as a device runs them.
+
+    Their angles are `offsets + angles @ weights`, where `angles` are the original circuit's, with
+    its state preparations expanded.
+    """
 
     operations: Operations
-    weights: Any
+    weights: Array | csc_array
     offsets: Array
     measured: tuple[int, ...]
     """The physical qubit on which each measured qubit ends."""
@@ -31,8 +34,20 @@ class Routed:
     two_qubit_gates: int
 
 
+class _LineRoute(NamedTuple):
+    """A circuit of gates between neighbours, with the place where each qubit starts and ends."""
+
+    circuit: Circuit
+    starts: list[int]
+    ends: list[int]
+
+    def cost(self) -> int:
+        depth, two_qubit_gates = size(self.circuit)
+        return depth * two_qubit_gates
+
+
 def coupled_pairs(operations: Operations) -> list[tuple[int, ...]]:
-    """The qubits of the two-qubit gates, among a device's gates."""
+    """The pairs of qubits that a two-qubit gate acts on, for operations in a device's gates."""
     return sorted({op.qubits for op in operations if len(op.qubits) == 2 and op.name != BARRIER})
 
 
@@ -43,49 +58,74 @@ def line_order(qubits: Sequence[int], pairs: Collection[tuple[int, ...]]) -> tup
     """
     place = {qubit: k for k, qubit in enumerate(qubits)}
     links = np.array([[place[qubit] for qubit in pair] for pair in pairs], int).reshape(-1, 2)
-    if (np.ptp(links, axis=1) == 1).all():
+    if _are_neighbours(links):
         return list(qubits), True
     graph = coo_array((np.ones(len(links)), tuple(links.T)), shape=(len(qubits), len(qubits)))
     order = reverse_cuthill_mckee(graph.tocsr())
-    return [qubits[k] for k in order], bool((np.ptp(order.argsort()[links], axis=1) == 1).all())
+    new_places = order.argsort()
+    return [qubits[k] for k in order], _are_neighbours(new_places[links])
+
+
+def _are_neighbours(links: Array) -> bool:
+    """Whether the two places in each row differ by one."""
+    return bool((np.ptp(links, axis=1) == 1).all())
 
 
 def route_on_line(sample: Circuit, measured: Sequence[int], mirrored: bool) -> Routed:
-    """In CZ gates between neighbours, rotations about Z, and fixed gates of one pulse each.
+    """Route a circuit on a line: in CZ gates between neighbours, RZ, and fixed one-pulse gates.
 
     If `mirrored`, a barrier and the inverse follow, which takes the same swaps back.
     """
-    options = [_on_line(to_device_gates(order)) for order in gate_orders(sample)]
-    circuit, starts, ends = min(options, key=lambda option: math.prod(size(option[0])))
-    columns = circuit.angles[0]
+    routes = [_swap_into_line(to_device_gates(order)) for order in gate_orders(sample)]
+    circuit, starts, ends = min(routes, key=_LineRoute.cost)
+    source_columns = circuit.angles[0]  # `gate_orders` puts each angle's column in its place
     if mirrored:
-        circuit, ends = circuit.then(barrier(circuit.n_qubits), circuit.inverse()), starts
-        columns = np.concatenate([columns, 2 * len(columns) - 1 - columns[::-1]])
-    weights, offsets = eye_array(len(columns), format="csc")[:, columns], np.zeros(len(columns))
-    places = tuple(ends[qubit] for qubit in measured)
-    return Routed(circuit.operations, weights, offsets, places, tuple(starts), *size(circuit))
+        circuit = circuit.then(barrier(circuit.n_qubits), circuit.inverse())
+        ends = starts
+        # The inverse has its own columns after the others, and in reverse.
+        last_column = 2 * len(source_columns) - 1
+        source_columns = np.concatenate([source_columns, last_column - source_columns[::-1]])
+    depth, two_qubit_gates = size(circuit)
+    return Routed(
+        operations=circuit.operations,
+        weights=eye_array(len(source_columns), format="csc")[:, source_columns],
+        offsets=np.zeros(len(source_columns)),
+        measured=tuple(ends[qubit] for qubit in measured),
+        qubits=tuple(starts),
+        depth=depth,
+        two_qubit_gates=two_qubit_gates,
+    )
 
 
-def _on_line(circuit: Circuit) -> tuple[Circuit, list[int], list[int]]:
-    """With where each qubit starts and ends. A gate's first qubit is swapped up to its second."""
-    line, _ = line_order(range(circuit.n_qubits), coupled_pairs(circuit.operations))
-    places = np.argsort(line).tolist()
-    starts, operations = places.copy(), []
+def _swap_into_line(circuit: Circuit) -> _LineRoute:
+    """Before each gate on distant qubits, swap its first qubit along the line to its second."""
+    qubit_at, _ = line_order(range(circuit.n_qubits), coupled_pairs(circuit.operations))
+    place_of = np.argsort(qubit_at).tolist()
+    starts = place_of.copy()
+    operations = []
     for name, qubits, paulis in to_z_rotations(circuit.operations):
-        first, last = qubits[0], qubits[-1]
-        while name != BARRIER and abs(gap := places[last] - places[first]) > 1:
-            here, there = places[first], places[first] + (1 if gap > 0 else -1)
-            operations += _with_cz(Operation("swap", (here, there)))
-            line[here], line[there] = line[there], line[here]
-            places[line[here]], places[first] = here, there
-        operations += _with_cz(Operation(name, tuple(places[qubit] for qubit in qubits), paulis))
-    return simplify(replace(circuit, operations=tuple(operations))), starts, places
+        moving, staying = qubits[0], qubits[-1]
+        while name != BARRIER and abs(place_of[staying] - place_of[moving]) > 1:
+            here = place_of[moving]
+            there = here + 1 if place_of[staying] > here else here - 1
+            operations += _in_cz_gates(Operation("swap", (here, there)))
+            qubit_at[here], qubit_at[there] = qubit_at[there], qubit_at[here]
+            place_of[qubit_at[here]] = here
+            place_of[qubit_at[there]] = there
+        places = tuple(place_of[qubit] for qubit in qubits)
+        operations += _in_cz_gates(Operation(name, places, paulis))
+    routed = simplify(replace(circuit, operations=tuple(operations)))
+    return _LineRoute(routed, starts=starts, ends=place_of)
 
 
-def _with_cz(operation: Operation) -> list[Operation]:
+def _in_cz_gates(operation: Operation) -> list[Operation]:
+    """A SWAP or a CX as CZ and H gates. Any other operation stays as it is."""
     name, qubits, _ = operation
     if name == "swap":
-        pairs = qubits, qubits[::-1], qubits
-        return [gate for pair in pairs for gate in _with_cz(Operation("cx", pair))]
-    turn = Operation("h", qubits[1:])
-    return [turn, Operation("cz", qubits), turn] if name == "cx" else [operation]
+        forward = _in_cz_gates(Operation("cx", qubits))
+        backward = _in_cz_gates(Operation("cx", qubits[::-1]))
+        return forward + backward + forward
+    if name == "cx":
+        hadamard = Operation("h", qubits[1:])
+        return [hadamard, Operation("cz", qubits), hadamard]
+    return [operation]

@@ -1,14 +1,13 @@
 """When gates run: side by side where they commute, and with the waits that this leaves."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import count
 
 import numpy as np
 
 from qkern.circuits.gates import DIAGONAL, GATES
-from qkern.circuits.lowering import C, expand_preparations, to_device_gates
+from qkern.circuits.lowering import AnyCircuit, expand_preparations, to_device_gates
 from qkern.circuits.ops import (
     BARRIER,
     ROTATION,
@@ -19,115 +18,160 @@ from qkern.circuits.ops import (
     with_columns,
 )
 
-# The Pauli that a gate commutes with on each of its qubits. A rotation's are its own.
-_AXES = {"x": "X", "sx": "X", "sxdg": "X", "y": "Y", "cx": "ZX"}
-_AXES |= {name: "Z" * GATES[name].n_qubits for name in DIAGONAL}
-_Step = tuple[Operation, int]
-"""An operation and its column of angles."""
+_COMMUTING_AXES = {
+    "x": "X",
+    "sx": "X",
+    "sxdg": "X",
+    "y": "Y",
+    "cx": "ZX",
+    **{name: "Z" * GATES[name].n_qubits for name in DIAGONAL},
+}
+"""The Pauli that a fixed gate commutes with on each of its qubits."""
+_SHORTEST_WAIT = 1e-9
+"""A wait under this share of the time to the end is rounding in the sum of the durations."""
+
+_OperationAndColumn = tuple[Operation, int]
 
 
-def schedule(circuit: C) -> C:
+def schedule(circuit: AnyCircuit) -> AnyCircuit:
     """The same unitary, with each gate in the first layer that is free for it.
 
     A chain of ZZ rotations becomes its even pairs, then its odd pairs. Nothing crosses a barrier.
     """
     circuit = expand_preparations(circuit)
-    steps = _simplified(circuit.operations)
-    layers = _layers([operation for operation, _ in steps])
+    steps = _simplified_steps(circuit.operations)
+    layers = _earliest_layers([operation for operation, _ in steps])
     order = sorted(range(len(steps)), key=layers.__getitem__)
-    return _of_steps(circuit, [steps[k] for k in order])
+    return _with_steps(circuit, [steps[k] for k in order])
 
 
-def simplify(circuit: C) -> C:
-    """The same unitary, with no one-qubit gate beside its inverse."""
-    return _of_steps(circuit, _simplified(circuit.operations))
+def simplify(circuit: AnyCircuit) -> AnyCircuit:
+    """The same unitary, with no one-qubit gate beside its inverse, and with CX·RZ·CX as ZZ."""
+    return _with_steps(circuit, _simplified_steps(circuit.operations))
 
 
-def gate_orders(sample: C, reorders: bool = True) -> list[C]:
+def gate_orders(sample: AnyCircuit, reorders: bool = True) -> list[AnyCircuit]:
     """The circuit as given and then, if that is shallower, as scheduled.
 
     Each angle is the number of its column, so that it can be followed through the scheduling.
     """
     sample = expand_preparations(sample)
-    orders = [replace(sample, angles=np.arange(sample.angles.shape[1])[None])]
-    if reorders and size(scheduled := schedule(orders[0]))[0] < size(orders[0])[0]:
-        orders.append(scheduled)
-    return orders
+    as_given = replace(sample, angles=np.arange(sample.angles.shape[1])[None])
+    if not reorders:
+        return [as_given]
+    scheduled = schedule(as_given)
+    scheduled_depth, _ = size(scheduled)
+    given_depth, _ = size(as_given)
+    return [as_given, scheduled] if scheduled_depth < given_depth else [as_given]
 
 
 def size(circuit: CircuitData) -> tuple[int, int]:
     """The depth and the number of two-qubit gates, in a device's gates."""
-    depths, two_qubit_gates = [0] * circuit.n_qubits, 0
+    depths = [0] * circuit.n_qubits
+    two_qubit_gates = 0
     for name, qubits, _ in to_device_gates(circuit).operations:
-        depth = max(depths[qubit] for qubit in qubits) + (name != BARRIER)
-        two_qubit_gates += len(qubits) == 2 and name != BARRIER
+        depth = max(depths[qubit] for qubit in qubits)
+        if name != BARRIER:
+            depth += 1
+            if len(qubits) == 2:
+                two_qubit_gates += 1
         for qubit in qubits:
             depths[qubit] = depth
     return max(depths, default=0), two_qubit_gates
 
 
 def with_delays(operations: Operations, duration: Callable[[Operation], float]) -> Operations:
-    """Each gate as late as possible, and a delay wherever a qubit waits after its first step.
+    """Run each gate as late as possible, with a delay wherever a qubit waits after its first gate.
 
-    All qubits are measured together, at the end.
+    All qubits are measured together at the end, so times are counted backwards from there.
     """
-    ahead: dict[int, float] = defaultdict(float)  # from a qubit's next step to the end
-    steps: list[Operation] = []
+    next_start: dict[int, float] = defaultdict(float)
+    backwards: list[Operation] = []
     for operation in reversed(operations):
-        end = max(ahead[qubit] for qubit in operation.qubits)
-        start = end + (0 if operation.name == BARRIER else duration(operation))
+        end = max(next_start[qubit] for qubit in operation.qubits)
+        start = end if operation.name == BARRIER else end + duration(operation)
         for qubit in operation.qubits:
-            if end - ahead[qubit] > 1e-9 * end:
-                steps.append(delay(qubit, end - ahead[qubit]))
-            ahead[qubit] = start
-        steps.append(operation)
-    return tuple(reversed(steps))
+            wait = end - next_start[qubit]
+            if wait > _SHORTEST_WAIT * end:
+                backwards.append(delay(qubit, wait))
+            next_start[qubit] = start
+        backwards.append(operation)
+    return tuple(reversed(backwards))
 
 
-def _of_steps(circuit: C, steps: list[_Step]) -> C:
+def _with_steps(circuit: AnyCircuit, steps: list[_OperationAndColumn]) -> AnyCircuit:
+    """The circuit of these operations, each with its angles from its column of `circuit`."""
     columns = [column for operation, column in steps if operation.n_columns]
     operations = tuple(operation for operation, _ in steps)
     return replace(circuit, operations=operations, angles=circuit.angles[:, columns])
 
 
-def _layers(operations: list[Operation]) -> list[int]:
-    """On each qubit, a run of gates about one axis may take its layers in any order."""
-    axis: dict[int, str | None] = {}
-    first: dict[int, int] = defaultdict(int)
-    taken: dict[int, set[int]] = defaultdict(set)
+def _earliest_layers(operations: list[Operation]) -> list[int]:
+    """The first free layer for each operation.
+
+    On each qubit, the gates of a run about one axis commute, and may take their layers in any
+    order. A gate about another axis starts a new run, after all the layers of the last one.
+    """
+    run_axis: dict[int, str | None] = {}
+    run_start: dict[int, int] = {}
+    run_layers: dict[int, set[int]] = defaultdict(set)
     layers = []
-    for name, qubits, paulis in operations:
-        letters = paulis or _AXES.get(name) or [None] * len(qubits)
-        for qubit, letter in zip(qubits, letters, strict=True):
-            if letter is None or letter != axis.get(qubit):
-                axis[qubit], first[qubit] = letter, 1 + max(taken.pop(qubit, [-1]))
-        candidates = count(max(first[qubit] for qubit in qubits))
-        layers.append(next(n for n in candidates if all(n not in taken[q] for q in qubits)))
+    for operation in operations:
+        qubits = operation.qubits
+        for qubit, axis in zip(qubits, _commuting_axes(operation), strict=True):
+            if axis is None or axis != run_axis.get(qubit):
+                run_axis[qubit] = axis
+                run_start[qubit] = 1 + max(run_layers[qubit], default=-1)
+                run_layers[qubit] = set()
+        layer = max(run_start[qubit] for qubit in qubits)
+        while any(layer in run_layers[qubit] for qubit in qubits):
+            layer += 1
         for qubit in qubits:
-            taken[qubit].add(layers[-1])
+            run_layers[qubit].add(layer)
+        layers.append(layer)
     return layers
 
 
-def _simplified(operations: Operations) -> list[_Step]:
-    """Without what hides that rotations commute: a gate beside its inverse, or CX·RZ·CX for ZZ."""
-    steps: dict[int, _Step] = {}
-    wires: dict[int, list[int]] = defaultdict(list)
+def _commuting_axes(operation: Operation) -> Sequence[str | None]:
+    """The Pauli that an operation commutes with on each of its qubits, or None for no Pauli."""
+    if operation.name == ROTATION:
+        return operation.paulis
+    if operation.name in _COMMUTING_AXES:
+        return _COMMUTING_AXES[operation.name]
+    return [None] * len(operation.qubits)
 
-    def last(qubit: int) -> Operation | None:
-        return steps[wires[qubit][-1]][0] if wires[qubit] else None
 
-    for number, (operation, column) in enumerate(with_columns(operations)):
+def _simplified_steps(operations: Operations) -> list[_OperationAndColumn]:
+    """The operations with their columns, less two patterns that hide that rotations commute.
+
+    A one-qubit gate cancels with its inverse just before it, and CX·RZ·CX becomes a ZZ rotation.
+    """
+    kept: dict[int, _OperationAndColumn] = {}  # by the place in `operations`
+    wires: dict[int, list[int]] = defaultdict(list)  # each qubit's keys of `kept`, in order
+
+    def last_on(qubit: int) -> Operation | None:
+        return kept[wires[qubit][-1]][0] if wires[qubit] else None
+
+    def closes_zz(cx: Operation) -> bool:
+        """Whether only an RZ of the target lies between this CX and an equal one."""
+        control, target = cx.qubits
+        return (
+            last_on(target) == Operation(ROTATION, (target,), "Z")
+            and last_on(control) == cx
+            and wires[control][-1:] == wires[target][-2:-1]
+        )
+
+    for place, (operation, column) in enumerate(with_columns(operations)):
         name, qubits, _ = operation
-        control, target = qubits[0], qubits[-1]
-        if name in GATES and last(target) == Operation(GATES[name].inverse, (target,)):
-            del steps[wires[target].pop()]
-            continue
-        is_zz = last(target) == Operation(ROTATION, (target,), "Z") and name == "cx"
-        if is_zz and last(control) == operation and wires[control][-1:] == wires[target][-2:-1]:
-            _, column = steps.pop(wires[target].pop())
-            steps[wires[target][-1]] = Operation(ROTATION, qubits, "ZZ"), column
-            continue
-        steps[number] = operation, column
-        for qubit in qubits:
-            wires[qubit].append(number)
-    return list(steps.values())
+        target = qubits[-1]
+        if name in GATES and last_on(target) == Operation(GATES[name].inverse, (target,)):
+            del kept[wires[target].pop()]
+        elif name == "cx" and closes_zz(operation):
+            _, rz_column = kept.pop(wires[target].pop())
+            first_cx = wires[target][-1]
+            kept[first_cx] = Operation(ROTATION, qubits, "ZZ"), rz_column
+        else:
+            kept[place] = operation, column
+            for qubit in qubits:
+                wires[qubit].append(place)
+    return list(kept.values())

@@ -45,6 +45,11 @@ def test_an_absurd_cut_off_is_refused(sigma):
         CoherentFeatureMap(sigma)([[0.0, 0.0], [0.0, 1.0]])
 
 
+def test_a_given_register_that_is_too_wide_is_named_as_the_cause():
+    with pytest.raises(TooLargeError, match="Give register_qubits of at most 14"):
+        CoherentFeatureMap(register_qubits=15)([[0.0], [1.0]])
+
+
 @pytest.mark.parametrize("bad", [{"center": [0, 0, 0]}, {"register_qubits": [2, 0.5]}])
 def test_settings_for_each_column_are_checked(bad):
     with pytest.raises(ValueError, match="register_qubits"):

@@ -170,6 +170,34 @@ def test_functions_that_are_no_feature_map_are_refused(gates, match):
         PennyLaneFeatureMap(after_a_layer(gates))(X[:3])
 
 
+def test_a_kernel_circuit_of_two_rows_is_refused_with_advice_that_gives_its_kernel():
+    wires = range(3)
+
+    @qml.qnode(qml.device("default.qubit", wires=wires))
+    def overlap(x1, x2):
+        qml.AngleEmbedding(x1, wires)
+        qml.adjoint(qml.AngleEmbedding)(x2, wires)
+        return qml.probs()
+
+    advice = "a function of one row that applies only the gates for x1"
+    for function in (overlap, overlap.func):
+        with pytest.raises(ValueError, match=rf"takes \(x1, x2\).*{advice}"):
+            FidelityKernel(PennyLaneFeatureMap(function))(X)
+    with pytest.raises(ValueError, match=f"not one that calls a QNode.*{advice}"):
+        FidelityKernel(PennyLaneFeatureMap(lambda x: overlap(x, x)))(X)
+
+    advised = PennyLaneFeatureMap(lambda x: qml.AngleEmbedding(x, wires))
+    expected = [[overlap(x1, x2)[0] for x2 in X[:2]] for x1 in X[:2]]
+    np.testing.assert_allclose(FidelityKernel(advised)(X[:2]), expected, atol=1e-12)
+
+
+def test_weights_that_the_function_does_not_take_are_named():
+    with pytest.raises(ValueError, match=r"takes \(x\), and a map with weights calls"):
+        PennyLaneFeatureMap(lambda x: qml.RX(x[0], 0), weights=[1.0])(X)
+    with pytest.raises(TypeError, match="has no len"):  # a fault of the function's own
+        PennyLaneFeatureMap(lambda x: qml.RX(len(1), 0))(X)
+
+
 @pytest.mark.parametrize("n_wires", [2, 20])
 def test_a_gate_is_not_trusted_by_its_name_or_decomposition(n_wires):
     class RX(qml.RY):

@@ -306,7 +306,8 @@ def test_the_ways_to_name_trainable_parameters(trainable, theta):
         ({"trainable": [w, w[0]]}, "twice"),
         ({"trainable": w, "theta": [1, 2]}, "each of the 3"),
         ({"trainable": w, "theta": {w[0]: 1}}, r"see 'w\[1\]'"),
-        ({"trainable": [w[0]]}, "4 parameters to fill"),
+        ({"trainable": [w[0]]}, "4 parameters to fill.* List any that are not data"),
+        ({"trainable": [w, x[0]]}, "1 parameters to fill.* Give only the columns that it takes"),
     ],
 )
 def test_wrong_trainable_parameters(settings, match):

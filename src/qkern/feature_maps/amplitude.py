@@ -13,10 +13,12 @@ class AmplitudeFeatureMap(FeatureMap):
     """|x> = x/‖x‖, padded with zeros to a power of two, so K(x, y) = (x·y)²/(‖x‖²‖y‖²)."""
 
     def for_rows(self, *tables: Array) -> Self:
+        """The map itself, unless a row is all zeros."""
         for table in tables:
-            if len(empty := np.flatnonzero(~table.any(axis=1))):
+            zero_rows = np.flatnonzero(~table.any(axis=1))
+            if len(zero_rows) > 0:
                 raise ValueError(
-                    f"Amplitude encoding cannot normalise row {empty[0]}, which is all zeros. "
+                    f"Amplitude encoding cannot normalise row {zero_rows[0]}, which is all zeros. "
                     "Drop that row, or add a constant column."
                 )
         return self
@@ -28,5 +30,6 @@ class AmplitudeFeatureMap(FeatureMap):
         # Dividing by the largest entry first keeps the squares from overflowing.
         largest = np.maximum(X.real.max(axis=1), -X.real.min(axis=1))
         np.divide(X, largest[:, None], out=amplitudes[:, : X.shape[1]])
-        amplitudes *= 1 / np.sqrt(np.einsum("ij,ij->i", amplitudes, amplitudes))[:, None]
+        norms = np.sqrt(np.einsum("ij,ij->i", amplitudes, amplitudes))
+        amplitudes *= 1 / norms[:, None]
         return preparation(range(n_qubits), amplitudes)

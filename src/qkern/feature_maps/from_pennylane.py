@@ -1,12 +1,18 @@
-"""A user's own PennyLane function as a feature map."""
+"""A user's own PennyLane function as a feature map.
 
+The function is turned into one of two things for a given number of columns. If it runs on symbols,
+it gives a `Template`. If it needs plain numbers, a `_RowByRowMap` calls it for each row.
+"""
+
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from copy import copy
 from dataclasses import KW_ONLY, field
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qkern._utils.params import FINITE, Numbers, parametrized
 from qkern._utils.rows import Array
@@ -14,21 +20,36 @@ from qkern.circuits.circuit import Circuit
 from qkern.circuits.importing.pennylane import Recording, check, convert, record, trace
 from qkern.circuits.importing.symbols import NeedsValueError
 from qkern.circuits.importing.template import Template
+from qkern.circuits.ops import Operations
 from qkern.feature_maps.base import FeatureMap, times_bandwidth
 from qkern.feature_maps.trainable import TrainableFeatureMap
 
-# A function does not say how many columns it takes. Only a model's copy of a map meets the rows,
-# so `save` finds them here: by function, the numbers of columns with the shapes of the weights.
-_WIDTHS: WeakKeyDictionary[Any, set[tuple[int, Any]]] = WeakKeyDictionary()
+_N_CHECKED_ROWS = 3
+"""At most so many of a table's rows are simulated in PennyLane, as for a template."""
+_PROBE_SCALES = (0.01, 1, 1000, -0.01, -1, -1000)
+"""Rows of these sizes and signs are tried too, to find a branch that only later rows would take."""
+_SAME_ANGLE = 1e-9
+"""A function whose angles move by more has changed. It is a round value above rounding."""
+
+
+class _InputShape(NamedTuple):
+    """The sizes of a function's arguments, on which its gates may depend."""
+
+    n_columns: int
+    weights_shape: tuple[int, ...]
+
+
+# A function does not say how many columns it takes, and only a model's copy of a map meets the
+# rows. So the shapes that each function has been given are kept here, where `save` finds them.
+_SEEN_SHAPES: WeakKeyDictionary[object, set[_InputShape]] = WeakKeyDictionary()
 
 
 class _Pin(NamedTuple):
-    """What a function gave in a fit, for so many columns and weights of this shape."""
+    """The circuit that a function gave in a fit, for inputs of one shape."""
 
-    function: Any
-    sizes: tuple[int, Any]
-    circuit: Any
-    """A `Template`, or else a `_RowByRow`."""
+    function: object
+    shape: _InputShape
+    circuit: "Template | _RowByRowMap"
 
 
 @parametrized
@@ -47,9 +68,10 @@ class PennyLaneFeatureMap(TrainableFeatureMap):
     bandwidth : multiplies X.
     """
 
-    function: Annotated[Any, callable, tuple]
+    # Once it is traced, and in a model file, `function` is a template for each number of columns.
+    function: Annotated[Callable[..., object] | tuple[Template, ...], callable, tuple]
     _: KW_ONLY
-    weights: Annotated[Any, FINITE, "array-like", None] = None
+    weights: Annotated[ArrayLike | None, FINITE, "array-like", None] = None
     bandwidth: Numbers = 1.0
 
     _pin: _Pin | None = field(init=False, default=None)
@@ -58,23 +80,23 @@ class PennyLaneFeatureMap(TrainableFeatureMap):
         """A copy that keeps the circuit which the function gives now, for rows like X."""
         if isinstance(self.function, tuple):
             return self
-        twin = self.unpinned().but()
-        sized: Any = twin.but().for_rows(X)
-        circuit = sized if isinstance(sized, _RowByRow) else sized.function[0]
-        twin._pin = _Pin(self.function, (X.shape[1], self._weights().shape), circuit)
-        return twin
+        pinned = super().but()
+        pinned._validate_params()
+        pinned._pin = _Pin(self.function, self._input_shape(X.shape[1]), pinned._circuit_for(X))
+        return pinned
 
     def unpinned(self) -> Self:
-        return super().but() if self._pin else self
+        """The map without the circuit of an earlier fit, so that it reads the function anew."""
+        return self if self._pin is None else super().but()
 
-    def but(self, **changes: Any) -> Self:
-        twin = super().but(**changes)
-        if self._pin and twin.function is self._pin.function:
-            twin._pin = self._pin
-        return twin
+    def but(self, **changes: object) -> Self:
+        changed = super().but(**changes)
+        if self._pin is not None and changed.function is self._pin.function:
+            changed._pin = self._pin
+        return changed
 
     def __sklearn_clone__(self) -> Self:
-        """It shares the function, as a QNode's device may not bear copying."""
+        """A clone that shares the function, as a QNode's device may not bear copying."""
         return self.but(weights=copy(self.weights), bandwidth=copy(self.bandwidth))
 
     @property
@@ -91,40 +113,37 @@ class PennyLaneFeatureMap(TrainableFeatureMap):
         return self.but(weights=theta)
 
     def portable(self) -> Self:
-        """The same map, with a `Template` for each number of columns that it has been given."""
+        """The same map as plain data, with a `Template` for each number of columns that it had."""
+        weights = None if self.weights is None else self._weights()
         if isinstance(self.function, tuple):
-            return self.but(weights=None if self.weights is None else self._weights())
-        widths = [n for n, shape in self._widths() if shape == self._weights().shape]
-        if self._pin and self._kept(fitted := self._pin.sizes[0]):
-            widths = [fitted]
+            return self.but(weights=weights)
+        widths = self._widths_to_save()
         if not widths:
             raise ValueError(
                 "A PennyLaneFeatureMap is saved as the gates for its number of columns, and this "
                 "one has had no rows yet. Fit the model first, or call the map on a row."
             )
         try:
-            return self.but(function=tuple(map(self._trace, sorted(widths)))).portable()
+            templates = tuple(self._template(n_columns) for n_columns in widths)
         except NeedsValueError as error:
             raise ValueError(
                 f"A model file holds gates and formulas, and this PennyLane function needs plain "
                 f"numbers ({error}). Write its angles with operators and NumPy's functions, or "
                 "pickle the model."
             ) from error
+        return self.but(function=templates, weights=weights)
 
     def for_rows(self, *tables: Array) -> FeatureMap:
         self._validate_params()
         if isinstance(self.function, tuple):
             return self
-        n_columns = tables[0].shape[1]
-        if isinstance(kept := self._kept(n_columns), _RowByRow):
-            return kept.but(source=self).for_rows()
-        sized: FeatureMap
-        try:
-            sized = self.but(function=(self._trace(n_columns),))
-        except NeedsValueError:
-            sized = _RowByRow.checked(self, tables[0])
-        self._widths().add((n_columns, self._weights().shape))
-        return sized
+        pinned = self._pinned_circuit(tables[0].shape[1])
+        if isinstance(pinned, _RowByRowMap):
+            return pinned.but(source=self).for_rows()
+        circuit = self._circuit_for(tables[0])
+        if isinstance(circuit, _RowByRowMap):
+            return circuit
+        return self.but(function=(circuit,))
 
     def encode(self, X: Array) -> Circuit:
         if not isinstance(self.function, tuple):
@@ -139,68 +158,120 @@ class PennyLaneFeatureMap(TrainableFeatureMap):
             f"got {X.shape[1]}."
         )
 
+    def _circuit_for(self, X: Array) -> "Template | _RowByRowMap":
+        """The function's template for rows like X or, if it needs numbers, a map that calls it."""
+        circuit: Template | _RowByRowMap
+        try:
+            circuit = self._template(X.shape[1])
+        except NeedsValueError:
+            circuit = _RowByRowMap.checked(self, X)
+        self._seen_shapes().add(self._input_shape(X.shape[1]))
+        return circuit
+
+    def _template(self, n_columns: int) -> Template:
+        """The template for so many columns: the one kept from a fit, or else a new trace."""
+        pinned = self._pinned_circuit(n_columns)
+        if isinstance(pinned, Template):
+            return pinned
+        return trace(self._record, n_inputs=n_columns + self._weights().size)
+
+    def _pinned_circuit(self, n_columns: int) -> "Template | _RowByRowMap | None":
+        """The circuit kept from a fit, if that had this function and inputs of this shape."""
+        pin = self._pin
+        if pin is None or pin.function is not self.function:
+            return None
+        return pin.circuit if pin.shape == self._input_shape(n_columns) else None
+
+    def _widths_to_save(self) -> list[int]:
+        """The number of columns of the fit, or else each number that the function has had."""
+        if self._pin is not None:
+            fitted_width = self._pin.shape.n_columns
+            if self._pinned_circuit(fitted_width) is not None:
+                return [fitted_width]
+        own_shape = self._weights().shape
+        return sorted(width for width, shape in self._seen_shapes() if shape == own_shape)
+
+    def _seen_shapes(self) -> set[_InputShape]:
+        """The shapes of input that any map has given this function. Callers add to the set."""
+        try:
+            return _SEEN_SHAPES.setdefault(self.function, set())
+        except TypeError:  # an object without a hash, such as a dataclass
+            return _SEEN_SHAPES.setdefault(type(self.function), set())
+
+    def _input_shape(self, n_columns: int) -> _InputShape:
+        return _InputShape(n_columns, self._weights().shape)
+
     def _weights(self) -> Array:
+        """The weights as a plain array, which is empty if there are none."""
         return np.empty(0) if self.weights is None else np.array(self.weights, float)
 
-    def _widths(self) -> set[tuple[int, Any]]:
-        try:
-            return _WIDTHS.setdefault(self.function, set())
-        except TypeError:  # an object without a hash, such as a dataclass
-            return _WIDTHS.setdefault(type(self.function), set())
-
     def _inputs(self, X: Array) -> Array:
-        """The columns, and then the weights."""
+        """The rows that a template takes: the columns times the bandwidth, then the weights."""
         weights = np.tile(self._weights().ravel(), (len(X), 1))
         return np.hstack([times_bandwidth(X, self.bandwidth), weights])
 
     def _record(self, inputs: Array) -> Recording:
+        """Call the function on one row of `_inputs`, split into the row and the weights."""
+        assert callable(self.function)
         if self.weights is None:
             return record(self.function, inputs)
-        shape = np.shape(self.weights)
-        row, weights = np.split(inputs, [len(inputs) - int(np.prod(shape))])
-        return record(self.function, row, weights.reshape(shape)[()])
+        own_weights = self._weights()
+        row, weights = np.split(inputs, [len(inputs) - own_weights.size])
+        # Indexing by () turns an array of no dimensions into the single weight that it holds.
+        return record(self.function, row, weights.reshape(own_weights.shape)[()])
 
-    def _kept(self, n_columns: int) -> Any:
-        pin, sizes = self._pin, (n_columns, self._weights().shape)
-        return pin.circuit if pin and pin.function is self.function and pin.sizes == sizes else None
 
-    def _trace(self, n_columns: int) -> Template:
-        if isinstance(kept := self._kept(n_columns), Template):
-            return kept
-        return trace(self._record, n_columns + self._weights().size)
+class _GateLayout(NamedTuple):
+    """What a function applies, apart from the angles. It must be the same for all rows."""
+
+    wires: list[Hashable]
+    operations: Operations
 
 
 @parametrized
-class _RowByRow(FeatureMap):
-    """A function that is called on each row's numbers, and held to the gates of the first."""
+class _RowByRowMap(FeatureMap):
+    """The map of a function that needs plain numbers, and so is called on each row."""
 
-    source: Any
-    gates: Any
+    source: PennyLaneFeatureMap
+    layout: _GateLayout
     samples: list[tuple[Array, list[float]]]
     """Some inputs and their angles, which show whether the function has changed since."""
 
     @classmethod
     def checked(cls, source: PennyLaneFeatureMap, X: Array) -> Self:
-        rows = source._inputs(X[:: 1 + len(X) // 3])
-        own = cls(source, _gates_and_angles(source, rows[0])[0], [])
+        """The map of `source`, checked against PennyLane on a few rows of X and for branches."""
+        rows = source._inputs(X[:: 1 + len(X) // _N_CHECKED_ROWS])
+        layout, _ = _layout_and_angles(source, rows[0])
+        row_by_row = cls(source=source, layout=layout, samples=[])
         for row in rows:
             check(source._record(row.copy()), source._record, row[None])
-            own.samples.append((row, _gates_and_angles(source, row)[1]))
-        # Other rows may come later, so a branch is looked for beyond these.
-        noise = np.random.default_rng(0).uniform(0.5, 1, X.shape[1])
-        for row in source._inputs(np.outer([0.01, 1, 1000, -0.01, -1, -1000], noise)):
-            found = own.gates
+            _, angles = _layout_and_angles(source, row)
+            row_by_row.samples.append((row, angles))
+        row_by_row._probe_for_branches(X.shape[1])
+        return row_by_row
+
+    def _probe_for_branches(self, n_columns: int) -> None:
+        """Refuse a function that applies other gates to small, large or negative values."""
+        direction = np.random.default_rng(0).uniform(0.5, 1, n_columns)
+        for row in self.source._inputs(np.outer(_PROBE_SCALES, direction)):
+            layout = self.layout
             with suppress(Exception), np.errstate(all="raise"):  # it need not take such values
-                found, angles = _gates_and_angles(source, row)
-                own.samples.append((row, angles))
-            own._require_same(found)
-        return own
+                layout, angles = _layout_and_angles(self.source, row)
+                self.samples.append((row, angles))
+            self._require_layout(layout)
 
     def for_rows(self, *tables: Array) -> FeatureMap:
-        """Never itself, which keeps gradients away: a matrix's angles may jump."""
-        for row, angles in self.samples:
-            gates, now = _gates_and_angles(self.source, row)
-            if gates != self.gates or not np.allclose(now, angles, 1e-9, 1e-9, equal_nan=True):
+        """A copy of this map, once the function is seen to give the angles that it gave before.
+
+        Gradients are only taken through a map that returns itself here. This one never does, since
+        the angles of a decomposed matrix may jump.
+        """
+        for row, old_angles in self.samples:
+            layout, angles = _layout_and_angles(self.source, row)
+            is_same = layout == self.layout and np.allclose(
+                angles, old_angles, rtol=_SAME_ANGLE, atol=_SAME_ANGLE, equal_nan=True
+            )
+            if not is_same:
                 raise ValueError(
                     "The PennyLane function gives another circuit than it did in the fit, so a "
                     "variable that it reads has changed. Set that back, or fit again. A function "
@@ -209,16 +280,16 @@ class _RowByRow(FeatureMap):
         return self.but()
 
     def encode(self, X: Array) -> Circuit:
-        angles = []
+        all_angles = []
         for row in self.source._inputs(X):
-            gates, values = _gates_and_angles(self.source, row)
-            self._require_same(gates)
-            angles.append(values)
-        wires, operations = self.gates
-        return Circuit(len(wires), operations, np.array(angles, float))
+            layout, angles = _layout_and_angles(self.source, row)
+            self._require_layout(layout)
+            all_angles.append(angles)
+        return Circuit(len(self.layout.wires), self.layout.operations, np.array(all_angles, float))
 
-    def _require_same(self, gates: Any) -> None:
-        if gates != self.gates:
+    def _require_layout(self, layout: _GateLayout) -> None:
+        """Refuse a row whose gates are not those of the first row."""
+        if layout != self.layout:
             raise ValueError(
                 "The PennyLane function applies different gates to different rows, and only a "
                 "map's angles may depend on the values. Apply every gate always, with an angle "
@@ -226,6 +297,11 @@ class _RowByRow(FeatureMap):
             )
 
 
-def _gates_and_angles(source: PennyLaneFeatureMap, inputs: Array) -> tuple[Any, list[float]]:
-    template = convert(recording := source._record(inputs.copy()), 0)
-    return (recording.wires, template.operations), [value for _, value in template.formulas]
+def _layout_and_angles(
+    source: PennyLaneFeatureMap, inputs: Array
+) -> tuple[_GateLayout, list[float]]:
+    """The gates and the angles that a map's function gives for one row of plain numbers."""
+    recording = source._record(inputs.copy())
+    template = convert(recording, n_inputs=0)
+    angles = [value for _, value in template.formulas]  # each is ("number", value)
+    return _GateLayout(recording.wires, template.operations), angles

@@ -6,27 +6,32 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qkern._utils.columns import column_names, match_names
+from qkern._utils.extras import import_extra
 from qkern._utils.params import FINITE, Configurable, Numbers, parametrized
 from qkern._utils.rows import Array
 from qkern._utils.wording import listed
 from qkern.circuits import export
 from qkern.circuits.circuit import Circuit
-from qkern.circuits.importing.qasm import from_qasm
 from qkern.circuits.importing.qiskit import from_qiskit, without_idle_qubits
 from qkern.circuits.importing.qiskit_gates import load_qiskit
 from qkern.circuits.importing.template import Template
 from qkern.feature_maps.base import FeatureMap, scalar_or_shape, times_bandwidth
 from qkern.feature_maps.trainable import TrainableFeatureMap
 
+if TYPE_CHECKING:
+    from qiskit import QuantumCircuit
+
 OTHER_ORDER = (
     "The circuit's parameters have the names of these columns, in another order. Fit the kernel "
     "on this DataFrame, which binds them by name, or give QiskitFeatureMap columns=list(X.columns)."
 )
+"""The error where a table is given to a circuit that no fit has bound to its columns."""
 
 
 @parametrized
@@ -47,35 +52,36 @@ class QiskitFeatureMap(TrainableFeatureMap):
     bandwidth : multiplies X.
     """
 
-    circuit: Any
+    circuit: Annotated["QuantumCircuit | Template", object]
     _: KW_ONLY
-    trainable: Any = None
-    theta: Annotated[Any, FINITE, "array-like", dict] = 1.0
-    columns: Annotated[Any, "array-like", None] = None
+    trainable: object = None
+    theta: Annotated[ArrayLike | Mapping[object, ArrayLike], FINITE, "array-like", dict] = 1.0
+    columns: Annotated[Sequence[str] | None, "array-like", None] = None
     bandwidth: Numbers = 1.0
 
     @property
     def has_theta(self) -> bool:
-        return self.trainable is not None and bool(_names(self.trainable))
+        return self.trainable is not None and bool(_names(self.trainable, "trainable"))
 
     def theta_shape(self, n_columns: int) -> tuple[int, ...]:
-        return (len(self._trainable_names(self._template())),)
+        return (len(_trainable_names(self.trainable, self._template())),)
 
     def full_theta(self, n_columns: int) -> Array:
-        return np.array([*self.parameter_values().values()])
+        return np.array(list(self.parameter_values().values()))
 
     def parameter_values(self) -> dict[str, float]:
         """The value of each trainable parameter, by name, as `assign_parameters` takes them."""
-        return self._values(self._template())
+        return self._trainable_values(self._template())
 
-    def to_qiskit(self) -> Any:
+    def to_qiskit(self) -> "QuantumCircuit":
         """The circuit with `theta` and `bandwidth` in it. Its parameters are the columns."""
         template = self._template()
-        values = self._values(template)
+        values = self._trainable_values(template)
         n_columns = template.n_columns - len(values)
         if isinstance(self.circuit, Template):
-            columns = load_qiskit().circuit.ParameterVector("x", n_columns)
-            return export.to_qiskit(self.encode(np.array([[*columns]], object)), bound=True)
+            # A row of Qiskit's parameters gives angles that are Qiskit's expressions.
+            row = list(load_qiskit().circuit.ParameterVector("x", n_columns))
+            return export.to_qiskit(self.encode(np.array([row], object)), bound=True)
         columns = [self.circuit.get_parameter(name) for name in self._column_names(template)]
         factors = times_bandwidth(np.ones((1, n_columns)), self.bandwidth)[0].tolist()
         scaled = {p: p * factor for p, factor in zip(columns, factors, strict=True) if factor != 1}
@@ -83,13 +89,15 @@ class QiskitFeatureMap(TrainableFeatureMap):
 
     def portable(self) -> "QiskitFeatureMap":
         """The same map, with a `Template` and names in place of Qiskit's objects."""
-        values = self._values(template := self._template())
+        template = self._template()
+        values = self._trainable_values(template)
         if not values:
             return self.but(circuit=template, trainable=None)
-        return self.but(circuit=template, trainable=[*values], theta=np.array([*values.values()]))
+        theta = np.array(list(values.values()))
+        return self.but(circuit=template, trainable=list(values), theta=theta)
 
-    def for_columns(self, names: Sequence[Any] | Array) -> Self:
-        """With each parameter on the column of its name, if the names are the same ones."""
+    def for_columns(self, names: Sequence[object] | Array) -> Self:
+        """The map that gives each parameter the column of its name, if the names all match."""
         own = self._column_names(self._template())
         positions = match_names([str(name) for name in names], own)
         columns = [own[position] for position in positions if position is not None]
@@ -98,8 +106,9 @@ class QiskitFeatureMap(TrainableFeatureMap):
             return self
         return self.but(columns=columns)
 
-    def __call__(self, X: Any) -> Circuit:
-        if (names := column_names(X)) and self.for_columns(names) is not self:
+    def __call__(self, X: ArrayLike) -> Circuit:
+        names = column_names(X)
+        if names and self.for_columns(names) is not self:
             raise ValueError(OTHER_ORDER)
         return super().__call__(X)
 
@@ -109,101 +118,127 @@ class QiskitFeatureMap(TrainableFeatureMap):
 
     def encode(self, X: Array) -> Circuit:
         template = self._template()
-        values = self._values(template)
-        if X.shape[1] != (n_columns := template.n_columns - len(values)):
-            raise ValueError(
-                f"The circuit has {n_columns} parameters{' to fill' * bool(values)}, so it takes "
-                f"as many columns; got {X.shape[1]}. List any that are not data in "
-                "QiskitFeatureMap's trainable, or bind them with assign_parameters."
-            )
+        values = self._trainable_values(template)
+        _require_width(X.shape[1], template.n_columns - len(values), has_trainable=bool(values))
         X = times_bandwidth(X, self.bandwidth)
         if self.columns is not None:
-            place = {name: k for k, name in enumerate(self._column_names(template))}
-            X = X[:, [place[name] for name in template.names if name in place]]
+            column_of = {name: k for k, name in enumerate(self._column_names(template))}
+            X = X[:, [column_of[name] for name in template.names if name in column_of]]
         if not values:
             return template.bind(X)
+        # The template takes the trainable values as more columns, each in its parameter's place.
         inputs = np.empty((template.n_columns, len(X)), X.dtype)
-        is_trained = np.array([name in values for name in template.names])
-        inputs[is_trained] = [[values[name]] for name in template.names if name in values]
-        inputs[~is_trained] = X.T
+        is_trainable = np.array([name in values for name in template.names])
+        inputs[is_trainable] = [[values[name]] for name in template.names if name in values]
+        inputs[~is_trainable] = X.T
         return template.bind(inputs.T)
 
     def _template(self) -> Template:
+        """The circuit in qkern's gates. A Qiskit circuit is read anew, as it may have changed."""
         if isinstance(self.circuit, Template):
             return self.circuit
         return without_idle_qubits(from_qiskit(self.circuit, from_zero=True), self.circuit.layout)
 
     def _column_names(self, template: Template) -> list[str]:
-        """Of the parameters that take the columns, in the order of the columns."""
-        trainable = set(self._trainable_names(template))
+        """The names of the parameters that take the columns, in the order of the columns."""
+        trainable = set(_trainable_names(self.trainable, template))
         free = [name for name in template.names if name not in trainable]
         if self.columns is None:
             return free
-        if sorted(names := _names(self.columns)) != sorted(free):
+        names = _names(self.columns, "columns")
+        if sorted(names) != sorted(free):
             raise ValueError(f"columns must name each of {listed(free)} once; got {listed(names)}.")
         return names
 
-    def _trainable_names(self, template: Template) -> list[str]:
-        if self.trainable is None:
-            return []
-        names, known = [], set(template.names)
-        for name in _names(self.trainable):
-            found = [name] if name in known else _elements(name, template)
-            if not found:
-                raise ValueError(
-                    f"trainable names {name!r}, which is not a parameter of the circuit. Those "
-                    f"are {listed(template.names)}."
-                )
-            names += found
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise ValueError(f"trainable names {repeated[0]!r} twice. List each parameter once.")
-        is_unordered = isinstance(self.trainable, set | frozenset)
-        return sorted(names, key=template.names.index) if is_unordered else names
-
-    def _values(self, template: Template) -> dict[str, float]:
-        names, theta = self._trainable_names(template), self.theta
-        if isinstance(theta, Mapping):
-            given: dict[str, Any] = {}
-            for key, value in theta.items():
-                members = self.but(trainable=key)._trainable_names(template)
-                given |= _paired(members, value)
-            if odd := sorted(given.keys() ^ set(names)):
-                raise ValueError(
-                    "theta needs a value for each trainable parameter, and for no other; see "
-                    f"{listed(odd)}."
-                )
-            theta = [given[name] for name in names]
-        return _paired(names, theta)
+    def _trainable_values(self, template: Template) -> dict[str, float]:
+        """The value that `theta` gives each trainable parameter, by name."""
+        names = _trainable_names(self.trainable, template)
+        if not isinstance(self.theta, Mapping):
+            return _values_by_name(names, self.theta)
+        given: dict[str, float] = {}
+        for parameter_or_vector, value in self.theta.items():
+            given |= _values_by_name(_trainable_names(parameter_or_vector, template), value)
+        missing_or_extra = sorted(given.keys() ^ set(names))
+        if missing_or_extra:
+            raise ValueError(
+                "theta needs a value for each trainable parameter, and for no other; see "
+                f"{listed(missing_or_extra)}."
+            )
+        return {name: given[name] for name in names}
 
 
-def _paired(names: list[str], values: Any) -> dict[str, float]:
+def _require_width(n_columns: int, n_parameters: int, has_trainable: bool) -> None:
+    """Refuse rows unless they have a column for each parameter that is not trainable."""
+    if n_columns == n_parameters:
+        return
+    parameters = "parameters to fill" if has_trainable else "parameters"
+    if n_columns < n_parameters:
+        advice = (
+            "List any that are not data in QiskitFeatureMap's trainable, or bind them with "
+            "assign_parameters."
+        )
+    else:
+        advice = "Give only the columns that it takes, or a circuit with a parameter for each."
+    raise ValueError(
+        f"The circuit has {n_parameters} {parameters}, so it takes as many columns; got "
+        f"{n_columns}. {advice}"
+    )
+
+
+def _trainable_names(trainable: object, template: Template) -> list[str]:
+    """The names of the circuit's parameters that `trainable` stands for, with vectors spread."""
+    if trainable is None:
+        return []
+    known = set(template.names)
+    names = []
+    for name in _names(trainable, "trainable"):
+        members = [name] if name in known else _vector_elements(name, template)
+        if not members:
+            raise ValueError(
+                f"trainable names {name!r}, which is not a parameter of the circuit. Those "
+                f"are {listed(template.names)}."
+            )
+        names += members
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise ValueError(f"trainable names {repeated[0]!r} twice. List each parameter once.")
+    if isinstance(trainable, set | frozenset):  # which has no order of its own
+        names.sort(key=template.names.index)
+    return names
+
+
+def _values_by_name(names: list[str], values: ArrayLike) -> dict[str, float]:
+    """Pair the names with `values`, which is one number for all or a number for each."""
     rule = f"theta must be one number, or one for each of the {len(names)} trainable parameters"
     numbers = np.zeros(len(names)) + scalar_or_shape(values, (len(names),), rule)
     return dict(zip(names, numbers.tolist(), strict=True))
 
 
-def _names(parameters: Any) -> list[str]:
-    """Of a name, a parameter or a vector, or of a list of them."""
-    if isinstance(name := getattr(parameters, "name", parameters), str):
+def _names(parameters: object, argument: str) -> list[str]:
+    """The names in a name, a parameter, a vector or a list of those, given as `argument`."""
+    name = getattr(parameters, "name", parameters)
+    if isinstance(name, str):
         return [name]
     if not isinstance(parameters, Iterable):
-        raise TypeError(
-            f"trainable takes a ParameterVector, or a list of parameters or names; got {name!r}."
-        )
-    return [name for part in parameters for name in _names(part)]
+        raise TypeError(f"{argument} takes a list of parameters or of their names; got {name!r}.")
+    return [name for part in parameters for name in _names(part, argument)]
 
 
-def _elements(vector: str, template: Template) -> list[str]:
-    return [name for name in template.names if name.rpartition("[")[0] == vector]
+def _vector_elements(vector_name: str, template: Template) -> list[str]:
+    """The names of a `ParameterVector`'s elements in the circuit, such as "w[0]" for "w"."""
+    return [name for name in template.names if name.rpartition("[")[0] == vector_name]
 
 
-def is_feature_map(thing: Any) -> bool:
-    """Whether it is a map or a bare Qiskit circuit. Whoever holds one has imported Qiskit."""
-    circuit_type = getattr(sys.modules.get("qiskit"), "QuantumCircuit", FeatureMap)
-    return isinstance(thing, FeatureMap | circuit_type)
+def is_feature_map(thing: object) -> bool:
+    """Whether this is a map, or a bare Qiskit circuit that stands for one."""
+    if isinstance(thing, FeatureMap):
+        return True
+    # Whoever holds a circuit has imported Qiskit, so the slow import is not needed here.
+    circuit_class = getattr(sys.modules.get("qiskit"), "QuantumCircuit", None)
+    return circuit_class is not None and isinstance(thing, circuit_class)
 
 
-def as_feature_map(thing: Any) -> FeatureMap:
+def as_feature_map(thing: object) -> FeatureMap:
     """A map as it is, and a bare Qiskit circuit as a `QiskitFeatureMap`."""
     if not is_feature_map(thing):
         raise TypeError(f"A feature map or a Qiskit circuit is needed; got {thing!r}.")
@@ -211,19 +246,27 @@ def as_feature_map(thing: Any) -> FeatureMap:
 
 
 class TakesBareCircuit(Configurable):
-    """Wraps a circuit as it is given for `feature_map`, so that all other code sees a map."""
+    """A base whose `feature_map` may be set to a Qiskit circuit, and is always read as a map."""
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, _wrapped(name, value))
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, _wrap_bare_circuit(name, value))
 
-    def set_params(self, **params: Any) -> Self:
-        return super().set_params(**{name: _wrapped(name, each) for name, each in params.items()})
+    def set_params(self, **params: object) -> Self:
+        # Wrapped first, so that `feature_map__bandwidth` in the same call reaches the map.
+        wrapped = {name: _wrap_bare_circuit(name, value) for name, value in params.items()}
+        return super().set_params(**wrapped)
 
 
-def _wrapped(name: str, value: Any) -> Any:
-    return as_feature_map(value) if name == "feature_map" and is_feature_map(value) else value
+def _wrap_bare_circuit(name: str, value: object) -> object:
+    """A parameter's value, with a Qiskit circuit as its map if the parameter is `feature_map`."""
+    if name == "feature_map" and is_feature_map(value):
+        return as_feature_map(value)
+    return value
 
 
 def read_qasm(path: str | os.PathLike[str]) -> QiskitFeatureMap:
     """The map of an OpenQASM 3 file. Its parameters are the inputs, in the order of declaration."""
+    import_extra("qiskit_qasm3_import", "qiskit")
+    from qkern.circuits.importing.qasm import from_qasm
+
     return QiskitFeatureMap(from_qasm(Path(path)))

@@ -9,12 +9,11 @@ import numpy as np
 from qkern._utils.params import FINITE, Count, Numbers, between, parametrized
 from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit, gates, rotations
-from qkern.feature_maps.base import (
-    Entanglement,
-    FeatureMap,
-    qubit_groups,
-    times_bandwidth,
-)
+from qkern.feature_maps.base import FeatureMap, times_bandwidth
+from qkern.feature_maps.entanglement import Entanglement, qubit_groups
+
+_SCALER_ROUNDING = 1e-9
+"""How far a scaler's rounding may take a value past ±1. It is a round value above that rounding."""
 
 
 @parametrized
@@ -51,8 +50,11 @@ class IQPFeatureMap(FeatureMap):
         X = times_bandwidth(X, self.bandwidth)
         qubits = range(X.shape[1])
         pairs = qubit_groups(self.entanglement, len(qubits))
-        couple = rotations("ZZ", pairs, self.coupling * X[:, pairs[:, 0]] * X[:, pairs[:, 1]])
-        return gates("h", qubits).then(rotations("Z", qubits, X), couple).repeat(self.reps)
+        couplings = self.coupling * X[:, pairs[:, 0]] * X[:, pairs[:, 1]]
+        layer = gates("h", qubits).then(
+            rotations("Z", qubits, X), rotations("ZZ", pairs, couplings)
+        )
+        return layer.repeat(self.reps)
 
 
 @parametrized
@@ -98,20 +100,31 @@ class HeisenbergFeatureMap(FeatureMap):
         polar, azimuth = _random_directions(len(qubits), self.seed)
         layers = [rotations("Y", qubits, polar), rotations("Z", qubits, azimuth)]
         pairs = qubit_groups("linear", len(qubits))
-        for half in range(self.steps + 1):
-            # A step begins with the pairs that the last one ended with, so the two layers are one.
-            own, share = slice(half % 2, None, 2), 2 if 0 < half < self.steps else 1
-            layers += [rotations(2 * axis, pairs[own], share * angles[:, own]) for axis in "ZXY"]
+        # A step begins with the pairs that the last one ended with, and those two half steps merge.
+        # So the layers take even and odd pairs in turn, and the inner ones have twice the angle.
+        for layer in range(self.steps + 1):
+            every_other = slice(layer % 2, None, 2)
+            n_merged = 2 if 0 < layer < self.steps else 1
+            for axes in ("ZZ", "XX", "YY"):
+                layers.append(
+                    rotations(axes, pairs[every_other], n_merged * angles[:, every_other])
+                )
         return Circuit.then(*layers)
 
 
 @lru_cache(maxsize=8)
 def _random_directions(n_qubits: int, seed: int) -> tuple[Array, Array]:
-    """Where Qiskit's `random_unitary` takes |0>, with the seeds that the tutorial draws."""
+    """The polar and azimuthal angles of each qubit's first state.
+
+    That is where Qiskit's `random_unitary` takes |0>, with the seeds that the tutorial draws.
+    """
     seeds = np.random.RandomState(seed).randint(0, 100, n_qubits)
     draws = np.array([np.random.default_rng(each).normal(size=(2, 2, 2)) for each in seeds])
+    # Each draw is the real and the imaginary part of a matrix, whose first column is the state.
     zero, one = (draws[:, 0, :, 0] + 1j * draws[:, 1, :, 0]).T
-    return 2 * np.arctan2(np.abs(one), np.abs(zero)), np.angle(one / zero)
+    polar = 2 * np.arctan2(np.abs(one), np.abs(zero))
+    azimuth = np.angle(one / zero)
+    return polar, azimuth
 
 
 @parametrized
@@ -133,11 +146,12 @@ class ChebyshevFeatureMap(FeatureMap):
 
     def encode(self, X: Array) -> Circuit:
         X = times_bandwidth(X, self.bandwidth)
-        # A scaler's rounding may pass the ends.
-        if len(far := np.flatnonzero(np.abs(X).max(axis=0) > 1 + 1e-9)):
+        largest = np.abs(X).max(axis=0)
+        outside = np.flatnonzero(largest > 1 + _SCALER_ROUNDING)
+        if len(outside) > 0:
             raise ValueError(
-                f"ChebyshevFeatureMap takes values from −1 to 1, and column {far[0]} reaches "
-                f"±{np.abs(X[:, far[0]]).max():.3g}. Scale the columns, as with "
+                f"ChebyshevFeatureMap takes values from −1 to 1, and column {outside[0]} reaches "
+                f"±{largest[outside[0]]:.3g}. Scale the columns, as with "
                 "MinMaxScaler((-1, 1), clip=True), or lower the bandwidth."
             )
         factors = self.alpha * np.arange(1, self.degree + 1)
@@ -145,9 +159,8 @@ class ChebyshevFeatureMap(FeatureMap):
         qubits = range(angles.shape[1])
         tower = rotations("Y", qubits, angles)
 
-        def layer(rep: int) -> Circuit:
-            pairs = qubit_groups(self.entanglement, len(qubits), rep=rep)
-            return gates("cx", pairs).then(tower)
-
-        layers = tower.then(*map(layer, range(self.reps - 1)))
-        return gates("h", qubits).then(layers) if self.hadamard else layers
+        layers = [gates("h", qubits), tower] if self.hadamard else [tower]
+        for rep in range(self.reps - 1):
+            layers.append(gates("cx", qubit_groups(self.entanglement, len(qubits), rep=rep)))
+            layers.append(tower)
+        return Circuit.then(*layers)

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from functools import partial, wraps
-from typing import Annotated, Any
+from functools import wraps
+from typing import Annotated
 
 import numpy as np
 
@@ -11,21 +11,19 @@ from qkern._utils.params import Count, Kind, Numbers, parametrized
 from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit, gates, rotations
 from qkern.circuits.lowering import to_z_rotations
-from qkern.feature_maps.base import (
-    Entanglement,
-    FeatureMap,
-    qubit_groups,
-    repeated,
-    times_bandwidth,
-)
+from qkern.feature_maps.base import FeatureMap, times_bandwidth
+from qkern.feature_maps.entanglement import Entanglement, changes_with_repetition, qubit_groups
 
 
 def _refusing_a_width(kind: Kind) -> Kind:
-    """Qiskit's class of the same name takes the number of columns first. Say so, if one comes."""
+    """Make a class explain itself to a caller who passes the number of columns.
+
+    Qiskit's class of the same name takes that first, where it could be mistaken for `reps`.
+    """
     initialize = kind.__init__
 
     @wraps(initialize)
-    def checked(self: Any, *arguments: Any, **params: Any) -> None:
+    def checked(self: FeatureMap, *arguments: object, **params: object) -> None:
         if arguments or "feature_dimension" in params:
             raise TypeError(
                 f"Unlike Qiskit's, qkern's {kind.__name__} takes its width from the rows, and only "
@@ -33,7 +31,7 @@ def _refusing_a_width(kind: Kind) -> Kind:
             )
         initialize(self, **params)
 
-    kind.__init__ = checked  # type: ignore[method-assign]
+    kind.__init__ = checked  # type: ignore[assignment]
     return kind
 
 
@@ -85,21 +83,25 @@ class ZFeatureMap(FeatureMap):
         return _pauli_layers(times_bandwidth(X, self.bandwidth), ("Z",), (), self.reps)
 
 
-def _pauli_layers(X: Array, terms: Sequence[str], entanglement: Any, reps: int) -> Circuit:
-    return repeated(partial(_pauli_layer, X, terms, entanglement), reps, entanglement)
+def _pauli_layers(X: Array, terms: Sequence[str], entanglement: Entanglement, reps: int) -> Circuit:
+    """All repetitions of the map. The layer is built once, unless its groups change."""
+    if changes_with_repetition(entanglement):
+        return Circuit.then(*(_pauli_layer(X, terms, entanglement, rep) for rep in range(reps)))
+    return _pauli_layer(X, terms, entanglement, rep=0).repeat(reps)
 
 
-def _pauli_layer(X: Array, terms: Sequence[str], entanglement: Any, rep: int) -> Circuit:
+def _pauli_layer(X: Array, terms: Sequence[str], entanglement: Entanglement, rep: int) -> Circuit:
+    """One repetition: H on every qubit, and then each term's rotation on each of its groups."""
     n_qubits = X.shape[1]
     evolutions = []
     for term in terms:
         if not isinstance(term, str) or set(term) - set("IXYZ") or not term.strip("I"):
             raise ValueError(f'A Pauli term is a string of X, Y, Z and I, like "ZZ"; got {term!r}.')
-        groups = qubit_groups(entanglement, n_qubits, len(term), rep)
+        groups = qubit_groups(entanglement, n_qubits, size=len(term), rep=rep)
         phases = X if len(term) == 1 else (np.pi - X)[:, groups.T].prod(axis=1)
-        letters = term[::-1]
-        acting = groups[:, [letter != "I" for letter in letters]]
-        evolutions.append(rotations(letters.replace("I", ""), acting, 2 * phases))
+        letters = term[::-1]  # Qiskit writes the first qubit's letter last
+        acted_on = groups[:, [letter != "I" for letter in letters]]
+        evolutions.append(rotations(letters.replace("I", ""), acted_on, 2 * phases))
     layer = gates("h", range(n_qubits)).then(*evolutions)
     # Noise follows each gate, so even a lone X or Y term keeps Qiskit's change of basis.
     return Circuit(n_qubits, to_z_rotations(layer.operations), layer.angles)

@@ -1,22 +1,16 @@
 """Maps with angles of their own, `theta`, which `TrainedKernel` can learn."""
 
 from abc import abstractmethod
-from contextlib import suppress
 from dataclasses import KW_ONLY
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from qkern._utils.params import Count, Numbers, parametrized
 from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit, gates, identity, rotations
-from qkern.feature_maps.base import (
-    Entanglement,
-    FeatureMap,
-    qubit_groups,
-    scalar_or_shape,
-    times_bandwidth,
-)
+from qkern.feature_maps.base import FeatureMap, scalar_or_shape, times_bandwidth
+from qkern.feature_maps.entanglement import Entanglement, qubit_groups
 
 
 class TrainableFeatureMap(FeatureMap):
@@ -26,48 +20,60 @@ class TrainableFeatureMap(FeatureMap):
     `encode`. `TrainedKernel` differentiates any smooth use of it.
     """
 
-    theta: Any
+    theta: Numbers
 
     @abstractmethod
-    def theta_shape(self, n_columns: int) -> tuple[int, ...]: ...
+    def theta_shape(self, n_columns: int) -> tuple[int, ...]:
+        """The shape of the array of trainable angles, for rows of so many columns."""
 
     @property
     def has_theta(self) -> bool:
+        """Whether there is anything to train. A user's own circuit may have no weights."""
         return True
 
     def with_theta(self, theta: Array) -> Self:
+        """A copy with other values of the trainable angles."""
         return self.but(theta=theta)
 
     def full_theta(self, n_columns: int) -> Array:
+        """`theta` as a new array of `theta_shape`, with one number spread over all of it."""
         shape = self.theta_shape(n_columns)
         rule = f"For {n_columns} columns, theta must be one number or have shape {shape}"
         return np.zeros(shape) + scalar_or_shape(self.theta, shape, rule)
 
 
-def has_theta(feature_map: Any) -> bool:
-    """Whether it has angles to train: any map with a constructor parameter `theta` has."""
+# A user's map may also be trained without extending `TrainableFeatureMap`, if its constructor has a
+# parameter `theta`. These three functions serve both kinds.
+
+
+def has_theta(feature_map: object) -> bool:
+    """Whether this is a map with angles to train."""
     if isinstance(feature_map, TrainableFeatureMap):
         return feature_map.has_theta
-    is_map = isinstance(feature_map, FeatureMap)
-    return is_map and "theta" in feature_map.get_params(deep=False)
+    return isinstance(feature_map, FeatureMap) and "theta" in feature_map.get_params(deep=False)
 
 
-def theta_of(feature_map: Any, n_columns: int) -> Array:
+def theta_of(feature_map: FeatureMap, n_columns: int) -> Array:
+    """A map's trainable angles, as an array of finite numbers."""
     if isinstance(feature_map, TrainableFeatureMap):
         return feature_map.full_theta(n_columns)
-    with suppress(TypeError, ValueError):
-        if np.isfinite(theta := np.array(feature_map.theta, float)).all():
-            return theta
-    raise ValueError(
-        f"The theta of {type(feature_map).__name__} is {feature_map.theta!r}, which cannot be "
-        'trained. Give it a number or an array to start from, or use train="bandwidth".'
-    )
+    try:
+        theta = np.array(feature_map.theta, float)
+    except (TypeError, ValueError):
+        theta = np.array(np.nan)
+    if not np.isfinite(theta).all():
+        raise ValueError(
+            f"The theta of {type(feature_map).__name__} is {feature_map.theta!r}, which cannot be "
+            'trained. Give it a number or an array to start from, or use train="bandwidth".'
+        )
+    return theta
 
 
-def with_theta(feature_map: Any, theta: Array) -> FeatureMap:
+def with_theta(feature_map: FeatureMap, theta: Array) -> FeatureMap:
+    """A copy of a map with other trainable angles."""
     if isinstance(feature_map, TrainableFeatureMap):
         return feature_map.with_theta(theta)
-    return feature_map.but(theta=theta[()])
+    return feature_map.but(theta=theta[()])  # a map that had one number gets a number back
 
 
 @parametrized
@@ -87,7 +93,7 @@ class CovariantFeatureMap(TrainableFeatureMap):
         return (n_columns // 2,)
 
     def encode(self, X: Array) -> Circuit:
-        if X.shape[1] % 2:
+        if X.shape[1] % 2 != 0:
             raise ValueError(
                 f"CovariantFeatureMap puts two columns on each qubit; got {X.shape[1]} columns. "
                 "Drop one, or add a column of zeros."
@@ -123,13 +129,13 @@ class ReuploadingFeatureMap(TrainableFeatureMap):
     def encode(self, X: Array) -> Circuit:
         X = times_bandwidth(X, self.bandwidth)
         n_columns = X.shape[1]
-        n_qubits = self.n_qubits or n_columns
+        n_qubits = n_columns if self.n_qubits is None else self.n_qubits
         layers = []
         for rep, theta in enumerate(self.full_theta(n_columns)):
             for start in range(0, n_columns, n_qubits):
                 columns = slice(start, start + n_qubits)
                 qubits = range(min(n_qubits, n_columns - start))
-                if start:
+                if start > 0:
                     layers.append(gates("sx", qubits))
                 layers.append(rotations("Y", qubits, X[:, columns]))
                 layers.append(rotations("Z", qubits, theta[columns]))

@@ -1,6 +1,7 @@
 """A map with its entangling gates taken out."""
 
-from typing import Any, Self
+from itertools import compress
+from typing import Self
 
 import numpy as np
 
@@ -15,9 +16,12 @@ from qkern.feature_maps.trainable import TrainableFeatureMap, has_theta, theta_o
 
 @parametrized
 class Unentangled(TrainableFeatureMap):
-    """It is trained if the whole map is."""
+    """The map `whole` without its gates on several qubits: what it does without entanglement.
 
-    whole: Any
+    It has the trainable angles of the whole map, so that both are trained alike.
+    """
+
+    whole: FeatureMap
 
     @property
     def has_theta(self) -> bool:
@@ -38,7 +42,11 @@ class Unentangled(TrainableFeatureMap):
 
     def encode(self, X: Array) -> Circuit:
         circuit = expand_preparations(self.whole.checked_encode(X))
-        kept = [len(op.qubits) == 1 or op.name == BARRIER for op in circuit.operations]
-        operations = tuple(op for op, keep in zip(circuit.operations, kept, strict=True) if keep)
-        columns = np.repeat(np.array(kept, bool), [op.n_columns for op in circuit.operations])
-        return Circuit(circuit.n_qubits, operations, circuit.angles.compress(columns, axis=1))
+        operations = circuit.operations
+        is_kept = np.array([len(op.qubits) == 1 or op.name == BARRIER for op in operations], bool)
+        is_kept_column = np.repeat(is_kept, [op.n_columns for op in operations])
+        return Circuit(
+            circuit.n_qubits,
+            tuple(compress(operations, is_kept)),
+            circuit.angles.compress(is_kept_column, axis=1),
+        )

@@ -1,19 +1,24 @@
-"""The largest circuits that are imported, and the size of a Qiskit circuit before it is converted.
+"""The largest circuits that are imported, whichever library they come from.
 
-The limit on gates is `synthesis.require_few`.
+A few lines can stand for billions of gates, so `qiskit_size` and `qasm_size` hold a circuit against
+these limits before it is written out.
 """
 
-from typing import Any
+from collections.abc import Sequence
 
-from qkern._utils.extras import import_extra
 from qkern._utils.memory import TooLargeError
-from qkern.circuits.importing.synthesis import require_few
 
+MOST_GATES = 500_000
+"""Gates in one circuit. Each is a Python object while it is imported, so this is a round bound on
+the time and the memory of an import."""
 MOST_NESTING = 50
 """Levels of gates and loops inside each other. Qiskit copies a gate by recursion, and exhausts
 Python's stack at about 100 levels."""
 MOST_TERMS = 20_000
-"""Numbers and parameters in one angle, as for a formula traced from a PennyLane function."""
+"""Numbers and parameters in one angle. A value that is used twice doubles the formula, so this
+round bound stops such growth after about 14 doublings."""
+MOST_MATRIX_QUBITS = 6
+"""Qubits of a gate that is given only as a matrix, which takes about 4ⁿ rotations."""
 GATES_PER_COPY = 25
 """What a defined gate counts besides its own gates, wherever Qiskit copies its definition. A copy
 took as much time and memory as so many standard gates, in Qiskit 2.6."""
@@ -22,28 +27,48 @@ TOO_DEEP = (
     f"Gates, loops or formulas are nested over {MOST_NESTING} levels deep, which is the limit. "
     "Write the inner gates and loops out, and split a long formula over several gates."
 )
+_TOO_MANY_GATES = (
+    f"The circuit takes over {MOST_GATES:,} of qkern's gates, which is the limit. Use "
+    "fewer repetitions, or fewer controls: each one doubles the gates under it."
+)
 
 
 def require_few_gates(n_gates: int) -> None:
-    try:
-        require_few(n_gates)
-    except TooLargeError as error:
+    """Refuse a circuit by the number of qkern's own gates that it has been converted to."""
+    if n_gates > MOST_GATES:
+        raise TooLargeError(_TOO_MANY_GATES)
+
+
+def require_small_estimate(n_gates: int) -> None:
+    """Refuse a circuit by an estimate of its gates, and say how they were counted."""
+    if n_gates > MOST_GATES:
         raise TooLargeError(
-            f"{error} Nested gates, loops and gates on whole registers count as written out, and "
-            f"a defined gate inside another counts {GATES_PER_COPY} more."
-        ) from None
+            f"{_TOO_MANY_GATES} Nested gates, loops and gates on whole registers count as written "
+            f"out, and a defined gate inside another counts {GATES_PER_COPY} more."
+        )
 
 
 def require_shallow(depth: int) -> None:
+    """Refuse gates or loops that lie so many levels inside each other."""
     if depth > MOST_NESTING:
         raise TooLargeError(TOO_DEEP)
 
 
 def require_short_angle(n_terms: int) -> None:
+    """Refuse an angle whose formula has so many terms."""
     if n_terms > MOST_TERMS:
         raise TooLargeError(
             f"An angle's formula has over {MOST_TERMS:,} terms when written out, which is the "
             "limit. Compute the value beforehand, as a column of the table."
+        )
+
+
+def require_small_matrix(n_qubits: int) -> None:
+    """Refuse to decompose a matrix on so many qubits."""
+    if n_qubits > MOST_MATRIX_QUBITS:
+        raise TooLargeError(
+            f"A gate on {n_qubits} qubits is given only as a matrix, and the limit for that is "
+            f"{MOST_MATRIX_QUBITS} qubits. Write it in smaller gates."
         )
 
 
@@ -60,65 +85,10 @@ def controlled_gates(n_gates: int, n_controls: int) -> int:
     return 8 * n_controls * n_gates + 10 * n_controls * (n_controls - 1)
 
 
-def n_rounds(values: range | tuple[int, ...]) -> int:
-    """The length of a loop. `len` overflows on a range of 2⁶³ values."""
-    if isinstance(values, range):
-        return max(0, -((values.start - values.stop) // values.step))
-    return len(values)
-
-
-def require_small_circuit(circuit: Any) -> None:
-    """Refuse a Qiskit circuit whose nested gates, loops and powers come to too many gates."""
-    _GateCounter().circuit(circuit, depth=0)
-
-
-def _built_definition(operation: Any) -> Any:
-    """Its circuit, or None. The public `definition` would make Qiskit build a missing one."""
-    return getattr(operation, "_definition", None)
-
-
-class _GateCounter:
-    """Counts gates without writing them out, and stops at the limit."""
-
-    def __init__(self) -> None:
-        self.kinds = import_extra("qiskit.circuit", "qiskit")
-        self.library = import_extra("qiskit.circuit.library", "qiskit")
-        # By `id`, with the circuit itself, so that the id is not given to another.
-        self.counted: dict[int, tuple[Any, int]] = {}
-
-    def circuit(self, circuit: Any, depth: int, is_definition: bool = False) -> int:
-        require_shallow(depth)
-        if id(circuit) not in self.counted:
-            n_gates = 0
-            for part in circuit.data:
-                if part.is_standard_gate():
-                    n_gates += 1
-                    continue
-                n_gates += self.operation(part.operation, depth)
-                if is_definition and _built_definition(part.operation) is not None:
-                    n_gates += GATES_PER_COPY
-                require_few_gates(n_gates)
-            require_few_gates(n_gates)
-            self.counted[id(circuit)] = circuit, max(1, n_gates)
-        return self.counted[id(circuit)][1]
-
-    def operation(self, operation: Any, depth: int) -> int:
-        require_shallow(depth)
-        if isinstance(operation, self.kinds.ControlFlowOp):
-            n_gates = sum(self.circuit(block, depth + 1) for block in operation.blocks)
-            if isinstance(operation, self.kinds.ForLoopOp):
-                n_gates *= max(1, n_rounds(operation.params[0]))
-            return n_gates
-        if isinstance(operation, self.kinds.AnnotatedOperation):
-            n_gates = self.operation(operation.base_op, depth + 1)
-            for modifier in operation.modifiers:
-                if isinstance(modifier, self.kinds.PowerModifier) and modifier.power % 1 == 0:
-                    n_gates *= max(1, abs(int(modifier.power)))
-            return n_gates
-        if isinstance(operation, self.library.UnitaryGate):
-            return matrix_gates(operation.num_qubits)
-        if (definition := _built_definition(operation)) is not None:
-            return self.circuit(definition, depth + 1, is_definition=True)
-        if isinstance(operation, self.kinds.ControlledGate):
-            return controlled_gates(1, operation.num_ctrl_qubits)
-        return 1
+def n_rounds(values: Sequence[int]) -> int:
+    """The number of a loop's values. `len` overflows on a range of 2⁶³ of them."""
+    if not isinstance(values, range):
+        return len(values)
+    if not values:
+        return 0
+    return 1 + (values[-1] - values[0]) // values.step

@@ -1,14 +1,16 @@
 """Parameterised Qiskit circuits as templates, checked against Qiskit's own simulation."""
 
+from __future__ import annotations
+
 import hashlib
 import heapq
 import io
 import pickle
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING
 
 from qkern._utils.extras import import_extra
 from qkern._utils.memory import TooLargeError
@@ -20,7 +22,7 @@ from qkern.circuits.importing.check import (
     require_same,
     trial_rows,
 )
-from qkern.circuits.importing.limits import TOO_DEEP, require_small_circuit
+from qkern.circuits.importing.limits import TOO_DEEP
 from qkern.circuits.importing.qiskit_gates import (
     Converter,
     definition_of,
@@ -28,15 +30,24 @@ from qkern.circuits.importing.qiskit_gates import (
     load_qiskit,
     qubits_of,
 )
+from qkern.circuits.importing.qiskit_size import require_small_circuit
 from qkern.circuits.importing.synthesis import Steps
 from qkern.circuits.importing.template import Template
 from qkern.circuits.ops import BARRIER, RESET
 
-_MOST_REMEMBERED = 16
-_remembered: dict[tuple[bytes, bool], Template] = {}
+if TYPE_CHECKING:
+    from qiskit.circuit import Operation as QiskitOperation
+    from qiskit.circuit import Parameter, QuantumCircuit
+    from qiskit.transpiler import TranspileLayout
+
+    OperationOnQubits = tuple[QiskitOperation, list[int]]
+
+_MOST_CACHED = 16
+"""Conversions that are kept. It is a round number, above the circuits that one model holds."""
+_cached_templates: dict[tuple[bytes, bool], Template] = {}
 
 
-def from_qiskit(circuit: Any, *, from_zero: bool = False) -> Template:
+def from_qiskit(circuit: QuantumCircuit, *, from_zero: bool = False) -> Template:
     """The operations of a Qiskit circuit, and each angle as a formula of its parameters.
 
     Final measurements are left out. If the circuit starts `from_zero`, it may begin with resets.
@@ -44,146 +55,236 @@ def from_qiskit(circuit: Any, *, from_zero: bool = False) -> Template:
     if not isinstance(circuit, load_qiskit().QuantumCircuit):
         raise TypeError(f"A qiskit.QuantumCircuit is needed; got {type(circuit).__name__}.")
     try:
-        return _remembered_or_converted(circuit, from_zero)
+        return _convert_with_cache(circuit, from_zero)
     except RecursionError:  # as from a gate that builds its definition out of itself
         raise TooLargeError(TOO_DEEP) from None
 
 
-def _remembered_or_converted(circuit: Any, from_zero: bool) -> Template:
-    """A circuit can be changed in place, so conversions are remembered by its content."""
-    try:
-        content = _content(circuit)
-    except (pickle.PicklingError, AttributeError, TypeError):  # a local class, or odd metadata
-        return _convert(circuit, from_zero)
-    key = hashlib.sha256(content).digest(), from_zero
-    if (template := _remembered.get(key)) is None:
-        if len(_remembered) >= _MOST_REMEMBERED:
-            _remembered.clear()
-        template = _remembered[key] = _convert(circuit, from_zero)
-    return template
-
-
-def _content(circuit: Any) -> bytes:
-    """QPY is ten times faster, but it leaves out what a gate of the user's own class holds."""
-    others = (part for part in circuit.data if not (part.is_standard_gate() or part.is_directive()))
-    if all(type(part.operation) is load_qiskit().circuit.library.UnitaryGate for part in others):
-        import_extra("qiskit.qpy", "qiskit").dump(circuit, content := io.BytesIO())
-        return content.getvalue()
-    return pickle.dumps((circuit.qubits, circuit.parameters[:], circuit.data[:]))
-
-
-def without_idle_qubits(template: Template, layout: Any) -> Template:
+def without_idle_qubits(template: Template, layout: TranspileLayout | None) -> Template:
     """A transpiled circuit on the qubits that it had before, and then any that routing used."""
     if layout is None:
         return template
     try:
-        own = layout.final_index_layout()
-    except AttributeError:  # that of an OpenQASM program on physical qubits is only a mark
-        own = list(range(template.n_qubits))
+        own_qubits = layout.final_index_layout()
+    except AttributeError:  # an OpenQASM program on physical qubits has a layout with no mapping
+        own_qubits = list(range(template.n_qubits))
     active = template.active_qubits()
-    if len(own) == template.n_qubits:  # it was written for the device's qubits
-        own = [qubit for qubit in own if qubit in active] or own[:1]
-    return template.on_qubits([*own, *sorted(active - set(own))])
+    was_written_for_device = len(own_qubits) == template.n_qubits
+    if was_written_for_device:
+        used_qubits = [qubit for qubit in own_qubits if qubit in active]
+        own_qubits = used_qubits if used_qubits else own_qubits[:1]
+    routing_qubits = sorted(active - set(own_qubits))
+    return template.on_qubits([*own_qubits, *routing_qubits])
 
 
-def _convert(circuit: Any, from_zero: bool) -> Template:
+def _convert_with_cache(circuit: QuantumCircuit, from_zero: bool) -> Template:
+    """Convert a circuit once. It can be changed in place, so the cache goes by its content."""
+    try:
+        content = _serialize(circuit)
+    except (pickle.PicklingError, AttributeError, TypeError):  # a local class, or odd metadata
+        return _convert(circuit, from_zero)
+    key = hashlib.sha256(content).digest(), from_zero
+    template = _cached_templates.get(key)
+    if template is None:
+        if len(_cached_templates) >= _MOST_CACHED:
+            _cached_templates.clear()
+        template = _cached_templates[key] = _convert(circuit, from_zero)
+    return template
+
+
+def _serialize(circuit: QuantumCircuit) -> bytes:
+    """Bytes that differ between any two different circuits. They are only hashed, never read.
+
+    QPY is ten times faster than pickle, but leaves out what a gate of the user's own class holds.
+    """
+    unitary_gate = load_qiskit().circuit.library.UnitaryGate
+    qpy_holds_all = all(
+        part.is_standard_gate() or part.is_directive() or type(part.operation) is unitary_gate
+        for part in circuit.data
+    )
+    if not qpy_holds_all:
+        return pickle.dumps((circuit.qubits, circuit.parameters[:], circuit.data[:]))
+    buffer = io.BytesIO()
+    import_extra("qiskit.qpy", "qiskit").dump(circuit, buffer)
+    return buffer.getvalue()
+
+
+def _convert(circuit: QuantumCircuit, from_zero: bool) -> Template:
+    """Convert a circuit, and check the result against Qiskit's simulation."""
     require_small_circuit(circuit)
-    loop_variables: set[Any] = set()
-    plain = _without_final_measurements(circuit, list(_unrolled(circuit, loop_variables)))
+    loop_variables: set[Parameter] = set()
+    operations = list(_unroll_loops(circuit, loop_variables))
+    unitary_part = _without_final_measurements(operations, circuit.num_qubits)
     parameters = [parameter for parameter in circuit.parameters if parameter not in loop_variables]
+
     converter = Converter(parameters)
-    steps = _without_first_resets(converter.circuit(plain), from_zero)
+    steps = _without_first_resets(converter.circuit(unitary_part), from_zero)
     template = synthesis.to_template(_in_qiskits_order(steps), circuit.num_qubits, len(parameters))
-    _check(plain, template, converter, from_zero)
+    _check_circuit(unitary_part, template, converter, from_zero)
     return replace(template, names=tuple(converter.columns))
 
 
-def _unrolled(circuit: Any, loop_variables: set[Any]) -> Iterator[tuple[Any, list[int]]]:
-    """Each operation with its qubits, with the bodies of boxes and `for` loops written out."""
+def _unroll_loops(
+    circuit: QuantumCircuit, loop_variables: set[Parameter]
+) -> Iterator[OperationOnQubits]:
+    """Each operation with its qubits, with the bodies of boxes and `for` loops written out.
+
+    The variables of the loops are added to `loop_variables`.
+    """
     kinds = load_qiskit().circuit
     for instruction in circuit.data:
-        operation, qubits = instruction.operation, qubits_of(instruction, circuit)
-        if not isinstance(operation, kinds.ForLoopOp | kinds.BoxOp):
+        operation = instruction.operation
+        qubits = qubits_of(instruction, circuit)
+        if isinstance(operation, kinds.ForLoopOp):
+            body = _loop_rounds(operation, loop_variables)
+        elif isinstance(operation, kinds.BoxOp):
+            body = _unroll_loops(operation.blocks[0], loop_variables)
+        else:
             yield operation, qubits
             continue
-        is_loop, body = isinstance(operation, kinds.ForLoopOp), operation.blocks[0]
-        values, variable = operation.params[:2] if is_loop else ([0], None)
-        loop_variables.add(variable)
-        is_varying = len(values) > 0 and variable in body.parameters
-        inner = [] if is_varying else list(_unrolled(body, loop_variables))
+        for inner, inner_qubits in body:
+            yield inner, [qubits[qubit] for qubit in inner_qubits]
+
+
+def _loop_rounds(
+    loop: QiskitOperation, loop_variables: set[Parameter]
+) -> Iterator[OperationOnQubits]:
+    """The operations of each round of a `for` loop in turn, on the qubits of its body."""
+    values, variable, body = loop.params
+    loop_variables.add(variable)
+    if len(values) > 0 and variable in body.parameters:
         for value in values:
-            if is_varying:
-                inner = list(_unrolled(body.assign_parameters({variable: value}), loop_variables))
-            yield from ((part, [qubits[qubit] for qubit in own]) for part, own in inner)
+            yield from _unroll_loops(body.assign_parameters({variable: value}), loop_variables)
+    else:
+        every_round = list(_unroll_loops(body, loop_variables))
+        for _ in values:
+            yield from every_round
 
 
-def _without_final_measurements(circuit: Any, operations: list[tuple[Any, list[int]]]) -> Any:
+def _without_final_measurements(
+    operations: list[OperationOnQubits], n_qubits: int
+) -> QuantumCircuit:
+    """The circuit of these operations, less delays and measurements, which must come last."""
     qiskit = load_qiskit()
-    kinds, plain = qiskit.circuit, qiskit.QuantumCircuit(circuit.num_qubits)
+    kinds = qiskit.circuit
+    circuit = qiskit.QuantumCircuit(n_qubits)
     measured: set[int] = set()
     for operation, qubits in operations:
         if isinstance(operation, kinds.Measure):
             measured.update(qubits)
-        elif operation.num_clbits or isinstance(operation, kinds.ControlFlowOp | kinds.Store):
+            continue
+        if isinstance(operation, kinds.Delay):
+            continue
+        if operation.num_clbits or isinstance(operation, kinds.ControlFlowOp | kinds.Store):
             raise ValueError(
                 f"The circuit's {operation.name!r} reads or writes classical bits, so it prepares "
                 "no fixed state. Write it with controlled gates; qkern adds its own measurements."
             )
-        elif measured.intersection(qubits) and not isinstance(
-            operation, kinds.Barrier | kinds.Delay
-        ):
+        if measured.intersection(qubits) and not isinstance(operation, kinds.Barrier):
             raise ValueError(
                 f"The circuit has {operation.name!r} after a 'measure' of the same qubit, so it "
                 "prepares no fixed state. Remove the measurement; qkern adds its own."
             )
-        elif not isinstance(operation, kinds.Delay):
-            plain.append(operation, qubits, copy=False)
-    return plain
+        circuit.append(operation, qubits, copy=False)
+    return circuit
 
 
 def _without_first_resets(steps: Steps, from_zero: bool) -> Steps:
+    """The steps, less global phases and resets of qubits still in |0>. Other resets are refused."""
     used: set[int] = set()
-    for (name, qubits, _), _ in steps:
-        if name == RESET and (not from_zero or used.intersection(qubits)):
-            raise ValueError(
-                f"The circuit resets or initializes qubit {qubits[0]} when it is already in use, "
-                "which no gate can do. Remove the 'reset', or use prepare_state for initialize."
-            )
-        used.update(qubits if name not in (RESET, BARRIER) else ())
-    return [step for step in steps if step.operation.name != RESET and step.operation.qubits]
+    kept = []
+    for step in steps:
+        name, qubits, _ = step.operation
+        if name == RESET:
+            if not from_zero or used.intersection(qubits):
+                raise ValueError(
+                    f"The circuit resets or initializes qubit {qubits[0]} when it is already in "
+                    "use, which no gate can do. Remove the 'reset', or use prepare_state for "
+                    "initialize."
+                )
+        elif qubits:
+            kept.append(step)
+            if name != BARRIER:
+                used.update(qubits)
+    return kept
 
 
 def _in_qiskits_order(steps: Steps) -> Steps:
-    """Lowest qubits first, as its transpiler gives them. A store knows a circuit by its order."""
-    wires, following = defaultdict(list), defaultdict(list)
+    """Sort the steps topologically, lowest qubits first, as Qiskit's transpiler gives them.
+
+    The order matters because a store of a device's results knows a circuit by it.
+    """
+    wires = defaultdict(list)
     for index, step in enumerate(steps):
         for qubit in step.operation.qubits:
             wires[qubit].append(index)
-    waits = [0] * len(steps)
-    for earlier, later in (pair for wire in wires.values() for pair in pairwise(wire)):
-        following[earlier].append(later)
-        waits[later] += 1
-    ready = sorted((step.operation.qubits, i) for i, step in enumerate(steps) if not waits[i])
+    successors = defaultdict(list)
+    n_waited_for = [0] * len(steps)
+    for wire in wires.values():
+        for earlier, later in pairwise(wire):
+            successors[earlier].append(later)
+            n_waited_for[later] += 1
+
+    ready = [(step.operation.qubits, i) for i, step in enumerate(steps) if n_waited_for[i] == 0]
+    heapq.heapify(ready)
     ordered = []
     while ready:
-        ordered.append(steps[index := heapq.heappop(ready)[1]])
-        for later in following[index]:
-            waits[later] -= 1
-            if not waits[later]:
+        _, index = heapq.heappop(ready)
+        ordered.append(steps[index])
+        for later in successors[index]:
+            n_waited_for[later] -= 1
+            if n_waited_for[later] == 0:
                 heapq.heappush(ready, (steps[later].operation.qubits, later))
     return ordered
 
 
-def _check(
-    circuit: Any, template: Template, converter: Converter, from_zero: bool, name: str = ""
+def _check_circuit(
+    circuit: QuantumCircuit, template: Template, converter: Converter, from_zero: bool
 ) -> None:
-    """A whole circuit, or one that holds only the gate with this `name`."""
+    """Check a circuit's template against Qiskit: as a whole if it can be, or else gate by gate."""
+    if not _check_by_simulation(circuit, template, converter, from_zero, "the circuit"):
+        _check_gates((instruction.operation for instruction in circuit.data), converter)
+
+
+def _check_gates(operations: Iterable[QiskitOperation], converter: Converter) -> None:
+    """Check each different gate by itself or, if that cannot be simulated, by its parts."""
     qiskit = load_qiskit()
-    gates = [i for i in circuit.data if not isinstance(i.operation, qiskit.circuit.Barrier)]
+    # Each key is kept with its operation, so that an `id` is not reused.
+    distinct = {_gate_key(operation): operation for operation in operations}
+    for operation in distinct.values():
+        if isinstance(operation, qiskit.circuit.Barrier):
+            continue
+        steps = converter.operation(operation)
+        gate_steps = [step for step in steps if step.operation.name != RESET]
+        has_reset = len(gate_steps) < len(steps)
+        template = synthesis.to_template(gate_steps, operation.num_qubits, len(converter.columns))
+        alone = qiskit.QuantumCircuit(operation.num_qubits)
+        alone.append(operation, alone.qubits, copy=False)
+        what = f"the gate {operation.name!r}"
+        if not _check_by_simulation(alone, template, converter, from_zero=has_reset, what=what):
+            _check_gates(_parts(operation), converter)
+
+
+def _check_by_simulation(
+    circuit: QuantumCircuit, template: Template, converter: Converter, from_zero: bool, what: str
+) -> bool:
+    """Refuse a template whose states differ from Qiskit's. False if they cannot be compared.
+
+    That is so for a circuit that is too wide, or where no row is found that gives finite angles.
+    """
+    qiskit = load_qiskit()
+    gates = [
+        gate for gate in circuit.data if not isinstance(gate.operation, qiskit.circuit.Barrier)
+    ]
     active = sorted({qubit for gate in gates for qubit in qubits_of(gate, circuit)})
-    if len(active) > MOST_CHECKED_QUBITS or not len(rows := trial_rows(template)):
-        _check_each([gate.operation for gate in gates], converter, alone=bool(name))
-        return
+    if not active:
+        return True
+    if len(active) > MOST_CHECKED_QUBITS:
+        return False
+    rows = trial_rows(template)
+    if len(rows) == 0:
+        return False
+
     narrow = qiskit.QuantumCircuit([circuit.qubits[qubit] for qubit in active])
     for gate in gates:
         narrow.append(gate, copy=False)
@@ -193,37 +294,25 @@ def _check(
         values = {p: row[converter.columns[p.name]] for p in narrow.parameters}
         return qiskit.quantum_info.Statevector(start).evolve(narrow.assign_parameters(values)).data
 
-    if active:
-        what = f"the gate {name!r}" if name else "the circuit"
-        require_same(template.on_qubits(active), rows, start, simulate, what)
+    expected = [simulate(row) for row in rows]
+    require_same(template.on_qubits(active), rows, start, expected, what)
+    return True
 
 
-def _check_each(operations: list[Any], converter: Converter, alone: bool) -> None:
-    """Each different gate by itself or, if it has been tried `alone`, by its parts."""
-    qiskit, seen = load_qiskit(), set()
-    for operation in operations:
-        if alone:
-            _check_each(_parts(operation), converter, alone=False)
-            continue
-        key = (
-            (operation.base_class, *map(str, operation.params))
-            if is_standard(operation)
-            else id(operation)
-        )
-        if key in seen:
-            continue
-        seen.add(key)
-        steps = converter.operation(operation)
-        resets = any(step.operation.name == RESET for step in steps)
-        steps = [step for step in steps if step.operation.name != RESET]
-        template = synthesis.to_template(steps, operation.num_qubits, len(converter.columns))
-        single = qiskit.QuantumCircuit(operation.num_qubits)
-        single.append(operation, single.qubits, copy=False)
-        _check(single, template, converter, resets, operation.name)
+def _gate_key(operation: QiskitOperation) -> Hashable:
+    """A key that equal standard gates share. Any other gate is equal only to itself."""
+    if is_standard(operation):
+        return (operation.base_class, *map(str, operation.params))
+    return id(operation)
 
 
-def _parts(operation: Any) -> list[Any]:
+def _parts(operation: QiskitOperation) -> list[QiskitOperation]:
+    """The operations that a gate is made of. A standard gate has none."""
     if isinstance(operation, load_qiskit().circuit.AnnotatedOperation):
         return [operation.base_op]
-    definition = None if is_standard(operation) else definition_of(operation)
-    return [] if definition is None else [part.operation for part in definition.data]
+    if is_standard(operation):
+        return []
+    definition = definition_of(operation)
+    if definition is None:
+        return []
+    return [instruction.operation for instruction in definition.data]

@@ -22,16 +22,21 @@ _LONGEST_AMOUNT = 20
 
 
 def amounts_in(column: Column) -> Array | None:
-    """Which cells are amounts, if most are that are neither gaps nor plain numbers."""
+    """A mask of the rows that hold an amount, or None if the column is mostly other text.
+
+    Gaps and plain numbers count for neither side.
+    """
     codes, texts = column.distinct
     cells = list(zip(texts, column.parsed, strict=True))
     is_amount = np.array([_is_amount(text, cell) for text, cell in cells], bool)
-    is_plain = [text in GAPS or (cell is not None and cell.is_bare) for text, cell in cells]
-    n_others = len(texts) - sum(is_plain) - is_amount.sum()
-    return is_amount[codes] if is_amount.sum() > n_others else None
+    n_amounts = is_amount.sum()
+    n_plain = sum(text in GAPS or (cell is not None and cell.is_bare) for text, cell in cells)
+    n_others = len(texts) - n_plain - n_amounts
+    return is_amount[codes] if n_amounts > n_others else None
 
 
 def _is_amount(text: str, cell: ParsedNumber | None) -> bool:
+    """Whether a cell is a number with a known unit, or looks like one but cannot be parsed."""
     if cell is not None:
         return has_known_unit(cell)
     if len(text) <= _LONGEST_AMOUNT and has_special_digits(text):
@@ -44,6 +49,6 @@ def mixes_units(column: Column) -> bool:
     is_amount = amounts_in(column)
     if is_amount is None:
         return False
-    is_number = np.array([cell is not None for cell in column.parsed])[column.distinct[0]]
+    is_number = np.array([cell is not None for cell in column.parsed])[column.distinct.codes]
     units = {form_of(cell).unit for cell in column.parsed if cell}
     return len(units) > 1 or not is_number[is_amount].all()

@@ -69,7 +69,7 @@ def _numbers_or_codes(column: Column, field: Field) -> Array:
     """A column's numbers, or a code for each of its categories, with NaN for a gap."""
     if isinstance(field, NumericField):
         return field.notation.read(column)
-    return np.where(column.where(MISSING.__contains__), np.nan, column.distinct[0])
+    return np.where(column.where(MISSING.__contains__), np.nan, column.distinct.codes)
 
 
 def _gives_classes(values: Array, y: Array, cluster_ids: Array | None, is_numeric: bool) -> bool:

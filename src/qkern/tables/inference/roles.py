@@ -1,4 +1,7 @@
-"""Whether a column holds numbers or categories, or says nothing that carries over to new rows."""
+"""Whether a column holds numbers or categories, or says nothing that carries over to new rows.
+
+These are rules of thumb. Their bounds are round choices, and were not measured.
+"""
 
 import re
 from contextlib import suppress
@@ -11,16 +14,40 @@ from qkern._utils.rows import Array
 from qkern._utils.wording import quoted
 from qkern.tables.inference.amounts import amounts_in
 from qkern.tables.inference.ids import count_values, is_repeating_id, repeats
-from qkern.tables.inference.notation import Notation, is_word, units_of
+from qkern.tables.inference.notation import Notation, units_of
+from qkern.tables.inference.number_reader import is_word
 from qkern.tables.inference.schema import CategoricalField, Field, NumericField
 from qkern.tables.inference.times import packed_dates
 from qkern.tables.numbers import GAPS, MISSING
 from qkern.tables.table import Column, Table
 
-IDENTIFIER, CONSTANT, DATES = "an identifier", "constant", "dates or times"
+# The reasons to leave a column out, as a model keeps them and as the user reads them.
+IDENTIFIER = "an identifier"
+CONSTANT = "constant"
+DATES = "dates or times"
 ASKED = "as asked"
-_FEW_VALUES, _FEWEST_COUNTED = 30, 20
-_SHORT_SERIES, _LONG_SERIES = 100, 500
+_EMPTY = "empty"
+_FREE_TEXT = "free text"
+_ALMOST_CONSTANT = "almost constant"
+
+_FEW_VALUES = 30
+"""Up to so many values that recur lose nothing as categories."""
+_MOST_UNITS = 4
+"""Numbers with more different suffixes than this are codes, such as seats."""
+_EXAMPLES = 200
+"""About so many of a column's different texts are matched against patterns."""
+_FEWEST_WORDS_OF_PROSE = 4
+_FEWEST_COUNTED = 20
+"""Fewer whole numbers may all differ, or follow each other, by chance."""
+_SHORT_SERIES = 100
+"""A running number with fewer rows than this is taken for a measurement, such as a year."""
+_LONG_SERIES = 500
+"""A running number with more rows than this is taken to count them."""
+_LEAST_LONG_ID = 10_000
+"""Whole numbers from here on, which hardly repeat, may be ids."""
+_LEAST_RELATED_CORRELATION = 0.25
+"""Spearman's correlation with another column, above which such numbers are a measurement."""
+
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|unnamed: 0|rownames"
     r"|(row|sample|serial|record|case|patient|subject|s\.?)([\W_]*code)?[\W_]*(no\.?|nr|num|number))"
@@ -69,172 +96,228 @@ def field_or_reason(column: Column, table: Table, target: Column | None) -> Fiel
     if _ID_NAME.fullmatch(column.name) and _has_many_values(column):
         return IDENTIFIER
     if not holds_numbers(column):
-        return _text_reason(column) or CategoricalField()
+        reason = _reason_against_text(column)
+        return CategoricalField() if reason is None else reason
     notation = Notation.of(column)
-    return _number_reason(notation.read(column), column, table, target) or NumericField(notation)
+    reason = _reason_against_numbers(notation.read(column), column, table, target)
+    return NumericField(notation) if reason is None else reason
 
 
 def left_out_as(reason: str, table: Table, left_out: dict[str, str]) -> list[Column]:
-    """The columns that are left out for it, and the levels of the index that would be."""
+    """The columns that are left out for this reason, and the levels of the index that would be."""
     found = [column for column in table.columns if left_out.get(column.name) == reason]
     for level in table.levels:
         with suppress(ValueError):  # it need not be readable, as it is no feature
-            found += [level] * (field_or_reason(level, table, None) == reason)
+            if field_or_reason(level, table, None) == reason:
+                found.append(level)
     return found
 
 
 def repeating_id(table: Table, left_out: dict[str, str]) -> Column | None:
-    """An id, such as a patient's, that a fifth of the rows share with an earlier one."""
-    ids = left_out_as(IDENTIFIER, table, left_out)
-    sizes = {c: size for c in ids if repeats(size := count_values(c), len(table))}
-    repeating = [c for c in sizes if _ID_NAME.fullmatch(c.name) or is_repeating_id(c, table)]
-    return min(repeating, key=lambda column: (sizes[column], column.name), default=None)
+    """The id, such as a patient's, that groups the rows. Of several, that with fewest values."""
+    n_values = {}
+    for column in left_out_as(IDENTIFIER, table, left_out):
+        count = count_values(column)
+        if not repeats(count, len(table)):
+            continue
+        if _ID_NAME.fullmatch(column.name) or is_repeating_id(column, table):
+            n_values[column] = count
+    return min(n_values, key=lambda column: (n_values[column], column.name), default=None)
 
 
 def kept_field(column: Column) -> Field:
-    """For a column that is to be used, whatever it looks like."""
+    """The field for a column that is to be used, whatever it looks like."""
     return NumericField(Notation.of(column)) if holds_numbers(column) else CategoricalField()
 
 
 def holds_numbers(column: Column) -> bool:
-    """Whether it is meant as numbers, though not every cell need be one."""
-    if column.declared or column.is_typed:
-        return not column.declared and bool(np.isfinite(column.numbers).any())
-    texts, counts = column.distinct[1], column.counts
-    is_number = np.array([cell is not None for cell in column.parsed])
-    is_other = ~is_number & [text not in GAPS for text in texts]
-    is_odd = is_other & [not is_word(text) and bool(re.search(r"\d", text)) for text in texts]
-    units, n_present = units_of(column), counts[is_number | is_other].sum()
-    if is_number.sum() <= is_other.sum() or len(units) > 4:
+    """Whether a column is meant as numbers, though not every cell need be one."""
+    if column.declared:
         return False
-    if _are_few(counts[is_number | is_other]):  # categories lose nothing of 01, 1a and 5-9
-        in_other_forms = counts[is_odd].sum() + units.total() - max(units.values())
-        return 20 * in_other_forms < n_present and not any(re.fullmatch(r"0\d+", t) for t in texts)
-    are_codes = are_whole(column.numbers) and 10 * counts[is_odd].sum() > n_present  # as on tickets
+    if column.is_typed:
+        return bool(np.isfinite(column.numbers).any())
+    texts = column.distinct.texts
+    is_number = np.array([cell is not None for cell in column.parsed])
+    is_present = is_number | [text not in GAPS for text in texts]
+    is_other = is_present & ~is_number
+    if is_number.sum() <= is_other.sum():
+        return False
+    units = units_of(column)
+    if len(units) > _MOST_UNITS:
+        return False
+
+    # An odd cell has digits and is no number, as 5-9 and A/5 21171.
+    is_odd = is_other & [not is_word(text) and bool(re.search(r"\d", text)) for text in texts]
+    n_odd = column.counts[is_odd].sum()
+    n_present = column.counts[is_present].sum()
+    if _are_few(column.counts[is_present]):  # categories lose nothing of 01, 1a and 5-9
+        n_in_other_units = units.total() - max(units.values())
+        has_one_form = 20 * (n_odd + n_in_other_units) < n_present  # in over 95% of the rows
+        has_padded_codes = any(re.fullmatch(r"0\d+", text) for text in texts)
+        return has_one_form and not has_padded_codes
+    are_codes = are_whole(column.numbers) and 10 * n_odd > n_present  # as on tickets
     return not are_codes
 
 
 def are_whole(values: Array) -> bool:
-    """Gaps aside. The first few settle it for most long columns."""
-    return not any((np.abs(np.modf(part)[0]) > 0).any() for part in (values[:100], values))
+    """Whether all the finite values are whole numbers."""
+    # The first few settle it for most long columns.
+    return not _has_fraction(values[:100]) and not _has_fraction(values)
+
+
+def _has_fraction(values: Array) -> bool:
+    fractions, _ = np.modf(values)
+    return bool((np.abs(fractions) > 0).any())
 
 
 def _are_few(counts: Array) -> bool:
+    """Whether values with these numbers of rows are few, and at least half the rows recur."""
     return len(counts) <= _FEW_VALUES and 2 * counts[counts > 1].sum() >= counts.sum()
 
 
 def _has_many_values(column: Column) -> bool:
+    """Whether a column has enough different values to be an id, and no fractions."""
     if column.is_typed and not are_whole(column.numbers):
         return False
     count = len(pd.unique(column.cells))
     return count > _FEWEST_COUNTED or 2 * count > len(column.cells)
 
 
-def _text_reason(column: Column) -> str | None:
-    counts = pd.Series(column.counts, column.distinct[1]).sort_index()
+def _reason_against_text(column: Column) -> str | None:
+    """Why to leave out a column of text, or None if it holds categories."""
+    counts = pd.Series(column.counts, column.distinct.texts).sort_index()
     present = counts[~counts.index.isin(MISSING)]
-    if len(counts) == 1 or not len(present):
-        return CONSTANT if len(present) else "empty"
-    examples = present.index[:: 1 + len(present) // 200]
-    if np.mean([bool(_DATE.fullmatch(text)) for text in examples]) > 0.8:
+    if not len(present):
+        return _EMPTY
+    if len(counts) == 1:
+        return CONSTANT
+    examples = present.index[:: 1 + len(present) // _EXAMPLES]
+    if _share_matching(_DATE, examples) > 0.8:
         return DATES
-    one_offs = int((present == 1).sum())
-    are_one_offs = 2 * one_offs > present.sum()
-    pattern = _ANY_MEASUREMENT if are_one_offs else _MEASUREMENT
-    is_measured = np.mean([bool(pattern.fullmatch(text)) for text in examples]) > 0.5
+
+    n_one_offs = int((present == 1).sum())
+    is_mostly_one_offs = 2 * n_one_offs > present.sum()
     if not _are_few(present.to_numpy()):
-        measured = column.where(pattern.fullmatch) if is_measured else amounts_in(column)
-        if measured is not None:
-            name = column.name
-            raise ValueError(
-                f"These look like measurements, but cannot be read as one number each: "
-                f"{column.describe(measured)}. Write each as a number in "
-                f"one unit. Or else {setting('categorical', name)} makes each value a "
-                f"category, and {setting('drop', name)} leaves the column out."
-            )
-    are_long = np.mean([text.count(" ") + 1 for text in examples]) >= 4
-    if are_one_offs and (len(present) > 5 or counts.max() == 1):
-        return "free text" if are_long else IDENTIFIER
-    if are_long and one_offs >= 3 and 2 * present.sum() < counts.sum():  # a remark now and then
-        return "free text"
+        pattern = _ANY_MEASUREMENT if is_mostly_one_offs else _MEASUREMENT
+        _refuse_measurements(column, pattern, examples)
+    is_prose = np.mean([text.count(" ") + 1 for text in examples]) >= _FEWEST_WORDS_OF_PROSE
+    if is_mostly_one_offs and (len(present) > 5 or counts.max() == 1):
+        return _FREE_TEXT if is_prose else IDENTIFIER
+    is_mostly_empty = 2 * present.sum() < counts.sum()
+    if is_prose and is_mostly_empty and n_one_offs >= 3:  # a remark now and then
+        return _FREE_TEXT
     is_one_value = (counts > 1).sum() == 1 and counts.max() > 0.9 * counts.sum()
-    return "almost constant" if is_one_value else None
+    return _ALMOST_CONSTANT if is_one_value else None
 
 
-def _number_reason(
+def _share_matching(pattern: re.Pattern[str], texts: pd.Index) -> float:
+    return float(np.mean([bool(pattern.fullmatch(text)) for text in texts]))
+
+
+def _refuse_measurements(column: Column, pattern: re.Pattern[str], examples: pd.Index) -> None:
+    """Refuse text such as 120/80 or $25 per hour, which must not be dropped as an id."""
+    is_measurement: Array | None
+    if _share_matching(pattern, examples) > 0.5:
+        is_measurement = column.where(pattern.fullmatch)
+    else:
+        is_measurement = amounts_in(column)
+    if is_measurement is not None:
+        raise ValueError(
+            "These look like measurements, but cannot be read as one number each: "
+            f"{column.describe(is_measurement)}. Write each as a number in one unit. "
+            f"Or else {setting('categorical', column.name)} makes each value a category, and "
+            f"{setting('drop', column.name)} leaves the column out."
+        )
+
+
+def _reason_against_numbers(
     values: Array, column: Column, table: Table, target: Column | None
 ) -> str | None:
+    """Why to leave out a column of numbers, or None if it is a measurement."""
     low, high = np.nanmin(values), np.nanmax(values)
     if low == high and not np.isnan(values).any():
         return CONSTANT
-    are_days = 20_000 < low <= high < 80_000 or 1900_00_00 < low <= high < 2100_00_00
-    if _DATE_NAME.search(column.name) and (are_days or packed_dates(values)):  # 45322, or 20240131
-        return DATES
-    is_unnamed_first = column is table.columns[0] and column.name == "column 1"
-    if not (are_whole(values) and np.isfinite(values).all()):
-        return None
-    count, distinct = len(values), len(pd.unique(values))
-    if is_unnamed_first and table.named:  # as pandas and R write the rows' labels
-        return IDENTIFIER if _has_many_values(column) else None
-    if distinct == count and _COUNTER_NAME.fullmatch(column.name):
-        return IDENTIFIER if count >= _FEWEST_COUNTED or high - low < 10 * count else None
-    if count < _FEWEST_COUNTED:
-        return None
-    if is_running_number(values):
-        return IDENTIFIER if _counts_rows(values, column, is_unnamed_first, target) else None
-    if is_unnamed_first and low >= 10_000 and distinct > 0.8 * count:
-        others = [*table.columns[1:], *filter(None, [target])]
-        return None if any(_related(values, other) for other in others) else IDENTIFIER
-    if distinct == count >= _SHORT_SERIES and (np.diff(values) > 0).all():  # ids, with some missing
-        _ask_if_in_blocks(values, column, target)
+    if _DATE_NAME.search(column.name):
+        are_excel_days = 20_000 < low <= high < 80_000  # the years 1954 to 2119
+        are_year_first = 1900_00_00 < low <= high < 2100_00_00  # as 20240131
+        if are_excel_days or are_year_first or packed_dates(values):
+            return DATES
+    is_complete_and_whole = are_whole(values) and np.isfinite(values).all()
+    if is_complete_and_whole and _is_numeric_id(values, column, table, target):
+        return IDENTIFIER
     return None
 
 
+def _is_numeric_id(values: Array, column: Column, table: Table, target: Column | None) -> bool:
+    """Whether whole numbers with no gaps only label their rows."""
+    is_unnamed_first = column is table.columns[0] and column.name == "column 1"
+    if is_unnamed_first and table.named:  # as pandas and R write the rows' labels
+        return _has_many_values(column)
+    n_rows = len(values)
+    n_values = len(pd.unique(values))
+    if n_values == n_rows and _COUNTER_NAME.fullmatch(column.name):
+        return bool(n_rows >= _FEWEST_COUNTED or np.ptp(values) < 10 * n_rows)
+    if n_rows < _FEWEST_COUNTED:
+        return False
+    if is_running_number(values):
+        return _counts_rows(values, column, is_unnamed_first, target)
+    if is_unnamed_first and values.min() >= _LEAST_LONG_ID and n_values > 0.8 * n_rows:
+        others = table.columns[1:] if target is None else [*table.columns[1:], target]
+        return not any(_are_related(values, other) for other in others)
+    if n_rows >= _SHORT_SERIES and (np.diff(values) > 0).all():  # ids, with some missing
+        _refuse_if_classes_in_blocks(values, column, target)
+    return False
+
+
 def is_running_number(values: Array) -> bool:
-    """Measured values repeat long before they fill their range, unless they were planned so."""
+    """Whether whole numbers all differ, and nearly fill their range, in any order.
+
+    Measured values repeat long before they do that, unless they were planned so.
+    """
+    n_rows = len(values)
     return bool(
-        len(values) >= _FEWEST_COUNTED
+        n_rows >= _FEWEST_COUNTED
         and np.isfinite(values).all()
-        and len(values) - 1 <= values.max() - values.min() < 1.5 * len(values)
+        and n_rows - 1 <= values.max() - values.min() < 1.5 * n_rows
         and are_whole(values)
-        and len(pd.unique(values)) == len(values)
+        and len(pd.unique(values)) == n_rows
     )
 
 
 def _counts_rows(
     values: Array, column: Column, is_unnamed_first: bool, target: Column | None
 ) -> bool:
-    """Whether a running number is that of the row, or else a series such as years or doses."""
+    """Whether a running number only counts the rows, and is no series such as years or doses."""
     if is_unnamed_first and values.min() in (0, 1):
         return True
     if _SHORT_SERIES <= len(values) <= _LONG_SERIES:
-        _ask_if_in_blocks(values, column, target)
+        _refuse_if_classes_in_blocks(values, column, target)
     return len(values) > _LONG_SERIES and not _MEASURE_NAME.fullmatch(column.name)
 
 
-def _ask_if_in_blocks(values: Array, column: Column, target: Column | None) -> None:
-    if (
-        target is not None
-        and not _MEASURE_NAME.fullmatch(column.name)
-        and _in_blocks(values, target)
-    ):
-        name = column.name
+def _refuse_if_classes_in_blocks(values: Array, column: Column, target: Column | None) -> None:
+    """Have the user decide on a rising number by which the classes are sorted."""
+    if target is None or _MEASURE_NAME.fullmatch(column.name):
+        return
+    if _are_classes_in_blocks(values, target):
         raise ValueError(
-            f"Column {quoted(name)} counts upwards, and the classes come in blocks along it. If it "
-            f"only numbers the rows, it gives the answer away: use {setting('drop', name)}. "
-            f"If it is a measurement, use {setting('keep', name)}."
+            f"Column {quoted(column.name)} counts upwards, and the classes come in blocks along "
+            "it. If it only numbers the rows, it gives the answer away: use "
+            f"{setting('drop', column.name)}. If it is a measurement, use "
+            f"{setting('keep', column.name)}."
         )
 
 
-def _in_blocks(values: Array, target: Column) -> bool:
-    """Whether neighbours share their class far more often than chance would have it."""
-    classes = pd.factorize(target.cells, use_na_sentinel=False)[0][np.argsort(values)]
-    by_chance = 1 - np.square(np.bincount(classes) / len(classes)).sum()
-    return bool((np.diff(classes) != 0).mean() < by_chance / 4)
+def _are_classes_in_blocks(values: Array, target: Column) -> bool:
+    """Whether the class changes along the values under a quarter as often as by chance."""
+    classes, _ = pd.factorize(target.cells, use_na_sentinel=False)
+    change_rate = (np.diff(classes[np.argsort(values)]) != 0).mean()
+    rate_by_chance = 1 - np.square(np.bincount(classes) / len(classes)).sum()
+    return bool(change_rate < rate_by_chance / 4)
 
 
-def _related(values: Array, other: Column) -> bool:
+def _are_related(values: Array, other: Column) -> bool:
     """Whether another column, the target among them, rises or falls with these values."""
     theirs = other.numbers if holds_numbers(other) else pd.factorize(other.text, sort=True)[0]
     ranks = pd.DataFrame({"ours": values, "theirs": theirs}).rank()
-    return bool(abs(ranks.corr().iloc[0, 1]) > 0.25)
+    return bool(abs(ranks.corr().iloc[0, 1]) > _LEAST_RELATED_CORRELATION)

@@ -9,107 +9,139 @@ import pandas as pd
 from qkern._utils.columns import normalize_name
 from qkern._utils.rows import Array
 from qkern.tables.inference.levels import UNKNOWN, level_codes, level_of
-from qkern.tables.inference.notation import Notation, is_word
+from qkern.tables.inference.notation import Notation
+from qkern.tables.inference.number_reader import is_word
 from qkern.tables.numbers import GAPS
 from qkern.tables.table import Column
 
 MOST_CATEGORIES = 100
-_MARKED_SHARE, _FEWEST_SIZED = 0.05, 20
+"""The levels of a column that get a feature each. A round choice, which bounds a table's width."""
+_LEAST_MARKED_SHARE = 0.05
+"""Gaps in this share of the rows get a 0/1 feature. A round choice: rarer ones teach little, and
+each feature may cost a qubit."""
+_FEWEST_FOR_SIZE = 20
+"""The values whose median tells a column's size. A round choice: with fewer, a few unusual rows
+would be taken for another unit."""
+_OTHER_GAPS = ""
+"""Among the marked words, this stands for every missing value that has no word of its own."""
 
 
 class Encoded(NamedTuple):
+    """One column as a model's features."""
+
     features: list[Array]
     is_absent: Array
     """Whether each row lacks a number, or has a value that is no category."""
     numbers: Array | None = None
-    """As read."""
+    """A numeric column's values before any gap was filled."""
 
 
 def typical_size(values: Array) -> float | None:
-    """The median magnitude of those that are not 0, if they are enough to tell."""
+    """The median magnitude of the values that are not 0, or None if they are too few to tell."""
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
-    return float(np.median(sizes)) if len(sizes) >= _FEWEST_SIZED else None
+    return float(np.median(sizes)) if len(sizes) >= _FEWEST_FOR_SIZE else None
 
 
 @dataclass(frozen=True)
 class NumericField:
-    """The number, or else the median. Gaps that are common, and words that recur, are marked."""
+    """A column of numbers, whose gaps get the median.
+
+    Each word that recurs among the numbers gets a 0/1 feature, and so do gaps if they are common.
+    """
 
     notation: Notation
     median: float = 0.0
     marked: tuple[str, ...] = ()
-    """The words that have a 0/1 column. "" stands for all other missing values."""
+    """The words that have a 0/1 feature, and last `_OTHER_GAPS` if they have one."""
     size: float | None = None
-    """Its `typical_size`, which another unit would change."""
+    """The column's `typical_size`, which another unit would change."""
 
     def learn(self, column: Column) -> Self:
+        """A copy with the range, the median and the marked words of these training rows."""
         values = self.notation.read(column)
-        finite, is_absent = values[np.isfinite(values)], np.isnan(values)
-        words = pd.Series(self._words(column, is_absent)[is_absent]).value_counts()
-        marked = sorted(word for word, count in words.items() if word and count > 1)
-        marked += [""] * bool(words.drop(marked).sum() >= _MARKED_SHARE * len(values))
-        median = float(np.median(finite)) if len(finite) else 0.0
+        finite = values[np.isfinite(values)]
+        is_absent = np.isnan(values)
+        word_counts = pd.Series(self._gap_words(column, is_absent)[is_absent]).value_counts()
+        marked = sorted(word for word, count in word_counts.items() if word and count > 1)
+        n_other_gaps = word_counts.drop(marked).sum()
+        if n_other_gaps >= _LEAST_MARKED_SHARE * len(values):
+            marked.append(_OTHER_GAPS)
         return replace(
             self,
             notation=self.notation.spanning(values),
-            median=median,
+            median=float(np.median(finite)) if len(finite) else 0.0,
             size=typical_size(values),
             marked=tuple(marked),
         )
 
     def encode(self, column: Column) -> Encoded:
-        values, low, high = self.notation.read(column), self.notation.low, self.notation.high
-        is_absent = np.isnan(values) if np.isfinite(low) else ~np.isfinite(values)
-        features = [np.where(is_absent, self.median, values)]
-        if np.isinf(features[0]).any():  # just past all the other values
-            step = high / 10 - low / 10 or 1.0
-            features = [np.nan_to_num(features[0], posinf=high + step, neginf=low - step)]
+        """The column as finite numbers, and then a 0/1 feature for each marked word."""
+        values = self.notation.read(column)
+        has_range = np.isfinite(self.notation.low)  # without one, infinity has no place either
+        is_absent = np.isnan(values) if has_range else ~np.isfinite(values)
+        features = [self._made_finite(np.where(is_absent, self.median, values))]
         if self.marked:
-            words = self._words(column, is_absent)
-            words[~np.isin(words, self.marked)] = ""
+            words = self._gap_words(column, is_absent)
+            words[~np.isin(words, self.marked)] = _OTHER_GAPS
             features += [is_absent & (words == word) for word in self.marked]
         return Encoded(features, is_absent, values)
 
     def feature_names(self, name: str) -> list[str]:
         return [name, *(f"{name} is {word or 'missing'}" for word in self.marked)]
 
-    def _words(self, column: Column, is_absent: Array) -> Array:
+    def _made_finite(self, values: Array) -> Array:
+        """The values, with an infinite one put a tenth of the training range past its end."""
+        if not np.isinf(values).any():
+            return values
+        low, high = self.notation.low, self.notation.high
+        step = high / 10 - low / 10  # high - low might overflow
+        if step == 0:
+            step = 1.0
+        return np.nan_to_num(values, posinf=high + step, neginf=low - step)
+
+    def _gap_words(self, column: Column, is_absent: Array) -> Array:
+        """For each row, the word that stands in place of its number, or else `_OTHER_GAPS`."""
         if column.is_typed or not is_absent.any():
-            return np.full(len(is_absent), "", object)
+            return np.full(len(is_absent), _OTHER_GAPS, object)
         codes, texts = column.distinct
-        words = np.full(len(texts), "", object)
+        words = np.full(len(texts), _OTHER_GAPS, object)
         for code in np.unique(codes[is_absent]):
-            name = normalize_name(texts[code])
+            word = normalize_name(texts[code])
             # "None" may be a gap, or an answer. A saved model may have marked "$-".
-            if is_word(texts[code]) or name == "none" or name in self.marked:
-                words[code] = name
+            if is_word(texts[code]) or word == "none" or word in self.marked:
+                words[code] = word
         return words[codes]
 
 
 @dataclass(frozen=True)
 class CategoricalField:
-    """A 0/1 column for each level, or a single one for two."""
+    """A column of categories, with a 0/1 feature for each level, or a single feature for two."""
 
     levels: tuple[str, ...] = ()
     neither: float = 0.5
-    """What a value that is neither of two levels gets."""
+    """The feature of a value that is neither of two levels."""
 
     def learn(self, column: Column) -> Self:
-        """The commonest values that recur."""
-        counts = pd.Series(column.counts).groupby([*map(level_of, column.distinct[1])]).sum()
+        """A copy whose levels are the commonest values that recur in these training rows."""
+        level_of_text = [level_of(text) for text in column.distinct.texts]
+        counts = pd.Series(column.counts).groupby(level_of_text).sum()
         counts = counts.sort_values(ascending=False, kind="stable")
-        recurring = counts[counts > 1] if (counts > 1).sum() > 1 else counts
-        levels = sorted(recurring.index[:MOST_CATEGORIES], key=lambda level: (level.lower(), level))
+        if (counts > 1).sum() > 1:  # otherwise no two would be left to tell apart
+            counts = counts[counts > 1]
+        levels = sorted(counts.index[:MOST_CATEGORIES], key=lambda level: (level.lower(), level))
         return replace(self, levels=tuple(levels))
 
     def encode(self, column: Column) -> Encoded:
+        """The column one-hot. A value that is no level counts as absent."""
         codes = level_codes(column, self.levels)
+        is_unknown = codes == UNKNOWN
         if len(self.levels) == 2:
-            return Encoded([np.where(codes == UNKNOWN, self.neither, codes)], codes == UNKNOWN)
-        return Encoded([codes == code for code in range(len(self.levels))], codes == UNKNOWN)
+            return Encoded([np.where(is_unknown, self.neither, codes)], is_unknown)
+        return Encoded([codes == code for code in range(len(self.levels))], is_unknown)
 
     def feature_names(self, name: str) -> list[str]:
-        return [f"{name} = {level}" for level in self.levels[len(self.levels) == 2 :]]
+        levels = self.levels[1:] if len(self.levels) == 2 else self.levels
+        return [f"{name} = {level}" for level in levels]
 
 
 Field = NumericField | CategoricalField

@@ -48,11 +48,14 @@ def shows_multiples(cells: Sequence[ParsedNumber], mark: str) -> bool:
 
 
 def fit_as_multiples(cells: Sequence[ParsedNumber], mark: str, low: float, high: float) -> bool:
-    """Whether k, K and M are multiples in new cells, for a column that had none in training."""
+    """Whether k, K and M are multiples in new cells, for a column that had none in training.
+
+    They are if that brings the numbers near the training range, from `low` to `high`.
+    """
     lettered = [cell for cell in cells if cell.suffix in LETTER_MULTIPLES and not cell.currency]
     if not lettered:
         return False
-    if not np.isfinite([low, high]).all():
+    if not np.isfinite([low, high]).all():  # with no range to go by, only a small k is sure
         return all(cell.suffix == "k" for cell in lettered)
     digits, multiplied = _both_readings(lettered, mark)
     learnt = np.array([low, high])
@@ -77,5 +80,5 @@ def _both_readings(lettered: Sequence[ParsedNumber], mark: str) -> tuple[Array, 
 
 
 def _is_written_as_unit(lettered: Sequence[ParsedNumber]) -> bool:
-    """Whether a capital follows a space, as kelvin and molar do."""
+    """Whether some letter is a capital after a space, as kelvin and molar are written."""
     return any(cell.is_spaced and cell.suffix.isupper() for cell in lettered)

@@ -72,9 +72,11 @@ def _guess_task(column: Column) -> str:
 
 def _holds_grades(column: Column) -> bool:
     """Whether a few numbers recur beside bounds or words that recur too, as in <5, 5 and none."""
-    if column.is_typed or not _are_few_and_recur(column.distinct[0]):
+    if column.is_typed or not _are_few_and_recur(column.distinct.codes):
         return False
-    for text, number, count in zip(column.distinct[1], column.parsed, column.counts, strict=True):
+    for text, number, count in zip(
+        column.distinct.texts, column.parsed, column.counts, strict=True
+    ):
         is_bound_or_word = number.qualified if number else text not in GAPS
         if is_bound_or_word and count > 1:
             return True
@@ -209,7 +211,7 @@ def _lookalike_labels(classes: list[str]) -> list[Remark]:
 
 def has_label(column: Column, known: tuple[str, ...] = ()) -> Array:
     """Whether each row has a label. One of the `known` classes is a label, however it looks."""
-    missing = _missing_labels({*column.distinct[1], *known}) - set(known)
+    missing = _missing_labels({*column.distinct.texts, *known}) - set(known)
     return ~column.where(missing.__contains__)
 
 

@@ -9,28 +9,37 @@ from qkern._utils.remarks import ignoring_warnings
 from qkern._utils.rows import Array
 from qkern.tables.inference.notation import Notation
 from qkern.tables.numbers import MISSING
-from qkern.tables.table import Column
+from qkern.tables.table import Cells, Column
 
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)(?!\d)(.*)")
-_MOSTLY, _MOST_YEARS = 0.8, 40
+_CENTURY_PIVOT = 69
+"""As `strptime` has it, 69 is 1969 and 68 is 2068."""
+# These are round choices, and were not measured.
+_LEAST_DATE_SHARE = 0.8
+"""Of a column's numbers, more than this share must be valid dates."""
+_MOST_YEARS = 40
+"""Numbers whose last two digits have so many different values do not end in a year."""
 
 
 def readings(column: Column) -> list[Array]:
-    """Numbers, with NaN for a cell that is no time. Several if it is unclear which is the day."""
+    """The ways to read a column as times: several if it is unclear which part is the day.
+
+    Each has a number for each row that sorts as its time does, or NaN for a cell that is no time.
+    """
     if column.is_typed:
-        return _of_numbers(np.where(np.isfinite(column.numbers), column.numbers, np.nan))
+        return _readings_of_numbers(np.where(np.isfinite(column.numbers), column.numbers, np.nan))
     if column.declared == "dates":
-        return [_ranks(pd.Series(column.cells))]
-    if column.declared == "categories" and column.cells.ordered:
+        return [_time_ranks(column.cells)]
+    if isinstance(column.cells, pd.Categorical) and column.cells.ordered:
         return [np.where(column.cells.codes < 0, np.nan, column.cells.codes)]
     codes, texts = column.distinct
     cells = [cell for text, cell in zip(texts, column.parsed, strict=True) if text not in MISSING]
     if all(cell and cell.is_bare for cell in cells) and not any(map(_YEAR_LAST.match, texts)):
-        return _of_numbers(Notation.of(column).read(column))
-    spellings = {
-        tuple(_year_first(text, day_first) for text in texts): None for day_first in (False, True)
-    }
-    return _likeliest([_dates(list(each))[codes] for each in spellings])
+        return _readings_of_numbers(Notation.of(column).read(column))
+    month_first = [_year_first(text, day_first=False) for text in texts]
+    day_first = [_year_first(text, day_first=True) for text in texts]
+    spellings = [month_first] if month_first == day_first else [month_first, day_first]
+    return _likeliest([_ranks_of_texts(spelling)[codes] for spelling in spellings])
 
 
 def packed_dates(values: Array) -> list[Array]:
@@ -41,50 +50,72 @@ def packed_dates(values: Array) -> list[Array]:
     known = values[~np.isnan(values)]
     if not len(known) or (known % 1).any():
         return []
-    width = 2 * ((len(f"{np.median(known):.0f}") + 1) // 2)  # a leading zero may be lost
-    if width not in (8, 12, 14):
+    n_digits = len(f"{np.median(known):.0f}")
+    n_digits += n_digits % 2  # a leading zero may be lost
+    if n_digits not in (8, 12, 14):
         return []
-    digits, time = np.divmod(values, 10 ** (width - 8))
-    front, year = np.divmod(digits, 10**4)
+    has_time = n_digits > 8
+    time_scale = 10 ** (n_digits - 8)
+    date_digits, time = np.divmod(values, time_scale)
+    day_and_month, year = np.divmod(date_digits, 10**4)
     year = np.where((year >= 1900) & (year < 2100), year, np.nan)
-    found = [date * 10 ** (width - 8) + time for date in _day_or_month_first(front, year)]
-    found = [each for each in found if np.isfinite(each).sum() > _MOSTLY * len(known)]
-    # A count may pass through the years of one day.
-    return [each for each in found if np.ptp(front[np.isfinite(each)]) or width > 8]
+    found = []
+    for date in _day_or_month_first(day_and_month, year):
+        is_date = np.isfinite(date)
+        if is_date.sum() <= _LEAST_DATE_SHARE * len(known):
+            continue
+        if has_time or np.ptp(day_and_month[is_date]):  # a count may pass through one day's years
+            found.append(date * time_scale + time)
+    return found
 
 
-def _of_numbers(values: Array) -> list[Array]:
-    if found := packed_dates(values):
-        return _likeliest([_ranks(pd.Series(each)) for each in found])
+def _readings_of_numbers(values: Array) -> list[Array]:
+    """The readings of numbers: as dates whose digits are run together, or as they are."""
+    if packed := packed_dates(values):
+        return _likeliest([_time_ranks(dates) for dates in packed])
     # Six digits may have the year at either end. A count fills more of its last two than years do.
-    front, year = np.divmod(values, 100)
-    if not len(np.unique(year)) < min(len(np.unique(front)), _MOST_YEARS) or (year % 1 > 0).any():
+    day_and_month, year = np.divmod(values, 100)
+    has_few_years = len(np.unique(year)) < min(len(np.unique(day_and_month)), _MOST_YEARS)
+    if not has_few_years or (year % 1 > 0).any():
         return [values]
-    dates = _day_or_month_first(front, (year - 69) % 100)
-    dates = [each for each in dates if np.isnan(each).sum() == np.isnan(values).sum()]
-    return _likeliest([_ranks(pd.Series(each)) for each in (values, *dates)]) if dates else [values]
-
-
-def _day_or_month_first(front: Array, year: Array) -> list[Array]:
-    """From the four digits before the year, numbers that sort by time. NaN is no date."""
-    pair = np.divmod(front, 100)
-    return [
-        np.where((day >= 1) & (day <= 31) & (month >= 1) & (month <= 12), 1, np.nan)
-        * (year * 10**4 + month * 100 + day)
-        for day, month in (pair, pair[::-1])
+    n_gaps = np.isnan(values).sum()
+    years_since_pivot = (year - _CENTURY_PIVOT) % 100
+    year_last = [
+        dates
+        for dates in _day_or_month_first(day_and_month, years_since_pivot)
+        if np.isnan(dates).sum() == n_gaps
     ]
+    if not year_last:
+        return [values]
+    return _likeliest([_time_ranks(dates) for dates in (values, *year_last)])
 
 
-def _likeliest(found: list[Array]) -> list[Array]:
-    """Of readings as ranks, the different ones that read the most cells."""
-    fewest = min(np.isnan(each).sum() for each in found)
-    different = {np.nan_to_num(e).tobytes(): e for e in found if np.isnan(e).sum() == fewest}
-    found = [*different.values()]
-    # A file is hardly in the order of its dates by accident.
-    return [each for each in found if is_sorted(each)][:1] or found
+def _day_or_month_first(day_and_month: Array, year: Array) -> list[Array]:
+    """Dates as YYYYMMDD, from four digits as DDMM and then as MMDD. NaN is no date."""
+    first, second = np.divmod(day_and_month, 100)
+    found = []
+    for day, month in ((first, second), (second, first)):
+        is_date = (day >= 1) & (day <= 31) & (month >= 1) & (month <= 12)
+        found.append(np.where(is_date, year * 10**4 + month * 100 + day, np.nan))
+    return found
+
+
+def _likeliest(candidates: list[Array]) -> list[Array]:
+    """The different readings, as ranks, that read the most cells. One that is sorted wins."""
+    fewest_gaps = min(np.isnan(ranks).sum() for ranks in candidates)
+    different = {
+        np.nan_to_num(ranks).tobytes(): ranks
+        for ranks in candidates
+        if np.isnan(ranks).sum() == fewest_gaps
+    }
+    for ranks in different.values():
+        if is_sorted(ranks):  # a file is hardly in the order of its dates by accident
+            return [ranks]
+    return list(different.values())
 
 
 def is_sorted(times: Array) -> bool:
+    """Whether the times only rise or only fall, gaps aside."""
     steps = np.diff(times[~np.isnan(times)])
     return bool((steps >= 0).all() or (steps <= 0).all())
 
@@ -96,7 +127,7 @@ def rises_with(times: Array, places: Array) -> bool:
 
 
 def read_times(column: Column) -> Array:
-    """For a column that the user names as the order."""
+    """The one reading of a column that the user names as the order. Any doubt is refused."""
     times, *others = readings(column)
     if np.isnan(times).any():
         raise ValueError(
@@ -114,22 +145,32 @@ def read_times(column: Column) -> Array:
 
 
 def _year_first(text: str, day_first: bool) -> str:
-    """pandas would choose between the day and the month anew for each cell."""
-    if not (parts := _YEAR_LAST.fullmatch(text)):
+    """A date such as 31/01/24 as 2024-01-31, or "" if there is no such month. Other text stays.
+
+    pandas would choose between the day and the month anew for each cell.
+    """
+    parts = _YEAR_LAST.fullmatch(text)
+    if not parts:
         return text
-    month, day, year = map(int, parts.group(2, 1, 3) if day_first else parts.group(1, 2, 3))
-    year += 0 if year > 99 else 1900 if year >= 69 else 2000  # as strptime has it
+    month, day, year = map(int, parts.group(1, 2, 3))
+    if day_first:
+        day, month = month, day
+    if year < 100:
+        year += 1900 if year >= _CENTURY_PIVOT else 2000
     return f"{year}-{month:02}-{day:02}{parts[4]}" if month <= 12 else ""
 
 
-def _dates(texts: list[str]) -> Array:
+def _ranks_of_texts(texts: list[str]) -> Array:
+    """The `_time_ranks` of dates as pandas parses them. Text with no digit, as "now", is none."""
     cells = pd.Series([text if re.search(r"\d", text) else "" for text in texts])
     with ignoring_warnings():  # of formats and time zones that pandas had to guess
         dates = pd.to_datetime(cells, errors="coerce", format="ISO8601", utc=True)
         if (dates.isna() & (cells != "")).any():
             dates = pd.to_datetime(cells, errors="coerce", format="mixed", utc=True)
-    return _ranks(dates)
+    return _time_ranks(dates)
 
 
-def _ranks(dates: pd.Series) -> Array:
-    return dates.rank(method="dense").where(dates.notna()).to_numpy(float)
+def _time_ranks(times: Cells | pd.Series) -> Array:
+    """Each time's rank among the different ones, from 1, with NaN for a gap."""
+    series = pd.Series(times)
+    return series.rank(method="dense").where(series.notna()).to_numpy(float)

@@ -5,10 +5,12 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from pandas.api.extensions import ExtensionArray
 
 from qkern._utils.columns import find_name
 from qkern._utils.remarks import Remark
@@ -17,13 +19,20 @@ from qkern._utils.wording import counted, listed, quoted
 from qkern.tables.index import index_of, levels, require_same_order
 from qkern.tables.numbers import ParsedNumber, parse_number
 
+Cells: TypeAlias = Array | ExtensionArray
+"""The values of one column. pandas keeps text and categories in arrays of its own."""
+RowSelection: TypeAlias = Array | slice
+"""A mask over the rows, their positions, or a slice of them."""
+
 
 def clean_text(cell: str) -> str:
-    cell = cell if cell.isascii() else unicodedata.normalize("NFC", cell).replace("\xa0", " ")
+    """A cell without what cannot be seen: outer spaces, zero bytes, and variants of one letter."""
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFC", cell).replace("\xa0", " ")
     return cell.replace("\0", "").strip()
 
 
-def to_text(value: Any) -> str:
+def to_text(value: object) -> str:
     """A value from a spreadsheet or a DataFrame as text, the way a CSV file would hold it."""
     if value is None or value is pd.NA or value is pd.NaT:
         return ""
@@ -33,44 +42,51 @@ def to_text(value: Any) -> str:
 
 
 def unique_names(names: Iterable[str]) -> list[str]:
-    """Empty names become "column 3", and a second "x" becomes "x (2)"."""
+    """The names with none empty or repeated: "" becomes "column 3", and a second "x" is "x (2)"."""
     wanted = [name or f"column {position}" for position, name in enumerate(names, 1)]
-    taken: dict[str, None] = {}
-    reserved = set(wanted)
+    taken = set(wanted)
     last_copy: dict[str, int] = {}  # counting on from it keeps many equal names quick
+    unique = []
     for name in wanted:
-        candidate, copy = name, last_copy.get(name, 1)
-        while candidate in taken or (copy > 1 and candidate in reserved):
-            copy += 1
-            candidate = f"{name} ({copy})"
-        taken[candidate] = None
-        last_copy[name] = copy
-    return list(taken)
+        if name not in last_copy:
+            last_copy[name] = 1
+            unique.append(name)
+            continue
+        new_name = name
+        while new_name in taken:
+            last_copy[name] += 1
+            new_name = f"{name} ({last_copy[name]})"
+        taken.add(new_name)
+        unique.append(new_name)
+    return unique
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """What the columns of a table share."""
+    """Where a table's rows came from, and how that file writes numbers. Its columns share one."""
 
     lines: Array
     """Each row's line in its file, or its position in a DataFrame."""
     line_word: str = "line"
+    """What a message calls one of `lines`: "line" or "row"."""
     decimal: str | None = "."
     """The decimal mark that the file shows, if any."""
     decimal_given: bool = False
+    """Whether the user named that mark."""
     is_text: bool = False
     """Whether even the columns of plain numbers were text, and were read by that mark."""
 
     @classmethod
     def of_rows(cls, count: int) -> Self:
-        return cls(np.arange(count), "row")
+        """The source of a DataFrame or an array, whose rows are counted from 0."""
+        return cls(np.arange(count), line_word="row")
 
     @property
     def is_file(self) -> bool:
         """Whether it is text or a sheet, whose rows are on lines."""
         return self.line_word == "line"
 
-    def take(self, rows: Any) -> Self:
+    def take(self, rows: RowSelection) -> Self:
         return replace(self, lines=self.lines[rows])
 
 
@@ -89,81 +105,100 @@ class ChosenCells:
         return f"{counted(self.count, 'value')} of {quoted(self.column)} ({example})"
 
 
+class DistinctTexts(NamedTuple):
+    """A column with each different text once, so that slow work on text is not done by the row."""
+
+    codes: Array
+    """Each row's position in `texts`."""
+    texts: list[str]
+
+
 @dataclass(frozen=True, eq=False)
 class Column:
-    """What its cells mean is for a model's schema to say."""
+    """One column's cells, as text and as numbers. What they mean is for a model's schema to say."""
 
     name: str
-    cells: Any
+    cells: Cells
     """Numbers, where the source was typed or held nothing else, and otherwise text."""
     source: Source
-    spelled: Callable[[], Any] | None = None
+    fetch_spelling: Callable[[], Cells] | None = None
     """Fetches numbers as they were written, which few columns need: labels, codes and keys."""
     declared: Literal["categories", "dates"] | None = None
+    """What the column's type says that it holds, in a DataFrame or a typed file."""
 
     @classmethod
     def of_series(cls, name: str, series: pd.Series, source: Source) -> Self:
-        kind = series.dtype.kind
-        if kind == "c":
+        """A column of a DataFrame. A duration becomes its number of seconds."""
+        if series.dtype.kind == "c":
             raise ValueError(f"Column {quoted(name)} holds complex numbers. Split it into two.")
-        if kind == "m":
-            series, kind = series.dt.total_seconds(), "f"
-        if kind in "iuf" and isinstance(series.dtype, np.dtype):
+        if series.dtype.kind == "m":
+            series = series.dt.total_seconds()
+        dtype = series.dtype
+        if dtype.kind in "iuf" and isinstance(dtype, np.dtype):
             return cls(name, series.to_numpy(), source)
-        if kind in "iuf":
+        if dtype.kind in "iuf":  # a nullable type, whose long integers a float would round
             numbers = series.to_numpy(np.float64, na_value=np.nan)
-            return cls(name, numbers, source, lambda: series.array)
-        if isinstance(series.dtype, pd.CategoricalDtype):
+            return cls(name, numbers, source, fetch_spelling=lambda: series.array)
+        if isinstance(dtype, pd.CategoricalDtype):
             return cls(name, series.array, source, declared="categories")
-        if kind == "b":
+        if dtype.kind == "M":
+            return cls(name, series.array, source, declared="dates")
+        if dtype.kind == "b":
             return cls(name, series.values, source)
-        is_mixed = series.dtype == object  # a list has no hash, and True has that of 1
-        cells = np.array([to_text(cell) for cell in series], object) if is_mixed else series.array
-        return cls(name, cells, source, declared="dates" if kind == "M" else None)
+        if series.dtype == object:  # as objects, a list has no hash, and True has that of 1
+            return cls(name, np.array([to_text(cell) for cell in series], object), source)
+        return cls(name, series.array, source)
 
     @property
     def is_typed(self) -> bool:
+        """Whether the cells are held as numbers, so that none has to be parsed."""
         return self.cells.dtype.kind in "iuf"
 
     @cached_property
-    def distinct(self) -> tuple[Array, list[str]]:
-        """The different texts, after each row's position among them."""
-        cells = self.spelled() if self.spelled else self.cells
-        codes, values = pd.factorize(cells, use_na_sentinel=False)
-        texts: dict[str, int] = {}
-        merged = [texts.setdefault(clean_text(to_text(value)), len(texts)) for value in values]
-        return np.array(merged, int)[codes], list(texts)
+    def distinct(self) -> DistinctTexts:
+        """The different texts of the cells, once cleaned, and which of them each row has."""
+        cells = self.fetch_spelling() if self.fetch_spelling else self.cells
+        value_codes, values = pd.factorize(cells, use_na_sentinel=False)
+        # Different values may have one text, as "a" and "a " do.
+        code_of: dict[str, int] = {}
+        codes = [code_of.setdefault(clean_text(to_text(value)), len(code_of)) for value in values]
+        return DistinctTexts(np.array(codes, int)[value_codes], list(code_of))
 
     @cached_property
     def parsed(self) -> list[ParsedNumber | None]:
-        """For each distinct text."""
-        return [parse_number(text) for text in self.distinct[1]]
+        """Each distinct text as a number, or None if it is no number."""
+        return [parse_number(text) for text in self.distinct.texts]
 
     @cached_property
     def counts(self) -> Array:
-        """The rows of each distinct text."""
-        return np.bincount(self.distinct[0])
+        """The number of rows that have each distinct text."""
+        return np.bincount(self.distinct.codes)
 
     @cached_property
     def numbers(self) -> Array:
-        """The digits of each cell, or NaN. They serve as evidence, and never go to a model."""
+        """The number in each cell, or NaN, with no regard to its unit or multiple.
+
+        These serve as evidence of what the column is. A model gets those of a `Notation`.
+        """
         if self.is_typed:
             return self.cells.astype(float, copy=False)
         mark = self.source.decimal or "."
-        values = [p.value(mark) if p else np.nan for p in self.parsed]
-        return np.array(values, float)[self.distinct[0]]
+        values = [number.value(mark) if number else np.nan for number in self.parsed]
+        return np.array(values, float)[self.distinct.codes]
 
     @property
     def text(self) -> Array:
+        """The cleaned text of each cell."""
         codes, texts = self.distinct
         return np.array(texts, object)[codes]
 
-    def where(self, test: Callable[[str], Any]) -> Array:
-        """Whether each cell's text passes."""
+    def where(self, test: Callable[[str], object]) -> Array:
+        """A mask of the rows whose text passes the test."""
         codes, texts = self.distinct
         return np.array([bool(test(text)) for text in texts], bool)[codes]
 
     def cell(self, row: int) -> str:
+        """The text of one cell. A number is written anew, so its spelling is not fetched."""
         return clean_text(to_text(self.cells[row]))
 
     def chosen_cells(self, is_chosen: Array) -> ChosenCells:
@@ -181,14 +216,19 @@ class Column:
         """Words for the cells that a mask chooses, as in "3 values of 'age' ('?' on line 7)"."""
         return str(self.chosen_cells(is_chosen))
 
-    def take(self, rows: Any, source: Source) -> Self:
-        spelled = self.spelled
-        fetch = None if spelled is None else lambda: spelled()[rows]
-        return replace(self, cells=self.cells[rows], source=source, spelled=fetch)
+    def take(self, rows: RowSelection, source: Source) -> Self:
+        """The column with only these rows. `source` is already cut to them."""
+        taken = replace(self, cells=self.cells[rows], source=source)
+        fetch_all = self.fetch_spelling
+        if fetch_all is None:
+            return taken
+        return replace(taken, fetch_spelling=lambda: fetch_all()[rows])
 
 
 @dataclass(frozen=True)
 class Table:
+    """Named columns of equal length, from a file, a DataFrame or an array."""
+
     columns: list[Column]
     source: Source
     named: bool = True
@@ -198,10 +238,10 @@ class Table:
     units: dict[str, str] = field(default_factory=dict)
     """By column, the cells of a row of units under the header."""
     index: pd.Index | None = None
-    """A DataFrame's. It may give the order or the group, and never a feature."""
+    """The index of its DataFrame, which may give the order or the group, and never a feature."""
 
     @classmethod
-    def of(cls, data: Any) -> "Table":
+    def of(cls, data: "Table | ArrayLike") -> "Table":
         """A table as it is, or one made from a DataFrame, a matrix or a list of rows."""
         if isinstance(data, Table):
             return data
@@ -209,12 +249,15 @@ class Table:
             raise ValueError(f"X must have rows and columns; got shape {np.shape(data)}.")
         data = dense(data)
         frame = pd.DataFrame(data, columns=getattr(data, "columns", None)).infer_objects()
-        labels, source = list(frame.columns), Source.of_rows(len(frame))
-        named = labels != [*range(len(labels))]
+        labels = list(frame.columns)
+        named = labels != list(range(len(labels)))  # pandas counts the columns that have no names
         names = unique_names(clean_text(to_text(label)) if named else "" for label in labels)
-        parts = zip(names, frame.items(), strict=True)
-        columns = [Column.of_series(name, cells, source) for name, (_, cells) in parts]
-        return cls(columns, source, named, index=index_of(data))
+        source = Source.of_rows(len(frame))
+        columns = [
+            Column.of_series(name, series, source)
+            for name, (_, series) in zip(names, frame.items(), strict=True)
+        ]
+        return cls(columns, source, named=named, index=index_of(data))
 
     def __len__(self) -> int:
         return len(self.source.lines)
@@ -225,21 +268,29 @@ class Table:
 
     @cached_property
     def levels(self) -> list[Column]:
-        """Those of the index that no column has the name of."""
-        found = () if self.index is None else levels(self.index)
-        named = {clean_text(to_text(name)): cells for name, cells in found}
-        return [Column.of_series(n, named[n], self.source) for n in named if n not in self.names]
+        """The levels of the index as columns, leaving out any whose name a column has."""
+        if self.index is None:
+            return []
+        by_name = {clean_text(to_text(name)): series for name, series in levels(self.index)}
+        return [
+            Column.of_series(name, series, self.source)
+            for name, series in by_name.items()
+            if name not in self.names
+        ]
 
-    def take(self, rows: Any) -> "Table":
-        source, index = self.source.take(rows), None if self.index is None else self.index[rows]
+    def take(self, rows: RowSelection) -> "Table":
+        """The table with only these rows."""
+        source = self.source.take(rows)
         columns = [column.take(rows, source) for column in self.columns]
+        index = None if self.index is None else self.index[rows]
         return replace(self, columns=columns, source=source, index=index)
 
-    def require_aligned(self, name: str, values: Any) -> None:
+    def require_aligned(self, name: str, values: object) -> None:
+        """Refuse a Series, such as the target, that has this table's index in another order."""
         require_same_order(self.index, index_of(values), name)
 
-    def added_column(self, name: str, values: Any) -> Column:
-        """One that belongs beside this table's, such as its target, under a name of its own."""
+    def added_column(self, name: str, values: ArrayLike) -> Column:
+        """A column for values that come beside this table, such as its target, by a free name."""
         if np.shape(values) not in ((len(self),), (len(self), 1)):
             raise ValueError(
                 f"X has {len(self):,} rows, so the {name} needs as many values; "
@@ -248,29 +299,37 @@ class Table:
         self.require_aligned(name, values)
         series = pd.DataFrame(values).infer_objects().iloc[:, 0]
         taken = [*self.names, *(level.name for level in self.levels)]
-        return Column.of_series(unique_names([*taken, name])[-1], series, self.source)
+        free_name = unique_names([*taken, name])[-1]
+        return Column.of_series(free_name, series, self.source)
 
     def named_column(self, name: str) -> Column | None:
-        """A column, or a level of the index."""
+        """The column, or the level of the index, that has this name. None if there is neither."""
         columns = self.columns + self.levels
-        place = find_name(clean_text(name), [column.name for column in columns])
-        return None if place is None else columns[place]
+        position = find_name(clean_text(name), [column.name for column in columns])
+        return None if position is None else columns[position]
 
     def column_or_level(self, key: str | int) -> Column:
-        return (self.named_column(key) if isinstance(key, str) else None) or self.column(key)
+        """As `column`, but a name may also be that of a level of the index."""
+        if isinstance(key, str) and (column := self.named_column(key)):
+            return column
+        return self.column(key)
 
     def column(self, key: str | int) -> Column:
-        """By name, or else by position: the first column is 1 and the last is −1."""
-        text, count = str(key), len(self.columns)
-        index = find_name(clean_text(text), self.names)
-        if text == "last" and index is None:
-            index = -1
-        if index is None and re.fullmatch(r"-?[0-9]{1,9}", text) and 0 < abs(int(text)) <= count:
-            index = int(text) - (int(text) > 0)
-        if index is None:
-            names = f"one of {listed(self.names, 30)}, or " if self.named else ""
-            raise ValueError(
-                f"There is no column {quoted(key)}. Give {names}a position from 1 to {count}."
-                + ("" if self.named else " The table was read as having no header.")
-            )
-        return self.columns[index]
+        """A column by its name, or else by its position: the first is 1 and the last is −1."""
+        text = str(key)
+        position = find_name(clean_text(text), self.names)
+        if position is not None:
+            return self.columns[position]
+        if text == "last":
+            return self.columns[-1]
+        count = len(self.columns)
+        number = int(text) if re.fullmatch(r"-?[0-9]{1,9}", text) else 0
+        if 1 <= number <= count:
+            return self.columns[number - 1]
+        if -count <= number <= -1:
+            return self.columns[number]
+        if self.named:
+            remedy = f"Give one of {listed(self.names, 30)}, or a position from 1 to {count}."
+        else:
+            remedy = f"Give a position from 1 to {count}. The table was read as having no header."
+        raise ValueError(f"There is no column {quoted(key)}. {remedy}")

@@ -45,6 +45,7 @@ _EVERYDAY_UNITS = """
 """
 _USUAL_SPELLINGS = {unit.lower(): unit for unit in _EVERYDAY_UNITS.split()}
 _SHORTEST_WORD = 4  # anything shorter may be a symbol, as Cal and cal are
+# A litre written with a small l, alone or on one side of a slash: l, ml, mg/dl.
 _LITRE = re.compile(r"(?<![^/])([mcdμu]?)l(?![^/])")
 _METRIC_SYMBOL = re.compile(
     r"[pnμumcdkKMGT]?(m[23]?|g|s|L|Pa|Hz|Wh?|V|Ah?|J|N|M|mol|eV|[bB](ps)?)(/\w+)?"
@@ -93,19 +94,24 @@ def sure_multiple(cell: ParsedNumber) -> float | None:
 def usual_spelling(unit: str) -> str:
     """One spelling for all those that are surely the same unit, as "kg" for "Kgs"."""
     if not _has_plain_case(unit):
-        return _LITRE.sub(r"\1L", unit)
+        return _with_capital_litre(unit)
     singular = unit.lower().removesuffix("s")
     if singular in _USUAL_SPELLINGS:
         return _USUAL_SPELLINGS[singular]
     if len(singular) < _SHORTEST_WORD or not singular.isalpha():
-        return _LITRE.sub(r"\1L", unit)
+        return _with_capital_litre(unit)
     if unit[0] in "MP":  # may be mega or peta, where m and p are milli and pico: Mbar is not mbar
         return unit[0] + singular[1:]
     return singular
 
 
+def _with_capital_litre(symbol: str) -> str:
+    """A symbol keeps its case, but for the litre, which has two: ml is mL."""
+    return _LITRE.sub(r"\1L", symbol)
+
+
 def _has_plain_case(letters: str) -> bool:
-    """Whether they are written as a word may be: kg, Kg or KG. In kG, the case was chosen."""
+    """Whether letters are written as a word may be: kg, Kg or KG. In kG, the case was chosen."""
     return letters in (letters.lower(), letters.capitalize(), letters.upper())
 
 
@@ -119,11 +125,12 @@ def may_change_value(unit: str) -> bool:
     suffix = unit.rpartition(" ")[2]
     if suffix in UNITS_LIKE_MULTIPLES:
         return False
-    return suffix in ("%", "T") or suffix.lower() in (*_MONEY_LETTERS, *_CREDIT_OR_DEBIT)
+    is_scale = suffix in ("%", "T") or suffix.lower() in _MONEY_LETTERS
+    return is_scale or suffix.lower() in _CREDIT_OR_DEBIT
 
 
 def is_plain_unit(unit: str) -> bool:
-    """Whether a unit is known to be neither a scale nor a sign, as "lac" and "BC" are."""
+    """Whether a unit is known to be no scale and no sign. An unknown one, as "BC", may be."""
     is_known = unit.lower() in _USUAL_SPELLINGS or _METRIC_SYMBOL.fullmatch(unit) is not None
     return (is_known or unit == "°" or is_currency(unit)) and not may_change_value(unit)
 
@@ -131,7 +138,8 @@ def is_plain_unit(unit: str) -> bool:
 def stated_units(name: str) -> list[str]:
     """What may be a unit in a column's name: all that is in brackets, or else its last word."""
     if bracketed := re.findall(r"[(\[]([^)\]]+)", name):
-        return [part.strip().removeprefix("in ") for each in bracketed for part in each.split(",")]
+        parts = ",".join(bracketed).split(",")
+        return [part.strip().removeprefix("in ") for part in parts]
     return re.split(r"[\s_,]+", name.strip())[-1:]
 
 

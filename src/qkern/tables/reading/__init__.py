@@ -1,4 +1,8 @@
-"""From a file to a `Table`, with notes on how it was read."""
+"""From a file to a `Table`, with notes on how it was read.
+
+`containers` unpacks the file and tells its kind. A typed file goes to `arrays`. Text and sheets
+become a `Grid`, in which `assembly` finds the header and the rows of data.
+"""
 
 import os
 from collections.abc import Sequence
@@ -7,10 +11,12 @@ from pathlib import Path
 
 from qkern._utils.memory import TooLargeError, require_memory
 from qkern._utils.remarks import setting
-from qkern.tables.reading import arrays, containers
+from qkern.tables.reading import containers
+from qkern.tables.reading.arrays import typed_table
 from qkern.tables.reading.assembly import assemble_table
-from qkern.tables.reading.delimited import SEPARATORS, TextFile, guess_encoding
+from qkern.tables.reading.delimited import TextFile, guess_encoding
 from qkern.tables.reading.layout import Expected
+from qkern.tables.reading.limits import FEWER_ROWS, MEMORY_PER_BYTE
 from qkern.tables.reading.notes import Origin, TableRead, TextOrigin
 from qkern.tables.reading.sheets import Sheet
 from qkern.tables.reading.text_size import count_lines
@@ -34,34 +40,23 @@ def read_table(
     header : whether the first row holds names. By default its cells decide.
     decimal : "." or ",", for numbers such as 1,250 where no other cell shows the decimal mark.
     sheet : the name of a spreadsheet's sheet. By default the first that holds a table.
-    encoding : that of a text file. By default it is guessed.
+    encoding : the encoding of a text file. By default it is guessed.
     array : the arrays of a .npz or .mat file to put side by side.
-    expected : what a model knows of its table, if these are rows for it. None is then skipped.
+    expected : what a model knows of its table, if these are rows for it. No row is then skipped
+        on a guess.
     """
-
-    def text_table(encoding: str, is_unsure: bool = False) -> tuple[Table, Origin]:
-        text = TextFile(content, encoding, n_lines, allowance)
-        table = assemble_table(text, header, decimal, expected)
-        return table, TextOrigin(text.encoding, is_unsure, SEPARATORS.get(text.separator or ""))
-
-    form: Origin
-    require_memory(3 * Path(path).stat().st_size, f"Reading {path}", "Use a sample of its rows.")
+    require_memory(MEMORY_PER_BYTE * Path(path).stat().st_size, f"Reading {path}", FEWER_ROWS)
+    origin: Origin
     try:
-        content, kind, packing, allowance = containers.unpack(Path(path))
-        if kind in (containers.SPREADSHEET, containers.ODS):
-            page = Sheet(content, kind, sheet, allowance)
-            table, form = assemble_table(page, header, decimal, expected), page.form
-        elif kind != containers.TEXT:
-            table, form = arrays.typed_table(content, kind, array, allowance)
+        unpacked = containers.unpack(Path(path))
+        if unpacked.kind == containers.TEXT:
+            table, origin = _text_table(unpacked, encoding, header, decimal, expected)
+        elif unpacked.kind in (containers.SPREADSHEET, containers.ODS):
+            grid = Sheet(unpacked, sheet)
+            table = assemble_table(grid, header, decimal, expected)
+            origin = grid.origin
         else:
-            with containers.opened(content) as file:
-                n_lines = count_lines(file)
-            try:  # UTF-8 first, as a guess takes longer than reading a large file does
-                table, form = text_table(encoding or "utf-8")
-            except UnicodeError:
-                if encoding:
-                    raise
-                table, form = text_table(*guess_encoding(content))
+            table, origin = typed_table(unpacked, array)
         if not len(table) or not table.columns:
             raise ValueError("It has no rows of data.")
     except TooLargeError as error:
@@ -72,5 +67,33 @@ def read_table(
         ) from None
     except ValueError as error:
         raise ValueError(f"Cannot read {path}. {error}") from None
-    summary = TableRead(len(table), len(table.columns), form, packing, table.named)
+    summary = TableRead(
+        n_rows=len(table),
+        n_columns=len(table.columns),
+        origin=origin,
+        compression=unpacked.compression,
+        has_header=table.named,
+    )
     return replace(table, notes=[summary, *table.notes])
+
+
+def _text_table(
+    unpacked: containers.Unpacked,
+    encoding: str | None,
+    header: bool | None,
+    decimal: str | None,
+    expected: Expected | None,
+) -> tuple[Table, TextOrigin]:
+    """Read delimited text in the given encoding, or else in UTF-8, or else in a guessed one."""
+    with containers.opened(unpacked.content) as file:
+        n_lines = count_lines(file)
+    try:  # UTF-8 comes first, as a guess takes longer than reading a large file does
+        text = TextFile(unpacked, encoding or "utf-8", n_lines)
+        table = assemble_table(text, header, decimal, expected)
+    except UnicodeError:
+        if encoding:
+            raise
+        text = TextFile(unpacked, guess_encoding(unpacked.content), n_lines)
+        table = assemble_table(text, header, decimal, expected)
+    is_unsure = not encoding and not text.encoding.startswith("utf")
+    return table, TextOrigin(text.encoding, is_unsure, text.separator_name)

@@ -21,12 +21,14 @@ _MATLAB_START_BYTES = 4096  # of compressed data, which is ample for the 8 bytes
 
 
 def check_npy(file: IO[bytes], allowance: FileAllowance) -> None:
+    """Refuse a .npy file whose header claims too many cells."""
     n_bytes = file.seek(0, SEEK_END)
     file.seek(0)
     allowance.require_cells(_npy_cells(file, n_bytes))
 
 
 def check_npz(file: IO[bytes], allowance: FileAllowance) -> None:
+    """Refuse a .npz file whose arrays have too many cells between them."""
     n_cells = 0
     with zipfile.ZipFile(file) as archive:
         for member in archive.infolist():
@@ -36,7 +38,7 @@ def check_npz(file: IO[bytes], allowance: FileAllowance) -> None:
 
 
 def _npy_cells(file: IO[bytes], n_bytes: int) -> int:
-    """The cells of a .npy file of `n_bytes`, if it is long enough for them."""
+    """The cells that a .npy file's header claims. It is refused if `n_bytes` cannot hold them."""
     if np.lib.format.read_magic(file) == (1, 0):
         shape, _, dtype = np.lib.format.read_array_header_1_0(file)
     else:  # version 3 differs from 2 only in how names are encoded
@@ -45,7 +47,8 @@ def _npy_cells(file: IO[bytes], n_bytes: int) -> int:
         raise ValueError(
             f"its header gives the shape {shape}, which is more than it holds; save it again"
         )
-    return cells_in(shape) * max(1, len(dtype.names or ()))
+    n_fields = len(dtype.names) if dtype.names else 1
+    return cells_in(shape) * n_fields
 
 
 def cells_in(shape: tuple[int, ...]) -> int:
@@ -54,10 +57,9 @@ def cells_in(shape: tuple[int, ...]) -> int:
 
 
 def check_matlab(file: IO[bytes], allowance: FileAllowance) -> None:
+    """Refuse a .mat file of version 5 to 7 that unpacks to too many bytes or cells."""
     from scipy.io import matlab
 
-    if matlab.matfile_version(file)[0] != 1:
-        return  # the reader refuses it
     allowance.require_bytes(sum(_matlab_variable_bytes(file)))
     file.seek(0)
     n_numbers = n_objects = 0
@@ -72,7 +74,7 @@ def check_matlab(file: IO[bytes], allowance: FileAllowance) -> None:
 
 
 def _matlab_variable_bytes(file: IO[bytes]) -> Iterator[int]:
-    """The size of each variable when unpacked, from its tag: a type and then a number of bytes."""
+    """The unpacked size of each compressed variable, from its tag: a type and a number of bytes."""
     file.seek(0)
     is_little_endian = file.read(_MATLAB_HEADER_BYTES).endswith(b"IM")
     tag = struct.Struct("<II" if is_little_endian else ">II")
@@ -81,24 +83,28 @@ def _matlab_variable_bytes(file: IO[bytes]) -> Iterator[int]:
         end = file.tell() + n_bytes
         if kind == _MATLAB_COMPRESSED:
             inner = zlib.decompressobj().decompress(file.read(_MATLAB_START_BYTES), tag.size)
-            yield tag.unpack(inner)[1]
+            _, n_unpacked = tag.unpack(inner)
+            yield n_unpacked
         file.seek(end)
 
 
 def check_arff(file: IO[bytes], allowance: FileAllowance) -> None:
-    """SciPy gives each nominal cell the room of its attribute's longest value."""
-    n_lines = count_lines(file)
+    """Refuse an ARFF file with too many cells, or too many bytes once SciPy has read it.
+
+    SciPy gives each nominal cell the room of its attribute's longest value.
+    """
+    n_rows = count_lines(file)
     file.seek(0)
     n_attributes = row_bytes = 0
     for line in file:
-        keyword = line.lstrip()[:10].lower()
+        keyword = line.lstrip()[: len(b"@attribute")].lower()
         if keyword.startswith(b"@data"):
             break
-        n_lines -= 1
+        n_rows -= 1
         if keyword == b"@attribute":
             values = re.split(rb"[,\t]", line.partition(b"{")[2])
             n_attributes += 1
             row_bytes += max(map(len, values))
     allowance.require_columns(n_attributes)
-    allowance.require_cells(n_lines * n_attributes, remedy="Remove any blank lines.")
-    allowance.require_bytes(n_lines * row_bytes)
+    allowance.require_cells(n_rows * n_attributes, remedy="Remove any blank lines.")
+    allowance.require_bytes(n_rows * row_bytes)

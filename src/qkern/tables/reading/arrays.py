@@ -2,69 +2,85 @@
 
 import io
 from collections.abc import Callable, Sequence
-from typing import IO, Any
+from typing import IO, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from qkern._utils.remarks import setting
-from qkern._utils.rows import dense
+from qkern._utils.rows import Array, dense
 from qkern._utils.wording import joined, listed, quoted
 from qkern.tables.reading import array_size, containers
 from qkern.tables.reading.limits import FileAllowance
 from qkern.tables.reading.notes import TypedOrigin
 from qkern.tables.table import Table
 
-Arrays = dict[str, Any]
+_AnyArray: TypeAlias = Array | sparse.sparray | sparse.spmatrix
+_NamedArrays: TypeAlias = dict[str, _AnyArray]
 
 
-def typed_table(
-    content: containers.Content, kind: str, wanted: Sequence[str], allowance: FileAllowance
-) -> tuple[Table, TypedOrigin]:
-    """The table, and words for where it came from."""
-    with containers.opened(content) as file, containers.reading(kind):
-        _size_check(kind)(file, allowance)
-        file.seek(0)
-        found = _READERS[kind](file)
-    if isinstance(found, pd.DataFrame):
-        named_index = [name for name in found.index.names if name not in (None, *found.columns)]
-        return Table.of(found.reset_index(named_index) if named_index else found), TypedOrigin(kind)
-    chosen = list(wanted) or _pairing(found)
-    others = [name for name in found if name not in chosen]
-    form = TypedOrigin(kind) if len(found) == 1 else TypedOrigin(kind, tuple(chosen), tuple(others))
-    return _side_by_side(found, chosen, allowance), form
+def typed_table(file: containers.Unpacked, wanted: Sequence[str]) -> tuple[Table, TypedOrigin]:
+    """The table in a typed file, and where in it that was. `wanted` names arrays to join."""
+    with containers.opened(file.content) as stream, containers.reading(file.kind):
+        content = _READERS[file.kind](stream, file.allowance)
+    if isinstance(content, pd.DataFrame):
+        return Table.of(_with_index_as_columns(content)), TypedOrigin(file.kind)
+    chosen = list(wanted) or _features_and_target(content)
+    table = _side_by_side(content, chosen, file.allowance)
+    if len(content) == 1:
+        return table, TypedOrigin(file.kind)
+    others = tuple(name for name in content if name not in chosen)
+    return table, TypedOrigin(file.kind, arrays=tuple(chosen), other_arrays=others)
 
 
-def _size_check(kind: str) -> Callable[[IO[bytes], FileAllowance], None]:
-    """The function that refuses a file of this kind if it holds too much."""
-    if kind in (containers.PARQUET, containers.FEATHER):
-        from qkern.tables.reading import arrow_size  # its imports would slow down other kinds
-
-        return arrow_size.check_parquet if kind == containers.PARQUET else arrow_size.check_feather
-    return {
-        containers.ARFF: array_size.check_arff,
-        containers.NPY: array_size.check_npy,
-        containers.NPZ: array_size.check_npz,
-        containers.MATLAB: array_size.check_matlab,
-    }[kind]
+def _with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with the named levels of its index in front, as a CSV file would have them."""
+    names = [name for name in frame.index.names if name not in (None, *frame.columns)]
+    return frame.reset_index(names) if names else frame
 
 
-def _arff(file: IO[bytes]) -> pd.DataFrame:
+def _read_parquet(file: IO[bytes], allowance: FileAllowance) -> pd.DataFrame:
+    from qkern.tables.reading import arrow_size  # its imports would slow down other kinds
+
+    arrow_size.check_parquet(file, allowance)
+    file.seek(0)
+    return pd.read_parquet(file)
+
+
+def _read_feather(file: IO[bytes], allowance: FileAllowance) -> pd.DataFrame:
+    from qkern.tables.reading import arrow_size
+
+    arrow_size.check_feather(file, allowance)
+    file.seek(0)
+    return pd.read_feather(file)
+
+
+def _read_arff(file: IO[bytes], allowance: FileAllowance) -> pd.DataFrame:
     from scipy.io import arff
 
+    array_size.check_arff(file, allowance)
+    file.seek(0)
     try:
-        rows, meta = arff.loadarff(io.TextIOWrapper(file, "utf-8-sig"))
+        rows, attributes = arff.loadarff(io.TextIOWrapper(file, "utf-8-sig"))
     except (NotImplementedError, UnicodeError):
         raise ValueError("it has strings, or letters beyond ASCII; save it as CSV") from None
-    frame = pd.DataFrame({name: rows[name] for name in meta.names()})
-    for name in meta.names():
-        if meta[name][0] == "nominal":
+    frame = pd.DataFrame({name: rows[name] for name in attributes.names()})
+    for name, kind in zip(attributes.names(), attributes.types(), strict=True):
+        if kind == "nominal":
             frame[name] = pd.Categorical(rows[name].astype(str))
     return frame
 
 
-def _npz(file: IO[bytes]) -> Arrays:
+def _read_npy(file: IO[bytes], allowance: FileAllowance) -> _NamedArrays:
+    array_size.check_npy(file, allowance)
+    file.seek(0)
+    return {"array": np.load(file)}
+
+
+def _read_npz(file: IO[bytes], allowance: FileAllowance) -> _NamedArrays:
+    array_size.check_npz(file, allowance)
+    file.seek(0)
     with np.load(file) as archive:
         if {"format", "shape", "data"} <= set(archive):  # as scipy.sparse saves one
             file.seek(0)
@@ -72,110 +88,132 @@ def _npz(file: IO[bytes]) -> Arrays:
         return dict(archive)
 
 
-def _matlab(file: IO[bytes]) -> Arrays:
+def _read_matlab(file: IO[bytes], allowance: FileAllowance) -> _NamedArrays:
+    """The variables of a .mat file. Each field of a struct is one, named "struct.field"."""
     from scipy.io import loadmat, matlab
 
-    if matlab.matfile_version(file)[0] == 2:
+    major_version, _ = matlab.matfile_version(file)
+    if major_version == 2:
         raise ValueError("version 7.3 is HDF5; save it with -v7")
-    found: Arrays = {}
+    if major_version == 1:  # the versions 5 to 7. Version 4 has no compression.
+        array_size.check_matlab(file, allowance)
+    file.seek(0)
+    arrays: _NamedArrays = {}
     for name, value in loadmat(file, spmatrix=False).items():
-        fields = getattr(getattr(value, "dtype", None), "names", None)
-        if fields and value.size == 1:  # a struct
-            found |= {f"{name}.{field}": value[field].item() for field in fields}
-        elif not name.startswith("__"):
-            found[name] = value
-    for name, value in found.items():
-        if value.dtype == object:  # a cell array, whose cells are arrays of one value
-            cells = [cell.item() if np.size(cell) == 1 else None for cell in value.flat]
-            found[name] = np.array(cells, object).reshape(value.shape)
-    return found
+        is_struct = isinstance(value, np.ndarray) and value.dtype.names and value.size == 1
+        if is_struct:
+            arrays |= {f"{name}.{field}": value[field].item() for field in value.dtype.names}
+        elif not name.startswith("__"):  # SciPy adds entries such as __header__
+            arrays[name] = value
+    return {name: _unwrap_cell_array(array) for name, array in arrays.items()}
 
 
-_READERS: dict[str, Any] = {
-    containers.PARQUET: pd.read_parquet,
-    containers.FEATHER: pd.read_feather,
-    containers.ARFF: _arff,
-    containers.NPY: lambda file: {"array": np.load(file)},
-    containers.NPZ: _npz,
-    containers.MATLAB: _matlab,
+def _unwrap_cell_array(array: _AnyArray) -> _AnyArray:
+    """A MATLAB cell array with values in place of its cells, which SciPy gives as arrays."""
+    if array.dtype != object:
+        return array
+    values = [cell.item() if np.size(cell) == 1 else None for cell in array.flat]
+    return np.array(values, object).reshape(array.shape)
+
+
+_READERS: dict[str, Callable[[IO[bytes], FileAllowance], pd.DataFrame | _NamedArrays]] = {
+    containers.PARQUET: _read_parquet,
+    containers.FEATHER: _read_feather,
+    containers.ARFF: _read_arff,
+    containers.NPY: _read_npy,
+    containers.NPZ: _read_npz,
+    containers.MATLAB: _read_matlab,
 }
+"""Each refuses a file that holds too much, before it reads the values."""
 
 
-def _is_vector(array: Any) -> bool:
-    return not array.dtype.names and (array.ndim == 1 or (array.ndim == 2 and 1 in array.shape))
+def _is_vector(array: _AnyArray) -> bool:
+    """Whether an array is a single row or column. An array of records is a table."""
+    if array.dtype.names:
+        return False
+    return array.ndim == 1 or (array.ndim == 2 and 1 in array.shape)
 
 
-def _shapes(found: Arrays) -> str:
-    sizes = {name: " × ".join(map(str, array.shape)) or "1" for name, array in found.items()}
-    return joined((f"{quoted(name)} ({size})" for name, size in sizes.items()), 20) or "none"
+def _describe(arrays: _NamedArrays) -> str:
+    """Words for some arrays and their shapes, as in "'X' (12 × 3), 'y' (12)"."""
+    shapes = {name: " × ".join(map(str, array.shape)) or "1" for name, array in arrays.items()}
+    return joined((f"{quoted(name)} ({shape})" for name, shape in shapes.items()), 20) or "none"
 
 
-def _pairing(found: Arrays) -> list[str]:
-    """The one table, and the one vector that fits it as a target, if there is one."""
+def _features_and_target(found: _NamedArrays) -> list[str]:
+    """The name of the one matrix, and then that of the one vector that fits it, if there is one."""
     arrays = {name: array for name, array in found.items() if max(array.shape, default=1) > 1}
-    arrays = arrays or found
-    lengths = {name: max(array.shape) for name, array in arrays.items() if _is_vector(array)}
-    matrices = [name for name in arrays if name not in lengths]
+    if not arrays:  # there are only single values
+        arrays = found
     if len(arrays) == 1:
         return list(arrays)
+    vectors = {name: array for name, array in arrays.items() if _is_vector(array)}
+    matrices = [name for name in arrays if name not in vectors]
     if len(matrices) == 1:
-        sides = arrays[matrices[0]].shape[:2]
-        # MATLAB often has a sample in each column. But text along the columns is their names.
-        along = [
-            [
-                n
-                for n in lengths
-                if lengths[n] == side and not (axis and arrays[n].dtype.kind in "OSU")
-            ]
-            for axis, side in enumerate(sides)
-        ]
-        if len(targets := next(filter(None, along), [])) <= 1:
+        targets = _fitting_vectors(arrays[matrices[0]], vectors)
+        if len(targets) <= 1:
             return matrices + targets
     raise ValueError(
-        f"Its arrays can be paired in more than one way: {_shapes(found)}. Name the features and "
-        f"then the target, as in {setting('array', 'X,y')}."
+        f"Its arrays can be paired in more than one way: {_describe(found)}. Name the features "
+        f"and then the target, as in {setting('array', 'X,y')}."
     )
 
 
-def _side_by_side(found: Arrays, chosen: list[str], allowance: FileAllowance) -> Table:
+def _fitting_vectors(matrix: _AnyArray, vectors: _NamedArrays) -> list[str]:
+    """The names of the vectors that have a value for each sample of a matrix."""
+    lengths = {name: max(vector.shape) for name, vector in vectors.items()}
+    along_rows = [name for name in vectors if matrix.shape[:1] == (lengths[name],)]
+    if along_rows:
+        return along_rows
+    # MATLAB often has a sample in each column. But text along the columns is their names.
+    along_columns = [name for name in vectors if matrix.shape[1:2] == (lengths[name],)]
+    return [name for name in along_columns if vectors[name].dtype.kind not in "OSU"]
+
+
+def _side_by_side(found: _NamedArrays, chosen: list[str], allowance: FileAllowance) -> Table:
+    """The chosen arrays as one table. Of several, the last is the target."""
     if unknown := [name for name in chosen if name not in found]:
-        raise ValueError(f"It has no array {listed(unknown)}. Its arrays: {_shapes(found)}.")
+        raise ValueError(f"It has no array {listed(unknown)}. Its arrays: {_describe(found)}.")
     arrays = {name: found[name] for name in chosen}
     # A sparse matrix is about to be written out.
     n_cells = sum(array_size.cells_in(array.shape) for array in arrays.values())
     allowance.require_cells(n_cells, remedy="Use fewer rows or columns.")
-    last = arrays[chosen[-1]]
-    if len(arrays) > 1 and not _is_vector(last):
+    last_name = chosen[-1]
+    last = arrays[last_name]
+    if len(arrays) == 1:
+        return Table.of(_as_frame(last_name, last, None, allowance))
+
+    if not _is_vector(last):
         raise ValueError(
-            f"The last array is the target, and {_shapes({chosen[-1]: last})} is wide."
+            f"The last array is the target, and {_describe({last_name: last})} is wide."
         )
-    n_rows = max(last.shape) if len(arrays) > 1 else None
-    frames = [_frame(name, array, n_rows, allowance) for name, array in arrays.items()]
+    frames = [_as_frame(name, array, max(last.shape), allowance) for name, array in arrays.items()]
     if len({len(frame) for frame in frames}) > 1:
-        raise ValueError(f"The arrays {_shapes(arrays)} differ in their rows.")
-    named = len(arrays) > 1 and all(frame.shape[1] == 1 for frame in frames)
-    if named:
-        frames = [
-            frame.set_axis([name], axis=1) for name, frame in zip(chosen, frames, strict=True)
-        ]
-    return Table.of(pd.concat(frames, axis=1, ignore_index=not (named or last.dtype.names)))
+        raise ValueError(f"The arrays {_describe(arrays)} differ in their rows.")
+    whole = pd.concat(frames, axis=1, ignore_index=True)
+    if all(frame.shape[1] == 1 for frame in frames):  # each array then names its column
+        whole.columns = list(arrays)
+    return Table.of(whole)
 
 
-def _frame(name: str, array: Any, n_rows: int | None, allowance: FileAllowance) -> pd.DataFrame:
-    """With `n_rows`, the array is turned if only that gives it so many."""
+def _as_frame(
+    name: str, array: _AnyArray, n_rows: int | None, allowance: FileAllowance
+) -> pd.DataFrame:
+    """One array as a DataFrame. It is transposed if only that gives it `n_rows`."""
     if array.ndim not in (1, 2):
         raise ValueError(
-            f"The array {_shapes({name: array})} is no table. Reshape it to a row for each sample."
+            f"The array {_describe({name: array})} is no table. "
+            "Reshape it to a row for each sample."
         )
-    if array.ndim == 2 and array.shape[0] != n_rows == array.shape[1]:
-        array = array.T
     if array.ndim == 2:
+        if array.shape[0] != n_rows and array.shape[1] == n_rows:
+            array = array.T
         allowance.require_columns(array.shape[1])
     if sparse.issparse(array):
-        # Compiled code follows the indices unchecked.
-        getattr(array, "check_format", lambda: None)()
+        if array.format in ("csr", "csc", "bsr"):
+            array.check_format()  # compiled code follows the indices unchecked
         array = dense(array)
-    frame = pd.DataFrame(array.astype(array.dtype.newbyteorder("=")))
+    frame = pd.DataFrame(array.astype(array.dtype.newbyteorder("=")))  # pandas needs native order
     for label in frame.columns[[dtype.kind in "OS" for dtype in frame.dtypes]]:
         frame[label] = [cell.decode() if isinstance(cell, bytes) else cell for cell in frame[label]]
     return frame

@@ -11,101 +11,131 @@ from qkern._utils.remarks import Remark
 from qkern._utils.rows import Array
 from qkern._utils.wording import counted
 from qkern.tables.numbers import parse_number, shown_marks
-from qkern.tables.reading.footers import is_footer
-from qkern.tables.reading.grid import Body, Grid, RawRow
+from qkern.tables.reading.footers import FooterTest
+from qkern.tables.reading.grid import Body, Grid, RawRow, RowShape
+from qkern.tables.reading.header import find_header
 from qkern.tables.reading.layout import Expected, Layout
 from qkern.tables.reading.notes import DecimalComma, LinesSkipped
-from qkern.tables.table import Column, Source, Table, clean_text, unique_names
+from qkern.tables.table import Column, Source, Table, unique_names
 
-_SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CELLS, _FOOTER_ROWS = 200, 24, 20_000, 20
+# The layout comes from a sample, which is parsed in Python. Its bounds are round choices, which
+# trade the time that this takes against the evidence.
+_SAMPLE_ROWS = 200
+_SAMPLE_CELLS = 20_000
+_FEWEST_SAMPLE_ROWS = 24
+"""However wide they are. The test for a header of numbers needs more than 20."""
 _SAMPLE_COLUMNS = 300
+"""The columns in which the decimal mark is sought."""
+_MOST_FOOTER_ROWS = 20
 
 
 def assemble_table(
     grid: Grid, header: bool | None, decimal: str | None, expected: Expected | None
 ) -> Table:
-    head = _head(grid.rows())
-    sample = [_cleaned(row) for row in head if not row.is_blank]
+    """The table in a grid. The other arguments are those of `read_table`."""
+    head = _first_rows(grid.rows())
+    sample = [row.cleaned() for row in head if not row.is_blank]
     if not sample:
         raise ValueError("It is empty.")
     layout = Layout(sample)
-    top = layout.find_header(header, expected)
-    start = sum(row.line <= top.last_line for row in head)
-    rows = [row.cells[:_SAMPLE_COLUMNS] for row in sample if row.line > top.last_line]
-    columns_of_text = zip_longest(*rows, fillvalue="")
-    shown = {mark for cells in columns_of_text for mark in shown_marks(map(parse_number, cells))}
-    mark = decimal or (None if len(shown) > 1 else next(iter(shown), grid.usual_decimal))
-    if not rows:
+    top = find_header(layout, header, expected)
+    data_sample = [row for row in sample if row.line > top.last_line]
+    if not data_sample:
         raise ValueError("It has no rows of data.")
-    body = grid.body(start, layout.shape, head[start:], mark)
-    source = Source(body.lines, "line", mark, decimal is not None, grid.is_text)
-    names = ((top.names or []) + [""] * len(body.cells))[: len(body.cells)]
-    columns = [
-        Column(name, cells, source, partial(body.spelled, j) if cells.dtype.kind != "O" else None)
-        for j, (name, cells) in enumerate(zip(names, body.cells, strict=True))
-    ]
-    table = Table(columns, source, top.names is not None)
+
+    mark = decimal or _decimal_mark(data_sample, grid.usual_decimal)
+    n_top_rows = sum(row.line <= top.last_line for row in head)
+    body = grid.body(n_top_rows, layout.shape, head[n_top_rows:], mark)
+    source = Source(
+        body.lines, decimal=mark, decimal_given=decimal is not None, is_text=grid.is_text
+    )
+    table = Table(_columns(body, top.names or [], source), source, named=top.names is not None)
+
     is_data, skipped = _rows_of_data(table, body, layout, expected)
-    table = table if is_data.all() else table.take(is_data)
-    used = _without_empty_edges(table, expected)
-    names = unique_names(names[used])
-    units = dict(zip(names, top.units[used], strict=False))
-    columns = [replace(c, name=name) for c, name in zip(table.columns[used], names, strict=True)]
-    notes: list[Remark] = [_skipping_note(top.skipped + skipped)] if top.skipped or skipped else []
-    notes += [DecimalComma()] * (mark == ",")
-    return replace(table, columns=columns, notes=notes, units=units)
+    if not is_data.all():
+        table = table.take(is_data)
+    used = _used_columns(table, expected)
+    columns = table.columns[used]
+    names = unique_names(column.name for column in columns)
+    return replace(
+        table,
+        columns=[replace(column, name=name) for column, name in zip(columns, names, strict=True)],
+        notes=_notes(top.skipped + skipped, mark),
+        units=dict(zip(names, top.units[used], strict=False)),
+    )
 
 
-def _head(rows: Iterator[RawRow]) -> list[RawRow]:
-    """The first rows, with all the blank ones among them."""
-    head, filled, cells = [], 0, 0
+def _first_rows(rows: Iterator[RawRow]) -> list[RawRow]:
+    """Enough rows from the top to show the layout, with all the blank ones among them."""
+    head = []
+    n_filled = n_cells = 0
     for row in rows:
         head.append(row)
-        filled, cells = filled + (not row.is_blank), cells + len(row.cells)
-        if filled >= (_FEWEST_ROWS if cells > _SAMPLE_CELLS else _SAMPLE_ROWS):
+        n_cells += len(row.cells)
+        if not row.is_blank:
+            n_filled += 1
+        n_wanted = _FEWEST_SAMPLE_ROWS if n_cells > _SAMPLE_CELLS else _SAMPLE_ROWS
+        if n_filled >= n_wanted:
             break
     return head
 
 
-def _cleaned(row: RawRow) -> RawRow:
-    return RawRow(row.line, [clean_text(cell) for cell in row.cells])
+def _decimal_mark(rows: list[RawRow], default: str | None) -> str | None:
+    """The one decimal mark that these rows show, the default if none, and None if both."""
+    marks: set[str] = set()
+    for cells in zip_longest(*(row.cells[:_SAMPLE_COLUMNS] for row in rows), fillvalue=""):
+        marks |= shown_marks(map(parse_number, cells))
+    if not marks:
+        return default
+    return marks.pop() if len(marks) == 1 else None
+
+
+def _columns(body: Body, names: list[str], source: Source) -> list[Column]:
+    """The body's columns, under the header's names as they stand: empty or repeated ones too."""
+    columns = []
+    for position, cells in enumerate(body.columns):
+        name = names[position] if position < len(names) else ""
+        is_text = cells.dtype.kind == "O"
+        fetch_spelling = None if is_text else partial(body.fetch_spelling, position)
+        columns.append(Column(name, cells, source, fetch_spelling))
+    return columns
 
 
 def _rows_of_data(
     table: Table, body: Body, layout: Layout, expected: Expected | None
 ) -> tuple[Array, list[RawRow]]:
-    """Whether each row is data, and those that hold something else."""
+    """A mask of the rows that are data, and the comments, headers and footers among the others."""
 
     def row_at(index: int) -> RawRow:
-        cells = [column.cell(index) for column in table.columns]
-        return _cleaned(body.odd_rows.get(index, RawRow(int(body.lines[index]), cells)))
+        if index in body.odd_rows:
+            return body.odd_rows[index].cleaned()
+        return RawRow(int(body.lines[index]), [column.cell(index) for column in table.columns])
 
-    is_data = np.ones(len(table), bool)
     blank = [index for index, row in body.odd_rows.items() if row.is_blank]
     comments = [index for index, row in body.odd_rows.items() if _is_comment(row)]
-    headers = [i for i in _like_header(table) if row_at(i).cells == table.names]  # joined files
+    # Files that were joined repeat their header.
+    headers = [i for i in _rows_starting_as_header(table) if row_at(i).cells == table.names]
+    is_data = np.ones(len(table), bool)
     is_data[blank + comments + headers] = False
     skipped = [row_at(index) for index in comments + headers]
-    last = np.flatnonzero(is_data)[-_FOOTER_ROWS:].tolist()
-    while len(last) > 1:
-        is_data[last[-1]] = False
-        if not is_footer(row_at(last[-1]), row_at(last[-2]), table, is_data, layout, expected):
-            is_data[last[-1]] = True
+
+    footer_test = FooterTest(table, layout, expected)
+    last_rows = np.flatnonzero(is_data)[-_MOST_FOOTER_ROWS:].tolist()
+    while len(last_rows) > 1:
+        row = row_at(last_rows[-1])
+        is_other_data = is_data.copy()
+        is_other_data[last_rows[-1]] = False
+        if not footer_test.is_footer(row, int(body.lines[last_rows[-2]]), is_other_data):
             break
-        skipped.append(row_at(last.pop()))
-    if row := next((row for index, row in body.odd_rows.items() if is_data[index]), None):
-        raise ValueError(
-            f"Line {row.line} has {counted(len(row.cells), 'value')} where the table has "
-            f"{counted(layout.shape.needed, 'column')}. Complete or remove that row, and put "
-            "quotes round any value that holds the separator."
-        )
-    # Among rows to predict, one with no values holds its place, or the rest would shift.
-    # A single column's missing value is written as "", and is a row anywhere.
+        is_data = is_other_data
+        skipped.append(row)
+        last_rows.pop()
+
+    _refuse_ragged_rows(body, is_data, layout.shape)
+    last_data_row = last_rows[-1] if last_rows else 0
     for index in blank:
-        cells, end = body.odd_rows[index].cells, last[-1] if last else 0
-        has_place = expected is not None and index < end and len(cells) >= layout.shape.needed
-        is_data[index] = has_place or (layout.shape.width == 1 and cells == [""])
-        is_data[index] |= layout.shape.width == 1 and expected is not None and index < end
+        holds_place = expected is not None and index < last_data_row
+        is_data[index] = _is_row_of_gaps(body.odd_rows[index], layout.shape, holds_place)
     return is_data, skipped
 
 
@@ -113,30 +143,61 @@ def _is_comment(row: RawRow) -> bool:
     return not row.is_blank and row.cells[0].startswith("#") and " " in row.cells[0]
 
 
-def _like_header(table: Table) -> list[int]:
-    """The rows that start as the header does. There are none where a column has only numbers."""
-    if not table.named or len(table.columns) < 2 or any(c.is_typed for c in table.columns):
+def _rows_starting_as_header(table: Table) -> list[int]:
+    """The rows whose first cell is its column's name.
+
+    None is sought if some column holds only numbers, as no header can be in that.
+    """
+    if not table.named or len(table.columns) < 2:
+        return []
+    if any(column.is_typed for column in table.columns):
         return []
     first = table.columns[0]
-    return np.flatnonzero(first.where(first.name.__eq__)).tolist()
+    return np.flatnonzero(first.where(lambda text: text == first.name)).tolist()
 
 
-def _without_empty_edges(table: Table, expected: Expected | None) -> slice:
-    """A stray separator makes an empty column at an edge, unless the columns are as expected."""
+def _refuse_ragged_rows(body: Body, is_data: Array, shape: RowShape) -> None:
+    for index, row in body.odd_rows.items():
+        if is_data[index]:
+            raise ValueError(
+                f"Line {row.line} has {counted(len(row.cells), 'value')} where the table has "
+                f"{counted(shape.needed, 'column')}. Complete or remove that row, and put "
+                "quotes round any value that holds the separator."
+            )
+
+
+def _is_row_of_gaps(blank: RawRow, shape: RowShape, holds_place: bool) -> bool:
+    """Whether a blank row is data, with every value missing.
+
+    Among rows to predict, such a row `holds_place`, or the later predictions would shift.
+    """
+    if shape.width == 1:  # a single column's missing value is written as "", and is a row anywhere
+        return holds_place or blank.cells == [""]
+    return holds_place and len(blank.cells) >= shape.needed
+
+
+def _used_columns(table: Table, expected: Expected | None) -> slice:
+    """All but the empty, nameless columns at the edges, which stray separators make."""
     width = len(table.columns)
-    if not table.named and expected is not None and width in expected.widths:
+    is_as_expected = not table.named and expected is not None and width in expected.widths
+    if is_as_expected or not len(table):
         return slice(None)
 
-    def is_used(j: int) -> bool:
-        column = table.columns[j]
+    def is_used(position: int) -> bool:
+        column = table.columns[position]
+        # The first cell settles it for most columns, without a look at the others.
         return bool(column.name or column.cell(0) or column.where(bool).any())
 
-    if not len(table):
-        return slice(None)
     first = next(filter(is_used, range(width)), 0)
-    return slice(first, next(filter(is_used, reversed(range(width))), 0) + 1)
+    last = next(filter(is_used, reversed(range(width))), 0)
+    return slice(first, last + 1)
 
 
-def _skipping_note(skipped: list[RawRow]) -> Remark:
-    texts = ((line, " ".join(filter(None, cells))) for line, cells in sorted(skipped))
-    return LinesSkipped(tuple(texts))
+def _notes(skipped: list[RawRow], decimal: str | None) -> list[Remark]:
+    notes: list[Remark] = []
+    if skipped:
+        lines = [(row.line, " ".join(filter(None, row.cells))) for row in sorted(skipped)]
+        notes.append(LinesSkipped(tuple(lines)))
+    if decimal == ",":
+        notes.append(DecimalComma())
+    return notes

@@ -9,7 +9,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import pyarrow
 
@@ -18,10 +18,19 @@ from qkern.tables.reading.limits import FileAllowance
 
 Content = Path | bytes
 """A plain file stays on disk, where pandas reads it on several threads."""
-TEXT, SPREADSHEET, PARQUET, FEATHER = "text", "spreadsheet", "Parquet", "Feather"
-NPY, NPZ, ODS, MATLAB, ARFF = ".npy", ".npz", ".ods", "MATLAB", "ARFF"
+
+# The kinds of file, as messages name them.
+TEXT = "text"
+SPREADSHEET = "spreadsheet"
+ODS = ".ods"
+PARQUET = "Parquet"
+FEATHER = "Feather"
+NPY = ".npy"
+NPZ = ".npz"
+MATLAB = "MATLAB"
+ARFF = "ARFF"
 _ZIP = "zip"
-_STARTS = {
+_SIGNATURES = {
     "gzip": rb"\x1f\x8b",
     "bzip2": rb"BZh[1-9]1AY&SY",
     "xz": rb"\xfd7zXZ\0",
@@ -37,12 +46,14 @@ _STARTS = {
     "pickle": rb"\x80[\x02-\x05]",
     "tar": rb".{257}ustar",
 }
+_UNPACK_IT = "Unpack it, and give the table's file."
 _REFUSED = {
     "HDF5": "Save the table as Parquet, .npz or CSV.",
     "pickle": "Loading one can run code, so save the table as Parquet, .npz or CSV.",
-    "tar": "Unpack it, and give the table's file.",
+    "tar": _UNPACK_IT,
 }
 _HEAD_BYTES = 2**16
+"""What is searched for a signature. It is so long for the comments on top of an ARFF file."""
 _PIECE_BYTES = 2**22
 """What is unpacked between two checks, and so the most by which a limit is passed."""
 
@@ -52,17 +63,21 @@ class Unpacked(NamedTuple):
 
     content: Content
     kind: str
-    packing: str | None
+    compression: str | None
     allowance: FileAllowance
 
 
 def opened(content: Content) -> IO[bytes]:
+    """The content as a binary file, whether it is on disk or in memory."""
     return io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
 
 
 @contextmanager
 def reading(kind: str) -> Iterator[None]:
-    """Libraries raise errors of every class on a damaged file, and a panic in Rust is no error."""
+    """Turn whatever a library raises within this block into a `ValueError` about the file.
+
+    Libraries raise errors of every class on a damaged file, and a panic in Rust is no `Exception`.
+    """
     try:
         yield
     except (KeyboardInterrupt, MemoryError):
@@ -73,25 +88,39 @@ def reading(kind: str) -> Iterator[None]:
 
 
 def unpack(path: Path) -> Unpacked:
-    content: Content = path.resolve() if path.is_file() else path.read_bytes()  # as from a pipe
-    allowance = FileAllowance(len(content) if isinstance(content, bytes) else path.stat().st_size)
-    kind, packing = _kind(content, allowance), None
+    """Undo one layer of compression, if there is any, and tell what kind of file is inside."""
+    content: Content
+    if path.is_file():
+        content = path.resolve()
+        allowance = FileAllowance(path.stat().st_size)
+    else:  # a pipe can be read only once
+        content = path.read_bytes()
+        allowance = FileAllowance(len(content))
+    kind = _kind(content, allowance)
+    compression = None
     if kind in _DECOMPRESSORS:
-        content, packing = _decompressed(content, kind), kind
+        compression = kind
+        content = _decompressed(content, compression)
         kind = _kind(content, allowance)
     if kind in _REFUSED or kind in _DECOMPRESSORS:
-        raise ValueError(f"It holds a {kind} file. {_REFUSED.get(kind, _REFUSED['tar'])}")
-    return Unpacked(content, kind, packing, allowance)
+        raise ValueError(f"It holds a {kind} file. {_REFUSED.get(kind, _UNPACK_IT)}")
+    return Unpacked(content, kind, compression, allowance)
 
 
 def _kind(content: Content, allowance: FileAllowance) -> str:
+    """The kind of file that starts with these bytes. One with no signature is text."""
     with opened(content) as file:
         head = file.read(_HEAD_BYTES)
-        kind = next((k for k, start in _STARTS.items() if re.match(start, head, re.S)), TEXT)
-        if kind != _ZIP:
-            return kind
-        with reading("spreadsheet or zip"):
-            members = zipfile.ZipFile(file).infolist()
+        for kind, signature in _SIGNATURES.items():
+            if re.match(signature, head, re.DOTALL):
+                return _kind_of_zip(file, allowance) if kind == _ZIP else kind
+    return TEXT
+
+
+def _kind_of_zip(file: IO[bytes], allowance: FileAllowance) -> str:
+    """Workbooks and .npz files are zips too, which the names of their members tell apart."""
+    with reading("spreadsheet or zip"):
+        members = zipfile.ZipFile(file).infolist()
     allowance.require_bytes(sum(member.file_size for member in members))
     names = [member.filename for member in members]
     if "[Content_Types].xml" in names:
@@ -102,6 +131,7 @@ def _kind(content: Content, allowance: FileAllowance) -> str:
 
 
 def _only_member(file: IO[bytes]) -> IO[bytes]:
+    """Open the one file in a zip. Folders, hidden files and those that macOS adds do not count."""
     archive = zipfile.ZipFile(file)
     names = [n for n in archive.namelist() if not re.search(r"/$|^__MACOSX/|(^|/)\.", n)]
     if len(names) != 1:
@@ -109,11 +139,11 @@ def _only_member(file: IO[bytes]) -> IO[bytes]:
     return archive.open(names[0])
 
 
-def _zstandard(file: IO[bytes]) -> Any:
+def _zstandard(file: IO[bytes]) -> pyarrow.NativeFile:
     return pyarrow.input_stream(file, compression="zstd")
 
 
-_DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
+_DECOMPRESSORS: dict[str, Callable[[IO[bytes]], io.IOBase | IO[bytes]]] = {
     "gzip": gzip.open,
     "bzip2": bz2.open,
     "xz": lzma.open,
@@ -123,7 +153,7 @@ _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
 
 
 def _decompressed(content: Content, kind: str) -> bytes:
-    """Piece by piece, so that a small file cannot fill the memory."""
+    """The unpacked bytes. They come piece by piece, so that a small file cannot fill the memory."""
     whole = io.BytesIO()
     with opened(content) as file, reading(kind), _DECOMPRESSORS[kind](file) as stream:
         while whole.write(stream.read(_PIECE_BYTES)):

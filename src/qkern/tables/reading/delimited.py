@@ -1,16 +1,21 @@
-"""A text file as a grid. pandas reads the cells; `csv` samples rows, and examines the odd ones."""
+"""A text file as a grid. pandas reads the cells; `csv` samples rows, and examines the odd ones.
+
+pandas turns columns of plain numbers into numbers as it reads, and the few whose text is wanted
+later, such as labels, are read again. Reading every cell as text once, and converting that, takes
+over twice the processor time of both passes (100,000 rows of 21 columns).
+"""
 
 import codecs
-import csv
 import io
+import math
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from itertools import compress, dropwhile, islice
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,130 +25,133 @@ from qkern._utils.memory import TooLargeError
 from qkern._utils.remarks import setting
 from qkern._utils.rows import Array
 from qkern.tables.numbers import GAPS, is_number
-from qkern.tables.reading.containers import Content, opened
-from qkern.tables.reading.grid import Body, Grid, RawRow, Shape, usual_width
-from qkern.tables.reading.limits import ALWAYS_ALLOWED_CELLS, FileAllowance
+from qkern.tables.reading.containers import Content, Unpacked, opened
+from qkern.tables.reading.grid import Body, Grid, RawRow, RowShape
+from qkern.tables.reading.limits import ALWAYS_ALLOWED_CELLS
+from qkern.tables.reading.separators import (
+    NO_SEPARATOR,
+    SEPARATOR_NAMES,
+    choose_separator,
+    split_lines,
+)
 from qkern.tables.reading.text_size import require_mostly_rows
+from qkern.tables.table import Cells
 
-SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-_NO_SEPARATOR = "\x1f"
-_SAMPLE_LINES, _FEWEST_LINES, _SAMPLE_LETTERS = 200, 12, 10**5
-_MOST_PASSES, _WIDE = 20, 100
+# The separator comes from a sample of lines. Its bounds are round choices, which trade time against
+# evidence: so many lines in any case, and then so many more as have no more than so many letters.
+_FEWEST_SAMPLE_LINES = 12
+_MORE_SAMPLE_LINES = 200
+_SAMPLE_LETTERS = 10**5
+_MOST_REREADS = 20
+"""The passes in which the text of all columns can be fetched. A round choice, which trades the time
+of fetching one column against that of fetching them all."""
+_MOST_GAP_LISTS = 100
+"""pandas is slow if many columns have their own list of gaps. A round choice."""
 # Given more to choose from, the guess takes a Western table's few accents for another script.
-_ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252"
-_BADLY_SPLIT = re.compile(r"[,;|\t]|^[0-9]+ +-?[0-9]")
-# No zero in front, as in a code. With no known decimal mark, only whole numbers are plain.
-_PLAIN = {
-    mark: re.compile(rf"[+-]?(?:0|[1-9][0-9]*){fraction}")
-    for mark in (".", ",", None)
-    for fraction in [rf"(?:[{mark}][0-9]*)?(?:[eE][+-]?[0-9]+)?" if mark else ""]
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+
+_WHOLE = r"[+-]?(?:0|[1-9][0-9]*)"  # no zero in front, as in a code
+_EXPONENT = r"(?:[eE][+-]?[0-9]+)?"
+_PLAIN_NUMBER = {
+    ".": re.compile(rf"{_WHOLE}(?:\.[0-9]*)?{_EXPONENT}"),
+    ",": re.compile(rf"{_WHOLE}(?:,[0-9]*)?{_EXPONENT}"),
+    None: re.compile(_WHOLE),
 }
-csv.field_size_limit(2**31 - 1)
+"""By the file's decimal mark, the numbers that pandas may read by itself."""
 
 
-def guess_encoding(content: Content) -> tuple[str, bool]:
+def guess_encoding(content: Content) -> str:
+    """The encoding of a file that is not valid UTF-8."""
     import charset_normalizer
 
     with opened(content) as file:
-        match = charset_normalizer.from_bytes(file.read(), cp_isolation=_ENCODINGS.split()).best()
+        match = charset_normalizer.from_bytes(file.read(), cp_isolation=_ENCODINGS).best()
     if match is None or match.encoding == "utf_8":
         raise ValueError(
             "It is not a table in any form that qkern reads. If it is text in an older encoding, "
             f"name that, as in {setting('encoding', 'cp1252')} or cp1251."
         )
-    return match.encoding, not match.encoding.startswith("utf")
+    return match.encoding
+
+
+class _RowSurvey(NamedTuple):
+    """What pandas does not tell of the rows that it reads. The fields are those of `Body`."""
+
+    lines: Array
+    odd_rows: dict[int, RawRow]
 
 
 class TextFile(Grid):
+    """Delimited text, whose separator is found from its first lines."""
+
     is_text = True
 
-    def __init__(
-        self, content: Content, encoding: str, n_lines: int, allowance: FileAllowance
-    ) -> None:
-        self.n_lines, self.allowance = n_lines, allowance
+    def __init__(self, file: Unpacked, encoding: str, n_lines: int) -> None:
+        self.content = file.content
+        self.allowance = file.allowance
+        self.n_lines = n_lines
         try:
-            self.content, self.encoding = content, codecs.lookup(encoding).name
+            self.encoding = codecs.lookup(encoding).name
         except LookupError:
             raise ValueError(f"There is no encoding {encoding!r}. Try utf-8 or cp1252.") from None
-        lines = dropwhile(str.isspace, self._lines())
-        self.head = list(islice(lines, _FEWEST_LINES)) or [""]
-        longest = max(1, *map(len, self.head))
-        self.head += islice(lines, min(_SAMPLE_LINES, _SAMPLE_LETTERS // longest))
-        if "\0" in self.head[0][:2]:
+        head = self._first_lines()
+        if "\0" in head[0][:2]:
             raise UnicodeError  # UTF-16, whose bytes pass for UTF-8
         # Skipping spaces slows pandas down, and matters only in front of a quotation mark.
-        self.skips_spaces = any(' "' in line for line in self.head)
-        self.separator = self._choose_separator()
+        self.skips_spaces = any(' "' in line for line in head)
+        self.separator = choose_separator(head)
+        self.separator_name = SEPARATOR_NAMES[self.separator] if self.separator else None
         self.usual_decimal = "." if self.separator in (",", " ") else None
 
     def _opened(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(opened(self.content), self.encoding, newline=None)
 
     def _lines(self) -> Iterator[str]:
+        """Every line, without the byte order mark."""
         with self._opened() as text:
             yield text.readline().removeprefix("\ufeff")
             yield from text
 
+    def _first_lines(self) -> list[str]:
+        """A sample from the first line that is not blank. It is shorter if the lines are long."""
+        lines = dropwhile(str.isspace, self._lines())
+        head = list(islice(lines, _FEWEST_SAMPLE_LINES)) or [""]
+        longest = max(1, *map(len, head))
+        head += islice(lines, min(_MORE_SAMPLE_LINES, _SAMPLE_LETTERS // longest))
+        return head
+
     def rows(self) -> Iterator[RawRow]:
-        return _split(self._lines(), self.separator)
+        return split_lines(self._lines(), self.separator)
 
-    def _sample(self, separator: str | None) -> list[list[str]]:
-        filled = (row.cells for row in _split(self.head, separator) if "".join(row.cells).strip())
-        sample = []
-        with suppress(ValueError):  # quotes are out of place under the wrong separator
-            for cells in filled:
-                sample.append([cell.strip() for cell in cells])
-        return sample
-
-    def _choose_separator(self) -> str | None:
-        """The one that gives rows of equal length and clean cells. None for a single column."""
-        whole = [cells[0] for cells in self._sample(None)]
-        one_name = len(whole) > 1 and not set(whole[0]) & set(",;|\t")
-        if one_name and all(map(is_number, whole[1:])) and not all(" " in line for line in whole):
-            return None  # any commas are decimal marks
-        text = "".join(self.head)
-        marks = [mark for mark in SEPARATORS if mark in text or (mark == " " and "\t" in text)]
-        scores = {mark: _separator_score(self._sample(mark), mark) for mark in marks}
-        return max(filter(scores.get, marks), key=scores.__getitem__, default=None)
-
-    def body(self, start: int, shape: Shape, sample: list[RawRow], decimal: str | None) -> Body:
+    def body(self, start: int, shape: RowShape, sample: list[RawRow], decimal: str | None) -> Body:
         self._require_room(shape.width)
-        every, read = range(shape.width), partial(self._read, start, shape.width)
-        whole = [row.cells for row in sample if len(row.cells) == shape.width]
-        texts = [{cells[j].strip() for cells in whole} - GAPS for j in every]
-        plain = [bool(cells) and all(map(_PLAIN[decimal].fullmatch, cells)) for cells in texts]
-        options = {
-            "decimal": decimal if decimal not in (None, self.separator) else ".",
-            # pandas is slow with many lists of gaps. With one, text that holds any is read again.
-            "na_values": GAPS if shape.width > _WIDE else {j: GAPS for j in every if plain[j]},
-            # Declaring types slows it down too, and a word makes its column text anyway.
-            "dtype": {j: str for j in every if not (plain[j] or _has_word(texts[j]))} or None,
-        }
+        types = _ColumnTypes(sample, shape.width, decimal, self.separator)
+
         frame = None
-        if all(len(row.cells) <= shape.width for row in sample):  # it would cut a first row short
-            with suppress(pd.errors.ParserError):
-                frame = read(**options)
+        if all(len(row.cells) <= shape.width for row in sample):  # pandas would cut a first row
+            with suppress(pd.errors.ParserError):  # a later row is too long
+                frame = self._read(start, shape.width, **types.pandas_options)
         # If a row is too long, or spans lines, `csv` examines them all and names any fault.
-        rows = self._examined(start, shape) if frame is None or sample[0].line > start + 1 else None
-        if frame is None:
+        survey = None
+        if frame is None or sample[0].line > start + 1:
+            survey = self._survey_all_rows(start, shape)
+        if frame is None:  # with `usecols`, pandas ignores the further cells of a long row
             self.skips_spaces = True
-            frame = read(**options, usecols=every)
-        kinds = "iuf" if decimal == options["decimal"] else "iu"
-        cells = [_settled(column, kinds if plain[j] else None) for j, column in frame.items()]
-        if unsettled := [j for j in every if cells[j] is None]:
-            for j, column in read(usecols=unsettled, dtype=str).items():
-                cells[j] = column.values
-        if rows is None and any(_has_break(column) for column in cells if column.dtype.kind == "O"):
-            rows = self._examined(start, shape)  # pandas joins the rows between stray quotes
-        lines, odd_rows = rows or self._examined_where_unfinished(start, shape, cells)
-        if len(lines) != len(frame):
+            every_column = range(shape.width)
+            frame = self._read(start, shape.width, usecols=every_column, **types.pandas_options)
+
+        columns = self._numbers_or_text(frame, types, start)
+        if survey is None and any(map(_has_line_break, columns)):
+            survey = self._survey_all_rows(start, shape)  # pandas joins rows between stray quotes
+        if survey is None:
+            survey = self._survey_unfinished_rows(start, shape, columns[shape.needed - 1])
+        if len(survey.lines) != len(frame):
             raise ValueError("Its quotation marks leave open where its rows end. Correct them.")
-        step = -(-shape.width // _MOST_PASSES)
-        group = cache(lambda j: read(usecols=every[j : j + step], dtype=str))
-        return Body(cells, lines, odd_rows, lambda j: group(j - j % step)[j].values)
+        fetch_spelling = self._spelling_fetcher(start, shape.width)
+        return Body(columns, survey.lines, survey.odd_rows, fetch_spelling)
 
     def _require_room(self, width: int) -> None:
-        """pandas gives a blank or short line as many cells as a whole row has."""
+        """Refuse a table past the limits. pandas pads a blank or short line to a whole row."""
         self.allowance.require_columns(width)
         with opened(self.content) as file:
             n_bytes = file.seek(0, io.SEEK_END)
@@ -156,18 +164,14 @@ class TextFile(Grid):
             )
         self.allowance.require_cells(min(self.n_lines * width, n_bytes))
 
-    def _read(self, start: int, width: int, **options: Any) -> pd.DataFrame:
-        separator = self.separator or _NO_SEPARATOR
+    def _read(self, start: int, width: int, **options: object) -> pd.DataFrame:
+        """Have pandas read all but the first `start` rows. Blank rows stay."""
+        separator = self.separator or NO_SEPARATOR
         # A column that is numbers in one part of the file and text in another is read again.
         quiet = warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning)
         with self._opened() as text, quiet:
-            # Only by its name is a file read on several threads. But pandas miscounts rows that
-            # it skips if they end in a bare carriage return.
-            by_name = isinstance(self.content, Path) and self.encoding == "utf-8"
-            by_name = by_name and not re.search(b"\r[^\n]", text.buffer.read(_SAMPLE_LETTERS))
-            text.seek(0)
             return pd.read_csv(
-                self.content if by_name else text,
+                self.content if self._can_read_by_path() else text,
                 sep=r"\s+" if separator == " " else separator,
                 compression=None,
                 skiprows=start,
@@ -180,9 +184,52 @@ class TextFile(Grid):
                 **options,
             )
 
-    def _examined(self, start: int, shape: Shape) -> tuple[Array, dict[int, RawRow]]:
-        """Each row's line, and the rows that are blank or ragged."""
-        lines, odd_rows = [], {}
+    def _can_read_by_path(self) -> bool:
+        """Whether pandas may open the file itself, which lets it use several threads.
+
+        It then miscounts the rows that it skips, if they end in a bare carriage return.
+        """
+        if not isinstance(self.content, Path) or self.encoding != "utf-8":
+            return False
+        with opened(self.content) as file:
+            return not re.search(b"\r[^\n]", file.read(_SAMPLE_LETTERS))
+
+    def _numbers_or_text(
+        self, frame: pd.DataFrame, types: "_ColumnTypes", start: int
+    ) -> list[Cells]:
+        """The frame's columns. Any that did not come out as the sample foretold is read as text."""
+        columns = {}
+        surprises = []
+        for position, series in frame.items():
+            if not types.is_as_foretold(position, series):
+                surprises.append(position)
+            elif types.is_plain[position]:
+                columns[position] = series.to_numpy()
+            else:
+                columns[position] = series.values
+        if surprises:
+            texts = self._read(start, frame.shape[1], usecols=surprises, dtype=str)
+            columns |= {position: series.values for position, series in texts.items()}
+        return [columns[position] for position in frame.columns]
+
+    def _spelling_fetcher(self, start: int, width: int) -> Callable[[int], Cells]:
+        """A function that gives a column's text. In a wide file, it reads its neighbours too."""
+        batch_size = math.ceil(width / _MOST_REREADS)
+
+        @cache
+        def read_batch(first: int) -> pd.DataFrame:
+            positions = range(first, min(first + batch_size, width))
+            return self._read(start, width, usecols=positions, dtype=str)
+
+        def fetch(position: int) -> Cells:
+            return read_batch(position - position % batch_size)[position].values
+
+        return fetch
+
+    def _survey_all_rows(self, start: int, shape: RowShape) -> _RowSurvey:
+        """Split every row in Python, which is slow, but right also where a row spans lines."""
+        lines = []
+        odd_rows = {}
         for index, row in enumerate(islice(self.rows(), start, None)):
             lines.append(row.line)
             if any(self._holds_rows(cell, shape) for cell in row.cells if "\n" in cell):
@@ -193,84 +240,89 @@ class TextFile(Grid):
             if _is_odd(row, shape):
                 odd_rows[index] = row
                 require_mostly_rows(index + 1, len(odd_rows))
-        return np.array(lines, int), odd_rows
+        return _RowSurvey(np.array(lines, int), odd_rows)
 
-    def _holds_rows(self, cell: str, shape: Shape) -> bool:
-        pieces = cell.split(self.separator or _NO_SEPARATOR)
-        fills_lines = len(pieces) - 1 == cell.count("\n") * (shape.needed - 1) > 0
-        return fills_lines and any(is_number(part) for piece in pieces for part in piece.split())
+    def _holds_rows(self, cell: str, shape: RowShape) -> bool:
+        """Whether a cell has a row's separators for each of its line breaks, and some number."""
+        pieces = cell.split(self.separator or NO_SEPARATOR)
+        n_separators = len(pieces) - 1
+        if n_separators == 0 or n_separators != cell.count("\n") * (shape.needed - 1):
+            return False
+        return any(is_number(word) for piece in pieces for word in piece.split())
 
-    def _examined_where_unfinished(
-        self, start: int, shape: Shape, cells: list[Any]
-    ) -> tuple[Array, dict[int, RawRow]]:
-        """The same, where each row is a line. A short row is one that lacks a last value."""
-        last = cells[shape.needed - 1]
-        unfinished = np.asarray(last == "" if last.dtype.kind == "O" else np.isnan(last))
-        lines, odd_rows = start + 1 + np.arange(len(last)), {}
-        if unfinished.any():
-            chosen = compress(islice(self._lines(), start, None), unfinished.tolist())
-            found = zip(
-                np.flatnonzero(unfinished).tolist(), _split(chosen, self.separator), strict=False
-            )
-            for index, row in found:
-                if _is_odd(row, shape):
-                    odd_rows[index] = RawRow(start + 1 + index, row.cells)
-                    require_mostly_rows(index + 1, len(odd_rows))
-        return lines, odd_rows
-
-
-def _split(lines: Iterable[str], separator: str | None) -> Iterator[RawRow]:
-    """With no separator, a line is one cell."""
-    if separator == " ":
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    reader = csv.reader(
-        lines, delimiter=separator or _NO_SEPARATOR, skipinitialspace=True, strict=True
-    )
-    line = 1
-    try:
-        for cells in reader:
-            yield RawRow(line, cells)
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(
-            f"Line {line} has a quotation mark that is not closed at the end of its value "
-            f'({error}). Close it, and write a mark inside a value as "".'
-        ) from None
+    def _survey_unfinished_rows(
+        self, start: int, shape: RowShape, last_column: Cells
+    ) -> _RowSurvey:
+        """Split only the rows that lack a last value, as any odd one does. Each row is one line."""
+        if last_column.dtype.kind == "O":
+            is_unfinished = np.asarray(last_column == "")
+        else:
+            is_unfinished = np.isnan(last_column)
+        lines = start + 1 + np.arange(len(last_column))
+        if not is_unfinished.any():
+            return _RowSurvey(lines, {})
+        indices = np.flatnonzero(is_unfinished).tolist()
+        unfinished_lines = compress(islice(self._lines(), start, None), is_unfinished.tolist())
+        odd_rows = {}
+        for index, row in zip(indices, split_lines(unfinished_lines, self.separator), strict=False):
+            if _is_odd(row, shape):
+                odd_rows[index] = RawRow(start + 1 + index, row.cells)
+                require_mostly_rows(index + 1, len(odd_rows))
+        return _RowSurvey(lines, odd_rows)
 
 
-def _is_odd(row: RawRow, shape: Shape) -> bool:
+class _ColumnTypes:
+    """Which columns a sample shows to be plain numbers, and how to have pandas read them so.
+
+    Any other column is to stay text, with its gaps as they are written.
+    """
+
+    def __init__(
+        self, sample: list[RawRow], width: int, decimal: str | None, separator: str | None
+    ) -> None:
+        whole_rows = [row.cells for row in sample if len(row.cells) == width]
+        self.is_plain: list[bool] = []
+        # Declaring a type slows pandas down, and a word makes its column text anyway.
+        declared_types = {}
+        for position in range(width):
+            texts = {cells[position].strip() for cells in whole_rows} - GAPS
+            is_plain = bool(texts) and all(map(_PLAIN_NUMBER[decimal].fullmatch, texts))
+            self.is_plain.append(is_plain)
+            if not is_plain and not any(map(_is_text_to_pandas, texts)):
+                declared_types[position] = str
+
+        gaps: object = GAPS  # with one list for all columns, text that holds a gap is read again
+        if width <= _MOST_GAP_LISTS:
+            gaps = dict.fromkeys(compress(range(width), self.is_plain), GAPS)
+        pandas_mark = "." if decimal in (None, separator) else decimal
+        # Unless pandas has the file's own mark, only its whole numbers are sure to be right.
+        self.number_kinds = "iuf" if pandas_mark == decimal else "iu"
+        self.pandas_options = {
+            "decimal": pandas_mark,
+            "na_values": gaps,
+            "dtype": declared_types or None,
+        }
+
+    def is_as_foretold(self, position: int, series: pd.Series) -> bool:
+        """Whether pandas made numbers of a plain column, or kept all the text of another."""
+        if self.is_plain[position]:
+            return series.dtype.kind in self.number_kinds
+        return pd.api.types.infer_dtype(series) == "string" and not series.hasnans
+
+
+def _is_text_to_pandas(cell: str) -> bool:
+    """Whether a cell is a word that pandas takes for neither a number nor a flag."""
+    return cell[:1].isalpha() and cell.lower() not in ("true", "false", "inf")
+
+
+def _is_odd(row: RawRow, shape: RowShape) -> bool:
     return shape.is_ragged(row.cells) or row.is_blank
 
 
-def _has_break(cells: Any) -> bool:
-    """It searches the bytes of all cells at once, which is far faster than each alone."""
+def _has_line_break(cells: Cells) -> bool:
+    """Whether any cell spans lines. Arrow's buffers of text are far faster to search than cells."""
+    if cells.dtype.kind != "O":
+        return False
     column = pyarrow.table({"cells": cells})[0]
-    texts = (bytes(piece.buffers()[-1] or b"") for piece in column.chunks)
+    texts = (bytes(chunk.buffers()[-1] or b"") for chunk in column.chunks)
     return any(b"\n" in text or b"\r" in text for text in texts)
-
-
-def _has_word(cells: set[str]) -> bool:
-    return any(
-        cell[:1].isalpha() and cell.lower() not in ("true", "false", "inf") for cell in cells
-    )
-
-
-def _settled(column: pd.Series, kinds: str | None) -> Any:
-    """The numbers of one of these kinds, or with none the text. None if it is anything else."""
-    if kinds is not None:
-        return column.to_numpy() if column.dtype.kind in kinds else None
-    is_text = pd.api.types.infer_dtype(column) == "string" and not column.hasnans
-    return column.values if is_text else None
-
-
-def _separator_score(rows: list[list[str]], separator: str) -> float:
-    width = usual_width(rows)
-    regular = [cells for cells in rows if len(cells) == width]
-    if 3 * len(regular) <= len(rows):
-        return 0.0
-    cells = [cell for row in regular[-30:] for cell in row[:100]]
-    if separator == " " and not any(map(is_number, cells)) and width < 3:
-        return 0.0  # one column of names
-    clean = sum(is_number(cell) or not _BADLY_SPLIT.search(cell) for cell in cells) / len(cells)
-    # Spaces also stand inside values, so they must fit clearly better.
-    return (0.5 + len(regular) / len(rows)) * (0.1 + clean) * (0.85 if separator == " " else 1)

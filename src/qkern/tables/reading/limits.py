@@ -17,8 +17,10 @@ COLUMN_COST = 1_000
 """A column takes at least this many cells' time, even if it is empty: 0.2 ms, for 50 ns."""
 MOST_COLUMNS = 500_000
 """The widest common tables, of DNA methylation, have 485,000."""
+MEMORY_PER_BYTE = 3
+"""Roughly what reading takes for each byte of a file: its text, its cells and a copy."""
 
-_FEWER_ROWS = "Use a sample of its rows."
+FEWER_ROWS = "Use a sample of its rows."
 _FEWER_COLUMNS = "Put each sample in a row of its own, and remove empty columns."
 _AS_CSV = "If the table really is so large, give it as an uncompressed CSV file."
 
@@ -31,10 +33,12 @@ class FileAllowance:
 
     @property
     def n_bytes(self) -> int:
+        """The most that its content may take once it is unpacked."""
         return max(ALWAYS_ALLOWED_BYTES, MOST_EXPANSION * self.file_bytes)
 
     @property
     def n_cells(self) -> int:
+        """The most cells that its table may have."""
         return max(ALWAYS_ALLOWED_CELLS, MOST_EXPANSION * self.file_bytes)
 
     def require_bytes(self, n_bytes: int) -> None:
@@ -44,9 +48,9 @@ class FileAllowance:
                 f"It unpacks to over {format_bytes(self.n_bytes)}, and to over {MOST_EXPANSION} "
                 f"times its size, which is the limit. {_AS_CSV}"
             )
-        require_memory(3 * n_bytes, "Unpacking it", _FEWER_ROWS)
+        require_memory(MEMORY_PER_BYTE * n_bytes, "Unpacking it", FEWER_ROWS)
 
-    def require_cells(self, n_cells: int, cost: int = 1, remedy: str = _FEWER_ROWS) -> None:
+    def require_cells(self, n_cells: int, cost: int = 1, remedy: str = FEWER_ROWS) -> None:
         """Refuse `n_cells`, empty ones included, each of which counts `cost` times."""
         if n_cells * cost > self.n_cells:
             raise TooLargeError(
@@ -56,6 +60,7 @@ class FileAllowance:
         require_memory(8 * n_cells * cost, "Reading its cells", remedy)
 
     def require_columns(self, n_columns: int) -> None:
+        """Refuse more columns than any table has, or than a file of this size should."""
         require_few_columns(n_columns)
         if n_columns * COLUMN_COST > self.n_cells:
             raise TooLargeError(
@@ -66,6 +71,7 @@ class FileAllowance:
 
 
 def require_few_columns(n_columns: int) -> None:
+    """Refuse more columns than any table has, whatever the file's size."""
     if n_columns > MOST_COLUMNS:
         raise TooLargeError(
             f"It has over {MOST_COLUMNS:,} columns, which is the limit. {_FEWER_COLUMNS}"

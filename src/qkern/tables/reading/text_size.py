@@ -22,14 +22,15 @@ _SHORT_LINE_BYTES = 5
 
 
 def count_lines(file: IO[bytes]) -> int:
-    """The number of lines, unless one is too long or too wide, or nearly all are blank."""
+    """The number of lines. It refuses one that is too long or too wide, and too many blank ones."""
     n_lines = n_blank = 0
     for piece in _whole_lines(file):
         if len(piece) > MOST_COLUMNS:
             require_few_columns(_most_values(piece))
-        n_ends, n_empty = _lines_and_blank_lines(piece)
+        line_end, n_ends = _line_ends(piece)
         n_lines += n_ends
-        n_blank += n_empty
+        if len(piece) <= n_ends * _SHORT_LINE_BYTES:
+            n_blank += _count_blank_lines(piece, line_end)
         require_mostly_rows(n_lines, n_blank)
     return n_lines
 
@@ -70,16 +71,20 @@ def _most_values(piece: bytes) -> int:
     return max(n_separators + 1, n_words)
 
 
-def _lines_and_blank_lines(piece: bytes) -> tuple[int, int]:
-    """Comments count as blank lines."""
+def _line_ends(piece: bytes) -> tuple[bytes, int]:
+    """The byte that ends a piece's lines, and how often it is there. Old Macs use a return."""
     codes = np.frombuffer(piece, np.uint8)
-    line_end, n_lines = b"\n", np.count_nonzero(codes == ord("\n"))
-    if b"\r" in piece and (n_returns := np.count_nonzero(codes == ord("\r"))) > n_lines + 1:
-        line_end, n_lines = b"\r", n_returns
-    if n_lines * _SHORT_LINE_BYTES < len(piece):
-        return int(n_lines), 0
+    n_feeds = int(np.count_nonzero(codes == ord("\n")))
+    n_returns = int(np.count_nonzero(codes == ord("\r"))) if b"\r" in piece else 0
+    if n_returns > n_feeds + 1:  # a piece may end between the two bytes of a Windows line end
+        return b"\r", n_returns
+    return b"\n", n_feeds
 
-    bare = line_end + piece.translate(None, _FILLER.replace(line_end, b""))
-    is_end = np.frombuffer(bare, np.uint8) == ord(line_end)
+
+def _count_blank_lines(piece: bytes, line_end: bytes) -> int:
+    """The lines of a piece that are comments, or hold nothing but separators and spaces."""
+    without_filler = line_end + piece.translate(None, _FILLER.replace(line_end, b""))
+    is_end = np.frombuffer(without_filler, np.uint8) == ord(line_end)
+    n_empty = int(np.count_nonzero(is_end[1:] & is_end[:-1]))
     n_comments = piece.count(line_end + b"# ") if b"#" in piece else 0
-    return int(n_lines), int(np.count_nonzero(is_end[1:] & is_end[:-1])) + n_comments
+    return n_empty + n_comments

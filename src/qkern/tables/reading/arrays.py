@@ -209,7 +209,7 @@ def _as_frame(
         if array.shape[0] != n_rows and array.shape[1] == n_rows:
             array = array.T
         allowance.require_columns(array.shape[1])
-    if sparse.issparse(array):
+    if not isinstance(array, np.ndarray):  # it is sparse
         if array.format in ("csr", "csc", "bsr"):
             array.check_format()  # compiled code follows the indices unchecked
         array = dense(array)

@@ -40,9 +40,10 @@ class Header(NamedTuple):
 class _Guess(NamedTuple):
     """Where the header is, if anywhere."""
 
-    index: int
+    row: int
+    """Its index in the sample."""
     is_header: bool
-    """Otherwise the row at `index` is the first of the data."""
+    """Otherwise that row is the first of the data."""
 
 
 def find_header(layout: Layout, header: bool | None, expected: Expected | None) -> Header:
@@ -51,17 +52,17 @@ def find_header(layout: Layout, header: bool | None, expected: Expected | None) 
     if expected is not None:
         guess = _revised_for_model(layout, guess, header, expected)
     sample = layout.sample
-    titles = sample[: guess.index]
+    titles = sample[: guess.row]
     if not guess.is_header:
         last_line = titles[-1].line if titles else 0
         return Header(names=None, skipped=titles, last_line=last_line, units=[])
 
-    names = sample[guess.index].cells
-    if _lacks_a_corner(layout, guess.index):
+    names = sample[guess.row].cells
+    if _lacks_a_corner(layout, guess.row):
         names = ["", *names]
-    unit_rows = _unit_rows(layout, guess.index + 1, names, expected)
+    unit_rows = _unit_rows(layout, guess.row + 1, names, expected)
     if not unit_rows:
-        return Header(names, skipped=titles, last_line=sample[guess.index].line, units=[])
+        return Header(names, skipped=titles, last_line=sample[guess.row].line, units=[])
     last = unit_rows[-1]
     return Header(names, skipped=titles + unit_rows, last_line=last.line, units=last.cells)
 
@@ -226,13 +227,13 @@ def _revised_for_model(
 ) -> _Guess:
     """The guess for rows to predict. No row that could be one of them is a header or a title."""
     if guess.is_header:
-        cells = layout.sample[guess.index].cells[: layout.shape.needed]
+        cells = layout.sample[guess.row].cells[: layout.shape.needed]
         if header or _holds_names(cells, expected) or not _has_model_values(cells, expected):
             return guess
     is_whole = (not layout.shape.is_ragged(row.cells) for row in layout.sample)
     first_whole = next((index for index, whole in enumerate(is_whole) if whole), 0)
     above = _no_header_from(layout, first_whole)
-    first = first_whole if above.is_header else above.index
+    first = first_whole if above.is_header else above.row
     is_header = header is None and _is_pandas_numbering(layout, layout.sample[first])
     return _Guess(first, is_header)
 

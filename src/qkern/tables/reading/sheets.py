@@ -1,7 +1,7 @@
 """A spreadsheet's sheet as a grid of cells."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -108,7 +108,7 @@ def _choose_sheet(sheets: "dict[str, CalamineSheet]", wanted: str | None) -> str
     return names[index]
 
 
-def _numbers_or_text(values: list[object]) -> Array:
+def _numbers_or_text(values: Sequence[object]) -> Array:
     """A column as floats if it has only numbers and empty cells, and otherwise as text."""
     if set(map(type, values)) <= {int, float}:  # the usual case, and far quicker to test
         return np.array(values, float)

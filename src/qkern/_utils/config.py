@@ -6,12 +6,16 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import joblib
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 
 def _default_threads() -> int:
+    """`OMP_NUM_THREADS` if it is set, and otherwise the cores that this process may use."""
     # joblib and Dask set this variable in their workers, to keep pools from multiplying.
     limit = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, int(limit)) if limit.isdigit() else joblib.cpu_count()
@@ -19,10 +23,12 @@ def _default_threads() -> int:
 
 @dataclass(frozen=True)
 class Config:
-    memory_budget: float = 1.5e9
+    """The settings in force. `config_context` describes each."""
+
+    memory_budget: float = 1.5e9  # a round choice, which leaves a laptop room for other work
     n_threads: int = field(default_factory=_default_threads)
     progress: bool = True
-    client: Any = None
+    client: "Client | None" = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.memory_budget, Real) or not self.memory_budget > 0:
@@ -38,6 +44,7 @@ _current: ContextVar[Config] = ContextVar("qkern_config", default=_DEFAULT)
 
 
 def get_config() -> Config:
+    """The settings in force in the calling thread."""
     return _current.get()
 
 

@@ -9,6 +9,12 @@ import psutil
 from qkern._utils.config import get_config
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_ALWAYS_FITS_BYTES = 1e8
+"""Less than this is never refused, which spares small calls the system calls. A round choice."""
+_USABLE_SHARE = 0.8
+"""The share of the free memory that one result may take. A round choice: the rest is headroom."""
+_MOST_BLOCK_BYTES = 2**26
+"""A round choice: larger blocks take more memory, and smaller ones more calls from Python."""
 
 
 class TooLargeError(MemoryError, ValueError):
@@ -16,8 +22,9 @@ class TooLargeError(MemoryError, ValueError):
 
 
 def format_bytes(n_bytes: float) -> str:
+    """A size to three figures, in decimal units: "1.5 GB"."""
     for power, unit in enumerate(("bytes", "kB", "MB", "GB", "TB", "PB")):
-        if n_bytes < 999.5 * 1000**power:
+        if n_bytes < 999.5 * 1000**power:  # anything larger would round to 1000
             return f"{n_bytes / 1000**power:.3g} {unit}"
     return f"{Decimal(n_bytes):.1e} bytes"  # 2**4096 overflows a float
 
@@ -25,21 +32,26 @@ def format_bytes(n_bytes: float) -> str:
 def free_memory() -> int:
     """The bytes left on the machine, in its container and under `ulimit -v`: the least of them."""
     process = psutil.Process()
-    used, free = process.memory_info(), [psutil.virtual_memory().available]
+    used = process.memory_info()
+    free = [psutil.virtual_memory().available]
     with suppress(OSError, ValueError):  # there is no such file, or it says "max"
         free.append(int(_CONTAINER_LIMIT.read_text(encoding="ascii")) - used.rss)
-    if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
-        free.append(cap - used.vms)
+    if hasattr(process, "rlimit"):  # Windows and macOS have none
+        soft_limit, _ = process.rlimit(psutil.RLIMIT_AS)
+        if soft_limit > 0:
+            free.append(soft_limit - used.vms)
     return max(0, min(free))
 
 
 def fits_in_memory(n_bytes: float) -> bool:
-    return n_bytes < 1e8 or n_bytes < 0.8 * free_memory()
+    """Whether the machine's free memory holds so many more bytes, whatever the budget."""
+    return n_bytes < _ALWAYS_FITS_BYTES or n_bytes < _USABLE_SHARE * free_memory()
 
 
 def rows_at_once(row_bytes: float) -> int:
     """The rows of a block that stays well inside the memory budget."""
-    return max(1, int(min(get_config().memory_budget / 2, 2**26) // row_bytes))
+    block_bytes = min(get_config().memory_budget / 2, _MOST_BLOCK_BYTES)
+    return max(1, int(block_bytes // row_bytes))
 
 
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
@@ -51,4 +63,5 @@ def require_memory(n_bytes: float, what: str, remedy: str) -> None:
 
 def matrix_fits(n_rows: int) -> bool:
     """Whether to hold a Gram matrix whole: up to twice the memory budget, if that much is free."""
-    return 8 * n_rows**2 <= 2 * get_config().memory_budget and fits_in_memory(8 * n_rows**2)
+    n_bytes = 8 * n_rows**2
+    return n_bytes <= 2 * get_config().memory_budget and fits_in_memory(n_bytes)

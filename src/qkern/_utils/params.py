@@ -34,18 +34,28 @@ Kind = TypeVar("Kind", bound=type["Configurable"])
 
 
 def between(low: float, high: float | None, closed: str = "both") -> Interval:
-    """Whole numbers if the low end is one, and otherwise any. None is no high end."""
-    return Interval(Integral if isinstance(low, int) else Real, low, high, closed=closed)
+    """The constraint of a range: of whole numbers if `low` is an int, and otherwise of any.
+
+    A `high` of None is no upper end. `closed` is "both", "left", "right" or "neither".
+    """
+    number_type = Integral if isinstance(low, int) else Real
+    return Interval(number_type, low, high, closed=closed)
 
 
 def one_of(*words: str) -> StrOptions:
+    """The constraint of being one of these strings."""
     return StrOptions(set(words))
 
 
+# Constraints, to be written in a field's annotation: `Annotated[float, PROBABILITY]`.
 FINITE = Interval(Real, None, None, closed="neither")
-COUNT, COUNT_OR_ZERO = between(1, None, "left"), between(0, None, "left")
-POSITIVE, NON_NEGATIVE = between(0.0, None, "neither"), between(0.0, None, "left")
+COUNT = between(1, None, "left")
+COUNT_OR_ZERO = between(0, None, "left")
+POSITIVE = between(0.0, None, "neither")
+NON_NEGATIVE = between(0.0, None, "left")
 PROBABILITY = between(0.0, 1.0)
+
+# Annotations of common fields. A value must meet any one of the constraints after the type.
 Auto = Literal["auto"]
 Count = Annotated[int, COUNT]
 CountOrZero = Annotated[int, COUNT_OR_ZERO]
@@ -55,38 +65,55 @@ Numbers = Annotated[Any, FINITE, "array-like"]
 Seed = Annotated[Any, "random_state"]
 Runnable = Annotated[Any, HasMethods("run"), None]
 
+_CONSTRAINT_OF_TYPE: dict[object, object] = {
+    bool: "boolean",
+    NoneType: None,
+    Callable: callable,
+    Any: object,
+}
+"""The types that scikit-learn's constraints spell in another way. Others stand for themselves."""
+
 
 @dataclass_transform(eq_default=False, field_specifiers=(field,))
 def parametrized(kind: Kind) -> Kind:
     """Make a class's fields its constructor's parameters, and their types its constraints."""
     made: Any = dataclass(eq=False, repr=False)(kind)
-    made._parameter_constraints = {f.name: _constraints(f.type) for f in fields(made) if f.init}
+    made._parameter_constraints = {
+        parameter.name: _constraints(parameter.type) for parameter in fields(made) if parameter.init
+    }
     return made
 
 
-def _constraints(hint: Any) -> list[Any]:
-    origin, arguments = get_origin(hint) or hint, get_args(hint)
+def _constraints(annotation: object) -> list[object]:
+    """An annotation as a list of scikit-learn's constraints, of which a value must meet one."""
+    origin = get_origin(annotation)
+    arguments = get_args(annotation)
     if origin in (Union, UnionType):
-        return [constraint for part in arguments for constraint in _constraints(part)]
-    if origin in (Annotated, Literal):
-        return [*arguments[1:]] if origin is Annotated else [one_of(*arguments)]
-    return [{bool: "boolean", NoneType: None, Callable: callable, Any: object}.get(origin, origin)]
+        return [constraint for member in arguments for constraint in _constraints(member)]
+    if origin is Annotated:
+        return list(arguments[1:])  # the first is only for type checkers
+    if origin is Literal:
+        return [one_of(*arguments)]
+    bare_type = annotation if origin is None else origin  # `list` for `list[int]`
+    return [_CONSTRAINT_OF_TYPE.get(bare_type, bare_type)]
 
 
-def checked_weights(sample_weight: Any, X: Array) -> Array:
+def checked_weights(sample_weight: object, X: Array) -> Array:
+    """A non-negative float for each row of X. None gives ones."""
     return _check_sample_weight(sample_weight, X, dtype=float, ensure_non_negative=True)
 
 
-def checked_input_features(transformer: Any, input_features: Any) -> Array:
+def checked_input_features(transformer: BaseEstimator, input_features: object) -> Array:
+    """The column names for `get_feature_names_out`: as given, as fitted, or else x0, x1, …"""
     return _check_feature_names_in(transformer, input_features)
 
 
-def positive_label(scorer: Any) -> Any:
+def positive_label(scorer: object) -> Any:
     """The `pos_label` that one of scikit-learn's scorers gives its function, or None."""
     return scorer._get_pos_label() if hasattr(scorer, "_get_pos_label") else None
 
 
-def boosted_nodes(model: Any) -> tuple[Array, list[Array]]:
+def boosted_nodes(model: BaseEstimator) -> tuple[Array, list[Array]]:
     """A histogram boosting model's first outputs, and the nodes of each tree, round by round."""
     trees = [tree.nodes for each_round in model._predictors for tree in each_round]
     return model._baseline_prediction.ravel(), trees
@@ -105,23 +132,26 @@ class Configurable(BaseEstimator):
     @classmethod
     @cache
     def _defaults(cls) -> dict[str, Any]:
-        """Reading the signature at each call would dominate a small one."""
+        """Each parameter's default. It is cached, as reading a signature dominates a small call."""
         parameters = inspect.signature(cls.__init__).parameters
         return {name: parameters[name].default for name in super()._get_param_names()}
 
     @classmethod
     def _get_param_names(cls) -> list[str]:
+        """scikit-learn's hook, answered from the cache."""
         return list(cls._defaults())
 
     def _validate_params(self) -> None:
-        given = {
-            name: value
-            for name, default in self._defaults().items()
-            if (value := getattr(self, name)) is not default
-        }
+        """Refuse a parameter that breaks its constraint. Defaults are skipped, to save time."""
+        given = {}
+        for name, default in self._defaults().items():
+            value = getattr(self, name)
+            if value is not default:
+                given[name] = value
         validate_parameter_constraints(self._parameter_constraints, given, type(self).__name__)
 
     def set_params(self, **params: Any) -> Self:
+        """As scikit-learn's, but a part left at None is first made if a nested name needs it."""
         for name, make_default in self._default_parts.items():
             is_unset = params.get(name, getattr(self, name)) is None
             if is_unset and any(key.startswith(f"{name}__") for key in params):
@@ -130,7 +160,8 @@ class Configurable(BaseEstimator):
 
     def but(self, **changes: Any) -> Self:
         """An unfitted copy with some parameters changed. It shares the others."""
-        return type(self)(**{name: getattr(self, name) for name in self._defaults()} | changes)
+        current = {name: getattr(self, name) for name in self._defaults()}
+        return type(self)(**(current | changes))
 
     def _part(self, name: str) -> Any:
         """The parameter `name`, or the default that None stands for."""

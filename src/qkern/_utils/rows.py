@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 from scipy.stats import betabinom
 from sklearn.utils import check_array
@@ -18,24 +18,37 @@ Array: TypeAlias = NDArray[Any]
 FLOAT_ROWS = {"accept_sparse": True, "dtype": np.float64, "ensure_all_finite": False}
 """For scikit-learn's checks, which leave the rest to `as_rows`."""
 _WORKING_COPIES = 4
-_CLEARLY_BEYOND, _BY_CHANCE = 0.5, 1e-3
+"""A round allowance for the copies of a table that scaling, sorting and splitting it make."""
+_CLEARLY_BEYOND = 0.5
+"""A value this share of a column's range past its end is always remarked on. A round choice."""
+_FALSE_ALARM_RATE = 1e-3
+"""How often new rows like the training rows may be remarked on for their number outside.
+
+A round choice: a lower rate needs more rows to notice a drift.
+"""
+_MOST_NAMED_COLUMNS = 8
+"""A round choice, which keeps a remark to about a line."""
 
 
-def is_float_matrix(X: Any) -> bool:
+def is_float_matrix(X: object) -> bool:
     """Whether X needs no converting. scikit-learn's checks would dominate a small call."""
     return type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size > 0
 
 
-def as_rows(X: Any, name: str = "X", columns: Sequence[Any] | None = None) -> Array:
-    """A finite, C-ordered float64 matrix with at least one row and column. X may be sparse."""
-    columns = columns or column_names(X)
+def as_rows(X: object, name: str = "X", columns: Sequence[object] | None = None) -> Array:
+    """A finite, C-ordered float64 matrix with at least one row and column. X may be sparse.
+
+    Errors call it `name`, and call its columns by `columns`, or else by X's own names.
+    """
+    if not columns:
+        columns = column_names(X)
     if not is_float_matrix(X):
         X = check_array(X, input_name=name, **FLOAT_ROWS)
-    X = dense(X, name)
-    if np.isfinite(X).all():
-        return np.ascontiguousarray(X)
-    row, column = np.argwhere(~np.isfinite(X))[0]
-    kind = "NaN" if np.isnan(X[row, column]) else "infinity"
+    matrix = dense(X, name)
+    if np.isfinite(matrix).all():
+        return np.ascontiguousarray(matrix)
+    row, column = np.argwhere(~np.isfinite(matrix))[0]
+    kind = "NaN" if np.isnan(matrix[row, column]) else "infinity"
     where = column if columns is None else repr(columns[column])
     raise ValueError(
         f"Input {name} contains {kind} at row {row}, column {where}. "
@@ -43,14 +56,14 @@ def as_rows(X: Any, name: str = "X", columns: Sequence[Any] | None = None) -> Ar
     )
 
 
-def writable(values: Any) -> Array:
+def writable(values: ArrayLike) -> Array:
     """Floats that are contiguous and writable, so that a loop is compiled for one type only."""
-    values = np.ascontiguousarray(values, np.float64)
-    return values if values.flags.writeable else values.copy()
+    array = np.ascontiguousarray(values, np.float64)
+    return array if array.flags.writeable else array.copy()
 
 
 def dense(X: Any, name: str = "X") -> Any:
-    """X as it is, unless it is sparse."""
+    """A sparse matrix as an array, if memory holds it. Anything else is returned as it is."""
     if not issparse(X):
         return X
     require_memory(
@@ -66,44 +79,78 @@ def row_order(*parts: Array) -> Array:
 
     It does not depend on the rows' own order, nor on a column's unit or offset.
     """
-    order, same = np.arange(len(parts[0])), np.ones(len(parts[0]) - 1, bool)
-    for column in (column for part in parts for column in np.atleast_2d(part.T)):
+    n_rows = len(parts[0])
+    order = np.arange(n_rows)
+    ties_next = np.ones(n_rows - 1, bool)  # whether each sorted row equals the next, so far
+    columns = (column for part in parts for column in np.atleast_2d(part.T))
+    for column in columns:
         # Only rows that are still tied with a neighbour need a further column.
-        starts = np.append(True, ~same)
-        if not len(tied := np.flatnonzero(~starts | np.append(same, False))):
+        starts_run = np.append(True, ~ties_next)
+        tied = np.flatnonzero(~starts_run | np.append(ties_next, False))
+        if not len(tied):
             break
         rows = order[tied]
-        order[tied] = rows = rows[np.lexsort((column[rows], np.cumsum(starts[tied])))]
-        same[tied[:-1]] &= column[rows[1:]] == column[rows[:-1]]
+        run_ids = np.cumsum(starts_run[tied])
+        rows = rows[np.lexsort((column[rows], run_ids))]  # by this column, within each run
+        order[tied] = rows
+        ties_next[tied[:-1]] &= column[rows[1:]] == column[rows[:-1]]
     return order
 
 
 def outside_range(
-    X: Array, low: Array, high: Array, n_train: int, names: Any = None, always: bool = False
+    X: Array,
+    low: Array,
+    high: Array,
+    n_train: int,
+    names: Sequence[object] | Array | None = None,
+    always: bool = False,
 ) -> str:
-    """A clause that counts the rows outside the range of `n_train` training rows, or else "".
+    """A clause such as "3 of 50 rows lie outside the training range, in 'age'", or else "".
 
-    A few new rows always lie just past it. So unless `always`, there is something to say only if
-    one is further out than half the range, or a column has more than chance explains. NaN is never
-    outside.
+    `low` and `high` are each column's least and greatest value among `n_train` training rows. A few
+    new rows always lie just past them. So unless `always`, there is something to say only if one is
+    far outside, or a column has more outside than chance explains. NaN is never outside.
     """
     outside = (low > X) | (high < X)
     if not outside.any():
         return ""
-    counts, slack = outside.sum(axis=0), _CLEARLY_BEYOND * high - _CLEARLY_BEYOND * low
-    if not always and not (((low - slack > X) | (high + slack < X)) & (low < high)).any():
-        # The share of a distribution that lies outside n of its draws is Beta(2, n − 1).
-        most, inside = counts.max(), max(n_train - 1, 1)
-        if most < 2 or betabinom.sf(most - 1, len(X), 2, inside) * len(counts) > _BY_CHANCE:
-            return ""
+    if always or _any_far_outside(X, low, high) or _too_many_outside(outside, n_train):
+        return _outside_clause(outside, names)
+    return ""
+
+
+def _any_far_outside(X: Array, low: Array, high: Array) -> bool:
+    """Whether a value is clearly beyond its column's range. Constant columns do not count."""
+    slack = _CLEARLY_BEYOND * high - _CLEARLY_BEYOND * low  # high − low might overflow
+    is_far = (low - slack > X) | (high + slack < X)
+    return bool((is_far & (low < high)).any())
+
+
+def _too_many_outside(outside: Array, n_train: int) -> bool:
+    """Whether a column has more values outside its range than chance explains.
+
+    The share of a distribution that lies outside n of its draws is Beta(2, n − 1), so the count
+    among new rows is beta-binomial. Bonferroni's factor allows for testing every column.
+    """
+    n_rows, n_columns = outside.shape
+    worst_count = outside.sum(axis=0).max()
+    if worst_count < 2:
+        return False
+    p_value = betabinom.sf(worst_count - 1, n_rows, 2, max(n_train - 1, 1))
+    return bool(p_value * n_columns <= _FALSE_ALARM_RATE)
+
+
+def _outside_clause(outside: Array, names: Sequence[object] | Array | None) -> str:
+    """The words for a mask of values outside the range. The worst columns are named first."""
+    counts = outside.sum(axis=0)
     columns = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    where = (
-        f"column{'s' * (len(columns) > 1)} {joined(map(str, columns), 8)}"
-        if names is None
-        else listed(names[column] for column in columns)
-    )
+    if names is not None:
+        where = listed((names[column] for column in columns), _MOST_NAMED_COLUMNS)
+    elif len(columns) == 1:
+        where = f"column {columns[0]}"
+    else:
+        where = f"columns {joined(map(str, columns), _MOST_NAMED_COLUMNS)}"
     n_outside = np.count_nonzero(outside.any(axis=1))
-    return (
-        f"{n_outside:,} of {counted(len(X), 'row')} {'lies' if n_outside == 1 else 'lie'} "
-        f"outside the training range, in {where}"
-    )
+    verb = "lies" if n_outside == 1 else "lie"
+    all_rows = counted(len(outside), "row")
+    return f"{n_outside:,} of {all_rows} {verb} outside the training range, in {where}"

@@ -4,6 +4,7 @@ Numba's own pools are not both fork-safe and thread-safe, and they compete with 
 loops release the GIL and run on plain threads, and BLAS is held to one thread meanwhile.
 """
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable
@@ -11,11 +12,11 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ContextDecorator, ExitStack
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the controller looks for it)
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 from qkern._utils.config import config_context, get_config
 from qkern._utils.rows import Array
@@ -24,27 +25,36 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 _WAKE_SECONDS = 0.1
 """The longest that Ctrl-C goes unanswered. It was chosen to feel immediate."""
+_LEAST_POOL_THREADS = 4
+"""A round choice, so that several callers get helpers even on a machine of few cores."""
+_LEAST_PRODUCTS_PER_TASK = 2**20
+"""The fewest multiplications that are worth handing to a thread. A round choice."""
 _stop: ContextVar[threading.Event | None] = ContextVar("qkern_stop", default=None)
+"""The signal to give up, of the `parallel_map` in which the calling thread works."""
 
 
 @cache
-def _blas_libraries() -> list[Any]:
+def _blas_libraries() -> list[LibController]:
+    """The controls of each loaded BLAS. NumPy and SciPy may each bring their own."""
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-class _Shared:
+class _ProcessState:
     """What the threads of one process share. A forked child starts afresh."""
 
     def __init__(self) -> None:
-        self.pool = ThreadPoolExecutor(max(4, os.cpu_count() or 1), thread_name_prefix="qkern")
+        n_threads = max(_LEAST_POOL_THREADS, os.cpu_count() or 1)
+        self.pool = ThreadPoolExecutor(n_threads, thread_name_prefix="qkern")
         self.lock = threading.Lock()
         self.blas_users = 0
-        self.blas_threads: list[tuple[Any, int]] = []
+        """How many `serial_blas` blocks are open."""
+        self.blas_threads: list[tuple[LibController, int]] = []
+        """Each BLAS with its number of threads before the first of those blocks."""
 
 
-_shared = _Shared()
+_shared = _ProcessState()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _Shared.__init__(_shared))
+    os.register_at_fork(after_in_child=lambda: _ProcessState.__init__(_shared))
 
 
 class serial_blas(ContextDecorator):
@@ -61,11 +71,12 @@ class serial_blas(ContextDecorator):
                     library.set_num_threads(1)
             _shared.blas_users += 1
 
-    def __exit__(self, *_: Any) -> None:
+    def __exit__(self, *_: object) -> None:
         with _shared.lock:
             _shared.blas_users -= 1
-            for library, count in () if _shared.blas_users else _shared.blas_threads:
-                library.set_num_threads(count)
+            if not _shared.blas_users:
+                for library, count in _shared.blas_threads:
+                    library.set_num_threads(count)
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -75,33 +86,49 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     if n_threads <= 1:
         with serial_blas():
             return [function(item) for item in items]
-    results: list[Any] = [partial(function, item) for item in items]
-    queue, stop = iter(range(len(results))), threading.Event()
-
-    def drain() -> None:
-        _stop.set(stop)
-        try:
-            for index in queue:  # the GIL gives each index to one thread
-                check_cancelled()
-                results[index] = results[index]()
-        except _Cancelled:
-            pass  # the error that stopped it is the one to report
-        except BaseException:
-            stop.set()
-            raise
-
+    tasks = _TaskQueue(function, items)
     with serial_blas(), config_context(n_threads=1), ExitStack() as cleanup:
-        cleanup.callback(stop.set)  # Ctrl-C may come while this thread only waits
-        helpers = [_shared.pool.submit(copy_context().run, drain) for _ in range(n_threads - 1)]
+        cleanup.callback(tasks.stop.set)  # Ctrl-C may come while this thread only waits
+        helpers = [
+            _shared.pool.submit(copy_context().run, tasks.work) for _ in range(n_threads - 1)
+        ]
         try:
-            copy_context().run(drain)
+            copy_context().run(tasks.work)  # the calling thread works too
         finally:
             started = [helper for helper in helpers if not helper.cancel()]
             _wait_for(started)
     for helper in started:
-        helper.result()
-    done, results = results, []  # the pool may hold `drain` for a while, and must not hold these
-    return done
+        helper.result()  # raises what the helper raised
+    return tasks.take_results()
+
+
+class _TaskQueue(Generic[Item, Result]):
+    """The items of one `parallel_map`, of which each thread takes the next when it is free."""
+
+    def __init__(self, function: Callable[[Item], Result], items: list[Item]) -> None:
+        self.stop = threading.Event()
+        self._tasks: list[Callable[[], Result]] = [partial(function, item) for item in items]
+        self._indices = iter(range(len(items)))
+        self._results: dict[int, Result] = {}
+
+    def work(self) -> None:
+        """Run tasks until none is left, or until a task on any thread has failed."""
+        _stop.set(self.stop)
+        try:
+            for index in self._indices:  # the GIL gives each index to one thread
+                check_cancelled()
+                self._results[index] = self._tasks[index]()
+        except _Cancelled:
+            pass  # the error that stopped it is the one to report
+        except BaseException:
+            self.stop.set()
+            raise
+
+    def take_results(self) -> list[Result]:
+        """The results in order. The queue forgets all, as the pool may hold it for a while."""
+        results = [self._results.pop(index) for index in range(len(self._tasks))]
+        self._tasks.clear()
+        return results
 
 
 def _wait_for(futures: list[Future[Any]]) -> None:
@@ -111,12 +138,13 @@ def _wait_for(futures: list[Future[Any]]) -> None:
 
 
 class _Cancelled(BaseException):
-    """Not an Exception, so that no task takes it for a failure of its own."""
+    """Ends a task after another has failed. It is no Exception, so that no task catches it."""
 
 
 def check_cancelled() -> None:
     """End a long task of `parallel_map` once another has raised. Ctrl-C reaches only one thread."""
-    if (stop := _stop.get()) and stop.is_set():
+    stop = _stop.get()
+    if stop is not None and stop.is_set():
         raise _Cancelled
 
 
@@ -137,13 +165,15 @@ def interruptibly(function: Callable[[], Result]) -> Result:
 
 def parallel_matmul(a: Array, b: Array, out: Array) -> None:
     """`out[:] = a @ b` on these threads. BLAS's own would spin afterwards, and slow the loops."""
-    most = max(-(-len(a) // get_config().n_threads), 2**20 // max(1, np.size(b)))
-    parallel_map(lambda rows: np.matmul(a[rows], b, out=out[rows]), spans(len(a), most))
+    even_share = math.ceil(len(a) / get_config().n_threads)
+    least_rows = _LEAST_PRODUCTS_PER_TASK // max(1, np.size(b))
+    pieces = spans(len(a), max(even_share, least_rows))
+    parallel_map(lambda rows: np.matmul(a[rows], b, out=out[rows]), pieces)
 
 
 def spans(length: int, most: int) -> list[slice]:
     """Cut `range(length)` into the fewest near-equal slices of at most `most` items."""
-    count = -(-length // max(1, int(most)))
+    count = -(-length // max(1, int(most)))  # rounded up
     if count == 1:
         return [slice(0, length)]
     return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]

@@ -2,39 +2,50 @@
 
 import textwrap
 from collections.abc import Iterable
-from typing import Any
+from typing import SupportsFloat
+
+_LINE_WIDTH = 100
 
 
 def shortened(text: str, most: int) -> str:
+    """At most so many characters, of which the last is "…" if any were cut."""
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
-def quoted(text: Any, most: int = 50) -> str:
+def quoted(text: object, most: int = 50) -> str:
     """Shortened and in quotes, with control characters spelled out."""
     return repr(shortened(str(text), most))
 
 
 def joined(parts: Iterable[str], most: int, rest: str = "{} more") -> str:
-    """The first few parts, and how many others there are."""
+    """The first few parts, and how many others there are: "a, b and 3 more"."""
     parts = list(parts)
-    more = f" and {rest.format(len(parts) - most)}" if len(parts) > most else ""
-    return ", ".join(parts[:most]) + more
+    shown = ", ".join(parts[:most])
+    if len(parts) <= most:
+        return shown
+    return f"{shown} and {rest.format(len(parts) - most)}"
 
 
-def listed(names: Iterable[Any], most: int = 8) -> str:
+def listed(names: Iterable[object], most: int = 8) -> str:
+    """The first few names, each in quotes, and how many others there are."""
     return joined(map(quoted, names), most)
 
 
-def counted(count: Any, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+def counted(count: SupportsFloat, noun: str) -> str:
+    """A number with its noun in the singular or plural: "1 row", "1,200 rows", "3 classes"."""
+    if count == 1:
+        return f"{count:,} {noun}"
+    ending = "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{ending}"
 
 
 def printable(text: str) -> str:
-    """Text that cannot drive a terminal. Line ends stay."""
+    """Text that cannot drive a terminal: control characters are spelled out. Line ends stay."""
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
 def wrapped(text: str) -> str:
+    """A paragraph broken into lines between words, with all but the first indented."""
     return textwrap.fill(
-        text, 100, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+        text, _LINE_WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
     )

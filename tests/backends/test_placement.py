@@ -247,7 +247,7 @@ def test_the_longest_chain():
 
 @pytest.mark.parametrize("typical", [False, True])
 def test_a_chain_stays_a_chain_and_is_compiled_once(typical, monkeypatch):
-    monkeypatch.setattr(placement, "NoisyJob", lambda simulator, requests: requests)
+    monkeypatch.setattr(placement, "NoisyJob", lambda settings, noise, requests: requests)
     backend = Simulator(noise=Noise.typical() if typical else noise_of("Fez"))
     request = Request(CHAIN.checked_encode, X[:, :30], tuple(range(30)), mirrored=True)
     [placed] = backend.sampling_job([request]).job

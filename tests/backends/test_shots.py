@@ -15,8 +15,8 @@ from qkern import (
     ZZFeatureMap,
     config_context,
 )
-from qkern.backends import sampling
 from qkern.backends.scores import Readout
+from qkern.backends.simulator.shots import estimate
 
 X = np.random.default_rng(0).uniform(0, 6, (30, 3))
 CIRCUIT = ZZFeatureMap()(X)
@@ -42,7 +42,7 @@ def fits(observed, expected):
 )
 def test_draws_are_binomial(shots, p):
     keys = np.arange(400_000, dtype=np.uint64)
-    drawn = sampling.estimate(np.full(len(keys), p), np.array([1.0, 0]), keys, shots)
+    drawn = estimate(np.full(len(keys), p), np.array([1.0, 0]), keys, shots)
     observed = np.bincount(np.rint(drawn.mean * shots).astype(int), minlength=shots + 1)
     assert fits(observed, len(keys) * stats.binom.pmf(np.arange(shots + 1), shots, p))
     np.testing.assert_allclose(drawn.variance, p * (1 - p) / shots)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import KW_ONLY
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol
 
 from qkern._utils.params import Configurable, Count, parametrized
 from qkern._utils.rows import Array
@@ -16,12 +16,28 @@ from qkern.backends.plan import Plan
 from qkern.backends.requests import Request, SamplingJob
 from qkern.backends.scores import Readout
 from qkern.circuits.circuit import Circuit
-from qkern.circuits.paulis import Pauli
+from qkern.circuits.paulis import Pauli, Paulis
+
+
+class AdjointEngine(Protocol):
+    """A simulation engine that differentiates by the adjoint method, as gradients use it."""
+
+    row_bytes: int
+    scratch_bytes: int
+
+    def overlap_gradient(self, left: Circuit, right: Circuit, weights: Array, /) -> Array:
+        """The gradient of Σ weights[i, j]·|<left_i|right_j>|² by the angles of `left`."""
+
+    def pauli_gradient(self, circuit: Circuit, observables: Paulis, weights: Array, /) -> Array:
+        """The gradient of Σ weights[i, k]·<observable k of row i> by the circuit's angles."""
 
 
 @parametrized
 class Backend(Configurable, ABC):
-    """A new backend writes `sampling_job`, and gets mitigation and every model from it."""
+    """Where circuits run. It makes jobs for kernel entries, readouts and Pauli observables.
+
+    A new backend writes `sampling_job`, and gets mitigation and every model from it.
+    """
 
     _: KW_ONLY
     shots: Count | None = None
@@ -60,11 +76,23 @@ class Backend(Configurable, ABC):
         Those that commute qubit-wise share a circuit. One that the operations make constant is not
         measured: it gets its noiseless value, with variance 0. `draw` is that of `expectations`.
         """
-        mitigation, paulis = self._mitigation(), tuple(observables)
+        mitigation = self._mitigation()
+        paulis = tuple(observables)
         return MitigatedPauliMeans(self.sampling_job, mitigation, encode, X, paulis, draw)
 
-    def adjoint_engine(self, sample: Circuit, n_states: int, **wanted: Any) -> Any:
-        """The engine that differentiates this `Workload`, or None if parameter shift must."""
+    def adjoint_engine(
+        self,
+        sample: Circuit,
+        n_states: int,
+        *,
+        n_pairs: int = 0,
+        measured: tuple[int, ...] | None = None,
+        paulis: Paulis = (),
+    ) -> AdjointEngine | None:
+        """An engine that differentiates circuits like `sample`, or None if parameter shift must.
+
+        The arguments are fields of the `Workload` that it is chosen for.
+        """
         return None
 
     def session(self, plan: Callable[[], Plan]) -> AbstractContextManager[None]:
@@ -72,5 +100,6 @@ class Backend(Configurable, ABC):
         return nullcontext()
 
     def _mitigation(self) -> Mitigation:
+        """Check all parameters, and return the mitigation that they ask for."""
         self._validate_params()
         return Mitigation.parse(self.mitigation, self.zne_scales)

@@ -3,32 +3,46 @@
 import json
 from collections.abc import Collection, Sequence
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from qkern._utils.rows import Array
+from qkern.backends.beam_search import cheapest_paths
+
+if TYPE_CHECKING:
+    from qiskit.transpiler import Target
 
 Qubits = tuple[int, ...]
-_SEARCH_WORK = 100_000
-"""The couplers that each step of the search for chains looks at, over all its candidates."""
+
+_BROKEN_ERROR = 0.5
+"""A qubit or coupler with this error is no better than a coin. IBM reports dead ones as 1."""
+_BAD_TIMES_MEDIAN = 10
+"""An error is bad at over so many times the device's median. A round choice, as is the next.
+
+Lower values avoid more qubits and couplers, and so leave shorter chains.
+"""
+_NEVER_BAD_ERROR = 0.01
+"""An error up to this is never bad, so a very good device is not cut up for small differences."""
+_GATES_PER_QUBIT = 4
+"""About the one-qubit gates that a layer of ZZ rotations takes on each qubit."""
+_GATES_PER_COUPLER = 2
+"""The two-qubit gates of a ZZ rotation: CX, RZ, CX."""
 
 
-def describe(target: Any) -> str:
+def describe(target: "Target") -> str:
     """A Qiskit Target as JSON. A gate has rows: qubits or null, and [error, duration] or null."""
-    gates = {
-        name: [
-            [qubits, known and [known.error, known.duration]]
-            for qubits, known in target[name].items()
+    gates = {}
+    for name in sorted(target.operation_names):
+        gates[name] = [
+            [qubits, None if properties is None else [properties.error, properties.duration]]
+            for qubits, properties in target[name].items()
         ]
-        for name in sorted(target.operation_names)
-    }
     return json.dumps({"n_qubits": target.num_qubits, "gates": gates}, separators=(",", ":"))
 
 
 def require_width(n_qubits: int, width: int, name: str) -> None:
+    """Refuse circuits of more qubits than the `width` of the device called `name`."""
     if n_qubits > width:
         raise ValueError(
             f"These circuits take {n_qubits} qubits, and {name} has {width}. Use fewer columns, "
@@ -38,119 +52,101 @@ def require_width(n_qubits: int, width: int, name: str) -> None:
 
 @lru_cache(maxsize=8)
 def coupling_of(description: str) -> "Coupling":
+    """The `Coupling` of what `describe` wrote. It is cached, so its chains are searched once."""
     return Coupling(description)
 
 
+class GateFigures(NamedTuple):
+    """A gate's calibration. What the device does not report is 0."""
+
+    error: float
+    duration: float
+
+
 class Coupling:
-    """What `describe` wrote."""
+    """A device's gates with their errors and durations, read from the text of `describe`.
+
+    `gates[name][qubits]` is [error, duration], or None if neither is known. A key of None stands
+    for any qubits.
+    """
 
     def __init__(self, description: str) -> None:
         facts = json.loads(description)
         self.n_qubits: int = facts["n_qubits"]
         self.gates: dict[str, dict[Any, Any]] = {
-            name: {qubits and tuple(qubits): known for qubits, known in rows}
+            name: {None if qubits is None else tuple(qubits): figures for qubits, figures in rows}
             for name, rows in facts["gates"].items()
         }
         self._chains: dict[bool, list[list[int]]] = {}
 
     @cached_property
-    def driven(self) -> dict[Qubits, tuple[float, float]]:
-        """The error and duration of the best driven gate on each qubit and each coupled pair."""
-        best: dict[Qubits, tuple[float, float]] = {}
+    def driven(self) -> dict[Qubits, GateFigures]:
+        """The best gate that takes a pulse, on each qubit and on each coupled pair, either way."""
+        best: dict[Qubits, GateFigures] = {}
         for name, rows in self.gates.items():
             if name in ("id", "delay") or name.startswith(("measure", "reset")):
                 continue
-            for qubits, known in rows.items():
-                error, duration = known or (None, None)
-                figures = error or 0.0, duration or 0.0
-                if qubits and (len(qubits) == 2 or (len(qubits) == 1 and any(figures))):
+            for qubits, reported in rows.items():
+                if not qubits or len(qubits) > 2:
+                    continue
+                figures = _figures(reported)
+                is_virtual = len(qubits) == 1 and figures == (0, 0)  # as RZ is
+                if not is_virtual:
                     best[qubits] = min(figures, best.get(qubits, figures))
-        return {qubits[::-1]: figures for qubits, figures in best.items()} | best
+        reversed_pairs = {qubits[::-1]: figures for qubits, figures in best.items()}
+        return reversed_pairs | best
 
     @cached_property
     def readout(self) -> Array:
-        reads = self.gates.get("measure", {})
-        return np.array([(reads.get((q,)) or [0])[0] or 0.0 for q in range(self.n_qubits)])
+        """Each qubit's readout error."""
+        measure = self.gates.get("measure", {})
+        return np.array([_figures(measure.get((qubit,))).error for qubit in range(self.n_qubits)])
 
     def allows(self, layout: Sequence[int], pairs: Collection[Qubits], strict: bool = True) -> bool:
         """Whether a circuit's pairs are coupled in this layout, and it has nothing broken.
 
         If `strict`, it must also have no qubit or coupler that is far worse than the others.
         """
-        qubits, couplers = self._costs(strict)
-        total = qubits[list(layout)].sum() + sum(couplers[layout[a], layout[b]] for a, b in pairs)
+        qubit_costs, coupler_costs = self._costs(strict)
+        total = qubit_costs[list(layout)].sum()
+        total += sum(coupler_costs[layout[a], layout[b]] for a, b in pairs)
         return bool(np.isfinite(total))
 
     def chains(self, strict: bool = True) -> list[list[int]]:
         """The best chain that it `allows` of 1 qubit, of 2, and so on to the longest found."""
         if strict not in self._chains:
-            self._chains[strict] = _cheapest_paths(*self._costs(strict))
+            self._chains[strict] = cheapest_paths(*self._costs(strict))
         return self._chains[strict]
 
     def _costs(self, strict: bool) -> tuple[Array, Array]:
         """What each qubit and each coupler adds to a chain's error. Those to avoid add infinity."""
-        errors = np.full((self.n_qubits, self.n_qubits), np.inf)
-        if all(len(qubits) == 1 for qubits in self.driven):  # any two qubits can interact
-            errors[:] = 0
-        np.fill_diagonal(errors, 0)
-        for qubits, (error, _) in self.driven.items():
-            errors[qubits[0], qubits[-1]] = error
-        gates = _usable(errors.diagonal(), strict)
-        np.fill_diagonal(errors, np.inf)
-        # A layer of ZZ rotations takes two gates on each pair, and about four on each qubit.
-        return _usable(self.readout, strict) + 4 * gates, 2 * _usable(errors, strict)
+        gate_errors = np.zeros(self.n_qubits)
+        names_couplers = any(len(qubits) == 2 for qubits in self.driven)
+        # A device that names no coupler lets any two qubits interact.
+        coupler_errors = np.full((self.n_qubits, self.n_qubits), np.inf if names_couplers else 0.0)
+        np.fill_diagonal(coupler_errors, np.inf)
+        for qubits, figures in self.driven.items():
+            if len(qubits) == 1:
+                gate_errors[qubits] = figures.error
+            else:
+                coupler_errors[qubits] = figures.error
+        readout_costs = _infinite_if_unusable(self.readout, strict)
+        gate_costs = _GATES_PER_QUBIT * _infinite_if_unusable(gate_errors, strict)
+        coupler_costs = _GATES_PER_COUPLER * _infinite_if_unusable(coupler_errors, strict)
+        return readout_costs + gate_costs, coupler_costs
 
 
-def _usable(errors: Array, strict: bool) -> Array:
-    """Infinity for an error that is broken; or, if `strict`, over 1% and ten times the median."""
-    works = errors < 0.5
-    most = max(0.01, 10 * np.median(errors[works])) if strict and works.any() else np.inf
-    return np.where(works & (errors <= most), errors, np.inf)
+def _figures(reported: Sequence[float | None] | None) -> GateFigures:
+    """A row's [error, duration], with 0 for whatever is null."""
+    if reported is None:
+        return GateFigures(error=0.0, duration=0.0)
+    error, duration = (0.0 if figure is None else figure for figure in reported)
+    return GateFigures(error=error, duration=duration)
 
 
-def _cheapest_paths(nodes: Array, edges: Array) -> list[list[int]]:
-    """A path of each length that a beam search reaches, given the costs of a graph.
-
-    The beam keeps the cheapest paths, and also those that can still pass through the most nodes.
-    """
-    steps = edges + nodes
-    linked = np.isfinite(steps + steps.T)
-    links = np.argwhere(np.triu(linked)).T
-    width = max(8, _SEARCH_WORK * len(nodes) // (1 + 2 * links.shape[1] ** 2))
-    paths = np.flatnonzero(np.isfinite(nodes))[:, None]
-    costs, free = nodes[paths[:, 0]], np.tile(np.isfinite(nodes), (len(paths), 1))
-    best = []
-    while len(paths):
-        free = _reachable(free, paths[:, -1], links)
-        order = costs.argsort(kind="stable")
-        # Of the paths that can go on in the same ways, only the cheapest counts.
-        futures = [(paths[k, -1], free[k].tobytes()) for k in order]
-        first = dict(zip(futures[::-1], order[::-1], strict=True))
-        order = order[np.isin(order, list(first.values()))]
-        best.append(paths[order[0]])
-        exits = free.astype(np.float32) @ linked + linked[paths[:, -1]]
-        passable = (free & (exits > 1)).sum(axis=1)
-        roomiest = order[np.argsort(-passable[order], kind="stable")]
-        kept = np.union1d(order[:width], roomiest[:width])
-        rows, ends = np.nonzero(free[kept] & linked[paths[kept, -1]])
-        rows = kept[rows]
-        costs, free = costs[rows] + steps[paths[rows, -1], ends], free[rows]
-        paths = np.column_stack([paths[rows], ends])
-
-    def cost(path: Array) -> float:
-        return nodes[path[0]] + steps[path[:-1], path[1:]].sum()
-
-    for length in range(len(best) - 1, 0, -1):  # part of a longer path may be cheaper still
-        best[length - 1] = min(best[length - 1], best[length][1:], best[length][:-1], key=cost)
-    return [path.tolist() for path in best]
-
-
-def _reachable(free: Array, ends: Array, links: Array) -> Array:
-    """For each row of free nodes, the others that its end can reach through them."""
-    rows, kept = np.nonzero(free[:, links[0]] & free[:, links[1]])
-    joined = tuple(links[:, kept] + rows * free.shape[1])
-    graph = coo_array((np.ones(len(rows)), joined), shape=(free.size, free.size))
-    labels = connected_components(graph, directed=False)[1].reshape(free.shape)
-    reached = labels == labels[np.arange(len(ends)), ends, None]
-    reached[np.arange(len(ends)), ends] = False
-    return reached
+def _infinite_if_unusable(errors: Array, strict: bool) -> Array:
+    """The errors, with infinity for those that are broken and, if `strict`, those that are bad."""
+    usable = errors < _BROKEN_ERROR
+    if strict and usable.any():
+        usable &= errors <= max(_NEVER_BAD_ERROR, _BAD_TIMES_MEDIAN * np.median(errors[usable]))
+    return np.where(usable, errors, np.inf)

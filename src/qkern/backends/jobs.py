@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 from qkern._utils.rows import Array
 from qkern.backends.plan import Plan
@@ -13,6 +13,8 @@ Result = TypeVar("Result", covariant=True)
 Finished = TypeVar("Finished")
 Encode: TypeAlias = Callable[[Array], Circuit]
 """Gives the circuit of any rows, always with the same operations. It can be pickled."""
+ANGLE_COPIES = 3
+"""A round allowance for the copies of a row's angles that an `Encode` makes as it builds them."""
 
 
 class Estimate(NamedTuple):
@@ -21,40 +23,49 @@ class Estimate(NamedTuple):
     mean: Array
     variance: Array
 
+    def at(self, index: slice | tuple[slice, int | list[int]]) -> "Estimate":
+        """Some of the values with their variances, chosen by a NumPy index."""
+        return Estimate(self.mean[index], self.variance[index])
+
 
 class Job(ABC, Generic[Result]):
+    """A computation that has not run yet, and that can say what it would cost."""
+
     @abstractmethod
     def plan(self) -> Plan:
         """What `run` would take. Nothing is simulated or submitted."""
 
     @abstractmethod
-    def run(self) -> Result: ...
+    def run(self) -> Result:
+        """Do the work, and return its result."""
 
     def then(self, finish: Callable[[Result], Finished]) -> "Job[Finished]":
         """This job, with its result passed through a function that runs no circuit."""
-        return CompositeJob(lambda: finish(self.run()), [self])
+        return CompositeJob(lambda: finish(self.run()), parts=[self])
 
 
 @dataclass(eq=False)
 class CompositeJob(Job[Result]):
-    """`work` runs each of the `parts`, at most so many `times`, and all else that it does is free.
+    """A function that runs other jobs, and whose plan is the sum of theirs.
 
+    `work` runs each of the `parts` at most so many `times`, and all else that it does is free.
     The parts are looked at only for a plan, so a function may make them then.
     """
 
     work: Callable[[], Result]
-    parts: Sequence[Job[Any]] | Callable[[], Iterable[Job[Any]]] = ()
+    parts: Sequence[Job[object]] | Callable[[], Iterable[Job[object]]] = ()
     times: int = 1
 
     def plan(self) -> Plan:
         parts = self.parts() if callable(self.parts) else self.parts
-        return sum((part.plan() for part in parts), Plan("")) * self.times
+        once = sum((part.plan() for part in parts), start=Plan(method=""))
+        return once * self.times
 
     def run(self) -> Result:
         return self.work()
 
 
 def in_turn(jobs: Iterable[Job[Result]], times: int = 1) -> Job[list[Result]]:
-    """The jobs one after another, so many times over."""
+    """One job that runs these one after another, so many times over, and lists their results."""
     jobs = list(jobs)
-    return CompositeJob(lambda: [job.run() for job in jobs * times], jobs, times)
+    return CompositeJob(lambda: [job.run() for job in jobs * times], parts=jobs, times=times)

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
@@ -19,17 +19,33 @@ from qkern.backends.jobs import Job
 from qkern.backends.plan import Plan
 from qkern.simulation.tiles import mirror
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 Tile = tuple[slice, slice]
+"""The rows and the columns of a block of the matrix."""
+PreparedRows: TypeAlias = Any
+"""Rows in whatever form one kind of job pairs them: quantum states, say, or plain features."""
+
 _TILE_SECONDS = 1.0
+"""About the longest that a tile should take, so that progress shows. A round choice."""
+_AMPLE_ROWS = 768
+"""The side of a tile that keeps one thread's matrix product efficient. A round choice."""
+_AMPLE_BYTES = 2**26
+"""Prepared rows that take less than this are not worth cutting further. A round choice."""
 _STRIP_ENTRIES = 2**21
-# Beyond both of these, preparing more rows at once only takes memory.
-_AMPLE_ROWS, _AMPLE_BYTES = 768, 2**26
+"""The entries of a strip of a streamed matrix, 17 MB. A round choice of memory against calls."""
+_TALL_STRIP_ENTRIES = 2**25
+"""The same where each strip prepares all of Y again, which makes more memory worth its cost."""
+_LEAST_STRIP_ROWS = 64
+"""A round choice, which keeps a strip a matrix product however many columns there are."""
 
 
 class MatrixJob(Job[Array]):
-    """k(X, Y), or k(X, X) if Y is None. A subclass says how rows are prepared, and then paired.
+    """The kernel matrix k(X, Y), or k(X, X) if Y is None.
 
-    `features` is a job that gives a row for each of X and then of Y, to take their place.
+    A subclass says how rows are prepared, and then paired. If `features` is given, it is a job that
+    gives a row for each of X and then of Y, and those rows are paired in their place.
     """
 
     row_bytes: int = 0
@@ -39,6 +55,7 @@ class MatrixJob(Job[Array]):
     pair_seconds: float = 0.0
     """A rough time for one entry, which keeps tiles short enough to show progress."""
     longest_side: float = math.inf
+    """The job's own limit on the side of a tile."""
     device: str = "cpu"
     """With "cuda", tiles are as large as memory allows, since a card mirrors them faster."""
     distributable: bool = True
@@ -50,40 +67,47 @@ class MatrixJob(Job[Array]):
     _gives_variances: bool = False
 
     def __init__(self, X: Array, Y: Array | None, features: Job[Array] | None = None) -> None:
-        self.X, self.Y, self.features = X, Y, features
+        self.X = X
+        self.Y = Y
+        self.features = features
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.X), len(self.X if self.Y is None else self.Y)
 
-    def prepare(self, rows: Array) -> Any:
+    def prepare(self, rows: Array) -> PreparedRows:
+        """Do the work that each row needs only once, whatever it is paired with. Here, none."""
         # A new view, since the same object on both sides would mean a symmetric tile.
         return np.require(rows, requirements=["C", "W"]).view()
 
-    def prepare_columns(self, rows: Array) -> Any:
+    def prepare_columns(self, rows: Array) -> PreparedRows:
+        """`prepare` for rows of Y, which a subclass may keep in `cache`."""
         return self.prepare(rows)
 
     @abstractmethod
-    def pair(self, left: Any, right: Any, out: Array) -> None:
+    def pair(self, left: PreparedRows, right: PreparedRows, out: Array) -> None:
         """Fill `out[i, j]` with k(left_i, right_j). If `right is left`, it must be symmetric."""
 
-    def pair_variances(self, left: Any, right: Any, out: Array) -> None:
+    def pair_variances(self, left: PreparedRows, right: PreparedRows, out: Array) -> None:
         """Fill `out` with the variance that sampling gives each entry of `pair`."""
         out[:] = 0
 
     def circuits(self) -> Plan:
-        """The plan, but for the memory."""
+        """The plan of the circuits that it runs, to which `plan` adds the memory."""
         return Plan("classical", "this kernel runs no circuit")
 
     def plan(self) -> Plan:
         n_rows, n_columns = self.shape
-        n_entries = n_rows * n_columns
-        result = 8 * (min(n_entries, _STRIP_ENTRIES) if self.streams else n_entries)
-        if self.features:
+        n_entries_held = n_rows * n_columns
+        if self.streams:
+            n_entries_held = min(n_entries_held, _STRIP_ENTRIES)
+        result_bytes = 8 * n_entries_held
+        if self.features is not None:
             plan = self.features.plan()
-            return replace(plan, memory_bytes=plan.memory_bytes + result)
-        prepared = min(n_rows + (0 if self.Y is None else n_columns), Tiler(self).capacity)
-        peak = result + prepared * self.row_bytes + self.scratch_bytes
+            return replace(plan, memory_bytes=plan.memory_bytes + result_bytes)
+        n_distinct_rows = n_rows if self.Y is None else n_rows + n_columns
+        n_prepared = min(n_distinct_rows, Tiler(self).capacity)
+        peak = result_bytes + n_prepared * self.row_bytes + self.scratch_bytes
         return replace(self.circuits(), memory_bytes=peak)
 
     def run(self) -> Array:
@@ -99,18 +123,19 @@ class MatrixJob(Job[Array]):
     def blocks(self) -> Iterator[tuple[slice, Array]]:
         """Yield `(rows, k(X[rows], Y))` in order, a few megabytes at a time."""
         job = self.with_features()
-        X, Y = job.X, job.X if job.Y is None else job.Y
-        tiler = Tiler(job.of(X, Y))
-        # If Y must be prepared again for each strip, the strips are taller.
-        entries = _STRIP_ENTRIES * (1 if len(Y) + tiler.side <= tiler.capacity else 16)
-        row_spans = spans(len(X), max(64, entries // len(Y)))
+        X = job.X
+        Y = X if job.Y is None else job.Y
+        tiler = Tiler(job.for_rows(X, Y))
+        holds_all_of_y = len(Y) + tiler.side <= tiler.capacity
+        strip_entries = _STRIP_ENTRIES if holds_all_of_y else _TALL_STRIP_ENTRIES
+        strips = spans(len(X), max(_LEAST_STRIP_ROWS, strip_entries // len(Y)))
         blocks: Iterator[Array]
         if tiler.client is None:
-            blocks = (tiler.fill(X[r], np.empty((r.stop - r.start, len(Y)))) for r in row_spans)
+            blocks = (tiler.fill(X[rows], np.empty((len(X[rows]), len(Y)))) for rows in strips)
         else:
-            blocks = cluster.run(tiler.client, (job.of(X[rows], Y).run for rows in row_spans))
+            blocks = cluster.run(tiler.client, (job.for_rows(X[rows], Y).run for rows in strips))
         with progress("Kernel rows", len(X)) as advance:
-            for rows, block in zip(row_spans, blocks, strict=True):
+            for rows, block in zip(strips, blocks, strict=True):
                 yield rows, block
                 advance(len(block))
 
@@ -127,36 +152,45 @@ class MatrixJob(Job[Array]):
         job._gives_variances = True
         return job
 
-    def of(self, X: Array, Y: Array | None) -> Self:
-        """The same job for some of its rows."""
+    def for_rows(self, X: Array, Y: Array | None) -> Self:
+        """The same job for some of its rows, or of its features if it has them."""
         job = copy(self)
-        job.X, job.Y, job.features = X, Y, None
+        job.X = X
+        job.Y = Y
+        job.features = None
         return job
 
     def with_features(self) -> Self:
+        """Run the job of the features, if there is one, and return the job that pairs them."""
         if self.features is None:
             return self
-        left, right = np.split(self.features.run(), [len(self.X)])
-        return self.of(left, None if self.Y is None else right)
+        of_x, of_y = np.split(self.features.run(), [len(self.X)])
+        return self.for_rows(of_x, None if self.Y is None else of_y)
 
 
 class Tiler:
     """Cuts a job into square tiles, and prepares each piece of rows as seldom as memory allows.
 
-    As many pieces of Y as fit are held while the pieces of X stream past them.
+    As many pieces of Y as fit are held while the pieces of X stream past them. `capacity` is the
+    number of prepared rows that the memory budget holds, and `side` is the longest side of a tile.
     """
 
     def __init__(self, job: MatrixJob, longest_side: float = math.inf) -> None:
-        self.job, self.Y = job, job.Y
-        config, row_bytes = get_config(), job.row_bytes or job.X[0].nbytes
+        config = get_config()
+        self.job = job
         self.client = config.client if job.distributable else None
+        row_bytes = job.row_bytes if job.row_bytes else job.X[0].nbytes
         self.capacity = max(2, int((config.memory_budget - job.scratch_bytes) // row_bytes))
-        by_time = math.sqrt(_TILE_SECONDS / max(job.pair_seconds, 1e-12))
-        by_need = max(_AMPLE_ROWS * math.sqrt(config.n_threads), _AMPLE_BYTES // row_bytes)
-        by_need = math.inf if job.device == "cuda" else by_need
-        limits = self.capacity // 2, by_time, by_need, longest_side, job.longest_side
+
+        limits = [self.capacity // 2, longest_side, job.longest_side]
+        if job.pair_seconds > 0:
+            limits.append(math.sqrt(_TILE_SECONDS / job.pair_seconds))
+        if job.device != "cuda":  # beyond both of these, a larger tile only takes memory
+            limits.append(max(_AMPLE_ROWS * math.sqrt(config.n_threads), _AMPLE_BYTES // row_bytes))
         self.side = max(1, int(min(limits)))
-        self._held: dict[int, Any] = {}
+
+        self._held: dict[int, PreparedRows] = {}
+        """Prepared pieces of Y by their first row, oldest first. They outlast a call of `fill`."""
 
     def fill(
         self,
@@ -165,54 +199,82 @@ class Tiler:
         is_done: Callable[[Tile], bool] = lambda tile: False,
         on_done: Callable[[Tile], None] = lambda tile: None,
     ) -> Array:
-        """Fill `out` with k(X, Y), but for the tiles that are already done."""
-        side = self.side if self.client is None else min(self.side, cluster.side(self.client, out))
-        row_spans, column_spans = (spans(length, side) for length in out.shape)
-        n_held = 1 if len(row_spans) == 1 else max(1, self.capacity // side - 1)
-        panels = [column_spans[k : k + n_held] for k in range(0, len(column_spans), n_held)]
-        tiles = [
-            (rows, columns)
-            for panel in panels
-            for rows in row_spans
-            for columns in panel
-            if (self.Y is not None or rows.start <= columns.start) and not is_done((rows, columns))
-        ]
-        filled = (
-            self._here(X, tiles, out, n_held) if self.client is None else self._away(X, tiles, out)
-        )
+        """Fill `out` with k(X, Y), but for the tiles that are already done, and return it."""
+        side = self.side
+        if self.client is not None:
+            side = min(side, cluster.tile_side(self.client, out.size))
+        row_spans = spans(out.shape[0], side)
+        column_spans = spans(out.shape[1], side)
+        # One piece's room is for X. If X is a single piece, no piece of Y is needed twice.
+        most_held = 1 if len(row_spans) == 1 else max(1, self.capacity // side - 1)
+        in_order = self._tiles_in_order(row_spans, column_spans, most_held)
+        tiles = [tile for tile in in_order if not is_done(tile)]
+
+        if self.client is None:
+            filled = self._fill_locally(X, tiles, out, most_held)
+        else:
+            filled = self._fill_on_cluster(self.client, X, tiles, out)
         with progress("Kernel matrix", len(tiles)) as advance:
             for rows, columns in filled:
-                if self.Y is None and rows != columns:
+                if self.job.Y is None and rows != columns:
                     mirror(out, rows.start, rows.stop, columns.start, columns.stop)
                 on_done((rows, columns))
                 advance()
         return out
 
-    def _here(self, X: Array, tiles: list[Tile], out: Array, n_held: int) -> Iterator[Tile]:
-        job, held, Y = self.job, self._held, X if self.Y is None else self.Y
+    def _tiles_in_order(
+        self, row_spans: list[slice], column_spans: list[slice], most_held: int
+    ) -> Iterator[Tile]:
+        """All rows against the pieces of Y that are held together, then against the next such.
+
+        A symmetric matrix has only the tiles on and above its diagonal.
+        """
+        is_symmetric = self.job.Y is None
+        for first in range(0, len(column_spans), most_held):
+            for rows in row_spans:
+                for columns in column_spans[first : first + most_held]:
+                    if not is_symmetric or rows.start <= columns.start:
+                        yield rows, columns
+
+    def _fill_locally(
+        self, X: Array, tiles: list[Tile], out: Array, most_held: int
+    ) -> Iterator[Tile]:
+        """Compute each tile in this process, and yield it once it is in `out`."""
+        job = self.job
+        held = self._held
+        Y = X if job.Y is None else job.Y
         pair = job.pair_variances if job._gives_variances else job.pair
-        left, left_rows = None, None
+        left = None
+        rows_of_left = None
         for rows, columns in tiles:
             # A piece is freed before the next is prepared, to stay within the budget.
-            if rows != left_rows:
-                left, left_rows = None, rows
+            if rows != rows_of_left:
+                left = None
+                rows_of_left = rows
             if columns.start not in held:
-                if len(held) >= n_held:
-                    del held[next(iter(held))]
+                if len(held) >= most_held:
+                    oldest = next(iter(held))
+                    del held[oldest]
                 held[columns.start] = job.prepare_columns(Y[columns])
-            if self.Y is None and rows.start in held:
+            if job.Y is None and rows.start in held:
                 left = held[rows.start]
             elif left is None:
                 left = job.prepare(X[rows])
             pair(left, held[columns.start], out[rows, columns])
             yield rows, columns
 
-    def _away(self, X: Array, tiles: list[Tile], out: Array) -> Iterator[Tile]:
-        Y = X if self.Y is None else self.Y
-        jobs = (
-            self.job.of(X[rows], None if self.Y is None and rows == columns else Y[columns]).run
-            for rows, columns in tiles
-        )
-        for tile, values in zip(tiles, cluster.run(self.client, jobs), strict=True):
+    def _fill_on_cluster(
+        self, client: "Client", X: Array, tiles: list[Tile], out: Array
+    ) -> Iterator[Tile]:
+        """Send each tile to Dask as a job of its own, and yield it once it is in `out`."""
+        tasks = (self._job_of_tile(X, tile).run for tile in tiles)
+        for tile, values in zip(tiles, cluster.run(client, tasks), strict=True):
             out[tile] = values
             yield tile
+
+    def _job_of_tile(self, X: Array, tile: Tile) -> MatrixJob:
+        """A job that carries only this tile's rows. On the diagonal it is symmetric."""
+        rows, columns = tile
+        if self.job.Y is not None:
+            return self.job.for_rows(X[rows], self.job.Y[columns])
+        return self.job.for_rows(X[rows], None if rows == columns else X[columns])

@@ -2,9 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,34 +12,63 @@ from qkern._utils.rows import Array
 from qkern.backends.jobs import Estimate
 
 METHODS = ("readout", "zne", "depolarizing", "bit_flip")
+
 TOLERATED_DIAGONAL = 0.9
+"""The K(x, x) at which no more flips are tolerated. A round choice: more flatten the kernel."""
+_MOST_ACCEPTED_NOISE = 0.5
+"""The share of all outcomes that "bit_flip" may accept with no warning: more is most of them."""
+_LEAST_CONTRAST = 0.1
+"""The least |P(1 | 1) − P(1 | 0)| of a qubit whose readout errors are undone.
+
+Undoing them divides the error of the shots by it, so this round choice allows ten times the error.
+"""
 _LEAST_RATE = 0.1
-"""Extrapolation multiplies the error of the shots by about the inverse of a rate of decay."""
+"""The fastest decay that extrapolation assumes.
+
+Extrapolating divides the error of the shots by about the rate, so this allows ten times the error.
+"""
+_MOST_RATE = 1 - 1e-6
+"""The slowest decay. It is a straight line in effect, whose formula is 0/0 at a rate of 1."""
+_SIGNAL_SIGMAS = 4
+"""The standard errors by which a signal must exceed 0, for its decay to count. A round choice."""
+_BOUND_SIGMAS = 2
+"""The standard errors that are taken off a folded signal, for a lower bound at about 98%."""
+_ROUNDING_OF_SIGNAL = 1e-9
+"""A signal without shots that is smaller than this counts as rounding error."""
+_ROUNDING_OF_SURVIVAL = 1e-12
+"""A squared survival without shots that is smaller than this counts as rounding error."""
 
 
 class Mitigation(NamedTuple):
+    """The methods of error mitigation that a backend applies. The default is none."""
+
     readout: bool = False
     scales: tuple[int, ...] = (1,)
+    """The noise scales of zero-noise extrapolation, in rising order. (1,) is no extrapolation."""
     depolarizing: bool = False
     bit_flip: bool = False
 
     @classmethod
-    def parse(cls, names: Any, zne_scales: Sequence[int]) -> "Mitigation":
-        names = [names] if isinstance(names, str) else list(names or ())
+    def parse(cls, names: str | Iterable[str] | None, zne_scales: Sequence[int]) -> "Mitigation":
+        """The record for a backend's `mitigation` and `zne_scales` parameters, once checked."""
+        if names is None:
+            names = []
+        elif isinstance(names, str):
+            names = [names]
+        else:
+            names = list(names)
         for name in names:
             if name not in METHODS:
                 raise ValueError(f"mitigation takes any of {METHODS}; got {name!r}.")
-        scales: tuple[int, ...] = (1,)
-        if "zne" in names:
-            odd = {int(s) for s in zne_scales if isinstance(s, Integral) and s > 0 and s % 2}
-            if len(odd) < max(2, len(zne_scales)) or 1 not in odd:
-                raise ValueError(
-                    f"zne_scales takes 1 and other odd numbers, such as (1, 3); got {zne_scales}."
-                )
-            scales = tuple(sorted(odd))
-        return cls("readout" in names, scales, "depolarizing" in names, "bit_flip" in names)
+        return cls(
+            readout="readout" in names,
+            scales=_checked_scales(zne_scales) if "zne" in names else (1,),
+            depolarizing="depolarizing" in names,
+            bit_flip="bit_flip" in names,
+        )
 
     def refuse_bit_flip(self) -> None:
+        """Raise if "bit_flip" was chosen. Every job but that of fidelities calls this."""
         if self.bit_flip:
             raise ValueError(
                 'mitigation="bit_flip" counts outcomes near all zeros, which has a meaning only '
@@ -47,10 +76,21 @@ class Mitigation(NamedTuple):
             )
 
 
+def _checked_scales(zne_scales: Sequence[int]) -> tuple[int, ...]:
+    """The scales in order. Folding gives only odd ones, and a line needs two, of which one is 1."""
+    odd = {int(s) for s in zne_scales if isinstance(s, Integral) and s > 0 and s % 2 == 1}
+    all_odd_and_distinct = len(odd) == len(zne_scales)
+    if not all_odd_and_distinct or len(odd) < 2 or 1 not in odd:
+        raise ValueError(
+            f"zne_scales takes 1 and other odd numbers, such as (1, 3); got {zne_scales}."
+        )
+    return tuple(sorted(odd))
+
+
 def undo_readout(confusion: Array) -> Array:
     """The inverse_confusion (see `scores`) under which mean scores are free of readout errors."""
     contrast = np.abs(np.linalg.det(confusion))
-    if contrast.min() < 0.1:
+    if contrast.min() < _LEAST_CONTRAST:
         qubit = contrast.argmin()
         raise ValueError(
             f"Readout errors cannot be undone: qubit {qubit} reads 1 with probability "
@@ -61,25 +101,36 @@ def undo_readout(confusion: Array) -> Array:
 
 
 def polynomial_weights(scales: Sequence[int]) -> Array:
-    """Those that give the polynomial through values at these scales, at scale 0 (Richardson)."""
+    """Richardson's weights: those of values at these scales in their polynomial at scale 0."""
     return np.array([math.prod(t / (t - s) for t in scales if t != s) for s in scales])
 
 
 def decay_weights(scales: Sequence[int], mirrored: Sequence[Estimate], floor: Array) -> Array:
-    """Those that give the least-squares fit of a + b·r^scale, at scale 0.
+    """The weights of values at these scales in their least-squares fit a + b·r^scale, at scale 0.
 
-    The rate r is that at which a circuit and its inverse, which should score 1, sink to the floor.
+    `mirrored` are the scores of one circuit and its inverse at each scale, which give the rate r.
     """
-    first, second = ((estimate.mean - floor).item() for estimate in mirrored[:2])
-    errors = [math.sqrt(estimate.variance.item()) for estimate in mirrored]
-    rate = 1.0  # with no signal to go by, a straight line amplifies the shots least
-    if first > 1e-9 + 4 * errors[0]:
-        # Both are lower bounds. The first counts readout errors too, which folding leaves alone.
-        by_folding = max((second - 2 * errors[1]) / first, 0) ** (1 / (scales[1] - 1))
-        rate = max(first / (1 - floor.item()), by_folding)
-    rate = min(max(rate, _LEAST_RATE), 1 - 1e-6)
+    rate = _decay_rate(scales, mirrored, floor)
+    # The fit is a straight line in this variable, which is 0 at scale 0.
     lost = (1 - rate ** np.array(scales)) / (1 - rate)
-    return np.linalg.pinv(np.vander(lost, 2))[1]
+    _slope_weights, intercept_weights = np.linalg.pinv(np.vander(lost, 2))
+    return intercept_weights
+
+
+def _decay_rate(scales: Sequence[int], mirrored: Sequence[Estimate], floor: Array) -> float:
+    """The share of its signal that a circuit and its inverse keep for each unit of noise scale.
+
+    They should score 1. Their signal is their score above `floor`, which is that of pure noise.
+    """
+    unfolded, folded = mirrored[:2]
+    signal = (unfolded.mean - floor).item()
+    if signal <= _ROUNDING_OF_SIGNAL + _SIGNAL_SIGMAS * math.sqrt(unfolded.variance.item()):
+        return _MOST_RATE  # with no signal to go by, a straight line amplifies the shots least
+    folded_signal = (folded.mean - floor).item() - _BOUND_SIGMAS * math.sqrt(folded.variance.item())
+    # Both are lower bounds. The first counts readout errors too, which folding leaves alone.
+    by_level = signal / (1 - floor.item())
+    by_folding = max(folded_signal / signal, 0) ** (1 / (scales[1] - 1))
+    return min(max(by_level, by_folding, _LEAST_RATE), _MOST_RATE)
 
 
 def extrapolate(weights: Array, estimates: Sequence[Estimate]) -> Estimate:
@@ -89,7 +140,8 @@ def extrapolate(weights: Array, estimates: Sequence[Estimate]) -> Estimate:
     # Entry by entry, so that a value does not depend on its place in a tile.
     means, variances = zip(*estimates, strict=True)
     return Estimate(
-        sum(map(np.multiply, weights, means)), sum(map(np.multiply, weights**2, variances))
+        mean=sum(map(np.multiply, weights, means)),
+        variance=sum(map(np.multiply, weights**2, variances)),
     )
 
 
@@ -98,21 +150,23 @@ def survival_of(mirrored: Estimate, floor: Array) -> Estimate:
 
     The circuit and its inverse should score 1, and score floor + s²·(1 − floor).
     """
-    square, variance = (mirrored.mean - floor) / (1 - floor), mirrored.variance / (1 - floor) ** 2
-    if (square <= 1e-12 + np.sqrt(variance)).any():
+    square = (mirrored.mean - floor) / (1 - floor)
+    variance_of_square = mirrored.variance / (1 - floor) ** 2
+    if (square <= _ROUNDING_OF_SURVIVAL + np.sqrt(variance_of_square)).any():
         raise ValueError(
             'mitigation="depolarizing" has no signal to rescale: a circuit followed by its inverse '
             "cannot be told from pure noise. Use fewer qubits or repetitions, or more shots."
         )
-    return Estimate(np.sqrt(square), variance / (4 * square))
+    return Estimate(mean=np.sqrt(square), variance=variance_of_square / (4 * square))
 
 
 def rescale(raw: Estimate, floor: Array, *survivals: Estimate) -> Estimate:
-    """floor + (raw − floor)/Πs, with its variance to first order."""
+    """Undo global depolarising noise: floor + (raw − floor)/Πs, with its first-order variance."""
     survival = math.prod(share.mean for share in survivals)
     signal = (raw.mean - floor) / survival
-    doubt = sum(share.variance / share.mean**2 for share in survivals)
-    return Estimate(floor + signal, raw.variance / survival**2 + signal**2 * doubt)
+    relative_variance = sum(share.variance / share.mean**2 for share in survivals)
+    variance = raw.variance / survival**2 + signal**2 * relative_variance
+    return Estimate(mean=floor + signal, variance=variance)
 
 
 def flip_tolerance(diagonal: Array, floors: Array) -> int:
@@ -120,8 +174,9 @@ def flip_tolerance(diagonal: Array, floors: Array) -> int:
 
     Entry d of each argument is the chance of at most d flips: in K(x, x), and in pure noise.
     """
-    flips = min(int((diagonal < TOLERATED_DIAGONAL).sum()), len(diagonal) - 1)
-    if floors[flips] > 0.5:
+    needed = int((diagonal < TOLERATED_DIAGONAL).sum())  # the diagonal rises with d
+    flips = min(needed, len(diagonal) - 1)
+    if floors[flips] > _MOST_ACCEPTED_NOISE:
         warnings.warn(
             f'mitigation="bit_flip" accepts up to {flips} flipped bits, and so {floors[flips]:.0%} '
             'of all outcomes, which flattens the kernel. It suits wide circuits; prefer "readout".',

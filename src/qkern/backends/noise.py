@@ -3,16 +3,22 @@
 from collections.abc import Collection, Sequence
 from dataclasses import KW_ONLY
 from itertools import pairwise
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 
 from qkern._utils.params import NON_NEGATIVE, POSITIVE, PROBABILITY, Configurable, parametrized
 from qkern._utils.rows import Array
-from qkern.backends.coupling import Coupling, coupling_of, describe
+from qkern.backends.coupling import Coupling, GateFigures, coupling_of, describe
 from qkern.simulation.density.channels import GateNoise, relaxation
 
+if TYPE_CHECKING:
+    from qiskit.providers import BackendV2
+    from qiskit.transpiler import Target
+
 LINE = "line"
+"""The `device` that has any number of qubits in a row."""
+
 _Chances = Annotated[Any, PROBABILITY, "array-like"]
 _Lifetimes = Annotated[Any, POSITIVE, "array-like", None]
 _Durations = Annotated[Any, NON_NEGATIVE, "array-like"]
@@ -53,7 +59,7 @@ class Noise(Configurable):
     qubits: Annotated[Any, "array-like", None] = None
 
     @classmethod
-    def from_backend(cls, device: Any, qubits: Sequence[int] | None = None) -> Self:
+    def from_backend(cls, device: "BackendV2", qubits: Sequence[int] | None = None) -> Self:
         """A Qiskit BackendV2 as `QiskitBackend` would use it, with `qubits` as `initial_layout`.
 
         Depolarising makes up what relaxation leaves of each gate's reported error.
@@ -64,23 +70,19 @@ class Noise(Configurable):
                 "Noise.from_backend takes a Qiskit BackendV2 with a number of qubits, such as "
                 f"FakeFez(); got {type(device).__name__}."
             )
-        coupling = coupling_of(description := describe(target))
-        lives = target.qubit_properties or [None] * target.num_qubits
-        t1, t2 = (
-            np.array([getattr(life, name, None) or np.inf for life in lives])
-            for name in ("t1", "t2")
-        )
-        t2 = np.minimum(t2, 2 * t1)
-        errors, times = np.zeros((2, target.num_qubits, target.num_qubits))
-        for group, (error, time) in coupling.driven.items():
-            decay = np.prod([relaxation(time, t1[q], t2[q]).trace() for q in group])
-            # A channel's average error is (d² − the trace of its transfer matrix)/(d² + d).
-            d = 2 ** len(group)
-            kept = (d * d - 1 - error * (d * d + d)) / (decay - 1)
-            errors[group[0], group[-1]], times[group[0], group[-1]] = np.clip(1 - kept, 0, 1), time
+        description = describe(target)
+        coupling = coupling_of(description)
+        t1, t2 = _lifetimes(target)
+        # Those of one-qubit gates go on the diagonals.
+        errors = np.zeros((target.num_qubits, target.num_qubits))
+        times = np.zeros_like(errors)
+        for group, gate in coupling.driven.items():
+            place = group[0], group[-1]
+            errors[place] = _depolarizing_part(gate, t1[list(group)], t2[list(group)])
+            times[place] = gate.duration
         relaxes = times.any()
         noise = cls(
-            errors.diagonal().copy(),
+            one_qubit=errors.diagonal().copy(),
             two_qubit=errors,
             readout=coupling.readout.copy(),
             t1=t1 if relaxes else None,
@@ -91,14 +93,14 @@ class Noise(Configurable):
             device=description,
             qubits=None if qubits is None else np.asarray(qubits).tolist(),
         )
-        noise.named_qubits()
+        noise.named_qubits()  # refuses bad ones now, and not at the first run
         return noise
 
     @classmethod
     def typical(cls) -> Self:
         """A superconducting device of 2025, on a line: the medians of IBM's Fez, in seconds."""
         return cls(
-            1.8e-4,
+            one_qubit=1.8e-4,
             two_qubit=3.5e-3,
             readout=8e-3,
             t1=145e-6,
@@ -121,9 +123,13 @@ class Noise(Configurable):
         if named is None:
             return len(coupling.chains())
         links = list(pairwise(range(len(named))))
-        return sum(coupling.allows(named[: n + 1], links[:n]) for n in range(len(named)))
+        length = 0
+        while length < len(named) and coupling.allows(named[: length + 1], links[:length]):
+            length += 1
+        return length
 
     def coupling(self) -> Coupling:
+        """The gates and couplers of the device that `from_backend` described."""
         try:
             return coupling_of(self.device)
         except (ValueError, TypeError, KeyError) as error:
@@ -133,11 +139,13 @@ class Noise(Configurable):
             ) from error
 
     def named_qubits(self) -> tuple[int, ...] | None:
+        """The `qubits` parameter once it is checked against the device, or None if it is unset."""
         self._validate_params()
         if self.qubits is None:
             return None
         width = self.coupling().n_qubits
-        if not 0 < len(self.qubits) == len(set(self.qubits) & set(range(width))):
+        distinct_and_on_device = set(self.qubits) & set(range(width))
+        if len(self.qubits) == 0 or len(distinct_and_on_device) < len(self.qubits):
             raise ValueError(
                 f"qubits must be different numbers from 0 to {width - 1}; got {self.qubits}."
             )
@@ -145,22 +153,28 @@ class Noise(Configurable):
 
     def on_qubits(self, qubits: Sequence[int], measured: Collection[int]) -> Self:
         """The noise of these physical qubits, numbered from 0. Only those measured are misread."""
-        width, chosen, changes = max(qubits) + 1, list(qubits), {}
-        for name in ("one_qubit", "t1", "t2", "one_qubit_time", "two_qubit", "two_qubit_time"):
+        width = max(qubits) + 1
+        chosen = list(qubits)
+        changes = {}
+        for name in ("one_qubit", "t1", "t2", "one_qubit_time"):
             if np.ndim(getattr(self, name)):
-                rank = 2 if name.startswith("two") else 1
-                changes[name] = self._for(name, (width,) * rank, np.inf)[np.ix_(*[chosen] * rank)]
+                changes[name] = self._values(name, (width,))[chosen]
+        for name in ("two_qubit", "two_qubit_time"):
+            if np.ndim(getattr(self, name)):
+                changes[name] = self._values(name, (width, width))[np.ix_(chosen, chosen)]
         if np.ndim(self.readout) or len(measured) < len(qubits):
-            flips = self.confusion(width)[chosen][:, [0, 1], [1, 0]]
-            changes["readout"] = flips * np.isin(chosen, list(measured))[:, None]
+            flips = self._flip_chances(width)[chosen]
+            flips[~np.isin(chosen, list(measured))] = 0
+            changes["readout"] = flips
         return self.but(device=None, qubits=None, **changes)
 
     def on_gates(self, n_qubits: int) -> GateNoise:
+        """The noise of the gates on the first qubits, checked and in the form that engines take."""
         self._validate_params()
-        errors = self._by_gate("one_qubit", "two_qubit", n_qubits, 1)
-        times = self._by_gate("one_qubit_time", "two_qubit_time", n_qubits, np.inf)
-        t1 = np.full(n_qubits, np.inf) if self.t1 is None else self._for("t1", (n_qubits,), np.inf)
-        t2 = 2 * t1 if self.t2 is None else self._for("t2", (n_qubits,), np.inf)
+        errors = self._gate_table("one_qubit", "two_qubit", n_qubits, most=1)
+        times = self._gate_table("one_qubit_time", "two_qubit_time", n_qubits, most=np.inf)
+        t1 = np.full(n_qubits, np.inf) if self.t1 is None else self._values("t1", (n_qubits,))
+        t2 = 2 * t1 if self.t2 is None else self._values("t2", (n_qubits,))
         if (t2 > 2 * t1).any() or not t2.all():
             raise ValueError(f"t2 must be above 0 and at most 2·t1; got t1={t1} and t2={t2}.")
         if np.isfinite(t2).any() and not np.any(times):
@@ -171,29 +185,57 @@ class Noise(Configurable):
 
     def confusion(self, n_qubits: int) -> Array:
         """P(seen | true) for each qubit: shape (qubits, true, seen)."""
-        if np.ndim(self.readout) == 2 and np.shape(self.readout)[1] == 2:
-            up, down = self._for("readout", (n_qubits, 2), 1).T
-        else:
-            up = down = self._for("readout", (n_qubits,), 1)
+        up, down = self._flip_chances(n_qubits).T
         return np.array([[1 - up, up], [down, 1 - down]]).transpose(2, 0, 1)
 
-    def _by_gate(
-        self, one: str, two: str, n_qubits: int, most: float
+    def _flip_chances(self, n_qubits: int) -> Array:
+        """P(1 | 0) and P(0 | 1) for each qubit: shape (qubits, 2)."""
+        if np.ndim(self.readout) == 2 and np.shape(self.readout)[1] == 2:
+            return self._values("readout", (n_qubits, 2), most=1)
+        either_way = self._values("readout", (n_qubits,), most=1)
+        return np.column_stack([either_way, either_way])
+
+    def _gate_table(
+        self, one_qubit_name: str, two_qubit_name: str, n_qubits: int, most: float
     ) -> tuple[tuple[float, ...], ...]:
-        table = self._for(two, (n_qubits, n_qubits), most)
-        np.fill_diagonal(table, self._for(one, (n_qubits,), most))
+        """A two-qubit parameter by pair of qubits, with the one-qubit parameter on its diagonal."""
+        table = self._values(two_qubit_name, (n_qubits, n_qubits), most)
+        np.fill_diagonal(table, self._values(one_qubit_name, (n_qubits,), most))
         return tuple(map(tuple, table.tolist()))
 
-    def _for(self, name: str, shape: tuple[int, ...], most: float) -> Array:
-        """A parameter's values for the first qubits."""
+    def _values(self, name: str, shape: tuple[int, ...], most: float = np.inf) -> Array:
+        """A parameter's values for the first qubits, in a new array. They must be 0 to `most`."""
         given = np.array(getattr(self, name), dtype=np.float64)
         if not ((given >= 0) & (given <= most)).all():
             raise ValueError(f"Noise's {name} takes values from 0 to {most}; got {given}.")
-        if not given.ndim:
+        if given.ndim == 0:
             return np.full(shape, given)
         if given.ndim != len(shape) or np.less(given.shape, shape).any():
             raise ValueError(
                 f"For {shape[0]} qubits, Noise's {name} must be one number or an array of shape "
                 f"{shape} or larger; got shape {given.shape}."
             )
-        return given[tuple(map(slice, shape))]
+        return given[tuple(slice(length) for length in shape)]
+
+
+def _lifetimes(target: "Target") -> tuple[Array, Array]:
+    """Each qubit's T1 and T2, infinite where none is reported. T2 is cut to its limit of 2·T1."""
+    t1 = np.full(target.num_qubits, np.inf)
+    t2 = np.full(target.num_qubits, np.inf)
+    for qubit, properties in enumerate(target.qubit_properties or ()):
+        if properties is not None and properties.t1:
+            t1[qubit] = properties.t1
+        if properties is not None and properties.t2:
+            t2[qubit] = properties.t2
+    return t1, np.minimum(t2, 2 * t1)
+
+
+def _depolarizing_part(gate: GateFigures, t1: Array, t2: Array) -> float:
+    """The depolarising probability that, with its qubits' relaxation, gives a gate its error."""
+    # A channel's average error is (d² − the trace of its transfer matrix)/(d² + d). Depolarising
+    # multiplies all of that trace but its first entry, which is 1, by 1 − p.
+    d = 2 ** len(t1)
+    relaxations = [relaxation(gate.duration, *times) for times in zip(t1, t2, strict=True)]
+    trace_of_relaxation = np.prod([matrix.trace() for matrix in relaxations])
+    kept = (d * d - 1 - gate.error * (d * d + d)) / (trace_of_relaxation - 1)
+    return np.clip(1 - kept, 0, 1)

@@ -1,13 +1,17 @@
 """The ways in which libraries write a shot's outcome."""
 
 import operator
-from typing import Any
+from typing import SupportsIndex
 
 
-def outcome_number(key: Any) -> int:
-    """From a bit string, which may be spaced; from hexadecimal after 0x; or from an integer."""
+def outcome_number(key: str | SupportsIndex) -> int:
+    """A key of a counts dictionary as an integer.
+
+    The key is a bit string, which may be spaced; or hexadecimal after 0x; or an integer already.
+    """
     if isinstance(key, str):
-        number = int(key.replace(" ", ""), 16 if key.startswith(("0x", "0X")) else 2)
+        base = 16 if key.startswith(("0x", "0X")) else 2
+        number = int(key.replace(" ", ""), base)
     else:
         number = operator.index(key)
     if number < 0:

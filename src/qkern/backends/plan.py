@@ -1,7 +1,6 @@
 """What a job will cost, worked out before it starts."""
 
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from functools import lru_cache
 
 from qkern._utils.memory import format_bytes
@@ -20,6 +19,10 @@ FREE = "free"
 """In place of a unit, for a plan that costs no money."""
 UNKNOWN = "unknown"
 """In place of a unit, for a provider that qkern does not know."""
+
+_LONGEST_WHOLE_LAYOUT = 12
+"""A longer layout is printed by its ends, so that it stays on one line."""
+_SECONDS_IN = {"days": 86_400, "hours": 3_600, "minutes": 60}
 
 
 @dataclass(frozen=True)
@@ -60,70 +63,83 @@ class Plan:
     ) -> "Plan":
         """For `count` circuits like this one, scheduled in a device's gates, with so many shots."""
         circuit = expand_preparations(circuit[:1])
-        sizes = circuit.n_qubits, *_scheduled_size(circuit.n_qubits, circuit.operations)
-        return cls(method, reason, *sizes, circuits=count, shots=count * int(shots or 0))
+        depth, two_qubit_gates = _scheduled_size(circuit.n_qubits, circuit.operations)
+        return cls(
+            method=method,
+            reason=reason,
+            qubits=circuit.n_qubits,
+            depth=depth,
+            two_qubit_gates=two_qubit_gates,
+            circuits=count,
+            shots=0 if shots is None else count * int(shots),
+        )
 
     def __add__(self, other: "Plan") -> "Plan":
+        """The plan of this job and then the other."""
         if not isinstance(other, Plan):
             return NotImplemented
         return Plan(
-            _join(" + ", self.method, other.method),
-            _join("; ", self.reason, other.reason),
-            max(self.qubits, other.qubits),
-            max(self.depth, other.depth),
-            max(self.two_qubit_gates, other.two_qubit_gates),
-            self.circuits + other.circuits,
-            self.shots + other.shots,
-            self.jobs + other.jobs,
-            max(self.memory_bytes, other.memory_bytes),
-            _total(self.device_seconds, other.device_seconds),
-            _total(self.cost, other.cost),
-            max(self.session_seconds, other.session_seconds),
-            max(self.session_cost, other.session_cost),
-            min(_known(self.max_minutes, other.max_minutes), default=None),
-            max(self.layout, other.layout, key=len),
-            tuple(sorted({*self.uncapped, *other.uncapped})),
+            method=_join_distinct(" + ", self.method, other.method),
+            reason=_join_distinct("; ", self.reason, other.reason),
+            qubits=max(self.qubits, other.qubits),
+            depth=max(self.depth, other.depth),
+            two_qubit_gates=max(self.two_qubit_gates, other.two_qubit_gates),
+            circuits=self.circuits + other.circuits,
+            shots=self.shots + other.shots,
+            jobs=self.jobs + other.jobs,
+            memory_bytes=max(self.memory_bytes, other.memory_bytes),
+            device_seconds=_sum_of_known(self.device_seconds, other.device_seconds),
+            cost=_sum_of_known(self.cost, other.cost),
+            session_seconds=max(self.session_seconds, other.session_seconds),
+            session_cost=max(self.session_cost, other.session_cost),
+            max_minutes=min(_known(self.max_minutes, other.max_minutes), default=None),
+            layout=max(self.layout, other.layout, key=len),
+            uncapped=tuple(sorted({*self.uncapped, *other.uncapped})),
         )
 
     def __radd__(self, other: int) -> "Plan":
         return self if other == 0 else NotImplemented  # `sum` starts from 0
 
     def __mul__(self, count: int) -> "Plan":
+        """The plan of running this job so many times."""
         count = int(count)
         return replace(
             self,
             circuits=self.circuits * count,
             shots=self.shots * count,
             jobs=self.jobs * count,
-            device_seconds=self.device_seconds and self.device_seconds * count,
-            cost=self.cost and self.cost * count,
+            device_seconds=None if self.device_seconds is None else self.device_seconds * count,
+            cost=None if self.cost is None else self.cost * count,
         )
 
     __rmul__ = __mul__
 
     def __str__(self) -> str:
-        counts = ("qubits", "depth", "two_qubit_gates", "circuits", "shots", "jobs")
-        lines = {"method": f"{self.method} ({self.reason})" if self.reason else self.method}
-        for name in counts:
-            lines[name.replace("two_qubit_", "two-qubit ")] = f"{getattr(self, name):,}"
+        lines = {
+            "method": f"{self.method} ({self.reason})" if self.reason else self.method,
+            "qubits": f"{self.qubits:,}",
+            "depth": f"{self.depth:,}",
+            "two-qubit gates": f"{self.two_qubit_gates:,}",
+            "circuits": f"{self.circuits:,}",
+            "shots": f"{self.shots:,}",
+            "jobs": f"{self.jobs:,}",
+        }
         if self.layout:
-            shown = (
-                (*self.layout[:8], "...", *self.layout[-2:]) if self.layout[12:] else self.layout
-            )
-            lines["layout"] = ", ".join(map(str, shown))
+            lines["layout"] = _format_layout(self.layout)
         lines["memory"] = format_bytes(self.memory_bytes)
         if self.device_seconds is not None:
             lines["device time"] = f"about {format_seconds(self.device_seconds)}"
         if self.session_seconds:
             lines["session"] = f"up to {format_seconds(self.session_seconds)}, billed by the clock"
         if self.cost is not None:
-            most = "up to" if self.session_cost else "about"
-            lines["cost"] = f"{most} {self.cost + self.session_cost:,.2f}"
+            qualifier = "up to" if self.session_cost else "about"
+            lines["cost"] = f"{qualifier} {self.cost + self.session_cost:,.2f}"
         return "\n".join(f"{name:<17}{text}" for name, text in lines.items())
 
 
 @lru_cache(maxsize=32)
 def _scheduled_size(n_qubits: int, operations: Operations) -> tuple[int, int]:
+    """The depth and the two-qubit gates of these operations, once scheduled in a device's gates."""
     return size(gate_orders(blank(n_qubits, operations))[-1])
 
 
@@ -131,17 +147,29 @@ def _known(*amounts: float | None) -> list[float]:
     return [amount for amount in amounts if amount is not None]
 
 
-def _total(*amounts: float | None) -> float | None:
-    return sum(known) if (known := _known(*amounts)) else None
+def _sum_of_known(*amounts: float | None) -> float | None:
+    """The sum of the amounts that are not None, or None if all are."""
+    known = _known(*amounts)
+    return sum(known) if known else None
 
 
-def _join(separator: str, *texts: str) -> str:
+def _join_distinct(separator: str, *texts: str) -> str:
+    """Join texts that may be joined lists themselves, with each item only once."""
     parts = (part for text in texts if text for part in text.split(separator))
     return separator.join(dict.fromkeys(parts))
 
 
+def _format_layout(layout: tuple[int, ...]) -> str:
+    qubits = [str(qubit) for qubit in layout]
+    if len(qubits) > _LONGEST_WHOLE_LAYOUT:
+        qubits = [*qubits[:8], "...", *qubits[-2:]]
+    return ", ".join(qubits)
+
+
 def format_seconds(seconds: float) -> str:
-    for unit in ("days", "hours", "minutes"):
-        if (amount := seconds / timedelta(**{unit: 1}).total_seconds()) >= 2:
+    """A duration in the largest unit of which it takes at least two: "90.0 minutes"."""
+    for unit, unit_seconds in _SECONDS_IN.items():
+        amount = seconds / unit_seconds
+        if amount >= 2:
             return f"{amount:,.1f} {unit}"
     return f"{seconds:.3g} seconds"

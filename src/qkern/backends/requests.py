@@ -24,6 +24,7 @@ class Request(NamedTuple):
     X: Array
     qubits: tuple[int, ...]
     draw: int = 0
+    """Which sample of these circuits is wanted. Another number gives new shots."""
     scale: int = 1
     """The odd factor by which folding multiplies the gates, and so their noise."""
     calibrated: bool = False
@@ -36,14 +37,22 @@ class Request(NamedTuple):
     right: slice = NO_ROWS
     """Each left row runs with each right row. If they are the same rows, each pair runs once."""
 
-    def circuit(self, rows: Any) -> Circuit:
+    @property
+    def has_pairs(self) -> bool:
+        """Whether it asks for the overlaps of pairs of rows."""
+        return self.left != NO_ROWS
+
+    def circuit(self, rows: slice | Array) -> Circuit:
         """The unfolded circuit of some of the rows, each without a partner."""
         circuit = self.encode(self.X[rows])
         return overlap(circuit, circuit) if self.mirrored else circuit
 
 
 class SamplingJob(Job[None]):
-    """`run` accepts or refuses all of its requests at once. The other methods read parts of it."""
+    """Some requests on a noisy simulator or a device, whose shots can be scored in any way.
+
+    `run` accepts or refuses all of the requests at once. The other methods read parts of them.
+    """
 
     distributable: bool = True
     """Whether other processes may read it."""
@@ -58,7 +67,10 @@ class SamplingJob(Job[None]):
 
     @abstractmethod
     def prepare(self, request: Request, score: Score) -> Any:
-        """The request's rows, ready to be paired. The score gives one value."""
+        """The request's rows, ready to be paired. The score gives one value.
+
+        The result is in the job's own form, and only its `overlaps` reads it.
+        """
 
     @abstractmethod
     def overlaps(self, left: Any, right: Any) -> Callable[[slice, slice], Estimate]:

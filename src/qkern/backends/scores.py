@@ -31,15 +31,18 @@ class Readout(NamedTuple):
         """The number for each outcome."""
         if self.values is not None:
             return np.asarray(self.values)
-        return 1.0 - 2 * (np.bitwise_count(np.arange(2 ** len(self.qubits))) % 2)
+        n_ones = np.bitwise_count(np.arange(2 ** len(self.qubits)))
+        return 1.0 - 2 * (n_ones % 2)
 
 
 def each_z(inverse_confusion: Array, bits: Array) -> Array:
-    signs = inverse_confusion[:, :, 0] - inverse_confusion[:, :, 1]
-    return np.where(bits, signs[:, 1], signs[:, 0])
+    """A score with a value for each qubit: its Z, which is +1 for a 0 and −1 for a 1."""
+    z_by_seen_bit = inverse_confusion[:, :, 0] - inverse_confusion[:, :, 1]
+    return np.where(bits, z_by_seen_bit[:, 1], z_by_seen_bit[:, 0])
 
 
 def parity(inverse_confusion: Array, bits: Array) -> Array:
+    """A score with one value: +1 if an even number of bits is set, and otherwise −1."""
     return each_z(inverse_confusion, bits).prod(axis=1, keepdims=True)
 
 
@@ -55,61 +58,50 @@ class Parities:
 
 
 def up_to_flips(most: int, inverse_confusion: Array, bits: Array) -> Array:
-    """For each d from 0 to `most`: 1 if at most d bits are set."""
+    """A score with a value for each d from 0 to `most`: 1 if at most d bits are set."""
+    # exactly[k, d] is the weight that outcome k gives to d true ones among the qubits so far.
     exactly = np.zeros((len(bits), most + 1))
     exactly[:, 0] = 1
     for weights, seen in zip(inverse_confusion, bits.T, strict=True):
-        flipped = exactly[:, :-1] * weights[seen, 1:]
+        with_one_more = exactly[:, :-1] * weights[seen, 1:]
         exactly *= weights[seen, :1]
-        exactly[:, 1:] += flipped
+        exactly[:, 1:] += with_one_more
     return exactly.cumsum(axis=1)
 
 
 def within_flips(most: int, inverse_confusion: Array, bits: Array) -> Array:
+    """A score with one value: 1 if at most `most` bits are set. With 0, its mean is a fidelity."""
     return up_to_flips(most, inverse_confusion, bits)[:, -1:]
 
 
 def tabulated(values: Array, inverse_confusion: Array, bits: Array) -> Array:
+    """A score with one value, looked up in `values` by the outcome, whose first bit is lowest."""
     outcomes = bits @ (1 << np.arange(len(inverse_confusion)))
     return on_each_qubit(inverse_confusion, values)[outcomes, None]
 
 
 def score_of(readout: Readout) -> Score:
-    return parity if readout.values is None else partial(tabulated, np.asarray(readout.values))
-
-
-def parts_of(score: Score, n_bits: int) -> list[tuple[tuple[int, ...], Score]]:
-    """Scores of as few bits as may be, with those bits. Their values in turn are this score's."""
-    if score is each_z:
-        return [((bit,), parity) for bit in range(n_bits)]
-    if isinstance(score, Parities):
-        return [(tuple(bits), parity) for bits in score.sets]
-    return [(tuple(range(n_bits)), score)]
-
-
-def as_polynomial(score: Score, inverse_confusion: Array) -> tuple[Array, Array] | None:
-    """Weights and a table, where the score has a form that lists no outcomes.
-
-    Its values are the table times the first coefficients of Π_q Σ_k weights[q, seen, k]·zᵏ.
-    """
-    if score is parity:
-        return inverse_confusion @ [[1.0], [-1.0]], np.ones((1, 1))
-    if isinstance(score, partial) and score.func in (up_to_flips, within_flips):
-        sums = np.tri(score.args[0] + 1)
-        return inverse_confusion, sums if score.func is up_to_flips else sums[-1:]
-    return None
+    """The score whose mean is this readout."""
+    if readout.values is None:
+        return parity
+    return partial(tabulated, np.asarray(readout.values))
 
 
 def as_seen(n_qubits: int) -> Array:
+    """The `inverse_confusion` that takes each bit as it was read, and undoes no error."""
     return np.tile(np.eye(2), (n_qubits, 1, 1))
 
 
 def under_pure_noise(score: Score, n_qubits: int) -> Array:
     """The mean score when every outcome is as likely as any other."""
-    return score(np.full((n_qubits, 2, 2), 0.5), np.zeros((1, n_qubits), np.uint8))[0]
+    # Weights of ½ average over all true outcomes, whichever one is seen.
+    either_bit = np.full((n_qubits, 2, 2), 0.5)
+    any_outcome = np.zeros((1, n_qubits), np.uint8)
+    return score(either_bit, any_outcome)[0]
 
 
 def check_readout(readout: Readout, n_qubits: int) -> None:
+    """Refuse a readout whose qubits or values do not suit a circuit of this width."""
     qubits, values = readout
     if not qubits or len(set(qubits)) < len(qubits) or not set(qubits) <= set(range(n_qubits)):
         raise ValueError(

@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal, cast
 
 import numpy as np
 
 from qkern._utils.params import PROBABILITY, Seed, parametrized
 from qkern._utils.rows import Array
-from qkern.backends import sampling
-from qkern.backends.base import Backend
+from qkern.backends.base import AdjointEngine, Backend
 from qkern.backends.jobs import Encode, Estimate, Job
 from qkern.backends.matrix import MatrixJob
 from qkern.backends.mitigation import Mitigation
 from qkern.backends.noise import Noise
 from qkern.backends.requests import Request, SamplingJob
+from qkern.backends.sampling import row_keys
 from qkern.backends.scores import Readout
 from qkern.backends.simulator.engines import ADJOINT_COPIES, choose_engine
 from qkern.backends.simulator.noiseless import (
@@ -25,9 +25,10 @@ from qkern.backends.simulator.noiseless import (
 )
 from qkern.backends.simulator.noisy import NoisyJob
 from qkern.backends.simulator.placement import PlacedJob
+from qkern.backends.simulator.settings import SimulatorSettings
+from qkern.backends.simulator.shots import estimate, salt, seed_from
 from qkern.circuits.circuit import Circuit
-from qkern.circuits.paulis import Pauli
-from qkern.simulation.engine import Workload
+from qkern.circuits.paulis import Pauli, Paulis
 
 
 @parametrized
@@ -73,9 +74,9 @@ class Simulator(Backend):
         self._validate_params()
         if self.noise is not None:
             raise ValueError("Noise acts on gates, so it needs the circuits. Set noise=None.")
-        salt = sampling.salt(sampling.seed_from(self.random_state), (), draw)
-        keys = sampling.row_keys(np.reshape(content, (len(probabilities), -1)), salt)
-        return sampling.estimate(probabilities.T[:-1], values, keys, self.shots)
+        rows = np.reshape(content, (len(probabilities), -1))
+        keys = row_keys(rows, salt(seed_from(self.random_state), (), draw))
+        return estimate(probabilities.T[:-1], values, keys, self.shots)
 
     def sampling_job(self, requests: Sequence[Request]) -> SamplingJob:
         if self.method == "statevector" or self.device == "cuda":
@@ -84,14 +85,17 @@ class Simulator(Backend):
                 f'method={self.method!r} and device={self.device!r}. Leave both at "auto".'
             )
         noise = self._part("noise")
-        is_placed = noise.device is not None or noise.qubits is not None
-        return (PlacedJob if is_placed else NoisyJob)(self, requests)
+        if noise.device is None and noise.qubits is None:
+            return NoisyJob(self._settings(), noise, requests)
+        return PlacedJob(self._settings(), noise, requests)
 
     def overlaps(self, encode: Encode, X: Array, Y: Array | None = None) -> MatrixJob:
         if self._is_noisy():
             return super().overlaps(encode, X, Y)
-        self._mitigation()
-        return (SampledOverlaps if self.shots else ExactOverlaps)(self, encode, X, Y)
+        self._mitigation()  # only to check the parameters
+        if self.shots:
+            return SampledOverlaps(self._settings(), encode, X, Y)
+        return ExactOverlaps(self._settings(), encode, X, Y)
 
     def expectations(
         self, encode: Encode, X: Array, readout: Readout, draw: int = 0
@@ -99,7 +103,7 @@ class Simulator(Backend):
         if self._is_noisy():
             return super().expectations(encode, X, readout, draw)
         self._mitigation().refuse_bit_flip()
-        return NoiselessExpectations(self, encode, X, readout, draw)
+        return NoiselessExpectations(self._settings(), encode, X, readout, draw)
 
     def pauli_means(
         self, encode: Encode, X: Array, observables: Sequence[Pauli], draw: int = 0
@@ -107,25 +111,48 @@ class Simulator(Backend):
         if self._is_noisy():
             return super().pauli_means(encode, X, observables, draw)
         self._mitigation().refuse_bit_flip()
-        return NoiselessPauliMeans(self, encode, X, tuple(observables), draw)
+        return NoiselessPauliMeans(self._settings(), encode, X, tuple(observables), draw)
 
-    def adjoint_engine(self, sample: Circuit, n_states: int, **wanted: Any) -> Any:
+    def adjoint_engine(
+        self,
+        sample: Circuit,
+        n_states: int,
+        *,
+        n_pairs: int = 0,
+        measured: tuple[int, ...] | None = None,
+        paulis: Paulis = (),
+    ) -> AdjointEngine | None:
         self._validate_params()
         if self.shots or self._is_noisy():
             return None
-        workload = self._workload(sample, n_states, rows_held=ADJOINT_COPIES, **wanted)
+        workload = self._settings().workload(
+            sample,
+            n_states,
+            rows_held=ADJOINT_COPIES,
+            n_pairs=n_pairs,
+            measured=measured,
+            paulis=paulis,
+        )
         engine = choose_engine(workload._replace(gradient=True))
-        return engine if engine.has_adjoint else None
+        return cast(AdjointEngine, engine) if engine.has_adjoint else None
 
     def _is_noisy(self) -> bool:
+        """Whether jobs go to the engines of noise, as `method="density"` asks even with none."""
         return self.noise is not None or self.method == "density"
 
     def _mitigation(self) -> Mitigation:
         """Without noise there is nothing to mitigate, and the choice is only checked."""
         mitigation = super()._mitigation()
-        return Mitigation(bit_flip=mitigation.bit_flip) if self.noise is None else mitigation
+        if self.noise is None:
+            return Mitigation(bit_flip=mitigation.bit_flip)  # kept, since some jobs refuse it
+        return mitigation
 
-    def _workload(self, sample: Circuit, n_states: int, **wanted: Any) -> Workload:
-        dtype = np.float64 if self.precision == "double" else np.float32
-        wanted |= {"method": self.method, "device": self.device, "truncation": self.truncation}
-        return Workload(sample, n_states, dtype=dtype, **wanted)
+    def _settings(self) -> SimulatorSettings:
+        return SimulatorSettings(
+            method=self.method,
+            device=self.device,
+            dtype=np.float64 if self.precision == "double" else np.float32,
+            truncation=self.truncation,
+            shots=self.shots,
+            random_state=self.random_state,
+        )

@@ -1,11 +1,12 @@
 """Jobs on pure states: exact values, or shots drawn from them."""
 
+import math
 import zlib
 from abc import abstractmethod
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,102 +15,132 @@ from qkern._utils.memory import rows_at_once
 from qkern._utils.progress import track
 from qkern._utils.rows import Array
 from qkern._utils.threads import spans
-from qkern.backends import cluster, sampling
-from qkern.backends.jobs import Encode, Estimate, Job
-from qkern.backends.matrix import MatrixJob
-from qkern.backends.measurement import measurement_of
+from qkern.backends import cluster
+from qkern.backends.jobs import ANGLE_COPIES, Encode, Estimate, Job
+from qkern.backends.matrix import MatrixJob, PreparedRows
+from qkern.backends.measurement import Measurement, measurement_of
 from qkern.backends.plan import Plan
 from qkern.backends.requests import overlap
+from qkern.backends.sampling import row_keys
 from qkern.backends.scores import Readout, check_readout
 from qkern.backends.simulator.engines import choose_engine, explain
+from qkern.backends.simulator.settings import SimulatorSettings
+from qkern.backends.simulator.shots import HIT_OR_MISS, estimate, pair_keys, salt, seed_from
 from qkern.circuits.circuit import Circuit
 from qkern.circuits.paulis import Paulis
-from qkern.simulation.engine import Engine, ExpectationEngine, OverlapEngine
+from qkern.simulation.engine import Engine, ExpectationEngine, OverlapEngine, Workload
 from qkern.simulation.tiles import fill_tiles
 
-_SIGNS, _HIT_OR_MISS = np.array([1.0, -1.0]), np.array([1.0, 0.0])
+_PLUS_OR_MINUS = np.array([1.0, -1.0])
+_SAMPLE_ROWS = 4
+"""The rows that an engine is shown. A round choice: more tell it more, and slow a small call."""
+_BYTES_PER_MEAN = 32
+"""Four doubles for each observable of a row: its exact mean, its chance, a mean and a variance."""
+_SECONDS_PER_DRAW = 5e-8
+"""About the time to draw one entry's shots. It only helps to size the tiles."""
+_DRAWN_BLOCK_SIDE = 192
+"""The side of the blocks in which a tile's shots are drawn, on threads. A round choice."""
 
 
-def _sample(encode: Encode, X: Array) -> Circuit:
+def _sample_circuit(encode: Encode, X: Array) -> Circuit:
     """A few rows from all over the job, since an engine may size itself by their entanglement."""
-    return encode(np.ascontiguousarray(X[:: -(-len(X) // 4)]))
+    stride = math.ceil(len(X) / _SAMPLE_ROWS)
+    return encode(np.ascontiguousarray(X[::stride]))
 
 
-def _with_angles(engine: Engine, sample: Circuit) -> int:
-    # Building a row's angles passes through a few copies of them.
-    return engine.row_bytes + 3 * sample.angles[0].nbytes
+def _row_bytes(engine: Engine, sample: Circuit) -> int:
+    """The memory that one row takes: its state, and its angles while they are built."""
+    return engine.row_bytes + ANGLE_COPIES * sample.angles[0].nbytes
 
 
-def _salt(simulator: Any, sample: Circuit, *context: int) -> Array:
-    return sampling.salt(sampling.seed_from(simulator.random_state), sample.operations, *context)
+def _salt(settings: SimulatorSettings, sample: Circuit, *context: int) -> Array:
+    """The part of a job's random keys that all its rows share."""
+    return salt(seed_from(settings.random_state), sample.operations, *context)
 
 
 class _NoiselessMeans(Job[Estimate]):
-    """One state for each row, which stands for `circuits_per_row` circuits if there are shots."""
+    """A job that simulates one state for each row, in blocks, and takes some means of it."""
 
     circuits_per_row = 1
+    """The circuits that a device would run for each state, which a plan with shots counts."""
     distributable = False
+    """Whether its blocks may run on Dask."""
 
-    def __init__(
-        self, simulator: Any, encode: Encode, X: Array, sample: Circuit, **wanted: Any
-    ) -> None:
-        self.encode, self.X, self.shots = encode, X, simulator.shots
-        self.workload = simulator._workload(sample, len(X), rows_held=1, **wanted)
-        self.engine: ExpectationEngine = choose_engine(self.workload)
-        self.row_bytes = _with_angles(self.engine, sample)
+    def __init__(self, encode: Encode, X: Array, workload: Workload, shots: int | None) -> None:
+        self.encode = encode
+        self.X = X
+        self.workload = workload
+        self.shots = shots
+        self.engine: ExpectationEngine = choose_engine(workload)
+        self.row_bytes = _row_bytes(self.engine, workload.sample)
 
     @abstractmethod
     def _estimate(self, circuit: Circuit, exact: Array) -> Estimate:
-        """From what the engine measures."""
+        """The result for these rows, with shots if there are any, from what the engine measured."""
 
     def plan(self) -> Plan:
-        engine, n_rows = self.engine, len(self.X)
-        count, reason = n_rows * self.circuits_per_row, explain(engine, self.workload)
-        plan = Plan.of(self.workload.sample, engine.method, reason, count, self.shots)
-        held = self.row_bytes * min(n_rows, rows_at_once(self.row_bytes))
-        return replace(plan, memory_bytes=engine.scratch_bytes + held)
+        plan = Plan.of(
+            self.workload.sample,
+            method=self.engine.method,
+            reason=explain(self.engine, self.workload),
+            count=len(self.X) * self.circuits_per_row,
+            shots=self.shots,
+        )
+        rows_held = min(len(self.X), rows_at_once(self.row_bytes))
+        return replace(plan, memory_bytes=self.engine.scratch_bytes + rows_held * self.row_bytes)
 
     def run(self) -> Estimate:
-        client, n_rows, most = get_config().client, len(self.X), rows_at_once(self.row_bytes)
-        if n_rows == len(sample := self.workload.sample) <= most:  # then it holds all the rows
+        n_rows = len(self.X)
+        most_rows = rows_at_once(self.row_bytes)
+        sample = self.workload.sample
+        if n_rows == len(sample) and n_rows <= most_rows:  # the sample holds all the rows
             return self._estimate(sample, self.engine.measure(sample))
+
+        client = get_config().client
         if client is None or not self.distributable:
-            parts = [self.measure(self.X[r]) for r in track(spans(n_rows, most), "Simulating")]
+            blocks = spans(n_rows, most_rows)
+            parts = [self._run_rows(self.X[rows]) for rows in track(blocks, "Simulating")]
         else:
-            pieces = spans(n_rows, min(most, cluster.rows_per_task(client, n_rows)))
-            part = copy(self)
-            part.X = self.X[:0]  # a task carries only its own rows
-            parts = list(cluster.run(client, (partial(part.measure, self.X[r]) for r in pieces)))
+            blocks = spans(n_rows, min(most_rows, cluster.rows_per_task(client, n_rows)))
+            without_rows = copy(self)
+            without_rows.X = self.X[:0]  # a task carries only its own rows
+            tasks = (partial(without_rows._run_rows, self.X[rows]) for rows in blocks)
+            parts = list(cluster.run(client, tasks))
         if len(parts) == 1:
             return parts[0]
-        return Estimate(*map(np.concatenate, zip(*parts, strict=True)))
+        return Estimate(
+            mean=np.concatenate([part.mean for part in parts]),
+            variance=np.concatenate([part.variance for part in parts]),
+        )
 
-    def measure(self, X: Array) -> Any:
+    def _run_rows(self, X: Array) -> Estimate:
         circuit = self.encode(X)
         return self._estimate(circuit, self.engine.measure(circuit))
 
 
 class NoiselessPauliMeans(_NoiselessMeans):
-    """With shots, each mean is drawn alone, from its exact binomial distribution."""
+    """Each row's mean of some Pauli observables.
+
+    With shots, each mean is drawn alone, from its exact binomial distribution.
+    """
 
     distributable = True
 
     def __init__(
-        self, simulator: Any, encode: Encode, X: Array, observables: Paulis, draw: int
+        self, settings: SimulatorSettings, encode: Encode, X: Array, observables: Paulis, draw: int
     ) -> None:
-        sample = _sample(encode, X)
+        sample = _sample_circuit(encode, X)
         self.measurement = measurement_of(sample.n_qubits, sample.operations, observables)
+        # Asked for no observables, an engine gives Bloch vectors.
         paulis = () if self.measurement.one_qubit else self.measurement.varying
-        super().__init__(simulator, encode, X, sample, paulis=paulis)
-        self.row_bytes += 32 * len(paulis)
+        workload = settings.workload(sample, len(X), rows_held=1, paulis=paulis)
+        super().__init__(encode, X, workload, settings.shots)
+        self.row_bytes += _BYTES_PER_MEAN * len(paulis)
         if self.shots:
             self.circuits_per_row = len(self.measurement.groups)
-            self.salt = _salt(simulator, sample, *([draw] if draw else []))
-            # An observable's shots do not depend on which others are measured.
-            self.streams = self.measurement.components[self.measurement.columns].astype(np.uint64)
-            for column, pauli in enumerate(paulis):
-                if len(pauli.qubits) > 1:
-                    self.streams[column] += np.uint64(zlib.crc32(pauli.name.encode()) << 31)
+            context = [draw] if draw else []  # a fixed encoding, in which draw 0 is left out
+            self.salt = _salt(settings, sample, *context)
+            self.observable_keys = _observable_keys(self.measurement)
 
     def _estimate(self, circuit: Circuit, exact: Array) -> Estimate:
         measurement = self.measurement
@@ -119,108 +150,159 @@ class NoiselessPauliMeans(_NoiselessMeans):
             means = measurement.means(exact)
         if not self.shots:
             return Estimate(means, np.zeros(means.shape))
-        chances = (1 + means.take(measurement.columns, axis=1)) / 2
-        keys = sampling.pair_keys(sampling.row_keys(circuit.angles, self.salt), self.streams)
-        mean, variance = sampling.estimate(chances, _SIGNS, keys, self.shots)
-        return Estimate(measurement.means(mean), measurement.variances(variance))
+        chances_of_plus = (1 + means.take(measurement.columns, axis=1)) / 2
+        keys = pair_keys(row_keys(circuit.angles, self.salt), self.observable_keys)
+        drawn = estimate(chances_of_plus, _PLUS_OR_MINUS, keys, self.shots)
+        return Estimate(measurement.means(drawn.mean), measurement.variances(drawn.variance))
+
+
+def _observable_keys(measurement: Measurement) -> Array:
+    """A key for each varying observable, so that its shots do not depend on the other observables.
+
+    It is the observable's place in the Bloch vectors. A product adds a hash of its name above that.
+    """
+    keys = measurement.components[measurement.columns].astype(np.uint64)
+    if not measurement.one_qubit:
+        for column, pauli in enumerate(measurement.varying):
+            if len(pauli.qubits) > 1:
+                keys[column] += np.uint64(zlib.crc32(pauli.name.encode()) << 31)
+    return keys
 
 
 class NoiselessExpectations(_NoiselessMeans):
-    """It stays in this process, since a step of training is too short to send."""
+    """Each row's mean readout. It never goes to Dask: a training step is too short to send."""
 
     def __init__(
-        self, simulator: Any, encode: Encode, X: Array, readout: Readout, draw: int
+        self, settings: SimulatorSettings, encode: Encode, X: Array, readout: Readout, draw: int
     ) -> None:
-        self.readout, sample = readout, _sample(encode, X)
+        sample = _sample_circuit(encode, X)
         check_readout(readout, sample.n_qubits)
-        super().__init__(simulator, encode, X, sample, measured=tuple(readout.qubits))
+        workload = settings.workload(sample, len(X), rows_held=1, measured=tuple(readout.qubits))
+        super().__init__(encode, X, workload, settings.shots)
+        self.readout = readout
         if self.shots:
-            self.salt = _salt(simulator, sample, draw, *readout.qubits)
+            self.salt = _salt(settings, sample, draw, *readout.qubits)
 
     def _estimate(self, circuit: Circuit, exact: Array) -> Estimate:
         if not self.shots:
             return Estimate(exact @ self.readout.diagonal(), np.zeros(len(exact)))
-        keys = sampling.row_keys(circuit.angles, self.salt)
-        values, kinds = np.unique(self.readout.diagonal(), return_inverse=True)
+        # Outcomes that score the same are drawn as one level.
+        levels, level_of = np.unique(self.readout.diagonal(), return_inverse=True)
         if self.readout.values is None:  # seeded shots draw the even outcomes first
-            values, kinds = _SIGNS, 1 - kinds
-        order = np.argsort(kinds, kind="stable")
-        starts = np.searchsorted(kinds[order], np.arange(len(values)))
-        chances = np.add.reduceat(exact[:, order], starts, axis=1).T[:-1]
-        return sampling.estimate(chances, values, keys, self.shots)
+            levels = _PLUS_OR_MINUS
+            level_of = 1 - level_of
+        by_level = np.argsort(level_of, kind="stable")
+        starts = np.searchsorted(level_of[by_level], np.arange(len(levels)))
+        chances = np.add.reduceat(exact[:, by_level], starts, axis=1).T
+        return estimate(chances[:-1], levels, row_keys(circuit.angles, self.salt), self.shots)
 
 
 class ExactOverlaps(MatrixJob):
-    def __init__(self, simulator: Any, encode: Encode, X: Array, Y: Array | None) -> None:
+    """A fidelity kernel's exact matrix: each row's state is simulated once, and paired often."""
+
+    def __init__(
+        self, settings: SimulatorSettings, encode: Encode, X: Array, Y: Array | None
+    ) -> None:
         super().__init__(X, Y)
-        n_states = len(X) + (0 if Y is None else len(Y))
-        n_pairs = len(X) * (len(X) + 1) // 2 if Y is None else len(X) * len(Y)
+        if Y is None:
+            n_states = len(X)
+            n_pairs = len(X) * (len(X) + 1) // 2
+        else:
+            n_states = len(X) + len(Y)
+            n_pairs = len(X) * len(Y)
+        sample = _sample_circuit(encode, X)
         self.encode = encode
-        self.workload = simulator._workload(_sample(encode, X), n_states, n_pairs=n_pairs)
+        self.workload = settings.workload(sample, n_states, rows_held=2, n_pairs=n_pairs)
         self.engine: OverlapEngine = choose_engine(self.workload)
-        self.row_bytes = _with_angles(self.engine, self.workload.sample)
-        self.scratch_bytes, self.pair_seconds = self.engine.scratch_bytes, self.engine.seconds(0, 1)
+        self.row_bytes = _row_bytes(self.engine, sample)
+        self.scratch_bytes = self.engine.scratch_bytes
+        self.pair_seconds = self.engine.seconds(0, 1)
         self.device = self.engine.device
 
     def circuits(self) -> Plan:
-        workload, reason = self.workload, explain(self.engine, self.workload)
-        return Plan.of(workload.sample, self.engine.method, reason, workload.n_states)
+        return Plan.of(
+            self.workload.sample,
+            method=self.engine.method,
+            reason=explain(self.engine, self.workload),
+            count=self.workload.n_states,
+        )
 
-    def prepare(self, rows: Array) -> Any:
+    def prepare(self, rows: Array) -> PreparedRows:
         return self.engine.prepare(self.encode(rows))
 
-    def prepare_columns(self, rows: Array) -> Any:
+    def prepare_columns(self, rows: Array) -> PreparedRows:
         if self.cache is None or len(rows) > rows_at_once(self.row_bytes):
             return self.prepare(rows)
+        circuit = self.encode(rows)
         # The key is all that the states depend on, so none is stale.
-        circuit, workload = self.encode(rows), self.workload
-        settings = type(self.engine), workload.dtype, workload.truncation
-        key = (*settings, circuit.n_qubits, circuit.operations, circuit.angles.tobytes())
-        kept, states = self.cache.get("columns", (None, None))
-        if kept != key:
-            self.cache["columns"] = key, (states := self.engine.prepare(circuit))
+        key = (
+            type(self.engine),
+            self.workload.dtype,
+            self.workload.truncation,
+            circuit.n_qubits,
+            circuit.operations,
+            circuit.angles.tobytes(),
+        )
+        cached_key, states = self.cache.get("columns", (None, None))
+        if cached_key != key:
+            states = self.engine.prepare(circuit)
+            self.cache["columns"] = (key, states)
         return states
 
-    def pair(self, left: Any, right: Any, out: Array) -> None:
+    def pair(self, left: PreparedRows, right: PreparedRows, out: Array) -> None:
         self.engine.fidelities(left, right, out)
 
 
 class _KeyedStates(NamedTuple):
-    states: Any
+    """Some rows' states, with the key that seeds each row's shots."""
+
+    states: PreparedRows
     keys: Array
 
 
 class SampledOverlaps(ExactOverlaps):
-    """Each entry is the share of shots in which compute-uncompute gives all zeros."""
+    """A fidelity kernel's matrix with shots, which are drawn from the exact entries.
 
-    def __init__(self, simulator: Any, encode: Encode, X: Array, Y: Array | None) -> None:
-        super().__init__(simulator, encode, X, Y)
-        self.shots, self.salt = simulator.shots, _salt(simulator, self.workload.sample)
-        self.row_bytes += 8
-        self.pair_seconds += 5e-8
+    Each entry is the share of shots in which compute-uncompute gives all zeros.
+    """
+
+    def __init__(
+        self, settings: SimulatorSettings, encode: Encode, X: Array, Y: Array | None
+    ) -> None:
+        super().__init__(settings, encode, X, Y)
+        assert settings.shots is not None
+        self.shots = settings.shots
+        self.salt = _salt(settings, self.workload.sample)
+        self.row_bytes += 8  # the row's key
+        self.pair_seconds += _SECONDS_PER_DRAW
 
     def circuits(self) -> Plan:
-        workload, reason = self.workload, explain(self.engine, self.workload)
-        circuit = overlap(workload.sample, workload.sample)
-        return Plan.of(circuit, self.engine.method, reason, workload.n_pairs, self.shots)
+        return Plan.of(
+            overlap(self.workload.sample, self.workload.sample),
+            method=self.engine.method,
+            reason=explain(self.engine, self.workload),
+            count=self.workload.n_pairs,
+            shots=self.shots,
+        )
 
     def prepare(self, rows: Array) -> _KeyedStates:
         circuit = self.encode(rows)
-        keys = sampling.row_keys(circuit.angles, self.salt)
-        return _KeyedStates(self.engine.prepare(circuit), keys)
+        return _KeyedStates(self.engine.prepare(circuit), row_keys(circuit.angles, self.salt))
 
-    prepare_columns = prepare
+    def prepare_columns(self, rows: Array) -> _KeyedStates:
+        """Nothing is cached, since the keys depend on each job's seed."""
+        return self.prepare(rows)
 
     def pair(self, left: _KeyedStates, right: _KeyedStates, out: Array) -> None:
         super().pair(left.states, right.states, out)
 
-        def fill(rows: slice, columns: slice, block: Array) -> None:
+        def draw_block(rows: slice, columns: slice, block: Array) -> None:
             # Equal rows overlap fully, whatever the engine's rounding errors.
             block[left.keys[rows, None] == right.keys[columns]] = 1
-            keys = sampling.pair_keys(left.keys[rows], right.keys[columns])
-            block[:] = sampling.estimate(block, _HIT_OR_MISS, keys, self.shots).mean
+            keys = pair_keys(left.keys[rows], right.keys[columns])
+            block[:] = estimate(block, HIT_OR_MISS, keys, self.shots).mean
 
-        fill_tiles(out, right is left, 192, fill)
+        fill_tiles(out, right is left, _DRAWN_BLOCK_SIDE, draw_block)
 
     def pair_variances(self, left: _KeyedStates, right: _KeyedStates, out: Array) -> None:
         super().pair(left.states, right.states, out)

@@ -13,9 +13,10 @@ from qkern.backends.coupling import require_width
 from qkern.backends.jobs import Encode, Estimate
 from qkern.backends.noise import LINE, Noise
 from qkern.backends.plan import Plan
-from qkern.backends.requests import NO_ROWS, Request, SamplingJob, overlap
+from qkern.backends.requests import Request, SamplingJob, overlap
 from qkern.backends.scores import Score
-from qkern.backends.simulator.noisy import NoisyJob
+from qkern.backends.simulator.noisy import NoisyJob, NoisyStates
+from qkern.backends.simulator.settings import SimulatorSettings
 from qkern.circuits.circuit import Circuit, blank, extent
 from qkern.circuits.lowering import expand_preparations
 from qkern.circuits.ops import BARRIER, RESET, Operation, Operations
@@ -23,12 +24,17 @@ from qkern.circuits.routing import Routed, coupled_pairs, line_order, route_on_l
 from qkern.circuits.scheduling import with_delays
 from qkern.simulation.density.channels import GateNoise
 
-_DENSE = 8
-"""Groups of qubits that gates act on, for each qubit. No lattice of qubits has so many."""
+_DENSE_GROUPS_PER_QUBIT = 8
+"""A circuit is dense if its gates act on more different groups of qubits than this, per qubit.
+
+No device's lattice has so many: a square one has 3, the qubit itself and two couplers.
+"""
+_STAND_IN_NOISE = Noise(two_qubit=0.01)
+"""Any noise on gates, for asking whether some engine could take a circuit at all."""
 
 
-class _Kind(NamedTuple):
-    """What a request shares with those for some of its rows, and for other scales."""
+class _CircuitShape(NamedTuple):
+    """All that routing depends on. A request shares it with its tiles and its other scales."""
 
     n_qubits: int
     operations: Operations
@@ -36,74 +42,105 @@ class _Kind(NamedTuple):
     mirrored: bool
 
     @classmethod
-    def of(cls, request: Request) -> "_Kind":
+    def of(cls, request: Request) -> "_CircuitShape":
         circuit = expand_preparations(request.encode(request.X[:1]))
-        return cls(circuit.n_qubits, circuit.operations, request.qubits, request.mirrored)
+        return cls(
+            n_qubits=circuit.n_qubits,
+            operations=circuit.operations,
+            measured=request.qubits,
+            mirrored=request.mirrored,
+        )
 
-    def sample(self) -> Circuit:
-        """The whole circuit, as a device gets it."""
+    def whole_circuit(self) -> Circuit:
+        """The circuit as a device gets it, with its inverse if it is mirrored, and blank angles."""
         circuit = blank(self.n_qubits, self.operations)
         return overlap(circuit, circuit) if self.mirrored else circuit
 
+    def is_dense(self) -> bool:
+        """Whether it couples far more pairs than a device does, so that routing takes long."""
+        n_groups = len({operation.qubits for operation in self.operations})
+        return n_groups > _DENSE_GROUPS_PER_QUBIT * self.n_qubits
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Half(Circuit):
-    """The first half of compute-uncompute. The second is routed on its own, and is no mirror."""
+class _ComputeHalf(Circuit):
+    """The first half of a routed compute-uncompute circuit, whose `inverse` is the second half.
 
-    second: Circuit
+    Routing treats the halves differently, so the second is no mirror image of the first.
+    """
 
-    def __getitem__(self, rows: Any) -> "_Half":
-        return replace(self, angles=np.atleast_2d(self.angles[rows]), second=self.second[rows])
+    uncompute: Circuit
+
+    def __getitem__(self, rows: Any) -> "_ComputeHalf":
+        angles = np.atleast_2d(self.angles[rows])
+        return replace(self, angles=angles, uncompute=self.uncompute[rows])
 
     def inverse(self) -> Circuit:
-        return self.second
+        return self.uncompute
 
 
-class _Placed(NamedTuple):
+class _PlacedCircuit(NamedTuple):
     """A routed circuit with its delays, on the numbers that the simulation gives its qubits."""
 
     routed: Routed
     n_qubits: int
     measured: tuple[int, ...]
-    first: Operations
-    second: Operations | None
-    """What follows the barrier of compute-uncompute."""
+    compute: Operations
+    uncompute: Operations | None
+    """What follows the barrier, if the circuit is mirrored."""
 
     def encode(self, encode: Encode, X: Array) -> Circuit:
-        given = expand_preparations(encode(X))
-        whole = given if self.second is None else overlap(given, given)
-        angles = self.routed.offsets + whole.angles @ self.routed.weights
-        early, late = map(np.ascontiguousarray, np.hsplit(angles, [extent(self.first)[1]]))
-        if self.second is None:
-            return Circuit(self.n_qubits, self.first, early)
-        return _Half(self.n_qubits, self.first, early, Circuit(self.n_qubits, self.second, late))
+        """The placed circuits of some rows, given the `encode` that makes their logical ones."""
+        logical = expand_preparations(encode(X))
+        if self.uncompute is not None:
+            logical = overlap(logical, logical)
+        angles = self.routed.offsets + logical.angles @ self.routed.weights
+        n_early = extent(self.compute)[1]
+        early = np.ascontiguousarray(angles[:, :n_early])
+        if self.uncompute is None:
+            return Circuit(self.n_qubits, self.compute, early)
+        late = np.ascontiguousarray(angles[:, n_early:])
+        uncompute = Circuit(self.n_qubits, self.uncompute, late)
+        return _ComputeHalf(self.n_qubits, self.compute, early, uncompute)
 
 
 class PlacedJob(SamplingJob):
-    def __init__(self, simulator: Any, requests: Sequence[Request]) -> None:
-        noise, kinds = simulator.noise, list(map(_Kind.of, requests))
-        if len({op.qubits for op in kinds[0].operations}) > _DENSE * kinds[0].n_qubits:
-            # Routing takes long here and only adds gates, so what is too deep is refused first.
-            NoisyJob(simulator.but(noise=Noise(two_qubit=0.01), random_state=0), requests)
-        layout = _layout(noise, kinds[0])
-        routes = {kind: _route(noise.device, kind, layout) for kind in kinds}
-        qubits = _numbering(tuple(routes.values()))
-        local = noise.on_qubits(qubits, {q for routed in routes.values() for q in routed.measured})
-        gate_noise, paired = local.on_gates(len(qubits)), requests[0].left != NO_ROWS
+    """Requests as a device would run them: routed on its qubits, with idle time, and with noise.
+
+    It rewrites each request for a `NoisyJob` on the physical qubits that are in use.
+    """
+
+    def __init__(
+        self, settings: SimulatorSettings, noise: Noise, requests: Sequence[Request]
+    ) -> None:
+        shapes = [_CircuitShape.of(request) for request in requests]
+        if shapes[0].is_dense():
+            # Routing only adds gates, so this refuses what is too deep before the long wait.
+            NoisyJob(settings._replace(random_state=0), _STAND_IN_NOISE, requests)
+
+        layout = _layout(noise, shapes[0])
+        routes = {shape: _route(noise.device, shape, layout) for shape in shapes}
+        self.routes_and_scales = [
+            (routes[shape], request.scale) for shape, request in zip(shapes, requests, strict=True)
+        ]
+        qubits = _qubits_in_use(tuple(routes.values()))
+        measured = {qubit for routed in routes.values() for qubit in routed.measured}
+        local_noise = noise.on_qubits(qubits, measured)
+        gate_noise = local_noise.on_gates(len(qubits))
         self.placed = {
-            kind: _place(routed, qubits, gate_noise, kind.mirrored, paired)
-            for kind, routed in routes.items()
+            shape: _place(routed, qubits, gate_noise, shape.mirrored, requests[0].has_pairs)
+            for shape, routed in routes.items()
         }
-        self.runs = [(routes[kind], r.scale) for kind, r in zip(kinds, requests, strict=True)]
-        self.job = NoisyJob(simulator.but(noise=local), list(map(self._request, requests)))
+        self.job = NoisyJob(settings, local_noise, [self._placed(each) for each in requests])
 
     def plan(self) -> Plan:
-        layout = max((routed.qubits for routed, _ in self.runs), key=len)
+        runs = self.routes_and_scales
+        layout = max((routed.qubits for routed, _ in runs), key=len)
         return replace(
             self.job.plan(),
             qubits=len(layout),
-            depth=max(routed.depth * scale for routed, scale in self.runs),
-            two_qubit_gates=max(routed.two_qubit_gates * scale for routed, scale in self.runs),
+            depth=max(routed.depth * scale for routed, scale in runs),
+            two_qubit_gates=max(routed.two_qubit_gates * scale for routed, scale in runs),
             layout=layout,
         )
 
@@ -114,54 +151,61 @@ class PlacedJob(SamplingJob):
         return self.job.footprint()
 
     def averages(self, request: Request, score: Score) -> Estimate:
-        return self.job.averages(self._request(request), score)
+        return self.job.averages(self._placed(request), score)
 
-    def prepare(self, request: Request, score: Score) -> Any:
-        return self.job.prepare(self._request(request), score)
+    def prepare(self, request: Request, score: Score) -> NoisyStates:
+        return self.job.prepare(self._placed(request), score)
 
-    def overlaps(self, left: Any, right: Any) -> Callable[[slice, slice], Estimate]:
+    def overlaps(self, left: NoisyStates, right: NoisyStates) -> Callable[[slice, slice], Estimate]:
         return self.job.overlaps(left, right)
 
-    def _request(self, request: Request) -> Request:
-        placed = self.placed[_Kind.of(request)]
+    def _placed(self, request: Request) -> Request:
+        """The same request for the routed circuits, measured where their qubits end."""
+        placed = self.placed[_CircuitShape.of(request)]
         encode = partial(placed.encode, request.encode)
         return request._replace(encode=encode, qubits=placed.measured)
 
 
-def _layout(noise: Noise, kind: _Kind) -> tuple[int, ...] | None:
-    """As on a device, the first circuit chooses the qubits for all of a job."""
+def _layout(noise: Noise, shape: _CircuitShape) -> tuple[int, ...] | None:
+    """The physical qubit on which each of ours starts, or None if routing is to choose.
+
+    As on a device, the first circuit chooses the qubits for all of a job.
+    """
     named = noise.named_qubits()
     if noise.device == LINE:
         return None
     if named is not None:
-        require_width(kind.n_qubits, len(named), "this Noise's `qubits`")
-        return named[: kind.n_qubits]
-    require_width(kind.n_qubits, noise.coupling().n_qubits, "this Noise's device")
-    return _best_layout(noise.device, kind)
+        require_width(shape.n_qubits, len(named), "this Noise's `qubits`")
+        return named[: shape.n_qubits]
+    require_width(shape.n_qubits, noise.coupling().n_qubits, "this Noise's device")
+    return _best_layout(noise.device, shape)
 
 
 @lru_cache(maxsize=64)
-def _best_layout(device: str, kind: _Kind) -> tuple[int, ...] | None:
+def _best_layout(device: str, shape: _CircuitShape) -> tuple[int, ...] | None:
+    """The layout that `QiskitBackend` would choose on the described device."""
     import_extra("qiskit", "qiskit")
     from qkern.backends.device.replay import layout_on
 
-    layout = layout_on(device, kind.sample())
+    layout = layout_on(device, shape.whole_circuit())
     return None if layout is None else tuple(layout)
 
 
 @lru_cache(maxsize=128)
-def _route(device: str, kind: _Kind, layout: tuple[int, ...] | None) -> Routed:
+def _route(device: str, shape: _CircuitShape, layout: tuple[int, ...] | None) -> Routed:
+    """The circuit in a device's gates and with its swaps. A line needs no Qiskit for that."""
     if device == LINE:
-        return route_on_line(blank(kind.n_qubits, kind.operations), kind.measured, kind.mirrored)
+        circuit = blank(shape.n_qubits, shape.operations)
+        return route_on_line(circuit, shape.measured, shape.mirrored)
     import_extra("qiskit", "qiskit")
     from qkern.backends.device.replay import route_on
 
-    return route_on(device, kind.sample(), kind.measured, layout)
+    return route_on(device, shape.whole_circuit(), shape.measured, layout)
 
 
 @lru_cache(maxsize=64)
-def _numbering(routes: tuple[Routed, ...]) -> tuple[int, ...]:
-    """The physical qubits in use, in an order in which a chain stays a chain."""
+def _qubits_in_use(routes: tuple[Routed, ...]) -> tuple[int, ...]:
+    """The physical qubits of any of the routes, in an order in which a chain stays a chain."""
     qubits = list(dict.fromkeys(qubit for routed in routes for qubit in routed.qubits))
     pairs = [pair for routed in routes for pair in coupled_pairs(routed.operations)]
     return tuple(line_order(qubits, pairs)[0])
@@ -170,21 +214,36 @@ def _numbering(routes: tuple[Routed, ...]) -> tuple[int, ...]:
 @lru_cache(maxsize=128)
 def _place(
     routed: Routed, qubits: tuple[int, ...], noise: GateNoise, mirrored: bool, paired: bool
-) -> _Placed:
-    number = {qubit: k for k, qubit in enumerate(qubits)}.__getitem__
+) -> _PlacedCircuit:
+    """Renumber a routed circuit's qubits by their places in `qubits`, and add its idle time."""
+    number_of = {qubit: number for number, qubit in enumerate(qubits)}
     operations = tuple(
-        op._replace(qubits=tuple(map(number, op.qubits))) for op in routed.operations
+        operation._replace(qubits=tuple(number_of[qubit] for qubit in operation.qubits))
+        for operation in routed.operations
     )
-    if np.isfinite(noise.t2).any():
+    if np.isfinite(noise.t2).any():  # without relaxation, waiting does no harm
         operations = with_delays(operations, noise.duration)
-    measured = tuple(map(number, routed.measured))
+    measured = tuple(number_of[qubit] for qubit in routed.measured)
     if paired:
         # A kernel entry counts the bits that are set, so every qubit may be read, in any order,
         # once those that only helped with swaps are cleared.
-        operations += tuple(Operation(RESET, (q,)) for q in range(len(qubits)) if q not in measured)
+        helpers = [qubit for qubit in range(len(qubits)) if qubit not in measured]
+        operations += tuple(Operation(RESET, (qubit,)) for qubit in helpers)
         measured = tuple(range(len(qubits)))
-    if not mirrored:
-        return _Placed(routed, len(qubits), measured, operations, None)
-    barriers = [k for k, operation in enumerate(operations) if operation.name == BARRIER]
-    middle = barriers[len(barriers) // 2]  # the map's own come once in each half
-    return _Placed(routed, len(qubits), measured, operations[:middle], operations[middle + 1 :])
+    uncompute = None
+    if mirrored:
+        operations, uncompute = _split_at_middle_barrier(operations)
+    return _PlacedCircuit(
+        routed=routed,
+        n_qubits=len(qubits),
+        measured=measured,
+        compute=operations,
+        uncompute=uncompute,
+    )
+
+
+def _split_at_middle_barrier(operations: Operations) -> tuple[Operations, Operations]:
+    """The two halves of compute-uncompute. A map's own barriers come once in each half."""
+    barriers = [index for index, operation in enumerate(operations) if operation.name == BARRIER]
+    middle = barriers[len(barriers) // 2]
+    return operations[:middle], operations[middle + 1 :]

@@ -13,9 +13,15 @@ from qkern.feature_maps.pauli import ZZFeatureMap
 from qkern.simulation.statevector.engine import StatevectorEngine
 
 NAMES = ("havlicek", "iris", "wine", "breast_cancer", "digits", "diabetes")
+
 _MOST_QUBITS = 10
-_BATCH = 1024
+"""A round choice. The random unitary has 4ⁿ entries, and margins shrink as 2^(−n/2)."""
+_BATCH_ROWS = 1024
+"""The candidate rows that are drawn at once. Seeded data sets depend on it."""
 _LEAST_YIELD = 1e-4
+"""The search gives up where a smaller share of candidates has a label. A round choice."""
+_LUCK_ROWS = 5
+"""Rows credited to the scarcer label, so that the search tries 50,000 before it gives up."""
 
 
 def load(name: str, *, as_frame: bool = False) -> tuple[Any, Any]:
@@ -27,10 +33,12 @@ def load(name: str, *, as_frame: bool = False) -> tuple[Any, Any]:
         raise ValueError(f"There is no data set {name!r}. The sets are {', '.join(NAMES)}.")
     if name == "havlicek":
         X, y = make_havlicek(400, random_state=0)
-        columns, labels = ["x1", "x2"], y
+        columns = ["x1", "x2"]
+        labels = y
     else:
         bunch = getattr(datasets, f"load_{name}")()
-        X, y, columns = bunch.data, bunch.target, list(map(str, bunch.feature_names))
+        X, y = bunch.data, bunch.target
+        columns = [str(column) for column in bunch.feature_names]
         labels = bunch.target_names[y] if "target_names" in bunch else y
     if not as_frame:
         return X, y
@@ -44,7 +52,7 @@ def make_havlicek(
     *,
     n_qubits: int = 2,
     gap: float = 0.3,
-    random_state: Any = None,
+    random_state: int | np.random.RandomState | None = None,
     return_margins: bool = False,
 ) -> tuple[Array, ...]:
     """Rows in (0, 2π]ⁿ, labelled ±1 by the sign of their margin <Φ(x)|V† Z…Z V|Φ(x)>.
@@ -60,26 +68,37 @@ def make_havlicek(
         )
     rng = check_random_state(random_state)
     unitary = unitary_group.rvs(2**n_qubits, random_state=rng)
-    parity = Readout(tuple(range(n_qubits))).diagonal()
-    missing = {1: n_samples - n_samples // 2, -1: n_samples // 2}
-    found, n_drawn = [], 0
-    while any(missing.values()):
-        X = 2 * np.pi * (1 - rng.random_sample((_BATCH, n_qubits)))
-        circuit = ZZFeatureMap()(X)
-        engine = StatevectorEngine(circuit)
-        margins = np.abs(engine.to_complex(engine.prepare(circuit)) @ unitary.T) ** 2 @ parity
-        for label in missing:
-            kept = np.flatnonzero(label * margins >= gap)[: missing[label]]
-            found.append(np.column_stack([X[kept], margins[kept]]))
-            missing[label] -= len(kept)
-        n_drawn += _BATCH
-        scarcest = n_samples // 2 - max(missing.values())
-        if scarcest + 5 < _LEAST_YIELD * n_drawn and any(missing.values()):
+    n_missing = {1: n_samples - n_samples // 2, -1: n_samples // 2}
+    found_rows = []
+    found_margins = []
+    n_drawn = 0
+    while any(n_missing.values()):
+        n_of_scarcer_label = n_samples // 2 - max(n_missing.values())
+        if n_of_scarcer_label + _LUCK_ROWS < _LEAST_YIELD * n_drawn:
             raise ValueError(
                 f"On {n_qubits} qubits almost no row has a margin beyond {gap}. Margins shrink as "
                 f"2^(−qubits/2), so try gap={min(gap / 2, 2 ** (-n_qubits / 2)):.2g}."
             )
-    rows = rng.permutation(np.concatenate(found))
-    X, margins = np.ascontiguousarray(rows[:, :-1]), rows[:, -1]
+        candidates = 2 * np.pi * (1 - rng.random_sample((_BATCH_ROWS, n_qubits)))
+        n_drawn += _BATCH_ROWS
+        margins = _margins(candidates, unitary)
+        for label in n_missing:
+            kept = np.flatnonzero(label * margins >= gap)[: n_missing[label]]
+            found_rows.append(candidates[kept])
+            found_margins.append(margins[kept])
+            n_missing[label] -= len(kept)
+    order = rng.permutation(n_samples)
+    X = np.concatenate(found_rows)[order]
+    margins = np.concatenate(found_margins)[order]
     y = np.where(margins > 0, 1, -1)
     return (X, y, margins) if return_margins else (X, y)
+
+
+def _margins(X: Array, unitary: Array) -> Array:
+    """<Φ(x)|V† Z…Z V|Φ(x)> for each row: the mean parity after the ZZ map and then the unitary."""
+    circuit = ZZFeatureMap()(X)
+    engine = StatevectorEngine(circuit)
+    states = engine.to_complex(engine.prepare(circuit))
+    probabilities = np.abs(states @ unitary.T) ** 2
+    parity = Readout(qubits=tuple(range(circuit.n_qubits))).diagonal()
+    return probabilities @ parity

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from matplotlib.figure import Figure
 
 from qkern._utils.files import atomic_write
 
 
-def markdown_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    lines = [header, ["---"] + ["---:"] * (len(header) - 1), *rows]
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A table whose first column is aligned left, and the others right."""
+    alignments = ["---"] + ["---:"] * (len(header) - 1)
+    lines = [header, alignments, *rows]
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 

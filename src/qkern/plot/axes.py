@@ -1,10 +1,10 @@
 """What all pictures share: axes, colours, and labels that fit."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.font_manager import FontProperties
+from matplotlib.legend import Legend
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
@@ -13,59 +13,80 @@ from qkern._utils.wording import printable
 # Okabe and Ito's colours, which stay apart under colour blindness.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a7a7a")
 
+_CHARACTERS_PER_EM = 4
+"""More characters than fit in one font size, even of the narrowest."""
+_EMS_OF_A_NUMBER = 2.5
+"""The room for a suffix such as " (12)"."""
+_POINTS_PER_INCH = 72
+
 
 def axes_or_new(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
+    """The given axes, or those of a new figure of this size. Only the latter imports pyplot."""
     if ax is not None:
         return ax
     from matplotlib import pyplot
 
-    return pyplot.subplots(figsize=size, layout="constrained")[1]
+    _, new = pyplot.subplots(figsize=size, layout="constrained")
+    return new
 
 
-def literal(text: Any, ems: float = 30) -> str:
+def fitted_label(text: object, ems: float = 30) -> str:
     """One line that matplotlib will not read as a formula, at most so many font sizes wide.
 
     The middle is left out, since long names tend to differ at an end.
     """
-    whole = line = printable(" ".join(str(text).split()))
-    kept, font = min(len(whole), int(4 * ems)), FontProperties(size=1)
-    while kept > 2 and (len(line) > kept + 1 or _width(line, font) > ems):
-        kept -= 1 + kept // 20
-        line = f"{whole[: kept - kept // 2]}…{whole[-(kept // 2) :]}"
+    whole = printable(" ".join(str(text).split()))
+    line = whole
+    n_kept = min(len(whole), int(_CHARACTERS_PER_EM * ems))
+    while n_kept > 2 and (len(line) > n_kept + 1 or _width_in_ems(line) > ems):
+        n_kept -= 1 + n_kept // 20  # in steps of 5%, as measuring text is slow
+        n_at_end = n_kept // 2
+        line = f"{whole[: n_kept - n_at_end]}…{whole[-n_at_end:]}"
     return line.replace("$", r"\$")
 
 
-def _width(line: str, font: FontProperties) -> float:
-    return text_to_path.get_text_width_height_descent(line, font, ismath=False)[0]
+def _width_in_ems(line: str) -> float:
+    font = FontProperties(size=1)
+    width, _, _ = text_to_path.get_text_width_height_descent(line, font, ismath=False)
+    return width
 
 
-def distinct(names: Iterable[Any], ems: float) -> list[str]:
-    """As `literal`, but names that shortening makes alike get their places, from 1."""
+def distinct_labels(names: Iterable[object], ems: float) -> list[str]:
+    """A `fitted_label` for each name. Labels that come out alike get their places, from 1."""
     names = list(names)
-    labels = [literal(name, ems) for name in names]
+    labels = [fitted_label(name, ems) for name in names]
     return [
-        label if labels.count(label) == 1 else f"{literal(name, ems - 2.5)} ({place})"
+        label
+        if labels.count(label) == 1
+        else f"{fitted_label(name, ems - _EMS_OF_A_NUMBER)} ({place})"
         for place, (name, label) in enumerate(zip(names, labels, strict=True), 1)
     ]
 
 
-def label_axes(ax: Axes, across: Any = None, up: Any = None) -> None:
-    """Each label is no longer than its side."""
+def label_axes(ax: Axes, across: object, up: object) -> None:
+    """Label the x and y axes, each with text that is cut to fit its side."""
     for axis, text, pixels in ((ax.xaxis, across, ax.bbox.width), (ax.yaxis, up, ax.bbox.height)):
-        if text is not None:
-            points = 72 * pixels / ax.figure.dpi
-            axis.set_label_text(literal(text, 0.95 * points / float(axis.label.get_fontsize())))
+        points = _POINTS_PER_INCH * pixels / ax.figure.dpi
+        ems = 0.95 * points / float(axis.label.get_fontsize())
+        axis.set_label_text(fitted_label(text, ems))
 
 
-def number_text(value: float, _place: Any = None) -> str:
-    """A tick's label, with no offset or factor to look for elsewhere."""
-    return f"{value + 0.0:,.6g}".replace("-", "−")
+def set_legend_labels(legend: Legend, labels: Sequence[str]) -> None:
+    """Label a legend's last entries. Given at its making, a label that starts with _ is hidden."""
+    for entry, label in zip(legend.get_texts()[-len(labels) :], labels, strict=True):
+        entry.set_text(label)
+
+
+def number_text(value: float, _place: int | None = None) -> str:
+    """A tick's label, with no offset or factor to look for elsewhere. It is a tick formatter."""
+    return f"{value + 0.0:,.6g}".replace("-", "−")  # adding 0 turns −0 into 0
 
 
 def finish_curve(ax: Axes, across: str, up: str, label: str | None) -> Axes:
+    """Label the axes of a curve over whole numbers, and name the last curve in a legend."""
     ax.set(xlabel=across, ylabel=up)
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     if label is not None:
-        ax.lines[-1].set_label(literal(label))
+        ax.lines[-1].set_label(fitted_label(label))
         ax.legend(fontsize="small")
     return ax

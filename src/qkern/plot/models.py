@@ -1,26 +1,45 @@
 """Pictures of fitted models."""
 
+from collections.abc import Sequence
+from functools import partial
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import ListedColormap, Normalize
+from matplotlib.typing import ColorType
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from qkern._utils.columns import column_names
 from qkern._utils.remarks import collecting
 from qkern._utils.rows import Array, as_rows
-from qkern.plot.axes import COLORS, axes_or_new, distinct, finish_curve, label_axes
+from qkern.plot.axes import (
+    COLORS,
+    axes_or_new,
+    distinct_labels,
+    finish_curve,
+    label_axes,
+    set_legend_labels,
+)
 
 _MARKERS = "os^vDP<>"
-_MOST_NAMED = 12
+_MOST_NAMED_CLASSES = 12
+"""The entries of a legend. A round choice, which fits beside a small picture."""
+_MARGIN_SHARE = 0.05
+"""How far the plane reaches past the rows, as a share of their range, as in matplotlib."""
+_MARGIN_OF_CONSTANT = 0.5
+"""The same for a column that has no range, in its own unit."""
 
 
 def decision_regions(
-    model: Any,
-    X: Any,
-    y: Any = None,
+    model: BaseEstimator,
+    X: ArrayLike,
+    y: ArrayLike | None = None,
     *,
     resolution: int = 150,
     limits: tuple[tuple[float, float], tuple[float, float]] | None = None,
@@ -30,29 +49,29 @@ def decision_regions(
 
     `limits` is ((left, right), (bottom, top)), by default a little beyond the rows.
     """
-    rows, names = as_rows(X), column_names(X)
+    rows = as_rows(X)
+    names = column_names(X)
     if rows.shape[1] != 2:
         raise ValueError(
             f"Decision regions need a model of two columns; X has {rows.shape[1]}. "
             "Fit the model on two columns, or on two principal components."
         )
-    margin = np.where(np.ptp(rows, axis=0) > 0, 0.05 * np.ptp(rows, axis=0), 0.5)
-    box = np.column_stack([rows.min(axis=0) - margin, rows.max(axis=0) + margin])
-    box = box if limits is None else np.asarray(limits, float)
+    box = _box_around(rows) if limits is None else np.asarray(limits, float)
     across, up = np.meshgrid(*(np.linspace(low, high, resolution) for low, high in box))
     grid = np.column_stack([across.ravel(), up.ravel()])
-    if hasattr(model, "feature_names_in_"):
-        names = names or list(model.feature_names_in_)  # the model refuses any others
+    if hasattr(model, "feature_names_in_"):  # such a model needs names, and refuses any others
+        if not names:
+            names = list(model.feature_names_in_)
         grid = pd.DataFrame(grid, columns=names)
     with collecting():  # the plane reaches past the training rows
         predicted = model.predict(grid)
+
     ax = axes_or_new(ax)
-    placing: Any = {"extent": tuple(box.ravel()), "origin": "lower", "aspect": "auto"}
+    placing: dict[str, Any] = {"extent": tuple(box.ravel()), "origin": "lower", "aspect": "auto"}
     classes = getattr(model, "classes_", None)
     if classes is None:
         image = ax.imshow(predicted.reshape(across.shape), **placing)
-        shading: Any = {"color": "0.2"} if y is None else {"c": y, "norm": image.norm}
-        ax.scatter(rows[:, 0], rows[:, 1], s=16, edgecolors="white", **shading)
+        _scatter_targets(ax, rows, y, image.norm)
         ax.figure.colorbar(image, ax=ax, label="prediction")
     else:
         colors = _class_colors(len(classes))
@@ -61,53 +80,84 @@ def decision_regions(
         ax.imshow(codes, cmap=shades, vmin=-0.5, vmax=len(colors) - 0.5, alpha=0.25, **placing)
         _scatter_classes(ax, rows, y, classes, colors)
     ax.set(xlim=box[0], ylim=box[1])
-    ax.set(xlabel="$x_1$", ylabel="$x_2$")
-    label_axes(ax, *names or ())
+    if names:
+        label_axes(ax, across=names[0], up=names[1])
+    else:
+        ax.set(xlabel="$x_1$", ylabel="$x_2$")
     ax.locator_params(nbins=5)
     return ax
 
 
-def _class_colors(count: int) -> list[Any]:
+def _box_around(rows: Array) -> Array:
+    """The low and the high limit for each column, a little beyond its values."""
+    ranges = np.ptp(rows, axis=0)
+    margins = np.where(ranges > 0, _MARGIN_SHARE * ranges, _MARGIN_OF_CONSTANT)
+    return np.column_stack([rows.min(axis=0) - margins, rows.max(axis=0) + margins])
+
+
+def _class_colors(count: int) -> list[ColorType]:
+    """A colour for each class: qkern's own while they last, or else all from a rainbow."""
     if count <= len(COLORS):
         return list(COLORS[:count])
     return list(colormaps["turbo"](np.linspace(0, 1, count)))
 
 
-def _scatter_classes(ax: Axes, rows: Array, y: Any, classes: Array, colors: list[Any]) -> None:
-    style: Any = {"s": 18, "edgecolors": "white", "linewidths": 0.4}
+def _scatter_targets(ax: Axes, rows: Array, y: ArrayLike | None, norm: Normalize) -> None:
+    """Draw a regression's rows, coloured by their targets on the scale of the predictions."""
     if y is None:
-        ax.scatter(*rows.T, color="0.2", **style)
+        ax.scatter(rows[:, 0], rows[:, 1], s=16, edgecolors="white", color="0.2")
+    else:
+        ax.scatter(rows[:, 0], rows[:, 1], s=16, edgecolors="white", c=y, norm=norm)
+
+
+def _scatter_classes(
+    ax: Axes, rows: Array, y: ArrayLike | None, classes: Array, colors: list[ColorType]
+) -> None:
+    """Draw the rows with a colour and a marker for each class, and a legend; or grey, with no y."""
+    scatter = partial(ax.scatter, s=18, edgecolors="white", linewidths=0.4)
+    if y is None:
+        scatter(rows[:, 0], rows[:, 1], color="0.2")
         return
-    points = [
-        ax.scatter(*rows[np.asarray(y) == label].T, color=color, marker=_MARKERS[k % 8], **style)
-        for k, (label, color) in enumerate(zip(classes, colors, strict=True))
-    ]
-    _legend(ax, points, classes)
+    handles = []
+    for label, color, marker in zip(classes, colors, cycle(_MARKERS), strict=False):
+        own = rows[np.asarray(y) == label]
+        handles.append(scatter(own[:, 0], own[:, 1], color=color, marker=marker))
+    _class_legend(ax, handles, classes)
 
 
-def _legend(ax: Axes, handles: list[Any], classes: Array) -> None:
-    labels = distinct(classes[:_MOST_NAMED], 9)
-    title = f"{len(labels)} of {len(classes)}" if len(labels) < len(classes) else None
-    style: Any = {"fontsize": "small", "title_fontsize": "small", "frameon": False, "title": title}
-    beside: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+def _class_legend(ax: Axes, handles: Sequence[Artist], classes: Array) -> None:
+    """Name the first classes beside the axes. If there are more, the title says how many."""
+    labels = distinct_labels(classes[:_MOST_NAMED_CLASSES], ems=9)
     legend = ax.legend(
-        handles[: len(labels)], [" "] * len(labels), handletextpad=0, **beside, **style
+        handles[: len(labels)],
+        [" "] * len(labels),
+        title=f"{len(labels)} of {len(classes)}" if len(labels) < len(classes) else None,
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        borderaxespad=0,
+        handletextpad=0,
+        fontsize="small",
+        title_fontsize="small",
+        frameon=False,
     )
-    for entry, label in zip(legend.get_texts(), labels, strict=True):
-        entry.set_text(label)  # set afterwards, since a leading _ hides an entry
+    set_legend_labels(legend, labels)
 
 
-def training_curve(model: Any, *, label: str | None = None, ax: Axes | None = None) -> Axes:
+def training_curve(
+    model: BaseEstimator | Sequence[float], *, label: str | None = None, ax: Axes | None = None
+) -> Axes:
     """The loss at each step: a fitted model's `loss_curve_`, or a sequence of losses."""
     if hasattr(model, "fit") and not hasattr(model, "loss_curve_"):
         raise ValueError(
             f"This {type(model).__name__} has no loss_curve_. "
             "Only a fitted model that trains step by step has one."
         )
-    losses = getattr(model, "loss_curve_", model)
-    curves = losses if len(losses) and np.ndim(losses[0]) else [losses]  # one for each class pair
+    losses: Any = getattr(model, "loss_curve_", model)
+    has_curve_per_class_pair = len(losses) > 0 and np.ndim(losses[0]) > 0
+    curves = losses if has_curve_per_class_pair else [losses]
     ax = axes_or_new(ax)
-    color = None
+    color = None  # all of a model's curves take the colour that its first one gets
     for curve in curves:
-        color = ax.plot(np.arange(1, len(curve) + 1), curve, color=color)[0].get_color()
+        (line,) = ax.plot(np.arange(1, len(curve) + 1), curve, color=color)
+        color = line.get_color()
     return finish_curve(ax, "step", "loss", label)

@@ -19,6 +19,6 @@ def reproduce(out: Path, quick: bool = False) -> str:
         "success-by-depth.png": figures.success_by_depth(results),
         "cost-curves.png": figures.cost_curves(results),
         "kernel-matrices.png": figures.kernel_matrices(results),
-        "decision-regions.png": figures.decision_regions(results, 60 if quick else 150),
+        "decision-regions.png": figures.decision_regions(results, resolution=60 if quick else 150),
     }
     return f"{tables.markdown(results)}\n\n{save_figures(drawn, out)}"

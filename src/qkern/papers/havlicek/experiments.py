@@ -1,9 +1,11 @@
 """The kernel method and the variational classifier, exact and under the paper's noise."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.svm import SVC
 
@@ -17,25 +19,43 @@ PUBLISHED_KERNEL = (100.0, 100.0, 94.75)
 PUBLISHED_VARIATIONAL = (86.9, 95.7, 99.25, 98.7, 99.6)
 """The same at depths 0 to 4, as the mean over those sets."""
 DEPTHS = range(len(PUBLISHED_VARIATIONAL))
-DEVICE_NOISE = Noise(1e-3, two_qubit=0.0373, readout=0.05)
+DEVICE_NOISE = Noise(one_qubit=1e-3, two_qubit=0.0373, readout=0.05)
+"""The errors that the paper reports for its device."""
 CONDITIONS = ("exact", "noisy", "mitigated")
+NOISY_CONDITIONS = ("noisy", "mitigated")
 PUBLISHED_LABEL = "published (device)"
+
+# The paper's protocol.
+_TRAINING_ROWS = 40
+_KERNEL_SHOTS = 50_000
+_SPSA_STEPS = 250
+_TRAINING_SHOTS = 2_000
+_CLASSIFYING_SHOTS = 20_000
 
 
 class DataSet(NamedTuple):
+    """The training rows and the test rows of one artificial data set."""
+
     X: Array
-    X_test: Array
     y: Array
+    X_test: Array
     y_test: Array
 
 
 def data_set(seed: int, n_test: int) -> DataSet:
-    X, y = make_havlicek(40 + n_test, random_state=seed)
-    return DataSet(*train_test_split(X, y, train_size=40, stratify=y, random_state=seed))
+    """A data set by the paper's recipe. Each seed has its own random unitary."""
+    X, y = make_havlicek(_TRAINING_ROWS + n_test, random_state=seed)
+    X_train, X_test, y_train, y_test = train_test_split(
+        X, y, train_size=_TRAINING_ROWS, stratify=y, random_state=seed
+    )
+    return DataSet(X=X_train, y=y_train, X_test=X_test, y_test=y_test)
 
 
 def backend(condition: str, shots: int, seed: int) -> Simulator:
-    """Mitigation is the paper's: readout inversion, and first-order zero-noise extrapolation."""
+    """The simulator for one of the `CONDITIONS`.
+
+    Mitigation is the paper's: readout inversion, and first-order zero-noise extrapolation.
+    """
     if condition == "exact":
         return Simulator()
     return Simulator(
@@ -48,42 +68,73 @@ def backend(condition: str, shots: int, seed: int) -> Simulator:
 
 
 def kernel_model(X: Array, y: Array, condition: str, seed: int) -> QuantumSVC:
-    kernel = FidelityKernel(ZZFeatureMap(), backend=backend(condition, 50_000, seed))
+    """The paper's kernel method, fitted under one of the `CONDITIONS`."""
+    kernel = FidelityKernel(ZZFeatureMap(), backend=backend(condition, _KERNEL_SHOTS, seed))
     return QuantumSVC(kernel, C=1.0).fit(X, y)
 
 
 def variational_model(
     X: Array, y: Array, depth: int, condition: str, seed: int
 ) -> VariationalClassifier:
-    """Exact with the library's defaults, or else by the paper's protocol."""
+    """The fitted variational classifier: exact with qkern's defaults, or else as in the paper."""
     model = VariationalClassifier(ZZFeatureMap(), depth=depth, random_state=seed)
     if condition != "exact":
-        model.set_params(optimizer="spsa", loss="sigmoid", max_iter=250, tol=0, n_restarts=1)
-    model.set_params(backend=backend(condition, 2000, seed)).fit(X, y)
-    return model.set_params(backend=backend(condition, 20_000, seed))
+        model.set_params(
+            optimizer="spsa", loss="sigmoid", max_iter=_SPSA_STEPS, tol=0, n_restarts=1
+        )
+    model.set_params(backend=backend(condition, _TRAINING_SHOTS, seed)).fit(X, y)
+    return model.set_params(backend=backend(condition, _CLASSIFYING_SHOTS, seed))
+
+
+def classical_model(X: Array, y: Array) -> GridSearchCV:
+    """A tuned Gaussian SVM, as a classical baseline for the same rows."""
+    grid = {"C": [1, 10, 100], "gamma": [0.1, 1, 10]}
+    return GridSearchCV(SVC(), grid, cv=4).fit(X, y)
 
 
 class Results:
-    """Every model under every condition, on each data set, and their test success in percent."""
+    """Every model under every condition, on each data set, and their test success in percent.
+
+    Attributes
+    ----------
+    sets : the data sets. Each list of models or of successes has an item for each.
+    kernel : the kernel models, by condition.
+    variational : the variational models, by condition and depth.
+    kernel_success : by condition, and also for the classical SVM.
+    variational_success : by condition, with shape (depths, sets).
+    grams : the first set's training matrix, sorted by label, by condition.
+    """
 
     def __init__(self, n_sets: int, n_test: int) -> None:
-        self.sets = sets = [data_set(seed, n_test) for seed in range(n_sets)]
-        self.kernel = {
-            condition: [kernel_model(s.X, s.y, condition, seed) for seed, s in enumerate(sets)]
-            for condition in CONDITIONS
-        }
-        self.variational = {
-            (c, depth): [variational_model(s.X, s.y, depth, c, seed) for seed, s in enumerate(sets)]
-            for c, depth in track([(c, d) for c in CONDITIONS for d in DEPTHS], "Training")
-        }
-        self.by_set = {c: self._success(self.kernel[c]) for c in CONDITIONS}
-        rbf = GridSearchCV(SVC(), {"C": [1, 10, 100], "gamma": [0.1, 1, 10]}, cv=4)
-        self.by_set["classical RBF SVC"] = self._success(rbf.fit(s.X, s.y) for s in sets)
-        self.by_depth = {
-            c: np.array([self._success(self.variational[c, d]) for d in DEPTHS]) for c in CONDITIONS
-        }
-        by_label = sets[0].X[np.argsort(sets[0].y, kind="stable")]
-        self.grams = {c: self.kernel[c][0].kernel_(by_label) for c in CONDITIONS}
+        self.sets = [data_set(seed, n_test) for seed in range(n_sets)]
+        self.kernel: dict[str, list[QuantumSVC]] = {}
+        self.variational: dict[tuple[str, int], list[VariationalClassifier]] = {}
+        for condition in CONDITIONS:
+            self.kernel[condition] = [
+                kernel_model(data.X, data.y, condition, seed) for seed, data in enumerate(self.sets)
+            ]
+        for condition, depth in track(list(product(CONDITIONS, DEPTHS)), "Training"):
+            self.variational[condition, depth] = [
+                variational_model(data.X, data.y, depth, condition, seed)
+                for seed, data in enumerate(self.sets)
+            ]
 
-    def _success(self, models: Iterable[Any]) -> list[float]:
-        return [100 * m.score(s.X_test, s.y_test) for s, m in zip(self.sets, models, strict=True)]
+        self.kernel_success = {}
+        self.variational_success = {}
+        self.grams = {}
+        first = self.sets[0]
+        sorted_by_label = first.X[np.argsort(first.y, kind="stable")]
+        for condition in CONDITIONS:
+            self.kernel_success[condition] = self._success(self.kernel[condition])
+            by_depth = [self._success(self.variational[condition, depth]) for depth in DEPTHS]
+            self.variational_success[condition] = np.array(by_depth)
+            self.grams[condition] = self.kernel[condition][0].kernel_(sorted_by_label)
+        classical = [classical_model(data.X, data.y) for data in self.sets]
+        self.kernel_success["classical RBF SVC"] = self._success(classical)
+
+    def _success(self, models: Iterable[BaseEstimator]) -> list[float]:
+        """Each data set's test accuracy in percent, given the model that was fitted on it."""
+        return [
+            100 * model.score(data.X_test, data.y_test)
+            for data, model in zip(self.sets, models, strict=True)
+        ]

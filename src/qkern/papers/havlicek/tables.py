@@ -1,6 +1,6 @@
 """Our test success beside the paper's."""
 
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -9,10 +9,17 @@ from qkern.papers.output import markdown_table
 
 
 def markdown(results: experiments.Results) -> str:
-    noise, grams = experiments.DEVICE_NOISE, results.grams
-    errors = [np.sqrt(np.mean((grams[c] - grams["exact"]) ** 2)) for c in ("noisy", "mitigated")]
+    """The tables of both methods, with the notes that a reader needs to compare them."""
+    noise = experiments.DEVICE_NOISE
+    errors = {
+        condition: np.sqrt(np.mean((K - results.grams["exact"]) ** 2))
+        for condition, K in results.grams.items()
+    }
     depths = [f"depth {depth}" for depth in experiments.DEPTHS]
-    means = {condition: success.mean(axis=1) for condition, success in results.by_depth.items()}
+    means = {
+        condition: success.mean(axis=1)
+        for condition, success in results.variational_success.items()
+    }
     sections = [
         "# Havlíček et al. (2019)",
         "Each of our data sets is drawn anew by the paper's recipe, with 40 training rows and "
@@ -21,9 +28,11 @@ def markdown(results: experiments.Results) -> str:
         f"readout errors of {noise.readout}. Mitigation inverts the readout errors and "
         "extrapolates to zero noise, to first order.",
         "## Kernel method: test success in percent",
-        _table(["set I", "set II", "set III"], experiments.PUBLISHED_KERNEL, results.by_set),
-        f"At 50,000 shots an entry, the RMS error of set I's matrix is {errors[0]:.3f}, and "
-        f"{errors[1]:.3f} once mitigated.",
+        _table(
+            ["set I", "set II", "set III"], experiments.PUBLISHED_KERNEL, results.kernel_success
+        ),
+        f"At 50,000 shots an entry, the RMS error of set I's matrix is {errors['noisy']:.3f}, and "
+        f"{errors['mitigated']:.3f} once mitigated.",
         "## Variational classifier: test success in percent, mean over the sets",
         _table(depths, experiments.PUBLISHED_VARIATIONAL, means),
         "Under noise: the paper's cost, 250 SPSA steps at 2,000 shots, and 20,000 shots to "
@@ -33,9 +42,13 @@ def markdown(results: experiments.Results) -> str:
     return "\n\n".join(sections)
 
 
-def _table(columns: list[str], published: tuple[float, ...], ours: dict[str, Any]) -> str:
-    rows = (
-        [name, *(f"{value:.2f}" for value in values), *[""] * (len(columns) - len(values))]
-        for name, values in ({experiments.PUBLISHED_LABEL: published} | ours).items()
-    )
+def _table(
+    columns: list[str], published: Iterable[float], ours: Mapping[str, Iterable[float]]
+) -> str:
+    """A row of the paper's figures, and then one for each of ours. A quick run leaves blanks."""
+    rows = []
+    for name, values in {experiments.PUBLISHED_LABEL: published, **ours}.items():
+        cells = [f"{value:.2f}" for value in values]
+        blanks = [""] * (len(columns) - len(cells))
+        rows.append([name, *cells, *blanks])
     return markdown_table(["", *columns], rows)

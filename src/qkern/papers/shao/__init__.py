@@ -14,10 +14,11 @@ def reproduce(out: Path, quick: bool = False) -> str:
     `quick` has a quarter of the rows, and fewer repeats.
     """
     shrink = 4 if quick else 1
+    most_rows = 1024 // shrink
     text = table.markdown(shrink)
     drawn = {
-        "figure-5-regions.png": figures.regions(1024 // shrink, 80 if quick else 250),
-        "figure-6-sample-size.png": figures.sample_size(1024 // shrink, 2 if quick else 10),
+        "figure-5-regions.png": figures.regions(most_rows, resolution=80 if quick else 250),
+        "figure-6-sample-size.png": figures.sample_size(most_rows, repeats=2 if quick else 10),
         "figure-7-svm.png": figures.boundaries(),
     }
     return f"{text}\n\n{save_figures(drawn, out)}"

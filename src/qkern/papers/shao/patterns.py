@@ -12,6 +12,8 @@ Pattern = Callable[[int, int], tuple[Array, Array]]
 
 
 def _region(contains: Callable[[Array, Array], Array]) -> Pattern:
+    """The pattern of uniform points in a square, labelled 1 where `contains(u, v)`."""
+
     def draw(n_rows: int, seed: int) -> tuple[Array, Array]:
         X = np.random.default_rng(seed).uniform(-1, 1, (n_rows, 2))
         return X, contains(*X.T).astype(int)
@@ -20,7 +22,9 @@ def _region(contains: Callable[[Array, Array], Array]) -> Pattern:
 
 
 def _spiral(n_rows: int, seed: int) -> tuple[Array, Array]:
-    rng, y = np.random.default_rng(seed), np.arange(n_rows) % 2
+    """Two noisy spiral arms of one and a half turns, a class for each."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(n_rows) % 2
     radius = np.sqrt(rng.uniform(0.02, 1, n_rows))
     points = radius * np.exp(1j * np.pi * (3 * radius + y))
     return np.column_stack([points.real, points.imag]) + rng.normal(0, 0.06, (n_rows, 2)), y
@@ -38,4 +42,5 @@ PATTERNS: dict[str, Pattern] = {
     "spiral": _spiral,
     "checkerboard": _region(lambda u, v: (np.floor(2 * u) + np.floor(2 * v)) % 2),
 }
-FIGURE_5 = tuple(PATTERNS)[-4:]
+FIGURE_5 = ("moons", "circles", "spiral", "checkerboard")
+"""The patterns of figures 5 and 6, which are also the last four of Table I."""

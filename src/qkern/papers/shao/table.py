@@ -1,60 +1,100 @@
 """Table I, ours beside the paper's."""
 
-from collections.abc import Iterable, Sequence
 from time import perf_counter
+from typing import NamedTuple
 
-from qkern import QuantumRBFClassifier
+from qkern import QuantumRBFClassifier, RBFNetworkClassifier
 from qkern._utils.progress import track
+from qkern._utils.rows import Array
 from qkern.papers.output import markdown_table
 from qkern.papers.shao import models
 from qkern.papers.shao.patterns import PATTERNS
 
-# M, and then the seconds, RCP, MSE and INF of the quantum network and of the classical one.
+
+class Measures(NamedTuple):
+    """A network's columns in Table I."""
+
+    seconds: float
+    rcp: float
+    """The accuracy on the training rows."""
+    mse: float
+    inf: float
+    """The accuracy on as many new rows."""
+
+
+class PublishedRow(NamedTuple):
+    """A pattern's results in the paper. Its classical network did not finish on the largest."""
+
+    n_rows: int
+    quantum: Measures
+    classical: Measures | None
+
+
+class _Trial(NamedTuple):
+    """Our results for one network on one pattern."""
+
+    measures: Measures
+    left_out: float
+    """The leave-one-out accuracy, which the paper does not give."""
+
+
 PUBLISHED = (
-    (256, (47.32, 0.998, 0.465, 0.998), (72.89, 0.992, 2.468e-11, 0.996)),
-    (256, (37.78, 0.998, 0.742, 0.992), (70.58, 0.992, 3.906e-15, 0.988)),
-    (256, (56.57, 0.953, 0.291, 0.963), (118.42, 0.998, 4.715e-3, 0.955)),
-    (512, (319.42, 0.959, 0.567, 0.951), (3151.39, 0.998, 2.717e-7, 0.947)),
-    (512, (394.91, 0.949, 0.231, 0.924), (3284.71, 0.996, 4.912e-3, 0.959)),
-    (512, (456.61, 0.971, 0.686, 0.879), (3091.18, 0.998, 2.089e-7, 0.887)),
-    (1024, (8025.65, 0.941, 0.586, 0.968), None),
-    (1024, (7951.36, 0.935, 0.385, 0.989), None),
-    (1024, (7365.29, 0.992, 0.611, 0.992), None),
-    (1024, (7133.19, 0.989, 0.513, 0.947), None),
+    PublishedRow(
+        256, Measures(47.32, 0.998, 0.465, 0.998), Measures(72.89, 0.992, 2.468e-11, 0.996)
+    ),
+    PublishedRow(
+        256, Measures(37.78, 0.998, 0.742, 0.992), Measures(70.58, 0.992, 3.906e-15, 0.988)
+    ),
+    PublishedRow(
+        256, Measures(56.57, 0.953, 0.291, 0.963), Measures(118.42, 0.998, 4.715e-3, 0.955)
+    ),
+    PublishedRow(
+        512, Measures(319.42, 0.959, 0.567, 0.951), Measures(3151.39, 0.998, 2.717e-7, 0.947)
+    ),
+    PublishedRow(
+        512, Measures(394.91, 0.949, 0.231, 0.924), Measures(3284.71, 0.996, 4.912e-3, 0.959)
+    ),
+    PublishedRow(
+        512, Measures(456.61, 0.971, 0.686, 0.879), Measures(3091.18, 0.998, 2.089e-7, 0.887)
+    ),
+    PublishedRow(1024, Measures(8025.65, 0.941, 0.586, 0.968), None),
+    PublishedRow(1024, Measures(7951.36, 0.935, 0.385, 0.989), None),
+    PublishedRow(1024, Measures(7365.29, 0.992, 0.611, 0.992), None),
+    PublishedRow(1024, Measures(7133.19, 0.989, 0.513, 0.947), None),
 )
 _GAIN_HEADER = ["pattern", "MSE", "leave-one-out", "INF", "INF of QuantumRBFClassifier()"]
 _FORMATS = {"seconds": ",.2f", "RCP": ".3f", "MSE": ".3g", "INF": ".3f"}
+"""The heading and the format of each field of `Measures`."""
 
 
 def markdown(shrink: int) -> str:
-    """Both tables, with the paper's M divided by `shrink`."""
+    """Table I, and a table of what training adds, with the paper's M divided by `shrink`."""
     for model in (QuantumRBFClassifier(), models.classical()):  # compiling is not timed
         model.fit(*PATTERNS["moons"](32, 0))
-    compared, gained = [], []
-    for (name, draw), (size, *published) in track(
-        list(zip(PATTERNS.items(), PUBLISHED, strict=True)), "Table I"
-    ):
-        M = size // shrink
-        (X, y), test = draw(M, 0), draw(M, 1)
-        for kind, model, theirs in zip(
-            "QC", (models.quantum(), models.classical()), published, strict=True
-        ):
-            start = perf_counter()
-            model.fit(X, y)
-            seconds = perf_counter() - start
-            rcp, mse, left_out = models.scores(model, y)
-            ours = (seconds, rcp, mse, model.score(*test))
-            compared.append([name, M, kind, *_cells(ours, theirs), f"{left_out:.3f}"])
-            if kind == "Q":
-                trained = (mse, left_out, ours[-1])
-        parzen = models.quantum(max_iter=0).fit(X, y)
-        untrained = (*models.scores(parzen, y)[1:], parzen.score(*test))
-        changes = (f"{a:.3f} → {b:.3f}" for a, b in zip(untrained, trained, strict=True))
-        gained.append([name, *changes, f"{QuantumRBFClassifier().fit(X, y).score(*test):.3f}"])
+    compared = []
+    gained = []
+    for name, published in zip(track(PATTERNS, "Table I"), PUBLISHED, strict=True):
+        M = published.n_rows // shrink
+        train = PATTERNS[name](M, 0)
+        test = PATTERNS[name](M, 1)
+        quantum = _run_trial(models.quantum(), train, test)
+        classical = _run_trial(models.classical(), train, test)
+        compared.append([name, M, "Q", *_beside_published(quantum, published.quantum)])
+        compared.append([name, M, "C", *_beside_published(classical, published.classical)])
+
+        parzen = _run_trial(models.quantum(max_iter=0), train, test)
+        default_accuracy = QuantumRBFClassifier().fit(*train).score(*test)
+        gained.append([name, *_changes(parzen, quantum), f"{default_accuracy:.3f}"])
+
+    caveat = (
+        "The paper does not define its patterns, so ours are stand-ins. Compare the levels, not "
+        "row with row."
+    )
+    if shrink > 1:
+        caveat += f" This run has 1/{shrink} of the paper's rows."
     sections = [
         "# Shao (2020)",
-        "The paper does not define its patterns, so ours are stand-ins. Compare the levels, not "
-        "row with row." + (f" This run has 1/{shrink} of the paper's rows." if shrink > 1 else ""),
+        caveat,
         "## Table I: ours, and the paper's in brackets",
         markdown_table(["pattern", "M", "network", *_FORMATS, "leave-one-out"], compared),
         "Q has product-state weights, and C has free ones. Both use the paper's σ, and both ran on "
@@ -72,6 +112,34 @@ def markdown(shrink: int) -> str:
     return "\n\n".join(sections)
 
 
-def _cells(ours: Sequence[float], theirs: Sequence[float] | None) -> Iterable[str]:
+def _run_trial(
+    model: QuantumRBFClassifier | RBFNetworkClassifier,
+    train: tuple[Array, Array],
+    test: tuple[Array, Array],
+) -> _Trial:
+    """Fit a network, timing it, and score it on the training rows and on the test rows."""
+    X, y = train
+    start = perf_counter()
+    model.fit(X, y)
+    seconds = perf_counter() - start
+    scores = models.scores(model, y)
+    measures = Measures(seconds=seconds, rcp=scores.rcp, mse=scores.mse, inf=model.score(*test))
+    return _Trial(measures, left_out=scores.left_out)
+
+
+def _beside_published(ours: _Trial, published: Measures | None) -> list[str]:
+    """The cells of Table I: each of our measures with the paper's in brackets, then one more."""
+    cells = []
     for index, style in enumerate(_FORMATS.values()):
-        yield f"{ours[index]:{style}} ({format(theirs[index], style) if theirs else 'none'})"
+        theirs = "none" if published is None else format(published[index], style)
+        cells.append(f"{ours.measures[index]:{style}} ({theirs})")
+    return [*cells, f"{ours.left_out:.3f}"]
+
+
+def _changes(before: _Trial, after: _Trial) -> list[str]:
+    """The cells that show what training does to the MSE, the leave-one-out accuracy and INF."""
+    return [
+        f"{before.measures.mse:.3f} → {after.measures.mse:.3f}",
+        f"{before.left_out:.3f} → {after.left_out:.3f}",
+        f"{before.measures.inf:.3f} → {after.measures.inf:.3f}",
+    ]

@@ -77,7 +77,7 @@ def set_legend_labels(legend: Legend, labels: Sequence[str]) -> None:
         entry.set_text(label)
 
 
-def number_text(value: float, _place: int | None = None) -> str:
+def number_text(value: float, _place: float | None = None) -> str:
     """A tick's label, with no offset or factor to look for elsewhere. It is a tick formatter."""
     return f"{value + 0.0:,.6g}".replace("-", "−")  # adding 0 turns −0 into 0
 

@@ -10,7 +10,8 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap, Normalize
+from matplotlib.colors import ListedColormap
+from matplotlib.image import AxesImage
 from matplotlib.typing import ColorType
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
@@ -71,7 +72,7 @@ def decision_regions(
     classes = getattr(model, "classes_", None)
     if classes is None:
         image = ax.imshow(predicted.reshape(across.shape), **placing)
-        _scatter_targets(ax, rows, y, image.norm)
+        _scatter_targets(ax, rows, y, image)
         ax.figure.colorbar(image, ax=ax, label="prediction")
     else:
         colors = _class_colors(len(classes))
@@ -102,12 +103,12 @@ def _class_colors(count: int) -> list[ColorType]:
     return list(colormaps["turbo"](np.linspace(0, 1, count)))
 
 
-def _scatter_targets(ax: Axes, rows: Array, y: ArrayLike | None, norm: Normalize) -> None:
+def _scatter_targets(ax: Axes, rows: Array, y: ArrayLike | None, predictions: AxesImage) -> None:
     """Draw a regression's rows, coloured by their targets on the scale of the predictions."""
     if y is None:
         ax.scatter(rows[:, 0], rows[:, 1], s=16, edgecolors="white", color="0.2")
     else:
-        ax.scatter(rows[:, 0], rows[:, 1], s=16, edgecolors="white", c=y, norm=norm)
+        ax.scatter(rows[:, 0], rows[:, 1], s=16, edgecolors="white", c=y, norm=predictions.norm)
 
 
 def _scatter_classes(

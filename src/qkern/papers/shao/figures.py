@@ -92,6 +92,7 @@ def _draw_both_svms(ax: Axes, X: Array, y: Array) -> None:
     for model, color in ((free, "black"), (tensor, "blue")):
         decisions = model.decision_function(grid).reshape(across.shape)
         ax.contour(across, up, decisions, [0], colors=color)
-    ax.scatter(*X.T, c=np.array(plot.COLORS[1:3])[y], s=14)
-    ax.scatter(*free.support_vectors_.T, s=90, facecolors="none", edgecolors="black")
+    ax.scatter(X[:, 0], X[:, 1], c=np.array(plot.COLORS[1:3])[y], s=14)
+    support = free.support_vectors_
+    ax.scatter(support[:, 0], support[:, 1], s=90, facecolors="none", edgecolors="black")
     ax.set_title(f"training accuracy: {free.score(X, y):.3f} and {tensor.score(X, y):.3f}")

@@ -8,8 +8,9 @@ from reference import rows_of
 
 import qkern
 from qkern import Noise, QiskitBackend, Simulator
+from qkern.backends.gradients import differentiate_pauli_means
 from qkern.circuits.circuit import gates, rotations
-from qkern.circuits.paulis import Pauli
+from qkern.circuits.paulis import Pauli, on_every_qubit
 from qkern.kernels.observables import resolve
 
 CHAIN = qkern.IQPFeatureMap(entanglement="linear")
@@ -137,3 +138,10 @@ def test_a_device_measures_them():
 def test_bad_observables_are_refused(method, paulis, message):
     with pytest.raises(ValueError, match=message):
         Simulator(method).pauli_means(*rows_of(CHAIN(ROWS)), paulis)
+
+
+def test_observables_that_are_all_constant_have_no_gradient():
+    circuit = qkern.ZZFeatureMap(reps=1)(ROWS[:3])
+    job = differentiate_pauli_means(Simulator("statevector"), circuit, on_every_qubit(3, "Z"))
+    means, pullback = job.run()
+    np.testing.assert_array_equal(pullback(np.ones_like(means)), np.zeros_like(circuit.angles))

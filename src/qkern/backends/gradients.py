@@ -124,6 +124,8 @@ def _adjoint_pauli_pullback(
     engine: AdjointEngine, circuit: Circuit, measurement: Measurement, weights: Array
 ) -> Array:
     """The gradient of Σ weights·means by each row's angles. Constant observables add nothing."""
+    if not measurement.varying:
+        return np.zeros(circuit.angles.shape)
     weights = weights[:, measurement.columns]
     gradients = [
         engine.pauli_gradient(block, measurement.varying, weights[rows])

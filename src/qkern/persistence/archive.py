@@ -3,7 +3,7 @@
 import io
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from pickle import whichmodule  # type: ignore[attr-defined]
 from typing import Any
@@ -15,12 +15,15 @@ from skops.io.exceptions import UnsupportedTypeException
 
 import qkern
 from qkern._utils.files import atomic_write
-from qkern.persistence import trusted as listing
+from qkern.persistence import trusted as allowlist
 from qkern.persistence.consistency import InconsistentError
-from qkern.persistence.migrations import FORMAT, RENAMED, migrate
+from qkern.persistence.migrations import FORMAT, RENAMED
 from qkern.persistence.portable import portable
+from qkern.persistence.restoring import prepare_node
+from qkern.persistence.trusted import SchemaNode
 
-_MANIFEST, _SCHEMA = "manifest.json", "schema.json"
+_MANIFEST = "manifest.json"
+_SCHEMA = "schema.json"
 _REMEDY = (
     "Only listed classes and functions are known to load safely. If you vouch for others, your own "
     "or a library's, pass them as trusted=[...] to both save and load."
@@ -35,7 +38,9 @@ class ModelFileError(ValueError):
     """A file is damaged, foreign, or from a later qkern."""
 
 
-def save(model: Any, path: str | os.PathLike[str], *, trusted: Iterable[type] = ()) -> None:
+def save(
+    model: BaseEstimator, path: str | os.PathLike[str], *, trusted: Iterable[type] = ()
+) -> None:
     """Write a model, kernel or Pipeline to one file. If that fails, an older file stays whole.
 
     A device is saved by name only, and a function given as `callback` or `scoring` is left out.
@@ -43,23 +48,18 @@ def save(model: Any, path: str | os.PathLike[str], *, trusted: Iterable[type] = 
     """
     if not isinstance(model, BaseEstimator):
         raise TypeError(f"save takes a model and then a path; got {type(model).__name__} first.")
-    own = {_path(kind): kind for kind in trusted}
+    users_types = _by_full_name(trusted)
     try:
-        packed = ZipFile(io.BytesIO(skops.io.dumps(portable(model, [*own.values()]))))
+        dumped = ZipFile(io.BytesIO(skops.io.dumps(portable(model, list(users_types.values())))))
     except (TypeError, AttributeError, RecursionError, UnsupportedTypeException) as error:
         raise TypeError(f"This model holds something that is not plain data: {error}") from error
-    schema = json.loads(packed.read(_SCHEMA))
-    for node in _nodes(schema):
-        if (kind := listing.class_named(node["__class__"])) and _path(kind) == _name(node):
-            node["__module__"] = listing.__name__
-    if unlisted := _unlisted(schema, own):
-        is_nameless = any(_name(node) in unlisted and _is_nameless(node) for node in _nodes(schema))
-        remedy = _NAMELESS if is_nameless else _REMEDY
-        raise TypeError(f"A model file cannot hold {', '.join(unlisted)}. {remedy}")
+    schema = json.loads(dumped.read(_SCHEMA))
+    _give_stable_modules(schema)
+    _refuse_unlisted(schema, users_types)
     manifest = {"format": FORMAT, "qkern": qkern.__version__, "model": type(model).__name__}
-    content = _zipped(manifest, schema, packed)
+    content = _zipped(manifest, schema, dumped)
     try:
-        _read(ZipFile(content), path, own)
+        _read(ZipFile(content), path, users_types)
     except Exception as error:
         raise TypeError(f"A model file cannot hold this: it would not load ({error}).") from error
     with atomic_write(path) as file:
@@ -71,7 +71,7 @@ def load(path: str | os.PathLike[str], *, trusted: Iterable[type] = ()) -> Any:
     with Path(path).open("rb") as file:
         try:
             with ZipFile(file) as archive:
-                model = _read(archive, path, {_path(kind): kind for kind in trusted})
+                model = _read(archive, path, _by_full_name(trusted))
             if not isinstance(model, BaseEstimator):
                 raise TypeError("it holds no model")
         except ModelFileError:
@@ -89,8 +89,28 @@ def load(path: str | os.PathLike[str], *, trusted: Iterable[type] = ()) -> Any:
     return model
 
 
-def _zipped(manifest: Any, schema: Any, arrays: ZipFile) -> io.BytesIO:
-    with ZipFile(content := io.BytesIO(), "w") as archive:
+def _give_stable_modules(schema: SchemaNode) -> None:
+    """Name qkern's classes as those of `trusted.py`, so that moving them breaks no file."""
+    for node in _nodes(schema):
+        kind = allowlist.class_named(node["__class__"])
+        if kind is not None and _full_name(kind) == _type_name(node):
+            node["__module__"] = allowlist.__name__
+
+
+def _refuse_unlisted(schema: SchemaNode, users_types: Iterable[str]) -> None:
+    """Refuse to save a type that `load` would not build."""
+    unlisted = _unlisted(schema, users_types)
+    if not unlisted:
+        return
+    refused_nodes = (node for node in _nodes(schema) if _type_name(node) in unlisted)
+    remedy = _NAMELESS if any(map(_is_nameless, refused_nodes)) else _REMEDY
+    raise TypeError(f"A model file cannot hold {', '.join(unlisted)}. {remedy}")
+
+
+def _zipped(manifest: object, schema: SchemaNode, arrays: ZipFile) -> io.BytesIO:
+    """A model file in memory, with this manifest and schema, and the arrays of another zip."""
+    content = io.BytesIO()
+    with ZipFile(content, "w") as archive:
         archive.writestr(_MANIFEST, json.dumps(manifest))
         archive.writestr(_SCHEMA, json.dumps(schema, separators=(",", ":")))
         for name in arrays.namelist():
@@ -99,22 +119,26 @@ def _zipped(manifest: Any, schema: Any, arrays: ZipFile) -> io.BytesIO:
     return content
 
 
-def _read(archive: ZipFile, path: Any, own: dict[str, type]) -> Any:
+def _read(archive: ZipFile, path: str | os.PathLike[str], users_types: dict[str, type]) -> object:
+    """Check that a file names only listed types, and then have skops build its objects."""
     is_format_1 = _checked_format(archive, path) == 1
     schema = json.loads(archive.read(_SCHEMA))
-    former = [f"{listing.__name__}.{name}" for name in RENAMED if is_format_1]
-    if unlisted := _unlisted(schema, [*own, *former]):
+    also_allowed = list(users_types)
+    if is_format_1:
+        also_allowed += [f"{allowlist.__name__}.{name}" for name in RENAMED]
+    if unlisted := _unlisted(schema, also_allowed):
         raise ModelFileError(
             f"{path} holds {', '.join(map(repr, unlisted[:5]))}, which qkern does not "
             f"load. {_REMEDY}"
         )
-    for node in list(_nodes(schema)):
-        migrate(node, is_format_1, own.get(_name(node)))
-    migrated = _zipped(None, schema, archive)
-    return skops.io.load(migrated, trusted=sorted(set(map(_name, _nodes(schema)))))
+    for node in list(_nodes(schema)):  # a list, as preparing a node adds others
+        prepare_node(node, is_format_1, users_types.get(_type_name(node)))
+    checked_types = sorted({_type_name(node) for node in _nodes(schema)})
+    return skops.io.load(_zipped(None, schema, archive), trusted=checked_types)
 
 
-def _checked_format(archive: ZipFile, path: Any) -> int:
+def _checked_format(archive: ZipFile, path: str | os.PathLike[str]) -> int:
+    """The number of a file's format, if it is a model file that this qkern can read."""
     if any(member.compress_type != ZIP_STORED for member in archive.infolist()):
         raise ValueError("it is compressed")  # and so could grow without bound
     if _MANIFEST not in archive.namelist():
@@ -130,34 +154,41 @@ def _checked_format(archive: ZipFile, path: Any) -> int:
     return found
 
 
-def _nodes(state: Any) -> Iterator[dict[str, Any]]:
+def _nodes(schema: SchemaNode) -> Iterator[SchemaNode]:
     """Every entry of a schema that names a type."""
-    pending = [state]
+    pending: list[object] = [schema]
     while pending:
-        state = pending.pop()
-        if isinstance(state, dict):
-            if isinstance(state.get("__loader__"), str):
-                yield state
-            pending += state.values()
-        elif isinstance(state, list):
-            pending += state
+        item = pending.pop()
+        if isinstance(item, dict):
+            if isinstance(item.get("__loader__"), str):
+                yield item
+            pending += item.values()
+        elif isinstance(item, list):
+            pending += item
 
 
-def _name(node: dict[str, Any]) -> str:
+def _type_name(node: SchemaNode) -> str:
+    """The module and name of an entry's type, as in "numpy.ndarray"."""
     return f"{node['__module__']}.{node['__class__']}"
 
 
-def _is_nameless(node: dict[str, Any]) -> bool:
+def _is_nameless(node: SchemaNode) -> bool:
+    """Whether an entry is a function that cannot be imported by its name."""
     return node["__class__"] == "<lambda>" or node["__loader__"] in ("PartialNode", "MethodNode")
 
 
-def _path(kind: Any) -> str:
+def _full_name(kind: Callable[..., object]) -> str:
+    """The module and name of a class or a function, as a schema has them."""
     # A ufunc may name no module. For anything else Python 3.14's search would import, or raise.
     module = getattr(kind, "__module__", None) or whichmodule(kind, kind.__name__)
     return f"{module}.{kind.__name__}"
 
 
-def _unlisted(schema: Any, allowed: Iterable[str]) -> list[str]:
-    return sorted(
-        {_name(node) for node in _nodes(schema) if not listing.accepts(node)} - {*allowed}
-    )
+def _by_full_name(kinds: Iterable[type]) -> dict[str, type]:
+    return {_full_name(kind): kind for kind in kinds}
+
+
+def _unlisted(schema: SchemaNode, also_allowed: Iterable[str]) -> list[str]:
+    """The full names of a schema's types that neither `trusted.py` nor the caller allows."""
+    refused = {_type_name(node) for node in _nodes(schema) if not allowlist.accepts(node)}
+    return sorted(refused.difference(also_allowed))

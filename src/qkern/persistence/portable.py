@@ -1,8 +1,9 @@
 """A copy of a model that skops writes without changing it: no device, callback or Qiskit object."""
 
-import copy
 import sys
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,127 +12,169 @@ from scipy import sparse, stats
 
 from qkern._utils.columns import column_names
 from qkern._utils.params import Configurable
-from qkern._utils.rows import as_rows
+from qkern._utils.parts import library_of, replace, with_parts
+from qkern._utils.rows import Array, as_rows
 from qkern.backends.device.backend import QiskitBackend
 from qkern.circuits.importing.qiskit import from_qiskit
 from qkern.feature_maps.from_pennylane import PennyLaneFeatureMap
 from qkern.feature_maps.from_qiskit import QiskitFeatureMap
-from qkern.persistence.consistency import checked_csr
+from qkern.persistence.consistency import SVM_ROWS, checked_csr
 from qkern.persistence.routing import flatten_requests
 
-_PLAIN = (bool, int, float, str, dict, list, tuple)
+_SCALARS = (bool, int, float, str)
+_CONTAINERS = (dict, list, tuple)
 _REMEDY = "Give it as plain numbers, text, lists, dicts or NumPy arrays."
 _DISTRIBUTIONS = "beta expon gamma geom lognorm loguniform norm poisson randint reciprocal uniform"
-_SVM_ROWS = "_BaseLibSVM__Xfit"
-
-
-def _distribution(parts: list[Any]) -> Any:
-    name, arguments, options = parts
-    if name not in _DISTRIBUTIONS.split() or not all(
-        map(np.isscalar, [*arguments, *options.values()])
-    ):
-        raise ValueError(f"a distribution takes numbers, and is one of: {_DISTRIBUTIONS}")
-    return getattr(stats, name)(*arguments, **options)
-
-
-_UNPACK: dict[str, Any] = {
-    "dict": dict,
-    "set": set,
-    "frozenset": frozenset,
-    "range": lambda ends: range(*ends),
-    "slice": lambda ends: slice(*ends),
-    "path": lambda parts: Path(*parts),
-    "csr": checked_csr,
-    "distribution": _distribution,
-}
 
 
 @dataclass
 class Packed:
-    """A value as a list. skops refuses these types, or writes their keys as text."""
+    """A value as a list, for the types that skops refuses, or whose keys it writes as text."""
 
     kind: str
     items: list[Any]
 
 
-def unpack(kind: str, items: list[Any]) -> Any:
-    return _UNPACK[kind](list.copy(items))  # takes only a list: a range could be endless
+def portable(part: object, trusted: Collection[type], where: str = "model") -> object:
+    """A model, or a part of one, as skops can write it. The original does not change.
+
+    `trusted` has the user's own classes, and `where` is the part's path for an error message.
+    """
+    return replace(part, partial(_stand_in, trusted=trusted, where=where))
 
 
-def portable(part: Any, own: list[type], where: str = "model") -> Any:
-    """Containers and objects are copied, and arrays are shared. `part` does not change."""
-    kind, library = type(part), type(part).__module__.partition(".")[0]
-    if kind in (list, tuple):
-        return kind(portable(item, own, where) for item in part)
-    if kind.__bases__ == (tuple,) and hasattr(part, "_fields"):
-        return kind(*portable([*part], own, where))
-    if isinstance(part, dict) and all(type(key) is str for key in part):
-        part = copy.copy(part)
-        part.update({key: portable(value, own, f"{where}.{key}") for key, value in part.items()})
+def _stand_in(part: object, trusted: Collection[type], where: str) -> object | None:
+    """What a file holds in place of a part, or None for a container that `replace` looks into."""
+    kind = type(part)
+    if kind in _SCALARS or isinstance(part, np.generic):
         return part
-    if kind in (dict, set, frozenset):
-        items = [*(part.items() if kind is dict else part)]
-        return Packed(kind.__name__, portable(items, own, where))
-    if kind in (range, slice):
-        return Packed(kind.__name__, portable([part.start, part.stop, part.step], own, where))
-    if isinstance(part, Path):
-        return Packed("path", [part.as_posix()])  # every system reads these slashes
-    if kind in (sparse.csr_array, sparse.csr_matrix):
-        arrays = [part.data, part.indices, part.indptr]
-        return Packed("csr", [kind is sparse.csr_array, *arrays, part.shape])
-    if isinstance(part, stats.distributions.rv_frozen):  # of a randomized search
-        return Packed("distribution", portable([part.dist.name, part.args, part.kwds], own, where))
+    if _is_plain_container(part):
+        return None
+    if packed := _pack(part):
+        return Packed(packed.kind, [portable(item, trusted, where) for item in packed.items])
     if "qiskit" in sys.modules and isinstance(part, sys.modules["qiskit"].QuantumCircuit):
         return from_qiskit(part)
     if isinstance(part, np.ndarray) and part.dtype == object:
-        return _portable_array(part, own, where)
-    if kind in _PLAIN or isinstance(part, np.generic):
-        return part
-    if isinstance(part, _PLAIN) or library == "pandas":  # skops would make an IntEnum an int
+        return _portable_array(part, trusted, where)
+    library = library_of(kind)
+    # skops would load a subclass as its base, and so an IntEnum as an int.
+    if isinstance(part, _SCALARS + _CONTAINERS) or library == "pandas":
         raise TypeError(f"the {kind.__name__} in {where}. {_REMEDY}")
-    is_known = kind in own or library in ("qkern", "sklearn") or isinstance(part, Configurable)
+    is_known = kind in trusted or library in ("qkern", "sklearn") or isinstance(part, Configurable)
     if is_known and hasattr(part, "__dict__"):
-        return _portable_object(part, own, where)
-    return part
+        return _portable_object(part, trusted, where)
+    return part  # `save` refuses it, unless its type is listed
 
 
-def _portable_object(part: Any, own: list[type], where: str) -> Any:
+def _is_plain_container(part: object) -> bool:
+    """Whether skops keeps this container as it is: a list, a tuple, or a dict with text keys."""
+    kind = type(part)
+    if isinstance(part, dict):
+        return all(type(key) is str for key in part)
+    is_named_tuple = kind.__bases__ == (tuple,) and hasattr(part, "_fields")
+    return kind in (list, tuple) or is_named_tuple
+
+
+def _pack(part: Any) -> Packed | None:
+    """The part as a `Packed`, or None if its type needs none. `unpack` undoes this."""
+    kind = type(part)
+    if kind is dict:
+        return Packed("dict", list(part.items()))
+    if kind in (set, frozenset):
+        return Packed(kind.__name__, list(part))
+    if kind in (range, slice):
+        return Packed(kind.__name__, [part.start, part.stop, part.step])
+    if isinstance(part, Path):
+        return Packed("path", [part.as_posix()])  # every system reads these slashes
+    if kind in (sparse.csr_array, sparse.csr_matrix):
+        is_array = kind is sparse.csr_array
+        return Packed("csr", [is_array, part.data, part.indices, part.indptr, part.shape])
+    if isinstance(part, stats.distributions.rv_frozen):  # of a randomized search
+        return Packed("distribution", [part.dist.name, part.args, part.kwds])
+    return None
+
+
+def _checked_distribution(items: list[Any]) -> object:
+    """A SciPy distribution from a file's items. No other name of SciPy's can be called so."""
+    name, arguments, options = items
+    takes_numbers = all(map(np.isscalar, [*arguments, *options.values()]))
+    if name not in _DISTRIBUTIONS.split() or not takes_numbers:
+        raise ValueError(f"a distribution takes numbers, and is one of: {_DISTRIBUTIONS}")
+    return getattr(stats, name)(*arguments, **options)
+
+
+_UNPACKERS: dict[str, Callable[[list[Any]], object]] = {
+    "dict": dict,
+    "set": set,
+    "frozenset": frozenset,
+    "range": lambda items: range(*items),
+    "slice": lambda items: slice(*items),
+    "path": lambda items: Path(*items),
+    "csr": checked_csr,
+    "distribution": _checked_distribution,
+}
+
+
+def unpack(kind: str, items: list[Any]) -> object:
+    """The value that a `Packed` with these fields stands for."""
+    return _UNPACKERS[kind](list.copy(items))  # takes only a list: a range could be endless
+
+
+def _portable_object(part: object, trusted: Collection[type], where: str) -> object:
+    """A copy of an estimator, or of another known object, with each attribute made portable."""
     if isinstance(part, QiskitBackend):
         part = part.detached().set_params(store=part.store)
     elif isinstance(part, QiskitFeatureMap | PennyLaneFeatureMap):
         part = part.portable()
-    state = dict(vars(part))
-    if isinstance(part, Configurable):
-        # Predictions need neither of these.
-        state |= {name: None for name in ("callback", "scoring") if callable(state.get(name))}
-        if callable(state.get("readout")) and "model_" in state:
-            state["readout"] = state["model_"].ansatz.table > 0  # the function, tabulated
-    elif _SVM_ROWS in state:
-        state |= _svm_rows(state[_SVM_ROWS], state["kernel"])
-    elif "_loss_function_" in state:  # SGD's is compiled, and each fit makes it anew
-        state["_loss_function_"] = None
-    part = copy.copy(part)
-    vars(part).update(state)
+    part = with_parts(part, _replaced_attributes(part))
     flatten_requests(part)
-    vars(part).update(portable(vars(part), own, where))
-    return part
+    attributes = {
+        name: portable(value, trusted, f"{where}.{name}") for name, value in vars(part).items()
+    }
+    return with_parts(part, attributes)
 
 
-def _svm_rows(X: Any, kernel: Any) -> dict[str, Any]:
-    """An SVM with a qkern kernel keeps X as it was given, and no other record of its columns."""
-    rows, names = as_rows(X), column_names(X)
-    state = {_SVM_ROWS: rows, "shape_fit_": rows.shape, "n_features_in_": rows.shape[1]}
+def _replaced_attributes(part: object) -> dict[str, object]:
+    """What a file holds in place of an object's functions, compiled code and DataFrames."""
+    state = vars(part)
+    if isinstance(part, Configurable):
+        replaced: dict[str, object] = {}
+        for name in ("callback", "scoring"):  # predictions need neither
+            if callable(state.get(name)):
+                replaced[name] = None
+        if callable(state.get("readout")) and "model_" in state:
+            replaced["readout"] = state["model_"].ansatz.table > 0  # the function's truth table
+        return replaced
+    if SVM_ROWS in state:
+        return _svm_rows(state[SVM_ROWS], state["kernel"])
+    if "_loss_function_" in state:  # SGD's is compiled, and each fit makes it anew
+        return {"_loss_function_": None}
+    return {}
+
+
+def _svm_rows(X: object, kernel: object) -> dict[str, object]:
+    """The attributes of a scikit-learn SVM whose training rows X become a plain array.
+
+    With a qkern kernel it keeps X as it was given, and no other record of its columns.
+    """
+    rows = as_rows(X)
+    attributes = {SVM_ROWS: rows, "shape_fit_": rows.shape, "n_features_in_": rows.shape[1]}
+    names = column_names(X)
     if names is not None and isinstance(kernel, Configurable):
-        state["kernel"] = kernel = copy.copy(kernel)  # which goes on refusing other columns
-        state["feature_names_in_"] = kernel.feature_names_in_ = np.array(names, object)
-    return state
+        named = {"feature_names_in_": np.array(names, object)}
+        attributes |= named
+        attributes["kernel"] = with_parts(kernel, named)  # which goes on refusing other columns
+    return attributes
 
 
-def _portable_array(array: Any, own: list[type], where: str) -> Any:
+def _portable_array(array: Array, trusted: Collection[type], where: str) -> Array:
+    """A copy of an array of objects, with each cell made portable."""
     array = array.copy()
-    cells = np.asarray(array)  # under a mask too
-    if not cells.ndim or (cells.ndim > 1 and np.array(cells.tolist(), object).shape != cells.shape):
+    cells = np.asarray(array)  # a view of the copy, under a mask too
+    # skops writes nested lists, from which NumPy would make a further axis of cells that are lists.
+    has_extra_axis = cells.ndim > 1 and np.array(cells.tolist(), object).shape != cells.shape
+    if cells.ndim == 0 or has_extra_axis:
         raise TypeError(f"the array of objects in {where}, which would lose its shape.")
     for index, cell in np.ndenumerate(cells):
-        cells[index] = portable(cell, own, where)
+        cells[index] = portable(cell, trusted, where)
     return array

@@ -8,9 +8,10 @@ from typing import Any
 
 from sklearn.utils.metadata_routing import MetadataRequest
 
-# A release that does not know the second name loads it as an attribute that nothing reads.
 _LIVE = "_metadata_request"
+"""The attribute in which scikit-learn keeps the requests."""
 SAVED = "_saved_metadata_requests"
+"""The attribute in a file. A qkern that does not know it loads it, and never reads it."""
 
 
 def flatten_requests(instance: object) -> None:
@@ -30,15 +31,17 @@ def restore_requests(instance: object) -> None:
         return
     request = MetadataRequest(owner=instance)
     methods = _by_method(request)
+    # `dict.items` refuses anything but a dict.
     for name, aliases in dict.items(state.pop(SAVED)):
         if name not in methods:
             raise ValueError(f"no metadata is routed to {name!r}")
         for parameter, alias in dict.items(aliases):
-            _add(methods[name], parameter, alias)
+            _add_request(methods[name], parameter, alias)
     state[_LIVE] = request
 
 
-def _add(method: Any, parameter: Any, alias: Any) -> None:
+def _add_request(method: Any, parameter: object, alias: object) -> None:
+    """Add one request from a file to a method's part of a `MetadataRequest`."""
     if not isinstance(parameter, str) or not isinstance(alias, bool | str | None):
         raise ValueError("a request for metadata is a name with True, False, None or another name")
     if alias is None:  # not yet decided, which `add_request` would take for a decision
@@ -48,5 +51,5 @@ def _add(method: Any, parameter: Any, alias: Any) -> None:
 
 
 def _by_method(request: MetadataRequest) -> dict[str, Any]:
-    """The part for each method. Their class is public only from scikit-learn 1.10."""
+    """A request's part for each method, whose class is public only from scikit-learn 1.10."""
     return {name: part for name, part in vars(request).items() if type(part) is type(request.fit)}

@@ -11,6 +11,9 @@ from sklearn.base import BaseEstimator
 
 import qkern
 
+SchemaNode = dict[str, Any]
+"""An entry of a skops schema: a type's `__module__` and `__class__`, its `__loader__`, and data."""
+
 # Beside these, a file may hold every estimator, kernel, map and backend that qkern exports.
 _HOMES = {
     "Circuit": "qkern",
@@ -98,26 +101,31 @@ _LOADERS = """
 """
 
 
-def accepts(node: dict[str, Any]) -> bool:
+def accepts(node: SchemaNode) -> bool:
     """Whether an entry of a skops schema may be built."""
     module, name = node["__module__"], node["__class__"]
     if node["__loader__"] not in _LOADERS.split():
         return False
     if module == __name__:
         return class_named(name) is not None
-    public = module.split("._")[0].removesuffix(".mtrand").removesuffix(".core")
-    return name in _OTHERS.get(public, "").split()
+    # A file has the private module that defines a type, which libraries are free to change.
+    public_module = module.split("._")[0].removesuffix(".mtrand").removesuffix(".core")
+    return name in _OTHERS.get(public_module, "").split()
 
 
 def class_named(name: str) -> type | None:
     """qkern's class of this name, if a file may hold it. No other class is imported."""
     if name in _HOMES:
         return getattr(importlib.import_module(_HOMES[name]), name)
-    kind = getattr(qkern, name) if name in vars(qkern)["__all__"] else None
+    if name not in vars(qkern)["__all__"]:
+        return None
+    kind = getattr(qkern, name)
     return kind if isinstance(kind, type) and issubclass(kind, BaseEstimator) else None
 
 
 def __getattr__(name: str) -> type:
-    if (kind := class_named(name)) is None:
+    """Make each class that a file may hold an attribute of this module, where skops looks."""
+    kind = class_named(name)
+    if kind is None:
         raise AttributeError(name)
     return kind

@@ -20,7 +20,7 @@ from benchmarks import simulators
 from benchmarks.harness import Case, angles, equal_to, scores_within
 from qkern.learning.data import TrainingData
 from qkern.models.defaults import BANDWIDTHS, default_kernels
-from qkern.models.svm.solver import C_GRID
+from qkern.models.svm.grid import C_GRID
 
 TEST_ROWS = 5000
 SMALL_CALLS = "Most is NumPy's time for each call, in checking the row and building its angles."

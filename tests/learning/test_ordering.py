@@ -9,7 +9,7 @@ from qkern import QuantumRidge, QuantumRidgeClassifier, QuantumSVC
 from qkern.learning.data import TrainingData
 from qkern.learning.scoring import row_scores
 from qkern.learning.splitting import generator, linked_rows
-from qkern.models.ridge.landmarks import LeaveOneOut
+from qkern.models.ridge.leave_one_out import LeaveOneOut
 from tests.ordered_tables import independent, runs, series, walks
 
 SERIES, INDEPENDENT = series(generator(0), 300), independent(generator(0), 300)

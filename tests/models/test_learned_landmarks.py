@@ -16,7 +16,7 @@ from qkern import (
     Scaling,
     Simulator,
 )
-from qkern.models.ridge.landmark_descent import Space, _expected_error, fit_gaussian
+from qkern.models.ridge.landmark_descent import LandmarkSpace, _expected_error, fit_gaussian
 from qkern.models.ridge.learned_landmarks import denoised
 
 RNG = np.random.default_rng(0)
@@ -51,8 +51,8 @@ def test_points_go_back_to_their_rows_through_any_scaling():
     rows = np.column_stack([np.exp(3 * X[:, 0]), X[:, 1], np.ones(len(X))])
     scaling = Scaling.robust(rows)
     scaling = scaling.but(scale=scaling.scale * [1, -2, 1], projection=np.ones((3, 5)).cumsum(0))
-    space = Space(rows, scaling)
-    np.testing.assert_allclose(space.rows(space.of(rows)), rows, atol=1e-9)
+    space = LandmarkSpace(rows, scaling)
+    np.testing.assert_allclose(space.rows_of(space.points_of(rows)), rows, atol=1e-9)
     seen = space.points @ space.to_map
     np.testing.assert_allclose(seen, scaling(rows) - scaling(rows).mean(axis=0), atol=1e-9)
 

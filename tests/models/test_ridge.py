@@ -15,7 +15,7 @@ from qkern import (
 )
 from qkern.kernels.nystroem import inverse_root
 from qkern.learning.data import TrainingData
-from qkern.models.ridge.landmarks import LeaveOneOut
+from qkern.models.ridge.leave_one_out import LeaveOneOut
 
 X, y = make_friedman1(120, n_features=5, noise=0.5, random_state=0)
 WEIGHTS = np.random.default_rng(0).uniform(0.2, 3, 120)

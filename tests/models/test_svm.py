@@ -37,7 +37,7 @@ from qkern import (
 from qkern.learning.data import TrainingData
 from qkern.learning.select import Family
 from qkern.models import defaults
-from qkern.models.svm.solver import SVMSolver
+from qkern.models.svm.grid import SVMGrid
 from qkern.models.svm.validation import CrossValidation
 
 
@@ -154,15 +154,15 @@ def test_cross_validation_gives_libsvms_held_out_values(seed, n_rows, n_classes)
     y = np.arange(n_rows) % n_classes if n_classes else rng.normal(500, 100, n_rows)
     data = TrainingData.of(X, y, "classification" if n_classes else "regression", weights)
     train, test, kernel = np.arange(3, n_rows), np.arange(3), GaussianKernel(1.0)
-    solver = SVMSolver.of(data, epsilon=20.0)
-    outputs = CrossValidation(solver, data, [(train, test)]).held_out(kernel(X))
-    for C, ours in zip(solver.Cs, outputs[:, test], strict=True):
+    grid = SVMGrid.of(data, epsilon=20.0)
+    outputs = CrossValidation(grid, data, [(train, test)]).held_out(kernel(X))
+    for C, ours in zip(grid.Cs, outputs[:, test], strict=True):
         model = QuantumSVC(kernel, C=C) if n_classes else QuantumSVR(kernel, C=C, epsilon=20.0)
         model.fit(X[train], y[train], weights[train])
         theirs = model.decision_function(X[test]) if n_classes else model.predict(X[test])
         if n_classes > 2:  # a margin within the tolerance of 0 can move a vote
             ours, theirs = np.sort(ours), np.sort(theirs)
-        np.testing.assert_allclose(ours, theirs, atol=0.01 * solver.unit)
+        np.testing.assert_allclose(ours, theirs, atol=0.01 * grid.unit)
 
 
 def test_prediction_evaluates_support_vectors_only(monkeypatch):

@@ -1,12 +1,13 @@
 """What every estimator shares: one `fit`, one `plan`, and the checks of what it is given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from copy import copy
-from dataclasses import KW_ONLY, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 from sklearn.metrics import get_scorer
 from sklearn.utils import Tags, get_tags
@@ -16,12 +17,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from qkern._utils.columns import NamedRows, column_names, require_same_columns
 from qkern._utils.memory import require_memory
 from qkern._utils.params import Configurable, Seed, parametrized
-from qkern._utils.remarks import collecting, notify
+from qkern._utils.remarks import Remark, collecting, notify, setting
 from qkern._utils.rows import FLOAT_ROWS, Array, as_rows, dense, is_float_matrix, outside_range
 from qkern.backends.jobs import Job
 from qkern.backends.plan import Plan
 from qkern.feature_maps.binding import for_fit
-from qkern.kernels.base import Kernel
 from qkern.kernels.measured.checks import require_one_order, require_square
 from qkern.kernels.scaling import Scaling
 from qkern.learning.data import CLASSIFICATION, REGRESSION, TrainingData
@@ -29,15 +29,36 @@ from qkern.learning.scoring import Trial
 from qkern.learning.select import Family, Proposer, Validate, select
 
 ClassWeight = Literal["balanced"] | dict[Any, float] | None
-_MEASURED = "If its values are measurements and not labels, use a regressor (--task regression)."
+Scoring = str | Callable[..., float] | None
+
+_OPTIONAL_ATTRIBUTES = ("cv_results_", "best_index_", "temperature_")
+"""A fit that neither tunes nor calibrates sets none of these, so an earlier fit's must go."""
+
+
+@dataclass(frozen=True)
+class BeyondTrainingRange(Remark):
+    """New rows lie outside the range of values that a model was trained on."""
+
+    which_rows: str
+    """How many do, and in which columns, as `outside_range` reports it."""
+    is_clipped: bool
+    """Whether the model moves such a row to the edge of the range."""
+
+    def __str__(self) -> str:
+        if self.is_clipped:
+            return f"{self.which_rows}; such a row gets the answer at the edge of the range."
+        return (
+            f"{self.which_rows}; the kernel or map that was given sets no bounds, so the answer "
+            "there is unreliable."
+        )
 
 
 @parametrized
 class Estimator(Configurable, ABC):
-    """A model writes the job that fits it, and the job that its predictions need."""
+    """The base of all models. Each writes the job that fits it, and the job that predicts."""
 
     _: KW_ONLY
-    scoring: str | Callable[..., float] | None = None
+    scoring: Scoring = None
     random_state: Seed = None
     n_features_in_: int = field(init=False)
     classes_: Array = field(init=False)
@@ -45,17 +66,24 @@ class Estimator(Configurable, ABC):
     """Each column's least and greatest value, and the number of rows."""
 
     _most_classes: ClassVar[float] = np.inf
+    _wants_sorted_rows: ClassVar[bool] = True
+    """Whether `fit_job` gets the rows sorted by content, so that their order changes nothing."""
 
     @abstractmethod
-    def fit_job(self, data: TrainingData) -> Job[Any]:
-        """Running it sets what the model learns."""
+    def fit_job(self, data: TrainingData) -> Job[object]:
+        """The job that sets the model's fitted attributes when it is run."""
 
     @abstractmethod
     def predict_job(self, X: Array) -> Job[Any]:
-        """For checked rows."""
+        """The job behind a prediction for the checked rows X. Its result is the model's affair."""
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, order: Any = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        order: ArrayLike | None = None,
     ) -> Self:
         """Learn from rows X, of shape (rows, columns), and their labels or targets y.
 
@@ -65,148 +93,195 @@ class Estimator(Configurable, ABC):
         """
         draft, job = self._draft(X, y, sample_weight, groups, order)
         job.run()
-        self.__dict__ = draft.__dict__  # only now, so a fit that fails leaves the model as it was
+        self.__dict__ = draft.__dict__  # last, so a fit that fails leaves the model as it was
         return self
 
     def plan(
         self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
-        groups: Any = None,
-        order: Any = None,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        order: ArrayLike | None = None,
     ) -> Plan:
         """What it takes to predict X or, with y, to fit if every step is taken. No circuit runs."""
-        with collecting():
+        with collecting():  # remarks on the data can wait for the fit or the prediction itself
             if y is None:
                 return self.predict_job(self._new_rows(X)).plan()
-            return self._draft(X, y, sample_weight, groups, order)[1].plan()
+            _, job = self._draft(X, y, sample_weight, groups, order)
+            return job.plan()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
-    def _draft(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, order: Any
-    ) -> tuple[Self, Job[Any]]:
-        """A copy of the model, and the job that fits that copy."""
-        draft, anew = copy(self), not self._continues()
-        data = draft._training_data(X, y, sample_weight, groups, anew, order=order)
-        data.require_two_classes()
-        if anew:
-            for optional in ("cv_results_", "best_index_", "temperature_"):  # of an earlier fit
-                draft.__dict__.pop(optional, None)
-        job = draft._whole_fit(data, column_names(X))
-        if data.classes is not None:
-            draft.classes_ = data.classes
-        return draft, job
-
-    def _whole_fit(self, data: TrainingData, columns: list[Any] | None = None) -> Job[Any]:
-        """`fit_job`, after which the model's kernel keeps the columns' names and its circuit."""
-        names, given = getattr(self, "feature_names_in_", None), self.get_params(deep=False)
-        # scikit-learn records only a DataFrame's names, and `NamedRows` have some too.
-        is_named = columns is not None and all(isinstance(name, str) for name in columns)
-        self.__dict__.update(for_fit(given, columns if is_named else names))
-
-        def finish(_: Any) -> None:
-            self.__dict__.update(given)
-            if isinstance(kernel := getattr(self, "kernel_", None), Kernel):
-                kernel._keep(data.X, names)
-
-        return self.fit_job(self._prepared(data)).then(finish)
-
-    def _prepared(self, data: TrainingData) -> TrainingData:
-        """What `fit_job` is given."""
-        return data if self._keeps_row_order() else data.sorted()
-
-    def _keeps_row_order(self) -> bool:
+    def _is_warm_start(self) -> bool:
+        """Whether `fit` goes on from the last fit."""
         return False
 
     def _input_scaling(self) -> Scaling | None:
-        """What a fitted model does to rows first."""
+        """The scaling that the fitted model applies to rows first, if any."""
         return None
 
-    def _continues(self) -> bool:
-        """Whether `fit` goes on from the last one."""
-        return False
+    def _after_fit(self, X: Array) -> None:
+        """A last step, once the job of `fit_job` has run on the training rows X."""
+
+    def _draft(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None,
+        order: ArrayLike | None,
+    ) -> tuple[Self, Job[None]]:
+        """A copy of the model, and the job that fits that copy."""
+        draft = copy(self)
+        starts_anew = not self._is_warm_start()
+        data = draft._training_data(X, y, sample_weight, groups, reset=starts_anew, order=order)
+        data.require_two_classes()
+        if starts_anew:
+            for name in _OPTIONAL_ATTRIBUTES:
+                draft.__dict__.pop(name, None)
+        job = draft._bound_fit_job(data, column_names(X))
+        if data.classes is not None:
+            draft.classes_ = data.classes  # only here, as a warm start checks the last fit's first
+        return draft, job
+
+    def _bound_fit_job(self, data: TrainingData, columns: Sequence[Hashable] | None) -> Job[None]:
+        """`fit_job`, with the parameters of each circuit bound to the `columns` of their names.
+
+        The bound circuits stand in for the model's own parameters only until the job has run.
+        """
+        # scikit-learn records only a DataFrame's names, and `NamedRows` have some too.
+        is_named = columns is not None and all(isinstance(name, str) for name in columns)
+        names = columns if is_named else self._fitted_names()
+        given_params = self.get_params(deep=False)
+        self.__dict__.update(for_fit(given_params, names))
+
+        def finish(_: object) -> None:
+            self.__dict__.update(given_params)
+            self._after_fit(data.X)
+
+        return self.fit_job(data.sorted() if self._wants_sorted_rows else data).then(finish)
 
     def _select(self, families: Sequence[Family] | Proposer, validate: Validate) -> Trial:
-        """The best trial by `scoring`. All are recorded in `cv_results_`."""
+        """The best trial by `scoring`. All trials are recorded in `cv_results_`."""
         selection = select(families, validate, self.scoring)
-        self.cv_results_, self.best_index_ = selection.cv_results(), selection.best_index
+        self.cv_results_ = selection.cv_results()
+        self.best_index_ = selection.best_index
         return selection.best
+
+    def _fitted_names(self) -> Sequence[str] | None:
+        """The names of the training columns, if they came in a DataFrame."""
+        return getattr(self, "feature_names_in_", None)
+
+    def _fitted_range(self) -> tuple[Array, Array, int] | None:
+        """`training_range_`, which models from old files and from precomputed matrices lack."""
+        return getattr(self, "training_range_", None)
 
     def _training_data(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        groups: Any,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None,
         reset: bool,
-        classes: Any = None,
-        order: Any = False,
+        classes: Array | None = None,
+        order: ArrayLike | None = False,
     ) -> TrainingData:
-        """Check the parameters and the training data, and record the columns."""
+        """Check the parameters and the training data, and record the columns and their range.
+
+        Without `reset`, these are further rows for a fitted model, and must have its columns.
+        """
         self._validate_params()
-        get_scorer(self.scoring)
+        get_scorer(self.scoring)  # refuses a misspelt name before any work is done
+        columns = column_names(X)
         if not reset:
-            require_same_columns(column_names(X), getattr(self, "feature_names_in_", None))
+            require_same_columns(columns, self._fitted_names())
         classifies = is_classifier(self)
         tags = get_tags(self)
-        several = tags.target_tags.multi_output
-        targets = {"y_numeric": not classifies, "multi_output": several}
-        rows, y = validate_data(self, X, y, reset=reset, **targets, **FLOAT_ROWS)
-        rows, y = as_rows(rows, columns=column_names(X)), dense(y, "y")
+        takes_several_outputs = tags.target_tags.multi_output
+        rows, targets = validate_data(
+            self,
+            X,
+            y,
+            reset=reset,
+            y_numeric=not classifies,
+            multi_output=takes_several_outputs,
+            **FLOAT_ROWS,
+        )
+        rows = as_rows(rows, columns=columns)
+        targets = dense(targets, "y")
         if tags.input_tags.pairwise:
             require_square(rows)
             require_one_order(X)
-            order = False if order is None else order  # a matrix's rows do not show a series
+            if order is None:
+                order = False  # a matrix's rows do not show a series
         if classifies:
-            check_classification_targets(y)
-        task = CLASSIFICATION if classifies else REGRESSION
-        class_weight = getattr(self, "class_weight", None)
+            check_classification_targets(targets)
         data = TrainingData.of(
-            rows, y, task, sample_weight, groups, class_weight, classes, order, several
+            rows,
+            targets,
+            CLASSIFICATION if classifies else REGRESSION,
+            sample_weight=sample_weight,
+            groups=groups,
+            class_weight=self.get_params(deep=False).get("class_weight"),  # if it takes one
+            classes=classes,
+            order=order,
+            several_outputs=takes_several_outputs,
         )
         self._require_room_for_classes(data)
-        low, high, count = data.X.min(axis=0), data.X.max(axis=0), len(data)
-        if reset:
-            self.training_range_ = low, high, count
-        elif seen := getattr(self, "training_range_", None):
-            self.training_range_ = (
-                np.minimum(low, seen[0]),
-                np.maximum(high, seen[1]),
-                count + seen[2],
-            )
+        self._record_range(data.X, reset)
         return data
 
+    def _record_range(self, X: Array, reset: bool) -> None:
+        """Set `training_range_` to that of X or, without `reset`, widen it to cover X."""
+        low, high = X.min(axis=0), X.max(axis=0)
+        known_range = self._fitted_range()
+        if reset:
+            self.training_range_ = low, high, len(X)
+        elif known_range is not None:
+            known_low, known_high, n_known = known_range
+            low, high = np.minimum(low, known_low), np.maximum(high, known_high)
+            self.training_range_ = low, high, n_known + len(X)
+
     def _require_room_for_classes(self, data: TrainingData) -> None:
-        if (count := data.n_classes) > self._most_classes:
+        """Refuse a target with more classes than the model, or the memory, can take."""
+        n_classes = data.n_classes
+        advice = (
+            "If its values are measurements and not labels, use a regressor "
+            f"({setting('task', REGRESSION)})."
+        )
+        if n_classes > self._most_classes:
             raise ValueError(
-                f"The target has {count:,} classes, and {type(self).__name__} takes at most "
-                f"{self._most_classes:,}. {_MEASURED} Otherwise use QuantumRidgeClassifier."
+                f"The target has {n_classes:,} classes, and {type(self).__name__} takes at most "
+                f"{self._most_classes:,}. {advice} Otherwise use QuantumRidgeClassifier."
             )
-        # Tables of a value for each row and class, and for each two classes.
-        n_bytes, what = 8 * count * (3 * len(data) + 5 * count), f"A target of {count:,} classes"
-        require_memory(n_bytes, what, f"{_MEASURED} Otherwise merge rare classes.")
+        # An estimate: three tables of rows by classes, and five of classes by classes.
+        n_values = 3 * len(data) * n_classes + 5 * n_classes**2
+        what = f"A target of {n_classes:,} classes"
+        require_memory(8 * n_values, what, f"{advice} Otherwise merge rare classes.")
 
-    def _new_rows(self, X: Any) -> Array:
+    def _new_rows(self, X: ArrayLike) -> Array:
         """Check rows given to a fitted model against the columns and the range that it has seen."""
-        if (seen := getattr(self, "training_range_", None)) is None:  # as in the release's files
+        known_range = self._fitted_range()
+        if known_range is None:  # otherwise it is fitted, and this slow check can be spared
             check_is_fitted(self)
-        names = getattr(self, "feature_names_in_", None)
+        names = self._fitted_names()
+        columns = column_names(X)
         bare = np.asarray(X) if isinstance(X, NamedRows) else X
-        if names is None and is_float_matrix(bare) and bare.shape[1] == self.n_features_in_:
-            rows = as_rows(bare, columns=column_names(X))
+        if names is None and is_float_matrix(bare) and np.shape(bare)[1] == self.n_features_in_:
+            rows = as_rows(bare, columns=columns)  # scikit-learn's checks would take most of a call
         else:
-            require_same_columns(given := column_names(X), names)
-            rows = as_rows(validate_data(self, X, reset=False, **FLOAT_ROWS), columns=given)
-        if seen and (clause := outside_range(rows, seen[0], seen[1], seen[2], names)):
-            notify([f"{clause}; {self._answer_outside_range()}."])
+            require_same_columns(columns, names)
+            rows = as_rows(validate_data(self, X, reset=False, **FLOAT_ROWS), columns=columns)
+        if known_range is None:
+            return rows
+        low, high, n_trained = known_range
+        which_rows = outside_range(rows, low, high, n_trained, names)
+        if which_rows:
+            scaling = self._input_scaling()
+            is_clipped = scaling is not None and scaling.bounds is not None
+            notify([BeyondTrainingRange(which_rows, is_clipped)])
         return rows
-
-    def _answer_outside_range(self) -> str:
-        if getattr(self._input_scaling(), "bounds", None) is not None:
-            return "such a row gets the answer at the edge of the range"
-        return "the kernel or map that was given sets no bounds, so the answer there is unreliable"

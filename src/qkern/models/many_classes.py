@@ -8,29 +8,46 @@ from qkern._utils.rows import Array
 from qkern.kernels.scaling import Scaling
 from qkern.learning.data import TrainingData
 
-_NEIGHBOURHOODS = 3
+_N_NEIGHBOURHOODS = 3
+"""A round choice: one neighbourhood may be untypical, and many would each hold few classes."""
+_DISTANCE_DECIMALS = 9
+"""Classes whose distances differ only by rounding errors tie."""
 
 
 def near_classes(
     data: TrainingData, most: int, rng: np.random.Generator
 ) -> tuple[Array, TrainingData]:
-    """The numbers of the rows to tune on, and their data: of at most so many classes.
+    """The numbers of the rows to tune on, and their data, which has at most `most` classes.
 
-    They are a few neighbourhoods. Classes drawn at random would lie far apart, and favour too
-    smooth a kernel.
+    The classes are a few neighbourhoods. Classes drawn at random would lie far apart, and favour
+    too smooth a kernel.
     """
     if data.classes is None or len(np.unique(data.y)) <= most:
         return np.arange(len(data)), data
-    counts = np.bincount(data.y, minlength=data.n_classes)
+    is_chosen = _choose_neighbourhoods(data, most, rng)
+    rows = np.flatnonzero(is_chosen[data.y])
+    near = data.take(rows)
+    old_codes, new_y = np.unique(near.y, return_inverse=True)
+    has_several_groups = near.groups is not None and np.ptp(near.groups) > 0
+    return rows, replace(
+        near,
+        y=new_y,
+        strata=new_y,
+        groups=near.groups if has_several_groups else None,
+        classes=data.classes[old_codes],
+    )
+
+
+def _choose_neighbourhoods(data: TrainingData, most: int, rng: np.random.Generator) -> Array:
+    """For each class, whether its mean is among the nearest to that of a few random classes."""
+    sizes = np.bincount(data.y, minlength=data.n_classes)
+    scaled = Scaling.robust(data.X)(data.X)
     means = np.zeros((data.n_classes, data.X.shape[1]))
-    np.add.at(means, data.y, Scaling.robust(data.X)(data.X) / counts[data.y, None])
-    is_free = np.ones(data.n_classes, bool)
-    for seed in rng.choice(data.y, _NEIGHBOURHOODS):
-        distances = np.square(means - means[seed]).sum(axis=1).round(9)
-        # A class of one row can never be predicted when that is held out.
-        order = np.lexsort((distances, -np.minimum(counts, 2), ~is_free))
-        is_free[order[: most // _NEIGHBOURHOODS]] = False
-    near = data.take(rows := np.flatnonzero(~is_free[data.y]))
-    codes, y = np.unique(near.y, return_inverse=True)
-    groups = near.groups if near.groups is not None and np.ptp(near.groups) else None
-    return rows, replace(near, y=y, strata=y, groups=groups, classes=data.classes[codes])
+    np.add.at(means, data.y, scaled / sizes[data.y, None])
+    is_chosen = np.zeros(data.n_classes, bool)
+    for middle in rng.choice(data.y, _N_NEIGHBOURHOODS):
+        distances = np.square(means - means[middle]).sum(axis=1).round(_DISTANCE_DECIMALS)
+        # A class of one row can never be predicted when that is held out, so it comes late.
+        nearest_first = np.lexsort((distances, -np.minimum(sizes, 2), is_chosen))
+        is_chosen[nearest_first[: most // _N_NEIGHBOURHOODS]] = True
+    return is_chosen

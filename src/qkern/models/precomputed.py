@@ -1,7 +1,7 @@
-"""A kernel matrix that is given whole, as a kernel on rows that stand for its own."""
+"""A precomputed kernel matrix as a kernel over row numbers, so that it needs no fit of its own."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Final, Self
 
 import numpy as np
 
@@ -12,8 +12,14 @@ from qkern.kernels.measured.checks import first_twins, require_kernel
 from qkern.learning.data import TrainingData
 from qkern.learning.splitting import linked_rows
 
-PRECOMPUTED = "precomputed"
-_LANDMARKS, _MOST_COORDINATES, _EXPLAINED = 200, 20, 0.99
+PRECOMPUTED: Final = "precomputed"
+# Round choices. The principal components only tell which rows are near, so rough ones do.
+_MOST_LANDMARKS = 200
+"""The matrix's columns from which the principal components are found."""
+_MOST_COMPONENTS = 20
+_EXPLAINED_VARIANCE = 0.99
+_MEAN_DECIMALS = 10
+"""Rows whose mean values differ only by rounding errors tie."""
 
 
 class MatrixKernel(Kernel):
@@ -22,23 +28,30 @@ class MatrixKernel(Kernel):
     exact = False  # so a model repairs it, if it needs that
 
     def __init__(self, matrix: Array, order: Array) -> None:
-        self.matrix, self.order = matrix, order
-
-    @property
-    def amplitude(self) -> float:
-        return max(float(np.median(self.matrix.diagonal())), 0) or 1.0
+        self.matrix = matrix
+        self.order = order
 
     def make_job(self, X: Array, Y: Array | None) -> MatrixJob:
-        return _local(FormulaJob(self._entries, X, Y))
+        return _kept_local(FormulaJob(self._entries, X, Y))
 
     def __sklearn_clone__(self) -> Self:
-        return self
+        return self  # nothing changes it, and a copy of the matrix would be large
 
-    def __repr__(self, *_: Any) -> str:
+    def __repr__(self, *_: object) -> str:
         return repr(PRECOMPUTED)
 
     def _entries(self, X: Array, Y: Array) -> Array:
-        return self.matrix[np.ix_(*(self.order[rows[:, 0].astype(int)] for rows in (X, Y)))]
+        rows = self.order[X[:, 0].astype(int)]
+        columns = self.order[Y[:, 0].astype(int)]
+        return self.matrix[np.ix_(rows, columns)]
+
+
+def amplitude_of(kernel: object) -> float:
+    """The typical k(x, x), to which penalties are relative. It is 1 for all but a given matrix."""
+    if not isinstance(kernel, MatrixKernel):
+        return 1.0
+    median = float(np.median(kernel.matrix.diagonal()))
+    return median if median > 0 else 1.0
 
 
 def numbered(data: TrainingData) -> tuple[MatrixKernel, TrainingData]:
@@ -47,33 +60,42 @@ def numbered(data: TrainingData) -> tuple[MatrixKernel, TrainingData]:
     A row is its number and its principal components, which serve whatever asks for nearby rows:
     the search for outliers, and for neighbouring classes. Rows that repeat share a group.
     """
-    K = data.X if len(data) == data.X.shape[1] else data.X[:, data.positions]
+    K = data.X
+    if len(K) < K.shape[1]:  # rows of weight 0 are gone, so their columns must go too
+        K = K[:, data.positions]
     require_kernel(K)
-    K = K if np.array_equal(K, K.T) else (K + K.T) / 2
-    # Numbered by content, so that the order of the rows decides nothing.
-    order = np.lexsort((data.targets[:, 0], (K.mean(axis=1) / (np.abs(K).max() or 1)).round(10)))
-    landmarks = order[:: 1 + len(K) // _LANDMARKS]
-    rows = np.column_stack([np.argsort(order), _components(K[:, landmarks])])
+    if not np.array_equal(K, K.T):
+        K = (K + K.T) / 2
+    # Rows are numbered by their content, so that their order decides nothing.
+    row_means = K.mean(axis=1) / (np.abs(K).max() or 1)
+    order = np.lexsort((data.targets[:, 0], row_means.round(_MEAN_DECIMALS)))
+    numbers = np.argsort(order)
+    landmarks = order[:: 1 + len(K) // _MOST_LANDMARKS]
+    rows = np.column_stack([numbers, _principal_components(K[:, landmarks])])
     twins = first_twins(K)
     if 1 < len(np.unique(twins)) < len(twins):
         # Two equal columns, since the values of a lone one would all pass for levels.
-        sets = linked_rows(rows[twins][:, [0, 0]], data.groups)
-        data = replace(data, groups=sets)
+        twin_numbers = rows[twins][:, [0, 0]]
+        data = replace(data, groups=linked_rows(twin_numbers, data.groups))
     return MatrixKernel(K, order), data.with_rows(rows)
 
 
 def columns_job(K: Array, columns: Array) -> MatrixJob:
-    """The job that gives these columns of new rows' matrix."""
-    return _local(FormulaJob(lambda rows, chosen: rows[:, chosen[:, 0]], K, columns[:, None]))
+    """The job that gives these columns of new rows' matrix K."""
+    return _kept_local(FormulaJob(lambda rows, chosen: rows[:, chosen[:, 0]], K, columns[:, None]))
 
 
-def _local(job: MatrixJob) -> MatrixJob:
-    job.distributable = False  # sending the matrix would take longer than reading it
+def _kept_local(job: MatrixJob) -> MatrixJob:
+    """The job, barred from a cluster: sending the matrix would take longer than reading it."""
+    job.distributable = False
     return job
 
 
-def _components(columns: Array) -> Array:
-    centred = (columns - columns.mean(axis=0)) / (np.abs(columns).max() or 1)
-    variances, directions = (part[..., ::-1] for part in np.linalg.eigh(centred.T @ centred))
-    count = np.searchsorted(np.cumsum(variances.clip(0)), _EXPLAINED * variances.sum()) + 1
-    return centred @ directions[:, : min(count, _MOST_COORDINATES)]
+def _principal_components(values: Array) -> Array:
+    """The rows' coordinates along the few directions that hold nearly all of their variance."""
+    centred = (values - values.mean(axis=0)) / (np.abs(values).max() or 1)
+    variances, directions = np.linalg.eigh(centred.T @ centred)
+    variances, directions = variances[::-1], directions[:, ::-1]  # the largest first
+    explained = np.cumsum(variances.clip(0))
+    n_needed = int(np.searchsorted(explained, _EXPLAINED_VARIANCE * variances.sum())) + 1
+    return centred @ directions[:, : min(n_needed, _MOST_COMPONENTS)]

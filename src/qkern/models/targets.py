@@ -4,16 +4,17 @@ The evidence comes from a small Gaussian ridge model, so it costs no circuit and
 every regressor. A target with light tails needs none.
 """
 
+import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
+from typing import Self, cast
 
 import numpy as np
 from scipy.special import chdtrc
 from scipy.stats import rankdata
 
-from qkern._utils.remarks import notify
+from qkern._utils.remarks import Remark, notify, setting
 from qkern._utils.rows import Array
 from qkern._utils.threads import serial_blas
 from qkern._utils.wording import counted, joined
@@ -24,32 +25,104 @@ from qkern.learning.data import TrainingData
 from qkern.learning.scoring import row_scores
 from qkern.learning.splitting import generator, quantile_strata
 from qkern.learning.target_scaling import OutputScaling, TargetScaling
-from qkern.models.ridge.landmarks import LeaveOneOut
+from qkern.models.ridge.leave_one_out import LeaveOneOut
 
-_FAR, _SKEWED = 10, 3
-"""In median deviations; and as the ratio of the two tails' lengths."""
-_MOST_OUTLYING_WEIGHT, _OUTLYING_RESIDUAL = 0.1, 4
-_NEGLIGIBLE_R2, _BY_CHANCE = 0.005, 0.002
-_FEWEST_ROWS, _PILOT_ROWS, _PILOT_CENTERS = 20, 1000, 120
-_PILOT_WIDTHS, _PILOT_RIDGES = (0.4, 1.2), np.geomspace(10, 1e-5, 7)
+# The thresholds of this module are rules of thumb.
+_FAR = 10
+"""The median deviations from the median, beyond which a target is far."""
+_SKEWED = 3
+"""The ratio of the two tails' lengths, beyond which a target is skewed."""
+_MOST_OUTLYING_WEIGHT = 0.1
+"""The largest share of the rows' weight that may be left out."""
+_OUTLYING_RESIDUAL = 4
+"""The least residual of an outlier, in multiples of the usual one."""
+_NEGLIGIBLE_R2 = 0.005
+"""The loss of R² that a scaling of the target may cost."""
+_BY_CHANCE = 0.002
+"""The p-value under which far rows count as gathered in a corner of the columns."""
+_FEWEST_ROWS = 20
+"""With fewer rows, no target is scaled."""
+# The pilot model that gives the evidence: its size, and the grid that it is tuned on.
+_PILOT_ROWS = 1000
+_PILOT_CENTERS = 120
+_PILOT_WIDTHS = (0.4, 1.2)
+"""As multiples of the median distance between its centres."""
+_PILOT_RIDGES = np.geomspace(10, 1e-5, 7)
+
+
+@dataclass(frozen=True)
+class OutliersLeftOut(Remark):
+    """A fit leaves out rows whose targets are far, and unexplained."""
+
+    n_rows: int
+    values: tuple[float, ...]
+    """Their distinct targets."""
+
+    def __str__(self) -> str:
+        return (
+            f"The fit leaves out {counted(self.n_rows, 'row')} whose target is far from the "
+            f"rest, and from what the others predict: {_listed_values(self.values)}. "
+            f"{setting('robust_target', False)} keeps all rows."
+        )
+
+
+@dataclass(frozen=True)
+class OutliersKept(Remark):
+    """A fit keeps rows whose targets are far and unexplained, because they are so many."""
+
+    n_outliers: int
+    n_rows: int
+    values: tuple[float, ...]
+    """The outliers' distinct targets."""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.n_outliers:,} of {self.n_rows:,} targets are far from the rest, and from what "
+            f"the others predict: {_listed_values(self.values)}. They are too many to leave out. "
+            "If they stand for missing values, drop those rows."
+        )
+
+
+@dataclass(frozen=True)
+class TreatedTarget:
+    """The data that a model learns from, with the target on the scale that it is learned on."""
+
+    data: TrainingData
+    outliers: Array
+    """The positions of the rows that were left out, among those that the user gave."""
+
+    @classmethod
+    def untouched(cls, data: TrainingData) -> Self:
+        return cls(data, outliers=np.zeros(0, int))
+
+
+def treat_target(data: TrainingData, *, robust: bool, keep_units: bool) -> TreatedTarget:
+    """Put several outputs on one scale. If `robust`, also leave out outliers and rescale a target.
+
+    With `keep_units`, a lone target is never rescaled.
+    """
+    kept = without_outliers(data) if robust else data
+    if data.y.ndim > 1:
+        kept = _with_scaled_outputs(kept, robust)
+    elif robust and not keep_units:
+        kept = with_scaled_target(kept)
+    return TreatedTarget(kept, outliers=report_outliers(data, kept))
 
 
 def robust_targets(data: TrainingData) -> TrainingData:
-    """Without its outliers, and with the target scaled if that predicts better."""
+    """The data without its outliers, and with the target scaled if that predicts better."""
     return with_scaled_target(without_outliers(data))
 
 
 def without_outliers(data: TrainingData, predictions: Array | None = None) -> TrainingData:
-    """Without the rows whose targets are far from the rest, and from their held-out predictions.
+    """Leave out the rows whose targets are far from the rest, and from held-out `predictions`.
 
     Over a tenth of the weight, or a fifth in one row, is a part of the distribution, and stays.
     """
     if data.classifies:
         return data
     if data.y.ndim > 1:
-        foreseen = [None] * data.y.shape[1] if predictions is None else predictions.T
-        kept = [each.positions for each in map(without_outliers, _outputs(data), foreseen)]
-        return data.take(np.flatnonzero(np.isin(data.positions, reduce(np.intersect1d, kept))))
+        return _without_outliers_of_any_output(data, predictions)
     median, deviation = _median_and_deviation(data.y)
     is_far = np.abs(data.y - median) > _FAR * deviation
     if not is_far.any():
@@ -58,35 +131,46 @@ def without_outliers(data: TrainingData, predictions: Array | None = None) -> Tr
     if predictions is None:
         rows, held_out = _pilot_predictions(replace(data, y=logs), is_far)
     else:
-        rows, held_out = np.arange(len(data)), np.arcsinh((predictions - median) / deviation)
-    logs, is_far, residuals = logs[rows], is_far[rows], logs[rows] - held_out
+        rows = np.arange(len(data))
+        held_out = np.arcsinh((predictions - median) / deviation)
+    logs, is_far = logs[rows], is_far[rows]
+    residuals = logs - held_out
     _, value, counts = np.unique(logs[~is_far], return_inverse=True, return_counts=True)
     usual = np.average(np.square(residuals[~is_far]), weights=1 / counts[value]) ** 0.5
     # In a long tail that the columns explain, a prediction gets over half way, in logarithms.
     limits = np.maximum(abs(logs) / 2, _OUTLYING_RESIDUAL * usual)
     is_unexplained = is_far & (residuals * np.sign(logs) > limits)
     # Where a third of the rows of about that size are explained, the rest are only near a jump.
-    n_explained, n_all = (_count_near(logs, logs[of]) for of in (is_far & ~is_unexplained, is_far))
-    is_unexplained &= 3 * n_explained < n_all
+    n_explained = _count_near(logs, logs[is_far & ~is_unexplained])
+    is_unexplained &= 3 * n_explained < _count_near(logs, logs[is_far])
     # Few rows could vouch for one at the rim of the columns, or of the predictions.
     lowest, highest = np.quantile(held_out[~is_far], [0.05, 0.95])
     is_foreseen = np.where(logs > 0, held_out > highest, held_out < lowest)
     is_spared = (_is_at_rim(data.X[rows]) | is_foreseen) & (abs(logs) < np.arcsinh(_FAR**2))
     outliers = _by_their_kind(data, rows[is_unexplained & ~is_spared], rows[is_far])
     share = data.weights[outliers].sum() / data.weights.sum()
-    if round(share, 6) <= _MOST_OUTLYING_WEIGHT * (2 if len(outliers) == 1 else 1):
+    most_share = 2 * _MOST_OUTLYING_WEIGHT if len(outliers) == 1 else _MOST_OUTLYING_WEIGHT
+    if round(share, 6) <= most_share:
         return data.take(np.delete(np.arange(len(data)), outliers))
-    note = (
-        f"{len(outliers):,} of {len(data):,} targets are far from the rest, and from what the "
-        f"others predict: {_values(data.y[outliers])}. They are too many to leave out. "
-        "If they stand for missing values, drop those rows."
-    )
-    notify([note])
+    notify([OutliersKept(len(outliers), len(data), _distinct(data.y[outliers]))])
     return data
 
 
+def _without_outliers_of_any_output(data: TrainingData, predictions: Array | None) -> TrainingData:
+    kept_positions = []
+    for column, output in enumerate(_outputs(data)):
+        own_predictions = None if predictions is None else predictions[:, column]
+        kept_positions.append(without_outliers(output, own_predictions).positions)
+    is_kept = np.isin(data.positions, reduce(np.intersect1d, kept_positions))
+    return data.take(np.flatnonzero(is_kept))
+
+
 def _by_their_kind(data: TrainingData, outliers: Array, far: Array) -> Array:
-    """Far rows that one at a time look alike may together be a code, or a corner of the columns."""
+    """The outliers, after judging the far rows together.
+
+    A value that is mostly an outlier is a code, and all its rows go. Far rows that gather in a
+    corner of the columns are real, and all stay.
+    """
     _, value, counts = np.unique(data.y, return_inverse=True, return_counts=True)
     n_outlying = np.bincount(value[outliers], minlength=len(counts))
     is_code = ((n_outlying > 2) & (2 * n_outlying > counts))[value]
@@ -99,15 +183,15 @@ def _by_their_kind(data: TrainingData, outliers: Array, far: Array) -> Array:
 
 
 def _are_gathered(X: Array, rows: Array) -> bool:
-    """A rank-sum test on the two columns where these rows stand out most, of all pairs."""
+    """Whether these rows gather, by a rank-sum test on the two columns where they stand out."""
     shifts = rankdata(X, axis=0)[rows].mean(axis=0) / (len(X) + 1) - 0.5
     largest = np.sort(np.square(shifts) * 12 * len(rows))[-2:]  # ranks have the variance 1/12
     n_tries = len(shifts) ** len(largest) / 2
     return bool(chdtrc(len(largest), largest.sum()) * n_tries < _BY_CHANCE)
 
 
-def left_out(data: TrainingData, kept: TrainingData) -> Array:
-    """The positions of the outliers, which the user is told of."""
+def report_outliers(data: TrainingData, kept: TrainingData) -> Array:
+    """Tell the user which rows of `data` are not among those `kept`, and give their positions."""
     is_absent = np.isin(data.positions, kept.positions, invert=True)
     if is_absent.any():
         values = data.y[is_absent]
@@ -115,21 +199,20 @@ def left_out(data: TrainingData, kept: TrainingData) -> Array:
             medians, deviations = np.transpose([*map(_median_and_deviation, data.y.T)])
             distances = np.abs(values - medians) / np.where(deviations > 0, deviations, np.inf)
             values = values[np.arange(len(values)), distances.argmax(axis=1)]
-        note = (
-            f"The fit leaves out {counted(is_absent.sum(), 'row')} whose target is far from the "
-            f"rest, and from what the others predict: {_values(values)}. "
-            "robust_target=False (--keep-outliers) keeps all rows."
-        )
-        notify([note])
+        notify([OutliersLeftOut(len(values), _distinct(values))])
     return np.sort(data.positions[is_absent])
 
 
 def with_scaled_target(data: TrainingData) -> TrainingData:
-    """With the `TargetScaling` that predicts the target best, in its own units, if any does."""
-    if data.classifies or len(data) < _FEWEST_ROWS or not (scalings := list(_scalings(data.y))):
+    """The data under the `TargetScaling` that predicts the target best, if any beats none."""
+    if data.classifies or len(data) < _FEWEST_ROWS:
+        return data
+    scalings = list(_scalings(data.y))
+    if not scalings:
         return data
     sample = data.take(data.subsample(_PILOT_ROWS, generator(0)))
-    pilot, unit = _Pilot(sample), data.spread
+    pilot = _Pilot(sample)
+    unit = data.spread
     shares = sample.weights / sample.weights.sum()
     plain = np.abs(pilot.held_out(sample.y) - sample.y) / unit
     hides_bulk = unit > _FAR * bulk_spread(data)  # tuning would not see the errors of most rows
@@ -145,20 +228,25 @@ def with_scaled_target(data: TrainingData) -> TrainingData:
         is_open = gain > -max(doubt, _NEGLIGIBLE_R2)
         if (is_open and (typical_gain > 2 or hides_bulk)) or (gain > doubt and typical_gain > 1):
             suitable[scaling] = typical_gain
-    chosen = max(suitable, key=suitable.__getitem__, default=None)
-    return replace(data, y=chosen(data.y), target_scaling=chosen) if chosen else data
+    if not suitable:
+        return data
+    chosen = max(suitable, key=suitable.__getitem__)
+    return replace(data, y=chosen(data.y), target_scaling=chosen)
 
 
-def with_scaled_outputs(data: TrainingData, robust: bool) -> TrainingData:
-    """With several outputs on one scale. If `robust`, each is first scaled as a lone target is."""
-    outputs = [with_scaled_target(each) if robust else each for each in _outputs(data)]
-    scalings: list[Any] = [each.target_scaling for each in outputs]
+def _with_scaled_outputs(data: TrainingData, robust: bool) -> TrainingData:
+    """Standardise several outputs. If `robust`, each is first scaled as a lone target is."""
+    outputs = _outputs(data)
+    if robust:
+        outputs = [with_scaled_target(each) for each in outputs]
+    scalings = [cast(TargetScaling | None, each.target_scaling) for each in outputs]
     centers = np.array([each.y @ (each.weights / each.weights.sum()) for each in outputs])
     scaling = OutputScaling(scalings, centers, np.array([each.spread for each in outputs]))
     return replace(data, y=scaling(data.y), target_scaling=scaling)
 
 
 def _outputs(data: TrainingData) -> list[TrainingData]:
+    """The data of each of several outputs, as if it were the only target."""
     return [replace(data, y=column, strata=quantile_strata(column)) for column in data.y.T]
 
 
@@ -169,35 +257,49 @@ def bulk_spread(data: TrainingData) -> float:
     return replace(data, y=data.y.clip(median - reach, median + reach)).spread
 
 
-def _values(y: Array) -> str:
-    return joined((f"{value:g}" for value in np.unique(y)), 4)
+def _distinct(y: Array) -> tuple[float, ...]:
+    return tuple(np.unique(y).tolist())
+
+
+def _listed_values(values: tuple[float, ...]) -> str:
+    return joined((f"{value:g}" for value in values), most=4)
 
 
 def _median_and_deviation(y: Array) -> tuple[float, float]:
-    """Of the distinct values, since one that fills most rows, such as 0, says nothing of scale."""
-    median = np.median(values := np.unique(y))
+    """The median of the distinct values, and their median distance from it.
+
+    A value that fills most rows, such as 0, says nothing of the scale, so each counts once.
+    """
+    values = np.unique(y)
+    median = np.median(values)
     return float(median), float(np.median(np.abs(values - median)))
 
 
 def _scalings(y: Array) -> Iterator[TargetScaling]:
-    """Each has slope 1 at the median, so that C keeps the target's units there."""
-    (median, deviation), ends = _median_and_deviation(y), (float(y.min()), float(y.max()))
-    if max(ends[1] - median, median - ends[0]) > _FAR * deviation:
-        yield TargetScaling(median, deviation, deviation, *ends)
+    """The logarithmic scales worth trying: one if y has far values, and one if it is skewed.
+
+    Each has slope 1 at the median, so that C keeps the target's units there.
+    """
+    median, deviation = _median_and_deviation(y)
+    low, high = float(y.min()), float(y.max())
+    if max(high - median, median - low) > _FAR * deviation:
+        yield TargetScaling(median, deviation, deviation, low, high)
     short, long = sorted((np.quantile(np.unique(y), [0.025, 0.975]) - median).tolist(), key=abs)
     if abs(long) > _SKEWED * abs(short) > 0:
         # The origin from which the three quantiles are in geometric progression.
         width = abs(short) / (abs(long / short) - 1)
         offset = short + width * float(np.sign(short))
-        yield TargetScaling(median + offset, width, float(np.hypot(width, offset)), *ends)
+        yield TargetScaling(median + offset, width, float(np.hypot(width, offset)), low, high)
 
 
 def _count_near(points: Array, values: Array) -> Array:
+    """For each point, the number of values within a half of it."""
     values = np.sort(values)
     return values.searchsorted(points + 0.5) - values.searchsorted(points - 0.5)
 
 
 def _is_at_rim(X: Array) -> Array:
+    """Whether each row is among the twentieth that lie furthest out in some column."""
     furthest = np.abs(Scaling.robust(X)(X)).max(axis=1).round(6)
     return furthest > np.quantile(furthest, 0.95)
 
@@ -206,9 +308,11 @@ def _pilot_predictions(data: TrainingData, is_far: Array) -> tuple[Array, Array]
     """Some rows, with all the far ones among them, and their held-out predictions."""
     far, near = np.flatnonzero(is_far), np.flatnonzero(~is_far)
     near = near[data.take(near).subsample(_PILOT_ROWS, generator(0))]
-    n_batches, predictions = -(-len(far) // _PILOT_ROWS), np.empty(len(data))
+    n_batches = math.ceil(len(far) / _PILOT_ROWS)
+    predictions = np.empty(len(data))
     for start in range(n_batches):
-        sample = data.take(rows := np.union1d(near, far[start::n_batches]))
+        rows = np.union1d(near, far[start::n_batches])
+        sample = data.take(rows)
         stands_for = np.where(is_far[rows], n_batches, (len(data) - len(far)) / len(near))
         pilot = _Pilot(replace(sample, weights=sample.weights * stands_for))
         predictions[rows] = pilot.held_out(sample.y)
@@ -221,7 +325,8 @@ class _Pilot:
 
     @serial_blas()
     def __init__(self, data: TrainingData) -> None:
-        rng, X = generator(0), Scaling.robust(data.X)(data.X)
+        rng = generator(0)
+        X = Scaling.robust(data.X)(data.X)
         centers = X[data.subsample(_PILOT_CENTERS, rng)]
         kernels = [GaussianKernel(w * median_distance(centers, rng)) for w in _PILOT_WIDTHS]
         self.data = data

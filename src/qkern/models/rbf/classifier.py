@@ -1,17 +1,17 @@
 """The quantum RBF network (Shao, sections I.B and II)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, replace
-from functools import partial
 from itertools import count
 from typing import Annotated, Any, Literal, NamedTuple, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qkern._utils.params import CountOrZero, NonNegative, between, one_of, parametrized
 from qkern._utils.rows import Array
 from qkern.backends.base import Backend
-from qkern.backends.jobs import CompositeJob, Job
+from qkern.backends.jobs import CompositeJob, Estimate, Job
 from qkern.backends.simulator.backend import Simulator
 from qkern.circuits.circuit import Circuit
 from qkern.feature_maps.coherent import CoherentFeatureMap
@@ -25,7 +25,7 @@ from qkern.models.rbf.circuits.hybrid import MeasuredLoss
 from qkern.models.rbf.circuits.overlaps import KINDS, HadamardTests, Overlaps
 from qkern.models.rbf.circuits.steps import build
 from qkern.models.rbf.pairs import Outputs
-from qkern.models.rbf.product import Arranged, ProductClassifier
+from qkern.models.rbf.product import ArrangedPair, ProductClassifier
 from qkern.models.rbf.tensor import shifted
 from qkern.models.rbf.training import LOSSES, OPTIMIZERS, DampedOptimizer, Loss
 
@@ -36,6 +36,17 @@ class DecisionCircuits(NamedTuple):
     circuit: Circuit
     gain: Array
     bias: Array
+
+
+class _BlockToMeasure(NamedTuple):
+    """A block of new rows, and the circuits that measure it."""
+
+    rows: slice
+    exact_outputs: Outputs
+    is_in_reach: Array
+    """Which rows are measured. The others take the class of their nearest centre."""
+    jobs: Iterator[Job[Estimate]]
+    """One for each pair of classes, made when it is asked for."""
 
 
 @parametrized
@@ -92,7 +103,7 @@ class QuantumRBFClassifier(ProductClassifier):
 
     _default_parts = ProductClassifier._default_parts | {"backend": Simulator}
 
-    def fit_job(self, data: TrainingData) -> Job[Any]:
+    def fit_job(self, data: TrainingData) -> Job[object]:
         """Tuning and the order of the centres are classical. With a backend, circuits then train θ.
 
         Without one, the plan gives the size of the circuits that it would run.
@@ -100,82 +111,106 @@ class QuantumRBFClassifier(ProductClassifier):
         job = super().fit_job(data)
         if self.backend is not None:
             self._require_gaussian()
+        if not self._has_circuits():
+            return job
 
-        def parts() -> Iterator[Job[Any]]:
-            given = [self.kernel] if self.kernel else []
-            yield self._hybrid_job(self._arrange(data, given, self._matrices(data)))
+        def parts() -> list[Job[object]]:
+            pairs = self._tune_and_arrange(data, self.kernel, self._first_centers(data))
+            return [self._measured_training_job(pairs)]
 
-        return CompositeJob(job.run, parts) if self._has_circuits() else job
+        return CompositeJob(job.run, parts)
 
     def predict_job(self, X: Array) -> Job[Any]:
         if not self._has_circuits():
             return super().predict_job(X)
 
         def measure() -> Iterator[tuple[slice, Outputs]]:
-            for rows, outputs, near, jobs in self._measurements(X):
-                sums, variances = np.zeros((2, *outputs.sums.shape))
-                for pair, job in enumerate(jobs):
-                    sums[near, pair], variances[near, pair] = job.run()
-                scale = self.scale_
-                yield rows, outputs._replace(sums=scale * sums, variances=scale**2 * variances)
+            for block in self._blocks_to_measure(X):
+                yield block.rows, self._measured_outputs(block)
 
-        return CompositeJob(measure, lambda: (job for m in self._measurements(X) for job in m[-1]))
+        def parts() -> Iterator[Job[object]]:
+            for block in self._blocks_to_measure(X):
+                yield from block.jobs
 
-    def circuits(self, X: Any, pair: int = 0) -> DecisionCircuits:
+        return CompositeJob(measure, parts)
+
+    def circuits(self, X: ArrayLike, pair: int = 0) -> DecisionCircuits:
         """The circuits that decide the rows X, for one of the pairs of classes (0, 1), (0, 2), …
 
         `circuit.to_qiskit(row)` and `circuit.to_qasm(row)` export them.
         """
-        X = self._new_rows(X)
+        rows = self._new_rows(X)
         self._require_gaussian()
         if pair not in range(len(self.theta_)):
             raise ValueError(f"pair is a number from 0 to {len(self.theta_) - 1}; got {pair!r}.")
-        basis = self.kernel_(X, self.centers_)
-        tests, outputs = self._tests(X, basis, pair), self._output_layer()(basis)
-        gain = outputs.gains[:, pair] * self.scale_[pair] * tests.gain
-        return DecisionCircuits(build(tests.steps(tests.inputs)), gain, outputs.biases[:, pair])
+        basis = self.kernel_(rows, self.centers_)
+        tests = self._hadamard_tests(rows, basis, pair)
+        outputs = self._output_layer()(basis)
+        return DecisionCircuits(
+            circuit=build(tests.steps(tests.inputs)),
+            gain=outputs.gains[:, pair] * self.scale_[pair] * tests.gain,
+            bias=outputs.biases[:, pair],
+        )
 
-    def _train_all(self, arranged: Iterator[Arranged]) -> list[PairNetwork]:
-        if self.backend is None:
-            return [self._train(*each, self.C_, pair) for pair, each in enumerate(arranged)]
-        job = self._hybrid_job(arranged)
-        with self.backend.session(job.plan):
-            return job.run()
+    def _train(self, network: PairNetwork, gram: Array, weights: Array, C: float) -> PairNetwork:
+        """Train for tuning, which the user's callback does not see."""
+        loss = self._loss(network, gram, weights, C)
+        return self._optimizer(callback=None).train(network, loss.moments)
 
-    def _hybrid_job(self, arranged: Iterator[Arranged]) -> Job[list[PairNetwork]]:
-        estimator, draws = self._estimator(), count(1)
-        starts, losses = [], []
-        for pair, (network, gram, weights) in enumerate(arranged):
+    def _train_all(self, pairs: Iterable[ArrangedPair]) -> list[PairNetwork]:
+        if self.backend is not None:
+            job = self._measured_training_job(pairs)
+            with self.backend.session(job.plan):
+                return job.run()
+        optimizer = self._optimizer(self.callback)
+        networks = []
+        for number, (network, gram, weights) in enumerate(pairs):
             loss = self._loss(network, gram, weights, self.C_)
-            overlaps = self._overlaps(pair, network.slots)
-            starts.append(network)
-            losses.append(MeasuredLoss(loss, overlaps, self.circuit, estimator, draws))
+            networks.append(optimizer.train(network, loss.moments, number))
+        return networks
+
+    def _measured_training_job(self, pairs: Iterable[ArrangedPair]) -> Job[list[PairNetwork]]:
+        """The job that trains each pair of classes on a loss that circuits measure."""
+        estimator = self._amplitude_estimator()
+        draws = count(1)
+        starts: list[tuple[PairNetwork, MeasuredLoss]] = []
+        for number, (network, gram, weights) in enumerate(pairs):
+            loss = self._loss(network, gram, weights, self.C_)
+            overlaps = self._overlaps(number, network.slots)
+            starts.append((network, MeasuredLoss(loss, overlaps, self.circuit, estimator, draws)))
 
         def train() -> list[PairNetwork]:
             optimizer = self._optimizer(self.callback)
-            optimizer = optimizer if estimator.backend.exact else replace(optimizer, tol=0)
-            return [optimizer.train(starts[k], loss.moments, k) for k, loss in enumerate(losses)]
+            if not estimator.backend.exact:  # a small fall in a noisy loss is no sign of the end
+                optimizer = replace(optimizer, tol=0)
+            return [
+                optimizer.train(network, loss.moments, number)
+                for number, (network, loss) in enumerate(starts)
+            ]
 
-        thetas = [shifted(network.theta, self.optimizer == "newton") for network in starts]
-        step = partial(map, MeasuredLoss.job, losses, thetas)
-        return CompositeJob(train, step, self.max_iter and self.max_iter + 1)
+        def one_step() -> Iterator[Job[object]]:
+            for network, loss in starts:
+                yield loss.job(shifted(network.theta, self.optimizer == "newton"))
+
+        # The loss is measured at the start and after each step, unless no step is to be taken.
+        n_measurements = self.max_iter + 1 if self.max_iter > 0 else 0
+        return CompositeJob(train, one_step, times=n_measurements)
 
     def _loss(self, network: PairNetwork, gram: Array, weights: Array, C: float) -> Loss:
+        """The loss that trains one pair's network."""
         # Only an arranged network, with its own scale and bias, has a margin at ±1 to relax.
         has_margin = C > 0 and self.fit_scale and self.fit_intercept
         name = "plain" if self.loss == "relaxed" and not has_margin else self.loss
         return Loss.of(name, network, gram, weights)
 
-    def _train(
-        self, network: PairNetwork, gram: Array, weights: Array, C: float, pair: int | None = None
-    ) -> PairNetwork:
-        """The callback sees the final pairs, which have a number, and not those of tuning."""
-        optimizer = self._optimizer(None if pair is None else self.callback)
-        return optimizer.train(network, self._loss(network, gram, weights, C).moments, pair or 0)
-
     def _optimizer(self, callback: Callback | None) -> DampedOptimizer:
         return DampedOptimizer(
-            self.optimizer, self.max_iter, self.tol, self.fit_scale, self.fit_intercept, callback
+            self.optimizer,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            fit_scale=self.fit_scale,
+            fit_intercept=self.fit_intercept,
+            callback=callback,
         )
 
     def _normalizes(self) -> bool:
@@ -184,51 +219,78 @@ class QuantumRBFClassifier(ProductClassifier):
     def _shot_noise(self, network: PairNetwork) -> float:
         if self.backend is None:
             return 0.0
-        power = 1 if self.circuit == "paper" else 0.5
-        gain = abs(network.scale) * len(network.slots) ** power
+        # The gain is roughly the factor from a circuit's <Z> to the network's output.
+        n_centers = len(network.slots)
         if self.circuit == "direct":
             gain = np.abs(network.weights).sum()
-        return gain * self._estimator().resolution
+        elif self.circuit == "paper":
+            gain = abs(network.scale) * n_centers
+        else:
+            gain = abs(network.scale) * n_centers**0.5
+        return gain * self._amplitude_estimator().resolution
+
+    def _has_gaussian_basis(self) -> bool:
+        return self.kernel is None or width(self.kernel) is not None
 
     def _has_circuits(self) -> bool:
-        return self.backend is not None or self.kernel is None or width(self.kernel) is not None
+        """Whether a plan counts the network's own circuits, and not those of a given kernel."""
+        return self.backend is not None or self._has_gaussian_basis()
 
     def _require_gaussian(self) -> None:
+        """Refuse to build the network's own circuits for any other basis function."""
         self._validate_params()
-        if self.kernel is not None and width(self.kernel) is None:
+        if not self._has_gaussian_basis():
             raise ValueError(
                 "The network's own circuits make a Gaussian basis. With another kernel, leave "
                 "backend=None and give that kernel the backend."
             )
 
-    def _estimator(self) -> AmplitudeEstimator:
+    def _amplitude_estimator(self) -> AmplitudeEstimator:
         self._require_gaussian()
         return AmplitudeEstimator(self._part("backend"), self.amplification, self.shots_from)
 
-    def _overlaps(self, pair: int, slots: Array, *new: Array) -> Overlaps:
-        """A pair's circuits, with registers that also hold any new scaled rows."""
-        centers = scaled(self.kernel_, self.centers_[self._pair_rows(pair)])
-        coherent = CoherentFeatureMap(cast(float, self.sigma_)).sized_for(centers, *new)
-        return Overlaps(centers, slots, int(slots.max()).bit_length(), coherent)
+    def _overlaps(self, pair: int, slots: Array, *new_rows: Array) -> Overlaps:
+        """The circuits of a pair of classes, whose registers also hold any new scaled rows."""
+        centers = scaled(self.kernel_, self.centers_[self._centers_of_pair(pair)])
+        coherent = CoherentFeatureMap(cast(float, self.sigma_)).sized_for(centers, *new_rows)
+        n_slot_qubits = int(slots.max()).bit_length()
+        return Overlaps(centers, slots, n_slot_qubits, coherent)
 
-    def _pair_rows(self, pair: int) -> Array:
-        codes = self.center_classes_
-        return next(pair_rows(codes, class_pairs(codes[-1] + 1)[[pair]]))[0]
+    def _centers_of_pair(self, pair: int) -> Array:
+        """The numbers of the centres that belong to either class of this pair."""
+        n_classes = self.center_classes_[-1] + 1
+        [(numbers, _)] = pair_rows(self.center_classes_, class_pairs(n_classes)[[pair]])
+        return numbers
 
-    def _tests(self, X: Array, basis: Array, pair: int) -> HadamardTests:
-        """Of w·f(x) for each row, whose values at all centres are `basis`."""
-        rows, own = scaled(self.kernel_, X), basis[:, self._pair_rows(pair)]
+    def _hadamard_tests(self, X: Array, basis: Array, pair: int) -> HadamardTests:
+        """The tests that measure a pair's w·f(x) for each row. `basis` is f(x), at all centres."""
+        rows = scaled(self.kernel_, X)
+        pair_basis = basis[:, self._centers_of_pair(pair)]
         overlaps = self._overlaps(pair, self.slots_[pair], rows)
-        return overlaps.outputs(self.circuit, rows, own, self.theta_[pair][None])
+        return overlaps.outputs(self.circuit, rows, pair_basis, self.theta_[pair][None])
 
-    def _measurements(self, X: Array) -> Iterator[tuple[slice, Outputs, Array, Iterator[Job[Any]]]]:
-        """Some rows, their exact outputs, those within reach, and each pair's job for these."""
-        estimator = self._estimator()
+    def _blocks_to_measure(self, X: Array) -> Iterator[_BlockToMeasure]:
+        """The rows in blocks, each with the jobs that would measure it. Nothing is run."""
+        estimator = self._amplitude_estimator()
+
+        def jobs_for(rows: Array, basis: Array) -> Iterator[Job[Estimate]]:
+            if len(rows):
+                for pair in range(len(self.theta_)):
+                    yield estimator.job(self._hadamard_tests(rows, basis, pair))
+
         for rows, basis, outputs in self._exact_outputs(X):
-            near = ~self._out_of_reach(outputs.totals)
-            pairs = range(len(self.theta_)) if near.any() else ()
-            tests = map(partial(self._tests, X[rows][near], basis[near]), pairs)
-            yield rows, outputs, near, map(estimator.job, tests)
+            is_in_reach = ~self._out_of_reach(outputs.totals)
+            jobs = jobs_for(X[rows][is_in_reach], basis[is_in_reach])
+            yield _BlockToMeasure(rows, outputs, is_in_reach, jobs)
+
+    def _measured_outputs(self, block: _BlockToMeasure) -> Outputs:
+        """Run a block's jobs, and give its outputs with the measured sums for the exact ones."""
+        sums, variances = np.zeros((2, *block.exact_outputs.sums.shape))
+        for pair, job in enumerate(block.jobs):
+            sums[block.is_in_reach, pair], variances[block.is_in_reach, pair] = job.run()
+        return block.exact_outputs._replace(
+            sums=self.scale_ * sums, variances=self.scale_**2 * variances
+        )
 
     def _pair_outputs(self, X: Array) -> Iterator[tuple[slice, Outputs]]:
         if self.backend is None:

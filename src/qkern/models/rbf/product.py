@@ -1,10 +1,10 @@
 """What the classifiers with product-state weights share: all but the training of θ."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,11 @@ from qkern._utils.params import Auto, NonNegative, between, parametrized
 from qkern._utils.progress import track
 from qkern._utils.rows import Array
 from qkern._utils.threads import serial_blas
+from qkern.backends.jobs import Job
 from qkern.kernels.base import Kernel
 from qkern.learning.data import TrainingData
 from qkern.learning.one_vs_one import one_vs_one, one_vs_one_std
+from qkern.learning.scoring import Trial
 from qkern.learning.select import ALWAYS_WINS, Family, Proposer, best_of
 from qkern.learning.splitting import generator
 from qkern.models.base import ClassWeight
@@ -27,17 +29,53 @@ from qkern.models.rbf.exchange import MOST_CENTERS
 from qkern.models.rbf.pairs import OutputLayer, Outputs, pair_problems
 from qkern.models.rbf.validation import FoldNetworks, Validation, validation_folds
 
-Arranged = tuple[PairNetwork, Array, Array]
-"""A pair's network before training, its Gram matrix and its row weights."""
-_ROUNDS = 10
-_FEW_ROWS = 500
-"""Tuning on fewer is mostly Python's own work, for which threads would only queue."""
-_STAGE_1, _STAGE_2 = (3000, 1200), (7000, 4200)
-"""The rows to tune on, and how many of them a single fold trains on."""
+_ARRANGING_ROUNDS = 10
+"""The rounds that order the final centres. Half or twice changed no score on six public tables."""
+_FEWEST_THREADED_ROWS = 500
+"""A round limit. Tuning on fewer is mostly Python's own work, for which threads only queue."""
+
+# Round choices for the number of centres. More fit a finer pattern, in quadratic time and memory.
+_CENTERS_A_COLUMN_AND_CLASS = 512
+_ROWS_A_CENTER = 32
+_CENTER_LIMITS = (2048, 6144)
+
+# Round choices for picking the centres from more rows.
+_EVEN_SHARE = 4
+"""One centre in so many is drawn from all the rows, and the others from near the boundary."""
+_UNSURE_LEADS = (0.5, 1)
+"""A row is near the boundary if its class leads by less than a draw from this range."""
+_SCANNED_ROWS = 1024
+"""The rows that are classified at once, until enough have been found."""
 
 
-class _Centers(TrainingMatrices):
-    copies, remedy = 3, "Lower max_centers."
+class _TuningStage(NamedTuple):
+    """The size of one stage of tuning. They are round choices, which bound its time."""
+
+    n_rows: int
+    most_trained: int
+    """How many of those rows a single fold trains on."""
+
+
+_FIRST_STAGE = _TuningStage(n_rows=3000, most_trained=1200)
+_SECOND_STAGE = _TuningStage(n_rows=7000, most_trained=4200)
+_FEWEST_CENTERS_TO_RETUNE = 3 * _FIRST_STAGE.most_trained
+"""For several thousand centres, the first stage chooses too smooth a model."""
+
+
+class ArrangedPair(NamedTuple):
+    """A pair of classes whose centres are in order, ready for training."""
+
+    network: PairNetwork
+    gram: Array
+    weights: Array
+    """The weight of each centre as a training row."""
+
+
+class _CentersByClass(TrainingMatrices):
+    """Training rows that are all centres, sorted by class as the pairs' layout needs."""
+
+    copies = 3  # an estimate: the matrix, a pair's part of it, and the arrangement's own copy
+    remedy = "Lower max_centers."
 
     def __init__(self, data: TrainingData) -> None:
         self.data = data.take(np.argsort(data.y, kind="stable"))
@@ -53,108 +91,143 @@ class ProductClassifier(Classifier, RBFModel):
     max_centers: Annotated[int, between(2, MOST_CENTERS)] | Auto = "auto"
     class_weight: ClassWeight = None
 
-    _most_classes = 128
+    _most_classes = 128  # a round limit, at which a fit takes minutes
 
     @abstractmethod
     def _train(self, network: PairNetwork, gram: Array, weights: Array, C: float) -> PairNetwork:
         """An arranged network, trained on the Gram matrix of its centres."""
 
     def _normalizes(self) -> bool:
+        """Whether a network divides each row's basis values by their norm."""
         return False
 
     def _shot_noise(self, network: PairNetwork) -> float:
         """The standard deviation that the model's own shots would add to the network's output."""
         return 0.0
 
-    def decision_function(self, X: Any) -> Array:
-        """Shape (rows,) for two classes, positive for `classes_[1]`. Else (rows, classes)."""
-        X, parts, classes = self._new_rows(X), [], self.center_classes_
-        for rows, outputs in self._pair_outputs(X):
-            decisions = one_vs_one(outputs.decisions, len(self.classes_))
-            parts.append(self._defer_to_nearest(X[rows], outputs.totals, decisions, classes.take))
-        return np.concatenate(parts)
+    def fit_job(self, data: TrainingData) -> Job[object]:
+        centers = self._first_centers(data)
 
-    def _output_std(self, rows: Array) -> Array:
-        layer, parts = self._output_layer(), []
-        variance = partial(self.kernel_.dot_variance, Y=self.centers_)
-        for part, each in self._pair_outputs(rows):
-            stds = each.gains * (each.variances**0.5 if self.kernel_.exact else 1)
-            parts.append(one_vs_one_std(each.decisions, stds, len(self.classes_)))
-            if not self.kernel_.exact:
-                parts[-1] = parts[-1] * layer.std(each.decisions, rows[part], variance)
-        return np.concatenate(parts)
+        def fit(given: Kernel | None) -> None:
+            with serial_blas():
+                pairs = self._tune_and_arrange(data, given, centers)
+                self._store(self._train_all(pairs))
 
-    def _matrices(self, data: TrainingData) -> _Centers:
-        auto = int(np.clip(max(512 * data.X.shape[1] * data.n_classes, len(data) / 32), 2048, 6144))
-        most = auto if self.max_centers == "auto" else self.max_centers
+        return self._given_kernel_job(data, centers).then(fit)
+
+    def _first_centers(self, data: TrainingData) -> _CentersByClass:
+        """All the rows, or an even sample of `max_centers`, which tuning may later improve on."""
+        most = self.max_centers
+        if most == "auto":
+            for_shape = _CENTERS_A_COLUMN_AND_CLASS * data.X.shape[1] * data.n_classes
+            most = int(np.clip(max(for_shape, len(data) / _ROWS_A_CENTER), *_CENTER_LIMITS))
         if most < data.n_classes:
             raise ValueError(f"max_centers={most} is too few for {data.n_classes} classes.")
-        return _Centers(data.take(data.subsample(most, generator(self.random_state))))
+        return _CentersByClass(data.take(data.subsample(most, generator(self.random_state))))
 
-    def _fit(self, data: TrainingData, given: list[Kernel], matrices: _Centers) -> None:
-        with serial_blas():
-            self._record(self._train_all(self._arrange(data, given, matrices)))
+    def _tune_and_arrange(
+        self, data: TrainingData, given: Kernel | None, centers: _CentersByClass
+    ) -> Iterator[ArrangedPair]:
+        """Set the basis function, C and the centres. Each pair is arranged when it is asked for."""
+        rng = generator(self.random_state)
+        best = self._tune(data, given, centers, rng)
+        self.kernel_ = best.fitted.kernel
+        self.C_ = best.params["C"]
+        self.temperature_ = best.temperature()
+        n_centers = len(centers.data)
+        if n_centers < len(data) and self.C_ > 0 and self.kernel_.exact:
+            rows = _informative_rows(data, n_centers, best.fitted, self._normalizes(), rng)
+            centers = _CentersByClass(data.take(rows))
+        self.centers_ = centers.centers
+        self.center_classes_ = centers.data.y
+        return _arranged_pairs(centers.gram(self.kernel_).matrix, centers.data, self.C_)
 
-    def _train_all(self, arranged: Iterator[Arranged]) -> list[PairNetwork]:
-        return [self._train(*pair, self.C_) for pair in arranged]
+    def _tune(
+        self,
+        data: TrainingData,
+        given: Kernel | None,
+        centers: _CentersByClass,
+        rng: np.random.Generator,
+    ) -> Trial:
+        """Choose the basis function and C: screen untrained networks, and train the leaders."""
+        if self.C == "auto":
+            penalties = np.divide(PENALTIES, data.sample_weight.mean()).tolist()
+        else:
+            penalties = [self.C]
 
-    def _arrange(
-        self, data: TrainingData, given: list[Kernel], centers: _Centers
-    ) -> Iterator[Arranged]:
-        """Tune, and choose the centres."""
-        rng, grid = generator(self.random_state), np.divide(PENALTIES, data.sample_weight.mean())
-        penalties = grid.tolist() if self.C == "auto" else [self.C]
-
-        def validation(n_rows: int, most_trained: int) -> Validation:
-            # A given kernel is tuned among the centres, whose matrix the fit needs anyway.
-            sample = centers if given else _Centers(data.take(data.subsample(n_rows, rng)))
-            folds = validation_folds(sample.data, most_trained, rng)
+        def validation_for(stage: _TuningStage) -> Validation:
+            if given is None:
+                sample = _CentersByClass(data.take(data.subsample(stage.n_rows, rng)))
+            else:  # a given kernel is tuned among the centres, whose matrix the fit needs anyway
+                sample = centers
+            folds = validation_folds(sample.data, stage.most_trained, rng)
             return Validation(self, sample.data, sample, folds)
 
+        first = validation_for(_FIRST_STAGE)
+
         def propose() -> Proposer:
-            screened = yield from self._bases(centers.data, data.X, given, centers.centers, rng)
-            best = best_of((yield first.finalists(screened)))
-            if self.sigma == "auto" and not given and len(centers.data) >= 3 * _STAGE_1[1]:
-                # More rows may show a finer pattern, which wants a narrower width or a greater C.
-                second, kernel = validation(*_STAGE_2), best.fitted.kernel
-                higher = [C for C in penalties if best.params["C"] <= 10.01 * C]
-                screen = partial(second.screen, penalties=higher)
-                kernels = [kernel, kernel.but(sigma=kernel.sigma / 2)]
-                yield second.finalists((yield Family(kernels, ALWAYS_WINS, validate=screen)))
+            screened = yield from self._propose_bases(
+                centers.data, data.X, given, centers.centers, rng
+            )
+            trained = yield first.finalists(screened)
+            if self._tunes_width() and len(centers.data) >= _FEWEST_CENTERS_TO_RETUNE:
+                second = validation_for(_SECOND_STAGE)
+                yield from _propose_finer(second, best_of(trained), penalties)
 
-        first, is_light = validation(*_STAGE_1), not given and len(data) < _FEW_ROWS
+        is_light = given is None and len(data) < _FEWEST_THREADED_ROWS
         with config_context(n_threads=1 if is_light else get_config().n_threads):
-            best = self._select(propose(), partial(first.screen, penalties=penalties))
-        self.kernel_, self.C_ = best.fitted.kernel, best.params["C"]
-        self.temperature_ = best.temperature()
-        if len(centers.data) < len(data) and self.C_ > 0 and self.kernel_.exact:
-            rows = _informative_rows(data, len(centers.data), best.fitted, self._normalizes(), rng)
-            centers = _Centers(data.take(rows))
-        self.centers_, self.center_classes_ = centers.centers, centers.data.y
-        problems = pair_problems(centers.gram(self.kernel_).matrix, centers.data)
-        return (
-            (Arrangement(matrix, split, weights).network(self.C_, _ROUNDS), matrix, weights)
-            for matrix, split, weights in track(problems, "Pairs of classes")
-        )
+            return self._select(propose(), partial(first.screen, penalties=penalties))
 
-    def _record(self, networks: list[PairNetwork]) -> None:
+    def _train_all(self, pairs: Iterable[ArrangedPair]) -> list[PairNetwork]:
+        """The final network of each pair of classes."""
+        return [self._train(pair.network, pair.gram, pair.weights, self.C_) for pair in pairs]
+
+    def _store(self, networks: list[PairNetwork]) -> None:
+        """Set the fitted attributes that come from the pairs' trained networks."""
         thetas = [network.theta for network in networks]
-        self.theta_ = np.array(thetas) if len(set(map(len, thetas))) == 1 else thetas
+        have_one_length = len({len(theta) for theta in thetas}) == 1
+        self.theta_ = np.array(thetas) if have_one_length else thetas
         self.slots_ = [network.slots for network in networks]
         self.scale_ = np.array([network.scale for network in networks])
         layer = OutputLayer.of(networks, self.center_classes_, self._normalizes())
-        self.dual_coef_, self.intercept_ = layer.coef, layer.bias
+        self.dual_coef_ = layer.coef
+        self.intercept_ = layer.bias
         self.normalized_ = layer.normalized
         curves = [network.losses for network in networks]
-        self.n_iter_ = max(map(len, curves))
+        self.n_iter_ = max(len(curve) for curve in curves)
+        # A pair that stopped early stays at its last loss.
         padded = [curve + curve[-1:] * (self.n_iter_ - len(curve)) for curve in curves]
         self.loss_curve_ = np.mean(padded, axis=0).tolist()
 
+    def _outputs(self, rows: Array) -> Array:
+        class_of = self.center_classes_.take
+        blocks = []
+        for part, outputs in self._pair_outputs(rows):
+            decisions = one_vs_one(outputs.decisions, len(self.classes_))
+            blocks.append(self._defer_to_nearest(rows[part], outputs.totals, decisions, class_of))
+        return np.concatenate(blocks)
+
+    def _output_std(self, rows: Array) -> Array:
+        n_classes = len(self.classes_)
+        layer = self._output_layer()
+        kernel_variance = partial(self.kernel_.dot_variance, Y=self.centers_)
+        blocks = []
+        for part, outputs in self._pair_outputs(rows):
+            if self.kernel_.exact:  # any shots are those of the network's own circuits
+                pair_stds = outputs.gains * outputs.variances**0.5
+                blocks.append(one_vs_one_std(outputs.decisions, pair_stds, n_classes))
+            else:  # the shots are the kernel's
+                gains = one_vs_one_std(outputs.decisions, outputs.gains, n_classes)
+                blocks.append(gains * layer.std(outputs.decisions, rows[part], kernel_variance))
+        return np.concatenate(blocks)
+
     def _output_layer(self) -> OutputLayer:
+        """The fitted weights of all pairs, as a function of the basis values."""
         counts = np.bincount(self.center_classes_)
         return OutputLayer(self.dual_coef_, counts, self.intercept_, self.normalized_)
 
     def _exact_outputs(self, X: Array) -> Iterator[tuple[slice, Array, Outputs]]:
+        """For one slice of the rows after another: its basis, and the pairs' outputs by formula."""
         layer = self._output_layer()
         for rows, basis in layer.short_blocks(self._basis(X).blocks()):
             with serial_blas():
@@ -162,26 +235,51 @@ class ProductClassifier(Classifier, RBFModel):
             yield rows, basis, outputs
 
     def _pair_outputs(self, X: Array) -> Iterator[tuple[slice, Outputs]]:
-        return ((rows, outputs) for rows, _, outputs in self._exact_outputs(X))
+        """For one slice of the rows after another, the pairs' outputs that predictions use."""
+        for rows, _, outputs in self._exact_outputs(X):
+            yield rows, outputs
+
+
+def _propose_finer(validation: Validation, best: Trial, penalties: list[float]) -> Proposer:
+    """Try the best width and half of it on more rows, which may show a finer pattern.
+
+    That may want a greater C too, but hardly one that is over a step of the grid smaller.
+    """
+    kernel = best.fitted.kernel
+    kernels = [kernel, kernel.but(sigma=kernel.sigma / 2)]
+    grid_step = 10.01  # tenfold, and a little more for rounding
+    worth_trying = [C for C in penalties if best.params["C"] <= grid_step * C]
+    screen = partial(validation.screen, penalties=worth_trying)
+    screened = yield Family(kernels, min_gain=ALWAYS_WINS, validate=screen)
+    yield validation.finalists(screened)
+
+
+def _arranged_pairs(gram: Array, centers: TrainingData, C: float) -> Iterator[ArrangedPair]:
+    """Each pair of classes in turn, with its centres in the order that widens the margin."""
+    for pair_gram, n_first, weights in track(pair_problems(gram, centers), "Pairs of classes"):
+        network = Arrangement(pair_gram, n_first, weights).network(C, _ARRANGING_ROUNDS)
+        yield ArrangedPair(network, pair_gram, weights)
 
 
 def _informative_rows(
     data: TrainingData, most: int, best: FoldNetworks, normalized: bool, rng: np.random.Generator
 ) -> Array:
-    """At most `most` centres for a table that has more rows.
+    """The numbers of at most `most` centres, for a table that has more rows.
 
     A quarter are drawn evenly. The rest are drawn where the tuning sample's classifier is unsure.
     That choice is blind to a row's label, so it leaves the odds of the classes at each place alone.
     """
     train = best.validation.trains[0]
     layer = OutputLayer.of(best.networks[0], train.y, normalized)
-    kept = data.subsample(max(most // 4, data.n_classes), rng)
-    rest = rng.permutation(np.delete(np.arange(len(data)), kept))
-    for start in range(0, len(rest), 1024):
-        if len(kept) >= most:
+    chosen = data.subsample(max(most // _EVEN_SHARE, data.n_classes), rng)
+    others = rng.permutation(np.delete(np.arange(len(data)), chosen))
+    for start in range(0, len(others), _SCANNED_ROWS):
+        if len(chosen) >= most:
             break
-        rows = rest[start : start + 1024]
-        decisions = one_vs_one(layer(best.kernel(data.X[rows], train.X)).decisions, data.n_classes)
+        rows = others[start : start + _SCANNED_ROWS]
+        outputs = layer(best.kernel(data.X[rows], train.X))
+        decisions = one_vs_one(outputs.decisions, data.n_classes)
         leads = np.abs(decisions) if decisions.ndim == 1 else decisions.max(axis=1)
-        kept = np.append(kept, rows[leads < rng.uniform(0.5, 1, len(rows))][: most - len(kept)])
-    return kept
+        unsure_rows = rows[leads < rng.uniform(*_UNSURE_LEADS, len(rows))]
+        chosen = np.append(chosen, unsure_rows[: most - len(chosen)])
+    return chosen

@@ -10,7 +10,6 @@ from qkern._utils.params import Count, NonNegative, parametrized
 from qkern._utils.progress import progress
 from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map, serial_blas
-from qkern.kernels.base import Kernel
 from qkern.kernels.nystroem import inverse_root
 from qkern.learning.data import TrainingData
 from qkern.learning.monitor import Monitor
@@ -19,13 +18,23 @@ from qkern.models.rbf.hidden_layer import LeastSquaresNetwork
 from qkern.models.rbf.tensor import contract, decompose, environment, n_bits
 from qkern.models.ridge.landmarks import LandmarkRidge
 from qkern.models.ridge.least_squares import LeastSquares
+from qkern.models.ridge.penalties import Ridge
 
 _START_RIDGES = np.array([1e-4, 2e-3, 5e-2])
+"""A round grid of larger ridges, whose free weights are tried as starts, for rows of weight 1."""
+_DISTINCT_RIDGE = 3
+"""A round factor. A ridge that exceeds the model's own by less would give nearly its start."""
+# A singular value under this share of the largest is rounding error, and counts as 0.
+_SPAN_CUTOFF = 1e-10
+_CORE_CUTOFF = 1e-12
 
 
-class _State(NamedTuple):
+class _SweptState(NamedTuple):
+    """A matrix product state after a sweep, with the bias and the loss that go with it."""
+
     cores: list[Array]
     slots: Array
+    """For each centre, the position of its weight among the state's amplitudes."""
     bias: Array
     loss: float
 
@@ -55,44 +64,66 @@ class QuantumRBFRegressor(Regressor, LeastSquaresNetwork):
     max_iter: Count = 50
     tol: NonNegative = 1e-2
 
-    def _fit(self, data: TrainingData, given: list[Kernel], matrices: LandmarkRidge) -> None:
-        self._tune(given, matrices)
-        rows, gram = matrices.least_squares(self.kernel_), matrices.gram(self.kernel_).measured
-        whitening, total = matrices.whitening(self.kernel_), data.weights.sum()
-        rows.triangle[:, -1] /= (unit := data.spread)  # squares of the raw targets could overflow
-
-        def start(ridge: float) -> _State:
-            free = rows.solve(ridge, whitening)[0][:, 0]
-            return self._sweep(*_compressed(free, self.bond_dimension), rows, gram)
-
-        # Under a slight ridge, free weights are large and cancel, and compress badly.
-        ridges = [r for r in total / len(data) * _START_RIDGES if r > 3 * self.ridge_]
-        state = min(parallel_map(start, [self.ridge_, *ridges]), key=lambda state: state.loss)
+    def _fit_weights(self, data: TrainingData, problem: LandmarkRidge) -> None:
+        squares = problem.least_squares(self.kernel_)
+        gram = problem.gram(self.kernel_).measured
+        unit = data.spread
+        squares.triangle[:, -1] /= unit  # squares of the raw targets could overflow
+        total_weight = data.weights.sum()
+        whitening = problem.whitening(self.kernel_)
+        state = self._best_start(squares, gram, whitening, mean_weight=total_weight / len(data))
         monitor = Monitor(self.max_iter, self.tol)
         with serial_blas(), progress("Sweeps", self.max_iter) as advance:
-            while not monitor.should_stop(state.loss / total, state.bias):
-                state = self._sweep(state.cores, state.slots, rows, gram)
+            while not monitor.should_stop(state.loss / total_weight, state.bias):
+                state = self._sweep(state.cores, state.slots, squares, gram)
                 advance()
-        self.cores_, self.intercept_ = [unit * state.cores[0], *state.cores[1:]], unit * state.bias
+        self.cores_ = [unit * state.cores[0], *state.cores[1:]]
+        self.intercept_ = unit * state.bias
         self.centers_ = self.centers_[np.argsort(state.slots)]
         self.coef_ = contract(self.cores_)[0, : len(self.centers_)]
         self.loss_curve_ = [float(loss) * unit * unit for loss in monitor.losses]
         self.n_iter_ = len(self.loss_curve_)
 
-    def _sweep(self, cores: list[Array], slots: Array, rows: LeastSquares, gram: Array) -> _State:
+    def _best_start(
+        self, squares: LeastSquares, gram: Array, whitening: Array, mean_weight: float
+    ) -> _SweptState:
+        """The best of a few states, each compressed from free weights and swept once.
+
+        Under a slight ridge, free weights are large and cancel, and compress badly. So those of
+        larger ridges are tried too.
+        """
+
+        def start_from(ridge: Ridge) -> _SweptState:
+            free_weights, _ = squares.solve(ridge, whitening)
+            cores, slots = _compressed(free_weights[:, 0], self.bond_dimension)
+            return self._sweep(cores, slots, squares, gram)
+
+        ridges = mean_weight * _START_RIDGES
+        larger_ridges = ridges[ridges > _DISTINCT_RIDGE * self.ridge_]
+        states = parallel_map(start_from, [self.ridge_, *larger_ridges])
+        return min(states, key=lambda state: state.loss)
+
+    def _sweep(
+        self, cores: list[Array], slots: Array, squares: LeastSquares, gram: Array
+    ) -> _SweptState:
         """Give each core in turn its best values, in place, while the others stand still."""
         for site in range(len(cores)):
+            # The weights are linear in this core, so it is a ridge fit within that map's span.
             to_weights = environment(cores, site)[slots]
-            span = orth(to_weights, rcond=1e-10)
-            weights, bias = rows.solve(self.ridge_, span @ inverse_root(span.T @ gram @ span))
-            core = lstsq(to_weights, weights, cond=1e-12, check_finite=False)[0]
+            span = orth(to_weights, rcond=_SPAN_CUTOFF)
+            weights, bias = squares.solve(self.ridge_, span @ inverse_root(span.T @ gram @ span))
+            core = lstsq(to_weights, weights, cond=_CORE_CUTOFF, check_finite=False)[0]
             cores[site] = core.reshape(cores[site].shape)
         penalty = self.ridge_ * (weights.T @ gram @ weights).item()
-        return _State(cores, slots, bias, rows.squared_error(weights) + penalty)
+        return _SweptState(cores, slots, bias, loss=squares.squared_error(weights) + penalty)
 
 
 def _compressed(weights: Array, bond: int) -> tuple[list[Array], Array]:
-    """Cores and slots. Sorted weights vary smoothly with the slot, so small bonds hold them."""
+    """The cores of a state that approximates these weights, and the slot of each weight in it.
+
+    The weights are sorted, as they then vary smoothly with the slot, and small bonds hold them.
+    """
     order = np.argsort(weights, kind="stable")
-    padding = 2 ** max(1, n_bits(len(weights))) - len(weights)
-    return decompose(np.pad(weights[order], (0, padding), "edge"), bond), np.argsort(order)
+    n_slots = 2 ** max(1, n_bits(len(weights)))
+    amplitudes = np.pad(weights[order], (0, n_slots - len(weights)), "edge")
+    return decompose(amplitudes, bond), np.argsort(order)

@@ -13,6 +13,9 @@ from qkern.learning.optimizers import minimize
 from qkern.models.rbf.arrangement import PairNetwork, from_shares
 from qkern.models.rbf.product import ProductClassifier
 
+_MOST_LOGARITHM = 30
+"""A round bound on each u_j and on log A, which keeps their exponentials far from overflow."""
+
 
 @parametrized
 class TensorSVC(ProductClassifier):
@@ -39,45 +42,71 @@ class TensorSVC(ProductClassifier):
     def _train(self, network: PairNetwork, gram: Array, weights: Array, C: float) -> PairNetwork:
         if self.solver == "primal" and np.isinf(C):
             raise ValueError('An infinite C is a hard margin, which needs solver="dual".')
-        problem = MarginProblem(network, gram, C * weights, self.solver == "dual")
-        total = np.abs(network.weights).sum() / 2
-        point = np.append(np.log(np.tan(network.theta[:-1])), [np.log(total), network.bias])
+        problem = MarginProblem(network, gram, C * weights, is_dual=self.solver == "dual")
+        start = _point_of(network)
         monitor = Monitor(self.max_iter, self.tol)
-        monitor.begin_at(problem.loss_and_gradient(point)[0])
-        bounds = [(-30, 30)] * (len(point) - 1) + [(None, None)]
-        point = minimize(problem, point, "lbfgs", monitor, patience=1, bounds=bounds)
-        bias = problem.dual_bias(point) if problem.is_dual else point[-1]
-        trained = from_shares(network.slots, point[:-2], np.exp(point[-2]), bias)
+        start_loss, _ = problem.loss_and_gradient(start)
+        monitor.begin_at(start_loss)
+        logarithm_bounds = [(-_MOST_LOGARITHM, _MOST_LOGARITHM)] * (len(start) - 1)
+        bounds = [*logarithm_bounds, (None, None)]  # the bias is free
+        point = minimize(problem, start, "lbfgs", monitor, patience=1, bounds=bounds)
+        logits, log_total, bias = _parts_of(point)
+        if problem.is_dual:
+            bias = problem.dual_bias(point)
+        trained = from_shares(network.slots, logits, np.exp(log_total), bias)
         return replace(trained, losses=monitor.losses)
 
 
+def _point_of(network: PairNetwork) -> Array:
+    """The optimiser's point (u, log A, b) for a network, where A is each class's total weight."""
+    logits = np.log(np.tan(network.theta[:-1]))
+    total = np.abs(network.weights).sum() / 2
+    return np.append(logits, [np.log(total), network.bias])
+
+
+def _parts_of(point: Array) -> tuple[Array, float, float]:
+    """u, log A and b."""
+    return point[:-2], point[-2], point[-1]
+
+
 class MarginProblem:
-    """The objectives of one pair of classes, with their gradients, at points (u, log A, b)."""
+    """The objectives of one pair of classes, with their gradients, at points (u, log A, b).
+
+    `penalties` is each row's C.
+    """
 
     def __init__(self, network: PairNetwork, gram: Array, penalties: Array, is_dual: bool) -> None:
         self.is_dual = is_dual
-        self.gram, self.penalties, self.signs = gram, penalties, network.signs
-        self.bits = 1.0 * ((network.slots[:, None] >> np.arange(len(network.theta) - 1)) & 1)
-        self.split = np.count_nonzero(self.signs < 0)
-        self.classes = (slice(0, self.split), slice(self.split, None))
+        self.gram = gram
+        self.penalties = penalties
+        self.signs = network.signs
+        n_bits = len(network.theta) - 1
+        self.bits = ((network.slots[:, None] >> np.arange(n_bits)) & 1).astype(float)
+        """The binary digits of each centre's slot within its class."""
+        n_first = np.count_nonzero(self.signs < 0)
+        self.classes = (slice(0, n_first), slice(n_first, None))
+        """The centres of each class."""
 
     def loss_and_gradient(self, point: Array) -> tuple[float, Array]:
         return self.dual(point) if self.is_dual else self.primal(point)
 
     def primal(self, point: Array) -> tuple[float, Array]:
+        """½vᵀKv + Σ C·max(0, 1 − r(Kv + b))², and its gradient."""
+        _, _, bias = _parts_of(point)
         weights = self._weights(point)
         outputs = self.gram @ weights
-        shortfall = np.maximum(1 - self.signs * (outputs + point[-1]), 0)
-        by_output = -2 * self.penalties * self.signs * shortfall
-        gradient = self._pull_back(weights, outputs + self.gram @ by_output, by_output.sum())
-        return weights @ outputs / 2 + self.penalties @ shortfall**2, gradient
+        shortfalls = np.maximum(1 - self.signs * (outputs + bias), 0)
+        loss = weights @ outputs / 2 + self.penalties @ shortfalls**2
+        grad_outputs = -2 * self.penalties * self.signs * shortfalls
+        grad_weights = outputs + self.gram @ grad_outputs
+        return loss, self._gradient(weights, grad_weights, grad_bias=grad_outputs.sum())
 
     def dual(self, point: Array) -> tuple[float, Array]:
-        """Minus the dual objective, which does not depend on b."""
+        """Minus the dual objective, which does not depend on b, and its gradient."""
         weights = self._weights(point)
         outputs = self._soft_outputs(weights)
-        gradient = self._pull_back(weights, outputs - self.signs, 0.0)
-        return float(weights @ (outputs / 2 - self.signs)), gradient
+        loss = float(weights @ (outputs / 2 - self.signs))
+        return loss, self._gradient(weights, outputs - self.signs, grad_bias=0.0)
 
     def dual_bias(self, point: Array) -> float:
         """The b that puts the boundary midway between the weighted means of the classes."""
@@ -85,16 +114,21 @@ class MarginProblem:
         return -np.average(self._soft_outputs(weights), weights=np.abs(weights))
 
     def _soft_outputs(self, weights: Array) -> Array:
+        """(K + I/2C)·v. Under that kernel, the soft margin is a hard one."""
         return self.gram @ weights + weights / (2 * self.penalties)
 
     def _weights(self, point: Array) -> Array:
-        logits = self.bits @ point[:-2]
-        shares = np.concatenate([softmax(logits[own]) for own in self.classes])
-        return np.exp(point[-2]) * self.signs * shares
+        """v = A·r·softmax(bits·u), with the softmax taken within each class."""
+        logits, log_total, _ = _parts_of(point)
+        center_logits = self.bits @ logits
+        shares = np.concatenate([softmax(center_logits[centers]) for centers in self.classes])
+        return np.exp(log_total) * self.signs * shares
 
-    def _pull_back(self, weights: Array, by_weight: Array, by_bias: float) -> Array:
-        pulls = weights * by_weight
-        by_logit = np.concatenate(
-            [pulls[c] - weights[c] * (pulls[c].sum() / weights[c].sum()) for c in self.classes]
-        )
-        return np.append(by_logit @ self.bits, [pulls.sum(), by_bias])
+    def _gradient(self, weights: Array, grad_weights: Array, grad_bias: float) -> Array:
+        """The gradient in (u, log A, b), from that in v, by the chain rule through `_weights`."""
+        grad_logs = weights * grad_weights
+        grad_center_logits = np.empty(len(weights))
+        for centers in self.classes:
+            mean_gradient = grad_logs[centers].sum() / weights[centers].sum()
+            grad_center_logits[centers] = grad_logs[centers] - weights[centers] * mean_gradient
+        return np.append(grad_center_logits @ self.bits, [grad_logs.sum(), grad_bias])

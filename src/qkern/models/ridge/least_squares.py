@@ -1,20 +1,31 @@
 """Ridge least squares with a free bias: min Σ s_i‖φ_i·W + b − y_i‖² + ridge·‖W‖²."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from scipy.linalg import lstsq, solve_triangular
 from scipy.linalg.lapack import dgeqrt, dtpqrt
 
 from qkern._utils.rows import Array
+from qkern.models.ridge.penalties import Ridge, solve_by_ridge
 
-_PANEL, _TALL_PANEL = 32, 128
-_BATCH_ENTRIES = 8_000_000
+# These are round choices that affect only the speed, and the memory.
+_PANEL = 32
+"""The columns that LAPACK's blocked QR takes at once: its own default."""
+_TALL_PANEL = 128
+"""The columns that its recursive QR takes at once."""
+_TALL_RATIO = 4
+"""The rows for each column, from which the recursive QR is used."""
+_BATCH_RATIO = 8
+"""The rows for each column that are gathered before they are factored."""
+_MOST_BATCH_ENTRIES = 8_000_000
+"""A batch ends sooner if it reaches 64 MB."""
 
-Block = tuple[slice, Array]
+BasisBlock: TypeAlias = tuple[slice, Array]
+"""Some rows, and their basis values, as `Kernel.blocks` yields them."""
 
 
 @dataclass
@@ -30,6 +41,7 @@ class LeastSquares:
 
     @classmethod
     def empty(cls, n_basis: int, n_targets: int) -> Self:
+        """The problem before any rows are added."""
         side = 1 + n_basis + n_targets
         return cls(np.zeros((side, side), order="F"), n_basis)
 
@@ -38,72 +50,76 @@ class LeastSquares:
         return self.add_blocks([(slice(0, len(basis)), basis)], targets, weights)
 
     def add_blocks(
-        self, blocks: Iterable[Block], targets: Array, weights: Array | None = None
+        self, blocks: Iterable[BasisBlock], targets: Array, weights: Array | None = None
     ) -> Self:
-        """`add` each `(rows, basis)`, as `Kernel.blocks` yields them."""
-        end = 1 + self.n_basis
+        """`add` rows whose basis comes block by block, so that it is never held whole."""
+        basis_end = 1 + self.n_basis
         for batch in _batches(blocks):
-            chosen = np.concatenate([np.arange(*rows.indices(len(targets))) for rows, _ in batch])
-            tall = np.empty((len(chosen), len(self.triangle)), order="F")
-            tall[:, 0], tall[:, end:] = 1, targets[chosen]
-            np.concatenate([basis for _, basis in batch], out=tall[:, 1:end])
-            batch.clear()
+            rows = np.concatenate([np.arange(*part.indices(len(targets))) for part, _ in batch])
+            stacked = np.empty((len(rows), len(self.triangle)), order="F")  # [1, Φ, Y]
+            stacked[:, 0] = 1
+            np.concatenate([basis for _, basis in batch], out=stacked[:, 1:basis_end])
+            stacked[:, basis_end:] = targets[rows]
+            batch.clear()  # the blocks' memory is free before the factoring
             if weights is not None:
-                tall *= np.sqrt(weights[chosen])[:, None]
-            self.triangle = _absorb(self.triangle, tall)
-            del tall  # before the next batch is gathered
+                stacked *= np.sqrt(weights[rows])[:, None]
+            self.triangle = _absorb(self.triangle, stacked)
+            del stacked  # before the next batch is gathered
         return self
 
-    def solve(self, ridge: Any, transform: Array | None = None) -> tuple[Array, Array]:
+    def solve(self, ridge: Ridge, transform: Array | None = None) -> tuple[Array, Array]:
         """W of shape (n_basis, n_targets), and b of shape (n_targets,).
 
         With a `transform` T, W = T·U and the penalty is on U. So T = K^(−1/2) of the landmarks
         gives kernel ridge regression, with no product for each row. A ridge of 0 gives the
         shortest of the best solutions. Each target may have its own.
         """
-        return by_ridge(partial(self._solve, transform=transform), ridge)
+        return solve_by_ridge(partial(self._solve_at, transform=transform), ridge)
 
-    def _solve(self, ridge: float, transform: Array | None) -> tuple[Array, Array]:
-        end = 1 + self.n_basis
+    def _solve_at(self, ridge: float, transform: Array | None) -> tuple[Array, Array]:
+        """`solve`, with one ridge for all targets."""
+        basis_end = 1 + self.n_basis
         # Below its first row, the triangle is that of the centred columns.
-        basis, targets = self.triangle[1:end, 1:end], self.triangle[1:end, end:]
+        basis = self.triangle[1:basis_end, 1:basis_end]
+        targets = self.triangle[1:basis_end, basis_end:]
         if transform is not None:
             basis = basis @ transform
-        size = basis.shape[1]
-        if ridge > 0:
-            prior = np.diag(np.r_[np.full(size, ridge**0.5), np.zeros(targets.shape[1])])
-            top = _absorb(prior, np.hstack([basis, targets]))[:size]
-            coef = solve_triangular(top[:, :size], top[:, size:], check_finite=False)
+        n_unknowns = basis.shape[1]
+        if ridge > 0:  # the penalty is as further rows, √ridge·I, whose targets are 0
+            diagonal = np.append(np.full(n_unknowns, ridge**0.5), np.zeros(targets.shape[1]))
+            top = _absorb(np.diag(diagonal), np.hstack([basis, targets]))[:n_unknowns]
+            coef = solve_triangular(top[:, :n_unknowns], top[:, n_unknowns:], check_finite=False)
         else:
-            coef = lstsq(basis, targets, cond=size * np.finfo(float).eps)[0]
+            coef = lstsq(basis, targets, cond=n_unknowns * np.finfo(float).eps)[0]
         if transform is not None:
             coef = transform @ coef
-        sums = self.triangle[0]
-        return coef, (sums[end:] - sums[1:end] @ coef) / sums[0]
+        sums = self.triangle[0]  # in proportion to each column's weighted sum
+        bias = (sums[basis_end:] - sums[1:basis_end] @ coef) / sums[0]
+        return coef, bias
 
     def squared_error(self, coef: Array) -> float:
         """Σ s_i‖φ_i·W + b − y_i‖² over the rows so far, with the best b for this W."""
-        end = 1 + self.n_basis
-        return float(np.square(self.triangle[1:, 1:end] @ coef - self.triangle[1:, end:]).sum())
+        basis_end = 1 + self.n_basis
+        residuals = self.triangle[1:, 1:basis_end] @ coef - self.triangle[1:, basis_end:]
+        return float(np.square(residuals).sum())
 
 
-def by_ridge(solve: Callable[[float], tuple[Array, Array]], ridge: Any) -> tuple[Array, Array]:
-    """W and b for a ridge, or for one for each target. Each distinct ridge takes one solve."""
-    first, *others = np.unique(ridge).tolist()
-    coef, bias = solve(first)
-    for value in others:
-        own, (own_coef, own_bias) = ridge == value, solve(value)
-        coef[:, own], bias[own] = own_coef[:, own], own_bias[own]
-    return coef, bias
+def squeeze_outputs(values: Array) -> Array:
+    """An array whose last axis is the outputs, without that axis if there is only one."""
+    return values[..., 0] if values.shape[-1] == 1 else values
 
 
-def _batches(blocks: Iterable[Block]) -> Iterator[list[Block]]:
-    """Several blocks at once make a tall matrix, and change between thread pools less often."""
-    batch: list[Block] = []
-    for block in blocks:
-        batch.append(block)
-        height, width = len(batch) * len(block[1]), block[1].shape[1]
-        if height >= 8 * width or height * width >= _BATCH_ENTRIES:
+def _batches(blocks: Iterable[BasisBlock]) -> Iterator[list[BasisBlock]]:
+    """The blocks, gathered into tall batches.
+
+    Those are quicker to factor, and change between qkern's and BLAS's threads less often.
+    """
+    batch: list[BasisBlock] = []
+    for rows, basis in blocks:
+        batch.append((rows, basis))
+        height = len(batch) * len(basis)
+        width = basis.shape[1]
+        if height >= _BATCH_RATIO * width or height * width >= _MOST_BATCH_ENTRIES:
             yield batch
             batch = []
     if batch:
@@ -111,9 +127,11 @@ def _batches(blocks: Iterable[Block]) -> Iterator[list[Block]]:
 
 
 def _absorb(triangle: Array, rows: Array) -> Array:
-    """The R of the triangle stacked on the rows, which are overwritten."""
-    side, n_triangular = len(triangle), 0
-    if len(rows) >= 4 * side:  # LAPACK's recursive routine is the faster on a tall matrix
+    """The R of the QR factors of the triangle stacked on the rows, which are overwritten."""
+    side = len(triangle)
+    n_triangular_rows = 0
+    if len(rows) >= _TALL_RATIO * side:  # LAPACK's recursive routine is the faster on a tall matrix
         factors = dgeqrt(min(_TALL_PANEL, side), rows, overwrite_a=True)[0]
-        rows, n_triangular = np.triu(factors[:side]), side
-    return dtpqrt(n_triangular, min(_PANEL, side), triangle, rows, overwrite_b=True)[0]
+        rows = np.triu(factors[:side])
+        n_triangular_rows = side
+    return dtpqrt(n_triangular_rows, min(_PANEL, side), triangle, rows, overwrite_b=True)[0]

@@ -1,63 +1,145 @@
-"""Support vector machines on a given Gram matrix: the fit, by libsvm, and its cross-validation."""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+"""The solvers of the support vector classifier and regressor."""
 
 import numpy as np
-import sklearn
-from sklearn.svm import SVC, SVR
 
-from qkern._utils.rows import Array
-from qkern._utils.threads import interruptibly
+from qkern._utils.memory import require_memory
+from qkern._utils.params import Auto, Seed
+from qkern.kernels.base import Kernel
+from qkern.kernels.radial import FeatureKernel
+from qkern.learning.calibration import fit_temperature
 from qkern.learning.data import TrainingData
-from qkern.models.svm.path import TOLERANCE
-from qkern.models.targets import bulk_spread
+from qkern.learning.one_vs_one import OneVsOne, one_vs_one
+from qkern.learning.scoring import Trial
+from qkern.learning.splitting import Fold, generator
+from qkern.models.matrices import TrainingMatrices
+from qkern.models.solver import Solution, Solver
+from qkern.models.svm.grid import SVMGrid
+from qkern.models.svm.libsvm import fit_svc, fit_svr
+from qkern.models.svm.validation import TUNING_CLASSES, SVMValidation, epsilon_for
+from qkern.models.validation import Setting
 
-C_GRID = (0.3, 3.0, 30.0, 300.0)
-TUNING_CLASSES = 30
-"""Every held-out row meets every pair of classes, so tuning on all would take cubic time."""
-_QUICK_ROWS, _LOGARITHMIC_TUBE = 1000, 0.03
+SVMSolver = SVMGrid
+"""The name under which the kernel search imports the grid."""
+
+# Round choices: enough held-out rows for one number, and few enough to leave the fit as it is.
+_CALIBRATION_FOLDS = 5
+_MOST_CALIBRATION_ROWS = 400
 
 
-@dataclass(frozen=True)
-class SVMSolver:
-    Cs: Sequence[float]
-    """Rising."""
-    epsilon: float = 0.0
-    unit: float = 1.0
-    """The size of a regression's targets, to which the tolerance is relative."""
+class SVCSolver(Solver):
+    """A support vector classifier for each pair of classes."""
 
-    @classmethod
-    def of(
-        cls,
-        data: TrainingData,
-        C: float | str = "auto",
-        epsilon: float | str = "auto",
-        amplitude: float = 1.0,
-    ) -> Self:
-        unit = 1.0 if data.classifies else bulk_spread(data)
-        # The grid is relative to the weights, the kernel's amplitude and a regression's targets.
-        grid = [value * unit / float(data.weights.mean() * amplitude) for value in C_GRID]
-        # On a logarithmic scale, a tenth of the spread could be an error of a quarter.
-        most = _LOGARITHMIC_TUBE * getattr(data.target_scaling, "gain", np.inf)
-        tube = min(0.1 * unit, most) if isinstance(epsilon, str) else epsilon
-        return cls(grid if isinstance(C, str) else [C], 0.0 if data.classifies else tube, unit)
+    def __init__(self, data: TrainingData, *, C: float | Auto, repair: bool, amplitude: float):
+        self.data = data
+        self.matrices = TrainingMatrices(data.X, repair=repair)
+        self.grid = SVMGrid.of(data, C, amplitude=amplitude)
+        self.settings = [{"C": value} for value in self.grid.Cs]
+        self.tunes_C = C == "auto"
 
-    def solve(self, gram: Array, data: TrainingData, C: float) -> Any:
-        """scikit-learn's fitted `SVC` or `SVR`, to read the solution from."""
-        # libsvm squares the targets' units, and never ends if that underflows.
-        unit, origin = self.unit, 0 if data.classifies else np.median(data.y)
-        svm = (
-            SVC(kernel="precomputed", C=C, random_state=0)
-            if data.classifies
-            else SVR(kernel="precomputed", C=C / unit, epsilon=self.epsilon / unit, tol=TOLERANCE)
+    def validation(self, rng: np.random.Generator) -> SVMValidation:
+        return SVMValidation(self.data, self.matrices, self.grid, rng, tunes_C=self.tunes_C)
+
+    def solve(self, kernel: Kernel, setting: Setting) -> Solution:
+        gram = self.matrices.gram(kernel)
+        svc = fit_svc(gram.matrix, self.data, setting["C"])
+        # With more than two classes, scikit-learn's decisions favour the first class of a pair.
+        sign = -1 if self.data.n_classes > 2 else 1
+        dual_coef = sign * svc.dual_coef_
+        if gram.matrix is not gram.measured:  # it was repaired, and new rows will not be
+            for coef_rows, centers in OneVsOne(dual_coef, svc.n_support_).entries:
+                of_pair = dual_coef[coef_rows, centers]
+                dual_coef[coef_rows, centers] = gram.weights(svc.support_[centers], of_pair)
+        return Solution(
+            support=svc.support_,
+            centers=self.data.X[svc.support_],
+            dual_coef=dual_coef,
+            intercept=sign * svc.intercept_,
+            attributes={"C_": setting["C"], "n_support_": svc.n_support_, "n_iter_": svc.n_iter_},
         )
 
-        def fit() -> Any:
-            with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-                svm.fit(gram, (data.y - origin) / unit, sample_weight=data.weights)
-            svm.dual_coef_, svm.intercept_ = unit * svm.dual_coef_, unit * svm.intercept_ + origin
-            return svm.set_params(**({} if data.classifies else {"epsilon": self.epsilon}))
+    def calibrate(self, best: Trial, random_state: Seed) -> float:
+        """From tuning's held-out rows or, if tuning saw only some classes, from one more fit."""
+        data = self.data
+        if data.n_classes <= TUNING_CLASSES:
+            return best.temperature()
+        gram = self.matrices.gram(best.params["kernel"]).matrix
+        train, test = _calibration_split(data, generator(random_state))
+        require_memory(8 * len(train) ** 2, "Calibrating so many classes", "Set probability=False.")
+        svc = fit_svc(gram[np.ix_(train, train)], data.take(train), best.params["C"])
+        layout = OneVsOne(-svc.dual_coef_, svc.n_support_)
+        basis = gram[np.ix_(test, train[svc.support_])]
+        decisions = [
+            one_vs_one(layout.sums(block) - svc.intercept_, data.n_classes)
+            for _, block in layout.short_blocks([(slice(0, len(test)), basis)])
+        ]
+        return fit_temperature(np.concatenate(decisions), data.y[test], data.weights[test])
 
-        return interruptibly(fit) if len(data) > _QUICK_ROWS else fit()
+
+def _calibration_split(data: TrainingData, rng: np.random.Generator) -> Fold:
+    """A few rows to hold out, and the rows to train on, which include some of every class."""
+    fold_train, fold_test = data.folds(rng, _CALIBRATION_FOLDS)[0]
+    test = rng.permutation(fold_test)[:_MOST_CALIBRATION_ROWS]
+    if data.order is not None:
+        train = fold_train  # it keeps its distance in time
+    elif data.groups is not None:
+        train = np.flatnonzero(~np.isin(data.groups, data.groups[test]))
+    else:
+        train = np.delete(np.arange(len(data)), test)
+    of_unseen_classes = np.flatnonzero(~np.isin(data.y, data.y[train]))
+    return np.union1d(train, of_unseen_classes), test
+
+
+class SVRSolver(Solver):
+    """Support vector regression, in which errors within epsilon cost nothing."""
+
+    def __init__(
+        self,
+        data: TrainingData,
+        *,
+        C: float | Auto,
+        epsilon: float | Auto,
+        repair: bool,
+        amplitude: float,
+    ) -> None:
+        self.data = data
+        self.matrices = TrainingMatrices(data.X, repair=repair)
+        self.grid = SVMGrid.of(data, C, epsilon, amplitude)
+        self.settings = [{"C": value} for value in self.grid.Cs]
+        self.tunes_C = C == "auto"
+        self.tunes_epsilon = epsilon == "auto"
+
+    def validation(self, rng: np.random.Generator) -> SVMValidation:
+        return SVMValidation(
+            self.data,
+            self.matrices,
+            self.grid,
+            rng,
+            tunes_C=self.tunes_C,
+            tunes_epsilon=self.tunes_epsilon,
+        )
+
+    def solve(self, kernel: Kernel, setting: Setting) -> Solution:
+        gram = self.matrices.gram(kernel)
+        epsilon = self.grid.epsilon
+        # Weights may have been learned, and such a kernel was validated with its noise's epsilon.
+        if self.tunes_epsilon and isinstance(kernel, FeatureKernel) and kernel.weights is not None:
+            epsilon = epsilon_for(gram.matrix, self.data)
+        svr = fit_svr(gram.matrix, self.data, setting["C"], epsilon, self.grid.unit)
+        if len(svr.support_):
+            support = svr.support_
+            dual_coef = gram.weights(support, svr.dual_coef_[0])[None]
+        else:  # every target is within epsilon of the intercept, but a kernel needs a centre
+            support = np.zeros(1, int)
+            dual_coef = np.zeros((1, 1))
+        return Solution(
+            support=support,
+            centers=self.data.X[support],
+            dual_coef=dual_coef,
+            intercept=svr.intercept_,
+            attributes={
+                "C_": setting["C"],
+                "epsilon_": epsilon,
+                "n_support_": svr.n_support_,
+                "n_iter_": svr.n_iter_,
+            },
+        )

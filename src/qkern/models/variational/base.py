@@ -1,10 +1,11 @@
 """What the variational estimators share: the circuit, its training and its cost."""
 
 from abc import abstractmethod
-from dataclasses import KW_ONLY, replace
+from dataclasses import KW_ONLY, field, replace
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,7 +22,8 @@ from qkern.learning.data import TrainingData
 from qkern.learning.monitor import Callback
 from qkern.learning.optimizers import OPTIMIZERS
 from qkern.learning.scoring import Trial
-from qkern.models.base import Estimator
+from qkern.models.mixins import DecisionModel
+from qkern.models.targets import TreatedTarget
 from qkern.models.variational import encoding, hyperplane
 from qkern.models.variational.ansatz import DEPTH, Ansatz, as_template
 from qkern.models.variational.losses import RowLosses
@@ -30,8 +32,8 @@ from qkern.models.variational.training import TrainingJob
 
 
 @parametrized
-class VariationalModel(Estimator, TakesBareCircuit):
-    """An estimator adds the loss of a row, and the score of a held-out one."""
+class VariationalModel(DecisionModel, TakesBareCircuit):
+    """A feature map, an ansatz and a readout. A subclass says how rows are trained and scored."""
 
     feature_map: FeatureMap | None = None
     _: KW_ONLY
@@ -43,63 +45,69 @@ class VariationalModel(Estimator, TakesBareCircuit):
     max_iter: Count = 250
     tol: NonNegative = 3e-3
     n_restarts: CountOrZero = 3
-    initial_point: Annotated[Any, "array-like", None] = None
+    initial_point: Annotated[ArrayLike, "array-like"] | None = None
     batch_size: Count | None = None
     learning_rate: Positive = 0.1
     callback: Callback | None = None
     warm_start: bool = False
     backend: Backend | None = None
+    model_: CircuitModel = field(init=False)
 
     _default_parts = {"feature_map": ZZFeatureMap, "backend": Simulator}
     _decays: ClassVar[tuple[float, ...]]
-    """Those that are tried on the linear layer, smoothest first."""
+    """The weight decays that tuning tries on the linear layer, smoothest first."""
     _tuning_tol: ClassVar[float]
+    """The `tol` of the fits that tuning makes, which need not go as far as the final one."""
 
     @abstractmethod
     def _row_losses(self, means: Array, bias: Array, targets: Array) -> RowLosses:
-        """What training minimises."""
+        """Each row's loss, which training minimises, with its gradient."""
 
     @abstractmethod
     def _row_scores(self, outputs: Array, data: TrainingData) -> Array:
-        """What chooses the encoding, unless there is a `scoring`."""
+        """Each held-out row's score, which chooses the encoding unless there is a `scoring`."""
 
     def _calibrate(self, held_out: Trial | None) -> None:
-        """Learn from the chosen encoding's held-out rows. A given map has none."""
+        """Calibrate a classifier on the chosen encoding's held-out rows. A given map has none."""
 
-    def fit_job(self, data: TrainingData) -> Job[Any]:
+    def fit_job(self, data: TrainingData) -> Job[None]:
         """With no map given, its plan is for the linear layer, without the exact tuning."""
-        chooses = self.feature_map is None and not self._continues()
-        # Shots are dear, so under them training goes on from the exact optimum.
-        warm = self._continues() or (chooses and not self._part("backend").exact)
-        first = TrainingJob(self, self._first_model(data), data, warm)
-        start = self._start(first)
+        start = self._start_job(self._treat_target(data))
 
         def fit() -> None:
-            with self._part("backend").session(job.plan):
-                train(start.run())
+            with self._part("backend").session(start.plan):
+                self._train(start.run())
 
-        def train(training: TrainingJob) -> None:
-            if chooses:
-                training, held_out = encoding.choose(self, training)
-                self._calibrate(held_out)
-            elif self.feature_map is not None:
-                self._calibrate(None)
-            self.model_, self.loss_curve_ = training.run()
-            self.n_iter_ = len(self.loss_curve_)
+        return CompositeJob(fit, [start])
 
-        job = CompositeJob(fit, [start, first])
-        return job
+    def _start_job(self, target: TreatedTarget) -> Job[TrainingJob]:
+        """The job that gives the training to run. Its plan includes that training."""
+        self._store_target(target)
+        training = self._first_training(target.data)
+        return CompositeJob(lambda: training, [training])
 
-    def _start(self, first: TrainingJob) -> Job[TrainingJob]:
-        """Gives the training to run: `first`, or one that costs the same."""
-        return CompositeJob(lambda: first)
+    def _first_training(self, data: TrainingData) -> TrainingJob:
+        """The training of `_first_model`. Tuning may yet put another encoding in its place."""
+        # Shots are dear, so under them training goes on from the exact optimum that tuning finds.
+        starts_from_tuning = self._chooses_encoding() and not self._part("backend").exact
+        warm = self._is_warm_start() or starts_from_tuning
+        return TrainingJob(self, self._first_model(data), data, warm)
+
+    def _chooses_encoding(self) -> bool:
+        return self.feature_map is None and not self._is_warm_start()
+
+    def _train(self, training: TrainingJob) -> None:
+        """Choose the encoding if that is open, calibrate, and run the final training."""
+        if self._chooses_encoding():
+            training, held_out = encoding.choose(self, training)
+            self._calibrate(held_out)
+        elif self.feature_map is not None:
+            self._calibrate(None)
+        self.model_, self.loss_curve_ = training.run()
+        self.n_iter_ = len(self.loss_curve_)
 
     def predict_job(self, X: Array) -> Job[Estimate]:
         return self.model_.decisions(self._part("backend"), X)
-
-    def decision_std(self, X: Any) -> Array:
-        """The standard error that shots give each decision or prediction. It is 0 without them."""
-        return self._output_std(self._new_rows(X))
 
     def pauli_labels(self) -> list[str]:
         """The Pauli strings P_α, in the order of `pauli_weights` and `pauli_features`."""
@@ -115,7 +123,7 @@ class VariationalModel(Estimator, TakesBareCircuit):
         weights = hyperplane.weights(self.model_)
         return weights[0] if len(weights) == 1 else weights
 
-    def pauli_features(self, X: Any) -> Array:
+    def pauli_features(self, X: ArrayLike) -> Array:
         """The exact Φ_α(x) = <Φ(x)|P_α|Φ(x)>.
 
         Shape (rows, 4ⁿ), or (rows, classes, 4ⁿ) where each class has learned its own encoding.
@@ -143,10 +151,7 @@ class VariationalModel(Estimator, TakesBareCircuit):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
-    def _outputs(self, X: Any) -> Array:
-        return self._sums(self._new_rows(X))
-
-    def _sums(self, rows: Array) -> Array:
+    def _outputs(self, rows: Array) -> Array:
         return self.predict_job(rows).run().mean
 
     def _output_std(self, rows: Array) -> Array:
@@ -155,22 +160,41 @@ class VariationalModel(Estimator, TakesBareCircuit):
     def _input_scaling(self) -> Scaling | None:
         return self.scaling_
 
-    def _continues(self) -> bool:
-        return self.warm_start and hasattr(self, "model_")
+    def _is_warm_start(self) -> bool:
+        return self.warm_start and self.__sklearn_is_fitted__()
 
-    def _training_data(self, X: Any, *arguments: Any, **options: Any) -> TrainingData:
-        data = super()._training_data(X, *arguments, **options)
+    def _is_fully_given(self) -> bool:
+        return self.feature_map is not None
+
+    def _training_data(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None,
+        reset: bool,
+        classes: Array | None = None,
+        order: ArrayLike | None = False,
+    ) -> TrainingData:
+        """Also let the map refuse a row, while that can be named by its number in X."""
+        data = super()._training_data(X, y, sample_weight, groups, reset, classes, order)
         if self.feature_map is not None:
-            self.feature_map.for_rows(as_rows(X))  # it may refuse a row by its number in X
+            self.feature_map.for_rows(as_rows(X))
         return data
 
     def _ansatz(self, n_qubits: int | None = None) -> Ansatz:
-        """After a map of so many qubits, or else after the linear layer, which suits any."""
-        if self.ansatz is None:
-            depth = DEPTH if self.depth is None else self.depth
-            return Ansatz.of(n_qubits or encoding.N_QUBITS, depth, self.entanglement, self.readout)
-        is_linear = isinstance(self.entanglement, str) and self.entanglement == "linear"
-        if self.depth is not None or not is_linear:
+        """The ansatz to follow a map of so many qubits. None is for the linear layer: any width."""
+        if self.ansatz is not None:
+            return self._users_ansatz(n_qubits)
+        if n_qubits is None:
+            n_qubits = encoding.N_QUBITS
+        depth = DEPTH if self.depth is None else self.depth
+        return Ansatz.of(n_qubits, depth, self.entanglement, self.readout)
+
+    def _users_ansatz(self, n_qubits: int | None) -> Ansatz:
+        """The user's own circuit as the ansatz, if the other parameters and the map allow it."""
+        has_default_pairs = isinstance(self.entanglement, str) and self.entanglement == "linear"
+        if self.depth is not None or not has_default_pairs:
             name = "entanglement" if self.depth is None else "depth"
             raise ValueError(
                 f"{name} shapes the built-in ansatz, and you gave your own. Leave out {name}, and "
@@ -188,26 +212,33 @@ class VariationalModel(Estimator, TakesBareCircuit):
         """An untrained model or, for a warm start, one with the weights of the last fit."""
         if self.feature_map is not None:
             feature_map = clone(self.feature_map).for_rows(data.X)
-            ansatz = self._ansatz(feature_map.checked_encode(data.X[:1]).n_qubits)
-            model = CircuitModel.blank(feature_map, ansatz, data)
-        elif self._continues():
-            model = replace(self.model_, ansatz=self._ansatz(self.model_.ansatz.n_qubits))
-            model = replace(model, scaling=model.scaling and model.scaling.widened(data.X))
+            n_qubits = feature_map.checked_encode(data.X[:1]).n_qubits
+            model = CircuitModel.blank(feature_map, self._ansatz(n_qubits), data)
+        elif self._is_warm_start():  # it keeps the encoding that the last fit chose
+            last = self.model_
+            scaling = None if last.scaling is None else last.scaling.widened(data.X)
+            model = replace(last, ansatz=self._ansatz(last.ansatz.n_qubits), scaling=scaling)
         else:
             model = encoding.linear_layer(self._ansatz(), data, self._decays[0])
-        if not self._continues():
-            return model
+        if self._is_warm_start():
+            return self._with_last_weights(model, data)
+        return model
+
+    def _with_last_weights(self, model: CircuitModel, data: TrainingData) -> CircuitModel:
+        """The model with the last fit's weights, which need the same circuit and classes."""
         last = self.model_
-        before = _outline(last.ansatz, getattr(self, "classes_", None))
-        if before != (now := _outline(model.ansatz, data.classes)):
+        last_classes = self.classes_ if data.classifies else None
+        needed = _outline(last.ansatz, last_classes)
+        found = _outline(model.ansatz, data.classes)
+        if found != needed:
             raise ValueError(
-                f"A warm start needs {before} of the last fit; got {now}. Set warm_start=False."
+                f"A warm start needs {needed} of the last fit; got {found}. Set warm_start=False."
             )
         return replace(model, theta=last.theta, bias=last.bias, gain=last.gain)
 
 
 def _outline(ansatz: Ansatz, classes: Array | None) -> str:
-    """What a warm start cannot change."""
+    """All that a warm start cannot change, in words: to compare, and to show if it differs."""
     size = f"{ansatz.shape[0]} weights" if ansatz.template else f"depth {ansatz.depth}"
     labels = "" if classes is None else f"the classes {classes.tolist()}, "
     return f"{labels}{size} and {ansatz.n_qubits} qubits"

@@ -1,9 +1,10 @@
 """The variational classifier."""
 
 from dataclasses import KW_ONLY
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qkern._utils.params import Positive, one_of, parametrized
 from qkern._utils.rows import Array
@@ -64,21 +65,22 @@ class VariationalClassifier(Classifier, VariationalModel):
     sharpness: Positive = 10.0
     class_weight: ClassWeight = None
 
-    _most_classes = 128
-    _decays, _tuning_tol = (30.0, 3.0, 0.3), 4e-2
+    _most_classes = 128  # a round limit, at which a fit takes minutes
+    _decays = (30.0, 3.0, 0.3)  # a round grid; all are tried, as the score has several peaks
+    _tuning_tol = 4e-2  # a round choice, between tuning's time and how well it ranks
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: ArrayLike) -> Array:
         """<f> + b: shape (rows,) for two classes, positive for the later, else (rows, classes)."""
-        return self._outputs(X)
+        return self._outputs(self._new_rows(X))
 
     def _row_losses(self, means: Array, bias: Array, targets: Array) -> RowLosses:
         return LOSSES[self.loss](means, bias, targets, self.sharpness)
 
     def _row_scores(self, outputs: Array, data: TrainingData) -> Array:
-        """The Brier score varies less than accuracy, and forgives a confident miss."""
-        misses = probabilities(outputs, 1 / self.sharpness)
-        misses[np.arange(len(misses)), data.y] -= 1
-        return -np.square(misses).sum(axis=1)
+        """Minus the Brier loss, which varies less than accuracy, and forgives a confident miss."""
+        errors = probabilities(outputs, 1 / self.sharpness)
+        errors[np.arange(len(errors)), data.y] -= 1
+        return -np.square(errors).sum(axis=1)
 
     def _calibrate(self, held_out: Trial | None) -> None:
-        self.temperature_ = held_out.temperature() if held_out else 1 / self.sharpness
+        self.temperature_ = 1 / self.sharpness if held_out is None else held_out.temperature()

@@ -1,21 +1,42 @@
 """The variational regressor."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from qkern._utils.params import parametrized
 from qkern._utils.rows import Array
-from qkern.backends.jobs import Estimate, Job
+from qkern.backends.jobs import CompositeJob, Estimate, Job
 from qkern.learning.data import TrainingData
 from qkern.learning.scoring import row_scores
 from qkern.learning.splitting import generator
 from qkern.models.mixins import Regressor
+from qkern.models.targets import TreatedTarget
 from qkern.models.variational.base import VariationalModel
 from qkern.models.variational.losses import RowLosses, squared_error
 from qkern.models.variational.training import TrainingJob
 
-_PROBED_ROWS, _CLOSE, _CLEARLY_BETTER, _BY_CHANCE = 200, 0.2, 0.1, 14
+# These decide whether a warm start has met a target in a new unit. All but one are round choices.
+_PROBED_ROWS = 200
+"""The rows on which the last fit's circuit is run to tell."""
+_CLEARLY_BETTER = 0.1
+"""The share of the target's variance that a new gain and bias must win, to be taken."""
+_BY_CHANCE = 14
+"""What fitting those two wins on noise once in 1,000 times: χ² of 2 degrees has 13.8 there."""
+_CLOSE = 0.2
+"""A mean error that is small, as a share of the widest spread that the target has had."""
+_MOST_RANGE_RATIO = 10
+"""Outputs that range so much more widely than the target are in another unit, however close."""
+
+
+class _Line(NamedTuple):
+    """The gain and the bias that best turn a circuit's readouts into the target."""
+
+    gain: float
+    bias: float
+    loss: float
+    """The share of the target's variance that they leave."""
 
 
 @parametrized
@@ -41,8 +62,9 @@ class VariationalRegressor(Regressor, VariationalModel):
     n_iter_, loss_curve_ : of the best start. The loss is a share of the target's variance.
     """
 
+    _decays = (30.0, 3.0, 0.3, 0.03)  # a round grid
     # Fits that stop sooner do not show which decay would overfit, or fit closely, in the end.
-    _decays, _tuning_tol = (30.0, 3.0, 0.3, 0.03), 1e-2
+    _tuning_tol = 1e-2
 
     @property
     def gain_(self) -> float:
@@ -54,55 +76,64 @@ class VariationalRegressor(Regressor, VariationalModel):
     def _row_scores(self, outputs: Array, data: TrainingData) -> Array:
         return row_scores(outputs, data)
 
-    def _is_given(self) -> bool:
-        return self.feature_map is not None
+    def _start_job(self, target: TreatedTarget) -> Job[TrainingJob]:
+        if self._is_warm_start():
+            return self._warm_start_job(target)
+        self._target_spread = target.data.spread
+        return super()._start_job(target)
 
-    def _prepared(self, data: TrainingData) -> TrainingData:
-        if not self._continues():
-            return super()._prepared(data)
-        # The weights of the last fit suit the scale that its target had.
-        last, kept = self.target_scaling_, super()._prepared(data)
-        self._on_own_scale = kept  # until `_start` takes it
-        self.target_scaling_ = scaling = last and last.widened(kept.labels)
-        y = scaling(kept.labels) if scaling else kept.labels
-        return replace(kept, y=y, target_scaling=scaling)
+    def _warm_start_job(self, target: TreatedTarget) -> Job[TrainingJob]:
+        """Go on from the last fit's circuit, and from its scale, g and b if those still suit.
 
-    def _start(self, first: TrainingJob) -> Job[TrainingJob]:
-        """A warm start keeps the circuit. If the target's unit is new, g and b are fitted anew."""
-        if not self._continues():
-            self._target_spread = first.data.spread
-            return super()._start(first)
-        own = self.__dict__.pop("_on_own_scale")
-        rows = own.subsample(_PROBED_ROWS, generator(0))
-        bare = replace(first.model, gain=1.0, bias=np.zeros(1))
+        If the target comes in a new unit, they do not, and are fitted anew.
+        """
+        on_new_scale = target.data
+        on_last_scale = self._on_last_scale(on_new_scale)
+        continued = self._first_training(on_last_scale)
+        last = continued.model
+        rows = on_new_scale.subsample(_PROBED_ROWS, generator(0))
+        bare_circuit = replace(last, gain=1.0, bias=np.zeros(1))
+        probe = bare_circuit.decisions(continued.backend, on_new_scale.X[rows])
 
-        def choose(estimate: Estimate) -> TrainingJob:
-            gain, bias, least = _best_line(estimate.mean, own.take(rows))
-            outputs = first.model.gain * estimate.mean + first.model.bias
-            if self._still_suits(outputs, first.data.take(rows), least):
-                self._target_spread = max(self._target_spread, first.data.spread)
-                return first
-            self.target_scaling_, self._target_spread = own.target_scaling, own.spread
-            model = replace(first.model, gain=gain, bias=np.array([bias]))
-            return TrainingJob(self, model, own, warm=True)
+        def choose(readouts: Estimate) -> TrainingJob:
+            line = _best_line(readouts.mean, on_new_scale.take(rows))
+            last_outputs = last.gain * readouts.mean + last.bias
+            if self._still_suits(last_outputs, on_last_scale.take(rows), line.loss):
+                self._store_target(replace(target, data=on_last_scale))
+                self._target_spread = max(self._target_spread, on_last_scale.spread)
+                return continued
+            self._store_target(target)
+            self._target_spread = on_new_scale.spread
+            model = replace(last, gain=line.gain, bias=np.array([line.bias]))
+            return TrainingJob(self, model, on_new_scale, warm=True)
 
-        return bare.decisions(first.backend, own.X[rows]).then(choose)
+        return CompositeJob(lambda: choose(probe.run()), [probe, continued])
+
+    def _on_last_scale(self, data: TrainingData) -> TrainingData:
+        """The data with its target on the scale of the last fit, which that fit's weights suit."""
+        if self.target_scaling_ is None:
+            return replace(data, y=data.labels, target_scaling=None)
+        scaling = self.target_scaling_.widened(data.labels)
+        return replace(data, y=scaling(data.labels), target_scaling=scaling)
 
     @np.errstate(over="ignore")
-    def _still_suits(self, outputs: Array, data: TrainingData, least: float) -> bool:
-        """Whether the last fit's outputs are about as good as those of the `least` loss."""
+    def _still_suits(self, outputs: Array, data: TrainingData, least_loss: float) -> bool:
+        """Whether the last fit's outputs are about as good as the best gain and bias would give."""
         loss = np.average(np.square((outputs - data.y) / data.spread), weights=data.weights)
-        if loss - least < max(_CLEARLY_BETTER, _BY_CHANCE * least / len(data)):
+        if loss - least_loss < max(_CLEARLY_BETTER, _BY_CHANCE * least_loss / len(data)):
             return True
         # A narrow part of the same target has a small spread, of which any error is a large share.
         is_close = np.abs(outputs - data.y).mean() < _CLOSE * self._target_spread
-        return bool(is_close and np.ptp(outputs) <= 10 * np.ptp(data.y))
+        return bool(is_close and np.ptp(outputs) <= _MOST_RANGE_RATIO * np.ptp(data.y))
 
 
-def _best_line(means: Array, data: TrainingData) -> tuple[float, float, float]:
-    """g and b, and the share of the target's variance that they leave."""
+def _best_line(means: Array, data: TrainingData) -> _Line:
+    """The weighted least-squares line from a circuit's mean readouts to the target."""
     shares = data.weights / data.weights.sum()
-    x, y = means - shares @ means, (data.y - shares @ data.y) / data.spread
-    slope = (shares * x) @ y / max(shares @ np.square(x), 1e-12)
+    x = means - shares @ means
+    y = (data.y - shares @ data.y) / data.spread
+    slope = (shares * x) @ y / max(shares @ np.square(x), 1e-12)  # the readouts may be constant
     gain = float(slope * data.spread)
-    return gain, shares @ (data.y - gain * means), shares @ np.square(y - slope * x)
+    return _Line(
+        gain, bias=shares @ (data.y - gain * means), loss=shares @ np.square(y - slope * x)
+    )

@@ -32,10 +32,6 @@ def fidelities(device, X):
     return FidelityKernel(backend=Simulator("statevector", device=device))(X)
 
 
-def small_bond(device, X):
-    return FidelityKernel(ZZFeatureMap(entanglement="linear"), backend=Simulator(device=device))(X)
-
-
 def projected(device, X):
     return ProjectedKernel(backend=Simulator("statevector", device=device))(X)
 
@@ -131,7 +127,6 @@ def cases():
         )
     for name, work, high, sizes in [
         ("Gram matrix, {} qubits", fidelities, 0.05, [(4, 100), *(size[:2] for size in SIZES)]),
-        ("linear entanglement, {} qubits (bond 4)", small_bond, 0.02, [(150, 100), (150, 4000)]),
         ("projected kernel, {} qubits", projected, 0.05, [(8, 100), (20, 500)]),
         ("Gaussian kernel, {} columns", gaussian, 0.05, [(10, 200), (1000, 20_000)]),
         ("10 variational steps, {} qubits", variational, 1, [(4, 100), (16, 500)]),

@@ -1,10 +1,17 @@
-"""What a method of simulation provides: overlaps, expectations, or both."""
+"""What a method of simulation provides: overlaps, expectations, or both.
+
+Engines are chosen by the time that each expects a job to take. Those times come from counts of work
+and are never clocked, so that a job always takes the same method. The `_SECONDS` constants of the
+engines are rough costs on one core. Only their ratios matter: a wrong one makes a job take a slower
+method.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from qkern._utils.config import get_config
 from qkern._utils.memory import format_bytes
@@ -17,6 +24,11 @@ from qkern.simulation.density.observables import Observable
 Pullback = Callable[[Array], Array]
 """From a weight for each value, to the gradient of their weighted sum."""
 Differentiated = tuple[Array, Pullback]
+"""Some values, and their pullback."""
+
+NEIGHBOURS_ONLY = 'a circuit that couples only neighbouring qubits ("linear" entanglement)'
+"""A remedy for a job that is too large. It names no parameter, since an engine sees only the
+circuit, which may come from a map that has none."""
 
 
 class Workload(NamedTuple):
@@ -25,12 +37,12 @@ class Workload(NamedTuple):
     sample: Circuit
     n_states: int
     n_pairs: int = 0
-    """The overlaps. With none, it is asked for expectations."""
+    """The number of overlaps. With none, the engine is asked for expectations."""
     measured: tuple[int, ...] | None = None
     """The qubits whose outcomes are wanted. None stands for the Bloch vectors of all."""
     method: str = "auto"
     device: str = "auto"
-    dtype: Any = np.float64
+    dtype: DTypeLike = np.float64
     truncation: float = 0.0
     noise: GateNoise | None = None
     noise_scale: int = 1
@@ -40,20 +52,25 @@ class Workload(NamedTuple):
     rows_held: int = 2
     """The fewest prepared rows that must fit in memory together."""
     gradient: bool = False
-    """Whether its pullback to the angles is wanted too. The circuits then hold no preparation."""
+    """Whether the pullback to the angles is wanted too. The circuits then hold no preparation."""
     paulis: Paulis = ()
     """The observables whose means are wanted, if any, in place of the Bloch vectors."""
 
     @property
     def n_values(self) -> int:
+        """The number of values that the observables give, for one row or one pair of rows."""
         return sum(len(observable.table) for observable in self.observables)
 
 
 class Engine(ABC):
-    """Making one allocates nothing large, so its size and speed can be asked first."""
+    """A method of simulation, set up for circuits that share their operations.
+
+    Making an engine allocates nothing large, so its size and speed can be asked before it is
+    chosen.
+    """
 
     method: ClassVar[str]
-    """Its name in a plan."""
+    """The engine's name in a plan."""
     option: ClassVar[str]
     """The `Simulator(method=...)` that allows it."""
     device: ClassVar[str] = "cpu"
@@ -90,6 +107,8 @@ class Engine(ABC):
 
 
 class OverlapEngine(Engine):
+    """An engine for fidelities. It prepares each row once, and pairs the prepared rows often."""
+
     @abstractmethod
     def prepare(self, circuit: Circuit) -> Any:
         """A state for each row, in the engine's own form."""
@@ -100,16 +119,18 @@ class OverlapEngine(Engine):
 
 
 class ExpectationEngine(Engine):
+    """An engine that measures the state of each row by itself."""
+
     @abstractmethod
     def measure(self, circuit: Circuit) -> Array:
         """Each row's Bloch vectors, (rows, qubits, 3), Pauli means or outcome probabilities."""
 
 
 class NoisyEngine(OverlapEngine, ExpectationEngine):
-    """It gives the mean of each value of the workload's observables.
+    """An engine with noise, which gives the mean of each value of the workload's observables.
 
-    From `measure` they have shape (rows, values). `fidelities` takes them after circuit i and the
-    inverse of circuit j, in `out[value, i, j]`, and may leave out i > j if `right is left`.
+    From `measure` the means have shape (rows, values). `fidelities` takes them after circuit i and
+    the inverse of circuit j, in `out[value, i, j]`, and may leave out i > j if `right is left`.
     """
 
     noisy = True

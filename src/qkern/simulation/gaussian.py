@@ -1,17 +1,26 @@
 """Gaussians of the distances between rows."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from qkern._utils.jit import compiled, inlined
 from qkern._utils.rows import Array
-from qkern.simulation.simd import LANES, aligned_empty, load, splat, store_in_row
+from qkern.simulation.simd import LANES, Floats, aligned_empty, load, splat, store_in_row
 from qkern.simulation.tiles import fill_tiles
 
-_SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
-_LOG_2_HEAD, _LOG_2_TAIL = 0.693359375, -2.1219444005469058e-4  # the head's multiples are exact
+_TILE_SIDE = 256
+"""A round choice: a tile of doubles takes 512 kB, and is still cached when it is exponentiated."""
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
+"""The Taylor coefficients of exp, highest first. For |x| ≤ ½·log 2 the next term is 2e-16."""
+# log 2 in two parts. The head has so few bits that its whole multiples are exact.
+_LOG_2_HEAD = 0.693359375
+_LOG_2_TAIL = -2.1219444005469058e-4
+_LEAST_EXPONENT = -708.0
+"""The logarithm of the least normal double, rounded up."""
+# The layout of a double, by IEEE 754.
+_EXPONENT_BIAS = 1023
+_MANTISSA_BITS = 52
 
 
 def gaussians(
@@ -27,27 +36,34 @@ def gaussians(
         panel = aligned_empty((left.shape[1], LANES), np.float64)
         _exponents(left[rows], right[columns], 1 / sigma, panel, tile)
         if laplace_share:
-            tile[:] = _mixed(tile.ravel(), 0.5 / sigma**2, laplace_share).reshape(tile.shape)
+            mixture = _mix_with_laplace(tile.ravel(), 0.5 / sigma**2, laplace_share)
+            tile[:] = mixture.reshape(tile.shape)
         else:
             np.exp(tile, out=tile)
 
-    fill_tiles(out, right is left, 256, fill)
+    fill_tiles(out, right is left, _TILE_SIDE, fill)
 
 
 @inlined
 def _exp(x: float) -> float:
-    """For x ≤ 0, to 1e-15. Unlike the C library's, it vectorises."""
-    x = max(x, -708.0)
+    """exp(x) for x ≤ 0, to 1e-15. Unlike the C library's, it vectorises.
+
+    With x = twos·log 2 + rest, exp(rest) is a short series and 2**twos is written as bits.
+    """
+    x = max(x, _LEAST_EXPONENT)
     twos = np.rint(x * math.log2(math.e))
-    rest, series = (x - twos * _LOG_2_HEAD) - twos * _LOG_2_TAIL, 0.0
-    for coefficient in _SERIES:
+    rest = (x - twos * _LOG_2_HEAD) - twos * _LOG_2_TAIL
+    series = 0.0
+    for coefficient in _EXP_SERIES:
         series = series * rest + coefficient
-    power = np.int64((np.int64(np.int32(twos)) + 1023) << 52).view(np.float64)
-    return series * power if x > -708.0 else 0.0
+    exponent_field = np.int64(np.int32(twos)) + _EXPONENT_BIAS
+    power = np.int64(exponent_field << _MANTISSA_BITS).view(np.float64)
+    return series * power if x > _LEAST_EXPONENT else 0.0
 
 
 @compiled
-def _mixed(exponents: Array, gamma: float, share: float) -> Array:
+def _mix_with_laplace(exponents: Array, gamma: float, share: float) -> Array:
+    """(1 − share)·exp(−γd²) + share·exp(−γd), for a flat array of the exponents −γd²."""
     out = np.empty(len(exponents))
     for k in range(len(out)):
         out[k] = (1 - share) * _exp(exponents[k]) + share * _exp(-np.sqrt(-gamma * exponents[k]))
@@ -55,13 +71,21 @@ def _mixed(exponents: Array, gamma: float, share: float) -> Array:
 
 
 @inlined
-def _add_square(sums: Any, left: Array, row: int, k: int, values: Any) -> Any:
+def _add_square(sums: Floats, left: Array, row: int, k: int, values: Floats) -> Floats:
+    """sums + (values − left[row, k])². Unsigned indices spare Numba's test for negative ones."""
     difference = values - left[np.uint64(row), np.uint64(k)]
     return sums + difference * difference
 
 
 @compiled
 def _exponents(left: Array, right: Array, inverse_sigma: float, panel: Array, out: Array) -> None:
+    """Fill `out[i, j]` with −‖left_i − right_j‖²/2σ².
+
+    LANES rows of `right` at a time are transposed into `panel`, of shape (columns, LANES), so that
+    one load gives a column of all of them. Each load serves four rows of `left`, whose sums stay in
+    registers. Past the end of either side its last row is repeated, so the edges need no loop of
+    their own.
+    """
     last = len(left) - 1
     for column in range(0, len(right), LANES):
         for j in range(LANES):

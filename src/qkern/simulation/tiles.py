@@ -2,13 +2,19 @@
 
 import math
 from collections.abc import Callable
+from itertools import combinations, product
 
 from qkern._utils.config import get_config
 from qkern._utils.jit import compiled
 from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map, spans
 
-_THIN = 16
+Tile = tuple[slice, slice]
+"""The rows and the columns of a part of a matrix."""
+
+# Round choices: smaller tasks spread the work more evenly, but each must be handed to a thread.
+_MOST_UNTHREADED_ROWS = 16
+_LEAST_SIDE = 64
 
 
 @compiled
@@ -27,27 +33,36 @@ def fill_tiles(
     Of a symmetric matrix only the upper tiles are filled, and each is mirrored while in cache.
     Only the upper triangle of a tile on the diagonal is read.
     """
+    n_rows, n_columns = out.shape
     if out.size > side**2:
         # On many cores, smaller tiles keep them all busy.
-        share = out.size / (1 + symmetric) / get_config().n_threads
-        side = min(side, max(64, math.isqrt(int(share)) + 1))
-    elif not symmetric and len(out) <= _THIN:  # no threads, and no matrix product
-        fill(slice(0, out.shape[0]), slice(0, out.shape[1]), out)
+        n_entries = out.size / 2 if symmetric else out.size
+        side_for_one_each = math.isqrt(int(n_entries / get_config().n_threads)) + 1
+        side = min(side, max(_LEAST_SIDE, side_for_one_each))
+    elif not symmetric and n_rows <= _MOST_UNTHREADED_ROWS:
+        fill(slice(0, n_rows), slice(0, n_columns), out)
         return
-    row_spans = spans(out.shape[0], side)
-    tallest = -(-out.shape[0] // len(row_spans))
-    column_spans = row_spans if symmetric else spans(out.shape[1], side * (side // tallest))
-    tiles = [
-        (rows, columns)
-        for index, rows in enumerate(row_spans)
-        for columns in column_spans[index if symmetric else 0 :]
-    ]
 
-    def run(tile: tuple[slice, slice]) -> None:
+    def run(tile: Tile) -> None:
         rows, columns = tile
         fill(rows, columns, out[rows, columns])
         if symmetric:
             mirror(out, rows.start, rows.stop, columns.start, columns.stop)
 
-    # Diagonal tiles are half the work, so they come last and even out the threads.
-    parallel_map(run, sorted(tiles, key=lambda tile: symmetric and tile[0] == tile[1]))
+    tiles = _upper_tiles(n_rows, side) if symmetric else _all_tiles(n_rows, n_columns, side)
+    parallel_map(run, tiles)
+
+
+def _upper_tiles(n_rows: int, side: int) -> list[Tile]:
+    """The tiles of an upper triangle. The diagonal ones are half the work, so they come last and
+    even out the threads."""
+    parts = spans(n_rows, side)
+    return [*combinations(parts, 2), *((part, part) for part in parts)]
+
+
+def _all_tiles(n_rows: int, n_columns: int, side: int) -> list[Tile]:
+    """The tiles of a whole matrix. With few rows they are wider, so they still hold about side²."""
+    row_spans = spans(n_rows, side)
+    tallest = math.ceil(n_rows / len(row_spans))
+    column_spans = spans(n_columns, side * (side // tallest))
+    return list(product(row_spans, column_spans))

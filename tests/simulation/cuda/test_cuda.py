@@ -130,11 +130,12 @@ def test_thirteen_qubits():
     assert_close(FidelityKernel(backend=on_card)(X), FidelityKernel(backend=on_cpu)(X))
 
 
-def test_a_wide_chain_runs_on_the_card():
+def test_a_wide_chain_that_asks_for_the_card_runs_on_the_cpu():
     X = np.random.default_rng(4).normal(size=(9, 200)) / 100
     feature_map = qkern.ZZFeatureMap(entanglement="linear")
     kernel = FidelityKernel(feature_map, backend=Simulator(device="cuda"))
-    assert "runs on the GPU" in kernel.plan(X).reason
+    assert kernel.plan(X).method == "mps"
+    assert "CPU only" in kernel.plan(X).reason
     assert_close(kernel(X), FidelityKernel(feature_map)(X))
     with pytest.warns(UnderflowWarning):
         assert np.count_nonzero(kernel(np.tile(100 * X[:3], 8))) == 3
@@ -145,15 +146,14 @@ def test_a_method_without_a_kernel_says_so():
     assert "CPU only" in kernel.plan(np.ones((2, 100))).reason
 
 
-@pytest.mark.parametrize("method", ["statevector", "mps"])
-def test_states_that_exceed_the_card_are_tiled(monkeypatch, method):
+def test_states_that_exceed_the_card_are_tiled(monkeypatch):
     monkeypatch.setattr(runtime, "usable_bytes", lambda: 20_000)
     empty, upload, sizes = runtime.cupy().empty, runtime.upload, []
     monkeypatch.setattr(
         runtime.cupy(), "empty", lambda *a: sizes.append((b := empty(*a)).nbytes) or b
     )
     monkeypatch.setattr(runtime, "upload", lambda *a: sizes.append((b := upload(*a)).nbytes) or b)
-    kernel = FidelityKernel(MAPS[3], backend=Simulator(method, device="cuda"))
+    kernel = FidelityKernel(MAPS[3], backend=Simulator("statevector", device="cuda"))
     assert_close(kernel(ROWS), reference.fidelities(MAPS[3](ROWS)))
     assert max(sizes) < 20_000 / 3
 

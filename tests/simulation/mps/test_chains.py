@@ -123,6 +123,14 @@ def test_underflow_is_diagnosed(feature_map, precision):
     np.testing.assert_allclose(K.diagonal(), 1, rtol=1e-11 if precision == "double" else 1e-3)
 
 
+def test_fixed_gates_that_commute_to_the_end_add_no_bond():
+    angles = np.random.default_rng(6).normal(size=(3, 4))
+    graph = gates("h", range(4)).then(gates("cz", [(0, 1), (1, 2), (2, 3), (0, 3)]))
+    circuit = graph.then(rotations("Z", range(4), angles))
+    assert bond_dimension(circuit) == 1
+    np.testing.assert_allclose(gram(circuit), reference.fidelities(circuit), rtol=0, atol=1e-13)
+
+
 def test_other_operations_are_refused():
     engine = chain_engine(qkern.AngleFeatureMap()(np.ones((1, 4))))
     with pytest.raises(ValueError, match="same operations"):

@@ -5,7 +5,6 @@ import multiprocessing
 import os
 import warnings
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -13,10 +12,17 @@ from qkern._utils.config import get_config
 from qkern.simulation.cuda import runtime
 from qkern.simulation.engine import Workload
 
-_START_SECONDS, _MARGIN = 1.0, 2
+_START_SECONDS = 1.0
+"""For importing CuPy, starting CUDA and compiling. In the benchmarks on an H100, the first process
+takes 1.1 s longer than one on the CPU."""
+_LEAST_SPEED_UP = 2
+"""The card must be expected to halve the time, as both times are rough."""
 _MODELLED_THREADS = 4
 """As many threads of a server take about the time that the CPU's engines expect."""
 _LEAST_FREE_BYTES = 4e9
+"""A round choice: a card with less is small or busy, and would prepare each state many times."""
+_MOST_DOUBLE_SLOWDOWN = 4
+"""CUDA gives 2 or 3 for data-centre cards, and 32 or 64 for consumer cards."""
 _FIRST_PROCESS = os.getpid()
 
 
@@ -25,29 +31,27 @@ def may_win(workload: Workload, to_beat: float, seconds: float = 0.0) -> bool:
     if workload.device != "auto":
         return workload.device == "cuda"
     on_cpu = to_beat / max(1, get_config().n_threads / _MODELLED_THREADS)
+    is_faster = _LEAST_SPEED_UP * (_START_SECONDS + seconds) < on_cpu < math.inf
+    # Probabilities, Pauli strings and kernels' gradients pass each state through the CPU.
+    needs_cpu = workload.gradient or workload.measured or workload.paulis
+    return is_faster and not needs_cpu and _is_only_process()
+
+
+def _is_only_process() -> bool:
+    """Whether the card would serve this process alone.
+
+    Workers would compete for the card's memory, or have no card. A fork cannot use CUDA.
+    """
     return (
-        _MARGIN * (_START_SECONDS + seconds) < on_cpu < math.inf
-        # Probabilities, Pauli strings and kernels' gradients pass each state through the CPU.
-        and not (workload.gradient or workload.measured or workload.paulis)
-        # Workers would compete for the card's memory, or have no card. A fork cannot use CUDA.
-        and get_config().client is None
+        get_config().client is None
         and multiprocessing.parent_process() is None
         and os.getpid() == _FIRST_PROCESS
     )
 
 
-def offered(engine: Any, workload: Workload, to_beat: float) -> Any:
-    """The engine, with its rows' share of the card counted in `row_bytes`. None if unwanted."""
-    auto = workload.device == "auto"
-    if auto and not (
-        may_win(workload, to_beat, engine.seconds(workload.n_states, workload.n_pairs))
-        and _starts(engine.dtype)
-        and runtime.usable_bytes() >= _LEAST_FREE_BYTES
-    ):
-        return None
-    engine.row_bytes = max(engine.row_bytes, runtime.as_budget_share(engine.card_bytes))
-    fits = workload.rows_held * engine.row_bytes <= get_config().memory_budget
-    return engine if fits or not auto else None
+def is_ready(dtype: np.dtype) -> bool:
+    """Whether device="auto" finds a card that starts, and has memory to spare."""
+    return _starts(dtype) and runtime.usable_bytes() >= _LEAST_FREE_BYTES
 
 
 @cache
@@ -56,8 +60,9 @@ def _starts(dtype: np.dtype) -> bool:
     try:
         with warnings.catch_warnings(action="ignore"):
             slowdown = runtime.cupy().cuda.Device().attributes["SingleToDoublePrecisionPerfRatio"]
-            if dtype == np.float64 and slowdown > 4:
+            if dtype == np.float64 and slowdown > _MOST_DOUBLE_SLOWDOWN:
                 return False
+            # A tiny job takes the path that real ones do, through cuBLAS and qkern's kernels.
             square = runtime.upload(np.eye(2), dtype)
             runtime.fill_from_card(np.empty((2, 2)), False, lambda *_: square @ square + square)
     except Exception:  # a missing library, an old driver and a busy card each raise their own

@@ -1,21 +1,21 @@
 """Gaussians of the distances between rows, on the GPU."""
 
-from typing import Any
-
 import numpy as np
 
 from qkern._utils.rows import Array
 from qkern.simulation.cuda import runtime
+from qkern.simulation.cuda.runtime import DeviceArray
 
 
 def gaussians(
     left: Array, right: Array, sigma: float, out: Array, laplace_share: float = 0.0
 ) -> None:
-    """As on the CPU."""
-    on_card = [runtime.upload(side, np.float64) for side in (left, right)]
+    """Fill `out` with exp(−d²/2σ²) for d = ‖left_i − right_j‖, and that share of exp(−d/2σ²)."""
+    left_on_card = runtime.upload(left, np.float64)
+    right_on_card = runtime.upload(right, np.float64)
 
-    def compute(rows: slice, columns: slice) -> Any:
-        a, b = on_card[0][rows], on_card[1][columns]
+    def compute(rows: slice, columns: slice) -> DeviceArray:
+        a, b = left_on_card[rows], right_on_card[columns]
         tile = runtime.cupy().empty((len(a), len(b)), np.float64)
         arguments = a, b, a.shape[1], 1 / float(sigma), float(laplace_share), tile, *tile.shape
         runtime.launch("gaussians", np.float64, runtime.blocks_over(tile), *arguments)

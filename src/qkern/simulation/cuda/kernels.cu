@@ -1,4 +1,4 @@
-// REAL, THREADS, TILE_BITS, SIDE and WIDEST are defined when this is compiled.
+// REAL, THREADS, TILE_BITS and SIDE are defined when this is compiled.
 // A batch of states is two planes, real and imaginary, each of rows x 2^width numbers. A batch
 // that shares one row of matrices or angles passes a stride of 0 for them. A width is at least 3.
 
@@ -62,12 +62,15 @@ __device__ inline Matrix factor(Matrix m, number column, const double* angles) {
     return m;
 }
 
+// This thread's number among those of all blocks.
 __device__ inline number thread_number() { return (number)blockIdx.x * THREADS + threadIdx.x; }
 
+// The index with `count` zeros inserted at `bit`.
 __device__ inline number with_zero_bits(number index, int bit, int count) {
     return (index & ((1LL << bit) - 1)) | index >> bit << (bit + count);
 }
 
+// The value, negated if the index shares an odd number of bits with the mask.
 __device__ inline double signed_by(number mask, number index, double value) {
     return __popcll(mask & index) & 1 ? -value : value;
 }
@@ -268,6 +271,9 @@ extern "C" __global__ void phase_gradient(
     if (threadIdx.x == 0) gradient[row * n_columns + columns[term]] = sum;
 }
 
+// A step is a row of `BlockProgram.steps`: [0] its block, [1] and [2] the offsets of its qubits,
+// [3] the number of the tile's other live qubits, and from [4] on their increments.
+
 // Where a step's qubits hold the number i, from where they hold 0. Offsets count real numbers.
 __device__ inline int offset_in(const number* step, int i) {
     return ((i & 1) * step[1] ^ (i >> 1) * step[2]) >> 1;
@@ -370,35 +376,6 @@ extern "C" __global__ void place_tile(
     const double value = tile[at.row * n_columns + at.column];
     panel[i * width + j] = value;
     if (symmetric && j < height) panel[j * width + i] = value;
-}
-
-// The stages of a network of small bond, on tables of shape (entries, 2, rows). A thread for each
-// pair of a tile, whose first rows are `top` and `first`.
-extern "C" __global__ void pair_networks(
-    const real* left, number n_left, number top, const real* right, number n_right, number first,
-    const number* stages, number n_stages, const int* terms, double least, double* out,
-    number n_rows, number n_columns) {
-    const Place at = place_in(n_columns);
-    if (at.row >= n_rows || at.column >= n_columns) return;
-    Complex environments[2][WIDEST];
-    environments[0][0] = {1, 0};
-    for (number k = 0; k < n_stages; k++) {
-        const int side = k & 1, n_outputs = stages[4 * k + 1], n_summed = stages[4 * k + 2];
-        const number step = side ? n_left : n_right;
-        const real* table = side ? left + top + at.row : right + first + at.column;
-        const int* term = terms + 2 * stages[4 * k];
-        table += 2 * stages[4 * k + 3] * step;
-        for (int output = 0; output < n_outputs; output++) {
-            Complex sum = {0, 0};
-            for (int j = 0; j < n_summed; j++, term += 2) {
-                real re = table[2 * term[1] * step], im = table[(2 * term[1] + 1) * step];
-                sum = sum + environments[side][term[0]] * Complex{re, side ? -im : im};
-            }
-            environments[1 - side][output] = sum;
-        }
-    }
-    double re = environments[0][0].re, im = environments[0][0].im, fidelity = re * re + im * im;
-    out[at.row * n_columns + at.column] = fidelity < least ? 0 : fidelity;
 }
 
 // exp(-|left_i - right_j|^2 / (2 sigma^2)) from direct differences, which do not cancel as an

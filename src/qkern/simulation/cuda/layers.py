@@ -3,41 +3,43 @@
 States have shape (rows, 2, 2**width), and each of their two planes is contiguous.
 """
 
-from typing import Any
-
 import numpy as np
 
 from qkern._utils.rows import Array
 from qkern.circuits.circuit import Operations
 from qkern.circuits.fusion import FIXED
 from qkern.simulation.cuda import runtime
-from qkern.simulation.statevector.program import Program, compile_program, is_real
+from qkern.simulation.cuda.runtime import DeviceArray
+from qkern.simulation.statevector.fused import Fused, Load
+from qkern.simulation.statevector.program import LayerProgram, compile_program, is_real
 
 _CONTIGUOUS_BITS = 4
-_LAYER_SECONDS, _GATE_SECONDS = 2.5e-11, 2.5e-12
-"""For an amplitude, on an H100."""
+"""A pass over high qubits reads runs of 16 numbers, which is a cache line of a card's doubles."""
+# The time for one amplitude, measured on an H100.
+_LAYER_SECONDS = 2.5e-11
+_GATE_SECONDS = 2.5e-12
 
 
-def empty_states(n_rows: int, size: int, dtype: Any) -> Any:
+def empty_states(n_rows: int, size: int, dtype: np.dtype) -> DeviceArray:
+    """Room for states on the card, with each plane contiguous over all rows."""
     return runtime.cupy().empty((2, n_rows, size), dtype).transpose(1, 0, 2)
 
 
-def planes(*batches: Any) -> list[Any]:
+def planes(*batches: DeviceArray) -> list[DeviceArray]:
+    """The real and the imaginary plane of each batch of states, as kernels take them."""
     return [states[:, plane] for states in batches for plane in range(2)]
 
 
-def _width(states: Any) -> int:
-    return int(states.shape[2]).bit_length() - 1
+def with_stride(values: DeviceArray) -> tuple[DeviceArray, int]:
+    """An array of each row's values, and the step between its rows: 0 if one row serves all."""
+    if len(values) == 1:
+        return values, 0
+    return values, values.size // len(values)
 
 
-def rows_of(values: Any) -> tuple[Any, int]:
-    """Values of each row, and the step between rows: 0 if one row serves all."""
-    return values, values.size // len(values) * (len(values) > 1)
-
-
-def reduced_matrices(kets: Any, bras: Any) -> Any:
+def reduced_matrices(kets: DeviceArray, bras: DeviceArray) -> DeviceArray:
     """|ket><bra| on each qubit alone, as real and imaginary parts: shape (rows, width, 2, 4)."""
-    width = _width(kets)
+    width = int(kets.shape[2]).bit_length() - 1
     out = runtime.cupy().empty((len(kets), width, 2, 4), np.float64)
     runtime.launch(
         "reduce_to_qubits", kets.dtype, len(kets) * width, *planes(kets, bras), width, out
@@ -45,17 +47,21 @@ def reduced_matrices(kets: Any, bras: Any) -> Any:
     return out
 
 
-class CudaLayers:
-    """As the CPU's `Fused`, but that the states which it gives may be new ones."""
+class CudaLayers(Fused):
+    """A circuit as layers, with a few kernel launches for each. A permutation makes new states."""
 
-    def __init__(self, operations: Operations, width: int, dtype: Any, from_zero: bool) -> None:
-        self.program = program = compile_program(operations, width)
-        self.dtype, self.from_zero, self.is_real = dtype, from_zero, is_real(program)
-        n_gates = np.count_nonzero(np.diff(program.factor_starts[1:]))
-        per_amplitude = _LAYER_SECONDS * len(program.permutes) + _GATE_SECONDS * n_gates
-        self.seconds = 2**width * per_amplitude
+    def __init__(
+        self, operations: Operations, width: int, dtype: np.dtype, from_zero: bool
+    ) -> None:
+        super().__init__(operations, width, dtype, from_zero)
+        self.program = compile_program(operations, width)
+        self.is_real = is_real(self.program)
+        n_layers = len(self.program.permutes)
+        n_gates = np.count_nonzero(np.diff(self.program.factor_starts[1:]))
+        self.seconds = 2**width * (_LAYER_SECONDS * n_layers + _GATE_SECONDS * n_gates)
 
-    def evolve(self, states: Any, angles: Array) -> Any:
+    def evolve(self, states: DeviceArray, angles: Array, load: Load) -> DeviceArray:
+        load(slice(0, len(states)))
         for layer in self._layers(angles):
             if layer.index == 0 and self.from_zero:
                 layer.start(states)
@@ -64,94 +70,120 @@ class CudaLayers:
             states = layer.apply_phases(states)
         return states
 
-    def backpropagate(self, kets: Any, bras: Any, angles: Array) -> Array:
+    def backpropagate(self, kets: DeviceArray, bras: DeviceArray, angles: Array) -> Array:
         gradient = runtime.cupy().zeros((len(kets), angles.shape[1]), np.float64)
         for layer in reversed(self._layers(angles)):
             kets = layer.apply_phases(kets, inverse=True)
             bras = layer.apply_phases(bras, inverse=True)
             layer.write_gradient(kets, bras, gradient)
-            if layer.index:
+            if layer.index > 0:  # nothing before the first gates needs a gradient
                 layer.apply_gates(kets, inverse=True)
                 layer.apply_gates(bras, inverse=True)
-        return gradient.get().sum(axis=0, keepdims=True) if len(angles) == 1 else gradient.get()
+        if len(angles) == 1:
+            return gradient.get().sum(axis=0, keepdims=True)
+        return gradient.get()
 
-    def _layers(self, angles: Array) -> list["Layer"]:
-        program, on_card = self.program, runtime.upload(angles)
-        return [Layer(program, k, on_card, self.dtype) for k in range(len(program.permutes))]
+    def _layers(self, angles: Array) -> list["_CardLayer"]:
+        """Each layer, with its arrays and these angles on the card."""
+        on_card = runtime.upload(angles)
+        n_layers = len(self.program.permutes)
+        return [_CardLayer(self.program, k, on_card, self.dtype) for k in range(n_layers)]
 
 
-class Layer:
+class _CardLayer:
     """One layer at angles that lie on the GPU, with a row for each state or one row for all."""
 
-    def __init__(self, program: Program, index: int, angles: Any, dtype: Any) -> None:
-        self.program, self.index, self.angles, self.dtype = program, index, angles, dtype
+    def __init__(
+        self, program: LayerProgram, index: int, angles: DeviceArray, dtype: np.dtype
+    ) -> None:
+        self.program = program
+        self.index = index
+        self.angles = angles
+        self.dtype = dtype
         starts = program.factor_starts[index]
-        factors, self.width = slice(starts[0], starts[-1]), len(starts) - 1
-        self.bits = min(self.width, runtime.TILE_BITS)
-        self.active = sum(1 << int(qubit) for qubit in np.flatnonzero(np.diff(starts)))
-        self.rotates = (program.factor_columns[factors] != FIXED).any()
-        self.factors = (
-            *rows_of(angles),
+        self.width = len(starts) - 1
+        self.tile_bits = min(self.width, runtime.TILE_BITS)
+        self.gate_mask = sum(1 << int(qubit) for qubit in np.flatnonzero(np.diff(starts)))
+        """The qubits that have a one-qubit gate, as bits."""
+        factors = slice(starts[0], starts[-1])
+        self.has_rotations = (program.factor_columns[factors] != FIXED).any()
+        self.factor_arguments = (
+            *with_stride(angles),
             runtime.upload(starts - starts[0]),
             runtime.upload(program.factor_columns[factors]),
             runtime.upload(program.factor_matrices[factors].view(float), dtype),
             self.width,
         )
-        terms = np.arange(*program.term_starts[index : index + 2])
-        terms = terms[np.argsort(program.term_masks[terms] % 2**self.bits, kind="stable")]
-        self.masks, self.columns, self.fixed = (
-            runtime.upload(part[terms])
-            for part in (program.term_masks, program.term_columns, program.term_angles)
-        )
+        # The kernel adds up the terms whose masks agree within a tile, so those must be neighbours.
+        terms = np.arange(program.term_starts[index], program.term_starts[index + 1])
+        terms = terms[np.argsort(program.term_masks[terms] % 2**self.tile_bits, kind="stable")]
+        self.term_masks = runtime.upload(program.term_masks[terms])
+        self.term_columns = runtime.upload(program.term_columns[terms])
+        self.term_angles = runtime.upload(program.term_angles[terms])
 
-    def start(self, states: Any) -> None:
+    def start(self, states: DeviceArray) -> None:
         """Write the gates' image of |0…0>."""
         total = states.size // 2
         arguments = *planes(states), total, self.width, *self._matrices(inverse=False)
         runtime.launch("start_as_product", self.dtype, runtime.blocks_for(total), *arguments)
 
-    def apply_gates(self, states: Any, inverse: bool = False) -> None:
-        arguments = *planes(states), self.width, *self._matrices(inverse), self.active
-        first, bits = 0, self.bits
+    def apply_gates(self, states: DeviceArray, inverse: bool = False) -> None:
+        """Apply the one-qubit gates in place, with one pass for as many qubits as a tile holds."""
+        arguments = *planes(states), self.width, *self._matrices(inverse), self.gate_mask
+        n_tiles = len(states) << (self.width - self.tile_bits)
+        first = 0
         while first < self.width:
-            count = min(self.width - first, bits - _CONTIGUOUS_BITS) if first else bits
-            if self.active >> first & ((1 << count) - 1):
-                n_blocks = len(states) << (self.width - bits)
-                runtime.launch(
-                    "apply_gates", self.dtype, n_blocks, *arguments, bits - count, first, count
-                )
+            if first == 0:
+                count = self.tile_bits
+            else:  # the tile also holds the lowest qubits, to keep its reads contiguous
+                count = min(self.width - first, self.tile_bits - _CONTIGUOUS_BITS)
+            if (self.gate_mask >> first) & ((1 << count) - 1):
+                n_low = self.tile_bits - count
+                runtime.launch("apply_gates", self.dtype, n_tiles, *arguments, n_low, first, count)
             first += count
 
-    def apply_phases(self, states: Any, inverse: bool = False) -> Any:
+    def apply_phases(self, states: DeviceArray, inverse: bool = False) -> DeviceArray:
         """The states after the terms and the permutation. The given ones may be overwritten."""
+        n_terms = len(self.term_masks)
         permutes = self.program.permutes[self.index]
-        if not (len(self.masks) or permutes):
+        if n_terms == 0 and not permutes:
             return states
         result = empty_states(len(states), states.shape[2], self.dtype) if permutes else states
+        n_tiles = len(states) << (self.width - self.tile_bits)
         runtime.launch(
             "apply_phases",
             self.dtype,
-            len(states) << (self.width - self.bits),
-            *(*planes(states, result), self.width, self.bits, *rows_of(self.angles)),
-            *(self.masks, self.columns, self.fixed, len(self.masks)),
-            *(runtime.upload(self.program.destinations[self.index]), int(inverse)),
+            n_tiles,
+            *planes(states, result),
+            self.width,
+            self.tile_bits,
+            *with_stride(self.angles),
+            self.term_masks,
+            self.term_columns,
+            self.term_angles,
+            n_terms,
+            runtime.upload(self.program.destinations[self.index]),
+            int(inverse),
         )
         return result
 
-    def write_gradient(self, kets: Any, bras: Any, gradient: Any) -> None:
-        """Im<bra|P|ket> for each rotation, given both states just after this layer's gates."""
+    def write_gradient(self, kets: DeviceArray, bras: DeviceArray, gradient: DeviceArray) -> None:
+        """Write Im<bra|P|ket> for each rotation, from both states just after the layer's gates."""
         out = gradient, gradient.shape[1]
-        if n_terms := len(self.masks):
-            arguments = *planes(kets, bras), self.width, self.masks, self.columns, n_terms, *out
+        n_terms = len(self.term_masks)
+        if n_terms:
+            terms = self.term_masks, self.term_columns, n_terms
+            arguments = *planes(kets, bras), self.width, *terms, *out
             runtime.launch("phase_gradient", self.dtype, len(kets) * n_terms, *arguments)
-        if self.rotates:
+        if self.has_rotations:
             total = len(kets) * self.width
-            arguments = *self.factors, total, reduced_matrices(kets, bras), *out
+            arguments = *self.factor_arguments, total, reduced_matrices(kets, bras), *out
             runtime.launch("factor_gradient", self.dtype, runtime.blocks_for(total), *arguments)
 
-    def _matrices(self, inverse: bool) -> tuple[Any, int]:
+    def _matrices(self, inverse: bool) -> tuple[DeviceArray, int]:
+        """Each row's 2×2 matrix for each qubit, multiplied out on the card, and their stride."""
         total = len(self.angles) * self.width
         out = runtime.cupy().empty((len(self.angles), self.width, 2, 4), self.dtype)
-        arguments = *self.factors, total, int(inverse), out
+        arguments = *self.factor_arguments, total, int(inverse), out
         runtime.launch("multiply_factors", self.dtype, runtime.blocks_for(total), *arguments)
-        return rows_of(out)
+        return with_stride(out)

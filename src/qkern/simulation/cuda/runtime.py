@@ -5,9 +5,11 @@ from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
 from itertools import pairwise
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from qkern._utils.config import get_config
 from qkern._utils.extras import import_extra
@@ -15,20 +17,36 @@ from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map, spans
 from qkern.simulation.tiles import mirror
 
+if TYPE_CHECKING:
+    import cupy as cp
+
+DeviceArray: TypeAlias = "cp.ndarray"
+"""An array in the card's memory."""
+ComputeTile = Callable[[slice, slice], DeviceArray]
+"""Queues the work for some rows and columns of a matrix, and gives the array that will hold it."""
+
 SIDE = 16
+"""A block of threads covers SIDE × SIDE entries of a matrix."""
 THREADS = SIDE * SIDE
+"""The threads of every block. 256 is the customary size, which every card allows."""
 TILE_BITS = 11
 """2**11 complex doubles take 36 kB, within the shared memory that every card gives a block."""
-WIDEST = 64
-"""The most entries of an environment. Each thread holds two."""
-_STATES_SHARE, _PANEL_SHARE = 0.4, 0.08
+_STATES_SHARE = 0.4
+"""The share of the card for prepared states: under half, as products and permutations copy them."""
+_PANEL_SHARE = 0.08
+"""The share of the card for rows of the result. Twice that fits beside the states and copies."""
+_STRIPS_PER_PANEL = 8
+"""At least so many, as a strip passes through several arrays of its size. A round choice."""
 _STRIP_ROWS = 1024
 """cuBLAS is fastest on multiples of its own tiles."""
 _COPY_BYTES = 2**23
+"""A round choice: larger copies from the card are faster, but each thread pins so much memory."""
+_COPY_BUDGET_PARTS = 4
+"""The copies of all threads take at most a quarter of the memory budget."""
 
 
 @cache
-def cupy() -> Any:
+def cupy() -> ModuleType:
     """CuPy, once it is known to have a card."""
     module = import_extra("cupy", "gpu")
     try:
@@ -42,35 +60,42 @@ def cupy() -> Any:
 
 
 def source() -> str:
+    """The CUDA source of all kernels."""
     return files(__package__).joinpath("kernels.cu").read_text(encoding="utf-8")
 
 
-def definitions(dtype: Any) -> tuple[str, ...]:
+def definitions(dtype: DTypeLike) -> tuple[str, ...]:
+    """The compiler's options that define the source's precision and sizes."""
     real = "double" if dtype == np.float64 else "float"
-    sizes = {"THREADS": THREADS, "TILE_BITS": TILE_BITS, "SIDE": SIDE, "WIDEST": WIDEST}
+    sizes = {"THREADS": THREADS, "TILE_BITS": TILE_BITS, "SIDE": SIDE}
     return f"-DREAL={real}", *(f"-D{name}={value}" for name, value in sizes.items())
 
 
 @cache
-def _module(dtype: np.dtype) -> Any:
+def _module(dtype: np.dtype) -> "cp.RawModule":
+    """The kernels for one precision. CuPy compiles them on first use, and caches them on disk."""
     return cupy().RawModule(code=source(), options=definitions(dtype))
 
 
-def launch(name: str, dtype: Any, n_blocks: int, *arguments: Any) -> None:
-    """Run a kernel. Its arrays must be contiguous, and its numbers Python's own."""
+def launch(
+    name: str, dtype: DTypeLike, n_blocks: int, *arguments: "DeviceArray | int | float"
+) -> None:
+    """Run a kernel of `kernels.cu`. Its arrays must be contiguous, and its numbers Python's own."""
     _module(np.dtype(dtype)).get_function(name)((n_blocks,), (THREADS,), arguments)
 
 
 def blocks_for(n_threads: int) -> int:
-    return -(-n_threads // THREADS)
+    """The number of blocks that hold so many threads."""
+    return math.ceil(n_threads / THREADS)
 
 
-def blocks_over(tile: Any) -> int:
-    """The blocks of SIDE × SIDE threads that cover a matrix."""
-    return math.prod(-(-length // SIDE) for length in tile.shape)
+def blocks_over(tile: DeviceArray) -> int:
+    """The number of blocks of SIDE × SIDE threads that cover a matrix."""
+    return math.prod(math.ceil(length / SIDE) for length in tile.shape)
 
 
-def upload(values: Array, dtype: Any = None) -> Any:
+def upload(values: Array, dtype: DTypeLike | None = None) -> DeviceArray:
+    """A contiguous copy of an array on the card."""
     return cupy().asarray(np.ascontiguousarray(values, dtype))
 
 
@@ -81,44 +106,48 @@ def usable_bytes() -> int:
 
 
 def as_budget_share(card_bytes: int) -> int:
-    """The bytes that take the same share of the memory budget as these do of the card.
+    """The bytes that take the same share of the memory budget as these do of the card's room.
 
-    Prepared rows are counted so, and tiling then keeps them within the card's memory. They get
-    under half of it, as products and permutations need copies.
+    Prepared rows are counted so, and tiling then keeps them within the card's memory.
     """
-    return -(
-        -card_bytes * math.ceil(get_config().memory_budget) // int(_STATES_SHARE * usable_bytes())
-    )
+    budget = math.ceil(get_config().memory_budget)
+    room = int(_STATES_SHARE * usable_bytes())
+    return -(-card_bytes * budget // room)  # rounded up, in integers, as it may outgrow a float
 
 
-def fill_from_card(out: Array, symmetric: bool, compute: Callable[[slice, slice], Any]) -> None:
+def fill_from_card(out: Array, symmetric: bool, compute: ComputeTile) -> None:
     """Fill `out` with the tiles `compute(rows, columns)`: only the upper ones, if it is symmetric.
 
     Strips of rows are queued on the card, and mirrored there into a panel of whole rows. So the
     card never waits for the host, whose threads each write one stretch of memory.
     """
-    n_columns, height = out.shape[1], int(_PANEL_SHARE * usable_bytes() / out[0].nbytes)
-    # A strip passes through several arrays of its size.
-    step = max(1, min(_STRIP_ROWS, height // 8))
-    for rows in spans(len(out), height):
-        target = out[rows, rows.start * symmetric :]
-        panel, done = cupy().empty(target.shape, np.float64), []
-        for top in range(rows.start, rows.stop, step):
-            strip = slice(top, min(top + step, rows.stop))
+    n_columns = out.shape[1]
+    panel_height = int(_PANEL_SHARE * usable_bytes() / out[0].nbytes)
+    strip_height = max(1, min(_STRIP_ROWS, panel_height // _STRIPS_PER_PANEL))
+    for rows in spans(len(out), panel_height):
+        first_column = rows.start if symmetric else 0
+        target = out[rows, first_column:]
+        panel = cupy().empty(target.shape, np.float64)
+        done = []
+        for top in range(rows.start, rows.stop, strip_height):
+            strip = slice(top, min(top + strip_height, rows.stop))
+            # The square on the diagonal is a tile of its own, as it takes less work.
             edges = sorted({top, strip.stop, n_columns}) if symmetric else [0, n_columns]
             for first, stop in pairwise(edges):
                 tile = compute(strip, slice(first, stop))
-                place = top - rows.start, first - rows.start * symmetric, int(symmetric)
+                place = top - rows.start, first - first_column, int(symmetric)
                 arguments = tile, *tile.shape, panel, *panel.shape, *place
                 launch("place_tile", tile.dtype, blocks_over(tile), *arguments)
             done.append(cupy().cuda.get_current_stream().record())
-        _download(panel, done, step, target)
+        _download(panel, done, strip_height, target)
         if symmetric and rows.stop < n_columns:
             mirror(out, rows.start, rows.stop, rows.stop, n_columns)
 
 
-def _download(panel: Any, done: list[Any], step: int, out: Array) -> None:
-    """Copy the panel on threads. Each event of `done` says that `step` more rows are whole."""
+def _download(
+    panel: DeviceArray, done: "list[cp.cuda.Event]", strip_height: int, out: Array
+) -> None:
+    """Copy the panel on threads. Each event of `done` says that one more strip of it is whole."""
     cuda, config = cupy().cuda, get_config()
     stream = cuda.Stream(non_blocking=True)
 
@@ -126,8 +155,8 @@ def _download(panel: Any, done: list[Any], step: int, out: Array) -> None:
         with panel.device:  # each thread has a current device of its own
             # Copies to pinned memory are several times faster, and run beside the kernels.
             pinned = np.ndarray(out[rows].shape, float, cuda.alloc_pinned_memory(out[rows].nbytes))
-            done[(rows.stop - 1) // step].synchronize()
+            done[(rows.stop - 1) // strip_height].synchronize()
             out[rows] = panel[rows].get(stream, out=pinned)
 
-    most = min(_COPY_BYTES, config.memory_budget / (4 * config.n_threads))
-    parallel_map(copy, spans(len(out), int(most / out[0].nbytes)))
+    copy_bytes = min(_COPY_BYTES, config.memory_budget / (_COPY_BUDGET_PARTS * config.n_threads))
+    parallel_map(copy, spans(len(out), int(copy_bytes / out[0].nbytes)))

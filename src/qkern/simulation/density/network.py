@@ -11,20 +11,30 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import count, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from qkern._utils.rows import Array
 from qkern.simulation.density.observables import Polynomial
-from qkern.simulation.density.program import Channel
+from qkern.simulation.density.program import NO_ANGLE, Channel
 
 Letters = tuple[int, ...]
 """Some of I, X, Y and Z, as 0 to 3. The identity is always one of them."""
-_IDENTITY, _DIAGONAL = (0,), (0, 3)
+_Z = 3
+_IDENTITY = (0,)
+_DIAGONAL = (0, _Z)
+_ALL_LETTERS = (0, 1, 2, 3)
+NO_LEG = -1
+"""In place of a leg that is cut, or starts at |0>."""
 _SMALL_BOUNDARY = 64
-"""No other order is tried once one holds this few numbers."""
+"""No other order is tried once one holds this few numbers: three legs. It is a round choice."""
+_GROWTH_DIGITS = 6
+"""Sums of logarithms are rounded so, in order that equal growths tie."""
+
+_Links = dict[int, list[tuple[int, float]]]
+"""For each two-qubit tensor: its neighbours of that kind, each with log₂ of the leg's size."""
 
 
 class Tensor(NamedTuple):
@@ -32,179 +42,269 @@ class Tensor(NamedTuple):
 
     qubits: tuple[int, ...]
     legs: tuple[int, ...]
-    """Going out and then coming in, for each qubit. A leg that is cut or starts at |0> is −1."""
+    """The number of the leg going out of each qubit, and then of the leg coming in."""
     places: Array
     """For each entry, its value on each leg."""
     terms: Array | None = None
     """For each entry, a, b and c of a + b·cos(angle) + c·sin(angle). None for a measurement."""
-    column: int = -1
+    column: int = NO_ANGLE
+
+    @property
+    def is_measurement(self) -> bool:
+        return self.terms is None
 
 
-class Gates:
+class _Entries(NamedTuple):
+    """The nonzero entries of a channel that lie between some letters."""
+
+    letters_out: tuple[Letters, ...]
+    """For each qubit, the letters that these entries give."""
+    letters_in: tuple[Letters, ...]
+    """For each qubit, the letters that they read."""
+    indices: Array
+    """Their flat indices in the channel's whole matrix."""
+    places: Array
+    """(entries, legs): the number of each entry's letter among those of each leg."""
+
+
+class _ReachedChannel(NamedTuple):
+    """A channel, with the letters that can reach each of its qubits from |0…0>."""
+
+    channel: Channel
+    pattern: bytes
+    """Which entries of its matrix are nonzero, in a form that can key a cache."""
+    letters_in: tuple[Letters, ...]
+
+
+class NoisyGates:
     """The channels of a circuit, each with the letters that can reach it from |0…0>."""
 
     def __init__(self, n_qubits: int, channels: Sequence[Channel]) -> None:
-        self.last: list[Letters] = [_DIAGONAL] * n_qubits
-        self.steps = []
+        self.last_letters: list[Letters] = [_DIAGONAL] * n_qubits
+        """The letters that can reach the end of each qubit."""
+        self.steps: list[_ReachedChannel] = []
         for channel in channels:
             pattern = channel.terms.any(axis=0).tobytes()
-            before = tuple(self.last[qubit] for qubit in channel.qubits)
-            self.steps.append((channel, pattern, before))
-            after = _entries(pattern, ((0, 1, 2, 3),) * len(before), before)[0]
-            for qubit, letters in zip(channel.qubits, after, strict=False):
-                self.last[qubit] = letters
+            before = tuple(self.last_letters[qubit] for qubit in channel.qubits)
+            self.steps.append(_ReachedChannel(channel, pattern, before))
+            entries = _entries(pattern, (_ALL_LETTERS,) * len(before), before)
+            for qubit, letters in zip(channel.qubits, entries.letters_out, strict=True):
+                self.last_letters[qubit] = letters
 
 
 @lru_cache(maxsize=4096)
-def _entries(
-    pattern: bytes, after: tuple[Letters, ...], before: tuple[Letters, ...]
-) -> tuple[tuple[Letters, ...], Array, Array]:
-    """Of the nonzero entries between these letters: the letters on each leg, and their places.
+def _entries(pattern: bytes, after: tuple[Letters, ...], before: tuple[Letters, ...]) -> _Entries:
+    """A channel's nonzero entries that read only the letters `before`, and give only `after`."""
+    n_qubits = len(before)
+    nonzero = np.flatnonzero(np.frombuffer(pattern, bool))
+    # A flat index has the column's letters as its low digits in base 4, and then the row's.
+    digit_of_leg = np.roll(np.arange(2 * n_qubits), n_qubits)
+    digits = (nonzero[:, None] >> (2 * digit_of_leg)) & 3
+    allowed = [np.isin(leg, letters) for leg, letters in zip(digits.T, after + before, strict=True)]
+    kept = np.all(allowed, axis=0)
+    by_leg = digits[kept].T
+    found = tuple(tuple(np.unique(leg).tolist()) for leg in by_leg)
+    letters_out, letters_in = found[:n_qubits], found[n_qubits:]
+    # The legs going out keep all the letters `after`, as a later tensor has numbered those.
+    places = list(map(np.searchsorted, after + letters_in, by_leg))
+    return _Entries(letters_out, letters_in, indices=nonzero[kept], places=np.column_stack(places))
 
-    The places are given in the whole matrix, and on each leg.
-    """
-    used, width = np.flatnonzero(np.frombuffer(pattern, bool)), len(before)
-    digits = used[:, None] >> 2 * np.roll(np.arange(2 * width), width) & 3
-    kept = np.all(list(map(np.isin, digits.T, after + before)), axis=0)
-    letters = tuple(tuple(np.unique(leg).tolist()) for leg in digits[kept].T)
-    places = map(np.searchsorted, after + letters[width:], digits[kept].T)
-    return letters, used[kept], np.column_stack(list(places))
 
-
-class Network:
+class NoisyNetwork:
     """The light cone of some polynomials, with its tensors in the order of one sweep.
 
     A sweep holds a *boundary*: a number for each choice of letters on the legs that are open.
     """
 
-    def __init__(self, gates: Gates, polynomials: Sequence[Polynomial]) -> None:
+    def __init__(self, gates: NoisyGates, polynomials: Sequence[Polynomial]) -> None:
         self.polynomials = polynomials
         self.sizes: list[int] = []
         """The number of letters on each leg."""
-        tensors = self._cone(gates, sorted({q for each in polynomials for q in each.qubits}))
-        sweeps = []
-        for order in _orders(tensors, self.sizes):
-            boundaries = self._boundaries(order)
-            sweeps.append((sum(boundaries), boundaries, order))
-            if max(boundaries) <= _SMALL_BOUNDARY:
-                break
-        _, self.boundaries, self.tensors = min(sweeps, key=lambda sweep: sweep[0])
-        at = {t.qubits[0]: k for k, t in enumerate(self.tensors) if t.terms is None}
-        ends = ([at[qubit] for qubit in each.qubits] for each in polynomials)
-        self.spans = [range(min(k, default=0), max(k, default=-1) + 1) for k in ends]
+        measured = sorted({qubit for each in polynomials for qubit in each.qubits})
+        self.tensors, self.boundaries = self._best_sweep(self._cone(gates, measured))
+        self.spans = self._find_spans()
         """For each polynomial, the tensors from its first measurement to its last."""
-        self.cost, self.peak = self._work()
+        self.cost, self.peak = self._count_work()
 
-    def _cone(self, gates: Gates, measured: Sequence[int]) -> list[Tensor]:
+    def _cone(self, gates: NoisyGates, measured: Sequence[int]) -> list[Tensor]:
+        """The tensors that can change the measurements, in the order of time. It adds their legs.
+
+        They are found backwards from the measurements, so each knows which letters are read later.
+        """
         tensors: list[Tensor] = []
-        first_reader = {}
-        wanted: dict[int, tuple[int, Letters]] = defaultdict(lambda: (-1, _IDENTITY))
+        # For each qubit: the earliest tensor so far, and the leg and the letters that it reads.
+        first_reader: dict[int, int] = {}
+        open_leg: dict[int, int] = defaultdict(lambda: NO_LEG)
+        wanted: dict[int, Letters] = defaultdict(lambda: _IDENTITY)
 
-        def leg_into(qubit: int, letters: Letters) -> int:
+        def add_leg(qubit: int, letters: Letters) -> int:
+            """A leg into the tensor that is about to be added. With one letter, it is cut."""
+            open_leg[qubit] = len(self.sizes) if len(letters) > 1 else NO_LEG
             self.sizes.append(len(letters))
-            wanted[qubit] = (len(self.sizes) - 1 if len(letters) > 1 else -1), letters
+            wanted[qubit] = letters
             first_reader[qubit] = len(tensors)
-            return wanted[qubit][0]
+            return open_leg[qubit]
 
         for qubit in measured:
-            letters = _DIAGONAL if 3 in gates.last[qubit] else _IDENTITY
-            places = np.arange(len(letters))[:, None]
-            tensors.append(Tensor((qubit,), (leg_into(qubit, letters),), places))
+            letters = _DIAGONAL if _Z in gates.last_letters[qubit] else _IDENTITY
+            leg = add_leg(qubit, letters)
+            tensors.append(Tensor((qubit,), legs=(leg,), places=np.arange(len(letters))[:, None]))
         for channel, pattern, before in reversed(gates.steps):
             qubits = channel.qubits
-            if wanted[qubits[0]][0] < 0 and wanted[qubits[-1]][0] < 0:
-                continue  # a channel keeps the trace
-            out, after = zip(*(wanted[qubit] for qubit in qubits), strict=True)
-            on_legs, used, places = _entries(pattern, after, before)
-            legs = (*out, *map(leg_into, qubits, on_legs[len(qubits) :]))
-            terms = channel.terms.reshape(3, -1).T[used]
-            tensors.append(Tensor(qubits, legs, places, terms, channel.column))
+            if open_leg[qubits[0]] == NO_LEG and open_leg[qubits[-1]] == NO_LEG:
+                continue  # only its trace is read, and a channel keeps the trace
+            legs_out = [open_leg[qubit] for qubit in qubits]
+            entries = _entries(pattern, tuple(wanted[qubit] for qubit in qubits), before)
+            legs_in = list(map(add_leg, qubits, entries.letters_in))
+            tensors.append(
+                Tensor(
+                    qubits=qubits,
+                    legs=(*legs_out, *legs_in),
+                    places=entries.places,
+                    terms=channel.terms.reshape(3, -1).T[entries.indices],
+                    column=channel.column,
+                )
+            )
         # I and Z are both 1 in |0>, so a first leg is simply summed.
         for qubit, index in first_reader.items():
-            legs = tuple(-1 if leg == wanted[qubit][0] else leg for leg in tensors[index].legs)
+            legs = tuple(NO_LEG if leg == open_leg[qubit] else leg for leg in tensors[index].legs)
             tensors[index] = tensors[index]._replace(legs=legs)
         return tensors[::-1]
 
-    def _boundaries(self, order: list[Tensor]) -> list[int]:
-        """Its size before each tensor, and at the end."""
-        boundaries, opened = [1], set()
+    def _best_sweep(self, tensors: list[Tensor]) -> tuple[list[Tensor], list[int]]:
+        """The order of the tensors whose boundaries are smallest in sum, and those boundaries."""
+        sweeps = []
+        for order in _orders(tensors, self.sizes):
+            boundaries = self._boundary_sizes(order)
+            sweeps.append((order, boundaries))
+            if max(boundaries) <= _SMALL_BOUNDARY:
+                break
+        return min(sweeps, key=lambda sweep: sum(sweep[1]))
+
+    def _boundary_sizes(self, order: list[Tensor]) -> list[int]:
+        """The size of a sweep's boundary before each tensor, and at the end."""
+        boundaries = [1]
+        opened = set()
         for tensor in order:
             size = boundaries[-1]
             for leg in tensor.legs:
-                if leg >= 0:
-                    size = size // self.sizes[leg] if leg in opened else size * self.sizes[leg]
+                if leg in opened:  # this is its other end
+                    size //= self.sizes[leg]
+                elif leg != NO_LEG:
+                    size *= self.sizes[leg]
                     opened.add(leg)
             boundaries.append(size)
         return boundaries
 
-    def _work(self) -> tuple[int, int]:
+    def _find_spans(self) -> list[range]:
+        """For each polynomial, the part of the sweep that holds its measurements."""
+        measured_at = {t.qubits[0]: k for k, t in enumerate(self.tensors) if t.is_measurement}
+        spans = []
+        for polynomial in self.polynomials:
+            places = [measured_at[qubit] for qubit in polynomial.qubits]
+            spans.append(range(min(places), max(places) + 1) if places else range(0))
+        return spans
+
+    def _count_work(self) -> tuple[int, int]:
         """About the products for one row, and the most numbers that one step leaves."""
         products = []
         for tensor, (size, following) in zip(self.tensors, pairwise(self.boundaries), strict=True):
-            own = math.prod(self.sizes[leg] for leg in tensor.legs if leg >= 0)
-            products.append(len(tensor.places) * math.isqrt(size * following // own) + following)
+            own = math.prod(self.sizes[leg] for leg in tensor.legs if leg != NO_LEG)
+            # Each own leg is in one of the two boundaries, and each other open leg is in both.
+            passing = math.isqrt(size * following // own)
+            products.append(len(tensor.places) * passing + following)
+        # One sweep from each end reaches all spans.
         cost = sum(products[: max(span.start for span in self.spans)])
         cost += sum(products[min(span.stop for span in self.spans) :])
         peak = max(self.boundaries)
+        # Within its span, a polynomial holds a boundary for each of its coefficients so far.
         for polynomial, span in zip(self.polynomials, self.spans, strict=True):
-            held, most = 1, polynomial.size
             n_terms = dict(zip(polynomial.qubits, map(len, polynomial.factors), strict=True))
+            n_held = 1
             for k in span:
-                if self.tensors[k].terms is None:
-                    held = min(most, held * n_terms.get(self.tensors[k].qubits[0], 1))
-                cost, peak = cost + held * products[k], max(peak, held * self.boundaries[k + 1])
+                if self.tensors[k].is_measurement:
+                    n_own = n_terms.get(self.tensors[k].qubits[0], 1)
+                    n_held = min(polynomial.size, n_held * n_own)
+                cost += n_held * products[k]
+                peak = max(peak, n_held * self.boundaries[k + 1])
         return cost, peak
 
 
 def _orders(tensors: list[Tensor], sizes: list[int]) -> Iterator[list[Tensor]]:
-    """Orders of the two-qubit tensors, with the others beside those that they lead to."""
-    ends: dict[int, list[int]] = defaultdict(list)
-    for index, tensor in enumerate(tensors):
-        for leg in tensor.legs:
-            if leg >= 0:
-                ends[leg].append(index)
+    """Orders in which to sweep, the simplest first.
 
-    def run_from(index: int, leg: int, side: int) -> tuple[list[int], int | None]:
-        """The one-qubit tensors before (side 0) or after this one, and the tensor beyond them."""
-        run: list[int] = []
-        while leg >= 0:
-            if len(tensors[index := ends[leg][side]].qubits) == 2:
-                return run, index
-            run.append(index)
-            leg = -1 if tensors[index].terms is None else tensors[index].legs[1 - side]
-        return run, None
+    Each is an order of the two-qubit tensors. The others only lengthen a leg, and stay beside one.
+    """
+    links, groups = _link_pairs(tensors, sizes)
+    by_qubit = sorted(range(len(tensors)), key=lambda index: tensors[index].qubits)
 
-    links: dict[int, list[tuple[int, float]]] = {}
-    groups = {}
-    for index, tensor in enumerate(tensors):
-        if len(tensor.qubits) == 2:
-            links[index], groups[index] = [], [index]
-            for k, leg in enumerate(tensor.legs):
-                run, other = run_from(index, leg, k < 2)
-                if other is not None:
-                    links[index].append((other, math.log2(sizes[leg])))
-                from_start = other is None and k >= 2
-                groups[index] = run[::-1] + groups[index] if from_start else groups[index] + run
-    alone = sorted(range(len(tensors)), key=lambda index: tensors[index].qubits)
+    def with_the_others(pairs: Sequence[int]) -> list[Tensor]:
+        """Each pair with its group, and then the tensors of qubits that no pair touches."""
+        indices = [index for pair in pairs for index in groups[pair]]
+        return [tensors[index] for index in dict.fromkeys(indices + by_qubit)]
 
-    def expanded(order: Sequence[int]) -> list[Tensor]:
-        indices = [index for pair in order for index in groups[pair]]
-        return [tensors[index] for index in dict.fromkeys(indices + alone)]
-
-    along = sorted(links, key=lambda index: max(tensors[index].qubits))
-    yield expanded(along)
+    along_qubits = sorted(links, key=lambda index: max(tensors[index].qubits))
+    yield with_the_others(along_qubits)
+    # Light cone by light cone: from the end, or from the middle for a circuit and its inverse.
     in_time = list(links)
-    for split in (len(links), len(links) // 2):  # the middle suits a circuit and its inverse
+    for split in (len(links), len(links) // 2):
         lowest = _lowest_reached(tensors, in_time[:split][::-1])
         lowest |= _lowest_reached(tensors, in_time[split:])
-        yield expanded(sorted(in_time, key=lowest.__getitem__))
-    greedy = _greedy(links, along)
-    yield expanded(greedy)
-    yield expanded(_greedy(links, greedy[::-1]))  # the first may have begun mid-chain
+        yield with_the_others(sorted(in_time, key=lowest.__getitem__))
+    greedy = _greedy(links, along_qubits)
+    yield with_the_others(greedy)
+    yield with_the_others(_greedy(links, greedy[::-1]))  # the first may have begun mid-chain
+
+
+def _link_pairs(tensors: list[Tensor], sizes: list[int]) -> tuple[_Links, dict[int, list[int]]]:
+    """The links between two-qubit tensors, and each one's group: itself and those on its legs."""
+    ends: dict[int, list[int]] = defaultdict(list)  # each leg's earlier tensor, and its later one
+    for index, tensor in enumerate(tensors):
+        for leg in tensor.legs:
+            if leg != NO_LEG:
+                ends[leg].append(index)
+
+    def follow(leg: int, forwards: bool) -> tuple[list[int], int | None]:
+        """The one-qubit tensors along a leg, and the two-qubit tensor beyond them, if any."""
+        run: list[int] = []
+        while leg != NO_LEG:
+            earlier, later = ends[leg]
+            index = later if forwards else earlier
+            if len(tensors[index].qubits) == 2:
+                return run, index
+            run.append(index)
+            if tensors[index].is_measurement:
+                break
+            leg_out, leg_in = tensors[index].legs
+            leg = leg_out if forwards else leg_in
+        return run, None
+
+    links: _Links = {}
+    groups = {}
+    for index, tensor in enumerate(tensors):
+        if len(tensor.qubits) != 2:
+            continue
+        links[index] = []
+        group = [index]
+        for position, leg in enumerate(tensor.legs):
+            goes_out = position < 2
+            run, neighbour = follow(leg, forwards=goes_out)
+            if neighbour is not None:
+                links[index].append((neighbour, math.log2(sizes[leg])))
+            leads_from_start = neighbour is None and not goes_out
+            if leads_from_start:
+                group = [*reversed(run), *group]
+            else:
+                group.extend(run)
+        groups[index] = group
+    return links, groups
 
 
 def _lowest_reached(tensors: list[Tensor], outwards: list[int]) -> dict[int, int]:
-    """For each tensor, the lowest qubit in whose light cone it lies, from where these begin."""
+    """For each tensor, the lowest qubit in whose light cone it lies.
+
+    The cones spread through the tensors in the order of `outwards`.
+    """
     by_qubit: dict[int, int] = {}
     lowest = {}
     for index in outwards:
@@ -214,18 +314,24 @@ def _lowest_reached(tensors: list[Tensor], outwards: list[int]) -> dict[int, int
     return lowest
 
 
-def _greedy(links: dict[int, list[tuple[int, float]]], starts: list[int]) -> list[int]:
-    """Next comes the neighbour that grows the boundary least, or else has waited longest."""
+def _greedy(links: _Links, starts: list[int]) -> list[int]:
+    """An order in which each next tensor is the neighbour that grows the boundary least.
+
+    Of equals, it takes the one that has waited longest. With no neighbour left, it goes on from
+    the next of `starts`.
+    """
     growth = {index: sum(bits for _, bits in own) for index, own in links.items()}
-    order: dict[int, None] = {}
-    reached: dict[int, int] = defaultdict(count().__next__)
+    order: dict[int, None] = {}  # a set that keeps its order
+    arrival: dict[int, int] = {}
     for start in starts:
         queue = [(0.0, 0, start)]
         while queue:
-            if (index := heapq.heappop(queue)[2]) in order:
+            _, _, index = heapq.heappop(queue)
+            if index in order:
                 continue
             order[index] = None
             for other, bits in links[index]:
-                growth[other] -= 2 * bits
-                heapq.heappush(queue, (round(growth[other], 6), reached[other], other))
+                growth[other] -= 2 * bits  # it would close this leg, in place of opening it
+                arrival.setdefault(other, len(arrival))
+                heapq.heappush(queue, (round(growth[other], _GROWTH_DIGITS), arrival[other], other))
     return list(order)

@@ -3,17 +3,23 @@
 It costs about three overlaps a pair, however many angles there are.
 """
 
-from typing import Any
-
 import numpy as np
 
-from qkern._utils.jit import compiled, inlined
+from qkern._utils.jit import compiled
 from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map
 from qkern.simulation.complex_vectors import add_conjugate_product, add_product
 from qkern.simulation.mps import tables
 from qkern.simulation.mps.loops import entry, offset
-from qkern.simulation.mps.stages import Stages
+from qkern.simulation.mps.stages import (
+    FACTOR,
+    FIRST_TERM,
+    N_OUTPUTS,
+    N_SUMMED,
+    SOURCE,
+    TABLE_START,
+    Stages,
+)
 from qkern.simulation.mps.tables import ENTRY, read, write
 from qkern.simulation.simd import LANES, aligned_empty, load, splat
 
@@ -23,31 +29,51 @@ def overlap_gradient(
 ) -> Array:
     """∂/∂angles of Σ weights[i, j]·|<angles_i|others_j>|², in double precision."""
     # Every environment is kept for the way back: the first holds 1, the last the overlap.
-    places = ENTRY * np.cumsum([0, 1, *program.stages[:, 1]])
+    places = ENTRY * np.cumsum([0, 1, *program.stages[:, N_OUTPUTS]])
     states = tables.build_tables(updates, angles, np.float64)
     fixed = states if others is angles else tables.build_tables(updates, others, np.float64)
-    cotangents, padded = np.zeros_like(states), np.zeros((len(others), len(states) * LANES))
-    padded[:, : len(angles)] = weights.T
+    cotangents = np.zeros_like(states)
+    padded_weights = np.zeros((len(others), len(states) * LANES))
+    padded_weights[:, : len(angles)] = weights.T
 
     def run(block: int) -> None:
-        work = (aligned_empty((places[-1],), np.float64) for _ in range(2))
-        arguments = block, padded, program.stages, program.terms, places, *work, cotangents[block]
-        _back_through_pairs(fixed, states, *arguments)
+        values = aligned_empty((places[-1],), np.float64)
+        slopes = aligned_empty((places[-1],), np.float64)
+        _back_through_pairs(
+            fixed,
+            states,
+            block,
+            padded_weights,
+            program.stages,
+            program.terms,
+            places,
+            values,
+            slopes,
+            cotangents[block],
+        )
 
     parallel_map(run, range(len(states)))
-    kets, bras = (_by_rows(array)[: len(angles)] for array in (states, cotangents))
+    kets = _by_rows(states)[: len(angles)]
+    bras = _by_rows(cotangents)[: len(angles)]
     return _back_through_updates(updates, angles, kets, bras)
 
 
 def _by_rows(blocks: Array) -> Array:
+    """Tables in blocks of lanes, as a complex matrix of shape (padded rows, entries)."""
     return (blocks[:, :, 0] + 1j * blocks[:, :, 1]).swapaxes(1, 2).reshape(-1, blocks.shape[1])
 
 
 def _back_through_updates(updates: Array, angles: Array, kets: Array, bras: Array) -> Array:
-    """Undo the updates, all unitary, on the tables and their cotangents, and read each phase."""
-    both, gradient = np.array([kets.T, bras.T]), np.zeros_like(angles)
+    """The gradient in the angles, from the tables `kets` and their cotangents `bras`.
+
+    This is the adjoint method: the updates are unitary, so they are undone on both, last first, and
+    each phase's derivative is read on the way.
+    """
+    both = np.array([kets.T, bras.T])
+    gradient = np.zeros_like(angles)
     for kind, start, size, mask, argument, even, odd in updates[::-1].tolist():
-        table, entries = both[:, start : start + size], np.arange(size)
+        table = both[:, start : start + size]  # a view, of the kets' table and the bras'
+        entries = np.arange(size)
         if kind == tables.PHASE:
             powers = np.where(np.bitwise_count(entries & mask) % 2, odd, even)
             gradient[:, argument] -= 2 * powers @ (table[1].conj() * table[0]).imag
@@ -58,11 +84,6 @@ def _back_through_updates(updates: Array, angles: Array, kets: Array, bras: Arra
         elif kind == tables.SIGN:
             table[:, entries & mask == mask] *= -1
     return gradient
-
-
-@inlined
-def _zero(like: Array) -> Any:
-    return splat(like, 0.0), splat(like, 0.0)
 
 
 @compiled
@@ -78,38 +99,51 @@ def _back_through_pairs(
     slopes: Array,
     cotangents: Array,
 ) -> None:
-    """Add to the cotangents of one block of rows, on the right, from each fixed row on the left."""
-    right, zero = offset(states, block * LANES), _zero(values)
+    """Add to the cotangents of one block of rows, on the right, from each fixed row on the left.
+
+    This is reverse-mode differentiation of the stages, with a row of the block in each lane.
+    `values` keeps the environment before each stage k, from `places[k]` on, and `slopes` holds its
+    cotangent at the same place. `weights` has shape (fixed rows, padded rows), and `cotangents` is
+    laid out as one block of `states`.
+    """
+    right = offset(states, block * LANES)
+    zero = splat(values, 0.0), splat(values, 0.0)
     write(values, 0, (1.0, 0.0))
     for row in range(len(weights)):
         left = offset(fixed, row)
+        # Forwards: the overlaps of this fixed row with the block.
         for k in range(len(stages)):
-            term, table = stages[k, 0], stages[k, 3] * ENTRY
-            for output in range(stages[k, 1]):
+            term = stages[k, FIRST_TERM]
+            table = stages[k, TABLE_START] * ENTRY
+            for output in range(stages[k, N_OUTPUTS]):
                 sums = zero
-                for _ in range(stages[k, 2]):
-                    value = read(values, places[k] + terms[term, 0] * ENTRY)
-                    at, term = table + terms[term, 1] * ENTRY, term + 1
-                    if k % 2:
+                for _ in range(stages[k, N_SUMMED]):
+                    value = read(values, places[k] + terms[term, SOURCE] * ENTRY)
+                    at = table + terms[term, FACTOR] * ENTRY
+                    term += 1
+                    if k % 2:  # a stage of the left state
                         sums = add_conjugate_product(sums, entry(fixed, left + at), value)
                     else:
                         sums = add_product(sums, read(states, right + at), value)
                 write(values, places[k + 1] + output * ENTRY, sums)
 
+        # Backwards, from the cotangent of weight·|overlap|², which is weight·overlap.
         weight = load(weights, row * weights.shape[1] + block * LANES)
         real, imaginary = read(values, places[-2])
         write(slopes, places[-2], (weight * real, weight * imaginary))
         for k in range(len(stages) - 1, -1, -1):
             for at in range(places[k], places[k + 1], ENTRY):
                 write(slopes, at, zero)
-            term, table = stages[k, 0], stages[k, 3] * ENTRY
-            for output in range(stages[k, 1]):
+            term = stages[k, FIRST_TERM]
+            table = stages[k, TABLE_START] * ENTRY
+            for output in range(stages[k, N_OUTPUTS]):
                 slope = read(slopes, places[k + 1] + output * ENTRY)
-                for _ in range(stages[k, 2]):
-                    source = places[k] + terms[term, 0] * ENTRY
-                    at, term = table + terms[term, 1] * ENTRY, term + 1
+                for _ in range(stages[k, N_SUMMED]):
+                    source = places[k] + terms[term, SOURCE] * ENTRY
+                    at = table + terms[term, FACTOR] * ENTRY
+                    term += 1
                     sums = read(slopes, source)
-                    if k % 2:
+                    if k % 2:  # the left state is held, so its table needs no cotangent
                         write(slopes, source, add_product(sums, entry(fixed, left + at), slope))
                     else:
                         factor, value = read(states, right + at), read(values, source)

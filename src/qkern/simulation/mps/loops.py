@@ -1,55 +1,83 @@
 """The loops that pair states of small bond: four left rows against a block of right rows at a time.
 
-Each fills the part of `out` within `bounds`, which is (top, bottom, left, right, upper only).
+Prepared rows come in blocks of LANES, with a row in each lane. So one load gives a number of all
+right rows of a block, and four left rows share it. Each loop fills the part of `out` within its
+`bounds`.
+
 Running values are rounded now and then to a multiple of a tiny number, by adding and subtracting
 `floor`. So they fall to exactly 0 and never linger among the subnormal numbers, which are slow.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from qkern._utils.jit import compiled, inlined
 from qkern._utils.rows import Array
-from qkern.simulation.complex_vectors import add_conjugate_product, add_product, square
+from qkern.simulation.complex_vectors import (
+    Complex,
+    add_conjugate_product,
+    add_product,
+    square,
+)
 from qkern.simulation.mps.tables import ENTRY, read, write
-from qkern.simulation.simd import LANE_BITS, LANES, lane, load, splat, store, store_in_row
+from qkern.simulation.simd import LANE_BITS, LANES, Floats, lane, load, splat, store, store_in_row
 from qkern.simulation.tiles import fill_tiles
 
 ROWS = 4
+"""The left rows that are paired at once. The loops name a variable for each."""
 FLUSH_EVERY = 16
+"""The wires between two roundings. A round choice: more would leave values subnormal for longer."""
 
-Bounds = tuple[int, int, int, int, bool]
+
+_PathSums = tuple[Complex, Complex]
+"""A ladder's environment: the sums over the paths that end in 0 on a wire, and in 1."""
+
+
+class Bounds(NamedTuple):
+    """A tile of a matrix: the rows from `top` to `bottom`, the columns from `left` to `right`."""
+
+    top: int
+    bottom: int
+    left: int
+    right: int
+    upper_only: bool
+    """Whether it lies on the diagonal of a symmetric matrix, so its lower half is not needed."""
 
 
 def pair_tiles(out: Array, symmetric: bool, side: int, pair: Callable[[Bounds], None]) -> None:
-    """`fill_tiles`, for a loop that takes bounds."""
+    """Fill a matrix on threads as `fill_tiles` does, by a loop that takes each tile's bounds."""
 
     def fill(rows: slice, columns: slice, _: Array) -> None:
-        pair((rows.start, rows.stop, columns.start, columns.stop, symmetric and rows == columns))
+        on_diagonal = symmetric and rows == columns
+        pair(Bounds(rows.start, rows.stop, columns.start, columns.stop, on_diagonal))
 
     fill_tiles(out, symmetric, side, fill)
 
 
 @inlined
-def block_starts(bounds: Bounds) -> Any:
-    return range(bounds[2] & -LANES, bounds[3], LANES)
+def block_starts(bounds: Bounds) -> range:
+    """The first column of each block of right rows that the tile touches."""
+    return range(bounds.left & -LANES, bounds.right, LANES)
 
 
 @inlined
 def row_stop(bounds: Bounds, column: int) -> int:
-    return min(bounds[1], column + LANES) if bounds[4] else bounds[1]
+    """The end of the left rows that are needed with the block that starts at `column`."""
+    return min(bounds.bottom, column + LANES) if bounds.upper_only else bounds.bottom
 
 
 @inlined
 def offset(states: Array, row: int) -> int:
     """Where a row's first number lies. Its others follow at steps of LANES."""
-    return (row >> LANE_BITS) * (states.strides[0] // states.itemsize) + (row & (LANES - 1))
+    block_size = states.strides[0] // states.itemsize
+    return (row >> LANE_BITS) * block_size + (row & (LANES - 1))
 
 
 @inlined
-def offsets(states: Array, row: int, bottom: int) -> Any:
+def offsets(states: Array, row: int, bottom: int) -> tuple[int, int, int, int]:
+    """The offsets of four rows from `row` on. At `bottom`, the last row is repeated."""
     last = bottom - 1
     return (
         offset(states, row),
@@ -60,29 +88,33 @@ def offsets(states: Array, row: int, bottom: int) -> Any:
 
 
 @inlined
-def number(states: Array, index: int) -> Any:
+def number(states: Array, index: int) -> float:
+    """One number by its flat index, which is unsigned to spare Numba's test for a negative one."""
     return states.flat[np.uint64(index)]
 
 
 @inlined
-def entry(states: Array, index: int) -> Any:
+def entry(states: Array, index: int) -> Complex:
+    """One row's complex entry, as two scalars."""
     return number(states, index), number(states, index + LANES)
 
 
 @inlined
-def flushed(value: Any, scale: float, floor: float) -> Any:
+def flushed(value: Complex, scale: float, floor: float) -> Complex:
+    """Both parts times `scale`, and exactly 0 where they are too small to change `floor`."""
     return value[0] * scale + floor - floor, value[1] * scale + floor - floor
 
 
 @inlined
-def emit(out: Array, bounds: Bounds, row: int, column: int, values: Any) -> None:
+def emit(out: Array, bounds: Bounds, row: int, column: int, values: tuple[Floats, ...]) -> None:
+    """Write four rows of LANES results from (row, column) on, as far as they are in the tile."""
     for k in range(ROWS):
-        if row + k >= bounds[1]:
+        if row + k >= bounds.bottom:
             break
-        if bounds[2] <= column <= bounds[3] - LANES:
+        if bounds.left <= column <= bounds.right - LANES:
             store_in_row(out, row + k, column, values[k])
         else:
-            for j in range(max(column, bounds[2]), min(column + LANES, bounds[3])):
+            for j in range(max(column, bounds.left), min(column + LANES, bounds.right)):
                 out[row + k, j] = lane(values[k], j - column)
 
 
@@ -90,18 +122,22 @@ def emit(out: Array, bounds: Bounds, row: int, column: int, values: Any) -> None
 def pair_products(
     left: Array, right: Array, factors: Array, floor: float, bounds: Bounds, out: Array
 ) -> None:
-    """The product over factors of a dot product of features, which is squared or else gains ½.
+    """The fidelities of product states: a product over the factors of a dot product of features.
 
-    A row of `factors` holds the end of its features, and whether it is squared.
+    Both sides have shape (blocks, features, LANES). A row of `factors` holds the end of a factor's
+    features, and whether its dot product is squared, as a register's is. If not, it gains ½, as a
+    qubit's does.
     """
     for column in block_starts(bounds):
-        bottom, start = row_stop(bounds, column), offset(right, column)
-        for row in range(bounds[0], bottom, ROWS):
+        bottom = row_stop(bounds, column)
+        start = offset(right, column)
+        for row in range(bounds.top, bottom, ROWS):
             r0, r1, r2, r3 = offsets(left, row, bottom)
             p0 = p1 = p2 = p3 = splat(right, 1.0)
             at = 0
             for k in range(len(factors)):
-                squared, stop = factors[k, 1], factors[k, 0] * LANES
+                stop = factors[k, 0] * LANES
+                squared = factors[k, 1]
                 s0 = s1 = s2 = s3 = splat(right, 0.0 if squared else 0.5)
                 while at < stop:
                     y = load(right, start + at)
@@ -118,14 +154,15 @@ def pair_products(
 
 
 @inlined
-def _phase_between(left: Array, index: int, y: Any) -> Any:
+def _phase_between(left: Array, index: int, y: Complex) -> Complex:
+    """conj(the left row's phase at `index`)·y."""
     x = entry(left, index)
     return x[0] * y[0] + x[1] * y[1], x[0] * y[1] - x[1] * y[0]
 
 
 @inlined
-def _advance(sums: Any, left: Array, index: int, y0: Any, y1: Any) -> Any:
-    """From the sums over paths that end in 0 and in 1 on one wire to those on the next."""
+def _advance(sums: _PathSums, left: Array, index: int, y0: Complex, y1: Complex) -> _PathSums:
+    """Take the sums on to the next wire, whose right phases are y0 after a 0 and y1 after a 1."""
     zero, one = sums
     t = _phase_between(left, index, y0)
     after_zero = t[0] * zero[0] - t[1] * zero[1], t[0] * zero[1] + t[1] * zero[0]
@@ -134,24 +171,33 @@ def _advance(sums: Any, left: Array, index: int, y0: Any, y1: Any) -> Any:
 
 
 @inlined
-def _rescaled(sums: Any, floor: float) -> Any:
+def _rescaled(sums: _PathSums, floor: float) -> _PathSums:
+    """The sums, halved once for each wire since they were last flushed, and flushed."""
     return flushed(sums[0], 0.5**FLUSH_EVERY, floor), flushed(sums[1], 0.5**FLUSH_EVERY, floor)
 
 
 @inlined
-def _ladder_total(sums: Any, scale: float, floor: float) -> Any:
+def _ladder_total(sums: _PathSums, scale: float, floor: float) -> Floats:
+    """The fidelity, from the sums on the last wire."""
     return square(flushed((sums[0][0] + sums[1][0], sums[0][1] + sums[1][1]), scale, floor))
 
 
 @compiled
 def pair_ladders(left: Array, right: Array, floor: float, bounds: Bounds, out: Array) -> None:
-    """The whole environment is two complex numbers a pair, and stays in registers."""
+    """The fidelities of ladders: |Σ over bit strings of their phases' ratio|²/4ⁿ.
+
+    Both sides have shape (blocks, 2·wires, 2, LANES), as `tables.ladder_updates` fills them. The
+    sum is taken wire by wire. Its whole environment is two complex numbers a pair, and stays in
+    registers.
+    """
     n_wires = left.shape[1] // 2
+    # Each wire owes a factor ½. `_rescaled` pays most, and this is for the wires since its last.
     scale = 1 / (2 << (n_wires - 1) % FLUSH_EVERY)
     unit = splat(right, 1.0), splat(right, 0.0)
     for column in block_starts(bounds):
-        bottom, start = row_stop(bounds, column), offset(right, column)
-        for row in range(bounds[0], bottom, ROWS):
+        bottom = row_stop(bounds, column)
+        start = offset(right, column)
+        for row in range(bounds.top, bottom, ROWS):
             r0, r1, r2, r3 = offsets(left, row, bottom)
             y = read(right, start)
             s0, s1 = (unit, _phase_between(left, r0, y)), (unit, _phase_between(left, r1, y))
@@ -171,7 +217,10 @@ def pair_ladders(left: Array, right: Array, floor: float, bounds: Bounds, out: A
 
 @compiled
 def bloch_features(amplitudes: Array, features: Array) -> None:
-    """The Bloch vector of each qubit's two amplitudes, over √2."""
+    """Write each qubit's Bloch vector over √2, so that (1 + r·r')/2 is ½ plus a dot product.
+
+    `amplitudes` has shape (blocks, 2·qubits, 2, LANES), and `features` (blocks, features, LANES).
+    """
     for block in range(len(features)):
         for wire in range(amplitudes.shape[1] // 2):
             at = offset(amplitudes, block * LANES) + 2 * wire * ENTRY
@@ -184,7 +233,10 @@ def bloch_features(amplitudes: Array, features: Array) -> None:
 
 @compiled
 def copy_to_lanes(values: Array, columns: Array, start: int, features: Array) -> None:
-    """Copy columns to the features from `start` on. The last row fills the spare lanes."""
+    """Copy these columns of `values` to the features from `start` on, with a row in each lane.
+
+    The last row fills the spare lanes.
+    """
     for block in range(len(features)):
         for k in range(len(columns)):
             for j in range(LANES):

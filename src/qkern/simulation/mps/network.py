@@ -17,13 +17,25 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 from qkern._utils.rows import Array
 from qkern.simulation.mps.steps import WireOperation
 
+_LEAST_LIVE_BITS = 2
+"""The live bits of a plain chain. An order that needs no more is not improved on."""
+_MOST_COST_BITS = 900
+"""Costs are counted up to this power of two, so that their sum stays a finite double."""
+
+Run = list[WireOperation]
+"""One-qubit steps that follow one another on a wire."""
+Coupling = tuple[WireOperation, list[int]]
+"""A step on several wires, and for each wire, the number along it of the variable that it reads."""
+
 
 @dataclass
 class Variable:
+    """The bit that a wire holds during a stretch of couplings."""
+
     wire: int
     previous: int | None
     """The variable before it on its wire. None stands for |0>."""
-    run: list[WireOperation]
+    run: Run
     """The one-qubit steps that lead to it from there."""
     couplings: list[tuple[WireOperation, tuple[int, ...]]] = field(default_factory=list)
     """The couplings of which it is the last variable in the sweep, each with all of its own."""
@@ -43,30 +55,47 @@ class Network:
         self, steps: Sequence[WireOperation], order: Sequence[int], open_wire: int | None = None
     ) -> None:
         self.order = order
-        runs, couplings = _cut_wires(steps, len(order))
         self.variables: list[Variable] = []
-        first = {}
-        for wire in order:
-            first[wire] = start = len(self.variables)
-            for index, run in enumerate(runs[wire], start):
-                previous = index - 1 if index > start else None
+        runs, couplings = _cut_wires(steps, len(order))
+        first_of_wire = self._add_variables(runs, open_wire)
+        for step, along_wires in couplings:
+            members = [first_of_wire[w] + k for w, k in zip(step.wires, along_wires, strict=True)]
+            self._add_coupling(step, tuple(members))
+        self.live_bits = self._count_live_bits()
+        """At each variable, log₂ of the entries of an overlap's environment."""
+        self.cost = float(np.exp2(np.minimum(self.live_bits, _MOST_COST_BITS)).sum())
+        """About the number of complex products in one overlap."""
+
+    def _add_variables(self, runs: list[list[Run]], open_wire: int | None) -> dict[int, int]:
+        """Number the variables wire by wire, and give the number of each wire's first."""
+        first_of_wire = {}
+        for wire in self.order:
+            first = first_of_wire[wire] = len(self.variables)
+            for index, run in enumerate(runs[wire], first):
+                previous = index - 1 if index > first else None
                 self.variables.append(Variable(wire, previous, run, last_read=index + 1))
             final = self.variables[-1]
-            final.shared = wire != open_wire
-            final.last_read = len(self.variables) - 1 if final.shared else sum(map(len, runs))
-        for step, stretches in couplings:
-            members = tuple(first[w] + k for w, k in zip(step.wires, stretches, strict=True))
-            host = max(members)
-            self.variables[host].couplings.append((step, members))
-            for member in members:
-                self.variables[member].last_read = max(self.variables[member].last_read, host)
+            if wire == open_wire:
+                final.last_read = sum(map(len, runs))  # beyond the last variable
+            else:
+                final.shared = True
+                final.last_read = len(self.variables) - 1
+        return first_of_wire
 
-        # Each entry of an overlap's environment is a choice of the live variables of both states.
-        weights = np.array([1 if variable.shared else 2 for variable in self.variables])
+    def _add_coupling(self, step: WireOperation, members: tuple[int, ...]) -> None:
+        """Put a coupling in the table of its last variable. Its others stay alive until then."""
+        host = max(members)
+        self.variables[host].couplings.append((step, members))
+        for member in members:
+            self.variables[member].last_read = max(self.variables[member].last_read, host)
+
+    def _count_live_bits(self) -> Array:
+        """The bits that are alive at each variable: one for each state, unless both share it."""
+        n_variables = len(self.variables)
+        born = np.array([1 if variable.shared else 2 for variable in self.variables])
         ends = np.array([variable.last_read for variable in self.variables]) + 1
-        self.live_bits = np.cumsum(weights - np.bincount(ends, weights, len(ends))[: len(ends)])
-        self.cost = float(np.exp2(np.minimum(self.live_bits, 900)).sum())
-        """About the number of complex products in one overlap."""
+        dead = np.bincount(ends, weights=born, minlength=n_variables)[:n_variables]
+        return np.cumsum(born - dead)
 
     def reads(self, index: int) -> list[int]:
         """The variables of a table, from its lowest bit: its own, the previous, the coupled."""
@@ -79,6 +108,7 @@ class Network:
         """For each cut between wires, a b such that no row's bond dimension exceeds 2**b."""
         n_wires = len(self.order)
         place = np.argsort(self.order)[[variable.wire for variable in self.variables]]
+        # How far the couplings of each variable reach along the chain.
         leftmost, rightmost = place.copy(), place.copy()
         for host, variable in enumerate(self.variables):
             for _, members in variable.couplings:
@@ -87,12 +117,15 @@ class Network:
                     rightmost[member] = max(rightmost[member], place[host])
 
         def across(starts: Array, stops: Array) -> Array:
-            return np.cumsum(np.bincount(starts, None, n_wires) - np.bincount(stops, None, n_wires))
+            """For the cut after each wire, how many of these stretches of wires cross it."""
+            opened = np.bincount(starts, minlength=n_wires)
+            return np.cumsum(opened - np.bincount(stops, minlength=n_wires))
 
         # The variables on either side of a cut's couplings suffice to tell the sides apart.
         bits = np.minimum(across(place, rightmost), across(leftmost, place))[:-1]
-        sizes = np.arange(1, n_wires)
-        return np.minimum(bits, np.minimum(sizes, sizes[::-1]))
+        wires_on_left = np.arange(1, n_wires)
+        smaller_side = np.minimum(wires_on_left, n_wires - wires_on_left)
+        return np.minimum(bits, smaller_side)
 
 
 def best_network(
@@ -102,12 +135,16 @@ def best_network(
     networks = []
     for order in _orders(n_wires, steps):
         networks.append(Network(steps, order, open_wire))
-        if networks[-1].live_bits.max() <= 2:
+        if networks[-1].live_bits.max() <= _LEAST_LIVE_BITS:
             break
     return min(networks, key=lambda network: network.cost)
 
 
 def _orders(n_wires: int, steps: Sequence[WireOperation]) -> Iterator[Sequence[int]]:
+    """Orders of the wires to try: as given, banded in both directions, and most linked first.
+
+    A banded order keeps linked wires close, and the last one suits a star.
+    """
     yield range(n_wires)
     links = {pair for step in steps for pair in pairwise(sorted(step.wires))}
     # Nothing beats the given order for a chain, and nothing helps where all wires are linked.
@@ -118,14 +155,18 @@ def _orders(n_wires: int, steps: Sequence[WireOperation]) -> Iterator[Sequence[i
     banded = reverse_cuthill_mckee((graph + graph.T).tocsr(), symmetric_mode=True).tolist()
     yield banded
     yield banded[::-1]
-    yield np.argsort(-np.bincount([*rows, *columns], None, n_wires), kind="stable").tolist()
+    n_links = np.bincount([*rows, *columns], minlength=n_wires)
+    yield np.argsort(-n_links, kind="stable").tolist()
 
 
 def _cut_wires(
     steps: Sequence[WireOperation], n_wires: int
-) -> tuple[list[list[list[WireOperation]]], list[tuple[WireOperation, list[int]]]]:
-    """The run of each variable of each wire, and which of its wires' variables a coupling reads."""
-    runs: list[list[list[WireOperation]]] = [[[]] for _ in range(n_wires)]
+) -> tuple[list[list[Run]], list[Coupling]]:
+    """Cut each wire into variables: the run that leads to each, and the couplings between them.
+
+    A gate that is not diagonal begins a new variable, if a coupling has read the one before.
+    """
+    runs: list[list[Run]] = [[[]] for _ in range(n_wires)]
     was_read = [False] * n_wires
     couplings = []
     for step in steps:

@@ -1,6 +1,6 @@
 """A circuit as one-qubit gates and diagonal couplings, and the parts of it that a job needs."""
 
-from bisect import bisect_left
+from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -22,7 +22,9 @@ class WireOperation(NamedTuple):
 
     @property
     def operation(self) -> Operation:
-        return Operation(self.name, self.wires, "Z" * len(self.wires) * (self.name == ROTATION))
+        """The step as an operation of a circuit whose qubits are the wires."""
+        axes = "Z" * len(self.wires) if self.name == ROTATION else ""
+        return Operation(self.name, self.wires, axes)
 
 
 def to_steps(n_qubits: int, operations: Operations) -> tuple[list[WireOperation], list[int]]:
@@ -32,9 +34,10 @@ def to_steps(n_qubits: int, operations: Operations) -> tuple[list[WireOperation]
     """
     wire_of = list(range(n_qubits))
     steps: list[WireOperation | None] = []
-    history: list[list[int]] = [[] for _ in wire_of]
+    history: list[list[int]] = [[] for _ in wire_of]  # the numbers of the steps on each wire
 
     def add(name: str, wires: tuple[int, ...], column: int = -1) -> None:
+        """Append a step, or cancel it against the step before it on its wire."""
         earlier = history[wires[0]]
         if name in GATES and len(wires) == 1 and earlier:
             last = steps[earlier[-1]]
@@ -59,12 +62,18 @@ def to_steps(n_qubits: int, operations: Operations) -> tuple[list[WireOperation]
 
 
 def without_shared_ending(steps: Sequence[WireOperation]) -> list[WireOperation]:
-    """Drop the fixed gates that commute to the end of the circuit: they cancel in an overlap."""
+    """Drop the fixed gates that commute to the end of the circuit: they cancel in an overlap.
+
+    This drops more than `lowering.without_last_fixed_gates`, and the difference decides the bond.
+    A CZ goes even if rotations about Z follow it, and so does a last rotation's change of basis.
+    """
     kept: list[WireOperation] = []
+    # The wires on which a later step is kept, and those on which such a step is not diagonal.
     used: set[int] = set()
     mixed: set[int] = set()
     for step in reversed(steps):
-        if step.name in GATES and (mixed if step.diagonal else used).isdisjoint(step.wires):
+        blocked = mixed if step.diagonal else used
+        if step.name in GATES and blocked.isdisjoint(step.wires):
             continue
         kept.append(step)
         used.update(step.wires)
@@ -83,7 +92,9 @@ class LightCones:
     def __init__(self, n_wires: int, steps: Sequence[WireOperation]) -> None:
         self.steps = steps
         self.on_wire: list[list[int]] = [[] for _ in range(n_wires)]
+        """The numbers of the steps on each wire."""
         self.mixing: list[list[int]] = [[-1] for _ in range(n_wires)]
+        """The numbers of the steps on each wire that are not diagonal, after a −1 for the start."""
         for index, step in enumerate(steps):
             for wire in step.wires:
                 self.on_wire[wire].append(index)
@@ -96,15 +107,18 @@ class LightCones:
     def of(self, targets: Sequence[int]) -> list[WireOperation]:
         """The steps that can change what is measured on several wires together."""
         inside: set[int] = set()
-        taken: dict[int, int] = {}
+        n_taken: dict[int, int] = {}  # how many of each wire's first steps are inside
+        # Each entry says that all steps on a wire, up to the one of this number, are inside.
         frontier = [(target, len(self.steps)) for target in targets]
         while frontier:
             wire, last = frontier.pop()
-            start, stop = taken.get(wire, 0), bisect_left(self.on_wire[wire], last + 1)
-            taken[wire] = max(start, stop)
+            start = n_taken.get(wire, 0)
+            stop = bisect_right(self.on_wire[wire], last)
+            n_taken[wire] = max(start, stop)
             for index in self.on_wire[wire][start:stop]:
                 inside.add(index)
                 for other in self.steps[index].wires:
                     mixing = self.mixing[other]
-                    frontier.append((other, mixing[bisect_left(mixing, index + 1) - 1]))
+                    last_mixing = mixing[bisect_right(mixing, index) - 1]
+                    frontier.append((other, last_mixing))
         return [self.steps[index] for index in sorted(inside)]

@@ -5,22 +5,27 @@ each lane, and an entry is a real part and an imaginary part.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from qkern._utils.jit import compiled, inlined
 from qkern._utils.rows import Array, writable
 from qkern._utils.threads import parallel_map, spans
 from qkern.circuits.circuit import ROTATION
 from qkern.circuits.gates import GATES
-from qkern.simulation.complex_vectors import add_product, times
+from qkern.simulation.complex_vectors import Complex, add_product, times
 from qkern.simulation.mps.network import Network
-from qkern.simulation.simd import LANES, aligned_empty, load, splat, store
+from qkern.simulation.simd import LANES, aligned_empty, load, n_vectors, splat, store
 from qkern.simulation.statevector.phase import unit_circle
 
 ENTRY = 2 * LANES
+"""The numbers in one entry of a block: a vector of real parts, and one of imaginary parts."""
 START, GATE, PHASE, SIGN = range(4)
+"""The kinds of `Update`."""
+_TASK_UPDATES = 2**14
+"""A round number of updates for one task, which is far more work than its overhead."""
 _ONE_QUBIT = [name for name, gate in GATES.items() if gate.n_qubits == 1]
 MATRICES = np.array([GATES[name].matrix for name in _ONE_QUBIT])
 
@@ -43,6 +48,10 @@ class Update(NamedTuple):
     odd: int = 1
 
 
+# Compiled loops take the updates as the rows of an array, with these columns.
+_KIND, _START, _SIZE, _MASK, _ARGUMENT, _EVEN, _ODD = range(len(Update._fields))
+
+
 def table_starts(network: Network) -> list[int]:
     """Where each variable's table begins, and then the number of entries."""
     sizes = (2 ** len(network.reads(index)) for index in range(len(network.variables)))
@@ -50,19 +59,30 @@ def table_starts(network: Network) -> list[int]:
 
 
 def network_updates(network: Network) -> Array:
-    updates, starts = [], table_starts(network)
+    """The updates that build each variable's table, as an array with a row for each.
+
+    A table starts as |0>, or as the identity from the variable before. Its run of one-qubit gates
+    and then its couplings are applied to that.
+    """
+    updates = []
+    starts = table_starts(network)
     for index, variable in enumerate(network.variables):
-        table = starts[index], starts[index + 1] - starts[index]
+        start = starts[index]
+        size = starts[index + 1] - start
         bit_of = {member: 1 << bit for bit, member in enumerate(network.reads(index))}
-        updates.append(Update(START, *table, 0b01 if variable.previous is None else 0b11))
-        for step, members in [*((step, (index,)) for step in variable.run), *variable.couplings]:
+        own_bits = 0b01 if variable.previous is None else 0b11
+        updates.append(Update(START, start, size, mask=own_bits))
+        alone = [(step, (index,)) for step in variable.run]
+        for step, members in [*alone, *variable.couplings]:
             mask = sum(bit_of[member] for member in members)
             if step.name == ROTATION:
-                updates.append(Update(PHASE, *table, mask, step.column))
+                updates.append(Update(PHASE, start, size, mask, argument=step.column))
             elif step.name == "cz":
-                updates.append(Update(SIGN, *table, mask))
+                updates.append(Update(SIGN, start, size, mask))
             else:
-                updates.append(Update(GATE, *table, mask, _ONE_QUBIT.index(step.name)))
+                updates.append(
+                    Update(GATE, start, size, mask, argument=_ONE_QUBIT.index(step.name))
+                )
     return np.array(updates, np.int64)
 
 
@@ -72,7 +92,9 @@ def is_ladder(network: Network) -> bool:
         mixing = [step.name for step in variable.run if not step.diagonal]
         if variable.previous is not None or mixing not in (["h"], ["sx"], ["sxdg"]):
             return False
-        if variable.run[0].diagonal or any(min(m) != index - 1 for _, m in variable.couplings):
+        if variable.run[0].diagonal:  # a phase before the superposition is no phase of a path
+            return False
+        if any(min(members) != index - 1 for _, members in variable.couplings):
             return False
     return True
 
@@ -85,30 +107,36 @@ def ladder_updates(network: Network) -> Array:
     """
     updates = []
     for index, variable in enumerate(network.variables):
-        updates.append(Update(START, 2 * index, 2))
+        own = 2 * index  # where this wire's two entries start
+        before = own - 2
+        updates.append(Update(START, own, size=2))
         for step in variable.run:
             if step.name == ROTATION:
-                updates.append(Update(PHASE, 2 * index, 2, 0, step.column, even=1))
+                updates.append(Update(PHASE, own, size=2, argument=step.column, even=1))
         for step, _ in variable.couplings:
             if step.name == ROTATION:
-                updates.append(Update(PHASE, 2 * index - 2, 2, 0, step.column, even=1))
-                updates.append(Update(PHASE, 2 * index, 2, 1, step.column, even=1, odd=-1))
+                updates.append(Update(PHASE, before, size=2, argument=step.column, even=1))
+                updates.append(
+                    Update(PHASE, own, size=2, mask=1, argument=step.column, even=1, odd=-1)
+                )
     return np.array(updates, np.int64)
 
 
 def n_entries(updates: Array) -> int:
-    return int(updates[-1, 1] + updates[-1, 2])
+    """The number of entries in all of a row's tables."""
+    return int(updates[-1, _START] + updates[-1, _SIZE])
 
 
-def build_tables(updates: Array, angles: Array, dtype: Any) -> Array:
+def build_tables(updates: Array, angles: Array, dtype: DTypeLike) -> Array:
+    """The prepared rows: the tables that the updates build at each row's angles."""
     angles = writable(angles)
-    tables = aligned_empty((-(-len(angles) // LANES), n_entries(updates), 2, LANES), dtype)
+    tables = aligned_empty((n_vectors(len(angles)), n_entries(updates), 2, LANES), dtype)
 
     def build(blocks: slice) -> None:
         rows = angles[blocks.start * LANES : blocks.stop * LANES]
         _build(updates, MATRICES, rows, np.empty((angles.shape[1], LANES)), tables[blocks])
 
-    tasks = spans(len(tables), 2**14 // len(updates))
+    tasks = spans(len(tables), _TASK_UPDATES // len(updates))
     if len(tasks) == 1:
         build(tasks[0])
     else:
@@ -117,44 +145,57 @@ def build_tables(updates: Array, angles: Array, dtype: Any) -> Array:
 
 
 @inlined
-def read(values: Array, index: int) -> Any:
+def read(values: Array, index: int) -> Complex:
+    """The entry at a flat index, for all rows of its block."""
     return load(values, index), load(values, index + LANES)
 
 
 @inlined
-def write(values: Array, index: int, value: Any) -> None:
+def write(values: Array, index: int, value: Complex) -> None:
+    """Overwrite the entry at a flat index, for all rows of its block."""
     store(values, index, value[0])
     store(values, index + LANES, value[1])
 
 
 @inlined
 def _is_odd(bits: int) -> bool:
+    """Whether an odd number of the lowest 32 bits are set."""
     for shift in (16, 8, 4, 2, 1):
         bits ^= bits >> shift
     return bits & 1 == 1
 
 
 @inlined
-def _mix(m: complex, a: Any, n: complex, b: Any) -> Any:
+def _mix(m: complex, a: Complex, n: complex, b: Complex) -> Complex:
+    """m·a + n·b, for two entries of a gate's matrix."""
     return add_product(times((m.real, m.imag), a), (n.real, n.imag), b)
 
 
 @compiled
 def _build(updates: Array, matrices: Array, angles: Array, turns: Array, tables: Array) -> None:
+    """Run the updates on each block of `tables`, with a row of `angles` in each lane.
+
+    `turns`, of shape (columns, LANES), is working space for one block's angles over 2π. They are
+    transposed so that one load gives an angle of all its rows. The last row fills spare lanes.
+    """
     for block in range(len(tables)):
         for k in range(LANES):
             row = min(block * LANES + k, len(angles) - 1)
             for column in range(len(turns)):
                 turns[column, k] = angles[row, column] * (1 / (2 * math.pi))
         for i in range(len(updates)):
-            kind, size, mask, argument = updates[i, 0], updates[i, 2], updates[i, 3], updates[i, 4]
-            first = (block * tables.shape[1] + updates[i, 1]) * ENTRY
+            kind = updates[i, _KIND]
+            size = updates[i, _SIZE]
+            mask = updates[i, _MASK]
+            argument = updates[i, _ARGUMENT]
+            first = (block * tables.shape[1] + updates[i, _START]) * ENTRY
             if kind == PHASE:
                 exact = unit_circle(load(turns, argument * LANES))
                 cosine, sine = splat(tables, exact[0]), splat(tables, exact[1])
                 for entry in range(size):
-                    power, at = updates[i, 5 + _is_odd(entry & mask)], first + entry * ENTRY
-                    if power:
+                    power = updates[i, _ODD if _is_odd(entry & mask) else _EVEN]
+                    if power:  # it is 1 or −1
+                        at = first + entry * ENTRY
                         write(tables, at, times(read(tables, at), (cosine, sine * power)))
             elif kind == GATE:
                 for at in range(first, first + size * ENTRY, 2 * ENTRY):
@@ -164,8 +205,9 @@ def _build(updates: Array, matrices: Array, angles: Array, turns: Array, tables:
                         write(tables, at + bit * ENTRY, _mix(m, a, n, b))
             elif kind == START:
                 for entry in range(size):
-                    write(tables, first + entry * ENTRY, (1.0 - _is_odd(entry & mask), 0.0))
-            else:
+                    value = 0.0 if _is_odd(entry & mask) else 1.0
+                    write(tables, first + entry * ENTRY, (value, 0.0))
+            else:  # SIGN
                 for entry in range(size):
                     if entry & mask == mask:
                         at = first + entry * ENTRY

@@ -5,33 +5,38 @@ complex vector is the pair (real, imaginary), and a 2×2 matrix is the tuple (m0
 """
 
 import math
-from typing import Any
 
 from qkern._utils.jit import inlined, subroutine
 from qkern._utils.rows import Array
 from qkern.circuits.fusion import FIXED
-from qkern.simulation.complex_vectors import add_conjugate_product, times
+from qkern.simulation.complex_vectors import Complex, add_conjugate_product, times
 from qkern.simulation.simd import LANE_BITS, LANES, by_parity, flip, load, splat, store, total
-from qkern.simulation.statevector.program import Program
+from qkern.simulation.statevector.program import LayerProgram
 
-BLOCK = 2048
+STRETCH = 2048
 """Amplitudes that are worked on together: 32 kB, which stays in the first-level cache."""
+
+Matrix = tuple[complex, complex, complex, complex]
+_MatrixInLanes = tuple[Complex, Complex, Complex, Complex]
+"""A 2×2 matrix with each entry repeated in every lane of a vector."""
 
 
 @inlined
-def read(state: Array, index: int) -> Any:
+def read(state: Array, index: int) -> Complex:
+    """The LANES amplitudes from `index` on."""
     return load(state, index), load(state, index + state.shape[1])
 
 
 @inlined
-def write(state: Array, index: int, value: Any) -> None:
+def write(state: Array, index: int, value: Complex) -> None:
+    """Overwrite the LANES amplitudes from `index` on."""
     store(state, index, value[0])
     store(state, index + state.shape[1], value[1])
 
 
 @inlined
-def _mix(m: Any, a: Any, n: Any, b: Any, real: bool) -> Any:
-    """m·a + n·b."""
+def _mix(m: Complex, a: Complex, n: Complex, b: Complex, real: bool) -> Complex:
+    """m·a + n·b, in half the work if m and n are `real`."""
     re, im = m[0] * a[0] + n[0] * b[0], m[0] * a[1] + n[0] * b[1]
     if real:
         return re, im
@@ -39,12 +44,13 @@ def _mix(m: Any, a: Any, n: Any, b: Any, real: bool) -> Any:
 
 
 @inlined
-def _butterfly(m: Any, a: Any, b: Any, real: bool) -> Any:
+def _butterfly(m: _MatrixInLanes, a: Complex, b: Complex, real: bool) -> tuple[Complex, Complex]:
+    """A 2×2 matrix on the amplitudes a and b, in which its qubit is 0 and 1."""
     return _mix(m[0], a, m[1], b, real), _mix(m[2], a, m[3], b, real)
 
 
 @inlined
-def _spread(state: Array, matrices: Array, qubit: int) -> Any:
+def _matrix_in_lanes(state: Array, matrices: Array, qubit: int) -> tuple[_MatrixInLanes, bool]:
     """A qubit's matrix as four complex vectors, and whether it is real."""
     a, b, c, d = matrices[qubit, 0], matrices[qubit, 1], matrices[qubit, 2], matrices[qubit, 3]
     return (
@@ -56,8 +62,11 @@ def _spread(state: Array, matrices: Array, qubit: int) -> Any:
 
 
 @inlined
-def partner(value: Any, qubit: int) -> Any:
-    """The amplitudes that differ from these in one of the three qubits within a vector."""
+def partner(value: Complex, qubit: int) -> Complex:
+    """The amplitudes that differ from these in one of the three qubits within a vector.
+
+    `flip` takes only a constant, so each qubit has a branch of its own.
+    """
     if qubit == 0:
         return flip(value[0], 0), flip(value[1], 0)
     if qubit == 1:
@@ -67,11 +76,13 @@ def partner(value: Any, qubit: int) -> Any:
 
 @inlined
 def _with_zero_bit(index: int, bit: int) -> int:
+    """The index with a 0 inserted at `bit`. Counting up, it visits all indices with a 0 there."""
     return index + (index >> bit << bit)
 
 
 @inlined
-def product(a: Any, b: Any) -> Any:
+def product(a: Matrix, b: Matrix) -> Matrix:
+    """The matrix product a·b."""
     return (
         a[0] * b[0] + a[1] * b[2],
         a[0] * b[1] + a[1] * b[3],
@@ -81,19 +92,23 @@ def product(a: Any, b: Any) -> Any:
 
 
 @inlined
-def dagger(m: Any) -> Any:
+def dagger(m: Matrix) -> Matrix:
+    """The conjugate transpose."""
     return m[0].conjugate(), m[2].conjugate(), m[1].conjugate(), m[3].conjugate()
 
 
 @inlined
-def stored_matrix(program: Program, factor: int) -> Any:
+def stored_matrix(program: LayerProgram, factor: int) -> Matrix:
+    """The matrix of a fixed factor, or the Pauli matrix of a rotation."""
     m = program.factor_matrices
     return m[factor, 0, 0], m[factor, 0, 1], m[factor, 1, 0], m[factor, 1, 1]
 
 
 @subroutine
-def factor_matrix(program: Program, factor: int, angles: Array) -> Any:
-    m, column = stored_matrix(program, factor), program.factor_columns[factor]
+def factor_matrix(program: LayerProgram, factor: int, angles: Array) -> Matrix:
+    """A factor's matrix at one row's angles. A rotation about P is cos(θ/2) − i·sin(θ/2)·P."""
+    m = stored_matrix(program, factor)
+    column = program.factor_columns[factor]
     if column == FIXED:
         return m
     cosine, sine = math.cos(angles[column] / 2), -1j * math.sin(angles[column] / 2)
@@ -101,7 +116,9 @@ def factor_matrix(program: Program, factor: int, angles: Array) -> Any:
 
 
 @subroutine
-def layer_matrices(program: Program, layer: int, angles: Array, sign: float, out: Array) -> None:
+def layer_matrices(
+    program: LayerProgram, layer: int, angles: Array, sign: float, out: Array
+) -> None:
     """Multiply each qubit's factors together into `out[qubit]`; with sign −1, the inverses."""
     starts = program.factor_starts
     for qubit in range(len(out)):
@@ -113,7 +130,12 @@ def layer_matrices(program: Program, layer: int, angles: Array, sign: float, out
 
 @subroutine
 def _apply_within_vectors(state: Array, start: int, stop: int, matrices: Array, qubit: int) -> None:
-    m, real = _spread(state, matrices, qubit)
+    """Apply the gate of one of the three lowest qubits, to the amplitudes from `start` to `stop`.
+
+    Both amplitudes of a pair lie in one vector. So each lane takes a diagonal entry times itself,
+    plus an off-diagonal entry times its partner.
+    """
+    m, real = _matrix_in_lanes(state, matrices, qubit)
     bit = 1 << qubit
     own = by_parity(bit, m[0][0], m[3][0]), by_parity(bit, m[0][1], m[3][1])
     other = by_parity(bit, m[1][0], m[2][0]), by_parity(bit, m[1][1], m[2][1])
@@ -124,7 +146,8 @@ def _apply_within_vectors(state: Array, start: int, stop: int, matrices: Array, 
 
 @subroutine
 def _apply_one(state: Array, start: int, stop: int, matrices: Array, qubit: int) -> None:
-    m, real = _spread(state, matrices, qubit)
+    """Apply the gate of a higher qubit, to the amplitudes from `start` to `stop`."""
+    m, real = _matrix_in_lanes(state, matrices, qubit)
     for half in range(0, (stop - start) >> 1, LANES):
         i = start + _with_zero_bit(half, qubit)
         a, b = _butterfly(m, read(state, i), read(state, i + (1 << qubit)), real)
@@ -134,10 +157,11 @@ def _apply_one(state: Array, start: int, stop: int, matrices: Array, qubit: int)
 
 @subroutine
 def _apply_two(state: Array, start: int, stop: int, matrices: Array, qubit: int) -> None:
-    """The gates of `qubit` and the next one, in one pass over memory."""
-    m, m_real = _spread(state, matrices, qubit)
-    n, n_real = _spread(state, matrices, qubit + 1)
-    real, step = m_real & n_real, 1 << qubit
+    """Apply the gates of `qubit` and the next one, in one pass from `start` to `stop`."""
+    m, m_real = _matrix_in_lanes(state, matrices, qubit)
+    n, n_real = _matrix_in_lanes(state, matrices, qubit + 1)
+    real = m_real & n_real
+    step = 1 << qubit
     for quarter in range(0, (stop - start) >> 2, LANES):
         i = start + _with_zero_bit(_with_zero_bit(quarter, qubit), qubit + 1)
         a, b = _butterfly(m, read(state, i), read(state, i + step), real)
@@ -151,24 +175,28 @@ def _apply_two(state: Array, start: int, stop: int, matrices: Array, qubit: int)
 
 
 @inlined
-def has_gate(program: Program, layer: int, qubit: int) -> bool:
+def has_gate(program: LayerProgram, layer: int, qubit: int) -> bool:
+    """Whether a layer has a one-qubit gate on this qubit. Beyond the last qubit it has none."""
     starts = program.factor_starts
     return qubit + 1 < starts.shape[1] and starts[layer, qubit + 1] > starts[layer, qubit]
 
 
 @subroutine
-def apply_layer(state: Array, program: Program, layer: int, matrices: Array) -> None:
-    """Apply each qubit's matrix, depth first: a gate runs on a stretch of the state as soon as
-    the lower qubits' gates have finished it, while it is still in some cache."""
+def apply_layer(state: Array, program: LayerProgram, layer: int, matrices: Array) -> None:
+    """Apply a layer's one-qubit gates. `matrices` has shape (qubits, 4).
+
+    The order is depth first: a gate runs on a stretch of the state as soon as the lower qubits'
+    gates have finished it, while it is still in some cache.
+    """
     size = 1 << len(matrices)
-    block = min(size, BLOCK)
-    for stop in range(block, size + 1, block):
+    stretch = min(size, STRETCH)
+    for stop in range(stretch, size + 1, stretch):
         qubit = 0
         while qubit < len(matrices):
             paired = qubit >= LANE_BITS and has_gate(program, layer, qubit + 1)
             if has_gate(program, layer, qubit):
-                length = max(block, 4 << qubit if paired else 2 << qubit)
-                if stop & (length - 1):
+                length = max(stretch, 4 << qubit if paired else 2 << qubit)
+                if stop & (length - 1):  # this gate also needs amplitudes beyond `stop`
                     break
                 if paired:
                     _apply_two(state, stop - length, stop, matrices, qubit)
@@ -182,14 +210,17 @@ def apply_layer(state: Array, program: Program, layer: int, matrices: Array) -> 
 
 @subroutine
 def start_as_product(state: Array, matrices: Array) -> None:
-    """Each qubit's matrix on |0…0>, built by doubling."""
+    """Write the product state that each qubit's matrix makes of |0…0>.
+
+    Each qubit doubles the amplitudes so far, so all the gates together cost about one pass.
+    """
     for index in range(LANES):
         amplitude = 1 + 0j
         for qubit in range(LANE_BITS):
             amplitude *= matrices[qubit, 2 * (index >> qubit & 1)]
         state[0, index], state[1, index] = amplitude.real, amplitude.imag
     for qubit in range(LANE_BITS, len(matrices)):
-        m, _ = _spread(state, matrices, qubit)
+        m, _ = _matrix_in_lanes(state, matrices, qubit)
         for i in range(0, 1 << qubit, LANES):
             value = read(state, i)
             write(state, i, times(m[0], value))
@@ -197,37 +228,42 @@ def start_as_product(state: Array, matrices: Array) -> None:
 
 
 @inlined
-def _complex_total(value: Any) -> complex:
+def _complex_total(value: Complex) -> complex:
+    """The sum of the lanes."""
     return complex(total(value[0]), total(value[1]))
 
 
 @inlined
-def _total_where(value: Any, even: float, odd: float, qubit: int) -> complex:
+def _weighted_total(value: Complex, even: float, odd: float, qubit: int) -> complex:
+    """The sum of the lanes, weighted by `even` where the qubit is 0 and by `odd` where it is 1."""
     keep = by_parity(1 << qubit, splat(value[0], even), splat(value[0], odd))
     return _complex_total((value[0] * keep, value[1] * keep))
 
 
 @subroutine
-def reduced_matrix(ket: Array, bra: Array, size: int, qubit: int) -> Any:
-    """|ket><bra| with all qubits but one traced out."""
+def reduced_matrix(ket: Array, bra: Array, size: int, qubit: int) -> Matrix:
+    """The 2×2 matrix of |ket><bra| with all qubits but one traced out.
+
+    A qubit within a vector pairs each lane with its partner, and a higher one pairs whole vectors.
+    """
     m00 = m01 = m10 = m11 = 0j
     zero = splat(ket, 0.0), splat(ket, 0.0)
-    # Summing a block at a time keeps single precision accurate.
+    # Summing a stretch at a time keeps single precision accurate.
     if qubit < LANE_BITS:
-        for start in range(0, size, BLOCK):
+        for start in range(0, size, STRETCH):
             same = crossed = zero
-            for i in range(start, min(size, start + BLOCK), LANES):
+            for i in range(start, min(size, start + STRETCH), LANES):
                 a, b = read(ket, i), read(bra, i)
                 same = add_conjugate_product(same, b, a)
                 crossed = add_conjugate_product(crossed, partner(b, qubit), a)
-            m00 += _total_where(same, 1.0, 0.0, qubit)
-            m01 += _total_where(crossed, 1.0, 0.0, qubit)
-            m10 += _total_where(crossed, 0.0, 1.0, qubit)
-            m11 += _total_where(same, 0.0, 1.0, qubit)
+            m00 += _weighted_total(same, 1.0, 0.0, qubit)
+            m01 += _weighted_total(crossed, 1.0, 0.0, qubit)
+            m10 += _weighted_total(crossed, 0.0, 1.0, qubit)
+            m11 += _weighted_total(same, 0.0, 1.0, qubit)
         return m00, m01, m10, m11
-    for start in range(0, size >> 1, BLOCK):
+    for start in range(0, size >> 1, STRETCH):
         s00 = s01 = s10 = s11 = zero
-        for half in range(start, min(size >> 1, start + BLOCK), LANES):
+        for half in range(start, min(size >> 1, start + STRETCH), LANES):
             i = _with_zero_bit(half, qubit)
             a0, a1 = read(ket, i), read(ket, i + (1 << qubit))
             b0, b1 = read(bra, i), read(bra, i + (1 << qubit))

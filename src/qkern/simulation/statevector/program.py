@@ -11,8 +11,12 @@ from qkern.circuits.fusion import FIXED, PhaseLayer, fuse
 from qkern.circuits.gates import PAULIS
 
 
-class Program(NamedTuple):
-    """Layer l is its local gates, then its phase terms, then its permutation if it has one."""
+class LayerProgram(NamedTuple):
+    """A circuit's layers. Each is its one-qubit gates, then its phase terms, then a permutation.
+
+    A *factor* is one of the gates whose product is a qubit's matrix in a layer. A *term* is a
+    rotation about Z…Z.
+    """
 
     factor_starts: Array
     """(layers, qubits + 1): qubit q of layer l has the factors from [l, q] up to [l, q + 1]."""
@@ -21,10 +25,11 @@ class Program(NamedTuple):
     factor_matrices: Array
     """(factors, 2, 2): a fixed factor's matrix, or a rotation's Pauli matrix."""
     term_starts: Array
-    """(layers + 1,)"""
+    """(layers + 1,): layer l has the terms from [l] up to [l + 1]."""
     term_masks: Array
     """The qubits of each term, as bits."""
     term_columns: Array
+    """The column of each term's angle, or FIXED."""
     term_angles: Array
     """The angle of each term whose column is FIXED."""
     destinations: Array
@@ -34,13 +39,15 @@ class Program(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def compile_program(operations: Operations, n_qubits: int) -> Program:
+def compile_program(operations: Operations, n_qubits: int) -> LayerProgram:
+    """Fuse the operations into layers, and lay those out as arrays."""
     layers = fuse(operations)
+    # One empty run beyond the last qubit gives each layer the end of its factors.
     runs = [local.get(q, []) for local, _ in layers for q in range(n_qubits + 1)]
     factors = [factor for run in runs for factor in run]
     matrices = [PAULIS[factor.axis] if factor.axis else factor.matrix for factor in factors]
     terms = [term for _, phase in layers for term in phase.terms]
-    return Program(
+    return LayerProgram(
         factor_starts=np.cumsum([0, *map(len, runs)])[:-1].reshape(len(layers), -1),
         factor_columns=np.array([factor.column for factor in factors], np.int64),
         factor_matrices=np.array(matrices, complex).reshape(-1, 2, 2),
@@ -54,6 +61,7 @@ def compile_program(operations: Operations, n_qubits: int) -> Program:
 
 
 def _destinations(layer: PhaseLayer, n_qubits: int) -> list[int]:
+    """For each qubit, where the permutation sends the basis state in which only that qubit is 1."""
     bits = [0] * n_qubits
     for qubit in range(n_qubits):
         for source in layer.parity(qubit):
@@ -61,7 +69,7 @@ def _destinations(layer: PhaseLayer, n_qubits: int) -> list[int]:
     return bits
 
 
-def is_real(program: Program) -> bool:
+def is_real(program: LayerProgram) -> bool:
     """Whether real states stay real. A rotation is real if its Pauli matrix is imaginary."""
     fixed = program.factor_columns == FIXED
     matrices = program.factor_matrices

@@ -6,36 +6,51 @@ from qkern._utils.jit import compiled, subroutine
 from qkern._utils.rows import Array
 from qkern.circuits.fusion import FIXED
 from qkern.simulation.statevector import local, phase
-from qkern.simulation.statevector.program import Program
+from qkern.simulation.statevector.program import LayerProgram
 
 
-class Scratch(NamedTuple):
-    """One thread's working space."""
+class LayerScratch(NamedTuple):
+    """One thread's working space for a program of layers."""
 
     matrices: Array
-    block: Array
+    """(qubits, 4): each qubit's matrix in the layer at hand."""
+    turns: Array
+    """The phases of one stretch of amplitudes."""
     plane: Array
+    """A copy of a state's real or imaginary parts, for permutations."""
 
 
 @compiled
-def evolve(states: Array, from_zero: bool, program: Program, angles: Array, work: Scratch) -> None:
-    """Run the program on each state in place, or on |0…0> in its place."""
+def evolve(
+    states: Array, from_zero: bool, program: LayerProgram, angles: Array, work: LayerScratch
+) -> None:
+    """Run the program on each state in place, or on |0…0> in its place.
+
+    `states` has shape (rows, 2, padded size), and `angles` a row for each state or one for all. A
+    state goes through all layers before the next begins, so it stays cached if it fits.
+    """
     size = 1 << len(work.matrices)
     for row in range(len(states)):
-        state, values = states[row], angles[min(row, len(angles) - 1)]
+        state = states[row]
+        row_angles = angles[min(row, len(angles) - 1)]
         for layer in range(len(program.permutes)):
-            local.layer_matrices(program, layer, values, 1.0, work.matrices)
+            local.layer_matrices(program, layer, row_angles, 1.0, work.matrices)
             if layer == 0 and from_zero:
                 local.start_as_product(state, work.matrices)
             else:
                 local.apply_layer(state, program, layer, work.matrices)
-            phase.apply_phases(state, size, program, layer, values, 1.0, work.block)
+            phase.apply_phases(state, size, program, layer, row_angles, 1.0, work.turns)
             phase.permute(state, program, layer, 1.0, work.plane)
 
 
 @compiled
 def backpropagate(
-    kets: Array, bras: Array, program: Program, angles: Array, work: Scratch, gradient: Array
+    kets: Array,
+    bras: Array,
+    program: LayerProgram,
+    angles: Array,
+    work: LayerScratch,
+    gradient: Array,
 ) -> None:
     """The adjoint method: add 2·Re<bra|∂ket/∂angle> to `gradient`, which is shaped as `angles`.
 
@@ -45,16 +60,17 @@ def backpropagate(
     size = 1 << len(work.matrices)
     for row in range(len(kets)):
         ket, bra = kets[row], bras[row]
-        values, sums = angles[min(row, len(angles) - 1)], gradient[min(row, len(angles) - 1)]
+        row_angles = angles[min(row, len(angles) - 1)]
+        sums = gradient[min(row, len(angles) - 1)]
         for layer in range(len(program.permutes) - 1, -1, -1):
             for state in (ket, bra):
                 phase.permute(state, program, layer, -1.0, work.plane)
-                phase.apply_phases(state, size, program, layer, values, -1.0, work.block)
-            phase.add_phase_gradient(ket, bra, size, program, layer, work.block, sums)
+                phase.apply_phases(state, size, program, layer, row_angles, -1.0, work.turns)
+            phase.add_phase_gradient(ket, bra, size, program, layer, work.turns, sums)
             for qubit in range(len(work.matrices)):
-                _add_local_gradient(ket, bra, size, program, layer, qubit, values, sums)
-            if layer:
-                local.layer_matrices(program, layer, values, -1.0, work.matrices)
+                _add_local_gradient(ket, bra, size, program, layer, qubit, row_angles, sums)
+            if layer > 0:  # nothing before the first gates needs a gradient
+                local.layer_matrices(program, layer, row_angles, -1.0, work.matrices)
                 for state in (ket, bra):
                     local.apply_layer(state, program, layer, work.matrices)
 
@@ -64,12 +80,17 @@ def _add_local_gradient(
     ket: Array,
     bra: Array,
     size: int,
-    program: Program,
+    program: LayerProgram,
     layer: int,
     qubit: int,
     angles: Array,
     gradient: Array,
 ) -> None:
+    """Add Im<bra|P|ket> for each rotation among one qubit's factors in a layer.
+
+    The states stand just after the layer's gates. One pass over them gives the qubit's 2×2 reduced
+    matrix, and only that is taken back through the factors.
+    """
     first, stop = program.factor_starts[layer, qubit], program.factor_starts[layer, qubit + 1]
     while first < stop and program.factor_columns[first] == FIXED:
         first += 1
@@ -87,6 +108,7 @@ def _add_local_gradient(
 
 @compiled
 def bloch_vectors(states: Array, size: int, out: Array) -> None:
+    """Fill `out[row, qubit]` with <X>, <Y> and <Z>, from the qubit's reduced density matrix."""
     for row in range(len(states)):
         for qubit in range(out.shape[1]):
             m00, m01, _, m11 = local.reduced_matrix(states[row], states[row], size, qubit)

@@ -10,7 +10,7 @@ qubits. It applies every block that it can there, and copies the tile back.
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import accumulate, chain
 from operator import xor
 from typing import NamedTuple
@@ -21,26 +21,43 @@ from qkern._utils.rows import Array
 from qkern.circuits.blocks import Block, Cluster, fuse_into_blocks
 from qkern.circuits.circuit import Operations
 
-STEP_FIELDS = 4
-# In the units of a block's cost.
-_EXCHANGE_COST, _PASS_COST = 4, 20
+# The fields of a row of `BlockProgram.steps`.
+ACTION = 0
+"""The number of the block to apply; or, for an exchange, −1 − the bit of the lanes."""
+FIRST_OFFSET = 1
+"""The offset in the tile of the step's first qubit."""
+SECOND_OFFSET = 2
+"""The offset of its second qubit, or 0 if it has none."""
+N_OTHERS = 3
+"""The number of the tile's other live qubits."""
+INCREMENTS = 4
+"""From here on, the increments that walk over those other qubits."""
+
+# Rough costs in the units of a block's, where a dense 4×4 matrix costs 16.
+_EXCHANGE_COST = 4
+_COPY_COST = 10
+"""Copying a tile into the cache, or back."""
 
 
 class BlockProgram(NamedTuple):
-    """Loops walk a set of amplitudes by increments: before the k-th, the index is XORed with the
-    increment whose number is that of the trailing zeros of k."""
+    """A circuit's blocks and passes as flat arrays, so that the loops compile once.
+
+    Loops walk a set of amplitudes by *increments*: before the k-th, the index is XORed with the
+    increment whose number is that of the trailing zeros of k.
+    """
 
     factor_starts: Array
-    """(blocks + 1,)"""
+    """(blocks + 1,): block b is the product of the factors from [b] up to [b + 1]."""
     factor_columns: Array
+    """The column of each factor's angle, or FIXED."""
     factor_matrices: Array
+    """(factors, 4, 4): a fixed matrix, or −iP for a rotation about P."""
     steps: Array
-    """A row holds: a block, or −1 − the lane bit to exchange; the offsets in the tile of its first
-    qubit and its second, or 0; the number of other live qubits; and their increments."""
+    """A row for each block or exchange, with the fields from ACTION to INCREMENTS."""
     step_starts: Array
-    """(passes + 1,)"""
+    """(passes + 1,): pass p has the steps from [p] up to [p + 1]."""
     tile_bits: Array
-    """(passes,): the qubits of a tile, but for those of the lanes."""
+    """(passes,): the number of a tile's qubits, but for those of the lanes."""
     outer_masks: Array
     """(passes,): the bits of a state's index that choose among its live tiles."""
     copied_bits: Array
@@ -50,7 +67,9 @@ class BlockProgram(NamedTuple):
 
 
 class Tiling(NamedTuple):
-    """A tile is made of vectors. Each is a register of real parts, then one of imaginary parts."""
+    """The shape of a tile. Each of its vectors is a register of real parts and one of imaginary
+    parts.
+    """
 
     lane_bits: int
     """The qubits within a register. A state must have two more."""
@@ -61,17 +80,20 @@ class Tiling(NamedTuple):
 
 
 class Schedule(NamedTuple):
+    """A program of blocks, and the work that it takes."""
+
     program: BlockProgram
     cost: float
     """For each amplitude of the whole state, in the units of a block's cost."""
 
 
 def schedule(operations: Operations, n_qubits: int, tiling: Tiling, from_zero: bool) -> Schedule:
+    """Fuse a circuit into blocks, and arrange those in passes over tiles."""
     clusters = fuse_into_blocks(operations)
-    # Growing as late as possible takes more passes, over smaller states.
-    has_choice = from_zero and n_qubits > tiling.lane_bits + tiling.tile_bits
-    lazily = (True, False) if has_choice else (True,)
-    plans = [_Scheduler(clusters, n_qubits, tiling, from_zero, each) for each in lazily]
+    plans = [_PassPlanner(clusters, n_qubits, tiling, from_zero, grows_late=True)]
+    # Growing the state as late as possible takes more passes over smaller states. Either may win.
+    if from_zero and n_qubits > tiling.lane_bits + tiling.tile_bits:
+        plans.append(_PassPlanner(clusters, n_qubits, tiling, from_zero, grows_late=False))
     best = min(plans, key=lambda plan: plan.cost)
     return Schedule(best.program(), best.cost)
 
@@ -80,165 +102,274 @@ class _Frontier:
     """The clusters that are still to be applied, in the order that each qubit needs."""
 
     def __init__(self, clusters: list[Cluster], n_qubits: int) -> None:
-        self.clusters, self.qubits = clusters, [cluster[-1].qubits for cluster in clusters]
+        self.clusters = clusters
+        self.qubits = [cluster[-1].qubits for cluster in clusters]
         self.queues: list[deque[int]] = [deque() for _ in range(n_qubits)]
         for index, qubits in enumerate(self.qubits):
             for qubit in qubits:
                 self.queues[qubit].append(index)
         self.ready: dict[int, set[int]] = {}
-        self._look_at(range(n_qubits))
+        """The qubits of each cluster that waits for no other."""
+        self._find_ready(range(n_qubits))
 
     def pop(self, index: int) -> Cluster:
-        for qubit in (qubits := self.ready.pop(index)):
+        """Take a ready cluster, which may make others ready."""
+        qubits = self.ready.pop(index)
+        for qubit in qubits:
             self.queues[qubit].popleft()
-        self._look_at(qubits)
+        self._find_ready(qubits)
         return self.clusters[index]
 
     def next_use(self, qubit: int) -> int:
+        """The number of the next cluster on a qubit, or one past the last if there is none."""
         return self.queues[qubit][0] if self.queues[qubit] else len(self.clusters)
 
-    def _look_at(self, qubits: Iterable[int]) -> None:
+    def _find_ready(self, qubits: Iterable[int]) -> None:
+        """Mark the next cluster on each of these qubits as ready, if it is next on all its own."""
         for index in map(self.next_use, qubits):
-            if index < len(self.clusters) and all(
-                self.queues[qubit][0] == index for qubit in self.qubits[index]
-            ):
+            if index == len(self.clusters):
+                continue
+            if all(self.queues[qubit][0] == index for qubit in self.qubits[index]):
                 self.ready[index] = set(self.qubits[index])
 
 
-class _Scheduler:
+class _Copy(NamedTuple):
+    """How a tile's live amplitudes are walked, to copy them out of the state or back."""
+
+    n_bits: int
+    state_increments: list[int]
+    tile_increments: list[int]
+
+
+class _Pass(NamedTuple):
+    """One pass over a state, as `BlockProgram` will hold it."""
+
+    step_stop: int
+    tile_bits: int
+    outer_mask: int
+    before: _Copy
+    after: _Copy
+
+
+class _PassPlanner:
+    """Plans passes greedily, until all blocks are applied and each qubit is back at its own bit.
+
+    With `grows_late`, a pass ends sooner than make a qubit live while live ones have work left.
+    """
+
     def __init__(
-        self, clusters: list[Cluster], n_qubits: int, tiling: Tiling, from_zero: bool, lazily: bool
+        self,
+        clusters: list[Cluster],
+        n_qubits: int,
+        tiling: Tiling,
+        from_zero: bool,
+        grows_late: bool,
     ) -> None:
-        self.n_qubits, (self.lane_bits, self.contiguous_bits, self.tile_bits) = n_qubits, tiling
-        self.frontier, self.lazily = _Frontier(clusters, n_qubits), lazily
+        self.n_qubits = n_qubits
+        self.lane_bits, self.contiguous_bits, self.tile_bits = tiling
+        self.grows_late = grows_late
+        self.frontier = _Frontier(clusters, n_qubits)
         self.layout = list(range(n_qubits))
         """The qubit at each bit of a state's index."""
         self.live = set() if from_zero else set(self.layout)
         self.offsets: dict[int, int] = {}
+        """During a pass: the offset in the tile of each of its qubits outside the lanes."""
+        self.n_outer = 0
+        """During a pass: the number of live qubits outside the tile."""
         self.blocks: list[Block] = []
         self.steps: list[list[int]] = []
-        self.passes: list[tuple[int, int, int, tuple[int, int], list[list[list[int]]]]] = []
+        self.passes: list[_Pass] = []
         self.cost = 0.0
-        while not self.passes or self.frontier.ready or next(self._misplaced(), None) is not None:
+        self._add_pass()
+        while self.frontier.ready or self._misplaced():
             self._add_pass()
 
     def program(self) -> BlockProgram:
-        stops, tile_bits, masks, copied_bits, copies = map(np.array, zip(*self.passes, strict=True))
+        """The plan as flat arrays."""
         columns = [block.columns for block in self.blocks]
         matrices = [np.empty((0, 4, 4), complex), *(block.matrices for block in self.blocks)]
+        copies = [(each.before, each.after) for each in self.passes]
         return BlockProgram(
-            np.cumsum([0, *map(len, columns)]),
-            np.array(list(chain(*columns)), np.int64),
-            np.concatenate(matrices),
-            np.array(self.steps, np.int64).reshape(-1, STEP_FIELDS + self.tile_bits + 1),
-            *(np.append(0, stops), tile_bits, masks, copied_bits, copies),
+            factor_starts=np.cumsum([0, *map(len, columns)]),
+            factor_columns=np.array(list(chain(*columns)), np.int64),
+            factor_matrices=np.concatenate(matrices),
+            steps=np.array(self.steps, np.int64).reshape(-1, INCREMENTS + self.tile_bits + 1),
+            step_starts=np.array([0, *(each.step_stop for each in self.passes)]),
+            tile_bits=np.array([each.tile_bits for each in self.passes]),
+            outer_masks=np.array([each.outer_mask for each in self.passes]),
+            copied_bits=np.array([[copy.n_bits for copy in both] for both in copies]),
+            copies=np.array(
+                [
+                    [(copy.state_increments, copy.tile_increments) for copy in both]
+                    for both in copies
+                ]
+            ),
         )
 
     def _add_pass(self) -> None:
-        held, clusters = self._choose()
+        """Plan one pass: choose its tile, copy it in, apply its clusters, and copy it back."""
+        needed, clusters = self._choose_clusters()
         if not self.live:  # all are |0>, so those that are needed first may as well fill the lanes
-            for bit, qubit in enumerate(held[: self.lane_bits]):
-                self.layout[self.layout.index(qubit)], self.layout[bit] = self.layout[bit], qubit
+            for bit, qubit in enumerate(needed[: self.lane_bits]):
+                self.layout[self.layout.index(qubit)] = self.layout[bit]
+                self.layout[bit] = qubit
         is_last = not self.frontier.ready
-        wishes = chain(
-            self.layout[: self.lane_bits],
-            self._misplaced() if is_last else (),
-            (qubit for qubit in self.layout if qubit in self.live),
-        )
-        held = list(dict.fromkeys([*held, *wishes]))[: self.lane_bits + self.tile_bits]
-        held = list(dict.fromkeys([*held, *self.layout]))[: max(len(held), self.lane_bits + 2)]
+        held = self._fill_tile(needed, is_last)
 
-        bits = [b for b in range(self.lane_bits, self.n_qubits) if self.layout[b] in held]
-        outer = [b for b, q in enumerate(self.layout) if q in self.live and q not in held]
+        bits = [bit for bit in range(self.lane_bits, self.n_qubits) if self.layout[bit] in held]
+        outer_bits = [b for b, q in enumerate(self.layout) if q in self.live and q not in held]
+        self.n_outer = len(outer_bits)
+        # A vector of the tile takes two registers, hence the 2.
         self.offsets = {self.layout[b]: 2 << (self.lane_bits + k) for k, b in enumerate(bits)}
-        n_before, before = self._copy(bits, len(outer))
-        self._apply(clusters, len(outer))
+        before = self._plan_copy(bits)
+        self._apply(clusters)
         if is_last:
-            self._restore_lanes(held, len(outer))
+            self._restore_lanes(held)
             self.live.update(held)
-        strangers = [qubit for qubit in self.offsets if qubit not in bits]
+        # Copying back is free to reorder the tile's qubits, so each takes its own bit if it can.
+        displaced = [qubit for qubit in self.offsets if qubit not in bits]
         for bit in bits:
-            self.layout[bit] = bit if bit in self.offsets else strangers.pop()
-        n_after, after = self._copy(bits, len(outer))
-        mask = sum(1 << bit for bit in outer)
-        self.passes.append((len(self.steps), len(bits), mask, (n_before, n_after), [before, after]))
+            self.layout[bit] = bit if bit in self.offsets else displaced.pop()
+        after = self._plan_copy(bits)
+        self.passes.append(
+            _Pass(
+                step_stop=len(self.steps),
+                tile_bits=len(bits),
+                outer_mask=sum(1 << bit for bit in outer_bits),
+                before=before,
+                after=after,
+            )
+        )
 
-    def _choose(self) -> tuple[list[int], list[Cluster]]:
-        """The qubits and clusters of a pass. The next cluster is the one that adds least."""
+    def _choose_clusters(self) -> tuple[list[int], list[Cluster]]:
+        """The qubits that a pass needs, and its clusters, for as long as the tile has room.
+
+        The next cluster is the one that makes the fewest qubits live, and then adds the fewest.
+        """
         low = self.layout[: self.lane_bits + self.contiguous_bits] if self.live else []
-        held, live, clusters = dict.fromkeys(low), set(self.live), []
-        while ready := self.frontier.ready:
+        held = dict.fromkeys(low)  # a set that keeps its order
+        live = set(self.live)
+        clusters = []
+        while self.frontier.ready:
             room = self.lane_bits + self.tile_bits - len(held)
-            needs = [(len(own - live), len(own - held.keys()), k) for k, own in ready.items()]
-            best = min((need for need in needs if need[1] <= room), default=None)
-            if best is None or (self.lazily and best[0] and not min(needs)[0]):
+            needs = [
+                (len(qubits - live), len(qubits - held.keys()), index)
+                for index, qubits in self.frontier.ready.items()
+            ]
+            fitting = [(n_woken, n_added, k) for n_woken, n_added, k in needs if n_added <= room]
+            if not fitting:
                 break
-            clusters.append(self.frontier.pop(best[2]))
-            held |= dict.fromkeys(clusters[-1][-1].qubits)
-            live.update(clusters[-1][-1].qubits)
+            n_woken, _, index = min(fitting)
+            if self.grows_late and n_woken > 0 and any(woken == 0 for woken, _, _ in needs):
+                break
+            cluster = self.frontier.pop(index)
+            clusters.append(cluster)
+            held |= dict.fromkeys(cluster[-1].qubits)
+            live.update(cluster[-1].qubits)
         return list(held), clusters
 
-    def _misplaced(self) -> Iterator[int]:
+    def _fill_tile(self, needed: list[int], is_last: bool) -> list[int]:
+        """The qubits of a tile: the needed ones, and in the room that is left, useful others."""
+        wanted = [*needed, *self.layout[: self.lane_bits]]
+        if is_last:
+            wanted += self._misplaced()
+        wanted += [qubit for qubit in self.layout if qubit in self.live]
+        held = list(dict.fromkeys(wanted))[: self.lane_bits + self.tile_bits]
+        # A block on two qubits needs two beyond the lanes.
+        size = max(len(held), self.lane_bits + 2)
+        return list(dict.fromkeys([*held, *self.layout]))[:size]
+
+    def _misplaced(self) -> list[int]:
         """The qubits that a pass must hold to make all live, and to put each at its own bit."""
+        qubits = []
         for bit, qubit in enumerate(self.layout):
             if bit != qubit or qubit not in self.live:
-                yield from (bit, qubit)
+                qubits += [bit, qubit]
+        return qubits
 
-    def _apply(self, clusters: list[Cluster], n_outer: int) -> None:
+    def _apply(self, clusters: list[Cluster]) -> None:
+        """Add the steps of a pass, in an order that wakes qubits late and exchanges few."""
         frontier = _Frontier(clusters, self.n_qubits)
-        while ready := frontier.ready:
-            index = min(
-                ready,
-                key=lambda k: (len(ready[k] - self.live), len(ready[k] - self.offsets.keys()), k),
-            )
-            for qubit in sorted(ready[index] - self.offsets.keys()):
-                # The lanes should be live, and then hold the qubits that are needed last.
-                victim = max(
-                    (other for other in self.offsets if other not in ready[index]),
-                    key=lambda q: (1 if q in self.live else -1) * (1 + frontier.next_use(q)),
-                )
-                self._exchange(qubit, victim, n_outer)
-            for block in frontier.pop(index):
-                self._add_block(block, n_outer)
 
-    def _add_block(self, block: Block, n_outer: int) -> None:
+        def cost_of(index: int) -> tuple[int, int, int]:
+            qubits = frontier.ready[index]
+            return len(qubits - self.live), len(qubits - self.offsets.keys()), index
+
+        def fitness_for_lanes(qubit: int) -> int:
+            # Best is a live qubit that is needed last. Failing that, the next to become live.
+            wait = 1 + frontier.next_use(qubit)
+            return wait if qubit in self.live else -wait
+
+        while frontier.ready:
+            index = min(frontier.ready, key=cost_of)
+            qubits = frontier.ready[index]
+            for in_lanes in sorted(qubits - self.offsets.keys()):
+                others = (qubit for qubit in self.offsets if qubit not in qubits)
+                self._exchange(in_lanes, max(others, key=fitness_for_lanes))
+            for block in frontier.pop(index):
+                self._add_block(block)
+
+    def _add_block(self, block: Block) -> None:
+        """Add a step for the block's matrix, if it has one. Its permutation changes the offsets."""
         if block.columns:
-            self._add_step(len(self.blocks), block.qubits, block.cost, n_outer)
+            self._add_step(len(self.blocks), block.qubits, block.cost)
             self.blocks.append(block)
         self.live.update(block.qubits)
         if len(block.qubits) == 2:
-            first, second = (self.offsets[qubit] for qubit in block.qubits)
-            places = 0, first, second, first ^ second
-            for qubit, source in zip(block.qubits, block.sources[1:3], strict=True):
-                self.offsets[qubit] = places[source]
+            first, second = block.qubits
+            places = (
+                0,
+                self.offsets[first],
+                self.offsets[second],
+                self.offsets[first] ^ self.offsets[second],
+            )
+            self.offsets[first] = places[block.sources[0b01]]
+            self.offsets[second] = places[block.sources[0b10]]
 
-    def _restore_lanes(self, held: list[int], n_outer: int) -> None:
+    def _restore_lanes(self, held: list[int]) -> None:
+        """Bring each of the lowest qubits back to its own bit of the lanes, if the tile has it."""
         for bit in range(self.lane_bits):
             if self.layout[bit] != bit and bit in held:
-                if bit not in self.offsets:
-                    self._exchange(bit, max(self.offsets), n_outer)
-                self._exchange(self.layout[bit], bit, n_outer)
+                if bit not in self.offsets:  # it is at another bit of the lanes, and must leave
+                    self._exchange(bit, max(self.offsets))
+                self._exchange(self.layout[bit], bit)
 
-    def _exchange(self, in_lanes: int, in_tile: int, n_outer: int) -> None:
+    def _exchange(self, in_lanes: int, in_tile: int) -> None:
+        """Let a qubit of the lanes change places with another. If both are |0>, it is free."""
         bit = self.layout.index(in_lanes)  # the lanes come first, and are always up to date
-        if self.live & {in_lanes, in_tile}:
-            self._add_step(-1 - bit, (in_tile,), _EXCHANGE_COST, n_outer)
-        self.layout[bit], self.offsets[in_lanes] = in_tile, self.offsets.pop(in_tile)
+        if in_lanes in self.live or in_tile in self.live:
+            self._add_step(-1 - bit, (in_tile,), _EXCHANGE_COST)
+        self.layout[bit] = in_tile
+        self.offsets[in_lanes] = self.offsets.pop(in_tile)
 
-    def _add_step(self, action: int, qubits: tuple[int, ...], cost: float, n_outer: int) -> None:
+    def _add_step(self, action: int, qubits: tuple[int, ...], cost: float) -> None:
+        """Add a row to the steps, which walks over the tile's other live qubits."""
         others = sorted(o for q, o in self.offsets.items() if q in self.live and q not in qubits)
-        first, second, *_ = *(self.offsets[qubit] for qubit in qubits), 0
+        first = self.offsets[qubits[0]]
+        second = self.offsets[qubits[1]] if len(qubits) == 2 else 0
         self.steps.append([action, first, second, len(others), *self._increments(others)])
-        self._count(cost, n_outer + len(others) + len(qubits))
+        self._add_cost(cost, len(others) + len(qubits))
 
-    def _copy(self, bits: list[int], n_outer: int) -> tuple[int, list[list[int]]]:
-        live = [bit for bit in bits if self.layout[bit] in self.live]
-        self._count(_PASS_COST / 2, n_outer + len(live))
-        offsets = [1 << bit for bit in live], [self.offsets[self.layout[bit]] for bit in live]
-        return len(live), [self._increments(each) for each in offsets]
+    def _plan_copy(self, bits: list[int]) -> _Copy:
+        """The copy between a tile and these bits of the state, as the qubits lie at present."""
+        live_bits = [bit for bit in bits if self.layout[bit] in self.live]
+        self._add_cost(_COPY_COST, len(live_bits))
+        return _Copy(
+            n_bits=len(live_bits),
+            state_increments=self._increments([1 << bit for bit in live_bits]),
+            tile_increments=self._increments([self.offsets[self.layout[b]] for b in live_bits]),
+        )
 
     def _increments(self, offsets: list[int]) -> list[int]:
-        return [*accumulate(offsets, xor), *[0] * (self.tile_bits + 1 - len(offsets))]
+        """The increments that visit every XOR of some of the offsets, padded to one length.
 
-    def _count(self, cost: float, n_bits: int) -> None:
-        self.cost += cost * 2.0 ** (n_bits + self.lane_bits - self.n_qubits)
+        Counting up to a number with t trailing zeros flips bits 0 to t, so increment t is the XOR
+        of the offsets 0 to t.
+        """
+        padding = [0] * (self.tile_bits + 1 - len(offsets))
+        return [*accumulate(offsets, xor), *padding]
+
+    def _add_cost(self, cost: float, n_tile_bits: int) -> None:
+        """Count work on so many of each live tile's qubits, by its share of the whole state."""
+        n_bits = self.n_outer + n_tile_bits + self.lane_bits
+        self.cost += cost * 2.0 ** (n_bits - self.n_qubits)

@@ -1,6 +1,6 @@
 """The compiled entry points: a program of blocks run forwards or backwards over a batch."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -9,45 +9,71 @@ from qkern._utils.rows import Array
 from qkern.simulation.complex_vectors import times
 from qkern.simulation.simd import LANES, aligned_empty, load, load_register, register_lanes, store
 from qkern.simulation.statevector.blocks import matrices, tile
-from qkern.simulation.statevector.blocks.schedule import BlockProgram
+from qkern.simulation.statevector.blocks.schedule import ACTION, BlockProgram
 
 TILE_BYTES = 2**18
 """A tile stays in the second-level cache, beside the memory that it is copied from."""
-_BEFORE, _AFTER = 0, 1
+# The two sides of a pass, as `BlockProgram.copies` numbers them.
+_BEFORE = 0
+_AFTER = 1
+_RUN_BITS = 2
+"""Threads that share a state take its tiles four in a row, as neighbours lie close in memory."""
 
 
-class Scratch(NamedTuple):
-    """One thread's working space."""
+class BlockScratch(NamedTuple):
+    """One thread's working space for a program of blocks."""
 
-    circle: Array
+    half_angles: Array
+    """(2, columns and padding): cos(θ/2) and sin(θ/2) of one row's angles."""
     exact: Array
+    """(blocks + 1, 4, 8): the blocks' matrices in double precision, or their reduced matrices."""
     matrices: Array
+    """(blocks, 4, 8): the matrices as they are applied, in the states' precision."""
     partners: Array
+    """(blocks, 4): which amplitudes each matrix mixes."""
     kets: Array
+    """A tile of the state."""
     bras: Array
+    """A tile of its cotangent."""
 
     @classmethod
-    def of(cls, program: BlockProgram, n_columns: int, dtype: Any) -> Self:
-        count = len(program.factor_starts) - 1
+    def of(cls, program: BlockProgram, n_columns: int, dtype: np.dtype) -> Self:
+        """Room for this program."""
+        n_blocks = len(program.factor_starts) - 1
+        kets, bras = aligned_empty((2, TILE_BYTES // dtype.itemsize), dtype)
         return cls(
-            np.zeros((2, n_columns + LANES)),
-            np.empty((count + 1, 4, 8)),
-            np.empty((count, 4, 8), dtype),
-            np.empty((count, 4), np.int64),
-            *aligned_empty((2, TILE_BYTES // np.dtype(dtype).itemsize), dtype),
+            half_angles=np.zeros((2, n_columns + LANES)),
+            exact=np.empty((n_blocks + 1, 4, 8)),
+            matrices=np.empty((n_blocks, 4, 8), dtype),
+            partners=np.empty((n_blocks, 4), np.int64),
+            kets=kets,
+            bras=bras,
         )
 
 
 @subroutine
 def _copy_in(
-    state: Array, at: int, program: BlockProgram, index: int, side: int, phase: complex, out: Array
+    state: Array,
+    at: int,
+    program: BlockProgram,
+    pass_index: int,
+    side: int,
+    phase: complex,
+    out: Array,
 ) -> None:
-    lanes, n_bits = register_lanes(out), program.copied_bits[index, side]
-    if n_bits < program.tile_bits[index]:
-        for place in range(0, 2 * lanes << program.tile_bits[index], lanes):
+    """Gather the tile that starts at amplitude `at` of a state into `out`, times `phase`.
+
+    Only live amplitudes are read, and the rest of the tile is set to 0. `side` says whether the
+    state is laid out as before this pass or as after it.
+    """
+    lanes = register_lanes(out)
+    n_bits = program.copied_bits[pass_index, side]
+    if n_bits < program.tile_bits[pass_index]:
+        for place in range(0, 2 * lanes << program.tile_bits[pass_index], lanes):
             store(out, place, tile.spread(out, 0.0))
     factor = tile.spread(out, phase.real), tile.spread(out, phase.imag)
-    place, increments = 0, program.copies[index, side]
+    place = 0
+    increments = program.copies[pass_index, side]
     for k in range(1, 1 + (1 << n_bits)):
         value = load_register(state, at), load_register(state, at + state.shape[1])
         tile.write(out, place, times(factor, value))
@@ -57,10 +83,14 @@ def _copy_in(
 
 @subroutine
 def _copy_out(
-    source: Array, program: BlockProgram, index: int, side: int, state: Array, at: int
+    source: Array, program: BlockProgram, pass_index: int, side: int, state: Array, at: int
 ) -> None:
-    place, increments = 0, program.copies[index, side]
-    for k in range(1, 1 + (1 << program.copied_bits[index, side])):
+    """Scatter the live amplitudes of the tile `source` back into a state: the reverse of
+    `_copy_in`.
+    """
+    place = 0
+    increments = program.copies[pass_index, side]
+    for k in range(1, 1 + (1 << program.copied_bits[pass_index, side])):
         value = tile.read(source, place)
         store(state, at, value[0])
         store(state, at + state.shape[1], value[1])
@@ -82,88 +112,112 @@ def evolve(
     angles: Array,
     passes: tuple[int, int],
     share: tuple[int, int],
-    work: Scratch,
+    work: BlockScratch,
 ) -> None:
     """Run a range of the passes on each state in place, or on |0…0> in its place.
 
-    With a `share` (k, n), only on every n-th run of tiles from the k-th.
+    `states` has shape (rows, 2, padded size), and `angles` a row for each state or one for all.
+    Each tile takes all steps of a pass while it is cached, so a pass reads the state from memory
+    once. The phase that was divided out of the matrices is put back in the first pass. With a
+    `share` (k, n), only every n-th run of tiles from the k-th is done.
     """
+    first_pass, stop_pass = passes
+    own_share, n_shares = share
     phase = 1 + 0j
     for row in range(len(states)):
         state = states[row]
-        if row < len(angles):
-            matrices.multiply_factors(program, angles[row], work.circle, work.exact)
+        if row < len(angles):  # a single row of angles needs its matrices only once
+            matrices.multiply_factors(program, angles[row], work.half_angles, work.exact)
             phase = matrices.find_structure(work.exact, False, work.matrices, work.partners)
-        if from_zero and passes[0] == share[0] == 0:
+        if from_zero and first_pass == 0 and own_share == 0:
+            # No qubit is live yet, so only the first vector of |0…0> will be read.
             for lane in range(register_lanes(state)):
                 state[0, lane], state[1, lane] = lane == 0, 0
-        for index in range(*passes):
+        for pass_index in range(first_pass, stop_pass):
             at = count = 0
-            while at or not count:
-                if (count >> 2) % share[1] == share[0]:
-                    factor = 1 + 0j if index else phase
-                    _copy_in(state, at, program, index, _BEFORE, factor, work.kets)
-                    for k in range(program.step_starts[index], program.step_starts[index + 1]):
+            while count == 0 or at != 0:  # until the tiles come round to the first again
+                if (count >> _RUN_BITS) % n_shares == own_share:
+                    factor = phase if pass_index == 0 else 1 + 0j
+                    _copy_in(state, at, program, pass_index, _BEFORE, factor, work.kets)
+                    for k in range(
+                        program.step_starts[pass_index], program.step_starts[pass_index + 1]
+                    ):
                         tile.apply_step(work.kets, program.steps[k], work.matrices, work.partners)
-                    _copy_out(work.kets, program, index, _AFTER, state, at)
-                at, count = _next_tile(at, program.outer_masks[index]), count + 1
+                    _copy_out(work.kets, program, pass_index, _AFTER, state, at)
+                at = _next_tile(at, program.outer_masks[pass_index])
+                count += 1
 
 
 @compiled
 def backpropagate(
-    kets: Array, bras: Array, program: BlockProgram, angles: Array, work: Scratch, gradient: Array
+    kets: Array,
+    bras: Array,
+    program: BlockProgram,
+    angles: Array,
+    work: BlockScratch,
+    gradient: Array,
 ) -> None:
     """The adjoint method: add 2·Re<bra|∂ket/∂angle> to `gradient`, which is shaped as `angles`.
 
-    Where a qubit is not yet live the ket is zero, so that part of the bra is dropped too.
+    The passes are undone on both states, last first, and the states are overwritten. That gives
+    |ket><bra| on each block's qubits, from which the gradients of its angles follow. Where a qubit
+    is not yet live the ket is zero, so that part of the bra is dropped too.
     """
     reduced = work.exact
     for row in range(len(kets)):
-        if row < len(angles):
-            matrices.multiply_factors(program, angles[row], work.circle, work.exact)
+        if row < len(angles):  # a single row of angles needs its matrices only once
+            matrices.multiply_factors(program, angles[row], work.half_angles, work.exact)
             matrices.find_structure(work.exact, True, work.matrices, work.partners)
             for at in range(0, reduced.size, LANES):
                 store(reduced, at, 0.0)
-        for index in range(len(program.tile_bits) - 1, -1, -1):
+        for pass_index in range(len(program.tile_bits) - 1, -1, -1):
             at = count = 0
-            while at or not count:
-                _undo_pass(kets[row], bras[row], at, program, index, work)
-                at, count = _next_tile(at, program.outer_masks[index]), count + 1
+            while count == 0 or at != 0:  # until the tiles come round to the first again
+                _undo_pass(kets[row], bras[row], at, program, pass_index, work)
+                at = _next_tile(at, program.outer_masks[pass_index])
+                count += 1
+        # Rows that share their angles add up their reduced matrices first.
         if len(angles) > 1 or row == len(kets) - 1:
-            matrices.add_gradient(program, work.circle, reduced, gradient[row % len(angles)])
+            matrices.add_gradient(program, work.half_angles, reduced, gradient[row % len(angles)])
 
 
 @compiled
-def block_matrices(program: BlockProgram, angles: Array, work: Scratch, out: Array) -> None:
-    """Each row's matrices, for a device that applies them itself."""
+def block_matrices(program: BlockProgram, angles: Array, work: BlockScratch, out: Array) -> None:
+    """Fill `out`, of shape (rows, blocks, 4, 8), with each row's matrices, for the GPU to apply."""
     for row in range(len(angles)):
-        matrices.multiply_factors(program, angles[row], work.circle, work.exact)
+        matrices.multiply_factors(program, angles[row], work.half_angles, work.exact)
         for at in range(0, out[row].size, LANES):
             store(out[row], at, load(work.exact, at))
 
 
 @compiled
 def block_gradients(
-    program: BlockProgram, angles: Array, reduced: Array, work: Scratch, gradient: Array
+    program: BlockProgram, angles: Array, reduced: Array, work: BlockScratch, gradient: Array
 ) -> None:
-    """From the reduced matrices that such a device finds, and a spare one in each row."""
+    """Add each row's gradient, from the blocks' reduced matrices that the GPU has found.
+
+    `reduced` has shape (rows, blocks + 1, 4, 8), with a spare matrix in each row.
+    """
     for row in range(len(angles)):
-        matrices.find_circle(angles[row], work.circle)
-        matrices.add_gradient(program, work.circle, reduced[row], gradient[row])
+        matrices.find_half_angles(angles[row], work.half_angles)
+        matrices.add_gradient(program, work.half_angles, reduced[row], gradient[row])
 
 
 @subroutine
 def _undo_pass(
-    ket: Array, bra: Array, at: int, program: BlockProgram, index: int, work: Scratch
+    ket: Array, bra: Array, at: int, program: BlockProgram, pass_index: int, work: BlockScratch
 ) -> None:
+    """Undo a pass on one tile of both states, and add each block's |ket><bra| to `work.exact`."""
     pairs = (ket, work.kets), (bra, work.bras)
-    for state, own in pairs:
-        _copy_in(state, at, program, index, _AFTER, 1 + 0j, own)
-    for k in range(program.step_starts[index + 1] - 1, program.step_starts[index] - 1, -1):
+    for state, own_tile in pairs:
+        _copy_in(state, at, program, pass_index, _AFTER, 1 + 0j, own_tile)
+    for k in range(
+        program.step_starts[pass_index + 1] - 1, program.step_starts[pass_index] - 1, -1
+    ):
         step = program.steps[k]
-        if step[0] >= 0:
-            tile.add_reduced_matrix(work.kets, work.bras, step, work.exact[step[0]])
-        for _, own in pairs:
-            tile.apply_step(own, step, work.matrices, work.partners)
-    for state, own in pairs:
-        _copy_out(own, program, index, _BEFORE, state, at)
+        if step[ACTION] >= 0:
+            tile.add_reduced_matrix(work.kets, work.bras, step, work.exact[step[ACTION]])
+        for _, own_tile in pairs:
+            tile.apply_step(own_tile, step, work.matrices, work.partners)
+    for state, own_tile in pairs:
+        _copy_out(own_tile, program, pass_index, _BEFORE, state, at)

@@ -1,68 +1,95 @@
-"""The steps of a pass on one tile. A step is a row of `BlockProgram.steps`."""
+"""The steps of a pass on one tile. A step is a row of `BlockProgram.steps`.
 
-from typing import Any
+A tile is a flat array of vectors: a register of real parts, then one of imaginary parts. A step
+acts on *groups* of two or four vectors, which differ only in the step's qubits. Within a group,
+vector i is the one in which those qubits hold the number i. A matrix has shape (4, 8), with each
+row's real parts first.
+"""
 
 import numpy as np
 
 from qkern._utils.jit import inlined, subroutine, trailing_zeros
 from qkern._utils.rows import Array
-from qkern.simulation.complex_vectors import add_conjugate_product, add_product, times
-from qkern.simulation.simd import load_register, register_lanes, splat, store, total, transpose
+from qkern.simulation.complex_vectors import Complex, add_conjugate_product, add_product, times
+from qkern.simulation.simd import (
+    Floats,
+    load_register,
+    register_lanes,
+    splat,
+    store,
+    total,
+    transpose,
+)
 from qkern.simulation.statevector.blocks.matrices import DENSE
-from qkern.simulation.statevector.blocks.schedule import STEP_FIELDS
+from qkern.simulation.statevector.blocks.schedule import (
+    ACTION,
+    FIRST_OFFSET,
+    INCREMENTS,
+    N_OTHERS,
+    SECOND_OFFSET,
+)
 
 
 @inlined
-def read(tile: Array, index: int) -> Any:
+def read(tile: Array, index: int) -> Complex:
+    """The vector of amplitudes at `index`."""
     return load_register(tile, index), load_register(tile, index + register_lanes(tile))
 
 
 @inlined
-def write(tile: Array, index: int, value: Any) -> None:
+def write(tile: Array, index: int, value: Complex) -> None:
+    """Overwrite the vector of amplitudes at `index`."""
     store(tile, index, value[0])
     store(tile, index + register_lanes(tile), value[1])
 
 
 @inlined
-def spread(tile: Array, value: float) -> Any:
+def spread(tile: Array, value: float) -> Floats:
+    """A number in every lane of a register, in the tile's precision."""
     return splat(load_register(tile, 0), value)
 
 
 @inlined
-def _entry(tile: Array, matrix: Array, i: int, j: int) -> Any:
+def _entry(tile: Array, matrix: Array, i: int, j: int) -> Complex:
+    """Entry (i, j) of a matrix, in every lane."""
     return spread(tile, matrix[i, j]), spread(tile, matrix[i, j + 4])
 
 
 @inlined
-def _count(step: Array) -> int:
-    return 1 << step[3]
+def _n_groups(step: Array) -> int:
+    """The number of a step's groups: one for each value of the tile's other live qubits."""
+    return 1 << step[N_OTHERS]
 
 
 @inlined
 def _increment(step: Array, k: int) -> int:
-    return step[np.uint64(STEP_FIELDS + trailing_zeros(k + 1))]
+    """What to XOR into an index to go from group k to the next."""
+    return step[np.uint64(INCREMENTS + trailing_zeros(k + 1))]
 
 
 @inlined
 def _offset(step: Array, i: int) -> int:
-    """Of the amplitudes in which the step's qubits hold the number i."""
-    return (i & 1) * step[1] ^ (i >> 1) * step[2]
+    """Where vector i of a group lies, as an XOR with the index of its vector 0."""
+    return (i & 1) * step[FIRST_OFFSET] ^ (i >> 1) * step[SECOND_OFFSET]
 
 
 @subroutine
 def _scale(tile: Array, step: Array, matrix: Array, i: int) -> None:
-    factor, at = _entry(tile, matrix, i, i), _offset(step, i)
-    for k in range(_count(step)):
+    """Multiply vector i of every group by the matrix's entry (i, i)."""
+    factor = _entry(tile, matrix, i, i)
+    at = _offset(step, i)
+    for k in range(_n_groups(step)):
         write(tile, at, times(factor, read(tile, at)))
         at ^= _increment(step, k)
 
 
 @subroutine
 def _mix(tile: Array, step: Array, matrix: Array, i: int, j: int) -> None:
+    """Apply rows and columns i and j of a matrix, a 2×2 part, to those vectors of every group."""
     p, q = _entry(tile, matrix, i, i), _entry(tile, matrix, i, j)
     r, s = _entry(tile, matrix, j, i), _entry(tile, matrix, j, j)
     at, other = _offset(step, i), _offset(step, i ^ j)
-    for k in range(_count(step)):
+    for k in range(_n_groups(step)):
         a, b = read(tile, at), read(tile, at ^ other)
         write(tile, at, add_product(times(p, a), q, b))
         write(tile, at ^ other, add_product(times(r, a), s, b))
@@ -71,16 +98,27 @@ def _mix(tile: Array, step: Array, matrix: Array, i: int, j: int) -> None:
 
 @subroutine
 def _rotate(tile: Array, step: Array, matrix: Array, i: int, j: int, crossed: bool) -> None:
-    """`_mix` in half the work, for a real matrix. If it is real but for imaginary entries off the
-    diagonal, as RX is, it is `crossed`: real parts then mix with imaginary ones."""
-    p, s = spread(tile, matrix[i, i]), spread(tile, matrix[j, j])
-    upper, lower = matrix[i, j + 4 * crossed], matrix[j, i + 4 * crossed]
-    q0, r0 = spread(tile, -upper if crossed else upper), spread(tile, lower)
-    q1, r1 = spread(tile, upper), spread(tile, -lower if crossed else lower)
+    """`_mix` in half the work, for a matrix with only four real numbers.
+
+    The matrix is real, as RY is. Or it is `crossed`, as RX is: its entries off the diagonal are
+    imaginary, so real parts mix with imaginary ones. One loop serves both, since a crossed matrix
+    only reads vector j's registers in the other order, and changes two signs.
+    """
     lanes = register_lanes(tile)
-    at, other = _offset(step, i), _offset(step, i ^ j) ^ lanes * crossed
-    for k in range(_count(step)):
-        a, first = read(tile, at), at ^ other
+    at = _offset(step, i)
+    other = _offset(step, i ^ j)
+    p, s = spread(tile, matrix[i, i]), spread(tile, matrix[j, j])
+    if crossed:
+        upper, lower = matrix[i, j + 4], matrix[j, i + 4]
+        q0, q1 = spread(tile, -upper), spread(tile, upper)
+        r0, r1 = spread(tile, lower), spread(tile, -lower)
+        other ^= lanes
+    else:
+        q0 = q1 = spread(tile, matrix[i, j])
+        r0 = r1 = spread(tile, matrix[j, i])
+    for k in range(_n_groups(step)):
+        a = read(tile, at)
+        first = at ^ other
         b0, b1 = load_register(tile, first), load_register(tile, first ^ lanes)
         write(tile, at, (p * a[0] + q0 * b0, p * a[1] + q1 * b1))
         store(tile, first, r0 * a[0] + s * b0)
@@ -89,7 +127,8 @@ def _rotate(tile: Array, step: Array, matrix: Array, i: int, j: int, crossed: bo
 
 
 @inlined
-def _row_times(tile: Array, matrix: Array, i: int, values: Any) -> Any:
+def _row_times(tile: Array, matrix: Array, i: int, values: tuple[Complex, ...]) -> Complex:
+    """Row i of a matrix times the four vectors of a group."""
     sums = times(_entry(tile, matrix, i, 0), values[0])
     sums = add_product(sums, _entry(tile, matrix, i, 1), values[1])
     sums = add_product(sums, _entry(tile, matrix, i, 2), values[2])
@@ -98,8 +137,11 @@ def _row_times(tile: Array, matrix: Array, i: int, values: Any) -> Any:
 
 @subroutine
 def _multiply(tile: Array, step: Array, matrix: Array) -> None:
-    at, first, second, both = 0, step[1], step[2], step[1] ^ step[2]
-    for k in range(_count(step)):
+    """Apply a dense 4×4 matrix to every group."""
+    first, second = step[FIRST_OFFSET], step[SECOND_OFFSET]
+    both = first ^ second
+    at = 0
+    for k in range(_n_groups(step)):
         a, b = read(tile, at), read(tile, at ^ first)
         values = a, b, read(tile, at ^ second), read(tile, at ^ both)
         write(tile, at, _row_times(tile, matrix, 0, values))
@@ -110,16 +152,24 @@ def _multiply(tile: Array, step: Array, matrix: Array) -> None:
 
 
 @inlined
-def _transposed(low: Any, high: Any, bit: int) -> Any:
-    if bit < 2:
-        return transpose(low, high, 1) if bit else transpose(low, high, 0)
-    return transpose(low, high, 2) if bit == 2 else transpose(low, high, 3)
+def _transposed(low: Floats, high: Floats, bit: int) -> tuple[Floats, Floats]:
+    """`transpose` for a bit that is known only at run time. A register has at most 16 lanes."""
+    if bit == 0:
+        return transpose(low, high, 0)
+    if bit == 1:
+        return transpose(low, high, 1)
+    if bit == 2:
+        return transpose(low, high, 2)
+    return transpose(low, high, 3)
 
 
 @subroutine
 def _exchange(tile: Array, step: Array) -> None:
-    at, bit, other = 0, -1 - step[0], step[1]
-    for k in range(_count(step)):
+    """Let a qubit of the lanes change places with the step's qubit, so that it can take gates."""
+    bit = -1 - step[ACTION]
+    other = step[FIRST_OFFSET]
+    at = 0
+    for k in range(_n_groups(step)):
         a, b = read(tile, at), read(tile, at ^ other)
         re, im = _transposed(a[0], b[0], bit), _transposed(a[1], b[1], bit)
         write(tile, at, (re[0], im[0]))
@@ -129,35 +179,44 @@ def _exchange(tile: Array, step: Array) -> None:
 
 @subroutine
 def apply_step(tile: Array, step: Array, matrices: Array, partners: Array) -> None:
-    """With the inverse matrices, this undoes the step."""
-    if step[0] < 0:
+    """Apply one step to a tile, by the cheapest loop that the zeros and ones of its matrix allow.
+
+    With the inverse matrices, this undoes the step.
+    """
+    if step[ACTION] < 0:
         _exchange(tile, step)
         return
-    m = matrices[step[0]]
-    if partners[step[0], 0] == DENSE:
+    m = matrices[step[ACTION]]
+    if partners[step[ACTION], 0] == DENSE:
         _multiply(tile, step, m)
         return
-    for i in range(4 if step[2] else 2):
-        j = partners[step[0], i]
+    for i in range(4 if step[SECOND_OFFSET] else 2):
+        j = partners[step[ACTION], i]
         if j == i and (m[i, i] != 1 or m[i, i + 4] != 0):
             _scale(tile, step, m, i)
         elif j > i:
-            real = m[i, j + 4] == 0 and m[j, i + 4] == 0
-            if m[i, i + 4] == 0 and m[j, j + 4] == 0 and (real or m[i, j] == m[j, i] == 0):
-                _rotate(tile, step, m, i, j, not real)
+            real_on_diagonal = m[i, i + 4] == 0 and m[j, j + 4] == 0
+            real_off_diagonal = m[i, j + 4] == 0 and m[j, i + 4] == 0
+            imaginary_off_diagonal = m[i, j] == 0 and m[j, i] == 0
+            if real_on_diagonal and (real_off_diagonal or imaginary_off_diagonal):
+                _rotate(tile, step, m, i, j, not real_off_diagonal)
             else:
                 _mix(tile, step, m, i, j)
 
 
 @subroutine
 def add_reduced_matrix(kets: Array, bras: Array, step: Array, out: Array) -> None:
-    """Add |ket><bra| with all but the step's qubits traced out, a 2×2 quarter at a time."""
-    zero, first = (spread(kets, 0.0), spread(kets, 0.0)), step[1]
-    for quarter in range(4 if step[2] else 1):
-        i, j = quarter & 2, 2 * (quarter & 1)
+    """Add |ket><bra|, with all but the step's qubits traced out, to the matrix `out`.
+
+    It takes a 2×2 quarter at a time, so that the running sums fit in registers.
+    """
+    zero = spread(kets, 0.0), spread(kets, 0.0)
+    first = step[FIRST_OFFSET]
+    for quarter in range(4 if step[SECOND_OFFSET] else 1):
+        i, j = quarter & 2, 2 * (quarter & 1)  # the quarter's top row and left column
         at, other = _offset(step, i), _offset(step, i ^ j)
         s00 = s01 = s10 = s11 = zero
-        for k in range(_count(step)):
+        for k in range(_n_groups(step)):
             a0, a1 = read(kets, at), read(kets, at ^ first)
             b0, b1 = read(bras, at ^ other), read(bras, at ^ other ^ first)
             s00, s01 = add_conjugate_product(s00, b0, a0), add_conjugate_product(s01, b1, a0)

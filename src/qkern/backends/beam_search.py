@@ -11,7 +11,8 @@ from qkern._utils.rows import Array
 _SEARCH_WORK = 100_000
 """About the edges that each step looks at, over all its paths, which sets the beam's width.
 
-A round choice: more takes longer, and may find longer or cheaper paths.
+The time is proportional to it. On IBM's Fez, a quarter or twice as much finds a chain of the same
+107 qubits. Another value may choose other qubits, and so miss results that a store holds.
 """
 _LEAST_WIDTH = 8
 """The width of the beam on a graph of very many edges. A round choice."""

@@ -27,14 +27,25 @@ Tile = tuple[slice, slice]
 PreparedRows: TypeAlias = Any
 """Rows in whatever form one kind of job pairs them: quantum states, say, or plain features."""
 
+SAMPLED_BLOCK_SIDE = 192
+"""The side of the blocks in which a tile's shots are drawn, on threads.
+
+Sides from 128 to 256 take the same time to within 7%. Larger blocks are slower.
+"""
 _TILE_SECONDS = 1.0
 """About the longest that a tile should take, so that progress shows. A round choice."""
 _AMPLE_ROWS = 768
-"""The side of a tile that keeps one thread's matrix product efficient. A round choice."""
+"""The side of a tile that keeps one thread's matrix product efficient.
+
+On 10 qubits, half or twice this side is within 6% of its time, and an eighth is 25% slower.
+"""
 _AMPLE_BYTES = 2**26
 """Prepared rows that take less than this are not worth cutting further. A round choice."""
 _STRIP_ENTRIES = 2**21
-"""The entries of a strip of a streamed matrix, 17 MB. A round choice of memory against calls."""
+"""The entries of a strip of a streamed matrix, 17 MB.
+
+Half or twice as many take the same time to within 15%.
+"""
 _TALL_STRIP_ENTRIES = 2**25
 """The same where each strip prepares all of Y again, which makes more memory worth its cost."""
 _LEAST_STRIP_ROWS = 64

@@ -15,7 +15,7 @@ from qkern._utils.config import get_config
 from qkern._utils.rows import Array
 from qkern.backends import scores
 from qkern.backends.jobs import Encode, Estimate, Job
-from qkern.backends.matrix import MatrixJob
+from qkern.backends.matrix import SAMPLED_BLOCK_SIDE, MatrixJob
 from qkern.backends.measurement import measurement_of
 from qkern.backends.mitigation import (
     TOLERATED_DIAGONAL,
@@ -38,8 +38,6 @@ from qkern.simulation.tiles import fill_tiles
 MakeJob = Callable[[Sequence[Request]], SamplingJob]
 """A backend's `sampling_job`."""
 
-_BLOCK_SIDE = 256
-"""The side of the blocks in which a tile is mitigated, on threads. A round choice."""
 _SCORES_PER_ENTRY = 16
 """The means that a simulated entry may need at each scale: one for each score of a shot."""
 _TILE_SHARE_OF_BUDGET = 0.25
@@ -244,7 +242,7 @@ class MitigatedOverlaps(MatrixJob):
         self.distributable = self.folded.job.distributable
         entry_bytes = 8 * _SCORES_PER_ENTRY * len(mitigation.scales)
         most_entries = _TILE_SHARE_OF_BUDGET * get_config().memory_budget / entry_bytes
-        self.longest_side = max(_BLOCK_SIDE, math.isqrt(int(most_entries)))
+        self.longest_side = max(SAMPLED_BLOCK_SIDE, math.isqrt(int(most_entries)))
 
     def circuits(self) -> Plan:
         return self.folded.job.plan()
@@ -324,7 +322,7 @@ class MitigatedOverlaps(MatrixJob):
                 estimate.variance[is_same_row] = 0
             block[:] = pick(estimate)
 
-        fill_tiles(out, right is left, _BLOCK_SIDE, fill_block)
+        fill_tiles(out, right is left, SAMPLED_BLOCK_SIDE, fill_block)
 
 
 def _matrix_request(

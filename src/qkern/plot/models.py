@@ -108,7 +108,8 @@ def _scatter_targets(ax: Axes, rows: Array, y: ArrayLike | None, predictions: Ax
     if y is None:
         ax.scatter(rows[:, 0], rows[:, 1], s=16, edgecolors="white", color="0.2")
     else:
-        ax.scatter(rows[:, 0], rows[:, 1], s=16, edgecolors="white", c=y, norm=predictions.norm)
+        points = ax.scatter(rows[:, 0], rows[:, 1], s=16, edgecolors="white", c=y)
+        points.set_norm(predictions.norm)
 
 
 def _scatter_classes(

@@ -17,7 +17,7 @@ from qkern._utils.rows import Array
 from qkern._utils.threads import spans
 from qkern.backends import cluster
 from qkern.backends.jobs import ANGLE_COPIES, Encode, Estimate, Job
-from qkern.backends.matrix import MatrixJob, PreparedRows
+from qkern.backends.matrix import SAMPLED_BLOCK_SIDE, MatrixJob, PreparedRows
 from qkern.backends.measurement import Measurement, measurement_of
 from qkern.backends.plan import Plan
 from qkern.backends.requests import overlap
@@ -37,9 +37,7 @@ _SAMPLE_ROWS = 4
 _BYTES_PER_MEAN = 32
 """Four doubles for each observable of a row: its exact mean, its chance, a mean and a variance."""
 _SECONDS_PER_DRAW = 5e-8
-"""About the time to draw one entry's shots. It only helps to size the tiles."""
-_DRAWN_BLOCK_SIDE = 192
-"""The side of the blocks in which a tile's shots are drawn, on threads. A round choice."""
+"""The time to draw one entry's shots, which only sizes the tiles. 1,000 shots measured 4e-8."""
 
 
 def _sample_circuit(encode: Encode, X: Array) -> Circuit:
@@ -302,7 +300,7 @@ class SampledOverlaps(ExactOverlaps):
             keys = pair_keys(left.keys[rows], right.keys[columns])
             block[:] = estimate(block, HIT_OR_MISS, keys, self.shots).mean
 
-        fill_tiles(out, right is left, _DRAWN_BLOCK_SIDE, draw_block)
+        fill_tiles(out, right is left, SAMPLED_BLOCK_SIDE, draw_block)
 
     def pair_variances(self, left: _KeyedStates, right: _KeyedStates, out: Array) -> None:
         super().pair(left.states, right.states, out)

@@ -97,12 +97,12 @@ class _NoiselessMeans(Job[Estimate]):
         client = get_config().client
         if client is None or not self.distributable:
             blocks = spans(n_rows, most_rows)
-            parts = [self._run_rows(self.X[rows]) for rows in track(blocks, "Simulating")]
+            parts = [self.measure(self.X[rows]) for rows in track(blocks, "Simulating")]
         else:
             blocks = spans(n_rows, min(most_rows, cluster.rows_per_task(client, n_rows)))
             without_rows = copy(self)
             without_rows.X = self.X[:0]  # a task carries only its own rows
-            tasks = (partial(without_rows._run_rows, self.X[rows]) for rows in blocks)
+            tasks = (partial(without_rows.measure, self.X[rows]) for rows in blocks)
             parts = list(cluster.run(client, tasks))
         if len(parts) == 1:
             return parts[0]
@@ -111,7 +111,8 @@ class _NoiselessMeans(Job[Estimate]):
             variance=np.concatenate([part.variance for part in parts]),
         )
 
-    def _run_rows(self, X: Array) -> Estimate:
+    def measure(self, X: Array) -> Estimate:
+        """The result for any rows, in one block. A fitted kernel calls it to predict a few rows."""
         circuit = self.encode(X)
         return self._estimate(circuit, self.engine.measure(circuit))
 

@@ -117,7 +117,8 @@ class AdjointReadouts(Readouts):
             cached_rows = max(_LEAST_CACHED_ROWS, _CACHED_STATES // len(self.ansatz))
             self.most_rows = min(self.most_rows, cached_rows)
         self.kept_bytes = int(min(len(self.X) * self.row_bytes, get_config().memory_budget / 2))
-        self._kept_states: dict[tuple[int, int], Array | list[Array]] = {}
+        self.kept: dict[tuple[int, int], Array | list[Array]] = {}
+        """The states of slices of the rows, by each slice's start and stop."""
 
     def differentiate(self, angles: Array, rows: Rows, draw: int = 0) -> Job[Differentiated]:
         def run() -> Differentiated:
@@ -159,11 +160,11 @@ class AdjointReadouts(Readouts):
         if not isinstance(rows, slice):  # a random batch does not come again
             return self._prepare(self.X[rows])
         key = (rows.start, rows.stop)
-        if key in self._kept_states:
-            return self._kept_states[key]
+        if key in self.kept:
+            return self.kept[key]
         states = self._prepare(self.X[rows])
         if rows.stop * self.row_bytes <= self.kept_bytes:
-            self._kept_states[key] = states
+            self.kept[key] = states
         return states
 
     def _prepare(self, X: Array) -> Array | list[Array]:

@@ -14,6 +14,7 @@ from qkern.tables.inference.problem import define_problem
 from qkern.tables.inference.roles import holds_numbers
 from qkern.tables.reading import read_table
 from qkern.tables.reading.layout import Expected
+from qkern.tables.reading.notes import DecimalComma, LinesSkipped, TableRead, TextOrigin
 
 ROWS = [
     [1.5, 1200, "red", "yes"],
@@ -93,6 +94,14 @@ def test_skipped_lines_are_named(read):
     notes = read("Survey\n" + PLAIN + "Total,6480,,\n").notes
     assert "line 1 ('Survey')" in str(notes[1])
     assert "line 9 ('Total 6480')" in str(notes[1])
+
+
+def test_notes_are_records_of_how_the_file_was_read(read):
+    assert read("Survey\n" + SEMICOLONS).notes == [
+        TableRead(6, 4, TextOrigin("utf-8", False, "semicolons"), None, has_header=True),
+        LinesSkipped(((1, "Survey"),)),
+        DecimalComma(),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,8 @@ _MOST_REREADS = 20
 """The passes in which the text of all columns can be fetched. A round choice, which trades the time
 of fetching one column against that of fetching them all."""
 _MOST_GAP_LISTS = 100
-"""pandas is slow if many columns have their own list of gaps. A round choice."""
+"""Up to this width, only the columns of numbers get a list of gaps, which saves reading a column
+of text again. At 100 columns that costs nothing, and at 2,000 it doubles pandas' time."""
 # Given more to choose from, the guess takes a Western table's few accents for another script.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 

@@ -72,6 +72,7 @@ def units_of(column: Column) -> Counter[str]:
 
 
 def _count_units(column: Column, letters_multiply: bool) -> Counter[str]:
+    """The number of rows in each unit. With `letters_multiply`, k and M are no units."""
     units: Counter[str] = Counter()
     for cell, count in zip(column.parsed, column.counts.tolist(), strict=True):
         if cell:

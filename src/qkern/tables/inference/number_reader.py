@@ -296,6 +296,7 @@ class NumberReader:
         return no_rows if self._are_of_one_size(values[rows], usual) else rows
 
     def _unit_may_be_multiple(self) -> bool:
+        """Whether the column's unit is one that some writers use for a million, as m is."""
         return self.unit in UNITS_LIKE_MULTIPLES
 
     def _usual_values(self, other_values: Array) -> Array:
@@ -303,11 +304,13 @@ class NumberReader:
         return np.array([self.notation.low, self.notation.high])
 
     def _are_of_one_size(self, values: Array, usual: Array) -> bool:
+        """Whether the median of the values is near the range of the usual ones."""
         return typically_near(values, usual)
 
     # Messages.
 
     def _left_off_multiple_error(self, rows: Array, least_multiplied: float) -> ValueError:
+        """The error for rows whose plain numbers look as if they had lost their k or M."""
         return ValueError(
             f"A multiple such as k or million may be missing from {self.column.describe(rows)}, as "
             f"the column's numbers that have one start at {least_multiplied:,.0f}. Give those "
@@ -375,26 +378,31 @@ class TrainingReader(NumberReader):
             )
 
     def _has_new_multiples(self, mark: str) -> bool:
+        """Never, as `Notation.of` has already sought the multiples of this very column."""
         return False
 
     def _plausible_marks(self, is_ambiguous: list[bool]) -> set[str]:
+        """Both marks, as there is no range yet by which to rule one out."""
         return set(MARK_NAMES)
 
     def _on_training_mark(self) -> str:
+        """Nothing, as there is no earlier training to speak of."""
         return ""
 
     def _unit_may_be_left_off(self) -> bool:
-        # Within a column, a unit that is not understood may be what sets its cells apart.
+        """Only a known unit may be left off. Another may be what sets its cells apart."""
         return is_plain_unit(self.unit) or self._name_states(self.unit)
 
     def _usual_values(self, other_values: Array) -> Array:
+        """The column's values that are written in other forms."""
         return other_values[np.isfinite(other_values)]
 
     def _are_of_one_size(self, values: Array, usual: Array) -> bool:
-        # Either form may be the rare one.
+        """Whether either median is near the other range, as either form may be the rare one."""
         return typically_near(values, usual) or typically_near(usual, values)
 
     def _remedies(self) -> str:
+        """The ways to give the column another role, in which these cells are no fault."""
         name = self.column.name
         as_missing = f"{setting('numeric', name)} counts them as missing, "
         return (

@@ -28,6 +28,7 @@ class UnitlessReader(NumberReader):
     """
 
     def _form(self, cell: ParsedNumber, letters_multiply: bool) -> Form | None:
+        """No unit for a plain cell or one with the commonest affixes, and None for any other."""
         is_usual = (cell.currency, cell.suffix) in (("", ""), self._commonest_affixes)
         return Form("") if is_usual and not cell.qualified else None
 
@@ -47,6 +48,7 @@ class FoldedUnitReader(NumberReader):
     """
 
     def _parse(self) -> tuple[Array, list[Form | None]]:
+        """The values and forms, once no cell is of a kind that the model misread."""
         self._refuse_misread()
         return super()._parse()
 
@@ -79,27 +81,33 @@ class FoldedUnitReader(NumberReader):
         return Form(unit)
 
     def _zero_is_safe(self, unit: str) -> bool:
+        """Such a model takes a 0 in any unit for 0, unless other units count as missing."""
         return not unit or not self.notation.lenient
 
     def _unit_may_be_left_off(self) -> bool:
+        """Such a model lets any unit be left off, but for a few scales."""
         return self.notation.lenient or self.unit not in _NEVER_LEFT_OFF
 
     def _unit_may_be_added(self, unit: str) -> bool:
-        if self.unit:  # such a model knows a column of "$25 hourly" as one in "$"
+        """Such a model also lets words follow its currency, as it knows "$25 hourly" as "$"."""
+        if self.unit:
             return unit.startswith(f"{self.unit} ")
         return super()._unit_may_be_added(unit)
 
     def _name_states(self, unit: str) -> bool:
+        """Whether the column's name gives this unit, in any case."""
         return unit != "%" and unit in map(str.lower, stated_units(self.column.name))
 
     def _of_another_size(
         self, form: Form, rows: Array, values: Array, other_values: Array
     ) -> Array:
-        if self.notation.lenient and not form.unit:  # a plain number of any size is read
+        """The rows that do not fit. With `lenient`, a plain number of any size does."""
+        if self.notation.lenient and not form.unit:
             return np.zeros_like(rows)
         return super()._of_another_size(form, rows, values, other_values)
 
     def _unit_may_be_multiple(self) -> bool:
+        """Never: such a model judges the cells of one form together, whatever its unit."""
         return False
 
 

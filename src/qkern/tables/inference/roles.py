@@ -36,7 +36,19 @@ _MOST_UNITS = 4
 """Numbers with more different suffixes than this are codes, such as seats."""
 _EXAMPLES = 200
 """About so many of a column's different texts are matched against patterns."""
+_ROWS_PER_SLIP = 20
+"""A few values are numbers only if under one row in so many is in another form."""
+_ROWS_PER_ODD_CODE = 10
+"""Whole numbers are codes if over one row in so many mixes digits with other text."""
+_LEAST_DATE_SHARE = 0.8
+"""A column holds dates if more than this share of its different texts look like one."""
+_MOST_RARE_LEVELS = 5
+"""So many values are categories even if most occur once, as they do in a tiny table."""
 _FEWEST_WORDS_OF_PROSE = 4
+_FEWEST_REMARKS = 3
+"""A mostly empty column is free text if so many of its sentences occur only once."""
+_ALMOST_ALL_ROWS = 0.9
+"""A column is almost constant if its one value that recurs has more than this share of the rows."""
 _FEWEST_COUNTED = 20
 """Fewer whole numbers may all differ, or follow each other, by chance."""
 _SHORT_SERIES = 100
@@ -152,10 +164,12 @@ def holds_numbers(column: Column) -> bool:
     n_present = column.counts[is_present].sum()
     if _are_few(column.counts[is_present]):  # categories lose nothing of 01, 1a and 5-9
         n_in_other_units = units.total() - max(units.values())
-        has_one_form = 20 * (n_odd + n_in_other_units) < n_present  # in over 95% of the rows
+        has_one_form = _ROWS_PER_SLIP * (n_odd + n_in_other_units) < n_present
         has_padded_codes = any(re.fullmatch(r"0\d+", text) for text in texts)
         return has_one_form and not has_padded_codes
-    are_codes = are_whole(column.numbers) and 10 * n_odd > n_present  # as on tickets
+    are_codes = (
+        are_whole(column.numbers) and _ROWS_PER_ODD_CODE * n_odd > n_present
+    )  # as on tickets
     return not are_codes
 
 
@@ -192,7 +206,7 @@ def _reason_against_text(column: Column) -> str | None:
     if len(counts) == 1:
         return CONSTANT
     examples = present.index[:: 1 + len(present) // _EXAMPLES]
-    if _share_matching(_DATE, examples) > 0.8:
+    if _share_matching(_DATE, examples) > _LEAST_DATE_SHARE:
         return DATES
 
     n_one_offs = int((present == 1).sum())
@@ -201,12 +215,12 @@ def _reason_against_text(column: Column) -> str | None:
         pattern = _ANY_MEASUREMENT if is_mostly_one_offs else _MEASUREMENT
         _refuse_measurements(column, pattern, examples)
     is_prose = np.mean([text.count(" ") + 1 for text in examples]) >= _FEWEST_WORDS_OF_PROSE
-    if is_mostly_one_offs and (len(present) > 5 or counts.max() == 1):
+    if is_mostly_one_offs and (len(present) > _MOST_RARE_LEVELS or counts.max() == 1):
         return _FREE_TEXT if is_prose else IDENTIFIER
     is_mostly_empty = 2 * present.sum() < counts.sum()
-    if is_prose and is_mostly_empty and n_one_offs >= 3:  # a remark now and then
+    if is_prose and is_mostly_empty and n_one_offs >= _FEWEST_REMARKS:  # a remark now and then
         return _FREE_TEXT
-    is_one_value = (counts > 1).sum() == 1 and counts.max() > 0.9 * counts.sum()
+    is_one_value = (counts > 1).sum() == 1 and counts.max() > _ALMOST_ALL_ROWS * counts.sum()
     return _ALMOST_CONSTANT if is_one_value else None
 
 

@@ -65,6 +65,7 @@ def absent_rows(column: Column, is_present: Array) -> list[Remark]:
 
 
 def _guess_task(column: Column) -> str:
+    """Text and grades are classes. Numbers are judged as an array of them would be."""
     if not holds_numbers(column) or _holds_grades(column):
         return CLASSIFICATION
     return infer_task(column.numbers)
@@ -108,6 +109,7 @@ def numbers_of(column: Column, notation: Notation | None = None) -> tuple[Array,
 
 
 def _regression_target(column: Column, is_guessed: bool) -> Target:
+    """The target as numbers, with its notes. `is_guessed` if the user named no task."""
     values, notation = numbers_of(column)
     is_present = ~np.isnan(values)
     y = values[is_present]
@@ -129,7 +131,7 @@ def _regression_target(column: Column, is_guessed: bool) -> Target:
 
 
 def _classification_target(column: Column, is_guessed: bool) -> Target:
-    """Labels keep their spelling, so that predictions are written as the file has them."""
+    """The target as labels. They keep their spelling, so predictions match the file."""
     is_present = has_label(column)
     is_numeric = holds_numbers(column)
     if is_numeric:

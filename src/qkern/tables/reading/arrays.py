@@ -57,6 +57,7 @@ def _read_feather(file: IO[bytes], allowance: FileAllowance) -> pd.DataFrame:
 
 
 def _read_arff(file: IO[bytes], allowance: FileAllowance) -> pd.DataFrame:
+    """An ARFF file as a DataFrame, with its nominal attributes as categories."""
     from scipy.io import arff
 
     array_size.check_arff(file, allowance)
@@ -79,6 +80,7 @@ def _read_npy(file: IO[bytes], allowance: FileAllowance) -> _NamedArrays:
 
 
 def _read_npz(file: IO[bytes], allowance: FileAllowance) -> _NamedArrays:
+    """The arrays of a .npz file, or the one sparse matrix that it holds."""
     array_size.check_npz(file, allowance)
     file.seek(0)
     with np.load(file) as archive:

@@ -140,6 +140,7 @@ def _rows_of_data(
 
 
 def _is_comment(row: RawRow) -> bool:
+    """Whether a row starts with # and words. A cell such as #12 is a value."""
     return not row.is_blank and row.cells[0].startswith("#") and " " in row.cells[0]
 
 
@@ -157,6 +158,7 @@ def _rows_starting_as_header(table: Table) -> list[int]:
 
 
 def _refuse_ragged_rows(body: Body, is_data: Array, shape: RowShape) -> None:
+    """Refuse the first row of data that has too few or too many cells."""
     for index, row in body.odd_rows.items():
         if is_data[index]:
             raise ValueError(
@@ -194,6 +196,7 @@ def _used_columns(table: Table, expected: Expected | None) -> slice:
 
 
 def _notes(skipped: list[RawRow], decimal: str | None) -> list[Remark]:
+    """The remarks on the lines that were skipped, and on a decimal comma."""
     notes: list[Remark] = []
     if skipped:
         lines = [(row.line, " ".join(filter(None, row.cells))) for row in sorted(skipped)]

@@ -317,6 +317,7 @@ def _is_text_to_pandas(cell: str) -> bool:
 
 
 def _is_odd(row: RawRow, shape: RowShape) -> bool:
+    """Whether a row is ragged or blank, and so may not be data."""
     return shape.is_ragged(row.cells) or row.is_blank
 
 

@@ -67,7 +67,15 @@ def test_a_given_kernel_c_and_epsilon_give_scikit_learns_svr():
 def test_the_original_points_of_havlicek():
     X, y, X_test, y_test = published.havlicek()
     assert QuantumSVC(FidelityKernel(ZZFeatureMap()), C=1).fit(X, y).score(X_test, y_test) == 1
-    assert QuantumSVC().fit(X, y).score(X_test, y_test) >= 0.98
+
+
+def test_the_default_model_reaches_the_papers_accuracy_on_its_points():
+    scores = []
+    for depth in (None, 0, 1, 2, 3, 4):  # the kernel experiment's set, and the variational ones
+        X, y, X_test, y_test = published.havlicek(depth)
+        scores.append(QuantumSVC().fit(X, y).score(X_test, y_test))
+    assert scores[0] >= 0.994
+    assert np.mean(scores[1:]) >= 0.994
 
 
 def test_the_published_iqp_scores():
@@ -136,6 +144,23 @@ def test_the_chosen_kernel_keeps_its_scaling_through_clone(kind, method):
     tuned = kind().fit(X, y)
     again = kind(clone(tuned.kernel_), C=tuned.C_).fit(X, y)
     np.testing.assert_allclose(getattr(again, method)(X), getattr(tuned, method)(X), atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", [QuantumSVC, QuantumSVR, QuantumRidgeClassifier])
+@pytest.mark.parametrize("weights", [None, "auto"])
+def test_the_fitted_kernel_names_its_features(kind, weights):
+    X, y = load_iris(return_X_y=True, as_frame=True)
+    kernel = ProjectedKernel(observables=("X", "Y"), weights=weights)
+    fitted = kind(kernel).fit(X[::3], y[::3]).kernel_
+    names = fitted.get_feature_names_out()
+    assert list(names) == [f"{letter}{qubit}" for qubit in range(4) for letter in "XY"]
+    assert fitted.transform(X).shape == (150, len(names))
+
+
+def test_the_default_kernel_names_its_features():
+    X = np.random.default_rng(0).normal(size=(80, 3))
+    kernel = QuantumSVR().fit(X, np.sin(2 * X[:, 0])).kernel_
+    assert len(kernel.get_feature_names_out()) == len(kernel.weights) == 6
 
 
 def test_what_is_given_is_not_tuned():

@@ -124,6 +124,9 @@ class Estimator(Configurable, ABC):
         """The scaling that the fitted model applies to rows first, if any."""
         return None
 
+    def _require_usable_rows(self, X: Array) -> None:
+        """Refuse any training row that the model cannot take, while it has its number in X."""
+
     def _after_fit(self, X: Array) -> None:
         """A last step, once the job of `fit_job` has run on the training rows X."""
 
@@ -232,6 +235,7 @@ class Estimator(Configurable, ABC):
             several_outputs=takes_several_outputs,
         )
         self._require_room_for_classes(data)
+        self._require_usable_rows(rows)
         self._record_range(data.X, reset)
         return data
 

@@ -27,7 +27,7 @@ REPEATED = "RY angles, repeated columns"
 RAW = "ZZ, raw angles"
 
 BANDWIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)
-"""A round grid, about the bandwidth at which typical rows lie a radian or so apart."""
+"""A round grid of factors on the bandwidth that suits the spread of the scaled rows."""
 _PROJECTED_BANDWIDTH = 0.35
 """On twelve public tables, the default SVMs gain .003 at half of it, and lose .019 at twice."""
 _MOST_REPEATED_COLUMNS = 16

@@ -35,7 +35,10 @@ Second = TypeVar("Second")
 # These are round choices that trade time for accuracy. The figures are for the default SVMs, on
 # twelve public tables of up to 400 training rows, by their mean accuracy or R² on the other rows.
 _N_PARTS = 3
-"""The times that weights are learned for validation. Six take 40% longer, and gain .002."""
+"""How often weights are learned for validation. Six take 40% longer, and gain .002.
+
+Two gain .006 on these tables, but each learns from only half of the rows.
+"""
 _PART_ROWS = MOST_ROWS // 2
 """The rows from which each part learns its weights: half of what the final weights see."""
 _PART_GRADIENTS = 7

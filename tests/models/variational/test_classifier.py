@@ -49,7 +49,7 @@ def test_reaches_the_papers_accuracy_on_its_points():
         train, labels, test, answers = published.havlicek(depth)
         model = VariationalClassifier(ZZFeatureMap(), depth=depth).fit(train, labels)
         scores.append(model.score(test, answers))
-    assert np.mean(scores) >= 0.99
+    assert np.mean(scores) >= 0.994
 
 
 def test_default_takes_raw_columns():

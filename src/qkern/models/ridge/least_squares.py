@@ -14,7 +14,7 @@ from qkern.models.ridge.penalties import Ridge, solve_by_ridge
 
 # These are round choices that affect only the speed, and the memory.
 _PANEL = 32
-"""The columns that LAPACK's blocked QR takes at once: its own default."""
+"""The columns that LAPACK's blocked QR takes at once, as in its own `dgeqrf`."""
 _TALL_PANEL = 128
 """The columns that its recursive QR takes at once."""
 _TALL_RATIO = 4

@@ -21,7 +21,7 @@ from qkern.models.validation import Setting
 SVMSolver = SVMGrid
 """The name under which the kernel search imports the grid."""
 
-# Round choices: enough held-out rows for one number, and few enough to leave the fit as it is.
+# Round choices: enough held-out rows to fit one number, and most of the rows left to train on.
 _CALIBRATION_FOLDS = 5
 _MOST_CALIBRATION_ROWS = 400
 

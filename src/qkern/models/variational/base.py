@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from qkern._utils.params import Count, CountOrZero, NonNegative, Positive, one_of, parametrized
-from qkern._utils.rows import Array, as_rows
+from qkern._utils.rows import Array
 from qkern.backends.base import Backend
 from qkern.backends.jobs import CompositeJob, Estimate, Job
 from qkern.backends.simulator.backend import Simulator
@@ -37,7 +37,7 @@ class VariationalModel(DecisionModel, TakesBareCircuit):
 
     feature_map: FeatureMap | None = None
     _: KW_ONLY
-    ansatz: Any = None
+    ansatz: object = None
     depth: CountOrZero | None = None
     entanglement: Entanglement = "linear"
     readout: Annotated[Any, one_of("parity", "first"), "array-like", callable] = "parity"
@@ -166,21 +166,9 @@ class VariationalModel(DecisionModel, TakesBareCircuit):
     def _is_fully_given(self) -> bool:
         return self.feature_map is not None
 
-    def _training_data(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None,
-        groups: ArrayLike | None,
-        reset: bool,
-        classes: Array | None = None,
-        order: ArrayLike | None = False,
-    ) -> TrainingData:
-        """Also let the map refuse a row, while that can be named by its number in X."""
-        data = super()._training_data(X, y, sample_weight, groups, reset, classes, order)
+    def _require_usable_rows(self, X: Array) -> None:
         if self.feature_map is not None:
-            self.feature_map.for_rows(as_rows(X))
-        return data
+            self.feature_map.for_rows(X)
 
     def _ansatz(self, n_qubits: int | None = None) -> Ansatz:
         """The ansatz to follow a map of so many qubits. None is for the linear layer: any width."""

@@ -138,7 +138,7 @@ def _repeated_angles(X: Array, standard: Scaling) -> Family | None:
         return None
     copies = max(_FEWEST_COPIES, math.ceil(_FEWEST_REPEATED_QUBITS / n_varying))
     # At rates in whole-number ratios, the copies would all come full circle at once.
-    rates = np.geomspace(1, np.e, copies)
+    rates = np.geomspace(1, math.e, copies)
     rates /= np.sqrt(np.mean(rates**2))
     repeating = standard.but(projection=np.kron(rates, varying_columns(standard)))
     n_qubits = copies * n_varying

@@ -163,7 +163,7 @@ class Kernel(Covariance):
 
         An estimator calls this on its `kernel_`, which never goes through `fit` itself.
         """
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names is not None:
             self.feature_names_in_ = np.array(names, object)
 
@@ -171,7 +171,7 @@ class Kernel(Covariance):
         """Refuse columns that differ from those of the fit, or that a circuit would mix up."""
         if names is None:
             return
-        require_same_columns(names, vars(self).get("feature_names_in_"))
+        require_same_columns(list(names), vars(self).get("feature_names_in_"))
         # Only a fit binds by name, or else X and its bare values would give different kernels.
         if bound_by_name(self, names) is not self:
             raise ValueError(OTHER_ORDER)
@@ -186,7 +186,7 @@ class Kernel(Covariance):
         names = column_names(X)
         if not names or not all(isinstance(name, str) for name in names):
             names = None  # as in scikit-learn, only text names a column
-        vars(self).update(vars(for_fit(self, names)))
+        self.__dict__.update(vars(for_fit(self, names)))
         yield rows
         self._keep(rows, names)
 

@@ -141,7 +141,7 @@ class Covariance(Configurable, kernels.Kernel):
 
     def _matrices_of_clones(self) -> WeakValueDictionary[str | None, Array]:
         """The training matrices that any clone still holds, by the hash of kernel and rows."""
-        return vars(self).setdefault("_kept_by_clones", WeakValueDictionary())
+        return self.__dict__.setdefault("_kept_by_clones", WeakValueDictionary())
 
     def _training_matrix(self, job: MatrixJob, X: ArrayLike) -> Array:
         """The result of the job for the rows X, which runs only if no clone has run it."""

@@ -31,6 +31,9 @@ _ADAM_HALVING_STEPS = 100
 # Spall's exponents, by which SPSA's gain and its perturbation fall.
 _SPSA_GAIN_EXPONENT = 0.602
 _SPSA_PERTURBATION_EXPONENT = 0.101
+
+# The next three are round choices. Halving or doubling one moved a three-qubit classifier's mean
+# accuracy on three small tables, at 1,000 shots, by between −0.03 and +0.02.
 _SPSA_PERTURBATION = 0.15
 """In radians. A larger one stands out more from shot noise, and sees more of the curvature."""
 _SPSA_GAIN = 2.5

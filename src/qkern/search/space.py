@@ -1,7 +1,7 @@
 """The space that the kernel search moves in: Pauli terms, entanglement graph, depth and readout."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,25 +22,37 @@ Graph = str | tuple[tuple[int, int], ...]
 
 SINGLE_TERMS = (("Z",), ("Y",), ("Z", "Y"))
 PAIR_TERMS = (("ZZ",), ("YY",), ("XX",), ("ZY",), ("ZX",), ())
+
+# These bound the search's time. Each is a round choice.
 _MOST_REPS = 3
 _MOST_DENSE_QUBITS = 10
+"""Any circuit is cheap on so few qubits, whose state has 1,024 amplitudes."""
 _MOST_LIVE_BITS = 6
+"""On more qubits, a circuit must be a tensor network with at most so many indices open at once."""
 _MOST_EDITED_QUBITS = 5
+"""Single links are added or dropped on so few qubits only, which have ten pairs."""
+
+_TURNS = (0.3, 0.7, 1.5)
+"""The `turn`s of projected designs: from nearly linear features to a qubit's full swing."""
+_RAW_TURN = 2.0
+"""On raw angles there is no choice: the Pauli maps turn a qubit by twice the value."""
 
 
-class Design(NamedTuple):
-    """A kernel of the Pauli family, but for its width."""
+class KernelDesign(NamedTuple):
+    """A kernel of the Pauli family, with everything chosen but its width."""
 
     singles: tuple[str, ...] = ("Z",)
     pairs: tuple[str, ...] = ("ZZ",)
     graph: Graph = "linear"
     reps: int = 1
     turn: float | None = None
-    """For a projected kernel, the radians that a standard deviation turns a qubit by."""
+    """The radians that a standard deviation turns a qubit by in a projected kernel. None makes it a
+    fidelity kernel."""
     on_raw_angles: bool = False
 
     @property
     def has_width(self) -> bool:
+        """Whether a width changes it. A fidelity kernel on raw angles has nothing to scale."""
         return not self.on_raw_angles or self.turn is not None
 
     @property
@@ -50,67 +62,78 @@ class Design(NamedTuple):
 
     def __str__(self) -> str:
         graph = self.graph if isinstance(self.graph, str) else f"{len(self.graph)} chosen links"
-        parts = [
-            "fidelity" if self.turn is None else "projected",
-            "+".join((*self.singles, *self.pairs)),
-            *([graph] if self.pairs else []),
-            f"reps={self.reps}",
-            *(["raw angles"] if self.on_raw_angles else []),
-        ]
+        readout = "fidelity" if self.turn is None else "projected"
+        parts = [readout, "+".join((*self.singles, *self.pairs))]
+        if self.pairs:
+            parts.append(graph)
+        parts.append(f"reps={self.reps}")
+        if self.on_raw_angles:
+            parts.append("raw angles")
         return ", ".join(parts)
 
 
-class Space:
-    """The designs for one table."""
+class SearchSpace:
+    """The designs that suit one table, and the kernel that each stands for on it."""
 
     def __init__(self, X: Array, weights: Array) -> None:
         self.standard = Scaling.robust(X, weights)
         self.raw = raw_scaling(X, self.standard)
-        self.n_qubits = int(np.count_nonzero(self.standard.scale)) or X.shape[1]
-        if self.n_qubits < X.shape[1]:  # a constant column gets no qubit
+        self.n_qubits = X.shape[1]
+        n_varying = int(np.count_nonzero(self.standard.scale))
+        if 0 < n_varying < X.shape[1]:  # a constant column gets no qubit
+            self.n_qubits = n_varying
             self.standard.projection = varying_columns(self.standard)
         self.tree = _correlation_tree(self.standard(X))
 
-    def kernel(self, design: Design, width: float) -> Kernel:
-        """At width 1, near rows are about as alike as under the default kernel of bandwidth 1."""
-        unit = width / np.sqrt(self.n_qubits * design.reps * len(design.singles))
-        scaling = self.raw if design.on_raw_angles else self._around_pi((design.turn or unit) / 2)
+    def kernel(self, design: KernelDesign, width: float) -> Kernel:
+        """The kernel of a design, which takes raw rows.
+
+        At width 1, near rows are about as alike as under the default kernel of bandwidth 1.
+        """
+        # Small turns add up in squares, over all the one-qubit gates.
+        n_rotations = self.n_qubits * design.reps * len(design.singles)
+        fidelity_turn = width / np.sqrt(n_rotations)
+        turn = fidelity_turn if design.turn is None else design.turn
+        scaling = self.raw if design.on_raw_angles else self._around_pi(spread=turn / 2)
         if design.turn is None:
             return FidelityKernel(design.feature_map, scaling=scaling)
-        gamma = float((unit / design.turn / 2) ** 2)
+        # A projected kernel's turn is fixed, so its γ makes up the difference.
+        gamma = float((fidelity_turn / turn / 2) ** 2)
         return ProjectedKernel(design.feature_map, gamma=gamma, scaling=scaling)
 
-    def neighbours(self, design: Design) -> Iterator[Design]:
+    def neighbours(self, design: KernelDesign) -> Iterator[KernelDesign]:
         """The designs that differ in one choice. The kinds of change take turns."""
         options: dict[str, list[Any]] = {
             "reps": [r for r in (design.reps + 1, design.reps - 1) if 1 <= r <= _MOST_REPS],
             "graph": self._graphs(design) if design.pairs else [],
             "pairs": list(PAIR_TERMS) if self.n_qubits > 1 else [],
             "singles": list(SINGLE_TERMS),
-            "turn": [None, 2.0] if design.on_raw_angles else [None, 0.3, 0.7, 1.5],
+            "turn": [None, _RAW_TURN] if design.on_raw_angles else [None, *_TURNS],
         }
-        changes = [
-            (rank, design._replace(**{field: value}))
-            for field, values in options.items()
-            for rank, value in enumerate(v for v in values if v != getattr(design, field))
-        ]
-        return (changed for _, changed in sorted(changes, key=lambda change: change[0]))
+        by_kind = []
+        for field, values in options.items():
+            changed = [design._replace(**{field: value}) for value in values]
+            by_kind.append([neighbour for neighbour in changed if neighbour != design])
+        for one_of_each_kind in zip_longest(*by_kind):
+            yield from (neighbour for neighbour in one_of_each_kind if neighbour is not None)
 
-    def identity(self, design: Design) -> Design:
-        """The same for designs whose graphs are the same, whatever they are called."""
+    def canonical(self, design: KernelDesign) -> KernelDesign:
+        """The design with its graph as sorted links, so that equal circuits compare equal."""
         return design._replace(graph=self._links(design.graph) if design.pairs else ())
 
-    def is_affordable(self, design: Design) -> bool:
+    def is_affordable(self, design: KernelDesign) -> bool:
         """Whether the kernel is cheap to simulate exactly: on few qubits, or of small bond."""
         if self.n_qubits <= _MOST_DENSE_QUBITS:
             return True
         if design.pairs and design.graph == "full":
             return False
         operations = design.feature_map(np.zeros((1, self.n_qubits))).operations
-        network = best_network(self.n_qubits, to_steps(self.n_qubits, operations)[0])
+        steps = to_steps(self.n_qubits, operations)[0]
+        network = best_network(self.n_qubits, steps)
         return bool(network.live_bits.max() <= _MOST_LIVE_BITS)
 
-    def _graphs(self, design: Design) -> list[Graph]:
+    def _graphs(self, design: KernelDesign) -> list[Graph]:
+        """The graphs to try: the usual ones, and on few qubits the design's with a link toggled."""
         graphs: list[Graph] = ["full", "linear", "circular", self.tree]
         if self.n_qubits <= _MOST_EDITED_QUBITS:
             links = set(self._links(design.graph))
@@ -119,10 +142,15 @@ class Space:
         return [graph for graph in graphs if graph]
 
     def _links(self, graph: Graph) -> tuple[tuple[int, int], ...]:
-        return tuple(sorted((min(p), max(p)) for p in qubit_groups(graph, self.n_qubits).tolist()))
+        """A graph's pairs of qubits, sorted, with the lower qubit first."""
+        pairs = qubit_groups(graph, self.n_qubits).tolist()
+        return tuple(sorted((min(pair), max(pair)) for pair in pairs))
 
     def _around_pi(self, spread: float) -> Scaling:
-        """Columns centred on π, where a pair's angle (π − x_j)(π − x_k) is their plain product."""
+        """The scaling to mean π and this standard deviation.
+
+        Around π, a pair's angle (π − x_j)(π − x_k) is the plain product of its centred columns.
+        """
         scale = self.standard.within_a_turn(2 * spread).scale * spread
         shift = np.divide(np.pi, scale, out=np.zeros_like(scale), where=scale > 0)
         return self.standard.but(center=self.standard.center - shift, scale=scale)
@@ -130,6 +158,7 @@ class Space:
 
 def _correlation_tree(standard: Array) -> Graph:
     """The spanning tree that links the most correlated columns."""
-    distances = 2 - np.abs(standard.T @ standard).clip(max=len(standard)) / len(standard)
+    correlations = np.abs(standard.T @ standard).clip(max=len(standard)) / len(standard)
+    distances = 2 - correlations  # never 0, which SciPy would take for no link
     links = np.transpose(minimum_spanning_tree(np.triu(distances, 1)).nonzero())
     return tuple((first, second) for first, second in links.tolist())

@@ -1,5 +1,6 @@
 """A kernel in training: its parameters as one vector, and its loss as the optimisers see it."""
 
+import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -320,8 +321,9 @@ class KernelObjective:
     def _differ_by_whole_turns(self, kernel: Kernel, other: Kernel) -> bool:
         """Whether the maps of two kernels give the same angles, up to multiples of 2π."""
         rows = self._scaled_rows(kernel)
-        # A factor on whole numbers would seem to wrap too, so rows between them are tried.
-        rows = np.vstack([rows, rows + (rows[::-1] - rows) / np.e])
+        # A factor on whole numbers would seem to wrap too, so rows between them are tried,
+        # at an irrational share of the way.
+        rows = np.vstack([rows, rows + (rows[::-1] - rows) / math.e])
         try:
             angles = kernel._part("feature_map")(rows).angles
             change = angles - other._part("feature_map")(rows).angles

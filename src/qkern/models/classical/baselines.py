@@ -1,12 +1,14 @@
 """Linear models and trees. scikit-learn fits them, and they are kept as plain arrays."""
 
+import math
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from itertools import islice, product
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
@@ -26,22 +28,59 @@ from qkern.learning.calibration import among_classes, class_scores, probabilitie
 from qkern.learning.data import CLASSIFICATION, TrainingData
 from qkern.learning.scoring import Trial, row_scores
 from qkern.learning.select import Family
-from qkern.learning.splitting import generator
+from qkern.learning.splitting import Fold, generator
 from qkern.models.base import ClassWeight, Estimator
-from qkern.models.classical.trees import Trees
+from qkern.models.classical.trees import GradientBoosting, Trees
 from qkern.models.targets import with_scaled_target, without_outliers
 
+# These are round choices of time against accuracy. On five small tables, halving or doubling the
+# path's steps or a leaf's rows moved the mean score by under 0.001. Half the learning rate lost
+# 0.004, and twice the rate 0.015.
 TREE_STEP = 8
-_TUNING_ROWS, _FOLDS, _FOREST_TREES, _NEWTON_WEIGHTS = 1000, 3, 100, 150
+"""The rounds of boosting between two of the ten lengths that tuning tries."""
+_TUNING_ROWS = 1000
+"""A larger table is tuned on a sample of so many rows."""
+_FOLDS = 3
+_FOREST_TREES = 100
+"""scikit-learn's default."""
+_MOST_NEWTON_WEIGHTS = 150
+"""Newton's method factors a matrix with a row for each weight. For more, L-BFGS takes over."""
+_FINAL_STEPS = 500
+"""The most steps of the final logistic regression, which starts from 0."""
+_PATH_STEPS = 60
+"""The most steps for each penalty in tuning, which starts from the fit of the penalty before."""
+_LEARNING_RATE = 0.2
+"""Twice scikit-learn's default, as there are no more than 80 rounds."""
+_SHORT_LEARNING_RATE = 0.35
+"""The rate when `step` allows fewer rounds still."""
+_LEAF_ROWS = 10
+"""The rows that a boosted leaf must hold. A small table's leaves need 2, and 2% of the table."""
+_PRIOR_VOTES = 0.1
+"""Each class gets this much of a vote beside the trees', so that no probability is 0."""
+
+ScaledModel = Callable[[Array], Array]
+"""A fitted function from scaled rows to outputs, of shape (rows, 1) or (rows, classes)."""
 
 
 def _classifies(model: "_Baseline") -> bool:
     return model.task == CLASSIFICATION
 
 
+class _Setup(NamedTuple):
+    """A candidate of tuning, which is tried with every one of a model's `values`."""
+
+    scaling: Scaling
+    data: TrainingData
+    """The training data with its target as it was given, or on another scale."""
+    shape: int | None
+
+
 @parametrized
 class _Baseline(Estimator):
-    """It chooses a shape and a value along a path, its columns' scaling, and a target's scale."""
+    """A classical model that tunes itself by cross-validation.
+
+    It chooses its columns' scaling, its target's scale, one of `shapes` and one of `values`.
+    """
 
     task: Literal["classification", "regression"] = "classification"
     _: KW_ONLY
@@ -49,37 +88,42 @@ class _Baseline(Estimator):
     n_folds: Count = _FOLDS
     """How many of the folds tuning uses."""
 
-    shapes: ClassVar[Sequence[Any]] = [None]
+    shapes: ClassVar[Sequence[int | None]] = [None]
+    """The settings that each need a fit of their own, such as the sizes of trees."""
     values: ClassVar[Sequence[Any]] = [None]
+    """The settings that one fit passes through, such as penalties or numbers of rounds."""
 
     @abstractmethod
-    def _fitted(self, data: TrainingData, shape: Any, value: Any) -> Any:
-        """A function from scaled rows to outputs: shape (rows, 1), or (rows, classes)."""
+    def _fitted(self, data: TrainingData, shape: Any, value: Any) -> ScaledModel:
+        """The model with this shape and value, fitted to data whose rows are scaled."""
 
     def _path(self, data: TrainingData, shape: Any, X: Array) -> Iterator[Array]:
-        """The outputs for X at each of `values`."""
+        """The outputs for X of a model fitted to the data, at each of `values`."""
         return (self._fitted(data, shape, value)(X) for value in self.values)
 
     def _scalings(self, X: Array) -> list[Scaling]:
+        """The scalings of the columns that tuning chooses among."""
         return [Scaling.robust(X)]
 
-    def fit_job(self, data: TrainingData) -> Job[Any]:
+    def fit_job(self, data: TrainingData) -> Job[None]:
         return CompositeJob(lambda: self._fit(without_outliers(data)))
 
-    def predict_job(self, X: Array) -> Job[Any]:
-        return CompositeJob(lambda: _squeezed(self.function_(self.scaling_(X))))
+    def predict_job(self, X: Array) -> Job[Array]:
+        return CompositeJob(lambda: _as_decisions(self.function_(self.scaling_(X))))
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
         outputs = self.predict_job(self._new_rows(X)).run()
         if _classifies(self):
             return self.classes_[class_scores(outputs).argmax(axis=1)]
-        return self.target_scaling_.inverse(outputs) if self.target_scaling_ else outputs
+        if self.target_scaling_ is None:
+            return outputs
+        return self.target_scaling_.inverse(outputs)
 
     @available_if(_classifies)
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: ArrayLike) -> Array:
         return probabilities(self.predict_job(self._new_rows(X)).run())
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy, or R² in a regression."""
         metric = accuracy_score if _classifies(self) else r2_score
         return float(metric(y, self.predict(X), sample_weight=sample_weight))
@@ -94,48 +138,70 @@ class _Baseline(Estimator):
         return self.scaling_
 
     def _fit(self, data: TrainingData) -> None:
+        setup, value = self._tune(data)
+        self.scaling_ = setup.scaling
+        scaled = setup.data.with_rows(setup.scaling(data.X))
+        self.function_ = self._fitted(scaled, setup.shape, value)
+        self.target_scaling_ = setup.data.target_scaling
+
+    def _tune(self, data: TrainingData) -> tuple[_Setup, float | None]:
+        """The best setup and value. With nothing to go by, the first setup and the middle value."""
         rng = generator(self.random_state)
-        sample = data.take(rows := data.subsample(_TUNING_ROWS, rng))
-        folds = [f for f in sample.folds(rng, _FOLDS)[: self.n_folds] if np.ptp(sample.y[f[0]])]
-        targets = [data] if (scaled := with_scaled_target(data)) is data else [data, scaled]
-        candidates = list(product(self._scalings(data.X), targets, self.shapes))
+        rows = data.subsample(_TUNING_ROWS, rng)
+        sample = data.take(rows)
+        folds = sample.folds(rng, _FOLDS)[: self.n_folds]
+        folds = [(train, test) for train, test in folds if np.ptp(sample.y[train]) > 0]
+        setups = self._setups(data)
+        if not folds or len(setups) * len(self.values) == 1:
+            return setups[0], self.values[len(self.values) // 2]
 
-        def validate(candidate: tuple[Scaling, TrainingData, Any]) -> Iterator[Trial]:
-            scaling, target, shape = candidate
-            own = replace(target.take(rows), X=scaling(sample.X))
-            paths = [
-                [
-                    _for_all_classes(each, own.take(a))
-                    for each in self._path(own.take(a), shape, own.X[b])
-                ]
-                for a, b in folds
-            ]
-            held_out = sample.take(np.concatenate([test for _, test in folds]))
-            for value, outputs in zip(self.values, own.unscaled(np.hstack(paths)), strict=True):
-                scores = row_scores(outputs, held_out)
-                yield Trial({"shape": shape, "value": value}, held_out, outputs, scores, candidate)
+        held_out = sample.take(np.concatenate([test for _, test in folds]))
 
-        has_choice = folds and len(candidates) * len(self.values) > 1
-        best = self._select([Family(candidates)], validate) if has_choice else None
-        self.scaling_, target, shape = best.fitted if best else candidates[0]
-        value = best.params["value"] if best else self.values[len(self.values) // 2]
-        self.function_ = self._fitted(replace(target, X=self.scaling_(data.X)), shape, value)
-        self.target_scaling_ = target.target_scaling
+        def validate(setup: _Setup) -> Iterator[Trial]:
+            scaled = setup.data.take(rows).with_rows(setup.scaling(sample.X))
+            paths = [self._held_out_path(scaled, fold, setup.shape) for fold in folds]
+            # Outputs go back to the target's own units, in which all setups can be compared.
+            outputs_by_value = scaled.unscaled(np.hstack(paths))
+            for value, outputs in zip(self.values, outputs_by_value, strict=True):
+                params = {"shape": setup.shape, "value": value}
+                yield Trial(params, held_out, outputs, row_scores(outputs, held_out), fitted=setup)
+
+        best = self._select([Family(setups)], validate)
+        return best.fitted, best.params["value"]
+
+    def _setups(self, data: TrainingData) -> list[_Setup]:
+        """Every combination of a scaling, a scale of the target, and a shape."""
+        targets = [data]
+        rescaled = with_scaled_target(data)
+        if rescaled is not data:
+            targets.append(rescaled)
+        return [_Setup(*choice) for choice in product(self._scalings(data.X), targets, self.shapes)]
+
+    def _held_out_path(self, data: TrainingData, fold: Fold, shape: int | None) -> list[Array]:
+        """The decisions for one fold's held-out rows, at each of `values`."""
+        train_rows, test_rows = fold
+        train = data.take(train_rows)
+        seen_classes = np.unique(train.y)
+        return [
+            among_classes(_as_decisions(outputs), seen_classes, train.n_classes)
+            for outputs in self._path(train, shape, data.X[test_rows])
+        ]
 
 
-def _squeezed(outputs: Array) -> Array:
+def _as_decisions(outputs: Array) -> Array:
+    """Outputs as one value a row for a regression or two classes, and else a column a class."""
     outputs = outputs.reshape(len(outputs), -1)
-    if outputs.shape[1] > 2:
-        return outputs
-    return outputs[:, 0] if outputs.shape[1] == 1 else outputs[:, 1] - outputs[:, 0]
-
-
-def _for_all_classes(outputs: Array, train: TrainingData) -> Array:
-    return among_classes(_squeezed(outputs), np.unique(train.y), train.n_classes)
+    if outputs.shape[1] == 1:
+        return outputs[:, 0]
+    if outputs.shape[1] == 2:
+        return outputs[:, 1] - outputs[:, 0]
+    return outputs
 
 
 @dataclass
 class Hyperplanes:
+    """A fitted linear model, with a row of coefficients for each output."""
+
     coef: Array
     intercept: Array
 
@@ -147,32 +213,41 @@ class Hyperplanes:
 class Linear(_Baseline):
     """Logistic regression, or ridge."""
 
-    values = np.geomspace(1e3, 1e-4, 11).tolist()
+    values = np.geomspace(1e3, 1e-4, 11).tolist()  # penalties, each a fifth of the last
 
     def _scalings(self, X: Array) -> list[Scaling]:
-        """Drawing in a tail tames outliers, but bends a line."""
+        """Both the standard and the robust one: drawing in a tail tames it, but bends a line."""
+        scalings = [Scaling.standard(X)]
         robust = Scaling.robust(X)
-        return [Scaling.standard(X), *([] if robust.knots is None else [robust])]
+        if robust.knots is not None:
+            scalings.append(robust)
+        return scalings
 
     def _fitted(self, data: TrainingData, shape: None, value: float) -> Hyperplanes:
-        return self._solved(self._solver(data, 500), data, value)
+        return _solve_linear(_linear_solver(data, _FINAL_STEPS), data, penalty=value)
 
     def _path(self, data: TrainingData, shape: None, X: Array) -> Iterator[Array]:
-        solver = self._solver(data, 60)
-        return (self._solved(solver, data, penalty)(X) for penalty in self.values)
+        solver = _linear_solver(data, _PATH_STEPS)
+        return (_solve_linear(solver, data, penalty)(X) for penalty in self.values)
 
-    def _solver(self, data: TrainingData, most_steps: int) -> Any:
-        if not data.classifies:
-            return Ridge()
-        is_small = data.X.shape[1] * data.targets.shape[1] <= _NEWTON_WEIGHTS
-        solver = "newton-cholesky" if is_small else "lbfgs"
-        return LogisticRegression(solver=solver, warm_start=True, max_iter=most_steps)
 
-    def _solved(self, solver: Any, data: TrainingData, penalty: float) -> Hyperplanes:
-        # Lighter rows give the same fit as a heavier penalty. The parameter for the penalty stays
-        # at 1, since logistic regression calls it C up to scikit-learn 1.9, and alpha after.
-        solver.fit(data.X, data.y, sample_weight=data.weights / penalty)
-        return Hyperplanes(np.array(solver.coef_, ndmin=2), np.array(solver.intercept_))
+def _linear_solver(data: TrainingData, most_steps: int) -> Ridge | LogisticRegression:
+    """scikit-learn's model for this task. Each fit of a classifier starts from the last."""
+    if not data.classifies:
+        return Ridge()
+    n_weights = data.X.shape[1] * data.targets.shape[1]
+    method = "newton-cholesky" if n_weights <= _MOST_NEWTON_WEIGHTS else "lbfgs"
+    return LogisticRegression(solver=method, warm_start=True, max_iter=most_steps)
+
+
+def _solve_linear(
+    solver: Ridge | LogisticRegression, data: TrainingData, penalty: float
+) -> Hyperplanes:
+    """Fit the solver with this penalty, and copy its coefficients out."""
+    # Lighter rows give the same fit as a heavier penalty. The parameter for the penalty stays at 1,
+    # since logistic regression calls it C up to scikit-learn 1.9, and alpha after.
+    solver.fit(data.X, data.y, sample_weight=data.weights / penalty)
+    return Hyperplanes(coef=np.array(solver.coef_, ndmin=2), intercept=np.array(solver.intercept_))
 
 
 @parametrized
@@ -182,28 +257,31 @@ class Boosting(_Baseline):
     _: KW_ONLY
     step: Count = TREE_STEP
 
-    shapes, values = (4, 24), range(1, 11)
+    shapes = (4, 24)  # the leaves of a tree: for nearly additive targets, and for interactions
+    values = range(1, 11)  # the rounds, in steps
 
     def _fitted(self, data: TrainingData, shape: int, value: int) -> Trees:
-        return Trees.of_boosting(self._solved(data, shape, value))
+        return Trees.of_boosting(self._boost(data, n_leaves=shape, n_steps=value))
 
     def _path(self, data: TrainingData, shape: int, X: Array) -> Iterator[Array]:
-        model = self._solved(data, shape, len(self.values))
-        stages = model.staged_decision_function(X) if data.classifies else model.staged_predict(X)
-        return islice(map(np.copy, stages), self.step - 1, None, self.step)
+        model = self._boost(data, n_leaves=shape, n_steps=len(self.values))
+        rounds = model.staged_decision_function(X) if data.classifies else model.staged_predict(X)
+        # scikit-learn yields the same array after each round.
+        return map(np.copy, islice(rounds, self.step - 1, None, self.step))
 
-    def _solved(self, data: TrainingData, shape: int, value: int) -> Any:
+    def _boost(self, data: TrainingData, n_leaves: int, n_steps: int) -> GradientBoosting:
+        """scikit-learn's histogram boosting, fitted for n_steps·`step` rounds."""
         kind = HistGradientBoostingClassifier if data.classifies else HistGradientBoostingRegressor
         model = kind(
-            learning_rate=0.2 if self.step >= TREE_STEP else 0.35,
-            max_iter=value * self.step,
-            max_leaf_nodes=shape,
-            min_samples_leaf=min(10, 2 + len(data) // 50),
+            learning_rate=_LEARNING_RATE if self.step >= TREE_STEP else _SHORT_LEARNING_RATE,
+            max_iter=n_steps * self.step,
+            max_leaf_nodes=n_leaves,
+            min_samples_leaf=min(_LEAF_ROWS, 2 + len(data) // 50),
             l2_regularization=1.0,
             early_stopping=False,
             random_state=self.random_state or 0,
         )
-        if not np.ptp(data.weights):
+        if np.ptp(data.weights) == 0:
             return model.fit(data.X, data.y)
         # With weights, scikit-learn's own binning would take ten times as long as the trees.
         X = np.column_stack([_binned(column, model.max_bins) for column in data.X.T])
@@ -215,27 +293,31 @@ def _binned(column: Array, count: int) -> Array:
     if len(np.unique(column)) <= count:
         return column
     levels = np.unique(np.quantile(column, np.linspace(0, 1, count), method="nearest"))
-    return levels[(levels[1:] / 2 + levels[:-1] / 2).searchsorted(column)]
+    midpoints = levels[1:] / 2 + levels[:-1] / 2  # a sum could overflow
+    return levels[midpoints.searchsorted(column)]
 
 
 @dataclass
 class Votes:
-    """A forest's shares as logarithms, with a tenth of a vote more for each class."""
+    """A forest's shares of the votes as logarithms, whose softmax is the probabilities."""
 
     trees: Trees
 
     def __call__(self, X: Array) -> Array:
-        return np.log(self.trees(X) + 0.1 / len(self.trees.roots))
+        return np.log(self.trees(X) + _PRIOR_VOTES / len(self.trees.roots))
 
 
 @parametrized
 class Forest(_Baseline):
     """A random forest, with Breiman's share of the columns for each split."""
 
-    def _fitted(self, data: TrainingData, shape: None, value: None) -> Any:
-        kind = RandomForestClassifier if data.classifies else RandomForestRegressor
-        share = "sqrt" if data.classifies else -(-data.X.shape[1] // 3)
-        forest = kind(_FOREST_TREES, max_features=share, random_state=self.random_state or 0)
-        weights = data.weights if np.ptp(data.weights) else None
+    def _fitted(self, data: TrainingData, shape: None, value: None) -> Votes | Trees:
+        seed = self.random_state or 0
+        if data.classifies:
+            forest = RandomForestClassifier(_FOREST_TREES, max_features="sqrt", random_state=seed)
+        else:
+            a_third = math.ceil(data.X.shape[1] / 3)
+            forest = RandomForestRegressor(_FOREST_TREES, max_features=a_third, random_state=seed)
+        weights = data.weights if np.ptp(data.weights) > 0 else None
         trees = Trees.of_forest(forest.fit(data.X, data.y, sample_weight=weights))
         return Votes(trees) if data.classifies else trees

@@ -8,7 +8,7 @@ from qkern._utils.rows import Array
 
 
 def n_bits(count: int) -> int:
-    """⌈log₂ count⌉."""
+    """The bits that it takes to number so many slots: ⌈log₂ count⌉."""
     return (int(count) - 1).bit_length()
 
 
@@ -19,7 +19,9 @@ def contract(cores: Sequence[Array]) -> Array:
     """
     chain = cores[0]
     for core in cores[1:]:
-        joined = chain[..., None, :, :] @ np.swapaxes(core, -3, -2)[..., None, :, :, :]
+        # The axes become (..., first bond, new bit, earlier bits, right bond).
+        by_bit = np.swapaxes(core, -3, -2)
+        joined = chain[..., None, :, :] @ by_bit[..., None, :, :, :]
         chain = joined.reshape(*chain.shape[:-2], -1, core.shape[-1])
     return chain
 
@@ -29,7 +31,8 @@ def product_state(theta: Array) -> Array:
     qubits = np.stack([np.cos(theta), np.sin(theta)], axis=-1)
     state = qubits[..., 0, :]
     for j in range(1, theta.shape[-1]):
-        state = (qubits[..., j, :, None] * state[..., None, :]).reshape(*state.shape[:-1], -1)
+        with_next_qubit = qubits[..., j, :, None] * state[..., None, :]
+        state = with_next_qubit.reshape(*state.shape[:-1], -1)
     return state
 
 
@@ -49,9 +52,11 @@ def shifted(theta: Array, second: bool = False) -> Array:
 
 def decompose(amplitudes: Array, bond: int) -> list[Array]:
     """Cores with bonds of at most `bond` for 2**m amplitudes, by a truncated SVD at each qubit."""
-    cores, rest = [], amplitudes.reshape(1, -1)
+    cores = []
+    rest = amplitudes.reshape(1, -1)  # by the last bond, and the bits that have no core yet
     while rest.shape[1] > 2:
         left = len(rest)
+        # The lowest of those bits moves from the columns to the rows.
         matrix = rest.reshape(left, -1, 2).swapaxes(1, 2).reshape(2 * left, -1)
         directions = np.linalg.svd(matrix, full_matrices=False)[0][:, :bond]
         cores.append(directions.reshape(left, 2, -1))
@@ -63,4 +68,5 @@ def environment(cores: Sequence[Array], site: int) -> Array:
     """The matrix that takes the flattened core at `site` to the state's 2**m amplitudes."""
     below = contract(cores[:site])[0] if site else np.ones((1, 1))
     above = contract(cores[site + 1 :])[..., 0] if site + 1 < len(cores) else np.ones((1, 1))
+    # Slots run over (higher bits h, the site's bit b, lower bits l), and the core over (a, c, d).
     return np.einsum("la,bc,dh->hblacd", below, np.eye(2), above).reshape(-1, cores[site].size)

@@ -11,6 +11,10 @@ from scipy.special import expit
 
 from qkern._utils.rows import Array
 
+_LEAST_VARIANCE = 1e-3
+"""Sampled means reach ±1 and mitigated ones pass it, so 1 − <f>² has a floor. This one is a round
+choice, about what a single odd shot in 4,000 gives."""
+
 
 class RowLosses(NamedTuple):
     """The losses, of shape (rows,), and their derivatives, of shape (rows, circuits)."""
@@ -26,12 +30,13 @@ def logistic(means: Array, bias: Array, signs: Array, sharpness: float) -> RowLo
     if scores.shape[1] == 1:
         errors = -signs * scores
         slopes = -sharpness * signs * expit(errors)
-        return RowLosses(np.logaddexp(0, errors[:, 0]), slopes, slopes)
-    scores -= scores.max(axis=1, keepdims=True)
+        return RowLosses(values=np.logaddexp(0, errors[:, 0]), by_mean=slopes, by_bias=slopes)
+    is_own_class = signs > 0
+    scores -= scores.max(axis=1, keepdims=True)  # so that no exponential overflows
     odds = np.exp(scores)
     totals = odds.sum(axis=1)
-    slopes = sharpness * (odds / totals[:, None] - (signs > 0))
-    return RowLosses(np.log(totals) - scores[signs > 0], slopes, slopes)
+    slopes = sharpness * (odds / totals[:, None] - is_own_class)
+    return RowLosses(values=np.log(totals) - scores[is_own_class], by_mean=slopes, by_bias=slopes)
 
 
 def sigmoid(means: Array, bias: Array, signs: Array, sharpness: float) -> RowLosses:
@@ -39,20 +44,21 @@ def sigmoid(means: Array, bias: Array, signs: Array, sharpness: float) -> RowLos
 
     sigmoid(√R·((1 − y·b)/2 − p_y)/√(2·p_y·(1 − p_y))), where p_y = (1 + y·<f>)/2.
     """
-    # Sampled means reach ±1 and mitigated ones pass it, so the variance has a floor.
     unclipped = 1 - means**2
-    variance = np.maximum(unclipped, 1e-3)
+    variance = np.maximum(unclipped, _LEAST_VARIANCE)
     gain = -sharpness * signs / np.sqrt(variance)
     chances = expit(gain * (means + bias))
     by_bias = chances * (1 - chances) * gain
-    by_mean = by_bias * (1 + (unclipped == variance) * means * (means + bias) / variance)
-    return RowLosses(chances.sum(axis=1), by_mean, by_bias)
+    # The mean moves the variance too, unless that is at its floor.
+    through_variance = np.where(unclipped == variance, means * (means + bias) / variance, 0)
+    by_mean = by_bias * (1 + through_variance)
+    return RowLosses(values=chances.sum(axis=1), by_mean=by_mean, by_bias=by_bias)
 
 
 def squared_error(means: Array, bias: Array, targets: Array) -> RowLosses:
-    """For a regression, whose `means` have been multiplied by the gain."""
+    """(g·<f> + b − y)², for a regression. Its `means` have been multiplied by the gain g."""
     errors = means + bias - targets
-    return RowLosses(np.square(errors[:, 0]), 2 * errors, 2 * errors)
+    return RowLosses(values=np.square(errors[:, 0]), by_mean=2 * errors, by_bias=2 * errors)
 
 
 LOSSES = {"logistic": logistic, "sigmoid": sigmoid}

@@ -14,50 +14,73 @@ from qkern.backends.jobs import Estimate
 from qkern.circuits.circuit import gates
 from qkern.models.rbf.circuits.steps import Steps, controlled_not, inverse, size
 
+_GRID_STEPS = 32
+"""The first search takes so many steps in each half period of the fastest cosine, so it cannot
+miss the highest peak of the likelihood."""
+_ZOOMS = 12
+"""Each zoom makes the grid 4 times finer. After 12, the peak's flat top is lost in rounding."""
+_BLOCK_ENTRIES = 2**21
+"""The likelihoods that are held at once, which take 16 MB."""
+_LEAST_CHANCE = 1e-300
+"""Near the least normal float. It keeps the logarithm of a chance of 0 finite."""
+
 
 def grover_powers(rounds: int) -> list[int]:
-    """0, and then 1, 2, 4 and so on."""
+    """The Grover steps of each circuit: 0, and then 1, 2, 4 and so on, one for each round."""
     return [0, *(2**k for k in range(rounds))]
 
 
 def amplified(steps: Steps, power: int) -> Steps:
     """The circuit A, and then (A·S₀·A†·Z)^power. The reflection S₀ takes one more qubit."""
-    if not power:
+    if power == 0:
         return steps
-    return (
-        steps + [gates("z", [0]), *inverse(steps), *_reflection(size(steps).qubits), *steps] * power
-    )
+    grover_step = [gates("z", [0]), *inverse(steps), *_reflection(size(steps).qubits), *steps]
+    return steps + grover_step * power
 
 
 def _reflection(n: int) -> Steps:
-    """Flip the sign of |0…0> on n qubits. Each half lends its qubits to the other's gate."""
-    low, high = range((n + 1) // 2), range((n + 1) // 2, n)
-    flips, turn = gates("x", range(n)), gates("h", [n - 1])
-    mark = controlled_not(low, n, high)
-    return [flips, *mark, turn, *controlled_not([*high[:-1], n], n - 1, low), turn, *mark, flips]
+    """Flip the sign of |0…0> on n qubits, with qubit n as an ancilla.
+
+    Between X gates, this is a Z on the last qubit under the control of all the others. The ancilla
+    stands in for the lower half of those controls, and each half lends its qubits to the other.
+    """
+    low = range((n + 1) // 2)
+    high = range((n + 1) // 2, n)
+    last, ancilla = n - 1, n
+    flip_all = gates("x", range(n))
+    hadamard = gates("h", [last])
+    mark_low = controlled_not(low, ancilla, spare=high)
+    controlled_z = [hadamard, *controlled_not([*high[:-1], ancilla], last, spare=low), hadamard]
+    return [flip_all, *mark_low, *controlled_z, *mark_low, flip_all]
 
 
 def most_likely(means: Array, powers: Sequence[int], shots: int | None) -> Estimate:
     """cos φ for each row of `means`, which holds the measured <Z> after each of the powers."""
     multiples = 2 * np.array(powers) + 1
-    zeros = np.clip((1 + means) / 2, 0, 1)
-    frequencies = np.hstack([zeros, 1 - zeros])
+    share_of_zeros = np.clip((1 + means) / 2, 0, 1)
+    frequencies = np.hstack([share_of_zeros, 1 - share_of_zeros])
 
     def log_chances(angles: Array) -> Array:
+        """For each φ, the log chance of a 0 after each power, and then of a 1."""
         halves = angles[..., None] * multiples / 2
-        return np.log(np.concatenate([np.cos(halves), np.sin(halves)], axis=-1) ** 2 + 1e-300)
+        amplitudes = np.concatenate([np.cos(halves), np.sin(halves)], axis=-1)
+        return np.log(amplitudes**2 + _LEAST_CHANCE)
 
-    grid, spacing = np.linspace(0, np.pi, 32 * multiples.max() + 1, retstep=True)
+    grid, spacing = np.linspace(0, np.pi, _GRID_STEPS * multiples.max() + 1, retstep=True)
     table = log_chances(grid).T
-    pieces = spans(len(means), 2**21 // len(grid))
-    angles = np.concatenate([grid[(frequencies[rows] @ table).argmax(axis=1)] for rows in pieces])
-    for zoom in range(12):
+    blocks = spans(len(means), _BLOCK_ENTRIES // len(grid))
+    angles = np.concatenate([grid[(frequencies[rows] @ table).argmax(axis=1)] for rows in blocks])
+    for zoom in range(_ZOOMS):
         nearby = angles[:, None] + np.linspace(-1, 1, 9) * spacing / 4**zoom
-        best = np.einsum("rgo,ro->rg", log_chances(nearby), frequencies).argmax(axis=1)
-        angles = nearby[np.arange(len(angles)), best]
-    return Estimate(np.cos(angles), np.square(np.sin(angles) * resolution(powers, shots)))
+        log_likelihoods = np.einsum("rgo,ro->rg", log_chances(nearby), frequencies)
+        angles = nearby[np.arange(len(angles)), log_likelihoods.argmax(axis=1)]
+    errors = np.sin(angles) * resolution(powers, shots)
+    return Estimate(mean=np.cos(angles), variance=np.square(errors))
 
 
 def resolution(powers: Sequence[int], shots: int | None) -> float:
-    """The standard error of φ, from its Fisher information."""
-    return (shots * sum((2 * power + 1) ** 2 for power in powers)) ** -0.5 if shots else 0.0
+    """The standard error of φ, from its Fisher information. It is 0 without shots."""
+    if not shots:
+        return 0.0
+    information = shots * sum((2 * power + 1) ** 2 for power in powers)
+    return information**-0.5

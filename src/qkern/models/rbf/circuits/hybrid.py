@@ -10,12 +10,15 @@ from qkern._utils.rows import Array
 from qkern.backends.jobs import Estimate, Job, in_turn
 from qkern.models.rbf.circuits.estimator import AmplitudeEstimator
 from qkern.models.rbf.circuits.overlaps import HadamardTests, Overlaps
-from qkern.models.rbf.training import Loss, moments_of
+from qkern.models.rbf.training import FIRST_DERIVATIVE, ONE, OUTPUT, TARGET, Loss, moments_of
 
 
 @dataclass(frozen=True)
 class MeasuredLoss:
-    """The paper's circuits sum over the rows themselves. The others measure each row's output."""
+    """A `Loss` whose moments come from circuits of one `kind`.
+
+    The paper's circuits sum over the rows themselves. The others measure each row's output.
+    """
 
     loss: Loss
     overlaps: Overlaps
@@ -25,32 +28,46 @@ class MeasuredLoss:
     """Numbers that give each batch of circuits its own shots."""
 
     def job(self, thetas: Array, draws: Iterator[int] | None = None) -> Job[list[Estimate]]:
-        """Every circuit that one set of moments takes. A plan uses up no draws."""
-        return in_turn(map(self.estimator.job, self._tests(thetas), draws or repeat(0)))
-
-    def _tests(self, thetas: Array) -> list[HadamardTests]:
-        overlaps, (gram, _, targets, shares, gains) = self.overlaps, self.loss
-        if self.kind != "paper":
-            return [overlaps.outputs(self.kind, overlaps.centers, gram, thetas)]
-        left, right = self._products(thetas)
-        return [
-            overlaps.linear_sums(gram, shares * gains, thetas),
-            overlaps.linear_sums(gram, shares * gains * targets, thetas),
-            overlaps.quadratic_sums(gram, shares * gains**2, thetas[left], thetas[right]),
-        ]
+        """Every circuit that one set of moments takes. A plan gives no `draws`, to use none up."""
+        if draws is None:
+            draws = repeat(0)
+        return in_turn(self.estimator.job(tests, next(draws)) for tests in self._tests(thetas))
 
     def moments(self, thetas: Array) -> Array:
-        m, (_, _, targets, shares, gains) = thetas.shape[1], self.loss
-        values = [estimate.mean for estimate in self.job(thetas, self.draws).run()]
+        """The measured `Moments`, in place of `Loss.moments`."""
+        loss = self.loss
+        m = thetas.shape[1]
+        measured = [estimate.mean for estimate in self.job(thetas, self.draws).run()]
         if self.kind != "paper":
-            return moments_of(
-                values[0].reshape(len(targets), -1) * gains[:, None], targets, shares, m
-            )
-        table = np.zeros((len(thetas) + 2,) * 2)
-        table[0, 0], table[0, 1], table[1, 1] = 1, shares @ targets, shares @ targets**2
-        table[:2, 2:] = values[:2]
-        table[2:, 2:][self._products(thetas)] = values[2]
-        return (table + np.triu(table, 1).T)[: m + 3]
+            outputs = measured[0].reshape(len(loss.targets), -1) * loss.gains[:, None]
+            return moments_of(outputs, loss.targets, loss.shares, m)
 
-    def _products(self, thetas: Array) -> tuple[Array, ...]:
-        return np.triu_indices(1 + thetas.shape[1], m=len(thetas))
+        with_one, with_target, with_each_other = measured
+        upper = np.zeros((OUTPUT + len(thetas), OUTPUT + len(thetas)))
+        upper[ONE, ONE] = 1
+        upper[ONE, TARGET] = loss.shares @ loss.targets
+        upper[TARGET, TARGET] = loss.shares @ loss.targets**2
+        upper[ONE, OUTPUT:] = with_one
+        upper[TARGET, OUTPUT:] = with_target
+        upper[OUTPUT:, OUTPUT:][_product_pairs(thetas)] = with_each_other
+        table = upper + np.triu(upper, 1).T
+        return table[: FIRST_DERIVATIVE + m]
+
+    def _tests(self, thetas: Array) -> list[HadamardTests]:
+        """Every row's output or, for the paper's circuits, the moments with 1, r and each other."""
+        overlaps, loss = self.overlaps, self.loss
+        if self.kind != "paper":
+            return [overlaps.outputs(self.kind, overlaps.centers, loss.gram, thetas)]
+        left, right = _product_pairs(thetas)
+        return [
+            overlaps.linear_sums(loss.gram, loss.shares * loss.gains, thetas),
+            overlaps.linear_sums(loss.gram, loss.shares * loss.gains * loss.targets, thetas),
+            overlaps.quadratic_sums(
+                loss.gram, loss.shares * loss.gains**2, thetas[left], thetas[right]
+            ),
+        ]
+
+
+def _product_pairs(thetas: Array) -> tuple[Array, ...]:
+    """The pairs (j, k) of rows of angles whose product is needed: j ≤ k, with j up to m."""
+    return np.triu_indices(1 + thetas.shape[1], m=len(thetas))

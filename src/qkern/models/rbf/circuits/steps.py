@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from qkern._utils.memory import TooLargeError
 from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit, Operation, gates, identity, multiplexed_preparation
 
 _MOST_GATES = 300_000
+"""The largest circuit that is built. It is a round limit on time and memory, as each gate is a
+Python object, and is far beyond what a device can run."""
 
 
 class Prepare(NamedTuple):
@@ -28,6 +30,8 @@ Steps = list[Prepare | Circuit]
 
 
 class Size(NamedTuple):
+    """The size of a circuit, in the gates that a device would run."""
+
     qubits: int
     depth: int
     two_qubit_gates: int
@@ -35,11 +39,14 @@ class Size(NamedTuple):
 
 
 def inverse(steps: Steps) -> Steps:
+    """The steps that undo these."""
     return [step.inverse() for step in reversed(steps)]
 
 
 def build(steps: Steps) -> Circuit:
-    if (whole := size(steps)).gates > _MOST_GATES:
+    """The circuit of the steps, gate by gate. One of too many gates is refused."""
+    whole = size(steps)
+    if whole.gates > _MOST_GATES:
         raise TooLargeError(
             f"This circuit has {whole.gates:,} gates on {whole.qubits} qubits, and the limit is "
             f"{_MOST_GATES:,} gates. Use fewer rows or columns, a wider sigma, or a noiseless "
@@ -49,6 +56,7 @@ def build(steps: Steps) -> Circuit:
 
 
 def _circuit(step: Prepare | Circuit) -> Circuit:
+    """The gates of one step."""
     if isinstance(step, Circuit):
         return step
     circuit = multiplexed_preparation(step.controls, step.qubits, step.amplitudes())
@@ -57,65 +65,109 @@ def _circuit(step: Prepare | Circuit) -> Circuit:
 
 def size(steps: Steps) -> Size:
     """The exact size of `build(steps)`, in a time that grows with the number of qubits only."""
-    busy_until: dict[int, int] = defaultdict(int)
-    two_qubit_gates = n_gates = 0
+    tally = _GateTally()
     for step in steps:
         if isinstance(step, Circuit):
-            for _, qubits, _ in step.operations:
-                busy_until |= dict.fromkeys(qubits, 1 + max(busy_until[q] for q in qubits))
-                two_qubit_gates += len(qubits) == 2
-            n_gates += len(step.operations)
-            continue
-        for target, length, uses in _multiplexers(step):
-            # Gates follow one another on the target. A control that is late holds up the rest.
-            start, starts = busy_until[target], []
-            for position, control in uses:
-                start = max(start, busy_until[control] + 1 - position)
-                starts.append(start)
-            busy_until |= {c: s + position for s, (position, c) in zip(starts, uses, strict=True)}
-            busy_until[target] = start + length
-            two_qubit_gates += length // 2
-            n_gates += length
-    return Size(1 + max(busy_until), max(busy_until.values()), two_qubit_gates, n_gates)
+            for operation in step.operations:
+                tally.add_gate(operation.qubits)
+        else:
+            for multiplexer in _multiplexers(step):
+                tally.add_multiplexer(multiplexer)
+    return Size(
+        qubits=1 + max(tally.depths),
+        depth=max(tally.depths.values()),
+        two_qubit_gates=tally.two_qubit_gates,
+        gates=tally.gates,
+    )
 
 
-def _multiplexers(step: Prepare) -> Iterator[tuple[int, int, list[tuple[int, int]]]]:
-    """Each target, its number of gates, and the places of each control's first and last use."""
-    positions = range(len(step.qubits))
-    for index in positions if step.inverted else reversed(positions):
+class _Multiplexer(NamedTuple):
+    """A multiplexed RY: a run of gates on one target, in which every other gate is a CX."""
+
+    target: int
+    n_gates: int
+    control_uses: list[tuple[int, int]]
+    """(place in the run from 1, control) for each control's first and last CX, in their order."""
+
+
+class _GateTally:
+    """Counts gates, and the depth that each qubit reaches if every gate runs as early as it can."""
+
+    def __init__(self) -> None:
+        self.depths: dict[int, int] = defaultdict(int)
+        self.gates = 0
+        self.two_qubit_gates = 0
+
+    def add_gate(self, qubits: Sequence[int]) -> None:
+        depth = 1 + max(self.depths[qubit] for qubit in qubits)
+        for qubit in qubits:
+            self.depths[qubit] = depth
+        self.gates += 1
+        if len(qubits) == 2:
+            self.two_qubit_gates += 1
+
+    def add_multiplexer(self, multiplexer: _Multiplexer) -> None:
+        # The gate at place p ends at offset + p. A control that is late holds up all that follow.
+        offset = self.depths[multiplexer.target]
+        control_depths = {}
+        for place, control in multiplexer.control_uses:
+            offset = max(offset, self.depths[control] + 1 - place)
+            control_depths[control] = offset + place
+        self.depths.update(control_depths)
+        self.depths[multiplexer.target] = offset + multiplexer.n_gates
+        self.gates += multiplexer.n_gates
+        self.two_qubit_gates += multiplexer.n_gates // 2
+
+
+def _multiplexers(step: Prepare) -> Iterator[_Multiplexer]:
+    """The multiplexers of a preparation, in order. Each qubit is controlled by those above it."""
+    indices = range(len(step.qubits))
+    for index in indices if step.inverted else reversed(indices):
         controls = (*step.qubits[index + 1 :], *step.controls)
-        length = 2 ** (len(controls) + 1) if controls else 1
+        n_gates = 2 ** (len(controls) + 1) if controls else 1
         uses = []
-        for bit, control in enumerate(controls):  # in a Gray code, which the top bit closes
-            top = bit + 1 == len(controls)
-            uses += [(2 << bit, control), (length if top else length - (2 << bit), control)]
+        for bit, control in enumerate(controls):
+            # The CX gates follow a Gray code, symmetric but for the top bit that closes it.
+            first = 2 << bit
+            is_top_bit = bit == len(controls) - 1
+            last = n_gates if is_top_bit else n_gates - first
+            uses += [(first, control), (last, control)]
         if step.inverted:
-            uses = [(length + 1 - position, control) for position, control in uses]
-        yield step.qubits[index], length, sorted(uses)
+            uses = [(n_gates + 1 - place, control) for place, control in uses]
+        yield _Multiplexer(target=step.qubits[index], n_gates=n_gates, control_uses=sorted(uses))
 
 
 def toffoli(a: int, b: int, c: int) -> Circuit:
     """X on c if a and b are 1, in the textbook's six CX gates."""
-    sequence: list[Any] = [
-        ("h", c), ("cx", b, c), ("tdg", c), ("cx", a, c), ("t", c), ("cx", b, c), ("tdg", c),
-        ("cx", a, c), ("t", b), ("t", c), ("h", c), ("cx", a, b), ("t", a), ("tdg", b),
-        ("cx", a, b),
+    sequence = [
+        ("h", (c,)), ("cx", (b, c)), ("tdg", (c,)), ("cx", (a, c)), ("t", (c,)),
+        ("cx", (b, c)), ("tdg", (c,)), ("cx", (a, c)), ("t", (b,)), ("t", (c,)), ("h", (c,)),
+        ("cx", (a, b)), ("t", (a,)), ("tdg", (b,)), ("cx", (a, b)),
     ]  # fmt: skip
-    operations = tuple(Operation(gate[0], gate[1:]) for gate in sequence)
-    return Circuit(1 + max(a, b, c), operations, identity(0).angles)
+    operations = tuple(Operation(name, qubits) for name, qubits in sequence)
+    no_angles = identity(0).angles
+    return Circuit(1 + max(a, b, c), operations, no_angles)
 
 
 def controlled_swap(control: int, a: int, b: int) -> Circuit:
-    link = gates("cx", [(b, a)])
-    return link.then(toffoli(control, a, b), link)
+    """The Fredkin gate: of a swap's three CX gates, only the middle one needs the control."""
+    outer = gates("cx", [(b, a)])
+    return outer.then(toffoli(control, a, b), outer)
 
 
 def controlled_not(controls: Sequence[int], target: int, spare: Sequence[int]) -> Steps:
-    """X under any number of controls. It borrows all but two as many spare qubits, in any state."""
+    """X under any number k of controls, by a ladder of Toffoli gates.
+
+    It borrows k − 2 of the `spare` qubits, which may be in any state, and restores them.
+    """
     if len(controls) == 1:
         return [gates("cx", [(controls[0], target)])]
+    if len(controls) == 2:
+        return [toffoli(controls[0], controls[1], target)]
     chain = [*spare[: len(controls) - 2], target]
     base = toffoli(controls[0], controls[1], chain[0])
     rungs = [toffoli(controls[k], chain[k - 2], chain[k - 1]) for k in range(2, len(controls))]
-    restore = [*rungs[-2::-1], base, *rungs[:-1]] if rungs else []
-    return [*rungs[::-1], base, *rungs, *restore]
+    flip_target = [*reversed(rungs), base, *rungs]
+    spare_rungs = rungs[:-1]
+    restore_spares = [*reversed(spare_rungs), base, *spare_rungs]
+    return [*flip_target, *restore_spares]

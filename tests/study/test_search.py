@@ -4,7 +4,7 @@ import reference
 from sklearn.datasets import load_iris
 
 from qkern import PauliFeatureMap, QuantumSVC, QuantumSVR, search_kernel
-from qkern.search.space import KernelDesign, SearchSpace
+from qkern.search.space import Design, Space
 
 ROWS = np.random.default_rng(0).normal(size=(300, 12))
 
@@ -48,10 +48,10 @@ def test_a_continuous_target_and_a_constant_column():
 
 
 def test_wide_tables_get_only_designs_of_small_bond():
-    space = SearchSpace(np.random.default_rng(0).normal(size=(20, 40)), np.ones(20))
-    assert space.is_affordable(KernelDesign(graph="circular"))
-    assert not space.is_affordable(KernelDesign(graph="full"))
-    assert not space.is_affordable(KernelDesign(graph="circular", reps=3))
+    space = Space(np.random.default_rng(0).normal(size=(20, 40)), np.ones(20))
+    assert space.is_affordable(Design(graph="circular"))
+    assert not space.is_affordable(Design(graph="full"))
+    assert not space.is_affordable(Design(graph="circular", reps=3))
 
 
 def test_bad_input_is_named():

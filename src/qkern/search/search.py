@@ -31,8 +31,8 @@ from qkern.models.defaults import (
 )
 from qkern.models.many_classes import near_classes
 from qkern.models.svm.estimators import QuantumSVC, QuantumSVR
-from qkern.models.svm.solver import TUNING_CLASSES, SVMSolver
-from qkern.models.svm.validation import CrossValidation
+from qkern.models.svm.grid import SVMGrid
+from qkern.models.svm.validation import TUNING_CLASSES, CrossValidation
 from qkern.models.targets import robust_targets
 from qkern.search.space import Design, Space
 from qkern.simulation.mps import UnderflowWarning
@@ -162,11 +162,11 @@ class _KernelSearch:
     ) -> None:
         self.space = Space(data.X, data.weights)
         self.defaults = default_kernels(data)
-        self.solver = SVMSolver.of(data)
+        self.grid = SVMGrid.of(data)
         _, data = near_classes(data, TUNING_CLASSES, rng)
         self.data = data.take(data.subsample(max_rows, rng))
         self.folds = self.data.folds(rng)
-        self.validation = CrossValidation(self.solver, self.data, self.folds)
+        self.validation = CrossValidation(self.grid, self.data, self.folds)
         self.budget_left = budget
         self.tried: set[Design] = set()
         self.frontier: dict[Design, _BestWidth] = {}
@@ -196,7 +196,7 @@ class _KernelSearch:
 
     def best_of_each(self, trials: list[Trial]) -> list[Trial]:
         """From all the search's trials, the one with the best C for each kernel."""
-        n_Cs = len(self.solver.Cs)
+        n_Cs = len(self.grid.Cs)
         return [best_of(trials[start : start + n_Cs]) for start in range(0, len(trials), n_Cs)]
 
     def _default_kernels(self) -> Proposer:
@@ -241,7 +241,7 @@ class _KernelSearch:
         kernels = [self.space.kernel(design, width) for width in widths]
         trials = yield self._within_budget(descriptions, kernels, min_gain)
         best = best_index(trials)
-        best_width = widths[best // len(self.solver.Cs)]  # each kernel has a trial for each C
+        best_width = widths[best // len(self.grid.Cs)]  # each kernel has a trial for each C
         self.frontier[design] = _BestWidth(width=best_width, score=trials[best].score)
 
     def _next_parent(self) -> Design:
@@ -269,7 +269,7 @@ class _KernelSearch:
         def held_out(fold: Fold) -> Array:
             train, _ = fold
             kernel = learn(self.data.take(train))
-            return CrossValidation(self.solver, self.data, [fold]).held_out(kernel(self.data.X))
+            return CrossValidation(self.grid, self.data, [fold]).held_out(kernel(self.data.X))
 
         # A fold's outputs are 0 but for its own held-out rows.
         outputs = np.sum(parallel_map(held_out, self.folds), axis=0)
@@ -277,7 +277,7 @@ class _KernelSearch:
 
     def _trials(self, description: str, kernel: Kernel, outputs_by_C: Array) -> Iterator[Trial]:
         """A kernel's held-out outputs as a trial for each C."""
-        for C, outputs in zip(self.solver.Cs, outputs_by_C, strict=True):
+        for C, outputs in zip(self.grid.Cs, outputs_by_C, strict=True):
             plain_scores = row_scores(outputs, self.data)
             yield Trial(
                 params={"description": description, "kernel": kernel, "C": C},

@@ -8,12 +8,18 @@ import sqlite3
 import stat
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-# A virus scanner or an indexer holds a new file for a moment, and seldom for a second.
 _PAUSES_SECONDS = (0.01, 0.1, 0.3, 0.6)
+"""The waits for a file that is in use. They are round choices that add up to a second: a virus
+scanner or an indexer holds a new file for a moment, and seldom for so long."""
+_DRAFT_STEM_CHARACTERS = 64
+"""How much of a file's name its draft repeats. A round choice that leaves room for the rest of the
+draft's name, as file systems allow 255 bytes."""
+_LOCK_WAIT_SECONDS = 0.25
+"""How long SQLite waits for a lock at a time. A round choice: Ctrl-C gets through only between."""
 
 
 def move_into_place(draft: Path, target: Path) -> None:
@@ -38,7 +44,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             yield stream
         return
     target = Path(path).resolve()
-    draft = target.with_name(f".{target.name[:64]}.{secrets.token_hex(4)}.tmp")
+    draft = target.with_name(f".{target.name[:_DRAFT_STEM_CHARACTERS]}.{secrets.token_hex(4)}.tmp")
     try:
         with draft.open("xb") as file:
             if target.exists():
@@ -50,6 +56,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     except OSError as error:
         if error.errno is None or error.filename not in (None, str(draft)):
             raise
+        # The user knows the path that they gave, and not the draft's.
         raise OSError(error.errno, error.strerror, os.fspath(path)) from error
     finally:
         with suppress(OSError):  # there is none left after a success
@@ -59,30 +66,46 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 @contextmanager
 def lock(path: Path) -> Iterator[None]:
-    """Wait until no other thread or process holds this file. Death releases it.
+    """Hold the lock at this path against other threads and processes. Death releases it.
 
-    The lock is SQLite's, which works on every system.
+    The lock is an exclusive transaction on an empty SQLite file, which works on every system. The
+    file is removed afterwards. Every release of qkern must take the same kind of lock, or two of
+    them that share a store could send the same circuits at once.
     """
-    while True:  # in short waits, so that Ctrl-C gets through
-        opened = _identity(path)
-        with closing(sqlite3.connect(path, timeout=0.25)) as database:
-            try:
-                database.executescript("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE")
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-                    raise
-                continue
-            if not opened or opened != _identity(path):  # it is new, or its holder has removed it
-                continue
-            try:
-                yield
-            finally:
-                # The file must go while it is held, or the next holder's could be removed.
-                # Windows refuses that, but it also refuses to remove the next holder's.
-                if not _remove(path):
-                    database.close()
-                    _remove(path)
-            return
+    database = None
+    while database is None:
+        database = _try_lock(path)
+    try:
+        yield
+    finally:
+        # The file must go while it is held, or the next holder's could be removed.
+        # Windows refuses that, but it also refuses to remove the next holder's.
+        try:
+            is_removed = _remove(path)
+        finally:
+            database.close()
+        if not is_removed:
+            _remove(path)
+
+
+def _try_lock(path: Path) -> sqlite3.Connection | None:
+    """A connection that holds the lock at this path, or None if it has to be tried again."""
+    before = _identity(path)
+    with ExitStack() as unless_held:
+        database = sqlite3.connect(path, timeout=_LOCK_WAIT_SECONDS)
+        unless_held.callback(database.close)
+        try:
+            database.executescript("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise
+            return None
+        # The last holder may have removed the file meanwhile, and a lock on that one excludes
+        # nobody. Of a file that did not exist before, this cannot be told.
+        if before is None or before != _identity(path):
+            return None
+        unless_held.pop_all()
+        return database
 
 
 def _remove(path: Path) -> bool:

@@ -1,6 +1,5 @@
 """The command line's side of devices: the options that choose one, its budget and its jobs."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -17,6 +16,8 @@ if TYPE_CHECKING:
 @Parameter(name="*", group=BACKEND)
 @dataclass(frozen=True)
 class BackendOptions:
+    """The options that say where circuits run, and what may be spent there."""
+
     backend: str | None = None
     """Where circuits run: simulator, aer, a fake device such as fake_manila, or a real one:
     ibm_NAME, ionq_qpu.NAME, aqt:WORKSPACE/NAME or a Braket ARN."""
@@ -42,42 +43,18 @@ class BackendOptions:
     """The fee for each job, likewise."""
 
     def remarks(self, plan: "Plan") -> list[str]:
-        """What a plan means for the budget."""
-        from qkern.backends.plan import MINUTE, SHOT
+        """A paragraph for each reason why a run of this plan would be refused under these caps."""
+        from qkern.backends.device.refusals import Caps, refusals_of_plan
 
-        seconds = max(plan.device_seconds or 0, plan.session_seconds)
-        cost = None if plan.cost is None else plan.cost + plan.session_cost
-        enough = {
-            SHOT: f"--max-executions {plan.shots}",
-            MINUTE: f"--max-minutes {math.ceil(seconds / 60)}",
-        }
-        lines = []
-        if plan.uncapped and plan.shots:
-            caps = " and ".join(enough[unit] for unit in plan.uncapped)
-            on_money = (
-                "--max-cost with a price" if cost is None else f"--max-cost {math.ceil(cost)}"
-            )
-            lines.append(
-                f"This device costs money, so it would be refused until it has a cap: {caps}, "
-                f"or {on_money}."
-            )
-        if (most := self.max_executions) is not None and plan.shots > most:
-            lines.append(f"That is over --max-executions, {most:,}, so it would be refused.")
-        if plan.max_minutes is not None and seconds > 60 * plan.max_minutes:
-            lines.append(
-                f"That is over the cap of {plan.max_minutes:g} minutes, so it would be refused. "
-                f"{enough[MINUTE]} allows it."
-            )
-        if self.max_cost is not None and cost is None:
-            lines.append("No price is known. On a paid device, --max-cost needs one.")
-        if self.max_cost is not None and cost is not None and cost > self.max_cost:
-            lines.append(f"That is over --max-cost, {self.max_cost:,.2f}, so it would be refused.")
-        return lines
+        caps = Caps(executions=self.max_executions, minutes=self.max_minutes, money=self.max_cost)
+        return [str(refusal) for refusal in refusals_of_plan(plan, caps)]
 
 
 @Parameter(name="*", group=BACKEND)
 @dataclass(frozen=True)
 class BudgetOptions:
+    """The options that have a rehearsal design a model for so many minutes of a device."""
+
     minutes: Annotated[float | None, POSITIVE] = None
     """The device time for the fit and the predictions together. A rehearsal then chooses the
     kernel, the rows and the shots."""

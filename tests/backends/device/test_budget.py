@@ -318,7 +318,7 @@ def test_commands_keep_to_the_default_cap(cloud, tmp_path, capsys):
         return capsys.readouterr().out
 
     plan = said("plan", "iris", "--matrix")
-    assert "over the cap of 10 minutes" in plan
+    assert "the default cap is 10 minutes. It would be refused." in plan
     assert "cap" not in said("plan", "iris", "--matrix", "--max-minutes", "500")
     for arguments in (
         ["kernel", "iris"],

@@ -71,7 +71,7 @@ def test_no_default_command_sends_a_shot(cloud, device, tmp_path, capsys):
             main([*arguments, "--backend", cloud.name])
         assert re.search(f"no cap is set.*{option} \\d+.*--max-cost", capsys.readouterr().err)
     main(["plan", table, "--matrix", "--backend", cloud.name])
-    assert re.search(f"would be refused until.*{option} \\d+", capsys.readouterr().out)
+    assert re.search(f"no cap is set.*would be refused.*{option} \\d+", capsys.readouterr().out)
     assert not cloud.jobs
 
 
@@ -184,7 +184,7 @@ def test_only_the_open_plan_has_a_default_allowance(cloud):
         kernel(FakeManilaV2(), sampler=Sampler(mode=paid)),
         kernel(free, price_per_minute=96),
     ):
-        with pytest.raises(BudgetError, match=r"by the minute.*max_minutes=1 "):
+        with pytest.raises(BudgetError, match=r"by the minute.*max_minutes=1,"):
             refused(X[:1])
     assert not cloud.jobs
     for allowed in (kernel(free), kernel(Sampler(mode=free)), kernel(paid, max_minutes=1)):

@@ -18,21 +18,24 @@ from qkern._utils.params import (
     between,
     parametrized,
 )
+from qkern._utils.remarks import setting
 from qkern.backends.base import Backend
+from qkern.backends.device.clone_state import CloneState
 from qkern.backends.device.errors import MOST_EXECUTIONS
-from qkern.backends.device.redaction import Discreet, redacted
-from qkern.backends.device.shared import SharedState
+from qkern.backends.device.redaction import RedactedDict, redacted
 from qkern.backends.plan import Plan
 from qkern.backends.requests import Request
 
 if TYPE_CHECKING:
     from qkern.backends.device.job import DeviceJob
+    from qkern.backends.device.modes import ExecutionMode
 
-_sessions: ContextVar[dict[tuple[SharedState, int], Any]] = ContextVar("sessions")
-"""The open batch or session of each backend and its clones, while they keep the same device."""
+_open_modes: ContextVar[dict[tuple[CloneState, int], "ExecutionMode"]] = ContextVar("open_modes")
+"""The batch or session of each `session` block that is running, by its backend's `_mode_key`."""
 
 
 def require_qiskit() -> None:
+    """Raise an ImportError that names the extra to install, unless all its packages are there."""
     for module in ("qiskit", "qiskit_aer", "qiskit_ibm_runtime"):
         import_extra(module, "qiskit")
 
@@ -89,64 +92,17 @@ class QiskitBackend(Backend):
     random_state: CountOrZero | None = None
 
     def __post_init__(self) -> None:
-        self._shared = SharedState()
-
-    @contextmanager
-    def session(self, plan: Callable[[], Plan]) -> Iterator[None]:
-        job = self.sampling_job([])
-        if job.group is not None:
-            yield
-            return
-        from qkern.backends.device.modes import ExecutionMode
-
-        with closing(ExecutionMode(job.session_seconds)) as group:
-            if job.budget.is_limited or job.session_seconds:
-                job.require_budget_for(plan, group)
-            token = _sessions.set(_sessions.get({}) | {(self._shared, id(self.backend)): group})
-            try:
-                yield
-            finally:
-                _sessions.reset(token)
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Every repr, also of a model around this, is made from these."""
-        params = super().get_params(deep)
-        if isinstance(self.options, dict) and redacted(self.options) is not self.options:
-            params["options"] = Discreet(self.options)
-        return params
-
-    def detached(self) -> Self:
-        """A copy to save in a file. It has the device's name, and no device, sampler or account."""
-        device = self.backend
-        name = device if isinstance(device, str) else getattr(device, "name", "a sampler")
-        store = None if self.store is None else os.fspath(self.store)
-        copy = self.but(
-            backend=redacted(name), sampler=None, store=store, options=redacted(self.options)
-        )
-        del copy._shared
-        return copy
+        self._clone_state = CloneState()
 
     @cached_property
-    def _shared(self) -> SharedState:
-        return SharedState()  # for a copy that was detached or loaded
+    def _clone_state(self) -> CloneState:
+        """A new state for a copy that was detached or loaded, and so has none."""
+        return CloneState()
 
-    def __sklearn_clone__(self) -> Self:
-        """Clones share the live device and sampler, and so their results and their budget."""
-        clone = self.but()
-        clone._shared = self._shared
-        return clone
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self.__sklearn_clone__()
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        if isinstance(self.backend, str):
-            return state
-        require_qiskit()
-        from qkern.backends.device.credentials import without_credentials
-
-        return without_credentials(state)
+    @property
+    def _mode_key(self) -> tuple[CloneState, int]:
+        """Equal for the clones that can share a batch or session, as they have the same device."""
+        return self._clone_state, id(self.backend)
 
     def sampling_job(self, requests: Sequence[Request]) -> "DeviceJob":
         require_qiskit()
@@ -156,9 +112,74 @@ class QiskitBackend(Backend):
         if isinstance(self.backend, str):
             raise ValueError(
                 f"This QiskitBackend has only the name {self.backend!r}, as a saved model does: a "
-                "file holds no connection. Give it a device with set_params(backend=...), on "
-                "kernel_ for a kernel model, or with --backend."
+                f"file holds no connection. Give it a device ({setting('backend')}). In Python use "
+                "set_params(backend=...), on kernel_ for a kernel model."
             )
-        group = _sessions.get({}).get((self._shared, id(self.backend)))
-        # A job under way does not see later changes of the settings.
-        return DeviceJob(self.__sklearn_clone__(), requests, group)
+        return DeviceJob(
+            backend=self.__sklearn_clone__(),  # so that the job sees no later change of settings
+            clone_state=self._clone_state,
+            requests=requests,
+            enclosing_mode=_open_modes.get({}).get(self._mode_key),
+        )
+
+    @contextmanager
+    def session(self, plan: Callable[[], Plan]) -> Iterator[None]:
+        """Run a block's jobs in one batch or session, once the budget allows its whole `plan`."""
+        job = self.sampling_job([])
+        if job.enclosing_mode is not None:  # an outer block has seen to both
+            yield
+            return
+        from qkern.backends.device.modes import ExecutionMode
+
+        with closing(ExecutionMode(job.session_seconds)) as mode:
+            if job.budget.is_limited or job.session_seconds:
+                job.require_budget_for(plan, mode)
+            token = _open_modes.set(_open_modes.get({}) | {self._mode_key: mode})
+            try:
+                yield
+            finally:
+                _open_modes.reset(token)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters, with `options` that print without their credentials.
+
+        Every repr, also of a model around this backend, is made from these.
+        """
+        params = super().get_params(deep)
+        if isinstance(self.options, dict) and redacted(self.options) is not self.options:
+            params["options"] = RedactedDict(self.options)
+        return params
+
+    def detached(self) -> Self:
+        """A copy to save in a file. It has the device's name, and no device, sampler or account."""
+        if isinstance(self.backend, str):
+            name = self.backend
+        else:
+            name = getattr(self.backend, "name", "a sampler")
+        copy = self.but(
+            backend=redacted(name),
+            sampler=None,
+            store=None if self.store is None else os.fspath(self.store),
+            options=redacted(self.options),
+        )
+        del copy._clone_state
+        return copy
+
+    def __sklearn_clone__(self) -> Self:
+        """Clones share the live device and sampler, and so their results and their budget."""
+        clone = self.but()
+        clone._clone_state = self._clone_state
+        return clone
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
+        return self.__sklearn_clone__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The state to pickle, in which the way to reconnect stands for a remote device."""
+        state = dict(super().__getstate__())
+        if isinstance(self.backend, str):  # a detached copy holds no credential
+            return state
+        require_qiskit()
+        from qkern.backends.device.credentials import without_credentials
+
+        return without_credentials(state)

@@ -1,12 +1,11 @@
 """What a device bills for, and at what prices: the user's, or else those that it reports."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from qkern.backends.device.shared import SharedState
+from qkern.backends.device.clone_state import CloneState
 from qkern.backends.plan import MINUTE, SHOT, UNKNOWN
 
 if TYPE_CHECKING:
@@ -17,7 +16,7 @@ PriceQuestion = Callable[["Compiled", int], float | None]
 
 
 class Prices(NamedTuple):
-    """The user's own, in any one currency."""
+    """The prices that the user gave, in any one currency."""
 
     per_shot: float | None
     per_minute: float | None
@@ -30,7 +29,7 @@ class Tariff:
 
     connection: "Connection"
     given: Prices
-    shared: SharedState
+    clone_state: CloneState
 
     @cached_property
     def units(self) -> list[str]:
@@ -57,13 +56,17 @@ class Tariff:
 
     @cached_property
     def per_second(self) -> float | None:
+        """The price of a second of device time, which is 0 where time is not billed."""
         per_minute = self.given.per_minute
         if per_minute is None:
-            per_minute = self.connection.provider.minute_price() if MINUTE in self.units else 0.0
+            if MINUTE not in self.units:
+                return 0.0
+            per_minute = self.connection.provider.minute_price()
         return None if per_minute is None else per_minute / 60
 
     @cached_property
     def per_job(self) -> float:
+        """The fee for a job, whatever it holds."""
         if self.given.per_job is not None:
             return self.given.per_job
         return self.connection.provider.job_price()
@@ -72,21 +75,25 @@ class Tariff:
         """The price of so many shots of one circuit."""
         provider = self.connection.provider
         if self.given.per_shot is None:
-            return self._ask(provider.circuit_price, compiled, shots) if SHOT in self.units else 0.0
+            if SHOT not in self.units:
+                return 0.0
+            return self._ask(provider.circuit_price, compiled, shots)
         price = self.given.per_shot * shots
         if self.given.per_job is not None:  # the user has stated all that is charged
             return price
-        return max(price, self._ask(provider.circuit_minimum, compiled, shots) or 0.0)
-
-    def _ask(self, question: PriceQuestion, compiled: "Compiled", shots: int) -> float | None:
-        """The provider's answer, which is asked for once."""
-        key = question.__name__, self.connection.identity, compiled.fingerprint, shots
-        with suppress(Exception):  # a plan needs no service, and `max_cost` refuses with no price
-            return self.shared.remember(key, partial(question, compiled, shots))
-        return None
+        minimum = self._ask(provider.circuit_minimum, compiled, shots)
+        return price if minimum is None else max(price, minimum)
 
     def total(self, fees: float | None, seconds: float) -> float | None:
-        """The fees for some shots and jobs, plus the price of their time."""
+        """The fees for some shots and jobs plus the price of their time, if both are known."""
         if fees is None or self.per_second is None or not self.has_prices:
             return None
         return fees + self.per_second * seconds
+
+    def _ask(self, question: PriceQuestion, compiled: "Compiled", shots: int) -> float | None:
+        """A price from the provider, which clones ask for only once. None if the asking fails."""
+        key = (question.__name__, self.connection.identity, compiled.fingerprint, shots)
+        try:
+            return self.clone_state.remember(key, partial(question, compiled, shots))
+        except Exception:  # a plan needs no service, and `max_cost` refuses with no price
+            return None

@@ -4,14 +4,13 @@ from bisect import bisect_right
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import cached_property
-from itertools import chain, count
 from typing import NamedTuple
 
 import numpy as np
 
 from qkern._utils.rows import Array
 from qkern.backends.device import counts
-from qkern.backends.device.pending import Experiment, PendingCircuits, joined, row_digests
+from qkern.backends.device.circuit_sets import CircuitSet, Experiment, pooled_counts, row_digests
 from qkern.backends.device.store import Store, now
 from qkern.backends.mitigation import undo_readout
 from qkern.backends.requests import Request
@@ -19,49 +18,83 @@ from qkern.backends.scores import as_seen
 from qkern.circuits.circuit import identity
 
 _LIFETIME = timedelta(hours=12)
-_NO_ANGLES = Request(identity(0).with_angles, np.empty((1, 0)), ())
+"""The age at which a calibration is too old for new circuits. A round choice: a shorter one follows
+drift more closely, and pays more often for the two circuits of a calibration."""
+_ONE_ROW_WITHOUT_ANGLES = Request(identity(0).with_angles, X=np.empty((1, 0)), qubits=())
+"""The request behind a calibration circuit, which has no parameters."""
 
 
-class _Calibration(NamedTuple):
+class CalibrationPair(NamedTuple):
+    """The experiments of one calibration: the pieces of all qubits prepared in 0, and in 1."""
+
+    zeros: list[Experiment]
+    ones: list[Experiment]
+
+    @property
+    def pieces(self) -> list[Experiment]:
+        return self.zeros + self.ones
+
+
+class _StoredCalibration(NamedTuple):
+    """A calibration that has been measured."""
+
     date: str
     packed: list[bytes]
+    """The counts of the qubits prepared in 0, and then in 1."""
     n_bits: int
 
 
-class Calibrations:
-    """What a store has of the readout of some qubits.
+class ReadoutCalibrations:
+    """The readout calibrations of some physical qubits in a store, numbered from 0 by age.
 
-    `experiments(n)` is the n-th calibration: the pieces of the qubits prepared in 0, and in 1.
+    `experiments(number)` gives the experiments of the calibration with that number.
     """
 
-    def __init__(self, store: Store, experiments: Callable[[int], list[list[Experiment]]]) -> None:
-        self._store, self._experiments = store, experiments
+    def __init__(self, store: Store, experiments: Callable[[int], CalibrationPair]) -> None:
+        self._store = store
+        self._experiments = experiments
 
-    def needed(self, measuring: bool) -> list[PendingCircuits]:
-        """The latest. The next, if there is none, or if it is too old for `measuring` anew."""
-        number = len(self._stored)
-        if number:
-            age = datetime.fromisoformat(now()) - datetime.fromisoformat(self._stored[-1].date)
-            if not measuring or age < _LIFETIME:
-                number -= 1
-        return [PendingCircuits(piece, _NO_ANGLES) for piece in chain(*self._experiments(number))]
+    def needed(self, measuring: bool) -> list[CircuitSet]:
+        """The circuits of the calibration that a call needs. They may be in the store already.
+
+        The latest one serves, unless the call is `measuring` new circuits and it has expired.
+        """
+        if not self._stored or (measuring and self._latest_has_expired()):
+            number = len(self._stored)
+        else:
+            number = len(self._stored) - 1
+        pieces = self._experiments(number).pieces
+        return [CircuitSet(piece, _ONE_ROW_WITHOUT_ANGLES) for piece in pieces]
 
     def in_force(self, date: str) -> int:
-        """The number of the last one that was sent by this date, or else of the first."""
+        """The number of the last calibration that was sent by this date, or else of the first."""
         return bisect_right(self._stored, date, lo=1, key=lambda stored: stored.date) - 1
 
     def inverse_confusion(self, number: int) -> Array:
-        _, packed, n_bits = self._stored[number]
-        ones = counts.mean_scores(packed, lambda _, bits: bits, as_seen(n_bits)).mean.T
-        return undo_readout(np.stack([1 - ones, ones], axis=2))
+        """For each qubit, the matrix that undoes its readout errors in this calibration."""
+        stored = self._stored[number]
+        estimate = counts.mean_scores(stored.packed, lambda _, bits: bits, as_seen(stored.n_bits))
+        read_as_one = estimate.mean.T  # shape (qubits, prepared bit)
+        return undo_readout(np.stack([1 - read_as_one, read_as_one], axis=2))
+
+    def _latest_has_expired(self) -> bool:
+        age = datetime.fromisoformat(now()) - datetime.fromisoformat(self._stored[-1].date)
+        return age >= _LIFETIME
 
     @cached_property
-    def _stored(self) -> list[_Calibration]:
-        [row], stored = row_digests(identity(0)), []
-        for both in map(self._experiments, count()):
-            if not all(list(self._store.keys(piece.digest)) for piece in chain(*both)):
-                break
-            zero, one = (joined(self._store, pieces, [(row, row)]) for pieces in both)
-            date, n_bits = min(zero.dates + one.dates), len(both[0][0].compiled.measured)
-            stored.append(_Calibration(date, zero.packed + one.packed, n_bits))
-        return stored
+    def _stored(self) -> list[_StoredCalibration]:
+        """The calibrations that the store has whole, oldest first."""
+        [row] = row_digests(identity(0))
+        stored: list[_StoredCalibration] = []
+        while True:
+            pair = self._experiments(len(stored))
+            if not all(list(self._store.keys(piece.digest)) for piece in pair.pieces):
+                return stored
+            [(zeros, date_of_zeros)] = pooled_counts(self._store, pair.zeros, [(row, row)])
+            [(ones, date_of_ones)] = pooled_counts(self._store, pair.ones, [(row, row)])
+            calibration = _StoredCalibration(
+                date=min(date_of_zeros, date_of_ones),
+                packed=[zeros, ones],
+                n_bits=len(pair.zeros[0].compiled.measured),
+            )
+            stored.append(calibration)

@@ -1,8 +1,7 @@
 """Devices by name."""
 
-from typing import Any
-
 from qiskit.exceptions import QiskitError
+from qiskit.providers import BackendV2
 from qiskit_aer import AerSimulator
 from qiskit_ibm_runtime import QiskitRuntimeService, fake_provider
 
@@ -11,35 +10,46 @@ _PACKAGES = {
     "aqt:": "qiskit-aqt-provider",
     "arn:": "qiskit-braket-provider",
 }
+"""The package that reaches the devices whose names begin so."""
 
 
-def device_named(name: str, instance: str | None = None) -> Any:
-    """Aer, a fake device of the runtime, or a real one through the user's saved account."""
+def device_named(name: str, instance: str | None = None) -> BackendV2:
+    """Aer, a fake device of the runtime, or a real one through the user's saved account.
+
+    `instance` is the IBM instance that jobs are billed to.
+    """
     if name in ("aer", "aer_simulator"):
         return AerSimulator()
     if name.startswith("fake_"):
-        kinds = (kind for kind in vars(fake_provider).values() if hasattr(kind, "conf_filename"))
-        fakes = {kind.backend_name: kind for kind in kinds}
-        if name not in fakes:
-            raise ValueError(
-                f"There is no {name}. The fake devices are {', '.join(sorted(fakes))}."
-            )
-        return fakes[name]()
-    if start := next(filter(name.startswith, _PACKAGES), None):
-        try:
-            return _of_another_provider(name)
-        except ModuleNotFoundError as error:
-            raise ImportError(
-                f"{name} needs its provider: pip install {_PACKAGES[start]}"
-            ) from error
-        except Exception as error:  # their errors share no base class
-            raise ValueError(f"{name} cannot be reached with your account: {error}") from error
-    if not name.startswith("ibm"):
-        raise ValueError(
-            f'There is no backend {name!r}. Use "simulator", "aer", a fake device such as '
-            '"fake_manila", or a real one: "ibm_NAME", "ionq_qpu.NAME", "aqt:WORKSPACE/NAME" or '
-            "the ARN of a Braket device."
-        )
+        return _fake_device(name)
+    if name.startswith("ibm"):
+        return _ibm_device(name, instance)
+    for prefix, package in _PACKAGES.items():
+        if name.startswith(prefix):
+            try:
+                return _other_providers_device(name)
+            except ModuleNotFoundError as error:
+                raise ImportError(f"{name} needs its provider: pip install {package}") from error
+            except Exception as error:  # their errors share no base class
+                raise ValueError(f"{name} cannot be reached with your account: {error}") from error
+    raise ValueError(
+        f'There is no backend {name!r}. Use "simulator", "aer", a fake device such as '
+        '"fake_manila", or a real one: "ibm_NAME", "ionq_qpu.NAME", "aqt:WORKSPACE/NAME" or '
+        "the ARN of a Braket device."
+    )
+
+
+def _fake_device(name: str) -> BackendV2:
+    """One of the runtime's simulators of IBM's devices, which each have a configuration file."""
+    classes = [kind for kind in vars(fake_provider).values() if hasattr(kind, "conf_filename")]
+    fakes = {kind.backend_name: kind for kind in classes}
+    if name not in fakes:
+        raise ValueError(f"There is no {name}. The fake devices are {', '.join(sorted(fakes))}.")
+    return fakes[name]()
+
+
+def _ibm_device(name: str, instance: str | None) -> BackendV2:
+    """One of IBM's real devices, through the saved account."""
     try:
         return QiskitRuntimeService().backend(name, instance=instance)
     except QiskitError as error:
@@ -49,7 +59,8 @@ def device_named(name: str, instance: str | None = None) -> Any:
         ) from error
 
 
-def _of_another_provider(name: str) -> Any:
+def _other_providers_device(name: str) -> BackendV2:
+    """A device of IonQ, AQT or Braket. Only that provider's package is imported."""
     if name.startswith("ionq_"):
         from qkern.backends.device.providers import ionq
 

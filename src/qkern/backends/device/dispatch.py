@@ -6,243 +6,305 @@ device's lock sends jobs, so a job that it finds pending belongs to a run that h
 
 import json
 import math
-import uuid
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from itertools import count, groupby, islice
-from operator import itemgetter
-from typing import Any, NamedTuple, TypeAlias
+from itertools import islice
+from typing import NamedTuple
 
 from qkern._utils.wording import counted
 from qkern.backends.device import failures
-from qkern.backends.device.budget import JOB_SECONDS, Budget, Cost, slowdown
+from qkern.backends.device.budget import Budget, Cost, slowdown
+from qkern.backends.device.circuit_sets import CircuitSet, RowPair
 from qkern.backends.device.errors import JobError
 from qkern.backends.device.modes import ExecutionMode
-from qkern.backends.device.pending import PendingCircuits
-from qkern.backends.device.store import PENDING, JobRecord, now
-from qkern.backends.device.tracking import CANCELLED, REFUSED, TOO_LONG, Tracker
+from qkern.backends.device.providers.base import Payload, Provider, ProviderJob, lowest_limit
+from qkern.backends.device.sizing import CircuitCounts, JobSizing
+from qkern.backends.device.store import PENDING, JobRecord, new_tag, now
+from qkern.backends.device.tracking import CANCELLED, REFUSED, TOO_LONG, Tracker, run_stopped
 
-_QUEUED_JOBS = 20
-Circuits: TypeAlias = list[tuple[PendingCircuits, tuple[int, int]]]
-"""Pairs of rows, each with its batch."""
+_MOST_QUEUED_JOBS = 20
+"""The jobs that wait at a service together. A round choice: more keep the device busy, and fewer
+leave less to be billed if this process is killed."""
+
+_Circuit = tuple[CircuitSet, RowPair]
+_Parts = dict[CircuitSet, list[RowPair]]
+"""The circuits of a job by their set. Each part is sent as one parametrised circuit."""
 
 
-class _Unsent(NamedTuple):
-    circuits: Circuits
+class _UnsentJob(NamedTuple):
+    """Circuits that are to go in one job, and how often sending or running them has failed."""
+
+    circuits: list[_Circuit]
     n_failures: int = 0
 
+    def parts(self) -> _Parts:
+        """Its circuits by their set, in the same order, as those of a set stand together."""
+        parts: _Parts = {}
+        for circuit_set, pair in self.circuits:
+            parts.setdefault(circuit_set, []).append(pair)
+        return parts
 
-class _Sent(NamedTuple):
-    what: _Unsent
+
+class _SentJob(NamedTuple):
+    """A job that the service has taken, and whose results are not collected yet."""
+
+    content: _UnsentJob
     record: JobRecord
-    job: Any
-
-
-@dataclass
-class Sizes:
-    """How circuits are cut into jobs, and what they cost. Plans and runs both ask here."""
-
-    job_size: int
-    shots: int
-    """To ask for, for each circuit."""
-    shots_run: int
-    shot_seconds: dict[PendingCircuits, float]
-    circuit_prices: dict[PendingCircuits, float] | None
-    """None if one of them is not known."""
-    job_price: float
-
-    def n_jobs(self, missing: dict[PendingCircuits, int]) -> int:
-        return -(-sum(missing.values()) // self.job_size)
-
-    def cost(self, missing: dict[PendingCircuits, int]) -> Cost:
-        seconds = self.shots_run * sum(n * self.shot_seconds[b] for b, n in missing.items())
-        executions = self.shots_run * sum(missing.values())
-        n_jobs = self.n_jobs(missing)
-        fees = None
-        if (prices := self.circuit_prices) is not None:
-            fees = n_jobs * self.job_price + sum(n * prices[b] for b, n in missing.items() if n)
-        return Cost(executions, seconds + JOB_SECONDS * n_jobs, fees)
+    job: ProviderJob
 
 
 @dataclass
 class Dispatcher:
+    """Sends the missing circuits of one call as jobs, and sends again those that fail."""
+
     tracker: Tracker
     budget: Budget
-    sizes: Sizes
-    blank: JobRecord
-    """What the records of all its jobs share."""
-    missing: dict[PendingCircuits, int]
-    """How many circuits of each batch are neither measured nor under way."""
+    sizing: JobSizing
+    template: JobRecord
+    """The fields that the records of all its jobs share."""
+    missing: CircuitCounts
+    """How many circuits of each set are neither measured nor under way."""
     retries: int
-    group: ExecutionMode | None
+    mode: ExecutionMode | None
+    """The batch or session for its jobs, or None if they go singly."""
     too_long: list[JobRecord]
     """Earlier jobs of this work that the service stopped."""
-    _unsent: deque[_Unsent] = field(default_factory=deque)
-    _sent: deque[_Sent] = field(default_factory=deque)
-    _room: int = 1
+    _unsent: deque[_UnsentJob] = field(default_factory=deque)
+    _sent: deque[_SentJob] = field(default_factory=deque)
+    _queue_limit: int = 1
+    """How many jobs may be under way. It is 1 until a job has shown what the provider can do."""
+
+    @property
+    def _provider(self) -> Provider:
+        return self.tracker.provider
 
     def send(self, advance: Callable[[int], None]) -> None:
-        new = ((batch, pair) for batch in list(self.missing) for pair in batch.missing())
+        """Measure all missing circuits. `advance` is told how many each job has measured."""
+        new_circuits = ((each, pair) for each in list(self.missing) for pair in each.missing())
         while True:
-            while len(self._sent) < self._room and self._take(new) and self._submit_next():
-                pass
+            self._fill_queue(new_circuits)
             if not self._sent:
                 return
             advance(self._collect(self._sent.popleft()))
-            if self._sent:  # the device may have proved too slow for those in its queue
-                self.budget.require(Cost(0, 0), under_way=True)
+            if self._sent:  # the device may have proved too slow for the jobs in its queue
+                self.budget.require(Cost(executions=0, seconds=0), under_way=True)
 
-    def _take(self, new: Iterator[Any]) -> bool:
-        """Put the next job first among the unsent, if there is one."""
-        size = self.sizes.job_size
-        circuits, n_failures = self._unsent.popleft() if self._unsent else ([*islice(new, size)], 0)
-        parts = [_Unsent(circuits[k : k + size], n_failures) for k in range(0, len(circuits), size)]
-        self._unsent.extendleft(reversed(parts))
-        return bool(parts)
+    def _fill_queue(self, new_circuits: Iterator[_Circuit]) -> None:
+        """Send jobs until the queue is full, none is left, or one has to wait for the others."""
+        while len(self._sent) < self._queue_limit:
+            unsent = self._next_unsent(new_circuits)
+            if unsent is None:
+                return
+            parts = unsent.parts()
+            if self.mode is not None:
+                self.mode.open(self._provider.device, self.budget, self.template)
+            payload = self._prepare(parts)
+            record = self._reserve(parts)
+            if record is None:
+                self._unsent.appendleft(unsent)
+                return
+            job = self._submit(payload, record, unsent)
+            if job is not None:
+                self._enqueue(unsent, record, job)
 
-    def _submit_next(self) -> bool:
-        """False if it has to wait for a job under way."""
-        provider, what = self.tracker.provider, self._unsent[0]
-        groups = groupby(what.circuits, itemgetter(0))
-        parts = [(batch, [pair for _, pair in pairs]) for batch, pairs in groups]
-        if self.group is not None:
-            self.group.open(provider.device, self.budget, self.blank)
-        prepared = provider.prepare(
-            [(b.experiment.compiled.circuit, b.values(p)) for b, p in parts]
+    def _next_unsent(self, new_circuits: Iterator[_Circuit]) -> _UnsentJob | None:
+        """Take the next job to send: one that was put back, or else one of new circuits."""
+        size = self.sizing.job_size
+        if not self._unsent:
+            circuits = list(islice(new_circuits, size))
+            return _UnsentJob(circuits) if circuits else None
+        unsent = self._unsent.popleft()
+        # Jobs may have shrunk since this one was made.
+        first, *others = (
+            unsent._replace(circuits=unsent.circuits[start : start + size])
+            for start in range(0, len(unsent.circuits), size)
         )
-        if (record := self._reserve(parts)) is None:
-            return False
-        self._unsent.popleft()
-        if (job := self._submit(prepared, record, what)) is not None:
-            self._sent.append(_Sent(what, self.tracker.follow(record, job), job))
-            for batch, pairs in parts:
-                self.missing[batch] -= len(pairs)
-            self._room = self._queue_length(self._sent[-1])
-        return True
+        self._unsent.extendleft(reversed(others))
+        return first
 
-    def _queue_length(self, sent: _Sent) -> int:
-        """Jobs that could be neither cancelled nor found again are sent one at a time."""
-        provider = self.tracker.provider
-        if provider.local:
-            return 1
-        return _QUEUED_JOBS if provider.can_cancel(sent.job) else 1 + provider.can_find(sent.record)
+    def _prepare(self, parts: _Parts) -> Payload:
+        """A job's circuits with their angles, in the form that the provider sends."""
+        pubs = [
+            (circuit_set.experiment.compiled.circuit, circuit_set.parameter_values(pairs))
+            for circuit_set, pairs in parts.items()
+        ]
+        return self._provider.prepare(pubs)
 
-    def _reserve(self, parts: list[tuple[PendingCircuits, list[Any]]]) -> JobRecord | None:
-        """Put the job on record, if the budget has room for it and for all that is still unsent."""
-        budget, provider = self.budget, self.tracker.provider
-        cost = self.sizes.cost({batch: len(pairs) for batch, pairs in parts})
-        rest = self.sizes.cost(self.missing)
-        if self.group is not None and self.group.in_session:
-            cost, rest = cost._replace(seconds=0), rest._replace(seconds=0)
-        measured = [list(batch.experiment.compiled.measured) for batch, _ in parts]
-        shapes = [[len(pairs), len(bits)] for (_, pairs), bits in zip(parts, measured, strict=True)]
+    def _reserve(self, parts: _Parts) -> JobRecord | None:
+        """Put a job on record, if the budget has room for it and for all that is still unsent.
+
+        Return None if it should wait until a job under way frees the time that it holds.
+        """
+        budget = self.budget
+        cost = self.sizing.cost({each: len(pairs) for each, pairs in parts.items()})
+        all_unsent = self.sizing.cost(self.missing)
+        if self.mode is not None and self.mode.in_session:  # whose whole time is counted already
+            cost = cost._replace(seconds=0)
+            all_unsent = all_unsent._replace(seconds=0)
+
         with budget.lock() if budget.is_limited else nullcontext():
-            budget.require(rest, under_way=True)
-            limit, seconds = None, cost.seconds
-            if seconds and budget.most_seconds(rest) < math.inf:
-                if provider.limits_time and (limit := self._time_limit(cost, rest)) is None:
-                    return None
-                seconds *= slowdown(budget.jobs())
-            record = self.blank._replace(
-                tag=f"qkern-{uuid.uuid4().hex}",
-                state=PENDING,
-                date=now(),
-                executions=cost.executions,
-                shapes=json.dumps(shapes),
-                keys=b"".join(key for batch, pairs in parts for key in batch.keys(pairs)),
-                measured=measured,
-                estimate=cost.seconds,
-                seconds=seconds,
-                limit=min(filter(None, (limit, provider.longest_job)), default=None),
-                held=limit or 0.0,
-                fees=cost.fees,
-            )
+            budget.require(all_unsent, under_way=True)
+            limit = None
+            expected_seconds = cost.seconds
+            if cost.seconds and budget.most_seconds(all_unsent) < math.inf:
+                if self._provider.limits_time:
+                    limit = self._time_limit(cost, all_unsent)
+                    if limit is None:
+                        return None
+                expected_seconds *= slowdown(budget.jobs())
+            record = self._new_record(parts, cost, expected_seconds, limit)
             self._refuse_repeat(record)
             budget.store.record(record)
         return record
 
-    def _time_limit(self, cost: Cost, rest: Cost) -> int | None:
-        budget = self.budget
-        if (limit := budget.time_limit(cost.seconds, rest, can_wait=True)) or self._sent:
+    def _new_record(
+        self, parts: _Parts, cost: Cost, expected_seconds: float, limit: int | None
+    ) -> JobRecord:
+        """The record of a job that is about to be sent. `limit` is the time the budget gives it."""
+        measured = {each: list(each.experiment.compiled.measured) for each in parts}
+        shapes = [[len(pairs), len(measured[each])] for each, pairs in parts.items()]
+        return self.template._replace(
+            tag=new_tag(),
+            state=PENDING,
+            date=now(),
+            executions=cost.executions,
+            shapes=json.dumps(shapes),
+            keys=b"".join(key for each, pairs in parts.items() for key in each.keys(pairs)),
+            measured=list(measured.values()),
+            estimate=cost.seconds,
+            seconds=expected_seconds,
+            limit=lowest_limit(limit, self._provider.longest_job),
+            held=limit or 0.0,
+            fees=cost.fees,
+        )
+
+    def _time_limit(self, cost: Cost, all_unsent: Cost) -> int | None:
+        """The time limit for a job, or None if it should wait for a job under way."""
+        limit = self.budget.time_limit(cost.seconds, all_unsent, can_wait=True)
+        if limit is not None or self._sent:
             return limit
-        here = {job.tag for job in budget.store.jobs()}
-        for job in (job for job in budget.jobs() if job.held and job.state != PENDING):
-            store = budget.store if job.tag in here else budget.tally
-            Tracker(self.tracker.provider, store).confirm(job)
-        budget.require(rest, under_way=True)
-        return budget.time_limit(cost.seconds, rest, can_wait=False)
+        # There is no job to wait for, so it is ended jobs with unknown bills that hold the time.
+        self._confirm_bills()
+        self.budget.require(all_unsent, under_way=True)
+        return self.budget.time_limit(cost.seconds, all_unsent, can_wait=False)
+
+    def _confirm_bills(self) -> None:
+        """Ask the service again for the bill of each ended job that still holds time."""
+        budget = self.budget
+        in_store = {job.tag for job in budget.store.jobs()}
+        for job in budget.jobs():
+            if job.held and job.state != PENDING:
+                store = budget.store if job.tag in in_store else budget.tally
+                Tracker(self._provider, store).confirm_bill(job)
 
     def _refuse_repeat(self, record: JobRecord) -> None:
-        """A job that cannot be halved goes again only if the user has changed something."""
-        for job in (job for job in self.too_long if job.executions <= record.executions):
-            has_more_time = (record.limit or math.inf) > (job.limit or math.inf)
-            if job.caps == record.caps and not has_more_time:
+        """Refuse a job that is no smaller than one that ran too long, and would do so again.
+
+        Such a job could not be halved. It goes only with other caps, or with a longer time limit.
+        """
+        for earlier in self.too_long:
+            is_smaller = record.executions < earlier.executions
+            has_more_time = (record.limit or math.inf) > (earlier.limit or math.inf)
+            if not is_smaller and not has_more_time and record.caps == earlier.caps:
                 raise JobError(
-                    f"Job {job.job_id} ran too long with a single circuit, and is not sent again. "
-                    "Use fewer shots, allow a job more time, or raise the cap to try once more."
+                    f"Job {earlier.job_id} ran too long with a single circuit, and is not sent "
+                    "again. Use fewer shots, allow a job more time, or raise the cap to try once "
+                    "more."
                 )
 
-    def _submit(self, prepared: Any, record: JobRecord, what: _Unsent) -> Any:
-        """The job, or None if it is to be sent again."""
-        tracker, mode = self.tracker, self.group and self.group.opened
-        for n_waits in count():
+    def _submit(self, payload: Payload, record: JobRecord, unsent: _UnsentJob) -> ProviderJob:
+        """Send a recorded job, waiting out any limit on the rate of jobs.
+
+        Return the provider's job, or None if it failed and is back among the unsent.
+        """
+        opened_mode = None if self.mode is None else self.mode.opened
+        n_waits = 0
+        while True:
             try:
-                return tracker.provider.send(prepared, self.sizes.shots, record, mode)
+                return self._provider.send(payload, self.sizing.shots_asked, record, opened_mode)
             except Exception as raised:
                 error = raised
-            is_busy = failures.is_rate_limit(error)
-            if failures.is_refusal(error) or tracker.provider.local:
-                tracker.end(record, REFUSED, started=False)
-            else:  # the job may have arrived, and the error have come after that
-                self._pause(what)
-                if (job := tracker.find(record)) is not None:
+
+            was_refused = failures.is_refusal(error) or self._provider.local
+            if was_refused:
+                self.tracker.end(record, REFUSED, started=False)
+            else:
+                # The job may have arrived before the error, and take a moment to be listed.
+                self._pause_after_failure(unsent)
+                job = self.tracker.find(record)
+                if job is not None:
                     return job
-            if not is_busy or tracker.counts_as_spent(record):
-                break
+
+            if not failures.is_rate_limit(error) or self.tracker.counts_as_spent(record):
+                if was_refused:  # otherwise the pause was made before looking for the job
+                    self._pause_after_failure(unsent)
+                self._put_back_for_retry(unsent, error, "could not be sent")
+                return None
             if n_waits == failures.MOST_WAITS:
-                return self._wait_for_the_queue(what, error)
+                self._wait_for_the_queue(unsent, error)
+                return None
             failures.pause(n_waits)
-            tracker.store.record(record)
-        self._pause(what)
-        self._again(what, error, "could not be sent")
-        return None
+            n_waits += 1
+            self.tracker.store.record(record)  # it is pending again
 
-    def _wait_for_the_queue(self, what: _Unsent, error: Exception) -> None:
-        """A service may limit the jobs in its queue, and not their rate."""
+    def _wait_for_the_queue(self, unsent: _UnsentJob, error: Exception) -> None:
+        """Put a job back until one under way ends, as the limit may be on the service's queue."""
         if not self._sent:
-            problem = f"{self.blank.name} has taken no job for a quarter of an hour"
-            raise self.tracker.stopped(problem, error) from error
-        self._unsent.appendleft(what)
-        self._room = len(self._sent)
+            problem = f"{self.template.name} has taken no job for a quarter of an hour"
+            raise run_stopped(problem, error) from error
+        self._unsent.appendleft(unsent)
+        self._queue_limit = len(self._sent)
 
-    def _collect(self, sent: _Sent) -> int:
-        """Wait for a job. Return how many of its circuits it measured."""
-        (circuits, n_failures), record, job = sent
-        if (failure := self.tracker.collect(record, job)) is None:
+    def _enqueue(self, content: _UnsentJob, record: JobRecord, job: ProviderJob) -> None:
+        """Count a job that the service has taken as under way."""
+        sent = _SentJob(content, self.tracker.follow(record, job), job)
+        self._sent.append(sent)
+        for circuit_set, _ in content.circuits:
+            self.missing[circuit_set] -= 1
+        self._queue_limit = self._safe_queue_limit(sent)
+
+    def _safe_queue_limit(self, sent: _SentJob) -> int:
+        """How many jobs like this one may be under way, given what a stopped run would lose."""
+        if self._provider.local:
+            return 1
+        if self._provider.can_cancel(sent.job):
+            return _MOST_QUEUED_JOBS
+        if self._provider.can_find(sent.record):
+            return 2  # one runs and the next waits: both are billed, but a rerun collects them
+        return 1
+
+    def _collect(self, sent: _SentJob) -> int:
+        """Wait for a job, and put back its circuits that failed. Return how many it measured."""
+        circuits = sent.content.circuits
+        failure = self.tracker.collect(sent.record, sent.job)
+        if failure is None:
             return len(circuits)
-        if failure.outcome == CANCELLED and not self.tracker.provider.local:
-            raise self.tracker.stopped(f"Job {record.job_id} was cancelled") from failure.error
+        if failure.outcome == CANCELLED and not self._provider.local:  # somebody wanted it stopped
+            raise run_stopped(f"Job {sent.record.job_id} was cancelled") from failure.error
         if failure.outcome == TOO_LONG:
-            self.too_long.append(record)
-            self.sizes.job_size = min(self.sizes.job_size, max(1, len(circuits) // 2))
-        what = _Unsent([circuits[place] for place in failure.missing], n_failures)
-        for batch, _ in what.circuits:
-            self.missing[batch] += 1
-        self._again(what, failure.error, failure.outcome)
-        self._pause(what)
-        return len(circuits) - len(what.circuits)
+            self.too_long.append(sent.record)
+            self.sizing.job_size = min(self.sizing.job_size, max(1, len(circuits) // 2))
 
-    def _again(self, what: _Unsent, error: Exception, outcome: str) -> None:
-        if what.n_failures >= self.retries:
-            times = counted(what.n_failures + 1, "time")
-            problem = f"A job for {self.blank.name} {outcome} {times}"
-            raise self.tracker.stopped(problem, error) from error
-        if self.group is not None:
-            self.group.close()  # it may have expired
-        self._unsent.appendleft(what._replace(n_failures=what.n_failures + 1))
+        failed = sent.content._replace(circuits=[circuits[index] for index in failure.missing])
+        for circuit_set, _ in failed.circuits:
+            self.missing[circuit_set] += 1
+        self._put_back_for_retry(failed, failure.error, failure.outcome)
+        self._pause_after_failure(failed)
+        return len(circuits) - len(failed.circuits)
 
-    def _pause(self, what: _Unsent) -> None:
-        if not self.tracker.provider.local:
-            failures.pause(what.n_failures + 1)
+    def _put_back_for_retry(self, failed: _UnsentJob, error: Exception, outcome: str) -> None:
+        """Make a failed job the next to be sent, or raise a JobError if it has no retry left."""
+        n_failures = failed.n_failures + 1
+        if n_failures > self.retries:
+            problem = f"A job for {self.template.name} {outcome} {counted(n_failures, 'time')}"
+            raise run_stopped(problem, error) from error
+        if self.mode is not None:
+            self.mode.close()  # it may have expired
+        self._unsent.appendleft(failed._replace(n_failures=n_failures))
+
+    def _pause_after_failure(self, failed: _UnsentJob) -> None:
+        """Give a remote service time to recover, and more after each failure of the same job."""
+        if not self._provider.local:
+            failures.pause(failed.n_failures + 1)

@@ -1,181 +1,182 @@
 """From a request to its compiled circuit, and to the name under which the store keeps results."""
 
 import json
-import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 from qkern.backends.coupling import require_width
 from qkern.backends.device import compiler
-from qkern.backends.device.calibration import Calibrations
+from qkern.backends.device.calibration import CalibrationPair, ReadoutCalibrations
+from qkern.backends.device.circuit_sets import Experiment
+from qkern.backends.device.clone_state import CloneState
+from qkern.backends.device.compiler import Compiled, Toolchain
 from qkern.backends.device.connection import Connection
-from qkern.backends.device.pending import Experiment, PendingCircuits
-from qkern.backends.device.shared import SharedState
 from qkern.backends.device.store import Store, digest
 from qkern.backends.requests import Request
-from qkern.circuits.circuit import BARRIER, Circuit
+from qkern.circuits.circuit import Circuit
+from qkern.circuits.ops import BARRIER
+
+if TYPE_CHECKING:
+    from qkern.backends.device.backend import QiskitBackend
+
+Value = TypeVar("Value")
+QubitLayout = tuple[int, ...] | None
+"""The physical qubit of each of a circuit's qubits, or None if all are alike."""
 
 
-class _Scheme(NamedTuple):
-    """How circuits are compiled and named: as today, or as by qkern 0.1.0."""
-
-    identity: str
-    former: bool
-
-
-@dataclass
 class ExperimentBuilder:
-    settings: Any
-    """The QiskitBackend."""
-    connection: Connection
-    shared: SharedState
-    store: Store
-    requests: Sequence[Request]
-    _layouts: dict[str, tuple[int, ...] | None] = field(default_factory=dict)
+    """Compiles requests for one device, and names their experiments under its `identity`.
 
-    def __post_init__(self) -> None:
-        most = self.connection.provider.most_shots()
-        self.n_pieces, self.shots = split_shots(int(self.settings.shots), most)
+    The backend's shots are split into `n_pieces` pieces of `shots` each, within the device's limit.
+    """
+
+    def __init__(
+        self,
+        backend: "QiskitBackend",
+        clone_state: CloneState,
+        connection: Connection,
+        store: Store,
+        identity: str,
+    ) -> None:
+        self.backend = backend
+        self.clone_state = clone_state
+        self.connection = connection
+        self.store = store
+        self.identity = identity
+        most_shots = connection.provider.most_shots()
+        self.n_pieces, self.shots = split_shots(int(backend.shots), most_shots)
+        self._layouts: dict[str, QubitLayout] = {}
+
+    def toolchain(self) -> Toolchain:
+        """The settings with which circuits are compiled."""
+        translation = self.connection.translation_plugin
+        return Toolchain(self.connection.target, translation=translation, reorders=True)
 
     def build(self, request: Request) -> list[Experiment]:
-        """The pieces of one of the requests, or of some of its rows."""
-        return self._build(request, self._scheme(request))
+        """The experiments of a request: one for each piece of its shots."""
+        sample = request.circuit(slice(1))
+        layout, layout_notes = self._layout(sample)
 
-    def calibrations(self, request: Request, compiled: compiler.Compiled) -> Calibrations:
-        scheme, draw = self._scheme(request), request.draw
-        measured, width, tools = compiled.measured, compiled.circuit.num_qubits, self._tools(scheme)
-        both = self.shared.remember(
-            (self.connection.device, scheme, measured, width),
-            lambda: [compiler.compile_calibration(measured, bit, width, tools) for bit in (0, 1)],
-        )
-        return Calibrations(
-            self.store, lambda n: [self._named(c, scheme, draw, {}, n) for c in both]
-        )
+        def compile_sample() -> Compiled:
+            tools = self.toolchain()
+            return compiler.compile_circuit(sample, request.qubits, request.scale, tools, layout)
 
-    def _scheme(self, request: Request) -> _Scheme:
-        former = self.connection.former_identity
-        if former and self._former_kinds and _kind(request) in self._former_kinds:
-            return _Scheme(former, True)
-        return _Scheme(self.connection.identity, False)
+        key = (sample.n_qubits, sample.operations, request.qubits, request.scale, layout)
+        compiled = self._compile_once(key, compile_sample)
+        return self._pieces(compiled, request.draw, layout_notes)
 
-    @cached_property
-    def _former_kinds(self) -> set[Any]:
-        """The requests that go on with the circuits of qkern 0.1.0, as the store has begun them.
+    def calibrations(self, request: Request, compiled: Compiled) -> ReadoutCalibrations:
+        """The readout calibrations of the physical qubits that a compiled request measures."""
+        measured = compiled.measured
+        width = compiled.circuit.num_qubits
 
-        Their new rows and folds do so too: values from circuits of two depths would differ in
-        noise, and could be neither extrapolated nor set in one matrix.
-        """
-        store = self.store
-        if self.connection.former_identity is None or not store.file.exists():
-            return set()
-        if not self.shared.remember(store.file, store.has_former_jobs):
-            return set()
-        today = _Scheme(self.connection.identity, False)
-        former = _Scheme(self.connection.former_identity, True)
-        new = [r for r in self.requests if not self._note(self._build(r, today))]
-        notes = [self._note(self._build(request, former)) for request in new]
-        names = {note["device_name"] for note in notes if note}
-        if not names or (names != {self.connection.name} and not self._takes_over(new, former)):
-            return set()
-        return set(map(_kind, new))
+        def compile_both() -> list[Compiled]:
+            tools = self.toolchain()
+            return [compiler.compile_calibration(measured, bit, width, tools) for bit in (0, 1)]
 
-    def _takes_over(self, requests: list[Request], former: _Scheme) -> bool:
-        """qkern 0.1.0 took all samplers of the user's own for one. Another class only reads."""
-        if self.connection.passed_for_another:
-            return False
-        for request in requests:
-            for piece in self._build(request, former):
-                (batch := PendingCircuits(piece, request)).mark_known(self.store.keys(piece.digest))
-                if batch.n_missing():
-                    return False
-        warnings.warn(
-            f"qkern 0.1.0 stored these results for a sampler of another class than "
-            f"{self.connection.name}. If that was another device, give this one a `run` label.",
-            stacklevel=2,
-        )
-        return True
+        all_zeros, all_ones = self._compile_once((measured, width), compile_both)
 
-    def _note(self, pieces: list[Experiment]) -> dict[str, Any] | None:
-        return json.loads(self.store.note(pieces[0].digest.hex()) or "null")
+        def experiments(number: int) -> CalibrationPair:
+            return CalibrationPair(
+                zeros=self._pieces(all_zeros, request.draw, notes={}, repeat=number),
+                ones=self._pieces(all_ones, request.draw, notes={}, repeat=number),
+            )
 
-    def _tools(self, scheme: _Scheme) -> compiler.Toolchain:
-        tools = compiler.Toolchain(self.connection.target)
-        if scheme.former:
-            return tools
-        return tools._replace(translation=self.connection.translation, reorders=True)
+        return ReadoutCalibrations(self.store, experiments)
 
-    def _build(self, request: Request, scheme: _Scheme) -> list[Experiment]:
-        sample, qubits, scale = request.circuit(slice(1)), request.qubits, request.scale
-        subject, layout = self._layout(sample, scheme.identity)
-        circuit = (sample.n_qubits, sample.operations, qubits, scale)
-        compiled = self.shared.remember(
-            (self.connection.device, scheme, circuit, layout),
-            lambda: compiler.compile_circuit(sample, qubits, scale, self._tools(scheme), layout),
-        )
-        notes = {subject: json.dumps(layout)} if subject else {}
-        return self._named(compiled, scheme, request.draw, notes)
+    def measured_on(self, request: Request) -> str | None:
+        """The name of the device on which the store has begun this request, or None."""
+        first_piece = self.build(request)[0]
+        note = self.store.note(first_piece.digest.hex())
+        return None if note is None else json.loads(note)["device_name"]
 
-    def _named(
-        self,
-        compiled: compiler.Compiled,
-        scheme: _Scheme,
-        draw: int,
-        notes: dict[str, str],
-        repeat: int = 0,
+    def _compile_once(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """What `make` compiles, kept for all clones that compile alike for the same device."""
+        whole_key = (self.connection.device, self.identity, type(self), key)
+        return self.clone_state.remember(whole_key, make)
+
+    def _pieces(
+        self, compiled: Compiled, draw: int, notes: dict[str, str], repeat: int = 0
     ) -> list[Experiment]:
+        """An experiment for each piece of the shots, named by the digest of all that defines it."""
         pieces = []
         for piece in range(self.n_pieces):
-            facts = {
+            # The order and the spelling of these facts are part of every key in a store.
+            facts: dict[str, object] = {
                 "circuit": compiled.fingerprint.hex(),
                 "measured": compiled.measured,
                 "shots": self.shots,
-                "device": scheme.identity,
-                "run": self.settings.run,
+                "device": self.identity,
+                "run": self.backend.run,
                 "draw": int(draw),
-            } | {name: number for name, number in (("repeat", repeat), ("piece", piece)) if number}
+            }
+            if repeat:
+                facts["repeat"] = repeat
+            if piece:
+                facts["piece"] = piece
             name = digest(json.dumps(facts).encode())
             note = json.dumps(facts | {"device_name": self.connection.name})
-            pieces.append(Experiment(compiled, name, notes | {name.hex(): note}))
+            pieces.append(Experiment(compiled, digest=name, notes=notes | {name.hex(): note}))
         return pieces
 
-    def _layout(self, sample: Circuit, identity: str) -> tuple[str, tuple[int, ...] | None]:
-        """The subject under which the store keeps a chosen layout, and the physical qubits.
+    def _layout(self, sample: Circuit) -> tuple[QubitLayout, dict[str, str]]:
+        """The physical qubits for a circuit, and the note in which the store should keep them.
 
         The best qubits change with each calibration. Keeping the first choice keeps the circuits
         the same, and with them the stored results.
         """
-        connection, given, n_qubits = self.connection, self.settings.initial_layout, sample.n_qubits
-        if connection.device is None and given is not None:
-            raise ValueError("initial_layout needs a device. Give it as the first argument.")
-        width = n_qubits if connection.device is None else connection.device.num_qubits or n_qubits
-        require_width(n_qubits, width, connection.name)
-        if given is not None:
-            if not len(given) == len(set(given) & set(range(width))) == n_qubits:
-                raise ValueError(
-                    f"initial_layout must be {n_qubits} different qubits of {connection.name}, "
-                    f"from 0 to {width - 1}; got {given}."
-                )
-            return "", tuple(map(int, given))
-        groups = {op.qubits for op in sample.operations if op.qubits[1:] and op.name != BARRIER}
-        graph = json.dumps([identity, self.settings.run, n_qubits, sorted(groups)])
-        subject = f"layout {digest(graph.encode()).hex()}"
+        self._require_fit(sample.n_qubits)
+        if self.backend.initial_layout is not None:
+            return tuple(int(qubit) for qubit in self.backend.initial_layout), {}
+        subject = self._layout_subject(sample)
         if subject not in self._layouts:
-            choose = partial(compiler.choose_layout, sample, connection.target)
-            kept = self.store.note(subject)
-            layout = self.shared.remember(subject, choose) if kept is None else json.loads(kept)
-            self._layouts[subject] = tuple(layout) if layout else None
-        return subject, self._layouts[subject]
+            stored = self.store.note(subject)
+            if stored is None:
+                choose = partial(compiler.choose_layout, sample, self.connection.target)
+                chosen = self.clone_state.remember(subject, choose)
+            else:
+                chosen = json.loads(stored)
+            self._layouts[subject] = tuple(chosen) if chosen else None
+        layout = self._layouts[subject]
+        return layout, {subject: json.dumps(layout)}
+
+    def _layout_subject(self, sample: Circuit) -> str:
+        """The subject of a layout's note. Circuits that couple the same qubits share it."""
+        coupled = {
+            op.qubits for op in sample.operations if len(op.qubits) > 1 and op.name != BARRIER
+        }
+        graph = json.dumps([self.identity, self.backend.run, sample.n_qubits, sorted(coupled)])
+        return f"layout {digest(graph.encode()).hex()}"
+
+    def _require_fit(self, n_qubits: int) -> None:
+        """Refuse a circuit that the device, or the user's `initial_layout`, cannot take."""
+        device = self.connection.device
+        given = self.backend.initial_layout
+        if device is None:
+            if given is not None:
+                raise ValueError("initial_layout needs a device. Give it as the first argument.")
+            return
+        width = device.num_qubits or n_qubits  # a simulator may state no width
+        require_width(n_qubits, width, self.connection.name)
+        if given is None:
+            return
+        on_device = set(given) & set(range(width))
+        if len(given) != n_qubits or len(on_device) != n_qubits:
+            raise ValueError(
+                f"initial_layout must be {n_qubits} different qubits of {self.connection.name}, "
+                f"from 0 to {width - 1}; got {given}."
+            )
 
 
 def split_shots(shots: int, most: int | None) -> tuple[int, int]:
-    """So many pieces of so many shots each. They add up exactly, unless that doubles them."""
-    fewest = -(-shots // (most or shots))
-    n_pieces = next((n for n in range(fewest, 2 * fewest) if shots % n == 0), fewest)
-    return n_pieces, -(-shots // n_pieces)
+    """Split shots into equal pieces of at most `most`. Return their number, and the shots of each.
 
-
-def _kind(request: Request) -> tuple[Any, ...]:
-    """What a request shares with those for some of its rows."""
-    return request.circuit(slice(1)).operations, request.qubits, request.scale
+    The pieces add up exactly, unless that takes twice as many. Then their shots are rounded up.
+    """
+    fewest = math.ceil(shots / most) if most else 1
+    for n_pieces in range(fewest, 2 * fewest):
+        if shots % n_pieces == 0:
+            return n_pieces, shots // n_pieces
+    return fewest, math.ceil(shots / fewest)

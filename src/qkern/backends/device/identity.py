@@ -1,182 +1,157 @@
-"""A description of a device and its sampler that changes only when their results would."""
+"""The identity of a device and its sampler: a digest that changes only when their results would.
+
+The keys of every store derive from it. So what this module writes must stay the same to the byte,
+or users pay for their stored results again.
+"""
 
 import dataclasses
-import inspect
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from qiskit.primitives import BackendSamplerV2, BaseSamplerV2, StatevectorSampler
+from qiskit.primitives import BaseSamplerV2
 from qiskit.providers import BackendV2
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
-from qiskit_aer.primitives import SamplerV2 as AerSampler
 from qiskit_ibm_runtime import Sampler
 from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
 
-from qkern.backends.device.attributes import CREDENTIAL, is_of_library, texts
 from qkern.backends.device.qiskit_private import options_at_run
+from qkern.backends.device.sampler_fingerprint import CREDENTIAL
+from qkern.backends.device.sampler_layers import (
+    held_by,
+    is_transparent,
+    layers_of,
+    library_name,
+    own_texts,
+    wrapped_by,
+)
 from qkern.backends.device.store import digest
 
-_WITHOUT_EFFECT = {"id", "environment", "max_execution_time", "default_shots", "shots"}
-# The keys of every store hold these words, so they must outlast the classes' names.
-_SAMPLER_NAMES = {
-    AerSampler: "qiskit_aer.SamplerV2",
-    BackendSamplerV2: "qiskit.BackendSamplerV2",
-    Sampler: "qiskit_ibm_runtime.Sampler",
-    StatevectorSampler: "qiskit.StatevectorSampler",
-}
+Description = list[object]
+"""Nested lists, texts and numbers, which JSON writes alike in every process."""
+_OPTIONS_WITHOUT_EFFECT = {"id", "environment", "max_execution_time", "default_shots", "shots"}
+_FLOAT_DECIMALS = 15
+"""The decimals that count in a number: all that a float near 1 holds reliably."""
+_ARRAY_DECIMALS = 12
+"""The decimals that count in an array. It is computed, so its last ones may vary by machine."""
 
 
-def is_sampler(candidate: Any) -> bool:
-    """A wrapper need not derive from Qiskit's class."""
-    return callable(getattr(candidate, "run", None)) and not isinstance(candidate, BackendV2 | type)
+def identity_of(description: Description, seed: int | None, labels: Sequence[str] = ()) -> str:
+    """The name under which a store knows a device and its sampler."""
+    described = digest(json.dumps(description).encode()).hex()
+    return digest(" ".join([described, str(seed), *labels]).encode()).hex()
 
 
-def layers(sampler: Any, outer: tuple[Any, ...] = ()) -> Iterator[Any]:
-    """The sampler, and those that it wraps at any depth."""
-    yield sampler
-    for part in wrapped(sampler, outer):
-        yield from layers(part, (*outer, sampler))
+def description_of(device: BackendV2 | None, sampler: BaseSamplerV2) -> Description:
+    """The settings of a device and of its sampler that bear on their results."""
+    # A sampler mostly holds the same device, and a noise model is slow to read.
+    describe_device = cache(_describe_device)
+    of_device = None if device is None else describe_device(device)
+    return [of_device, _describe_sampler(sampler, describe_device)]
 
 
-def held(sampler: Any, kind: type = object) -> list[Any]:
-    return [part for part in getattr(sampler, "__dict__", {}).values() if isinstance(part, kind)]
+def sampler_labels(sampler: BaseSamplerV2) -> list[str]:
+    """What tells the user's own samplers apart: their classes, and the texts that they hold."""
+    labels = []
+    for layer in layers_of(sampler):
+        if not is_transparent(layer):
+            # A worker process knows the user's script as __mp_main__.
+            module = type(layer).__module__.replace("__mp_main__", "__main__")
+            labels.append(f"{module}.{type(layer).__qualname__}")
+        labels += text_labels(own_texts(layer))
+    return labels
 
 
-def wrapped(sampler: Any, outer: tuple[Any, ...] = ()) -> list[Any]:
-    outer = (*outer, sampler)  # a part may refer back to its wrapper
-    parts = (part for part in held(sampler) if is_sampler(part) and part not in outer)
-    return [part for part in parts if isinstance(part, BaseSamplerV2) or wrapped(part, outer)]
+def text_labels(texts: dict[str, str]) -> list[str]:
+    """A label "path=text" for each identifying text. A credential, which may change, gets none."""
+    return sorted(f"{path}={text}" for path, text in texts.items() if text != CREDENTIAL)
 
 
-def description(device: Any, sampler: Any) -> list[Any]:
-    """A real device is its name, as its calibration drifts. A simulator is its noise too."""
-    of_device = cache(_device)  # a sampler mostly holds the same one, and noise is slow to read
+def _describe_sampler(
+    sampler: BaseSamplerV2,
+    describe_device: Callable[[BackendV2], Description],
+    enclosing: tuple[BaseSamplerV2, ...] = (),
+) -> Description:
+    """A sampler's class, settings, inner samplers, devices, their options, and noise models.
 
-    def of_sampler(sampler: Any, outer: tuple[Any, ...] = ()) -> Any:
-        inner = [of_sampler(part, (*outer, sampler)) for part in wrapped(sampler, outer)]
-        settings = _plain({name: getattr(sampler, name, None) for name in ("options", "seed")})
-        kind = _library_class(sampler)
-        adds_nothing = not settings or [settings] == [part[1] for part in inner]
-        if len(inner) == 1 and not kind and adds_nothing:  # it only wraps another
-            return inner[0]
-        backends = held(sampler, BackendV2)
-        # The runtime's sampler does not go through a backend's `run`, which its options govern.
-        options = [] if isinstance(sampler, Sampler) else [_options(part) for part in backends]
-        noise = [_plain(part) for part in held(sampler, NoiseModel)]
-        return [kind, settings, inner, [of_device(part) for part in backends], options, noise]
-
-    return [device and of_device(device), of_sampler(sampler)]
-
-
-def identity(described: list[Any], seed: int | None, more: Sequence[str] = ()) -> str:
-    text = digest(json.dumps(described).encode()).hex()
-    return digest(" ".join([text, str(seed), *more]).encode()).hex()
-
-
-def labels(sampler: Any) -> list[str]:
-    """What tells the user's own samplers apart: their classes, and the text that they hold."""
-    found = []
-    for layer in layers(sampler):
-        if not is_plain(layer):
-            module = type(layer).__module__.replace("__mp_main__", "__main__")  # as a worker has it
-            found.append(f"{module}.{type(layer).__qualname__}")
-        found += text_labels(_own_texts(layer))
-    return found
-
-
-def text_labels(held_text: dict[str, str]) -> list[str]:
-    return sorted(f"{name}={text}" for name, text in held_text.items() if text != CREDENTIAL)
-
-
-def is_plain(sampler: Any) -> bool:
-    """Whether its `run` is a library's, or can only hand jobs to its base class or another sampler.
-
-    That it holds a simulator proves nothing if it also holds an address, a name or a token.
+    A wrapper that adds no setting is described as the sampler within it, and so shares its results.
     """
-    owner = next((kind for kind in type(sampler).__mro__ if "run" in vars(kind)), type(sampler))
-    if is_of_library(owner):
-        return True
-    if _own_texts(sampler):
-        return False
-    if any(is_of_library(kind) and kind is not BaseSamplerV2 for kind in owner.__mro__):
-        used = getattr(getattr(inspect.unwrap(sampler.run), "__code__", None), "co_names", ())
-        if "super" in used or any(kind.__name__ in used for kind in owner.__mro__[1:]):
-            return True
-    inner = [device for part in wrapped(sampler) for device in devices_of(part)]
-    return bool(wrapped(sampler)) and all(device in inner for device in held(sampler, BackendV2))
+    name = library_name(sampler)
+    settings = _canonical({key: getattr(sampler, key, None) for key in ("options", "seed")})
+    inner = [
+        _describe_sampler(wrapped, describe_device, (*enclosing, sampler))
+        for wrapped in wrapped_by(sampler, enclosing)
+    ]
+    if len(inner) == 1 and not name:
+        _, inner_settings, *_ = inner[0]
+        if not settings or settings == inner_settings:
+            return inner[0]
+
+    devices = held_by(sampler, BackendV2)
+    if isinstance(sampler, Sampler):
+        # The runtime's sampler does not go through a device's `run`, which those options govern.
+        options = []
+    else:
+        options = [_describe_options(device) for device in devices]
+    noise = [_canonical(model) for model in held_by(sampler, NoiseModel)]
+    return [name, settings, inner, [describe_device(device) for device in devices], options, noise]
 
 
-def devices_of(sampler: Any) -> list[Any]:
-    return [device for layer in layers(sampler) for device in held(layer, BackendV2)]
-
-
-def _own_texts(sampler: Any) -> dict[str, str]:
-    """Without what it only repeats of its devices and of the samplers that it wraps."""
-    repeated = {device.name for device in devices_of(sampler)}
-    repeated.update(text for layer in [*layers(sampler)][1:] for text in texts(layer).values())
-    # A wrapper's other text, such as a mode or a note, is about its own bookkeeping.
-    held_text = texts(sampler, addresses_only=bool(wrapped(sampler) or _library_class(sampler)))
-    return {name: text for name, text in held_text.items() if text not in repeated}
-
-
-def _library_class(sampler: Any) -> str:
-    """The sampler of Qiskit's that this one is or extends: some heed a device's noise, some not."""
-    for kind in type(sampler).__mro__:
-        if kind.__module__.startswith("qiskit") and not kind.__name__.startswith("Base"):
-            return _SAMPLER_NAMES.get(kind, f"{kind.__module__.partition('.')[0]}.{kind.__name__}")
-    return ""
-
-
-def _device(device: Any) -> list[Any]:
+def _describe_device(device: BackendV2) -> Description:
+    """A real device by its name alone, as its calibration drifts. A simulator by its noise too."""
     if isinstance(device, AerSimulator):
-        return [device.name, _plain(dict(device.options))]
+        return [device.name, _canonical(dict(device.options))]
     if not isinstance(device, FakeBackendV2 | GenericBackendV2):
         return [device.name]
     target = device.target
     gates = {
-        f"{name}{qubits}": (figures.error, figures.duration)
+        f"{name}{qubits}": (properties.error, properties.duration)
         for name in target.operation_names
-        for qubits, figures in target[name].items()
-        if figures is not None
+        for qubits, properties in target[name].items()
+        if properties is not None
     }
-    lives = [(life.t1, life.t2) for life in target.qubit_properties or () if life is not None]
-    return [device.name, _plain(gates), _plain(lives)]
+    lifetimes = [
+        (qubit.t1, qubit.t2) for qubit in target.qubit_properties or () if qubit is not None
+    ]
+    return [device.name, _canonical(gates), _canonical(lifetimes)]
 
 
-def _options(device: Any) -> Any:
-    # Aer's are part of its description.
-    return None if isinstance(device, AerSimulator) else _plain(options_at_run(device))
+def _describe_options(device: BackendV2) -> object:
+    """The options of a device's `run`. None for Aer, whose own description has them."""
+    if isinstance(device, AerSimulator):
+        return None
+    return _canonical(options_at_run(device))
 
 
-def _plain(value: Any) -> Any:
-    """Lists, text and numbers only, in an order that does not vary between processes."""
+def _canonical(value: Any) -> object:
+    """Any setting as lists, texts and numbers, in an order that does not vary between processes."""
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, bool | int | str):
         return value
     if isinstance(value, float):
-        return round(value, 15)
+        return round(value, _FLOAT_DECIMALS)
     if isinstance(value, np.ndarray):
-        return digest((value.astype(complex).round(12) + 0).tobytes()).hex()
+        rounded = value.astype(complex).round(_ARRAY_DECIMALS) + 0  # adding 0 makes -0.0 into 0.0
+        return digest(rounded.tobytes()).hex()
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_canonical(item) for item in value]
     if isinstance(value, Mapping):
-        kept = (key for key in value if key not in _WITHOUT_EFFECT and value[key] is not None)
-        return [[str(key), _plain(value[key])] for key in sorted(kept, key=str)]
+        keys = [k for k in value if k not in _OPTIONS_WITHOUT_EFFECT and value[k] is not None]
+        return [[str(key), _canonical(value[key])] for key in sorted(keys, key=str)]
     if isinstance(value, NoiseModel):
-        return sorted(json.dumps(_plain(error)) for error in value.to_dict()["errors"])
+        return sorted(json.dumps(_canonical(error)) for error in value.to_dict()["errors"])
     if isinstance(value, np.random.Generator):
         return "generator"
-    if hasattr(value, "model_dump"):
-        return _plain(value.model_dump(exclude_defaults=True))
-    if hasattr(value, "to_sparse_list"):
-        return _plain(value.to_sparse_list())
+    if hasattr(value, "model_dump"):  # the runtime's options, which are pydantic's models
+        return _canonical(value.model_dump(exclude_defaults=True))
+    if hasattr(value, "to_sparse_list"):  # a sum of Pauli operators
+        return _canonical(value.to_sparse_list())
     if dataclasses.is_dataclass(value) or isinstance(value, SimpleNamespace):
-        return _plain(vars(value))
+        return _canonical(vars(value))
     return repr(value)  # at worst this holds an address, and the circuits are measured again

@@ -3,215 +3,106 @@
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from qkern._utils.progress import progress
-from qkern._utils.threads import spans
-from qkern.backends.device import counts
 from qkern.backends.device.billing import Prices, Tariff
-from qkern.backends.device.budget import JOB_SECONDS, Budget, Caps, Cost
-from qkern.backends.device.calibration import Calibrations
+from qkern.backends.device.budget import Budget, Cost
+from qkern.backends.device.circuit_sets import CircuitSet, Experiment, row_digests
+from qkern.backends.device.clone_state import CloneState
+from qkern.backends.device.compiler import Compiled
 from qkern.backends.device.connection import Connection
-from qkern.backends.device.dispatch import Dispatcher, Sizes
+from qkern.backends.device.dispatch import Dispatcher
 from qkern.backends.device.errors import MOST_EXECUTIONS, BudgetError, JobError
 from qkern.backends.device.experiments import ExperimentBuilder
 from qkern.backends.device.modes import ExecutionMode
-from qkern.backends.device.pending import Experiment, PendingCircuits, joined, row_digests
+from qkern.backends.device.old_stores import OldStore
+from qkern.backends.device.reading import StoredRows, read_scores
+from qkern.backends.device.refusals import Caps
+from qkern.backends.device.sizing import MOST_CIRCUITS, CircuitCounts, JobSizing, size_jobs
 from qkern.backends.device.store import PENDING, JobRecord, digest
 from qkern.backends.device.tracking import TOO_LONG, Tracker, live_jobs
 from qkern.backends.jobs import Estimate
 from qkern.backends.plan import Plan, format_seconds
 from qkern.backends.requests import Request, SamplingJob
-from qkern.backends.scores import Score, as_seen
+from qkern.backends.scores import Score
 
-_MOST_CIRCUITS = 5_000
-_PAID_JOB_SECONDS = 120
-"""A job that fails or is stopped is paid for and lost whole, so none is long."""
-_SAFE_SHARE = 0.7
-"""Of the time that the user allows a job."""
-_planned: ContextVar[list[str]] = ContextVar("planned")
-"""The digests of the calls in the plan of a block of jobs. Together they name its work."""
+if TYPE_CHECKING:
+    from qkern.backends.device.backend import QiskitBackend
 
+# Rough sizes, by which a matrix is cut into tiles. They change no result and no bill.
+_ANGLE_COPIES = 3
+"""The copies of a row's angles that are counted: as encoded, as rounded, and in a CircuitSet."""
+_ROW_DIGEST_BYTES = 64
+"""A row's digest as a Python object in a list, rounded up."""
+_PAIR_READ_SECONDS = 2e-5
+"""The order of magnitude of the time to read one circuit's counts from the store."""
+_ANGLE_BYTES = 8
 
-class _StoredRows(NamedTuple):
-    pieces: list[Experiment]
-    digests: list[bytes]
-    score: Score
-    calibrations: Calibrations | None
+_planned_works: ContextVar[list[str]] = ContextVar("planned_works")
+"""While a block of calls is being planned, the digest of each. Together they name its work."""
 
 
 class DeviceJob(SamplingJob):
+    """The requests of one call on a device. It may send many of the provider's jobs, or none.
+
+    `enclosing_mode` is the batch or session of a `QiskitBackend.session` block around the call.
+    """
+
     distributable = False
 
     def __init__(
-        self, settings: Any, requests: Sequence[Request], group: ExecutionMode | None
+        self,
+        backend: "QiskitBackend",
+        clone_state: CloneState,
+        requests: Sequence[Request],
+        enclosing_mode: ExecutionMode | None,
     ) -> None:
-        """`settings` is a copy of the QiskitBackend, and `group` that of an enclosing block."""
-        self.settings, self.requests, self.group = settings, requests, group
-        self.connection = connection = Connection(
-            settings.backend, settings.sampler, settings.options, settings.random_state
+        self.backend = backend
+        self.requests = requests
+        self.enclosing_mode = enclosing_mode
+        self.connection = Connection(
+            backend.backend, backend.sampler, backend.options, backend.random_state
         )
-        self.provider, self.shared = connection.provider, settings._shared
-        self.store = self.shared.store(settings.store)
-        self.builder = ExperimentBuilder(settings, connection, self.shared, self.store, requests)
-        self.shots = self.provider.shots_run(self.builder.shots)
-        caps = Caps(settings.max_executions, settings.max_minutes, settings.max_cost)
-        prices = Prices(settings.price_per_shot, settings.price_per_minute, settings.price_per_job)
-        self.tariff = Tariff(connection, prices, self.shared)
-        self.budget = Budget(self.store, self.shared.tally(), self.shared.name, caps, self.tariff)
-        minutes = settings.session_minutes
-        self.session_seconds = minutes and math.ceil(60 * minutes)
+        self.provider = self.connection.provider
+        self.store = clone_state.store(backend.store)
+
+        builder = ExperimentBuilder(
+            backend, clone_state, self.connection, self.store, self.connection.identity
+        )
+        self._old_store = OldStore(builder, requests)
+        self._shots_asked = builder.shots
+        self._shots_run = self.provider.shots_run(builder.shots)
+
+        prices = Prices(
+            per_shot=backend.price_per_shot,
+            per_minute=backend.price_per_minute,
+            per_job=backend.price_per_job,
+        )
+        caps = Caps(
+            executions=backend.max_executions, minutes=backend.max_minutes, money=backend.max_cost
+        )
+        self.tariff = Tariff(self.connection, prices, clone_state)
+        self.budget = Budget(self.store, clone_state.tally(), clone_state.name, caps, self.tariff)
+        minutes = backend.session_minutes
+        self.session_seconds = None if minutes is None else math.ceil(60 * minutes)
         self._check_settings()
 
-    def plan(self) -> Plan:
-        if (works := _planned.get(None)) is not None:
-            works.append(self._work)
-        missing = self._missing(pending=True)
-        sizes, circuits = self._sizes(missing), [batch.experiment.compiled for batch in missing]
-        n_missing, cost = sum(missing.values()), sizes.cost(missing)
-        per_circuit = max(self.shots * len(c.measured) + 8 * len(c.columns) for c in circuits)
-        layout = max((c.qubits for c in reversed(circuits)), key=len)  # calibrations come first
-        session = (self.session_seconds or 0) * (n_missing > 0)
-        return Plan(
-            "device",
-            self.connection.name,
-            qubits=len(layout),
-            depth=max(circuit.depth for circuit in circuits),
-            two_qubit_gates=max(circuit.two_qubit_gates for circuit in circuits),
-            circuits=n_missing,
-            shots=cost.executions,
-            jobs=sizes.n_jobs(missing),
-            memory_bytes=min(n_missing, sizes.job_size) * per_circuit,
-            device_seconds=cost.seconds,
-            cost=self.tariff.total(cost.fees, 0 if session else cost.seconds),
-            session_seconds=session,
-            session_cost=(self.tariff.per_second or 0) * session,
-            max_minutes=self.budget.minutes,
-            uncapped=tuple(self.budget.uncapped),
-            layout=layout,
-        )
-
-    def run(self) -> None:
-        if not any(self._missing().values()):
-            return
-        connection, tracker = self.connection, Tracker(self.provider, self.store)
-        with self.store.lock(connection.identity), ExitStack() as stack:
-            alone = stack.enter_context(closing(ExecutionMode(self.session_seconds)))
-            stack.enter_context(self.budget.noting_refusal(self._work))
-            stack.enter_context(self._cancelling(tracker))
-            earlier = self.store.jobs_for(self._work) if self.budget.paid else []
-            tracker.recover(self._pending())
-            missing = self._missing()
-            if any(missing.values()) or any(job.state == PENDING for job in earlier):
-                self.budget.continue_from(self._work, earlier)
-            if not any(missing.values()):
-                return
-            sizes = self._sizes(missing)
-            self._require_budget(sizes.cost(missing), self.group or alone)
-            self._warn_without_store()
-            self.store.add_notes(dict(chain(*(b.experiment.notes.items() for b in missing))))
-            group = None
-            if self.provider.has_sessions and (self.settings.group_jobs or self.session_seconds):
-                is_wanted = self.session_seconds or sizes.n_jobs(missing) > 1
-                group = self.group or (alone if is_wanted else None)
-            blank, retries = self._blank_record(), self.settings.retries
-            dispatcher = Dispatcher(
-                tracker, self.budget, sizes, blank, missing, retries, group, self._too_long()
-            )
-            with progress(f"Circuits on {connection.name}", sum(missing.values())) as advance:
-                dispatcher.send(advance)
-
-    def require_budget_for(self, plan: Callable[[], Plan], group: ExecutionMode) -> None:
-        """For a whole block of jobs, such as an iterative fit."""
-        works: list[str] = []
-        token = _planned.set(works)
-        try:
-            whole = plan()
-        finally:
-            _planned.reset(token)
-        work = digest("".join(works or [self.connection.identity, str(whole)]).encode()).hex()
-        if whole.shots:
-            self.budget.continue_from(work, [])
-        with self.budget.noting_refusal(work):
-            self._require_budget(self._cost_of(whole), group)
-
-    def _cost_of(self, plan: Plan) -> Cost:
-        seconds, per_second = plan.device_seconds or 0, self.tariff.per_second
-        if plan.cost is None:
-            # If it is the price of time that is unknown, the refusal should name that one.
-            return Cost(plan.shots, seconds, 0.0 if per_second is None else None)
-        price_of_time = 0 if plan.session_seconds else (per_second or 0) * seconds
-        return Cost(plan.shots, seconds, plan.cost - price_of_time)
-
-    def _require_budget(self, cost: Cost, group: ExecutionMode) -> None:
-        if cost.executions and group.wants_session and group.seconds:
-            if cost.seconds > group.seconds:
-                raise BudgetError(
-                    f"This needs about {format_seconds(cost.seconds)} of device time, and "
-                    f"session_minutes is {group.seconds / 60:g}. None of it was sent. Raise "
-                    "session_minutes, or leave it out to use batches."
-                )
-            cost = cost._replace(seconds=group.seconds)
-        self.budget.require(cost._replace(seconds=0) if group.in_session else cost)
-
-    def averages(self, request: Request, score: Score) -> Estimate:
-        rows = self.prepare(request, score)
-        return self._read(rows, [(row, row) for row in rows.digests])
-
-    def footprint(self) -> tuple[int, int, float]:
-        requests, request = self.requests, self.requests[0]
-        row_bytes = 3 * request.encode(request.X[:1]).angles.nbytes + 64
-        most = min(self.settings.max_circuits or _MOST_CIRCUITS, MOST_EXECUTIONS // self.shots)
-        # The runtime holds a job's results with a byte for each bit.
-        job_bytes = min(most, len(requests) * len(request.X) ** 2) * self.shots
-        return len(requests) * row_bytes, job_bytes * len(request.qubits), len(requests) * 2e-5
-
-    def prepare(self, request: Request, score: Score) -> _StoredRows:
-        pieces, digests = self.builder.build(request), row_digests(request.encode(request.X))
-        calibrations = None
-        if request.calibrated:
-            calibrations = self.builder.calibrations(request, pieces[0].compiled)
-        return _StoredRows(pieces, digests, score, calibrations)
-
-    def overlaps(self, left: _StoredRows, right: _StoredRows) -> Callable[[slice, slice], Estimate]:
-        def tile(rows: slice, columns: slice) -> Estimate:
-            down, across = left.digests[rows], right.digests[columns]
-            estimate = self._read(left, [(one, other) for one in down for other in across])
-            return Estimate(*(field.reshape(len(down), len(across)) for field in estimate))
-
-        return tile
-
-    def _read(self, rows: _StoredRows, pairs: list[tuple[bytes, bytes]]) -> Estimate:
-        n_bits, calibrations = len(rows.pieces[0].compiled.measured), rows.calibrations
-        parts, order, n_outcomes = [], [], len(rows.pieces) * min(self.shots, 2**n_bits)
-        for span in spans(len(pairs), min(4096, 2**21 // (n_outcomes * n_bits))):
-            packed, dates = joined(self.store, rows.pieces, pairs[span])
-            numbers = np.array([calibrations.in_force(d) if calibrations else 0 for d in dates])
-            for number in np.unique(numbers):
-                inverse_confusion = (
-                    calibrations.inverse_confusion(number) if calibrations else as_seen(n_bits)
-                )
-                chosen = np.flatnonzero(numbers == number)
-                parts.append(
-                    counts.mean_scores([packed[k] for k in chosen], rows.score, inverse_confusion)
-                )
-                order.append(span.start + chosen)
-        places = np.concatenate(order).argsort()
-        return Estimate(*(np.concatenate(field)[places] for field in zip(*parts, strict=True)))
-
     def _check_settings(self) -> None:
-        name, mitigation = self.connection.name, self.settings._mitigation()
+        """Refuse a session or a mitigation that this provider cannot give."""
+        name = self.connection.name
         if self.session_seconds and not self.provider.has_sessions:
             raise ValueError(
                 f"session_minutes is for IBM's devices with the default sampler, not for {name}."
             )
-        needs_barriers = mitigation.scales[1:] or mitigation.depolarizing or mitigation.bit_flip
+        mitigation = self.backend._mitigation()
+        needs_barriers = (
+            len(mitigation.scales) > 1 or mitigation.depolarizing or mitigation.bit_flip
+        )
         if needs_barriers and not self.provider.keeps_barriers:
             raise ValueError(
                 f"The provider of {name} drops barriers, so its compiler may cancel a circuit with "
@@ -219,125 +110,326 @@ class DeviceJob(SamplingJob):
                 'Use mitigation="readout", or none.'
             )
 
+    # Planning
+
+    def plan(self) -> Plan:
+        """What it takes to measure the circuits that the store neither has nor awaits."""
+        planned_works = _planned_works.get(None)
+        if planned_works is not None:
+            planned_works.append(self._work)
+        awaited = [job for job in self._pending_jobs() if self._can_collect(job)]
+        missing = self._missing(awaited)
+        n_missing = sum(missing.values())
+        sizing = self._sizing(missing)
+        cost = sizing.cost(missing)
+
+        session_seconds = 0
+        if self.session_seconds and n_missing:
+            session_seconds = self.session_seconds
+        seconds_billed_by_job = 0 if session_seconds else cost.seconds
+        circuits = [circuit_set.experiment.compiled for circuit_set in missing]
+        # Calibrations come first, and must not win a tie.
+        layout = max((circuit.qubits for circuit in reversed(circuits)), key=len)
+        circuit_bytes = max(self._circuit_bytes(circuit) for circuit in circuits)
+        return Plan(
+            method="device",
+            reason=self.connection.name,
+            qubits=len(layout),
+            depth=max(circuit.depth for circuit in circuits),
+            two_qubit_gates=max(circuit.two_qubit_gates for circuit in circuits),
+            circuits=n_missing,
+            shots=cost.executions,
+            jobs=sizing.n_jobs(missing),
+            memory_bytes=min(n_missing, sizing.job_size) * circuit_bytes,
+            device_seconds=cost.seconds,
+            cost=self.tariff.total(cost.fees, seconds_billed_by_job),
+            session_seconds=session_seconds,
+            session_cost=(self.tariff.per_second or 0) * session_seconds,
+            max_minutes=self.budget.minutes,
+            uncapped=self.budget.uncapped,
+            layout=layout,
+        )
+
+    def _circuit_bytes(self, circuit: Compiled) -> int:
+        """The memory of one circuit in a job: its angles, and a byte for each bit of each shot."""
+        return self._shots_run * len(circuit.measured) + _ANGLE_BYTES * len(circuit.columns)
+
+    def require_budget_for(self, plan: Callable[[], Plan], mode: ExecutionMode) -> None:
+        """Refuse a whole block of calls, such as an iterative fit, if its plan would pass a cap."""
+        works: list[str] = []
+        token = _planned_works.set(works)
+        try:
+            whole = plan()
+        finally:
+            _planned_works.reset(token)
+        if not works:  # the plan was worked out without any call's circuits
+            works = [self.connection.identity, str(whole)]
+        work = digest("".join(works).encode()).hex()
+        if whole.shots:
+            self.budget.continue_from(work, earlier=[])
+        with self.budget.noting_refusal(work):
+            self._require_budget(self._cost_of(whole), mode)
+
+    def _cost_of(self, plan: Plan) -> Cost:
+        """A plan as a `Cost`, whose fees are the plan's money without the price of its time."""
+        seconds = plan.device_seconds or 0
+        per_second = self.tariff.per_second
+        if plan.cost is None:
+            # If it is the price of time that is unknown, the refusal should name that one.
+            fees = 0.0 if per_second is None else None
+        elif plan.session_seconds:
+            fees = plan.cost  # a session's time is priced apart
+        else:
+            fees = plan.cost - (per_second or 0) * seconds
+        return Cost(executions=plan.shots, seconds=seconds, fees=fees)
+
+    def _require_budget(self, cost: Cost, mode: ExecutionMode) -> None:
+        """Refuse a cost that would pass a cap. In a session, the time that counts is its length."""
+        if mode.in_session:
+            cost = cost._replace(seconds=0)
+        elif mode.session_seconds and mode.can_open and cost.executions:
+            if cost.seconds > mode.session_seconds:
+                raise BudgetError(
+                    f"This needs about {format_seconds(cost.seconds)} of device time, and "
+                    f"session_minutes is {mode.session_seconds / 60:g}. None of it was sent. Raise "
+                    "session_minutes, or leave it out to use batches."
+                )
+            cost = cost._replace(seconds=mode.session_seconds)
+        self.budget.require(cost)
+
+    # Measuring
+
+    def run(self) -> None:
+        """Collect the jobs of earlier runs, and then measure what the store still lacks."""
+        if not any(self._missing().values()):
+            return
+        tracker = Tracker(self.provider, self.store)
+        with (
+            self.store.lock(self.connection.identity),
+            closing(ExecutionMode(self.session_seconds)) as own_mode,
+            self.budget.noting_refusal(self._work),
+            self._cancelling_on_error(tracker),
+        ):
+            earlier = self.store.jobs_for(self._work) if self.budget.paid else []
+            tracker.recover(self._pending_jobs())
+            missing = self._missing()
+            is_unfinished = any(missing.values())
+            if is_unfinished or any(job.state == PENDING for job in earlier):
+                self.budget.continue_from(self._work, earlier)
+            if is_unfinished:
+                self._measure(missing, tracker, own_mode)
+
+    def _measure(self, missing: CircuitCounts, tracker: Tracker, own_mode: ExecutionMode) -> None:
+        """Send the missing circuits, if the budget allows them all, and store their results."""
+        sizing = self._sizing(missing)
+        mode = own_mode if self.enclosing_mode is None else self.enclosing_mode
+        self._require_budget(sizing.cost(missing), mode)
+        self._warn_without_store()
+        notes: dict[str, str] = {}
+        for circuit_set in missing:
+            notes.update(circuit_set.experiment.notes)
+        self.store.add_notes(notes)
+
+        dispatcher = Dispatcher(
+            tracker=tracker,
+            budget=self.budget,
+            sizing=sizing,
+            template=self._record_template(),
+            missing=missing,
+            retries=self.backend.retries,
+            mode=mode if self._groups_jobs(sizing.n_jobs(missing)) else None,
+            too_long=self._jobs_that_ran_too_long(),
+        )
+        with progress(f"Circuits on {self.connection.name}", sum(missing.values())) as advance:
+            dispatcher.send(advance)
+
+    def _groups_jobs(self, n_jobs: int) -> bool:
+        """Whether so many jobs go in a batch or a session, and not singly."""
+        if not self.provider.has_sessions:
+            return False
+        if self.session_seconds:
+            return True
+        has_company = n_jobs > 1 or self.enclosing_mode is not None
+        return self.backend.group_jobs and has_company
+
     def _warn_without_store(self) -> None:
-        if self.budget.paid and self.settings.store is None:
+        """Warn if results that are paid for will not outlast this process."""
+        if self.budget.paid and self.backend.store is None:
             warnings.warn(
                 f"Results from {self.connection.name} will be lost when this process ends. Give "
                 'QiskitBackend a folder to keep them in, such as store="runs/".',
                 stacklevel=2,
             )
 
+    def _record_template(self) -> JobRecord:
+        """A record with the fields that all jobs of this call share, and the others empty."""
+        return JobRecord(
+            tag="",
+            device=self.connection.identity,
+            budget_id=self.budget.name,
+            state="",
+            job_id="",
+            date="",
+            executions=0,
+            shapes="[]",
+            keys=b"",
+            name=self.connection.name,
+            address=self.provider.address(),
+            work=self._work,
+            caps=[None if cap is None else float(cap) for cap in self.budget.caps],
+        )
+
     @contextmanager
-    def _cancelling(self, tracker: Tracker) -> Iterator[None]:
-        """After an error or an interruption, no job starts that can still be stopped."""
+    def _cancelling_on_error(self, tracker: Tracker) -> Iterator[None]:
+        """After an error or an interruption, cancel the paid jobs that wait, and tell the user."""
         try:
             yield
         except (Exception, KeyboardInterrupt, SystemExit) as error:
-            if self.budget.paid and (report := tracker.cancel(self._pending())):
-                if left := self._pending():
-                    report += f" {self._fate(left)}"
-                if isinstance(error, JobError | BudgetError):
-                    error.args = (f"{error} {report}",)
-                else:
-                    error.add_note(report)
-                    warnings.warn(report, stacklevel=2)
+            report = self._cancel_pending(tracker) if self.budget.paid else ""
+            if not report:
+                raise
+            if isinstance(error, JobError | BudgetError):
+                error.args = (f"{error} {report}",)
+            else:
+                error.add_note(report)
+                warnings.warn(report, stacklevel=2)
             raise
 
-    def _fate(self, jobs: list[JobRecord]) -> str:
-        """What becomes of jobs that stay on the device."""
-        if self.settings.store is None:
+    def _cancel_pending(self, tracker: Tracker) -> str:
+        """Cancel the jobs that have not started. Return a report, or "" if none was pending."""
+        report = tracker.cancel(self._pending_jobs())
+        if not report:
+            return ""
+        remaining = self._pending_jobs()
+        return f"{report} {self._describe_fate(remaining)}" if remaining else report
+
+    def _describe_fate(self, jobs: list[JobRecord]) -> str:
+        """A sentence on whether the results of jobs that stay on the device can still be had."""
+        if self.backend.store is None:
             why = "There is no store"
-        elif all(map(self.provider.can_find, jobs)):
+        elif all(self.provider.can_find(job) for job in jobs):
             return "The next run with this store collects their results."
         else:
             why = f"{self.connection.name} has no way to find a job again"
-        if any(job.tag in live_jobs or self.provider.can_find(job) for job in jobs):
+        if any(self._can_collect(job) for job in jobs):
             return (
                 f"{why}, so only this process can collect their results, by repeating the call. "
                 "A new process pays for their circuits again."
             )
         return f"{why}, so the next run pays for their circuits again."
 
-    def _blank_record(self) -> JobRecord:
-        identity, name = self.connection.identity, self.connection.name
-        record = JobRecord("", identity, self.shared.name, "", "", "", 0, "[]", b"")
-        return record._replace(
-            name=name,
-            address=self.provider.address(),
-            work=self._work,
-            caps=[cap and float(cap) for cap in self.budget.caps],
+    # Reading
+
+    def prepare(self, request: Request, score: Score) -> StoredRows:
+        builder = self._old_store.builder_for(request)
+        pieces = builder.build(request)
+        calibrations = None
+        if request.calibrated:
+            calibrations = builder.calibrations(request, pieces[0].compiled)
+        return StoredRows(pieces, row_digests(request.encode(request.X)), score, calibrations)
+
+    def averages(self, request: Request, score: Score) -> Estimate:
+        rows = self.prepare(request, score)
+        each_alone = [(row, row) for row in rows.digests]
+        return read_scores(self.store, rows, each_alone, self._shots_run)
+
+    def overlaps(self, left: StoredRows, right: StoredRows) -> Callable[[slice, slice], Estimate]:
+        def tile(rows: slice, columns: slice) -> Estimate:
+            down = left.digests[rows]
+            across = right.digests[columns]
+            pairs = [(row, column) for row in down for column in across]
+            mean, variance = read_scores(self.store, left, pairs, self._shots_run)
+            shape = (len(down), len(across))
+            return Estimate(mean.reshape(shape), variance.reshape(shape))
+
+        return tile
+
+    def footprint(self) -> tuple[int, int, float]:
+        n_requests = len(self.requests)
+        first = self.requests[0]
+        row_bytes = _ANGLE_COPIES * first.encode(first.X[:1]).angles.nbytes + _ROW_DIGEST_BYTES
+        circuits_in_a_job = min(
+            self.backend.max_circuits or MOST_CIRCUITS,
+            MOST_EXECUTIONS // self._shots_run,
+            n_requests * len(first.X) ** 2,
         )
+        # The runtime holds a job's results with a byte for each bit.
+        job_bytes = circuits_in_a_job * self._shots_run * len(first.qubits)
+        return n_requests * row_bytes, job_bytes, n_requests * _PAIR_READ_SECONDS
+
+    # What the store has, awaits and lacks
+
+    def _pieces(self, request: Request) -> list[Experiment]:
+        """The experiments of a request: one for each piece of its shots."""
+        return self._old_store.builder_for(request).build(request)
 
     @cached_property
-    def _batches(self) -> list[PendingCircuits]:
-        return [PendingCircuits(e, r) for r in self.requests for e in self.builder.build(r)]
+    def _circuit_sets(self) -> list[CircuitSet]:
+        """The circuits of all the requests, without those of calibrations."""
+        return [
+            CircuitSet(piece, request)
+            for request in self.requests
+            for piece in self._pieces(request)
+        ]
 
     @cached_property
     def _work(self) -> str:
+        """A digest of all the call's circuits, by which a rerun of the same call is recognised."""
         calibrated = bytes(request.calibrated for request in self.requests)
-        return digest(b"".join([calibrated, *(batch.content() for batch in self._batches)])).hex()
+        contents = [circuit_set.content_digest() for circuit_set in self._circuit_sets]
+        return digest(b"".join([calibrated, *contents])).hex()
 
-    def _pending(self) -> list[JobRecord]:
-        identities = {self.connection.identity, self.connection.former_identity}
-        return [job for name in filter(None, identities) for job in self.store.pending(name)]
+    def _missing(self, awaited: Sequence[JobRecord] = ()) -> CircuitCounts:
+        """Each set of circuits that the call needs, calibrations first, with the number missing.
 
-    def _too_long(self) -> list[JobRecord]:
-        return [job for job in self.store.jobs_for(self._work) if job.outcome == TOO_LONG]
+        A circuit is missing unless it is in the store, or in one of the `awaited` jobs.
+        """
+        missing = {each: self._count_missing(each, awaited) for each in self._circuit_sets}
+        calibrations = self._calibration_sets(measuring=any(missing.values()))
+        return {each: self._count_missing(each, awaited) for each in calibrations} | missing
 
-    def _sizes(self, missing: dict[PendingCircuits, int]) -> Sizes:
-        """Jobs fit the time that they may take, and are half of any that ran too long."""
-        provider, shots = self.provider, self.shots
-        seconds = {batch: provider.shot_seconds(batch.experiment.compiled) for batch in missing}
-        longest = math.inf if provider.local else _PAID_JOB_SECONDS
-        longest = min(longest, _SAFE_SHARE * (provider.longest_job or math.inf))
-        gates = max(batch.experiment.compiled.circuit.size() for batch in missing)
-        limits = [
-            _MOST_CIRCUITS,
-            MOST_EXECUTIONS // shots,
-            self.settings.max_circuits or math.inf,
-            provider.most_circuits(shots, gates) or math.inf,
-            (longest - JOB_SECONDS) / max(shots * max(seconds.values()), 1e-9),
-            *(job.executions // shots // 2 for job in self._too_long()),
-        ]
-        return Sizes(
-            job_size=max(1, int(min(limits))),
-            shots=self.builder.shots,
-            shots_run=shots,
-            shot_seconds=seconds,
-            circuit_prices=self._circuit_prices(missing),
-            job_price=self.tariff.per_job,
+    def _count_missing(self, circuit_set: CircuitSet, awaited: Sequence[JobRecord]) -> int:
+        """Tell a set which of its circuits are stored or awaited, and count the others."""
+        experiment = circuit_set.experiment.digest
+        sent = (key for job in awaited for key in job.each_key() if key.startswith(experiment))
+        circuit_set.mark_known(chain(self.store.keys(experiment), sent))
+        return circuit_set.n_missing()
+
+    def _calibration_sets(self, measuring: bool) -> list[CircuitSet]:
+        """The circuits of the readout calibrations that the requests need.
+
+        Requests that measure the same physical qubits in the same draw share a calibration.
+        """
+        shared = {}
+        for request in self.requests:
+            if request.calibrated:
+                builder = self._old_store.builder_for(request)
+                compiled = builder.build(request)[0].compiled
+                shared[compiled.measured, request.draw] = builder.calibrations(request, compiled)
+        return [each for calibrations in shared.values() for each in calibrations.needed(measuring)]
+
+    def _sizing(self, missing: CircuitCounts) -> JobSizing:
+        """The size and the prices of the jobs for these circuits."""
+        return size_jobs(
+            missing,
+            self.tariff,
+            shots=self._shots_asked,
+            max_circuits=self.backend.max_circuits,
+            too_long=self._jobs_that_ran_too_long(),
         )
 
-    def _circuit_prices(
-        self, missing: dict[PendingCircuits, int]
-    ) -> dict[PendingCircuits, float] | None:
-        """For each batch that has circuits to measure. None if one has no known price."""
-        prices = {}
-        for batch in (batch for batch, n_circuits in missing.items() if n_circuits):
-            price = self.tariff.per_circuit(batch.experiment.compiled, self.shots)
-            if price is None:
-                return None
-            prices[batch] = price
-        return prices
+    def _pending_jobs(self) -> list[JobRecord]:
+        """The store's jobs on this device that are not known to have ended, from any call."""
+        jobs = self.store.pending(self.connection.identity)
+        old_identity = self._old_store.identity
+        if old_identity is not None and old_identity != self.connection.identity:
+            jobs += self.store.pending(old_identity)
+        return jobs
 
-    def _missing(self, pending: bool = False) -> dict[PendingCircuits, int]:
-        """All that the requests need, calibrations first, with the number of missing circuits.
+    def _jobs_that_ran_too_long(self) -> list[JobRecord]:
+        """The jobs of this same work, in any run, that the service stopped at their time limit."""
+        return [job for job in self.store.jobs_for(self._work) if job.outcome == TOO_LONG]
 
-        With `pending`, those that are on their way to the store are not missing.
-        """
-        jobs = self._pending() if pending else []
-        jobs = [job for job in jobs if job.tag in live_jobs or self.provider.can_find(job)]
-        missing = {batch: self._n_missing(batch, jobs) for batch in self._batches}
-        readouts = {}
-        for request in (request for request in self.requests if request.calibrated):
-            compiled = self.builder.build(request)[0].compiled
-            readouts[compiled.measured, request.draw] = self.builder.calibrations(request, compiled)
-        measuring = any(missing.values())
-        calibrations = chain(*(readout.needed(measuring) for readout in readouts.values()))
-        return {batch: self._n_missing(batch, jobs) for batch in calibrations} | missing
-
-    def _n_missing(self, batch: PendingCircuits, jobs: list[JobRecord]) -> int:
-        start = batch.experiment.digest
-        sent = (key for job in jobs for key in job.each_key() if key.startswith(start))
-        batch.mark_known(chain(self.store.keys(start), sent))
-        return batch.n_missing()
+    def _can_collect(self, job: JobRecord) -> bool:
+        """Whether this process can get the results of a pending job."""
+        return job.tag in live_jobs or self.provider.can_find(job)

@@ -1,106 +1,195 @@
-"""What the device's compiler makes of a circuit, from the device's description alone."""
+"""Transpiling offline: what a device's compiler makes of a circuit, from a description alone.
+
+The noisy simulator uses it to run the very gates, on the very qubits, that the device would.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
-from qiskit.circuit import Instruction, get_control_flow_name_mapping
+from qiskit import QuantumCircuit
+from qiskit.circuit import Instruction, ParameterExpression, get_control_flow_name_mapping
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.transpiler import InstructionProperties, Target
-from scipy.sparse import dok_array
+from scipy.sparse import csc_array, dok_array
 
+from qkern._utils.rows import Array
 from qkern.backends.coupling import coupling_of
-from qkern.backends.device.compiler import Toolchain, choose_layout, compile_circuit
+from qkern.backends.device.compiler import (
+    Compiled,
+    Toolchain,
+    choose_layout,
+    compile_circuit,
+    qubits_of,
+)
 from qkern.circuits.circuit import Circuit
 from qkern.circuits.gates import GATES
 from qkern.circuits.ops import BARRIER, ECR, ROTATION, Operation
 from qkern.circuits.routing import Routed
 
-_PI = math.pi
-# A gate with angles as its pulses and its changes of frame: axes with angles, and fixed gates.
-_PULSES: dict[str, Any] = {
-    "rx": lambda a: [("X", a)],
-    "ry": lambda a: [("Y", a)],
-    **dict.fromkeys(("rz", "p", "u1"), lambda a: [("Z", a)]),
-    "r": lambda a, b: [("Z", -b), ("X", a), ("Z", b)],
-    "u": lambda a, b, c: [("Z", c), ("Y", a), ("Z", b)],
-    "u2": lambda b, c: [("Z", c - _PI / 2), ("sx", None), ("Z", b + _PI / 2)],
-    "u3": lambda a, b, c: [("Z", c), ("sx", None), ("Z", a + _PI), ("sx", None), ("Z", b + _PI)],
-    **dict.fromkeys(("id", "measure", "reset", "delay"), lambda *_: []),
+_Angle = float | ParameterExpression
+_Pulse = tuple[str, _Angle | None]
+"""The axis of a rotation with its angle, or the name of a fixed gate with None."""
+_SX: _Pulse = ("sx", None)
+_PULSES: dict[str, Callable[..., list[_Pulse]]] = {
+    "rx": lambda theta: [("X", theta)],
+    "ry": lambda theta: [("Y", theta)],
+    "rz": lambda phi: [("Z", phi)],
+    "p": lambda phi: [("Z", phi)],
+    "u1": lambda phi: [("Z", phi)],
+    "r": lambda theta, phi: [("Z", -phi), ("X", theta), ("Z", phi)],
+    "u": lambda theta, phi, lam: [("Z", lam), ("Y", theta), ("Z", phi)],
+    "u2": lambda phi, lam: [("Z", lam - math.pi / 2), _SX, ("Z", phi + math.pi / 2)],
+    "u3": lambda theta, phi, lam: [
+        ("Z", lam),
+        _SX,
+        ("Z", theta + math.pi),
+        _SX,
+        ("Z", phi + math.pi),
+    ],
+    "id": list,
+    "measure": list,
+    "reset": list,
+    "delay": lambda duration: [],
 }
-_QUARTER_TURNS = ("s", "z", "sdg")
+"""Qiskit's instructions as the pulses and changes of frame that a device makes for them."""
+_QUARTER_TURNS = {1: "s", 2: "z", 3: "sdg"}
+"""The fixed gate for so many quarter turns about Z."""
+_TURN_TOLERANCE = 1e-12
+"""How far from a whole number of quarter turns still counts as one: rounding errors, no more."""
+_MOST_TARGETS = 8
+"""The devices whose targets are kept. A round choice, as a process seldom uses more than a few."""
 
 
 def layout_on(description: str, sample: Circuit) -> list[int] | None:
+    """The physical qubits that a circuit would get on the described device."""
     return choose_layout(sample, _target(description))
 
 
-def route_on(description: str, sample: Circuit, measured: Sequence[int], layout: Any) -> Routed:
+def route_on(
+    description: str, sample: Circuit, measured: Sequence[int], layout: Sequence[int] | None
+) -> Routed:
+    """A circuit as it would be compiled for the described device, in the simulator's operations."""
     tools = Toolchain(_target(description), reorders=True)
-    compiled = compile_circuit(sample, measured, 1, tools, layout)
-    circuit, operations, angles = compiled.circuit, [], []
+    compiled = compile_circuit(sample, measured, scale=1, tools=tools, layout=layout)
+    operations, angles = _to_operations(compiled.circuit)
+    weights, offsets = _linear_form(angles, compiled, n_columns=sample.angles.shape[1])
+    at_barriers = [qubit for op in operations if op.name == BARRIER for qubit in op.qubits]
+    return Routed(
+        operations=tuple(operations),
+        weights=weights,
+        offsets=offsets,
+        measured=compiled.measured,
+        qubits=tuple(dict.fromkeys([*compiled.qubits, *at_barriers])),
+        depth=compiled.depth,
+        two_qubit_gates=compiled.two_qubit_gates,
+    )
+
+
+def _to_operations(circuit: QuantumCircuit) -> tuple[list[Operation], list[_Angle]]:
+    """A compiled circuit as the simulator's operations, and the angle of each rotation in them."""
+    operations = []
+    angles = []
     for step in circuit.data:
-        qubits = tuple(circuit.find_bit(qubit).index for qubit in step.qubits)
-        pulses = _PULSES[step.name](*step.params) if step.name in _PULSES else [(step.name, None)]
-        for name, angle in pulses:
+        qubits = tuple(qubits_of(step, circuit))
+        if step.name not in _PULSES:
+            operations.append(Operation(step.name, qubits))
+            continue
+        for name, angle in _PULSES[step.name](*step.params):
             if angle is None:
                 operations.append(Operation(name, qubits))
-            elif name == "Z" and (turns := _quarter_turns(angle)):  # fixed gates fuse better
-                operations.append(Operation(_QUARTER_TURNS[turns - 1], qubits))
+            elif name == "Z" and (fixed_gate := _fixed_z_gate(angle)):  # fixed gates fuse better
+                operations.append(Operation(fixed_gate, qubits))
             else:
                 operations.append(Operation(ROTATION, qubits, name))
                 angles.append(angle)
-    columns = dict(zip(circuit.parameters, compiled.columns, strict=True))
-    weights, offsets = dok_array((sample.angles.shape[1], len(angles))), np.zeros(len(angles))
-    for index, angle in enumerate(angles):  # each is linear in the parameters
-        zeros = dict.fromkeys(getattr(angle, "parameters", ()), 0)
-        offsets[index] = float(angle.bind(zeros) if zeros else angle)
-        for parameter in zeros:
-            weights[columns[parameter], index] = float(angle.gradient(parameter))
-    waiting = [q for operation in operations if operation.name == BARRIER for q in operation.qubits]
-    qubits = tuple(dict.fromkeys([*compiled.qubits, *waiting]))
-    sizes = compiled.depth, compiled.two_qubit_gates
-    return Routed(tuple(operations), weights.tocsc(), offsets, compiled.measured, qubits, *sizes)
+    return operations, angles
 
 
-def _quarter_turns(angle: Any) -> int:
-    """1, 2 or 3 if the angle is fixed at so many, and otherwise 0."""
-    if getattr(angle, "parameters", None):
-        return 0
-    turns = float(angle) / (_PI / 2)
-    return round(turns) % 4 if abs(turns - round(turns)) < 1e-12 else 0
+def _fixed_z_gate(angle: _Angle) -> str | None:
+    """The gate S, Z or S† that equals a rotation about Z by this angle, or None."""
+    if isinstance(angle, ParameterExpression) and angle.parameters:
+        return None
+    turns = float(angle) / (math.pi / 2)
+    if abs(turns - round(turns)) >= _TURN_TOLERANCE:
+        return None
+    return _QUARTER_TURNS.get(round(turns) % 4)
 
 
-@lru_cache(maxsize=8)
-def _target(description: str) -> Target:
-    """A gate that the simulator lacks still counts in the choice of qubits, but is never used.
+def _linear_form(
+    angles: list[_Angle], compiled: Compiled, n_columns: int
+) -> tuple[csc_array, Array]:
+    """Weights and offsets such that the compiled angles are `offsets + our_angles @ weights`.
 
-    If the device has no others, RZ, SX, X and CZ take their place, with their calibration.
+    Each compiled angle is linear in the parameters, so its value at 0 and its gradient define it.
     """
-    coupling, standard = coupling_of(description), get_standard_gate_name_mapping()
+    column_of = dict(zip(compiled.circuit.parameters, compiled.columns, strict=True))
+    weights = dok_array((n_columns, len(angles)))
+    offsets = np.zeros(len(angles))
+    for index, angle in enumerate(angles):
+        if isinstance(angle, ParameterExpression) and angle.parameters:
+            offsets[index] = float(angle.bind(dict.fromkeys(angle.parameters, 0)))
+            for parameter in angle.parameters:
+                weights[column_of[parameter], index] = float(angle.gradient(parameter))
+        else:
+            offsets[index] = float(angle)
+    return weights.tocsc(), offsets
+
+
+@lru_cache(maxsize=_MOST_TARGETS)
+def _target(description: str) -> Target:
+    """Qiskit's target for a described device, in gates that the simulator has.
+
+    A gate that the simulator lacks still counts in the choice of qubits, but is never used.
+    """
+    coupling = coupling_of(description)
+    standard = get_standard_gate_name_mapping()
+    control_flow = get_control_flow_name_mapping()
     target = Target(num_qubits=coupling.n_qubits)
-
-    def add(gate: Any, rows: dict[Any, Any]) -> None:
-        known = {
-            q: row and InstructionProperties(error=row[0], duration=row[1])
-            for q, row in rows.items()
-        }
-        target.add_instruction(gate, None if None in rows or not rows else known)
-
-    for name, rows in coupling.gates.items():
-        if name in (*GATES, *_PULSES, ECR):
-            add(standard[name], rows)
-        elif rows and all(rows):
-            add(Instruction(f"own_{name}", len(next(iter(rows))), 0, []), rows)
-        elif name in (control_flow := get_control_flow_name_mapping()):
+    for name, calibration in coupling.gates.items():
+        lists_its_qubits = bool(calibration) and all(calibration)
+        if name in GATES or name in _PULSES or name == ECR:
+            _add_gate(target, standard[name], calibration)
+        elif lists_its_qubits:
+            n_qubits = len(next(iter(calibration)))
+            opaque = Instruction(f"own_{name}", n_qubits, num_clbits=0, params=[])
+            _add_gate(target, opaque, calibration)
+        elif name in control_flow:
             target.add_instruction(control_flow[name], name=name)
-    names, driven = set(target.operation_names), coupling.driven
-    if not names & {"cx", "cz", ECR} and coupling.n_qubits > 1:
-        add(standard["cz"], {pair: figures for pair, figures in driven.items() if pair[1:]})
-    if not names & {"sx", "rx", "r", "u", "u3"}:
-        singles = {(q,): driven.get((q,), (0.0, 0.0)) for q in range(coupling.n_qubits)}
-        for name in sorted({"rz", "sx", "x"} - names):
-            add(standard[name], {} if name == "rz" else singles)
+    _add_stand_in_gates(target, description)
     return target
+
+
+def _add_stand_in_gates(target: Target, description: str) -> None:
+    """Add CZ, or RZ, SX and X, where the simulator has none of the device's gates of that size.
+
+    They take the calibration of the gates that they stand in for.
+    """
+    coupling = coupling_of(description)
+    standard = get_standard_gate_name_mapping()
+    names = set(target.operation_names)
+    if names.isdisjoint({"cx", "cz", ECR}) and coupling.n_qubits > 1:
+        pairs = {qubits: figures for qubits, figures in coupling.driven.items() if len(qubits) > 1}
+        _add_gate(target, standard["cz"], pairs)
+    if names.isdisjoint({"sx", "rx", "r", "u", "u3"}):
+        perfect = (0.0, 0.0)
+        singles = {(q,): coupling.driven.get((q,), perfect) for q in range(coupling.n_qubits)}
+        for name in sorted({"rz", "sx", "x"} - names):
+            # RZ is a change of frame, with no error and no duration.
+            _add_gate(target, standard[name], {} if name == "rz" else singles)
+
+
+def _add_gate(
+    target: Target, gate: Instruction, calibration: Mapping[tuple[int, ...], Sequence[float] | None]
+) -> None:
+    """Add a gate with its error and duration by qubits. If no qubits are listed, it acts on any."""
+    if not calibration or None in calibration:
+        target.add_instruction(gate)
+        return
+    properties = dict.fromkeys(calibration)
+    for qubits, figures in calibration.items():
+        if figures is not None:
+            error, duration = figures
+            properties[qubits] = InstructionProperties(error=error, duration=duration)
+    target.add_instruction(gate, properties)

@@ -15,6 +15,7 @@ from sklearn.base import clone
 import qkern
 from qkern import AngleFeatureMap, BudgetError, FidelityKernel, JobError, QiskitBackend
 from qkern.cli import main
+from qkern.cli.devices import BackendOptions
 
 X = np.random.default_rng(0).uniform(0, 3, (36, 2))
 y = X[:, 0] > 1.5
@@ -73,6 +74,17 @@ def test_no_default_command_sends_a_shot(cloud, device, tmp_path, capsys):
     main(["plan", table, "--matrix", "--backend", cloud.name])
     assert re.search(f"no cap is set.*would be refused.*{option} \\d+", capsys.readouterr().out)
     assert not cloud.jobs
+
+
+@pytest.mark.parametrize("cap", [{}, {"max_executions": 9}, {"max_minutes": 0.01}, {"max_cost": 1}])
+@on("IBM")
+def test_a_plan_gives_the_refusal_that_a_run_raises(cloud, device, cap):
+    measured = kernel(device, price_per_minute=96, **cap)
+    with pytest.raises(BudgetError) as refusal:
+        measured(X[:3])
+    foretold, *_ = BackendOptions(**cap).remarks(measured.plan(X[:3]))
+    raised = str(refusal.value).replace(cloud.name, "This device")
+    assert foretold == raised.replace("None of it was sent.", "It would be refused.")
 
 
 @on(*BY_THE_SHOT)

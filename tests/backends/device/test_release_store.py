@@ -1,12 +1,10 @@
 """What release 0.1.0 measured is found again, so nobody pays for it twice.
 
-Run with commit dca98fc, this module writes format_1_devices/.
+Run with commit dca98fc and `tests` on the path, this module writes format_1_devices/.
 """
 
 import json
 import shutil
-import sqlite3
-from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
@@ -16,6 +14,7 @@ from qiskit.primitives import BackendSamplerV2, StatevectorSampler
 from qiskit_aer import AerSimulator
 from qiskit_aer.primitives import SamplerV2 as AerSampler
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
+from services import transpiler
 
 from qkern import FidelityKernel, ProjectedKernel, QiskitBackend, ZZFeatureMap
 
@@ -30,6 +29,8 @@ DEVICES = {
     "aer sampler": lambda: {"backend": AerSampler(seed=1)},
     "backend sampler": lambda: {"backend": BackendSamplerV2(backend=AerSimulator())},
 }
+COMPILED_FOR = {"fake": FakeManilaV2, "aer": AerSimulator, "backend sampler": AerSimulator}
+"""The other samplers hold no device, so the transpiler never sees their circuits."""
 KERNELS = {"fidelity": FidelityKernel, "projected": ProjectedKernel}
 
 
@@ -44,22 +45,14 @@ def answers(kernel):
     return kernel.transform(X)[:, [0, 1, 3, 4]] if is_projected else kernel(X)
 
 
-def compiled_circuits(store):
-    with closing(sqlite3.connect(store / "results.sqlite")) as database:
-        cells = [cell for row in database.execute("SELECT * FROM notes") for cell in row]
-    return {json.loads(cell)["circuit"] for cell in cells if str(cell).startswith('{"circuit"')}
-
-
 @pytest.mark.parametrize("kind", KERNELS)
 @pytest.mark.parametrize("device", DEVICES)
 def test_nothing_is_measured_again(device, kind, tmp_path):
     store = shutil.copytree(FOLDER, tmp_path / "old")
     record = json.loads((store / "answers.json").read_text())
     kernel = kernel_on(device, kind, store, max_executions=0)  # so sending anything raises
-    if kernel.plan(X).circuits and record["versions"] != VERSIONS:
-        kernel_on(device, kind, tmp_path / "new")(X)
-        if compiled_circuits(tmp_path / "new") - compiled_circuits(store):
-            pytest.skip(f"This Qiskit compiles other circuits than {record['versions']} did.")
+    if kernel.plan(X).circuits and device in COMPILED_FOR:
+        transpiler.skip_if_it_has_changed(COMPILED_FOR[device]())
     assert kernel.plan(X).circuits == 0
     np.testing.assert_allclose(answers(kernel), record[f"{device}, {kind}"], atol=1e-9)
 

@@ -15,7 +15,7 @@ import pytest
 from qiskit.circuit.library import zz_feature_map
 from qiskit_aer import AerSimulator
 from qiskit_ibm_runtime.fake_provider import FakeFez
-from services import ANY_SHOTS, network, on
+from services import ANY_SHOTS, network, on, transpiler
 
 import qkern
 from qkern import FidelityKernel, IQPFeatureMap, ProjectedKernel, QiskitBackend
@@ -71,8 +71,9 @@ def store(tmp_path):
 def test_the_releases_results_are_found_and_its_circuit_goes_on(cloud, store):
     answers = json.loads((store / "answers.json").read_text())
     fidelity, projected = kernels(device := cloud.device(), store, mitigation="readout")
-    if fidelity.plan(X[:2, :5]).circuits and answers["qiskit"] != version("qiskit"):
-        pytest.skip(f"This Qiskit compiles other circuits than {answers['qiskit']} did.")
+    if fidelity.plan(X[:2, :5]).circuits:
+        transpiler.skip_if_it_has_changed(device)
+    assert fidelity.plan(X[:2, :5]).circuits == 0
     np.testing.assert_allclose(values(fidelity, projected), answers["IBM"], atol=1e-12)
     assert not cloud.jobs
     more = kernels(device, store)[0].plan(X[:, :5])
@@ -80,6 +81,31 @@ def test_the_releases_results_are_found_and_its_circuit_goes_on(cloud, store):
     anew = kernels(device, store, run="anew")[0].plan(X[:, :5])
     assert (more.circuits, folded.circuits, anew.circuits) == (3, 3, 6)
     assert anew.depth < 0.7 * more.depth < 0.7 * folded.depth / 2.5
+
+
+# The digests that the release of commit 019e902, which reorders gates, gives these experiments.
+REORDERED_EXPERIMENTS = {
+    "3831b7b0c29d996bf1522f8a8baf8a9c",
+    "958e3e8ed8dbd48cc3b00d1da244200f",
+    "a66c6e564574495cfbd7e48fd66ef67e",
+    "a9f6f6e3194a53ec1b768f3eb46bc188",
+    "e33e11838c773b3399a574e13dfe8dfb",
+    "f7e7d4612e5e5b0666c2296d7e7fa5c3",
+}
+
+
+@on("IBM")
+def test_reordered_circuits_keep_the_keys_that_stores_have_for_them(cloud, tmp_path):
+    device = cloud.device()
+    settings = {"initial_layout": [0, 1, 2, 3, 4], "mitigation": "zne", "zne_scales": (1, 3)}
+    fidelity, projected = kernels(device, tmp_path / "new", **settings)
+    fidelity(X[:1, :5])
+    projected.transform(X[:1, :5])
+    with closing(sqlite3.connect(tmp_path / "new/results.sqlite")) as database:
+        experiments = {key[:16].hex() for (key,) in database.execute("SELECT key FROM results")}
+    if experiments != REORDERED_EXPERIMENTS:
+        transpiler.skip_if_it_has_changed(device)
+    assert experiments == REORDERED_EXPERIMENTS
 
 
 @on("IonQ", "Other")

@@ -91,7 +91,7 @@ class Connection:
     @cached_property
     def translation_plugin(self) -> str | None:
         """The device's own plugin for translating gates, if it has one."""
-        if not hasattr(self.device, "get_translation_stage_plugin"):
+        if self.device is None or not hasattr(self.device, "get_translation_stage_plugin"):
             return None
         return self.device.get_translation_stage_plugin()
 

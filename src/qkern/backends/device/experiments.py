@@ -94,7 +94,7 @@ class ExperimentBuilder:
 
     def _compile_once(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """What `make` compiles, kept for all clones that compile alike for the same device."""
-        whole_key = (self.connection.device, self.identity, type(self), key)
+        whole_key = (self.connection.device, self.identity, type(self).__name__, key)
         return self.clone_state.remember(whole_key, make)
 
     def _pieces(

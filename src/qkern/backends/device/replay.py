@@ -6,6 +6,7 @@ The noisy simulator uses it to run the very gates, on the very qubits, that the 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from typing import TypeAlias
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -15,7 +16,7 @@ from qiskit.transpiler import InstructionProperties, Target
 from scipy.sparse import csc_array, dok_array
 
 from qkern._utils.rows import Array
-from qkern.backends.coupling import coupling_of
+from qkern.backends.coupling import Coupling, coupling_of
 from qkern.backends.device.compiler import (
     Compiled,
     Toolchain,
@@ -28,9 +29,11 @@ from qkern.circuits.gates import GATES
 from qkern.circuits.ops import BARRIER, ECR, ROTATION, Operation
 from qkern.circuits.routing import Routed
 
-_Angle = float | ParameterExpression
-_Pulse = tuple[str, _Angle | None]
+_Angle: TypeAlias = float | ParameterExpression
+_Pulse: TypeAlias = tuple[str, _Angle | None]
 """The axis of a rotation with its angle, or the name of a fixed gate with None."""
+_Calibration: TypeAlias = Mapping[tuple[int, ...], Sequence[float] | None]
+"""A gate's error and duration, where they are known, on each set of qubits that has the gate."""
 _SX: _Pulse = ("sx", None)
 _PULSES: dict[str, Callable[..., list[_Pulse]]] = {
     "rx": lambda theta: [("X", theta)],
@@ -157,16 +160,15 @@ def _target(description: str) -> Target:
             _add_gate(target, opaque, calibration)
         elif name in control_flow:
             target.add_instruction(control_flow[name], name=name)
-    _add_stand_in_gates(target, description)
+    _add_stand_in_gates(target, coupling)
     return target
 
 
-def _add_stand_in_gates(target: Target, description: str) -> None:
+def _add_stand_in_gates(target: Target, coupling: Coupling) -> None:
     """Add CZ, or RZ, SX and X, where the simulator has none of the device's gates of that size.
 
     They take the calibration of the gates that they stand in for.
     """
-    coupling = coupling_of(description)
     standard = get_standard_gate_name_mapping()
     names = set(target.operation_names)
     if names.isdisjoint({"cx", "cz", ECR}) and coupling.n_qubits > 1:
@@ -174,15 +176,15 @@ def _add_stand_in_gates(target: Target, description: str) -> None:
         _add_gate(target, standard["cz"], pairs)
     if names.isdisjoint({"sx", "rx", "r", "u", "u3"}):
         perfect = (0.0, 0.0)
-        singles = {(q,): coupling.driven.get((q,), perfect) for q in range(coupling.n_qubits)}
+        singles: _Calibration = {
+            (qubit,): coupling.driven.get((qubit,), perfect) for qubit in range(coupling.n_qubits)
+        }
         for name in sorted({"rz", "sx", "x"} - names):
             # RZ is a change of frame, with no error and no duration.
             _add_gate(target, standard[name], {} if name == "rz" else singles)
 
 
-def _add_gate(
-    target: Target, gate: Instruction, calibration: Mapping[tuple[int, ...], Sequence[float] | None]
-) -> None:
+def _add_gate(target: Target, gate: Instruction, calibration: _Calibration) -> None:
     """Add a gate with its error and duration by qubits. If no qubits are listed, it acts on any."""
     if not calibration or None in calibration:
         target.add_instruction(gate)

@@ -89,7 +89,7 @@ def identifying_texts(
 
 def _class_attributes(kind: type) -> dict[str, object]:
     """The attributes that a class and those of its bases that the user wrote define."""
-    attributes = {}
+    attributes: dict[str, object] = {}
     for base in reversed(kind.__mro__):
         if not is_library_class(base):
             attributes.update(vars(base))

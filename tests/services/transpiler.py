@@ -5,6 +5,7 @@ Nothing here imports qkern. So a change in qkern's own compiler can never be a r
 
 import hashlib
 import json
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -14,9 +15,9 @@ from qiskit.transpiler import generate_preset_pass_manager
 
 N_QUBITS = 5
 RECORDED = {
-    "fake_manila": "7f626a369c49b383",
-    "ibm_mock": "7f626a369c49b383",
-    "aer_simulator": "424967b51700b6d8",
+    "fake_manila": "df20fb52f435caf0",
+    "ibm_mock": "df20fb52f435caf0",
+    "aer_simulator": "070c84bcc0f6fe7e",
 }
 """`transpiled_digest` by device, with qiskit 2.6.3, Aer 0.18.4 and the runtime 0.52.1."""
 
@@ -28,7 +29,7 @@ def skip_if_it_has_changed(device):
 
 
 def transpiled_digest(device):
-    """A digest of what Qiskit makes of an overlap, of a change of basis, and of their inverses."""
+    """A digest of what Qiskit makes of three kinds of circuit, and of their inverses."""
     there, back = ParameterVector("there", N_QUBITS), ParameterVector("back", N_QUBITS)
     overlap = _encoding(there)
     overlap.barrier()
@@ -41,7 +42,7 @@ def transpiled_digest(device):
     optimiser = generate_preset_pass_manager(1, initial_layout=list(range(N_QUBITS)), **settings)
     translator = generate_preset_pass_manager(0, **settings).translation
     gates = []
-    for circuit in (overlap, in_other_bases):
+    for circuit in (overlap, in_other_bases, _to_route_and_optimise(there)):
         transpiled = optimiser.run(circuit)
         gates += [_gates(transpiled), _gates(translator.run(transpiled.inverse()))]
     return hashlib.sha256(json.dumps(gates).encode()).hexdigest()[:16]
@@ -57,6 +58,20 @@ def _encoding(angles):
         circuit.cx(qubit - 1, qubit)
         circuit.rz(angles[qubit], qubit)
         circuit.cx(qubit - 1, qubit)
+    return circuit
+
+
+def _to_route_and_optimise(angles):
+    """XX and YY rotations of all pairs: they need swaps, and their changes of basis cancel."""
+    circuit = QuantumCircuit(N_QUBITS)
+    for first, second in combinations(range(N_QUBITS), 2):
+        for into, out_of in ((circuit.h, circuit.h), (circuit.sx, circuit.sxdg)):
+            into([first, second])
+            circuit.cx(first, second)
+            circuit.rz(angles[second], second)
+            circuit.cx(first, second)
+            out_of([first, second])
+        circuit.ry(angles[first], first)
     return circuit
 
 

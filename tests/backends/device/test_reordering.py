@@ -3,6 +3,7 @@
 Run with commit dca98fc and `tests` on the path, this module writes format_1_providers/.
 """
 
+import hashlib
 import json
 import shutil
 import sqlite3
@@ -83,29 +84,36 @@ def test_the_releases_results_are_found_and_its_circuit_goes_on(cloud, store):
     assert anew.depth < 0.7 * more.depth < 0.7 * folded.depth / 2.5
 
 
-# The digests that the release of commit 019e902, which reorders gates, gives these experiments.
-REORDERED_EXPERIMENTS = {
-    "3831b7b0c29d996bf1522f8a8baf8a9c",
-    "958e3e8ed8dbd48cc3b00d1da244200f",
-    "a66c6e564574495cfbd7e48fd66ef67e",
-    "a9f6f6e3194a53ec1b768f3eb46bc188",
-    "e33e11838c773b3399a574e13dfe8dfb",
-    "f7e7d4612e5e5b0666c2296d7e7fa5c3",
+# The stores' own circuits come out alike at each level of optimisation, and need no swaps. These
+# maps do not. Each has a digest of the keys that the release of commit 019e902 stores for it.
+PINNED = {
+    "reordered": (LINEAR, "254b20d10873bc2a"),
+    "optimised": (qkern.PauliFeatureMap(["Y", "XX"], entanglement="linear"), "5b69911b5395ba90"),
+    "routed": (qkern.ZZFeatureMap(), "46cca3d9c5edd8ef"),
 }
 
 
+@pytest.mark.parametrize("name", PINNED)
 @on("IBM")
-def test_reordered_circuits_keep_the_keys_that_stores_have_for_them(cloud, tmp_path):
-    device = cloud.device()
-    settings = {"initial_layout": [0, 1, 2, 3, 4], "mitigation": "zne", "zne_scales": (1, 3)}
-    fidelity, projected = kernels(device, tmp_path / "new", **settings)
-    fidelity(X[:1, :5])
-    projected.transform(X[:1, :5])
+def test_circuits_keep_the_keys_that_stores_have_for_them(cloud, name, tmp_path):
+    feature_map, expected = PINNED[name]
+    backend = QiskitBackend(
+        cloud.device(),
+        shots=200,
+        store=tmp_path / "new",
+        initial_layout=[0, 1, 2, 3],
+        mitigation="zne",
+        zne_scales=(1, 3),
+        **ANY_SHOTS,
+    )
+    FidelityKernel(feature_map, backend=backend)(X[:1, :4])
+    ProjectedKernel(feature_map, backend=backend).transform(X[:1, :4])
     with closing(sqlite3.connect(tmp_path / "new/results.sqlite")) as database:
-        experiments = {key[:16].hex() for (key,) in database.execute("SELECT key FROM results")}
-    if experiments != REORDERED_EXPERIMENTS:
-        transpiler.skip_if_it_has_changed(device)
-    assert experiments == REORDERED_EXPERIMENTS
+        keys = [key for (key,) in database.execute("SELECT key FROM results ORDER BY key")]
+    found = hashlib.sha256(b"".join(keys)).hexdigest()[:16]
+    if found != expected:
+        transpiler.skip_if_it_has_changed(backend.backend)
+    assert found == expected
 
 
 @on("IonQ", "Other")

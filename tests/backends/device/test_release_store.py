@@ -29,8 +29,13 @@ DEVICES = {
     "aer sampler": lambda: {"backend": AerSampler(seed=1)},
     "backend sampler": lambda: {"backend": BackendSamplerV2(backend=AerSimulator())},
 }
-COMPILED_FOR = {"fake": FakeManilaV2, "aer": AerSimulator, "backend sampler": AerSimulator}
-"""The other samplers hold no device, so the transpiler never sees their circuits."""
+COMPILED_FOR = {
+    "fake": FakeManilaV2,
+    "aer": AerSimulator,
+    "aer sampler": AerSimulator,
+    "backend sampler": AerSimulator,
+}
+"""The statevector sampler holds no device, so the transpiler never sees its circuits."""
 KERNELS = {"fidelity": FidelityKernel, "projected": ProjectedKernel}
 
 

@@ -36,12 +36,13 @@ if TYPE_CHECKING:
 
 # Rough sizes, by which a matrix is cut into tiles. They change no result and no bill.
 _ANGLE_COPIES = 3
-"""The copies of a row's angles that are counted: as encoded, as rounded, and in a CircuitSet."""
+"""The copies of a row's angles that are allowed for. A round choice: more make smaller tiles."""
 _ROW_DIGEST_BYTES = 64
 """A row's digest as a Python object in a list, rounded up."""
 _PAIR_READ_SECONDS = 2e-5
 """The order of magnitude of the time to read one circuit's counts from the store."""
 _ANGLE_BYTES = 8
+"""An angle is a 64-bit float."""
 
 _planned_works: ContextVar[list[str]] = ContextVar("planned_works")
 """While a block of calls is being planned, the digest of each. Together they name its work."""

@@ -40,7 +40,8 @@ _ANGLE_COPIES = 3
 _ROW_DIGEST_BYTES = 64
 """A row's digest as a Python object in a list, rounded up."""
 _PAIR_READ_SECONDS = 2e-5
-"""The order of magnitude of the time to read one circuit's counts from the store."""
+"""The time to read one entry of a matrix from the store. A round choice on the high side: with
+3 qubits and 200 shots an entry takes about 4 µs, and with more outcomes it takes longer."""
 _ANGLE_BYTES = 8
 """An angle is a 64-bit float."""
 

@@ -321,6 +321,7 @@ def _overload_operators(instruction: str, *operators: Callable[..., Any]) -> Non
         return vector(left, right), build
 
     def choose(left, right):  # type: ignore[no-untyped-def]  # Numba compares the signatures
+        """The operator's implementation for these types, or None to leave it to Numba's own."""
         if isinstance(left, Vector) or isinstance(right, Vector):
             return lambda left, right: apply(left, right)
         return None

@@ -89,6 +89,7 @@ class CudaStatevectorEngine(StatevectorEngine):
         return empty_states(n_rows, self._size, self.dtype)
 
     def _load_registers(self, angles: Array, states: DeviceArray) -> None:
+        """Multiply the registers out on the CPU, a few rows at a time, and upload them."""
         for rows in self._transfers(len(angles)):
             loaded = self._empty(rows.stop - rows.start)
             super()._load_registers(angles[rows], loaded)
@@ -126,11 +127,13 @@ class CudaStatevectorEngine(StatevectorEngine):
         return np.stack([2 * coherence.real, 2 * coherence.imag, height.real], axis=-1)
 
     def pauli_means(self, states: DeviceArray, paulis: Paulis) -> Array:
+        """The mean of each Pauli string. The card has no kernel for it, so the CPU takes it."""
         parts = self._transfers(len(states))
         on_cpu = super().pauli_means
         return np.concatenate([on_cpu(states[rows].get(), paulis) for rows in parts])
 
     def probabilities(self, states: DeviceArray, qubits: Sequence[int]) -> Array:
+        """The distribution of outcomes on `qubits`, which the CPU sums from the card's states."""
         parts = self._transfers(len(states))
         on_cpu = super().probabilities
         return np.concatenate([on_cpu(states[rows].get(), qubits) for rows in parts])

@@ -68,6 +68,7 @@ class _Contraction:
 
     @cached_property
     def program(self) -> ContractionProgram:
+        """The networks as flat arrays. Only an engine that is chosen compiles them."""
         return compile_networks(self.networks)
 
 
@@ -272,6 +273,7 @@ def _rough_legs(circuit: Circuit, measured: Sequence[int]) -> int:
 
 
 def _planning_seconds(workload: Workload) -> float:
+    """A rough time to plan the contraction, which is paid once for a job."""
     return _PLANNING_SECONDS * len(workload.sample.operations)
 
 

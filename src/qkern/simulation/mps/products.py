@@ -50,6 +50,7 @@ def count_products(bonds: Sequence[int]) -> float:
 
 @inlined
 def _n_panels(n_columns: int) -> int:
+    """The number of panels that hold so many columns: `n_vectors`, for compiled loops."""
     return -(-n_columns // LANES)
 
 

@@ -33,6 +33,7 @@ class TruncationWarning(UserWarning):
 
 
 def _least_fidelity(dtype: np.dtype) -> float:
+    """The least fidelity that does not come out as 0 in this precision."""
     return _LEAST_DOUBLE_FIDELITY if dtype == np.float64 else _LEAST_SINGLE_FIDELITY
 
 

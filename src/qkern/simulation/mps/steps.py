@@ -18,6 +18,7 @@ class WireOperation(NamedTuple):
 
     @property
     def diagonal(self) -> bool:
+        """Whether the step only changes phases, and so commutes with all couplings."""
         return self.name == ROTATION or self.name in DIAGONAL
 
     @property

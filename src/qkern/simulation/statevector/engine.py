@@ -319,6 +319,7 @@ class StatevectorEngine(OverlapEngine, ExpectationEngine):
 
     @cached_property
     def _basis_states(self) -> Array:
+        """All 2**n_qubits basis states, in the engine's own layout."""
         return self.from_complex(np.eye(2**self.n_qubits))
 
     def _adjoint(

@@ -168,6 +168,7 @@ class Layers(_CpuFused):
         return gradient
 
     def _scratch(self) -> sweeps.LayerScratch:
+        """Fresh working space, as each thread needs its own."""
         memory = aligned_empty((STRETCH + self._spare_size,), self.dtype)
         return sweeps.LayerScratch(
             matrices=np.empty((self.width, 4), complex),
@@ -241,6 +242,7 @@ class Blocks(_CpuFused):
         return gradient
 
     def _scratch(self) -> block_sweeps.BlockScratch:
+        """Fresh working space, as each thread needs its own."""
         return block_sweeps.BlockScratch.of(self.program, self.n_columns, self.dtype)
 
 

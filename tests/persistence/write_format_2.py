@@ -32,11 +32,11 @@ from sklearn.preprocessing import StandardScaler
 
 import qkern as q
 from qkern.cli import main
-from qkern.comparison.ranking import Ranking
 from qkern.feature_maps.unentangled import Unentangled
 from qkern.models.classical.baselines import Boosting, Forest, Linear
-from qkern.tables.encoder import TableEncoder
+from qkern.study.compare.ranking import Ranking
 from qkern.tables.model import TableModel
+from qkern.tables.preparing.encoder import TableEncoder
 
 assert "_known" in q.ProjectedKernel().get_params(), "This is not the release."
 FOLDER = Path(__file__).resolve().with_name("format_2")

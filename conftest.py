@@ -25,7 +25,7 @@ FIRST = (
     "tests/models/test_contract.py",
     "tests/backends/device/test_faults.py",
     "tests/backends/device/test_budget.py",
-    "tests/study/test_comparison.py",
+    "tests/comparison/test_comparison.py",
     "docs/tutorial.md",
 )
 

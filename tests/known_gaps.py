@@ -1,10 +1,15 @@
 """Two simple learners on endless rows, so that the true gap between them is known."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import expit
 
+from qkern.comparison.verdict import Gap, Rule
+from qkern.evaluation.intervals import Scorer
 from qkern.evaluation.metrics import PREDICT, Metric
-from qkern.evaluation.scoring import Round, Rule, Scorer, within_folds
+from qkern.evaluation.splits import Scheme, Split
+from qkern.evaluation.within_folds import can_rank_within
 from qkern.learning.data import TrainingData
 
 FOR_CLASSES = [
@@ -39,6 +44,15 @@ def outputs(metric, train, X):
             yield 1 * (fitted > 0.45) if metric.response == PREDICT else expit(7 * (fitted - 0.5))
 
 
+def in_five_folds(data, scheme):
+    """Five stretches of the rows, as they stand."""
+    rows = np.arange(len(data))
+    return [
+        Split.of_fold(data, (np.delete(rows, test), test), scheme)
+        for test in np.array_split(rows, 5)
+    ]
+
+
 def true_scores(name, trains, n_rows, rng):
     """Each model's mean score on new rows, over these training sets."""
     scores = []
@@ -48,6 +62,15 @@ def true_scores(name, trains, n_rows, rng):
         metric = Metric(metric.scoring, new, metric.response)
         scores.append([metric.value(each) for each in outputs(metric, train, new.X)])
     return np.mean(scores, axis=0)
+
+
+def outputs_of_both(splits, metric):
+    return np.hstack([[*outputs(metric, s.train, s.test_data.X[s.test_rows])] for s in splits])
+
+
+def scores_of_both(splits, metric):
+    scorer = Scorer.of_splits(splits, metric)
+    return [scorer.score(each) for each in outputs_of_both(splits, metric)]
 
 
 def rates(name, n_rows, folds, count, new_rows=1_000_000):
@@ -61,16 +84,11 @@ def rates(name, n_rows, folds, count, new_rows=1_000_000):
     for _ in range(count):
         data = draw(name, n_rows, rng)
         metric = Metric(first.scoring, data, first.response)
-        parts = np.array_split(np.arange(n_rows), 5 if folds else 1)
-        fits = (
-            [data.take(np.delete(np.arange(n_rows), rows)) for rows in parts] if folds else trains
+        splits = (
+            in_five_folds(data, Scheme.RANDOM) if folds else [Split.of_test_set(trains[0], data)]
         )
-        both = np.hstack(
-            [[*outputs(metric, fit, data.X[rows])] for fit, rows in zip(fits, parts, strict=True)]
-        )
-        scorer = Scorer.of(metric, np.arange(n_rows), len(parts))
-        full, short = (scorer.estimate([each]) for each in both)
-        score, gap = scorer.interval(full), scorer.gap([full], [short]).interval()
+        full, short = scores_of_both(splits, metric)
+        score, gap = full.interval(), Gap.between([full], [short]).interval()
         true_gap = truth[0] - truth[1]
         covers = score.low <= truth[0] <= score.high, gap.low <= true_gap <= gap.high
         found.append([*covers, Rule(abs(true_gap)).equivalent(gap)])
@@ -84,21 +102,19 @@ def rates_within_folds(name, n_groups, size, count, n_truth=2000):
     """
     rng, found = np.random.default_rng([n_groups, size, METRICS.index(name)]), []
     first, groups = Metric.of(name, draw(name, 200, rng)), np.arange(n_groups).repeat(size)
-    parts = np.array_split(np.arange(len(groups)), 5)
     folds = np.repeat(np.arange(5), len(groups) // 5)
     for k in range(count + n_truth):
         X = draw(name, len(groups), rng).X
         odds = X[:, 1:] @ SLOPES - 1.2 + rng.normal(0, 1.5, n_groups)[groups]
-        data = TrainingData.of(X, 1 * (rng.random(len(X)) < expit(odds)), "classification")
-        metric = Metric(first.scoring, data, first.response)
-        fits = ([*outputs(metric, data.take(folds != j), X[rows])] for j, rows in enumerate(parts))
-        both, rounds = np.hstack([*fits]), within_folds([Round(metric, groups, folds)])
+        y = 1 * (rng.random(len(X)) < expit(odds))
+        data = TrainingData.of(X, y, "classification", groups=groups)
+        metric, splits = first.for_rows(data), in_five_folds(data, Scheme.BLOCKED)
         if k >= count:
-            found.append([rounds[0].metric.value(each) for each in both])
+            within = replace(metric, folds=folds) if can_rank_within(y, folds) else metric
+            found.append([within.value(each) for each in outputs_of_both(splits, metric)])
             continue
-        scorer = Scorer(rounds, 5 / 4 / len(groups))
-        full, short = (scorer.estimate([each]) for each in both)
-        found.append([scorer.interval(full), scorer.gap([full], [short]).interval()])
+        full, short = scores_of_both(splits, metric)
+        found.append([full.interval(), Gap.between([full], [short]).interval()])
     score, other = np.mean(found[count:], axis=0)
     _, lows, highs = np.transpose(found[:count], (2, 0, 1))
     truths = [score, score - other]

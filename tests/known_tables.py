@@ -129,7 +129,7 @@ def verdict_alone(X, y, **options):
     """Without the rehearsal and the learning curve, which take seconds and come after it."""
     with (
         patch("qkern.comparison.run.device_answer", return_value={}),
-        patch("qkern.comparison.ranking._CURVE_SHARES", ()),
+        patch("qkern.comparison.details._CURVE_SHARES", ()),
     ):
         return qkern.compare(X, y, **options)
 

@@ -11,6 +11,7 @@ PAGE = ROOT / "docs" / "api.md"
 SECTIONS = {
     "Studies": ["comparison", "rehearsal", "search"],
     "Estimators": ["models"],
+    "Tables": ["tables"],
     "Kernels": ["kernels"],
     "Feature maps": ["feature_maps"],
     "Circuits": ["circuits"],
@@ -29,6 +30,8 @@ METHODS = {
     "circuits pauli_weights pauli_features pauli_labels",
     "Kernels": "fit transform get_feature_names_out diag dot blocks to_file plan plan_fit job "
     "standard robust ranked angles",
+    "Tables": "fit predict predict_proba decision_function decision_std score plan transform "
+    "describe get_feature_names_out",
     "Feature maps": "parameter_values to_qiskit",
     "Circuits": "then inverse repeat with_angles to_qasm to_qiskit",
     "Backends": "from_backend typical longest_chain",

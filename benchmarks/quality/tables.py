@@ -7,7 +7,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 from qkern import cli
-from qkern.evaluation.metrics import metric_label
+from qkern.evaluation.metric_names import metric_label
 from tests import published
 
 HEADINGS = "metric | best quantum | best classical | gap (99% interval) | call"

@@ -13,8 +13,8 @@ from .backends.simulator.backend import Simulator as Simulator
 from .circuits.circuit import Circuit as Circuit
 from .circuits.circuit import gates as gates
 from .circuits.circuit import rotations as rotations
-from .comparison import compare as compare
-from .comparison import compare_tables as compare_tables
+from .comparison.across import compare_tables as compare_tables
+from .comparison.run import compare as compare
 from .feature_maps.amplitude import AmplitudeFeatureMap as AmplitudeFeatureMap
 from .feature_maps.base import FeatureMap as FeatureMap
 from .feature_maps.coherent import CoherentFeatureMap as CoherentFeatureMap
@@ -61,5 +61,7 @@ from .rehearsal.run import rehearse as rehearse
 from .search.search import search_kernel as search_kernel
 from .simulation.mps import TruncationWarning as TruncationWarning
 from .simulation.mps import UnderflowWarning as UnderflowWarning
+from .tables.encoder import TableEncoder as TableEncoder
+from .tables.model import TableModel as TableModel
 
 __version__: str

@@ -273,7 +273,7 @@ def test_typical_noise_is_like_a_median_device():
 
 
 def test_typical_noise_needs_no_qiskit(monkeypatch):
-    for module in ("qiskit", "qkern.backends.device.replay"):
+    for module in ("qiskit", "qkern.backends.device.offline_transpile"):
         monkeypatch.setitem(sys.modules, module, None)
     rows, feature_map = X[:, :4], ZZFeatureMap(reps=3)
     plan = FidelityKernel(feature_map, backend=Simulator(noise=Noise.typical())).plan(rows)

@@ -13,9 +13,10 @@ from sklearn.metrics import f1_score
 from sklearn.neighbors import NearestCentroid
 
 import qkern
-from qkern.cli.actions import implied_task
+from qkern.cli.actions import task_of_name
 
 ESTIMATORS = [name for name in qkern.__all__ if hasattr(getattr(qkern, name), "predict")]
+ESTIMATORS.remove("TableModel")  # it holds one of the others
 
 
 def table(outcome):
@@ -170,7 +171,7 @@ def test_a_device_runs_only_the_chosen_model_and_is_never_swapped_silently(run, 
     pytest.importorskip("qiskit_aer")
     flowers[::4].to_csv("few.csv", index=False)
     options = "few.csv --backend aer --shots 256 --store runs"
-    assert "max_executions" in run(f"fit {options} --max-executions 99 --out m", fails=True).err
+    assert "--max-executions" in run(f"fit {options} --max-executions 99 --out m", fails=True).err
     assert counted(run(f"plan {options}"), "circuits") == 2 * 8
     run(f"fit {options} --out m")
     assert counted(run(f"plan {options}"), "circuits") == 0
@@ -316,4 +317,4 @@ def test_ctrl_c(run, monkeypatch):
 
 
 def test_a_class_whose_name_is_like_its_familys_sets_the_task():
-    assert implied_task("TensorSVC") == "classification"
+    assert task_of_name("TensorSVC") == "classification"

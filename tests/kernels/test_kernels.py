@@ -139,6 +139,29 @@ def test_a_projected_kernel_that_underflows_says_so():
         assert ProjectedKernel(AngleFeatureMap())(X)[0, 1] == 0
 
 
+@pytest.mark.filterwarnings("error::qkern.UnderflowWarning")
+def test_a_default_fit_does_not_warn_of_its_own_weights():
+    # Near copies share their label, so the likeliest kernel is very narrow. Few draws make it a
+    # pure Gaussian too, whose exponent is then in the thousands: this is one.
+    rng = np.random.default_rng(45)
+    rng.integers(3, size=3)
+    centres = rng.normal(size=(300, 3))
+    rng.normal(size=900)
+    rng.random(1200)
+    rng.normal(size=300)
+    X = centres.repeat(3, axis=0) * (1 + 1e-9 * rng.normal(size=(900, 3)))
+    y = (rng.random(300) < 0.5).repeat(3)
+    model = qkern.QuantumSVC(random_state=0).fit(X, y)
+    assert model.score(X, y) > 0.99
+
+
+@pytest.mark.filterwarnings("error::qkern.UnderflowWarning")
+def test_a_narrow_kernel_that_still_sees_neighbours_does_not_warn():
+    X = np.random.default_rng(0).normal(size=(50, 2)).repeat(2, axis=0)
+    X[::2] += 1e-3
+    assert ProjectedKernel(AngleFeatureMap(), weights=np.full(6, 100.0))(X)[0, 1] > 0.9
+
+
 def test_nystroem_is_exact_once_the_landmarks_span_the_feature_space():
     X, y = qkern.datasets.make_havlicek(200, random_state=0)
     nystroem = Nystroem(FidelityKernel(), 40).fit(X)

@@ -42,7 +42,7 @@ def test_the_bundled_sets_are_no_series(name):
 def test_a_long_series_is_found_and_its_gap_follows_the_dependence(memory):
     rng = generator(0)
     data = data_of(walks(rng, 20_000, 4, memory), walks(rng, 20_000, 1, memory)[:, 0])
-    assert 10 < data.reach < 60 if memory < 1 else data.reach > 1000
+    assert 10 < data.gap < 60 if memory < 1 else data.gap > 1000
 
 
 def test_forward_folds_keep_their_gap_in_a_sample_and_cut_no_place():
@@ -66,7 +66,7 @@ def test_tuning_holds_each_row_out_once_with_a_gap():
     folds = data.folds(generator(0))
     assert sorted(np.concatenate([test for _, test in folds])) == list(range(300))
     for train, test in folds:
-        assert np.abs(data.order[train, None] - data.order[test]).min() > data.reach > 3
+        assert np.abs(data.order[train, None] - data.order[test]).min() > data.gap > 3
 
 
 def test_a_class_that_comes_late_delays_the_first_test():

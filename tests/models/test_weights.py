@@ -13,6 +13,7 @@ from qkern import GaussianKernel
 from qkern.tables.model import TableModel
 
 NAMES = [name for name in qkern.__all__ if hasattr(getattr(qkern, name), "predict")]
+NAMES.remove("TableModel")  # it holds one of the others
 CLASSIFIERS = [name for name in NAMES if is_classifier(getattr(qkern, name)())]
 each_model = pytest.mark.parametrize("name", NAMES)
 each_classifier = pytest.mark.parametrize("name", CLASSIFIERS)

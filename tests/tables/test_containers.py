@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 import pyarrow
 import pytest
+from problems import problem_of_table
 from scipy import sparse
 from scipy.io import savemat
 
 from qkern import TooLargeError
 from qkern._utils import memory
-from qkern.tables.inference.problem import define_problem
 from qkern.tables.reading import read_table
 
 X = np.random.default_rng(0).normal(size=(12, 3)).round(4)
@@ -89,7 +89,7 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_containers(read, form):
-    problem = define_problem(read(FORMS[form]))
+    problem = problem_of_table(read(FORMS[form]))
     np.testing.assert_allclose(problem.X, X)
     assert np.unique(problem.y, return_inverse=True)[1].tolist() == Y.tolist()
 
@@ -104,7 +104,7 @@ def test_nominal_numbers_are_categories(read):
     rows = "".join(f"{i % 3},{i % 25}\n" for i in range(100))
     classes = ",".join(map(str, range(25)))
     arff = f"@relation t\n@attribute a {{0,1,2}}\n@attribute y {{{classes}}}\n@data\n{rows}"
-    problem = define_problem(read(arff.encode()))
+    problem = problem_of_table(read(arff.encode()))
     assert (problem.task, problem.X.shape[1]) == ("classification", 3)
 
 
@@ -114,7 +114,7 @@ def test_arrays_that_pair_in_several_ways_are_listed(read, write, more):
     content = written(write, X=X, y=Y, **more)
     with pytest.raises(ValueError, match=rf"'X' \(12 × 3\), 'y' .*'{min(more)}' .*array="):
         read(content)
-    np.testing.assert_allclose(define_problem(read(content, array=["X", "y"])).X, X)
+    np.testing.assert_allclose(problem_of_table(read(content, array=["X", "y"])).X, X)
 
 
 @pytest.mark.parametrize(

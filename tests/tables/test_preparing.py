@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import published
 import pytest
+from problems import problem_of_table
 from sklearn.linear_model import LinearRegression
 
 from qkern.tables.encoder import TableEncoder
-from qkern.tables.inference.plain import PlainInputs
-from qkern.tables.inference.problem import define_problem
+from qkern.tables.estimator_schema import EstimatorSchema
 from qkern.tables.model import TableModel
 from qkern.tables.reading import read_table
 from qkern.tables.table import Table
@@ -80,13 +80,13 @@ def test_a_plain_estimator_is_matched_by_the_same_rules():
     X = frame[["target", "b"]]
     model = LinearRegression().fit(X, frame["y"])
     for new in (frame.iloc[:, ::-1].rename(columns=str.upper), X.to_numpy(), frame.to_numpy()):
-        rows, notes = PlainInputs(model).encode(Table.of(new))
+        rows, notes = EstimatorSchema(model).encode(Table.of(new))
         pd.testing.assert_frame_equal(rows, X)
-    assert notes[-1] == "The extra one, 'column 3', is taken to be the target."
+    assert str(notes[-1]) == "The extra one, 'column 3', is taken to be the target."
     with pytest.raises(ValueError, match="The model needs 2, or 3 with the target"):
-        PlainInputs(model).encode(Table.of(X.to_numpy()[:, :1]))
+        EstimatorSchema(model).encode(Table.of(X.to_numpy()[:, :1]))
     with pytest.raises(ValueError, match="needs numbers, and not 1 value of 'b'"):
-        PlainInputs(model).encode(Table.of(X.assign(b=["high", *X["b"][1:]])))
+        EstimatorSchema(model).encode(Table.of(X.assign(b=["high", *X["b"][1:]])))
 
 
 def test_a_table_model_passes_on_weights_and_groups():
@@ -100,11 +100,11 @@ def test_a_table_model_passes_on_weights_and_groups():
     np.testing.assert_allclose(model.predict(X), [1, 3, 5, 7])
     assert model.score(X, y, sample_weight=weights) == pytest.approx(1)
     assert model.score(X, y) < 0
-    assert TableModel(Grouped()).fit(X, y, groups=list("aabb")).model_.groups_ == list("aabb")
+    assert TableModel(Grouped()).fit(X, y, groups=list("aabb")).groups_.tolist() == list("aabb")
 
 
 def test_drop_and_keep(frame):
-    problem = define_problem(Table.of(frame), "smokes", drop=["size"], keep=[1], group="color")
+    problem = problem_of_table(Table.of(frame), "smokes", drop=["size"], keep=[1], groups="color")
     assert list(problem.encoder.schema_) == ["body mass index", "dose", "No."]
     assert len(set(problem.groups)) == 3
 
@@ -117,7 +117,7 @@ def test_long_whole_numbers_are_an_id_only_if_nothing_follows_them():
 
 
 def posed(labels, **options):
-    return define_problem(
+    return problem_of_table(
         Table.of(pd.DataFrame({"x": np.arange(len(labels)), "y": labels})), **options
     )
 
@@ -137,7 +137,7 @@ def posed(labels, **options):
 def test_labels(written, labels):
     problem = posed(written * 3)
     assert problem.y.tolist() == labels * 3
-    assert ("no target" in " ".join(map(str, problem.notes))) == (len(labels) < len(written))
+    assert ("no target" in " ".join(map(str, problem.remarks))) == (len(labels) < len(written))
 
 
 def test_task():
@@ -185,7 +185,7 @@ def test_formulas_are_written_as_text_and_numbers_unchanged():
     ],
 )
 def test_published_tables(name, target, rows, used, classes):
-    problem = define_problem(read_table(published.path(f"tables/{name}")), target)
+    problem = problem_of_table(read_table(published.path(f"tables/{name}")), target)
     found = len(problem.y), len(problem.encoder.schema_), len(set(problem.y))
     assert found == (rows, used, classes)
 

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from problems import problem_of_table
 
 from qkern.tables.inference.notation import Notation
-from qkern.tables.inference.problem import define_problem
 from qkern.tables.inference.roles import holds_numbers
 from qkern.tables.reading import read_table
 from qkern.tables.reading.layout import Expected
@@ -380,7 +380,7 @@ PIECES = [*',;\t| "\n\r.-', "1", "25", "1,200", "0.5", "a", "NA", "Total", "é",
 )
 def test_any_bytes_give_finite_rows_or_a_refusal(read, content):
     try:
-        problem = define_problem(read(content))
+        problem = problem_of_table(read(content))
         rows = problem.X
     except ValueError as error:
         refusal = str(error)

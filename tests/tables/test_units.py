@@ -14,11 +14,11 @@ from sklearn.preprocessing import OneHotEncoder
 
 from qkern import DataWarning, load, save
 from qkern.tables.encoder import TableEncoder
+from qkern.tables.estimator_schema import EstimatorSchema
 from qkern.tables.inference.notation import Notation
-from qkern.tables.inference.plain import PlainInputs
 from qkern.tables.inference.schema import NumericField
 from qkern.tables.inference.target import read_target
-from qkern.tables.inference.truth import true_numbers
+from qkern.tables.inference.test_labels import true_numbers
 from qkern.tables.model import TableModel
 from qkern.tables.reading import read_table
 from qkern.tables.table import Table
@@ -284,7 +284,7 @@ def test_a_stray_spelling_of_a_label_joins_it(usual, rare):
 def test_a_model_without_units_drops_no_letter():
     model = make_pipeline(OneHotEncoder(), LinearRegression()).fit([[5], [6]], [0, 1])
     with pytest.raises(ValueError, match="plain numbers, and not 1 value"):
-        PlainInputs(model).encode(Table.of([["5k"]]))
+        EstimatorSchema(model).encode(Table.of([["5k"]]))
     with pytest.raises(ValueError, match="cannot tell what k means"):
         true_numbers(column(written("{}k")), None)
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -66,7 +66,7 @@ def find_name(name: str, names: Sequence[str]) -> int | None:
 
 
 def require_same_columns(
-    given: Sequence[Hashable] | None, expected: Sequence[Hashable] | None
+    given: Collection[Hashable] | None, expected: Collection[Hashable] | None
 ) -> None:
     """Refuse columns that are not exactly those of the fit, as scikit-learn's estimators do."""
     if given is None or expected is None or list(given) == list(expected):

@@ -49,3 +49,13 @@ def wrapped(text: str) -> str:
     return textwrap.fill(
         text, _LINE_WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
     )
+
+
+def wrapped_lines(paragraphs: Iterable[str]) -> list[str]:
+    """Each paragraph that is not empty, wrapped for a terminal."""
+    return [wrapped(paragraph) for paragraph in paragraphs if paragraph]
+
+
+def text_of_sections(*sections: list[str]) -> str:
+    """Sections of lines as printable text, with a blank line between them."""
+    return printable("\n\n".join("\n".join(lines) for lines in sections if lines))

@@ -29,7 +29,7 @@ from qkern.backends.mitigation import (
 )
 from qkern.backends.plan import Plan
 from qkern.backends.requests import NO_ROWS, Request, SamplingJob
-from qkern.backends.sampling import row_keys
+from qkern.backends.row_keys import row_keys
 from qkern.circuits.circuit import Circuit, gates
 from qkern.circuits.gates import TO_Z_BASIS
 from qkern.circuits.paulis import Pauli, Paulis, basis_of

@@ -11,9 +11,15 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
+from qkern._utils.remarks import spelling_settings
 from qkern.cli import commands, comparing, devices
 from qkern.cli.paths import check_paths
+from qkern.cli.spelling import as_option
 from qkern.cli.terminal import echo
+
+# A shell's exit statuses: 128, plus the number of the signal.
+_INTERRUPTED = 128 + 2
+_BROKEN_PIPE = 128 + 13
 
 app = App(
     name="qkern",
@@ -46,17 +52,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), spelling_settings(as_option):
             warnings.showwarning = lambda message, *_: echo(f"Warning: {message}", err=True)
             chosen, bound, _ = app.parse_args(arguments)
             check_paths(bound.arguments)
             chosen(*bound.args, **bound.kwargs)
             sys.stdout.flush()
     except KeyboardInterrupt:
-        _stop("Interrupted.", 130)
+        _stop("Interrupted.", _INTERRUPTED)
     except BrokenPipeError:  # as after `| head`; Python would complain again while closing
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
+        sys.exit(_BROKEN_PIPE)
     except CycloptsError as error:
         _stop(f"Error: {error} See --help.", 2)
     except Exception as error:
@@ -66,6 +72,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _explain(error: Exception) -> str:
+    """An exception as the one message that the user sees."""
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     if isinstance(error, ValueError | OSError | ImportError | RuntimeError):

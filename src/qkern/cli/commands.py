@@ -2,22 +2,30 @@
 
 import importlib
 import sys
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 import qkern
-from qkern._utils.wording import printable, quoted
+from qkern._utils.wording import printable
 from qkern.cli import actions, options
 from qkern.cli.devices import BackendOptions, BudgetOptions
 from qkern.cli.options import TableFile, given
 from qkern.cli.terminal import echo, open_output
 from qkern.tables.writing import write_csv
 
+if TYPE_CHECKING:
+    from qkern.cli.actions.fitting import TableFit
+    from qkern.cli.actions.kernel_rows import KernelRows
+    from qkern.kernels.base import QuantumKernel
+    from qkern.rehearsal.result import Rehearsal
+    from qkern.tables.problem import Problem
+
+_REHEARSED_MINUTES = 10
+"""What IBM's free plan gives in a month."""
 _USELESS = (
     "the model is not clearly better than the floor, so do not rely on its predictions. "
     "`qkern compare` shows whether any model learns from this table."
@@ -46,10 +54,18 @@ def rehearse(
     """
     if plot and plot.suffix.lower() not in (".svg", ".png", ".pdf"):
         raise ValueError(f"--plot writes .svg, .png or .pdf. Give {plot.with_suffix('.svg')}.")
-    budget = replace(budget, minutes=budget.minutes or 10)
     with running.applied():
-        job = _fit_job(file, choice, columns, reading, kernel, device, budget, running, metric)
-        echo(*job.notes, "", str(job.rehearsal))
+        job = actions.BudgetedFit(
+            _problem(file, reading, columns, choice, kernel, metric),
+            choice,
+            given(kernel),
+            given(device),
+            running.seed,
+            minutes=budget.minutes or _REHEARSED_MINUTES,
+            n_predict=budget.n_predict,
+            metric=metric,
+        )
+        echo(*job.remarks, "", str(job.rehearsal))
         if plot:
             _draw_curve(job.rehearsal, plot)
             echo(f"Wrote {plot}.")
@@ -77,17 +93,18 @@ def fit(
     """
     with running.applied():
         job = _fit_job(file, choice, columns, reading, kernel, device, budget, running)
-        echo(*job.notes)
+        echo(*job.remarks)
         model = job.run()
         qkern.save(model, out)
-        echo(*actions.describe_fit(model.model_, len(job.X)), f"Wrote {out}.")
+        echo(*actions.describe_fit(model.model_, len(job.problem.y)), f"Wrote {out}.")
         if not validate:
             return
         scored = job.validate()
-    echo(
-        *([*scored.notes, str(scored)] if scored else ["Too few rows can be held out for a score."])
-    )
-    if scored and not scored.beats_floor:
+    if scored is None:
+        echo("Too few rows can be held out for a score.")
+        return
+    echo(*scored.remarks, scored)
+    if not scored.beats_floor:
         echo(f"Warning: {_USELESS}", err=True)
 
 
@@ -123,7 +140,9 @@ def predict(
         rows = ([printable(c) if isinstance(c, str) else c for c in row] for row in rows)
     with open_output(out) as stream:
         write_csv(stream, rows)
-    echo(*saved.notes, *([f"Wrote {out}."] if out else []), err=True)
+    echo(*saved.remarks, err=True)
+    if out:
+        echo(f"Wrote {out}.", err=True)
 
 
 def score(
@@ -131,7 +150,9 @@ def score(
     file: str,
     /,
     *,
-    target: str | None = None,
+    target: tuple[str, ...] = (),
+    group: str | None = None,
+    order: str | None = None,
     reading: options.ReadOptions = options.ReadOptions(),
     device: BackendOptions = BackendOptions(),
     running: options.RunOptions = options.RunOptions(),
@@ -141,12 +162,24 @@ def score(
     Args:
         model: A model file, from `qkern fit` or `qkern.save`.
         file: The rows to score. Columns are matched by name.
-        target: The column of true values. By default, that of the training table.
+        target: The column of true values, or one for each output. Default: as in training.
+        group: A column whose rows count as one observation in an interval, or none. By default that
+            of the training table, or else an id that repeats.
+        order: A column of times, file or none. Neighbours in it count as one observation. Default:
+            as in training.
     """
+    from qkern.tables.definition import role_column
+
     saved = actions.SavedModel(model, partial(reading.table, file), given(device), running.seed)
+    table = saved.table
     with running.applied():
-        scores = saved.scores(target)
-    echo(*saved.notes, *scores)
+        lines = actions.score_lines(
+            saved,
+            targets=[table.column(key) for key in options.column_keys(target, table)],
+            groups=role_column(table, options.groups_setting(group, table), "group"),
+            order=role_column(table, options.order_setting(order, table), "order"),
+        )
+    echo(*lines)
 
 
 def kernel(
@@ -171,20 +204,22 @@ def kernel(
         method: How the simulator works.
         precision: The simulator's floating-point numbers.
     """
+    from qkern.kernels.description import describe_kernel
+
     backend = actions.choose_backend(given(device), running.seed)
     backend = actions.with_simulation(backend, method, precision)
-    X, Y, encoder, notes = _feature_rows(file, against, columns, reading)
-    chosen = encoder.bound(actions.build_kernel(X, given(kernel))).set_params(backend=backend)
+    rows, chosen = _rows_and_kernel(file, against, columns, reading, kernel)
+    chosen.set_params(backend=backend)
     with running.applied():
         if out and out.suffix.lower() == ".npy":
-            matrix = chosen.to_file(out, X, Y)
+            matrix = chosen.to_file(out, rows.X, rows.Y)
         else:
-            matrix = chosen(X, Y)
+            matrix = chosen(rows.X, rows.Y)
             with open_output(out) as stream:
                 write_csv(stream, (row.tolist() for row in matrix))
-    size = f"{matrix.shape[0]:,} by {matrix.shape[1]:,}"
-    echo(*notes, f"Kernel: {actions.describe_kernel(chosen)}.", err=True)
-    echo(*([f"Wrote the {size} matrix to {out}."] if out else []), err=True)
+    echo(*rows.remarks, f"Kernel: {describe_kernel(chosen)}.", err=True)
+    if out:
+        echo(f"Wrote the {matrix.shape[0]:,} by {matrix.shape[1]:,} matrix to {out}.", err=True)
 
 
 def plan(
@@ -207,23 +242,24 @@ def plan(
         matrix: Plan `qkern kernel` instead.
         predict: Plan `qkern predict` with this model file instead.
     """
-    if matrix + bool(predict) + bool(budget.minutes) > 1:
+    if sum(map(bool, (matrix, predict, budget.minutes))) > 1:
         raise ValueError("Plan one thing at a time: give --matrix or --predict or --minutes.")
     seed = running.seed
     with running.applied():
         if predict:
             saved = actions.SavedModel(predict, partial(reading.table, file), given(device), seed)
-            X, notes = saved.rows(), saved.notes
-            what, plan = "Predicting", actions.plan_of(saved.estimator, X)
+            what, plan = "Predicting", saved.plan()
+            n_rows, remarks = len(saved.table), saved.remarks
         elif matrix:
-            X, _, encoder, notes = _feature_rows(file, None, columns, reading)
-            backend = actions.choose_backend(given(device), seed)
-            chosen = encoder.bound(actions.build_kernel(X, given(kernel)))
-            what, plan = "The kernel matrix of", chosen.set_params(backend=backend).plan(X)
+            rows, chosen = _rows_and_kernel(file, None, columns, reading, kernel)
+            chosen.set_params(backend=actions.choose_backend(given(device), seed))
+            what, plan = "The kernel matrix of", chosen.plan(rows.X)
+            n_rows, remarks = len(rows.X), rows.remarks
         else:
             job = _fit_job(file, choice, columns, reading, kernel, device, budget, running)
-            X, notes, (what, plan) = job.X, job.notes, job.plan()
-    echo(*notes, "", f"{what} {len(X):,} rows:", str(plan), *device.remarks(plan))
+            what, plan = job.plan()
+            n_rows, remarks = len(job.problem.y), job.remarks
+    echo(*remarks, "", f"{what} {n_rows:,} rows:", plan, *device.remarks(plan))
 
 
 def reproduce(
@@ -254,16 +290,32 @@ def _fit_job(
     device: BackendOptions,
     budget: BudgetOptions,
     running: options.RunOptions,
-    metric: str | None = None,
-) -> Any:
-    problem = columns.problem(reading.table(file), choice.model, not given(kernel))
-    settings = problem, vars(choice), given(kernel), given(device), running.seed
+) -> "TableFit":
+    """What `fit` would do with these options: with --minutes, what a rehearsal finds."""
+    problem = _problem(file, reading, columns, choice, kernel)
+    arguments = problem, choice, given(kernel), given(device), running.seed
     if budget.minutes is None:
-        return actions.TableFit(*settings)
-    return actions.BudgetedFit(*settings, budget.minutes, budget.n_predict, metric)
+        return actions.TableFit(*arguments)
+    return actions.BudgetedFit(*arguments, minutes=budget.minutes, n_predict=budget.n_predict)
 
 
-def _draw_curve(rehearsal: Any, path: Path) -> None:
+def _problem(
+    file: str,
+    reading: options.ReadOptions,
+    columns: options.ColumnOptions,
+    choice: options.ModelOptions,
+    kernel: options.KernelOptions,
+    metric: str | None = None,
+) -> "Problem":
+    """The problem in a file. A model's class, or a metric of errors, sets the task."""
+    from qkern.evaluation.metric_names import implied_task
+
+    task = actions.task_of_name(choice.model) or implied_task(metric)
+    return columns.problem(reading.table(file), task, by_name=not given(kernel))
+
+
+def _draw_curve(rehearsal: "Rehearsal", path: Path) -> None:
+    """Write the curve of score against minutes to an image file."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
@@ -273,22 +325,18 @@ def _draw_curve(rehearsal: Any, path: Path) -> None:
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=170)
 
 
-def _feature_rows(
-    file: str, against: str | None, columns: options.ColumnOptions, reading: options.ReadOptions
-) -> tuple[Any, Any, Any, list[str]]:
-    """Every row of the tables as numbers, whether or not it has a target; and the encoder."""
-    from qkern.tables.inference.problem import fitted_encoder
-
+def _rows_and_kernel(
+    file: str,
+    against: str | None,
+    columns: options.ColumnOptions,
+    reading: options.ReadOptions,
+    kernel: options.KernelOptions,
+) -> tuple["KernelRows", "QuantumKernel"]:
+    """The rows of a kernel matrix, and the kernel for their columns."""
     table = reading.table(file)
-    has_target = columns.target != "none" or "none" in table.names
-    target = columns.target if has_target else None
-    encoder = fitted_encoder(table, target, by_name=False, **columns.roles(table))
-    X, on_cells = encoder.encode(table, fitted_on=True)
-    notes = table.notes + encoder.summary() + on_cells
-    if encoder.target is not None:
-        notes.append(f"The target, {quoted(encoder.target)}, is no feature (see --target none).")
-    if against is None:
-        return X, None, encoder, notes
-    other = reading.table(against, encoder.column_set().expected())
-    Y, on_cells = encoder.encode(other)
-    return X, Y, encoder, notes + other.notes + on_cells
+    reader = columns.reader(table, by_name=False)
+    if columns.target == "none" and "none" not in table.names:
+        reader = reader.but(target=None)
+    read_other = None if against is None else partial(reading.table, against)
+    rows = actions.rows_for_kernel(reader, table, read_other)
+    return rows, rows.encoder.bound(actions.build_kernel(rows.X, given(kernel)))

@@ -1,9 +1,10 @@
 """The `compare` command."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from cyclopts import Group, Parameter
 
@@ -14,6 +15,11 @@ from qkern.cli.devices import BackendOptions
 from qkern.cli.options import POSITIVE, TableFile, given
 from qkern.cli.terminal import echo, open_output
 from qkern.tables.writing import write_csv
+
+if TYPE_CHECKING:
+    from qkern.tables.problem import Problem
+
+AnyPath = TypeVar("AnyPath", str, Path)
 
 
 @Parameter(name="*", group=Group("Output", sort_key=-1))
@@ -31,6 +37,7 @@ class Outputs:
     """Save the best model of either side to this file, for `qkern predict`."""
 
     def write(self, result: Any, title: str) -> None:
+        """Write each file that was asked for. `result` is of one table or of several."""
         if self.json:
             result.to_json(self.json)
         if self.out:
@@ -72,61 +79,56 @@ def compare(
     files = [file, *more]
     if more and (test or outputs.out or outputs.predictions):
         raise ValueError("--test, --out and --predictions are for one table. Give only one.")
-    from qkern.comparison.across import compare_all, naming
-    from qkern.comparison.run import compare_rows
-    from qkern.evaluation.metrics import implied_task
+    from qkern.comparison.across import Comparisons, compare_problems, naming
+    from qkern.comparison.result import Comparison
+    from qkern.comparison.run import compare_problem
+    from qkern.evaluation.metric_names import implied_task
     from qkern.feature_maps.from_qiskit import read_qasm
 
-    settings: dict[str, Any] = {
-        "models": {name: read_qasm(path) for name, path in _named(circuit).items()},
+    keywords: dict[str, Any] = {
+        "models": {name: read_qasm(path) for name, path in _by_name(circuit).items()},
         "backend": actions.choose_backend(given(device), running.seed),
-    }
-    settings |= {
         "scoring": metric,
         "margin": margin,
         "budget": budget,
         "random_state": running.seed,
     }
-    columns = replace(columns, task=columns.task or implied_task(metric))
-    result: Any
+    task = implied_task(metric)
+    result: Comparison | Comparisons
     with running.applied():
         if more:
-            tables = {}
-            for name, path in _named(files).items():
+            studies = {}
+            for name, path in _by_name(files).items():
                 with naming(name):
-                    tables[name] = _rows(path, None, columns, reading), settings
-            result, title = compare_all(tables), f"{len(files)} tables"
+                    studies[name] = columns.problem(reading.table(path), task), keywords
+            result, title = compare_problems(studies), f"{len(files)} tables"
         else:
-            result, title = (
-                compare_rows(_rows(file, test, columns, reading), **settings),
-                Path(file).name,
-            )
+            problem = columns.problem(reading.table(file), task)
+            test_set = None if test is None else _test_set(test, problem, reading)
+            result, title = compare_problem(problem, test=test_set, **keywords), Path(file).name
     try:
         outputs.write(result, title)
     finally:  # neither a full disk nor a closed pipe loses the other's copy
-        echo(str(result))
+        echo(result)
     echo(*(f"Wrote {path}." for path in given(outputs).values()))
     if outputs.out:
+        assert isinstance(result, Comparison)
         echo(f"It holds {result.winner_name}, trained on {result.n_rows_used:,} rows.")
 
 
-def _named(paths: Any) -> dict[str, Any]:
-    """By the files' names, or by their paths if two have one name."""
+def _by_name(paths: Sequence[AnyPath]) -> dict[str, AnyPath]:
+    """Files by their names, or by their paths if two have one name."""
     if len({Path(path).resolve() for path in paths}) < len(paths):
-        raise ValueError(f"A file is given twice among {listed([*map(str, paths)])}.")
+        raise ValueError(f"A file is given twice among {listed(paths)}.")
     by_name = {Path(path).name: path for path in paths}
     return by_name if len(by_name) == len(paths) else {str(path): path for path in paths}
 
 
-def _rows(
-    file: str, test: str | None, columns: options.ColumnOptions, reading: options.ReadOptions
-) -> Any:
-    from qkern.comparison.rows import Rows
+def _test_set(file: str, problem: "Problem", reading: options.ReadOptions) -> "Problem":
+    """The test set in a file, read as the problem's own table was."""
+    from qkern.comparison.test_set import comparison_test_set
 
-    problem = columns.problem(table := reading.table(file))
-    rows = Rows(problem, table, problem.encoder)
-    if test is None:
-        return rows
-    known = problem.encoder.column_set()
-    other = reading.table(test, known.expected())
-    return rows.tested_on(other, known.target_column(other))
+    columns = problem.encoder.column_set()
+    table = reading.table(file, columns.expected())
+    (target,) = columns.target_columns(table)
+    return comparison_test_set(problem, table, target)

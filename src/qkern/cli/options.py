@@ -10,17 +10,18 @@ from cyclopts import Group, Parameter, validators
 
 import qkern
 from qkern._utils.extras import import_extra
-from qkern.cli import actions
 
 if TYPE_CHECKING:
-    from qkern.tables.inference.problem import Problem
+    from qkern.tables.model import TableModel
+    from qkern.tables.problem import Problem
     from qkern.tables.reading.layout import Expected
     from qkern.tables.table import Table
 
-_READING, _COLUMNS, _KERNEL, BACKEND, _RUNNING = (
-    Group(name, sort_key=position)
-    for position, name in enumerate(("Reading", "Columns", "Kernel", "Backend", "Running"))
-)
+_READING = Group("Reading", sort_key=0)
+_COLUMNS = Group("Columns", sort_key=1)
+_KERNEL = Group("Kernel", sort_key=2)
+BACKEND = Group("Backend", sort_key=3)
+_RUNNING = Group("Running", sort_key=4)
 POSITIVE = Parameter(validator=validators.Number(gt=0))
 _FILE_HELP = "A CSV, Excel, Parquet, ARFF, NumPy or MATLAB file, or a built-in set such as iris."
 TableFile = Annotated[str, Parameter(help=_FILE_HELP)]
@@ -40,20 +41,37 @@ _MapName = Literal[
 _Entanglement = Literal["full", "linear", "reverse_linear", "pairwise", "circular", "sca"]
 
 
-def given(options: Any) -> dict[str, Any]:
+def given(options: object) -> dict[str, Any]:
     """The options of a group that the user has set."""
     values = vars(options).items()  # a price of 0.0 is set too
     return {name: value for name, value in values if value or isinstance(value, float)}
 
 
 def column_keys(keys: Sequence[str], table: "Table") -> list[str]:
-    """Split at commas, unless those belong to a name."""
-    return [part for key in keys for part in ([key] if key in table.names else key.split(","))]
+    """The columns that an option lists. Commas part them, unless they belong to a name."""
+    names = []
+    for key in keys:
+        names += [key] if key in table.names else key.split(",")
+    return names
 
 
-def _column_or(key: str | None, table: "Table", **words: bool) -> str | bool | None:
-    """What a word stands for, unless a column has that name."""
-    return key if key is None or key in table.names else words.get(key.lower(), key)
+def groups_setting(option: str | None, table: "Table") -> str | bool | None:
+    """--group as the `groups` of a `TableModel`."""
+    return _column_or_flag(option, table, {"none": False})
+
+
+def order_setting(option: str | None, table: "Table") -> str | bool | None:
+    """--order as the `order` of a `TableModel`."""
+    return _column_or_flag(option, table, {"none": False, "file": True})
+
+
+def _column_or_flag(
+    option: str | None, table: "Table", flags: dict[str, bool]
+) -> str | bool | None:
+    """The flag that a word stands for, unless a column has that name."""
+    if option is None or option in table.names:
+        return option
+    return flags.get(option.lower(), option)
 
 
 @Parameter(name="*", group=_READING)
@@ -66,8 +84,7 @@ class ReadOptions:
     sheet: str | None = None
     """The sheet of a spreadsheet. By default the first that holds a table."""
     encoding: str | None = None
-    """That of a text file, such as cp1252. By default it is guessed."""
-
+    """The encoding of a text file, such as cp1252. By default it is guessed."""
     array: tuple[str, ...] = ()
     """The arrays of a .npz or .mat file to use, the target last. Repeat it, or use commas."""
 
@@ -84,6 +101,8 @@ class ReadOptions:
 
 
 def _built_in(name: str) -> "Table":
+    """The built-in data set of this name, with its target last."""
+    from qkern.tables.notes import BuiltInSetRead
     from qkern.tables.table import Table
 
     if name not in qkern.datasets.NAMES:
@@ -91,7 +110,7 @@ def _built_in(name: str) -> "Table":
             f"There is no file {name}. The built-in sets are {', '.join(qkern.datasets.NAMES)}."
         )
     X, y = qkern.datasets.load(name, as_frame=True)
-    note = f"Read {len(X):,} rows and {X.shape[1] + 1} columns from the built-in set {name}."
+    note = BuiltInSetRead(name, n_rows=len(X), n_columns=X.shape[1] + 1)
     return replace(Table.of(X.assign(target=y)), notes=[note])
 
 
@@ -117,27 +136,40 @@ class ColumnOptions:
     """A column of dates or numbers that the folds follow. It is no feature. Or `file` for the
     order of the rows, or `none`. By default, rows that depend on their neighbours are detected."""
 
-    def roles(self, table: "Table") -> dict[str, Any]:
-        lists = {role: keys for role, keys in vars(self).items() if isinstance(keys, tuple)}
-        roles = {role: column_keys(keys, table) for role, keys in lists.items()}
-        return roles | {
-            "group": _column_or(self.group, table, none=False),
-            "order": _column_or(self.order, table, none=False, file=True),
-        }
+    def reader(self, table: "Table", *, by_name: bool = True) -> "TableModel":
+        """A `TableModel` with these roles, and as yet no model.
 
-    def problem(self, table: "Table", model: str | None = None, by_name: bool = True) -> "Problem":
-        """A map that the user gives takes the columns in the file's order, and not `by_name`."""
-        from qkern.tables.inference.problem import define_problem
+        A map that the user gives takes the columns in the file's order, and not `by_name`.
+        """
+        encoder = qkern.TableEncoder(
+            drop=column_keys(self.drop, table),
+            keep=column_keys(self.keep, table),
+            numeric=column_keys(self.numeric, table),
+            categorical=column_keys(self.categorical, table),
+            by_name=by_name,
+        )
+        return qkern.TableModel(
+            None,
+            encoder=encoder,
+            target=self.target,
+            task=self.task,
+            groups=groups_setting(self.group, table),
+            order=order_setting(self.order, table),
+        )
 
-        task = self.task or (model and actions.implied_task(model))
-        return define_problem(table, self.target, task=task, by_name=by_name, **self.roles(table))
+    def problem(
+        self, table: "Table", task: str | None = None, *, by_name: bool = True
+    ) -> "Problem":
+        """The table's problem. `task` is what other options imply, which --task overrules."""
+        return self.reader(table, by_name=by_name).but(task=self.task or task).problem(table)
 
 
 @Parameter(name="*")
 @dataclass(frozen=True)
 class ModelOptions:
     model: str | None = None
-    """svm (the default), ridge, variational, quantum-rbf, rbf-network, tensor-svc, or a class."""
+    """svm, ridge, variational, quantum-rbf, rbf-network, tensor-svc, or a class. Default: svm;
+    or ridge in a rehearsal and with --minutes."""
     balanced: Annotated[bool | None, Parameter(negative="--no-balanced")] = None
     """Whether to weigh the classes equally. By default, if one has twice the rows of another."""
     keep_outliers: bool = False
@@ -181,11 +213,15 @@ class RunOptions:
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        settings = {"memory_budget": self.memory and self.memory * 1e9, "n_threads": self.threads}
+        """A block in which qkern runs with this memory, these threads and this cluster."""
+        settings: dict[str, Any] = {}
+        if self.memory is not None:
+            settings["memory_budget"] = self.memory * 1e9
+        if self.threads is not None:
+            settings["n_threads"] = self.threads
         with ExitStack() as stack:
             if self.scheduler:
                 client = import_extra("distributed", "dask").Client(self.scheduler, timeout=10)
                 settings["client"] = stack.enter_context(client)
-            settings = {name: value for name, value in settings.items() if value is not None}
             stack.enter_context(qkern.config_context(**settings))
             yield

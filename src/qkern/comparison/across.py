@@ -11,21 +11,28 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from qkern._utils.wording import counted, listed, printable, quoted, wrapped
-from qkern.comparison.models import FLOOR
+from qkern._utils.remarks import Remark
+from qkern._utils.rows import Array
+from qkern._utils.wording import counted, listed, quoted, text_of_sections, wrapped_lines
+from qkern.comparison.contestants import FLOOR
+from qkern.comparison.notes import LinkedRowsKeptTogether
 from qkern.comparison.result import Comparison, p_text, records, write_json, write_text
-from qkern.comparison.rows import Rows
-from qkern.comparison.run import compare_rows, rows_of
+from qkern.comparison.run import compare_problem, given_test_set, read_arguments
 from qkern.comparison.signed_rank import SignedRank, fewest_pairs
-from qkern.evaluation.metrics import Metric, implied_task
-from qkern.evaluation.scoring import CLASSICAL, LEVEL, NO_DIFFERENCE, QUANTUM, Interval, Rule
+from qkern.comparison.verdict import CLASSICAL, LEVEL, NO_DIFFERENCE, QUANTUM, Rule
+from qkern.evaluation.intervals import Interval
+from qkern.evaluation.metrics import Metric
+from qkern.tables.encoder import ROLES
+from qkern.tables.notes import RandomFolds
+from qkern.tables.problem import Problem
 
-_OF_ROWS = ("test", "groups", "order", "task", "drop", "keep")
+_READING_OPTIONS = ("groups", "order", "task", *ROLES)
+"""The keywords of `compare` that say how a table is read."""
 
 
 @dataclass(frozen=True, repr=False)
 class Comparisons:
-    """Print it for the summary. `results` has each table's own `Comparison`."""
+    """The result of `compare_tables`. Print it for the summary."""
 
     verdict: str
     equivalent: bool
@@ -34,6 +41,7 @@ class Comparisons:
     """The typical gap, with its 99% interval. An end is infinite if there are too few tables."""
     p_value: float
     results: dict[str, Comparison]
+    """Each table's own."""
     table: pd.DataFrame = field(compare=False)
     """A row for each table. `p_holm` is its p-value, corrected for the number of tables."""
 
@@ -50,6 +58,7 @@ class Comparisons:
         return f"Across {tables}, {side}."
 
     def evidence(self) -> str:
+        """Sentences on the typical gap, and on the tables that each side wins by itself."""
         value, low, high = self.gap
         text = (
             f"The typical gap is {value:+.3f} ({p_text(self.p_value)}, by Wilcoxon's signed ranks)."
@@ -57,13 +66,14 @@ class Comparisons:
         if math.isfinite(low) and math.isfinite(high):
             text += f" Its 99% interval is from {low:+.3f} to {high:+.3f}."
         else:
+            n_rivals = len(_scores_by_kind(self.results))
             text += (
                 f" A verdict across tables needs {fewest_pairs(LEVEL / 2)} of them for the quantum "
-                f"side, and {fewest_pairs(LEVEL / 2 / len(_kinds(self.results)))} for the other."
+                f"side, and {fewest_pairs(LEVEL / 2 / n_rivals)} for the other."
             )
+        significant = self.table[self.table["p_holm"] < LEVEL]
         for side in (QUANTUM, CLASSICAL):
-            table = self.table
-            wins = table["table"][(table["verdict"] == side) & (table["p_holm"] < LEVEL)].tolist()
+            wins = significant["table"][significant["verdict"] == side].tolist()
             text += f" After Holm's correction the {side} side wins on {listed(wins) or 'none'}."
         return text
 
@@ -76,18 +86,17 @@ class Comparisons:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         verdict = [f"Verdict: {self.verdict}. {self.headline}", *self.leaks, self.evidence()]
-        paragraphs = [*map(wrapped, self.remarks())], lines, [*map(wrapped, verdict)]
-        return printable("\n\n".join("\n".join(each) for each in paragraphs if each))
+        return text_of_sections(wrapped_lines(self.remarks()), lines, wrapped_lines(verdict))
 
     __repr__ = __str__
 
     def remarks(self) -> list[str]:
         """What a table's row does not show: folds that are not plainly random."""
         return [
-            f"{name}: {sentence}"
+            f"{name}: {remark}"
             for name, result in self.results.items()
-            for sentence in result.folds
-            if not sentence.startswith(("The folds are random", "Duplicate rows"))
+            for remark in result.remarks.folds
+            if not _is_routine(remark)
         ]
 
     @property
@@ -95,6 +104,7 @@ class Comparisons:
         return [f"{name}: {leak}" for name, each in self.results.items() for leak in each.leaks]
 
     def to_dict(self) -> dict[str, Any]:
+        """The content of the JSON, which has None for an infinite end of the interval."""
         gap = {key: end if math.isfinite(end) else None for key, end in self.gap._asdict().items()}
         results = {name: result.to_dict() for name, result in self.results.items()}
         parts = {"gap": gap, "table": records(self.table), "results": results}
@@ -134,98 +144,128 @@ def compare_tables(tables: Mapping[str, Any], **options: Any) -> Comparisons:
     """
     if not isinstance(tables, Mapping) or not tables:
         raise ValueError('tables is a dict from names to (X, y), as in {"iris": (X, y)}.')
-    given = {}
+    studies = {}
     for name, table in tables.items():
         is_pair = isinstance(table, tuple | list) and len(table) in (2, 3)
         if not is_pair or not all(isinstance(own, Mapping) for own in table[2:]):
             raise ValueError(
                 f"The table {quoted(name)} must be (X, y), or (X, y, a dict of options)."
             )
-        own = options | dict(*table[2:])
-        own["task"] = own.get("task") or implied_task(own.get("scoring"))
+        X, y, *own_options = table
+        keywords = options | dict(*own_options)
+        reading = {key: keywords.pop(key) for key in _READING_OPTIONS if key in keywords}
         with naming(str(name)):
-            rows = rows_of(*table[:2], **{key: own.pop(key) for key in _OF_ROWS if key in own})
-        given[str(name)] = rows, own
-    return compare_all(given)
+            problem = read_arguments(X, y, scoring=keywords.get("scoring"), **reading)
+            keywords["test"] = given_test_set(problem, keywords.get("test"))
+        studies[str(name)] = problem, keywords
+    return compare_problems(studies)
 
 
 @contextmanager
 def naming(name: str) -> Iterator[None]:
-    """An error then says which table it is about."""
+    """Within this block, an error says which table it is about."""
     try:
         yield
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from error
 
 
-def compare_all(tables: Mapping[str, tuple[Rows, dict[str, Any]]]) -> Comparisons:
-    """Each table comes with the keywords of its comparison."""
-    seen: dict[str, str] = {}
-    for name, (rows, options) in tables.items():  # before any long work
-        data = rows.problem.data
-        if (first := seen.setdefault(joblib.hash([data.X, data.y]), name)) != name:
+def compare_problems(studies: Mapping[str, tuple[Problem, dict[str, Any]]]) -> Comparisons:
+    """`compare_tables`, on problems that each come with their keywords for `compare_problem`."""
+    # What can be refused is refused before any long work.
+    name_by_content: dict[str, str] = {}
+    for name, (problem, keywords) in studies.items():
+        first = name_by_content.setdefault(joblib.hash([problem.data.X, problem.data.y]), name)
+        if first != name:
             raise ValueError(
                 f"The tables {quoted(first)} and {quoted(name)} have the same rows, and the test "
                 "across tables would count them as independent. Give each table once."
             )
-        with naming(name):
-            if options.get("scoring"):
-                Metric.of(options["scoring"], rows.problem.data)
+        if keywords.get("scoring"):
+            with naming(name):
+                Metric.of(keywords["scoring"], problem.data)
     results = {}
-    for place, (name, (rows, options)) in enumerate(tables.items(), 1):
+    for number, (name, (problem, keywords)) in enumerate(studies.items(), 1):
         with naming(name):
-            results[name] = compare_rows(rows, **options, label=f"Table {place} of {len(tables)}")
+            label = f"Table {number} of {len(studies)}"
+            results[name] = compare_problem(problem, **keywords, label=label)
     return across(results)
 
 
 def across(results: dict[str, Comparison]) -> Comparisons:
-    """Each end of the interval is the cautious one.
+    """One verdict from the comparisons of several tables, by Wilcoxon's signed ranks.
 
-    The best of many classical scores is flattered, so the gaps to it bound the quantum side's gain
-    from below. The gaps to one kind of classical model, on all tables, bound it from above.
+    Each end of the interval is the cautious one. The best of many classical scores is flattered, so
+    the gaps to it bound the quantum side's gain from below. The gaps to one kind of classical
+    model, on all tables, bound it from above.
     """
     units = np.array([result.unit for result in results.values()])
-    quantum = np.array([result.leader(QUANTUM).score for result in results.values()])
-    leaders = SignedRank(np.array([result.gap.value for result in results.values()]) / units)
-    rivals = [SignedRank((quantum - scores) / units) for scores in _kinds(results).values()]
-    high = min(rival.high(LEVEL / 2 / len(rivals)) for rival in rivals)
-    gap = Interval(leaders.center, leaders.low(LEVEL / 2), max(high, leaders.center))
-    tails = leaders.p_above, len(rivals) * min(rival.p_below for rival in rivals)
+    quantum_scores = np.array([result.leader(QUANTUM).score for result in results.values()])
+    against_best = SignedRank(np.array([result.gap.value for result in results.values()]) / units)
+    against_kinds = [
+        SignedRank((quantum_scores - scores) / units)
+        for scores in _scores_by_kind(results).values()
+    ]
+    # The kinds of classical model share their side's level (Bonferroni).
+    high = min(each.high(LEVEL / 2 / len(against_kinds)) for each in against_kinds)
+    p_classical_ahead = len(against_kinds) * min(each.p_below for each in against_kinds)
+    gap = Interval(against_best.center, against_best.low(LEVEL / 2), max(high, against_best.center))
     rule = Rule(float(np.median([result.margin / result.unit for result in results.values()])))
-    table = pd.DataFrame([_row(*each) for each in results.items()])
-    table["p_holm"] = _holm(table["p_value"].to_numpy())
-    p_value = min(1.0, 2 * min(tails))
+    table = pd.DataFrame([_summary_row(name, result) for name, result in results.items()])
+    table["p_holm"] = _holm_adjusted(table["p_value"].to_numpy())
     return Comparisons(
-        rule.verdict(gap), rule.equivalent(gap), rule.margin, gap, p_value, results, table
+        verdict=rule.verdict(gap),
+        equivalent=rule.equivalent(gap),
+        margin=rule.margin,
+        gap=gap,
+        p_value=min(1.0, 2 * min(against_best.p_above, p_classical_ahead)),
+        results=results,
+        table=table,
     )
 
 
-def _kinds(results: dict[str, Comparison]) -> dict[str, Any]:
-    """The scores of each kind of classical model that all tables have."""
+def _is_routine(remark: Remark) -> bool:
+    """Whether a remark on folds only says that they are random, with copies kept together."""
+    if isinstance(remark, LinkedRowsKeptTogether):
+        return not remark.has_groups
+    return isinstance(remark, RandomFolds)
+
+
+def _scores_by_kind(results: dict[str, Comparison]) -> dict[str, Array]:
+    """For each kind of classical model that all tables have, its score on each table."""
+    # In reverse, so that of several models of one kind the best is kept.
     scores = [
-        {model.kind: model.score for model in result.models[::-1] if model.family == CLASSICAL}
+        {model.kind: model.score for model in reversed(result.models) if model.family == CLASSICAL}
         for result in results.values()
     ]
     frame = pd.DataFrame(scores).dropna(axis=1).drop(columns=FLOOR)
     return {kind: column.to_numpy() for kind, column in frame.items()}
 
 
-def _row(name: str, result: Comparison) -> dict[str, Any]:
-    call = "equivalent" if result.equivalent else "too close to call"
+def _summary_row(name: str, result: Comparison) -> dict[str, object]:
+    """One table's row in `Comparisons.table`."""
+    call = result.verdict
+    if call == NO_DIFFERENCE:
+        call = "equivalent" if result.equivalent else "too close to call"
     return {
         "table": name,
         "n_rows": result.n_rows,
         "metric": result.metric,
-        **{side: result.leader(side).score for side in (QUANTUM, CLASSICAL)},
+        QUANTUM: result.leader(QUANTUM).score,
+        CLASSICAL: result.leader(CLASSICAL).score,
         "best_classical": result.leader(CLASSICAL).name,
-        **dict(zip(("gap", "low", "high"), result.gap, strict=True)),
+        "gap": result.gap.value,
+        "low": result.gap.low,
+        "high": result.gap.high,
         "verdict": result.verdict,
-        "call": call if result.verdict == NO_DIFFERENCE else result.verdict,
+        "call": call,
         "p_value": result.p_value,
     }
 
 
-def _holm(p_values: Any) -> Any:
-    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
+def _holm_adjusted(p_values: Array) -> Array:
+    """Holm's correction for several tests: the k-th smallest of n is multiplied by n − k + 1."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(p_values))
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
     return np.minimum(adjusted, 1)

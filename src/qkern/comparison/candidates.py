@@ -30,7 +30,7 @@ from qkern.models.defaults import (
 )
 from qkern.models.targets import robust_targets
 from qkern.models.tuning import likeliest
-from qkern.search.space import PAIR_TERMS, SINGLE_TERMS, Design, Space
+from qkern.search.space import PAIR_TERMS, SINGLE_TERMS, KernelDesign, SearchSpace
 
 _PAULI_SCREENING_ROWS = 100
 """The rows on which up to 89 Pauli kernels are screened. A round choice, which bounds the time."""
@@ -63,7 +63,7 @@ _MAP_TRAINING_ROWS = 200
 """The rows on which a user's map is trained. A round choice, as the time grows as their square."""
 
 
-def entangling(data: TrainingData, seed: int) -> list[Kernel]:
+def entangling_kernels(data: TrainingData, seed: int) -> list[Kernel]:
     """The quantum side's kernels: the default ones that entangle, and for angles Pauli kernels."""
     kernels = [kernel for kernel in own_kernels(data) if not _has_product_states(kernel)]
     if _are_few_continuous_angles(data.X):
@@ -71,7 +71,7 @@ def entangling(data: TrainingData, seed: int) -> list[Kernel]:
     return kernels
 
 
-def gaussian(data: TrainingData, seed: int) -> list[Kernel]:
+def gaussian_kernels(data: TrainingData, seed: int) -> list[Kernel]:
     """Gaussian kernels, as many as the default quantum ones, so that both sides tune as much.
 
     Their widths cover at least the range of the quantum kernels' bandwidths.
@@ -89,7 +89,7 @@ def gaussian(data: TrainingData, seed: int) -> list[Kernel]:
     return kernels
 
 
-def weighted(data: TrainingData, seed: int) -> Kernel:
+def weighted_kernel(data: TrainingData, seed: int) -> Kernel:
     """The default projected kernel with its circuit left out, and its learned weights kept.
 
     Without this rival, what the weights gain would look like a gain from the circuit.
@@ -97,7 +97,7 @@ def weighted(data: TrainingData, seed: int) -> Kernel:
     return RadialKernel(weights="auto", scaling=Scaling.ranked(data.X))
 
 
-def periodic(data: TrainingData, seed: int) -> list[Kernel]:
+def periodic_kernels(data: TrainingData, seed: int) -> list[Kernel]:
     """The likeliest few of the kernels that are products of cosines, as those of product states.
 
     They are classical rivals, so that a periodic target does not pass for a gain from entanglement.
@@ -115,7 +115,7 @@ def periodic(data: TrainingData, seed: int) -> list[Kernel]:
     return [kernel for kernel, _ in likeliest(kernels, robust_targets(data.sorted()))]
 
 
-def around_map(feature_map: FeatureMap, data: TrainingData, seed: int) -> list[Kernel]:
+def kernels_of_map(feature_map: FeatureMap, data: TrainingData, seed: int) -> list[Kernel]:
     """The fidelity kernels of a user's map: on the raw columns, on scaled ones, and trained.
 
     The raw columns come first, so they win a tie. Only a map with parameters is trained.
@@ -152,12 +152,12 @@ def _likeliest_pauli_kernels(data: TrainingData) -> list[Kernel]:
     On raw angles a near miss scores no better than chance, so no search could climb to the right
     map. The whole family is screened.
     """
-    space = Space(data.X, data.weights)
+    space = SearchSpace(data.X, data.weights)
     pair_terms = [terms for terms in PAIR_TERMS if terms]
     n_varying = np.count_nonzero(np.ptp(data.X, axis=0))
     graphs = ["full"] if n_varying == 2 else ["full", "linear"]  # two qubits have only one graph
     designs = [
-        Design(singles=singles, pairs=pairs, graph=graph, reps=reps, on_raw_angles=True)
+        KernelDesign(singles=singles, pairs=pairs, graph=graph, reps=reps, on_raw_angles=True)
         for singles, pairs, graph, reps in product(SINGLE_TERMS, pair_terms, graphs, _PAULI_REPS)
     ]
     # The first design is the ZZ map, which is among the default kernels already.

@@ -1,26 +1,36 @@
 """What the best quantum kernel takes: to simulate, and on a device."""
 
+import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from sklearn.base import clone
 
 from qkern import diagnostics
 from qkern._utils.rows import Array
+from qkern.backends.device.budget import DEFAULT_MINUTES
 from qkern.backends.simulator.backend import Simulator
+from qkern.comparison.verdict import MARGIN
 from qkern.evaluation.metrics import Metric
 from qkern.kernels.description import describe_kernel
 from qkern.kernels.projected import ProjectedKernel
-from qkern.rehearsal.run import rehearse_problem
-from qkern.tables.inference.problem import Problem
+from qkern.models.kernel_machine import KernelMachine
+from qkern.rehearsal.run import DEFAULT_PREDICTIONS, rehearse_problem
+from qkern.rehearsal.spending import kernel_of
+from qkern.tables.problem import Problem
 
-_MOST_CHEAP_QUBITS, _MOST_CHEAP_BOND = 28, 64
-_SAMPLE_ROWS = 100
-_MINUTES, _NEW_ROWS, _POINT = 10, 200, 0.01
+_MOST_CHEAP_QUBITS = 28
+"""A state of so many qubits takes 4 GB, which a laptop has."""
+_MOST_CHEAP_BOND = 64
+"""A chain's tensors then take 130 kB a qubit. The manual states both limits."""
+_BOND_ROWS = 8
+"""The rows whose states give the bond dimension. A round choice, as it hardly varies by row."""
 
 
 @dataclass(frozen=True)
 class KernelCost:
+    """The size of a quantum kernel's circuits, and how many of them a model needs."""
+
     description: str
     qubits: int
     depth: int
@@ -32,24 +42,30 @@ class KernelCost:
     """For each new row."""
 
     @classmethod
-    def of(cls, model: Any, X: Array, y: Array) -> "KernelCost":
-        """For a kernel machine that was fitted on the rows X."""
-        kernel, is_projected = model.kernel_, isinstance(model.kernel_, ProjectedKernel)
+    def of(cls, model: KernelMachine, X: Array, y: Array) -> Self:
+        """The cost for a kernel machine that was fitted on the rows X."""
+        kernel = model.kernel_
         sampled = clone(kernel).set_params(backend=Simulator(shots=1))
         plan = model.but(kernel=sampled).plan(X, y, order=False)
-        bond = diagnostics.bond_dimension(kernel, X[:: -(-len(X) // _SAMPLE_ROWS)][:8])
+        spread_out_rows = X[:: math.ceil(len(X) / _BOND_ROWS)]
+        bond = diagnostics.bond_dimension(kernel, spread_out_rows)
+        if isinstance(kernel, ProjectedKernel):  # each row is measured by itself
+            prediction_circuits = plan.circuits // len(X)
+        else:
+            prediction_circuits = len(model.support_vectors_)
         return cls(
-            describe_kernel(kernel),
-            plan.qubits,
-            plan.depth,
-            plan.two_qubit_gates,
-            bond,
-            plan.qubits <= _MOST_CHEAP_QUBITS or bond <= _MOST_CHEAP_BOND,
-            plan.circuits,
-            plan.circuits // len(X) if is_projected else len(model.support_vectors_),
+            description=describe_kernel(kernel),
+            qubits=plan.qubits,
+            depth=plan.depth,
+            two_qubit_gates=plan.two_qubit_gates,
+            bond_dimension=bond,
+            cheap_to_simulate=plan.qubits <= _MOST_CHEAP_QUBITS or bond <= _MOST_CHEAP_BOND,
+            training_circuits=plan.circuits,
+            prediction_circuits=prediction_circuits,
         )
 
     def simulation(self) -> str:
+        """A sentence on whether a classical computer can do the kernel's work."""
         size = f"{self.qubits:,} qubits, bond dimension {self.bond_dimension}"
         if not self.cheap_to_simulate:
             return f"qkern knows no cheap way to simulate this kernel classically ({size})."
@@ -63,15 +79,15 @@ class KernelCost:
 
 
 def device_answer(problem: Problem, backend: Any, metric: Metric, seed: int) -> dict[str, Any]:
-    """A short rehearsal of the whole table: on fewer held-out rows, and at a few budgets."""
-    options: dict[str, Any] = {"scoring": metric.scoring, "random_state": seed}
+    """What a device would score, by a short rehearsal: on fewer held-out rows, at a few budgets."""
     rehearsal = rehearse_problem(
-        problem, backend, _MINUTES, _NEW_ROWS, quick=True, robust=True, **options
+        problem, backend, DEFAULT_MINUTES, scoring=metric.scoring, random_state=seed, quick=True
     )
 
     def is_close(minutes: float) -> bool:
+        """Whether so many minutes come within a point of the exact score."""
         found = rehearsal.at(minutes)
-        return found is not None and found.value >= rehearsal.exact_score - _POINT * metric.unit
+        return found is not None and found.value >= rehearsal.exact_score - MARGIN * metric.unit
 
     minutes, plan = rehearsal.minutes, rehearsal.plan
     steps = (minutes / 10, minutes) if is_close(minutes) else (10 * minutes, 100 * minutes)
@@ -81,9 +97,9 @@ def device_answer(problem: Problem, backend: Any, metric: Metric, seed: int) -> 
         "design": rehearsal.design,
         "minutes": minutes,
         "n_train": rehearsal.estimator.max_rows,
-        "n_test": _NEW_ROWS,
+        "n_test": DEFAULT_PREDICTIONS,
         "circuits": plan.circuits,
-        "shots": rehearsal.estimator.kernel.backend.shots,
+        "shots": kernel_of(rehearsal.estimator)._part("backend").shots,
         "device_seconds": plan.device_seconds or 0.0,
         "score": rehearsal.score,
         "low": rehearsal.low,

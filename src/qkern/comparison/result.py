@@ -3,43 +3,46 @@
 import json
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
 
 from qkern._utils.files import atomic_write
-from qkern._utils.rows import Array
-from qkern._utils.wording import printable, wrapped
+from qkern._utils.remarks import Remark
+from qkern._utils.wording import text_of_sections, wrapped_lines
+from qkern.comparison.baselines import WEIGHTED_LAPLACE
+from qkern.comparison.contestants import FLOOR, MATRIX
 from qkern.comparison.cost import KernelCost
-from qkern.comparison.models import FLOOR, MATRIX
-from qkern.evaluation.metrics import metric_label
-from qkern.evaluation.scoring import CLASSICAL, NO_DIFFERENCE, QUANTUM, Interval
+from qkern.comparison.refit import BestModel
+from qkern.comparison.verdict import CLASSICAL, NO_DIFFERENCE, QUANTUM
+from qkern.evaluation.intervals import Interval
+from qkern.evaluation.metric_names import metric_label
 from qkern.rehearsal.device import TYPICAL_NOISE
 
-HEADLINES = {
+_HEADLINES = {
     QUANTUM: "A quantum kernel helps on this table.",
     CLASSICAL: "A classical model does better on this table.",
+    NO_DIFFERENCE: "This table is too close to call.",
 }
-_NOT_IN_JSON = ("predictions", "model", "winner", "best")
+_NOT_IN_JSON = ("remarks", "predictions", "model", "winner", "best")
 
 
-@dataclass(frozen=True)
-class BestModel:
-    """The best model with a quantum kernel, refitted on the rows that were used, as prepared."""
+class ComparisonRemarks(NamedTuple):
+    """The remarks of a comparison, by topic. `Comparison` gives each list in words."""
 
-    model: Any
-    columns: Array
-    """The names of the columns of X."""
-    X: Array
-    y: Array
-    name: str
+    notes: Sequence[Remark]
+    folds: Sequence[Remark]
+    leaks: Sequence[Remark]
+    cuts: Sequence[Remark]
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """Print it for the summary. The fields but the last four are those of the JSON."""
+    """The result of `compare`. Print it for the summary."""
 
     verdict: str
     """"quantum", "classical" or "no difference"."""
@@ -65,14 +68,7 @@ class Comparison:
     n_folds: int
     has_test_set: bool
     kernel: KernelCost
-    notes: list[str]
-    """How the table was read and prepared."""
-    folds: list[str]
-    """How rows were held out, and why."""
-    leaks: list[str]
-    """What may flatter the scores: a column that restates the target, `cv` or `test`."""
-    cuts: list[str]
-    """What the work budget left out."""
+    remarks: ComparisonRemarks
     device: dict[str, Any]
     """What ten minutes on a device would give the whole table, by a short rehearsal."""
     seed: int
@@ -83,27 +79,50 @@ class Comparison:
     """model, n_train, score, low and high, for the leader of each side."""
     predictions: pd.DataFrame = field(compare=False)
     """row (its position, from 0), round, fold, and a column for each model."""
-    model: Any = field(compare=False)
+    model: BaseEstimator = field(compare=False)
     """The best quantum model. It takes raw rows, and gives the target's own labels."""
-    winner: Any = field(compare=False)
+    winner: BaseEstimator = field(compare=False)
     """Likewise, the best of either side."""
     best: BestModel = field(compare=False)
 
     @property
+    def notes(self) -> list[str]:
+        """How the table was read and prepared."""
+        return [str(remark) for remark in self.remarks.notes]
+
+    @property
+    def folds(self) -> list[str]:
+        """How rows were held out, and why."""
+        return [str(remark) for remark in self.remarks.folds]
+
+    @property
+    def leaks(self) -> list[str]:
+        """What may flatter the scores: a column that restates the target, `cv` or `test`."""
+        return [str(remark) for remark in self.remarks.leaks]
+
+    @property
+    def cuts(self) -> list[str]:
+        """What the work budget left out."""
+        return [str(remark) for remark in self.remarks.cuts]
+
+    @property
     def winner_name(self) -> str:
+        """The name of `winner`: the best model that can predict new rows."""
         return next(model.name for model in self.models if model.kind not in (FLOOR, MATRIX))
 
     def leader(self, family: str) -> Bunch:
+        """The best model of one side."""
         return next(model for model in self.models if model.family == family)
 
     @property
     def headline(self) -> str:
         if self.equivalent:
             return f"The two sides are equivalent within the margin of {self.margin_text}."
-        return HEADLINES.get(self.verdict, "This table is too close to call.")
+        return _HEADLINES[self.verdict]
 
     @property
     def margin_text(self) -> str:
+        """The margin to two digits."""
         return f"{float(f'{self.margin:.2g}'):,g}"
 
     @property
@@ -111,15 +130,18 @@ class Comparison:
         return metric_label(self.metric)
 
     def number(self, score: float, sign: str = "") -> str:
-        """To a thousandth of the metric's unit."""
+        """A score in writing, to a thousandth of the metric's unit. A `sign` of "+" shows one."""
         decimals = max(0, 3 - math.floor(math.log10(self.unit)))
-        return f"{round(score, decimals) + 0.0:{sign},.{decimals}f}"
+        rounded = round(score, decimals) + 0.0  # the sum turns −0.0 into 0.0
+        return f"{rounded:{sign},.{decimals}f}"
 
-    def with_interval(self, interval: Any) -> str:
+    def with_interval(self, interval: Interval) -> str:
+        """A difference of scores and its 99% interval, for a sentence."""
         value, low, high = (self.number(each, "+") for each in interval)
         return f"{value}, with a 99% interval from {low} to {high}"
 
     def evidence(self) -> str:
+        """Sentences on the two leaders, the gap between them, and what would settle the call."""
         quantum, classical = self.leader(QUANTUM), self.leader(CLASSICAL)
         sentences = [
             f"The best quantum model ({quantum.name}) scores {self.number(quantum.score)} and the "
@@ -136,21 +158,23 @@ class Comparison:
                 "and has no twin without entanglement."
             )
         if self.rows_needed:
+            rows = "test rows" if self.has_test_set else "rows"
             sentences.append(
-                f"If the gap stayed as it is, about {self.rows_needed:,} "
-                f"{'test ' * self.has_test_set}rows would settle whether one side is ahead or both "
-                f"are within {self.margin_text} of each other."
+                f"If the gap stayed as it is, about {self.rows_needed:,} {rows} would settle "
+                f"whether one side is ahead or both are within {self.margin_text} of each other."
             )
         return " ".join(sentences)
 
     def on_entanglement(self) -> str:
+        """Sentences on what the entangling gates add, and on what the learned weights do alone."""
         by_name = {model.name: model for model in self.models}
-        weighted = next(model for model in self.models if model.kind == "weighted laplace")
+        weighted = next(model for model in self.models if model.kind == WEIGHTED_LAPLACE)
         score = self.number(weighted.score)
         text = f"With learned weights and no circuit, {weighted.name} scores {score}."
-        if not (found := self.entanglement):
+        found = self.entanglement
+        if found is None:
             return text
-        gain = self.with_interval([found[key] for key in Interval._fields])
+        gain = self.with_interval(Interval(found["value"], found["low"], found["high"]))
         return (
             f"Entanglement added {gain}: with no entangling gates, {found['model']} scores "
             f"{self.number(by_name[found['twin']].score)}. {text}"
@@ -168,57 +192,64 @@ class Comparison:
         return f"Trained on {', '.join(f'{n:,}' for n in sizes)} rows, {', and '.join(curves)}."
 
     def on_device(self) -> list[str]:
+        """Two paragraphs on what a device would score, and with which design."""
         run = Bunch(**self.device)
         score, low, high, exact = map(self.number, (run.score, run.low, run.high, run.exact_score))
         if run.minutes_needed is None:
             needed = f"Not even {100 * run.minutes:,g} minutes come within a point of that."
         else:
             needed = (
-                f"Of budgets in tenfold steps, {run.minutes_needed:,g} min is the least that comes "
-                "within a point of that."
+                "To get within a point of the exact score takes about "
+                f"{run.minutes_needed:,g} min, in steps of ten times."
             )
-        return [
+        expectation = (
             f"In {run.minutes:g} minutes on {run.backend}, to train on {run.n_train:,} rows and "
             f"predict {run.n_test:,} new ones, expect {self.metric_name} {score} (95% interval "
             f"{low} to {high}). With no shots or noise, the same design scores {exact} on the "
-            f"same held-out rows. {needed}",
-            " ".join(
-                [
-                    f"The design is {run.design}.",
-                    *[TYPICAL_NOISE] * run.typical_noise,
-                    "This does not enter the verdict. `qkern rehearse` gives the whole curve.",
-                ]
-            ),
-        ]
+            f"same held-out rows. {needed}"
+        )
+        design = [f"The design is {run.design}."]
+        if run.typical_noise:
+            design.append(TYPICAL_NOISE)
+        design.append("This does not enter the verdict. `qkern rehearse` gives the whole curve.")
+        return [expectation, " ".join(design)]
 
     def __str__(self) -> str:
-        width = max(len(model.name) for model in self.models) + 2
-        table = [f"{'model':<{width}}{'family':<11}{self.metric_name} (95% interval)"] + [
-            f"{m.name:<{width}}{m.family:<11}{self.number(m.score)} "
-            f"({self.number(m.low)} to {self.number(m.high)})"
-            for m in self.models
-        ]
-        paragraphs = [
-            [*map(wrapped, self.notes + self.folds + self.cuts)],
-            table,
-            [*map(wrapped, [f"Verdict: {self.verdict}. {self.headline}", *self.leaks])],
-            [
-                *map(
-                    wrapped,
-                    filter(None, [self.evidence(), self.on_entanglement(), self.on_learning()]),
-                )
-            ],
-            [*map(wrapped, self.kernel.sentences() + self.on_device())],
-        ]
-        return printable("\n\n".join("\n".join(lines) for lines in paragraphs))
+        explanations = [self.evidence(), self.on_entanglement(), self.on_learning()]
+        return text_of_sections(
+            wrapped_lines(self.notes + self.folds + self.cuts),
+            self._table_lines(),
+            wrapped_lines([f"Verdict: {self.verdict}. {self.headline}", *self.leaks]),
+            wrapped_lines(explanations),
+            wrapped_lines(self.kernel.sentences() + self.on_device()),
+        )
 
     __repr__ = __str__
 
+    def _table_lines(self) -> list[str]:
+        """The table of the models' scores, as plain text."""
+        width = max(len(model.name) for model in self.models) + 2
+        lines = [f"{'model':<{width}}{'family':<11}{self.metric_name} (95% interval)"]
+        for model in self.models:
+            score, low, high = map(self.number, (model.score, model.low, model.high))
+            lines.append(f"{model.name:<{width}}{model.family:<11}{score} ({low} to {high})")
+        return lines
+
     def to_dict(self) -> dict[str, Any]:
-        plain = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in _NOT_IN_JSON}
-        parts = {"models": [*map(dict, self.models)], "gap": self.gap._asdict()}
-        frames = {name: records(plain[name]) for name in ("fold_scores", "learning_curve")}
-        return plain | parts | frames | {"kernel": asdict(self.kernel), "headline": self.headline}
+        """The content of the JSON, as plain values."""
+        names = [each.name for each in fields(self) if each.name not in _NOT_IN_JSON]
+        return {name: getattr(self, name) for name in names} | {
+            "models": [dict(model) for model in self.models],
+            "gap": self.gap._asdict(),
+            "kernel": asdict(self.kernel),
+            "fold_scores": records(self.fold_scores),
+            "learning_curve": records(self.learning_curve),
+            "notes": self.notes,
+            "folds": self.folds,
+            "leaks": self.leaks,
+            "cuts": self.cuts,
+            "headline": self.headline,
+        }
 
     def to_json(self, path: str | os.PathLike[str]) -> None:
         write_json(self.to_dict(), path)
@@ -249,7 +280,7 @@ def p_text(p_value: float) -> str:
 
 
 def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
-    """With None for a value that is undefined."""
+    """A table's rows as dicts for JSON, with None for a value that is undefined."""
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
@@ -258,5 +289,6 @@ def write_json(content: dict[str, Any], path: str | os.PathLike[str]) -> None:
 
 
 def write_text(text: str, path: str | os.PathLike[str]) -> None:
+    """Write UTF-8 text, replacing any older file only once the new one is whole."""
     with atomic_write(path) as file:
         file.write(text.encode(errors="replace"))

@@ -1,53 +1,73 @@
-"""From the X, y and groups of a call to the `Problem` that a command would start from."""
+"""The form in which a model takes the rows of a split."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
-from qkern._utils.columns import column_names
-from qkern._utils.remarks import notify
-from qkern.tables.inference.holding_out import names_column
-from qkern.tables.inference.problem import Problem, define_problem
+import numpy as np
+from scipy.stats import rankdata
+
+from qkern._utils.rows import Array
+from qkern.learning.columns import ranked_columns
+from qkern.learning.data import TrainingData
+from qkern.tables.encoder import TableEncoder
+from qkern.tables.problem import Problem
 from qkern.tables.table import Table
 
 
-def problem_of(
-    X: Any,
-    y: Any,
-    groups: Any,
-    task: str | None,
-    by_name: bool = True,
-    order: Any = None,
-    **roles: Any,
-) -> Problem:
-    """`roles` are those of `TableEncoder`. What is left out or filled in gets a warning."""
-    table = Table.of(X)
-    has_groups = not (groups is None or groups is False or names_column(groups))
-    groups, order = (_name(key, X, table) if names_column(key) else key for key in (groups, order))
-    extras = {"target": y, "group": groups} if has_groups else {"target": y}
-    added = [table.added_column(name, values) for name, values in extras.items()]
-    problem = define_problem(
-        replace(table, columns=table.columns + added),
-        added[0].name,
-        task=task,
-        group=added[1].name if has_groups else groups,
-        order=order,
-        by_name=by_name,
-        **{role: _names(keys, X, table) for role, keys in roles.items()},
-    )
-    notify([*problem.warnings, *problem.leaks])
-    return problem
+class SplitInputs(NamedTuple):
+    """What a model is fitted on, and what it then predicts."""
+
+    train: TrainingData
+    X_test: Any
 
 
-def _name(key: Any, X: Any, table: Table) -> str:
-    """Of a column, or of a level of the index."""
-    return table.column_or_level(key).name if isinstance(key, str) else _names([key], X, table)[0]
+class Inputs(Protocol):
+    """Makes a model's X from the rows of the user's table."""
+
+    def prepare(self, train: TrainingData, test_positions: Array) -> SplitInputs:
+        """`train.positions` and `test_positions` are positions in the tables that were given."""
 
 
-def _names(keys: Any, X: Any, table: Table) -> list[str]:
-    keys = [keys] if isinstance(keys, str) else keys
-    for position, label in enumerate(column_names(X) or (), 1):
-        if not isinstance(label, str) and label != position and label in keys:
-            raise ValueError(
-                f"{label} could be a label of X, or a position from 1. Give the columns names."
-            )
-    return [table.column(key).name for key in keys]
+@dataclass(frozen=True, eq=False)
+class EncodedInputs:
+    """The table as numbers, with medians and levels that come from the training rows alone."""
+
+    table: Table
+    test_table: Table
+    """The same as `table`, unless there is a test set."""
+    encoder: TableEncoder
+    most_columns: float = np.inf
+    """Of more features, the training rows choose the strongest."""
+
+    @classmethod
+    def of(cls, problem: Problem) -> "EncodedInputs":
+        return cls(problem.table, problem.table, problem.encoder)
+
+    def prepare(self, train: TrainingData, test_positions: Array) -> SplitInputs:
+        encoder, train = self.learn(train)
+        X_test, _ = encoder.encode(self.test_table.take(test_positions))
+        return SplitInputs(train, X_test)
+
+    def learn(self, train: TrainingData) -> tuple[TableEncoder, TrainingData]:
+        """The encoder as these rows alone would fit it, and the rows as it encodes them."""
+        table = self.table.take(train.positions)
+        encoder = self.encoder.refit(table)
+        X, _ = encoder.encode(table)
+        if X.shape[1] > self.most_columns:
+            encoder = encoder.keeping_only(self._strongest_columns(encoder, train.with_rows(X)))
+            X, _ = encoder.encode(table)
+        return encoder, train.with_rows(X)
+
+    def _strongest_columns(self, encoder: TableEncoder, train: TrainingData) -> set[str]:
+        """The table's columns that hold the strongest features, up to `most_columns` features."""
+        positions = encoder.feature_positions()
+        column_of_feature = [name for name, features in positions.items() for _ in features]
+        strongest = ranked_columns(rankdata(train.X, axis=0), train, int(self.most_columns))
+        kept: set[str] = set()
+        width = 0
+        for name in dict.fromkeys(column_of_feature[feature] for feature in strongest):
+            width += len(positions[name])  # a categorical column is kept with all its levels
+            if kept and width > self.most_columns:
+                break
+            kept.add(name)
+        return kept

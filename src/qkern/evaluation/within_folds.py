@@ -34,7 +34,7 @@ def can_rank_within(y: Array, folds: Array) -> bool:
     return bool(n_rare_scored > 0 and n_rare_scored >= n_rare / 2)
 
 
-def mean_within(y: Array, folds: Array, subsets: Array, score: FoldScore) -> Array:
+def mean_within_folds(y: Array, folds: Array, subsets: Array, score: FoldScore) -> Array:
     """For each subset of the rows, the weighted mean of its scores within the folds.
 
     `subsets` is a mask of shape (subsets, rows). A subset that no fold can score gets NaN.

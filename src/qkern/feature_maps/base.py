@@ -9,8 +9,6 @@ from numpy.typing import ArrayLike
 from qkern._utils.params import Configurable
 from qkern._utils.rows import Array, as_rows
 from qkern.circuits.circuit import Circuit, extent
-from qkern.feature_maps.entanglement import Entanglement as Entanglement
-from qkern.feature_maps.entanglement import qubit_groups as qubit_groups
 
 _SAME_ANGLE = 1e-4
 """A row's angles may differ by this much between two calls of a user's `encode`. It is a round

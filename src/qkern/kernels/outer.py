@@ -45,12 +45,8 @@ class OuterKernel:
         """`weighted`, with a warning if the rows lie so far apart that most values underflow."""
         weighted = self.weighted(features)
         sample = weighted[:: 1 + len(weighted) // _SAMPLE_ROWS]
-        mean_squared_distance = 2 * sample.var(axis=0).sum()
-        if self.laplace_share:
-            exponent = self.gamma * mean_squared_distance**0.5
-        else:
-            exponent = self.gamma * mean_squared_distance
-        if exponent > _LARGEST_EXPONENT:
+        exponent = self._exponent(2 * sample.var(axis=0).sum())
+        if exponent > _LARGEST_EXPONENT and not self._sees_neighbours(sample, weighted):
             warnings.warn(
                 f"Most kernel values underflow to 0: with gamma={self.gamma:g} a typical one is "
                 f'exp(−{exponent:.0f}). Use gamma="scale", or a smaller number.',
@@ -58,6 +54,21 @@ class OuterKernel:
                 stacklevel=2,
             )
         return weighted
+
+    def _exponent(self, squared_distance: float) -> float:
+        """−log of the kernel's slower-falling term, for two rows this far apart."""
+        if self.laplace_share:
+            return self.gamma * squared_distance**0.5
+        return self.gamma * squared_distance
+
+    def _sees_neighbours(self, sample: Array, weighted: Array) -> bool:
+        """Whether a typical row has a value above 0 with the nearest row that differs from it.
+
+        Such a kernel is narrow but of use. Learned weights make one where rows come in clusters.
+        """
+        squares = cdist(sample, weighted, "sqeuclidean")
+        squares[squares == 0] = np.inf
+        return self._exponent(float(np.median(squares.min(axis=1)))) <= _LARGEST_EXPONENT
 
     def job(self, X: Array, Y: Array | None) -> MatrixJob:
         """The matrix of the features X against the features Y, both before the weights."""

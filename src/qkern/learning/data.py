@@ -1,10 +1,13 @@
 """The one record of what a model learns from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils import column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import has_fit_parameter
@@ -15,19 +18,34 @@ from qkern.learning import ordering
 from qkern.learning.splitting import Fold, GroupedFolds, linked_rows, quantile_strata, subsample
 from qkern.learning.target_scaling import OutputScaling, TargetScaling
 
-CLASSIFICATION, REGRESSION = TASKS = "classification", "regression"
-_MOST_NUMERIC_CLASSES = 20
-_SERIAL_OUTPUTS = 5
-"""Of several outputs, so many are searched for a series."""
+CLASSIFICATION = "classification"
+REGRESSION = "regression"
+TASKS = CLASSIFICATION, REGRESSION
+MOST_NUMERIC_CLASSES = 20
+"""Up to so many different whole numbers may be classes. A round choice, which the manual states:
+it takes in ratings and digits, and leaves out ages and counts."""
+SERIAL_OUTPUTS = 5
+"""Of several outputs, so many are searched for a series. A round choice that bounds the time."""
+_UNEVEN_RATIO = 2
+"""Classes are uneven if one has so many times the rows of another. The manual states it."""
+_MOST_STRAY_ROWS = 2
+"""A class with no more rows may be a mistyped label, and does not make the classes uneven."""
+_TUNING_FOLDS = ((60, 10), (600, 5), (np.inf, 3))
+"""Up to so many rows, tuning takes so many folds. Round choices: on few rows each held-out row is
+a loss and fits are cheap, and on many the reverse holds."""
 
 
 def infer_task(y: Array) -> str:
-    """For callers that were told no task: text, two values or a few whole numbers are classes."""
+    """The task, where none was given: text, two values or a few whole numbers are classes."""
     if y.dtype.kind not in "fiu":
         return CLASSIFICATION
-    values = np.unique(y[np.isfinite(y)])
-    recur = len(values) <= _MOST_NUMERIC_CLASSES and 2 * len(values) <= np.isfinite(y).sum()
-    return CLASSIFICATION if len(values) <= 2 or (recur and not (values % 1).any()) else REGRESSION
+    known = y[np.isfinite(y)]
+    values = np.unique(known)
+    if len(values) <= 2:
+        return CLASSIFICATION
+    are_few_and_recur = len(values) <= MOST_NUMERIC_CLASSES and 2 * len(values) <= len(known)
+    are_whole = not (values % 1).any()
+    return CLASSIFICATION if are_few_and_recur and are_whole else REGRESSION
 
 
 def check_task(task: str | None) -> None:
@@ -57,63 +75,70 @@ class TrainingData:
     """None in a regression."""
     target_scaling: TargetScaling | OutputScaling | None = None
     """What has been applied to a regression's targets, if anything."""
-    reach: float = 0.0
+    gap: float = 0.0
     """How far apart in `order` rows still depend on each other."""
 
     @classmethod
     def of(
         cls,
         X: Array,
-        y: Any,
+        y: ArrayLike,
         task: str | None,
-        sample_weight: Any = None,
-        groups: Any = None,
-        class_weight: Any = None,
-        classes: Any = None,
-        order: Any = False,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
+        classes: Array | None = None,
+        order: ArrayLike | bool | None = False,
         several_outputs: bool = False,
     ) -> Self:
-        """From checked rows. One of weight 0 is as if absent. With no task, it is inferred.
+        """The record for checked rows X. A row of weight 0 is left out, as if it were absent.
 
-        `classes` are sorted, for a batch that may lack some. `order` is a time for each row, True
-        for the rows' own order, False for none, or None to use theirs if they are a series.
+        With no `task`, it is inferred. `classes` are sorted, for a batch that may lack some.
+        `order` is a time for each row, True for the rows' own order, False for none, or None to
+        use their own order if they are a series.
         """
         check_task(task)
-        has_outputs = several_outputs and np.shape(y)[1:] > (1,)
-        y = np.asarray(y, float) if has_outputs else _for_each_row("targets", y, X)
+        if several_outputs and np.shape(y)[1:] > (1,):
+            y = np.asarray(y, float)
+        else:
+            y = _for_each_row("targets", y, len(X))
         if y.dtype.kind == "f" and not np.isfinite(y).all():
             raise ValueError("The target contains NaN or infinity. Drop those rows.")
         classifies = (task or infer_task(y)) == CLASSIFICATION
-        weights = sample_weight = checked_weights(sample_weight, X)
+
+        sample_weight = weights = checked_weights(sample_weight, X)
         if class_weight is not None:
             if not classifies:
                 raise ValueError("class_weight needs classes, and the task is regression.")
-            labels = np.unique(y) if classes is None else classes
-            by_class = compute_class_weight(
-                class_weight, classes=labels, y=y, sample_weight=weights
-            )
-            factors = np.nan_to_num(by_class, posinf=0.0)[labels.searchsorted(y)]
-            weights = checked_weights(weights * factors, X)
+            factors = _class_weight_of_rows(class_weight, y, classes, sample_weight)
+            weights = checked_weights(sample_weight * factors, X)
         positions = np.flatnonzero(weights)
-        kept = positions if len(positions) < len(X) else slice(None)
+        kept = positions if len(positions) < len(X) else slice(None)  # a slice copies nothing
+
         if groups is not None:
-            groups = _group_numbers(_for_each_row("groups", groups, X)[kept])
-        classes = np.unique(y[kept]) if classifies and classes is None else classes
-        y = classes.searchsorted(y[kept]) if classifies else y[kept].astype(float)
-        strata = y if classifies else quantile_strata(y)
-        X, reach = X[kept], 0.0
-        outputs = y.reshape(len(y), -1).T[:_SERIAL_OUTPUTS]
-        if order is None:
-            found = (ordering.detected_order(X, each, classifies, groups) for each in outputs)
-            order = next((places for places in found if places is not None), None)
-        elif isinstance(order, bool | np.bool_):
-            order = np.arange(len(X), dtype=float) if order else None
+            groups = _group_numbers(_for_each_row("groups", groups, len(X))[kept])
+        if order is not None and not isinstance(order, bool | np.bool_):
+            order = _for_each_row("order", np.asarray(order), len(X))[kept]
+        X, y = X[kept], y[kept]
+        if classifies:
+            if classes is None:
+                classes = np.unique(y)
+            y = classes.searchsorted(y)
         else:
-            order = ordering.places_of(_for_each_row("order", np.asarray(order), weights)[kept])
-        if order is not None:
-            reach = max(ordering.reach_of(X, each, classifies, order) for each in outputs)
-        fields = sample_weight[kept], weights[kept], groups, strata, positions, order
-        return cls(X, y, *fields, classes, reach=reach)
+            y = y.astype(float)
+        time_ranks, gap = _time_ranks_and_gap(order, X, y, classifies, groups)
+        return cls(
+            X=X,
+            y=y,
+            sample_weight=sample_weight[kept],
+            weights=weights[kept],
+            groups=groups,
+            strata=y if classifies else quantile_strata(y),
+            positions=positions,
+            order=time_ranks,
+            classes=classes,
+            gap=gap,
+        )
 
     def __len__(self) -> int:
         return len(self.y)
@@ -131,6 +156,17 @@ class TrainingData:
         return 0 if self.classes is None else len(self.classes)
 
     @property
+    def has_uneven_classes(self) -> bool:
+        """Whether one class has twice the rows of another. Studies then weigh the classes alike."""
+        if not self.classifies:
+            return False
+        counts = np.bincount(self.y)
+        real_counts = counts[counts > _MOST_STRAY_ROWS]
+        if len(real_counts) > 1:
+            counts = real_counts
+        return bool(counts.max() >= _UNEVEN_RATIO * counts.min())
+
+    @property
     def labels(self) -> Array:
         """y as it was given."""
         return self.unscaled(self.y) if self.classes is None else self.classes[self.y]
@@ -144,72 +180,91 @@ class TrainingData:
         """A column for each output; ±1 for the later of two classes, or for each of more."""
         if not self.classifies:
             return self.y.reshape(len(self), -1)
-        return 2.0 * (self.y[:, None] == np.arange(int(self.n_classes == 2), self.n_classes)) - 1
+        output_classes = [1] if self.n_classes == 2 else np.arange(self.n_classes)
+        return np.where(self.y[:, None] == output_classes, 1.0, -1.0)
 
     @cached_property
     def spread(self) -> float:
         """The weighted standard deviation of a regression's targets; 1 if they are all equal."""
         if self.y.ndim > 1:
             return 1.0  # a model learns several outputs after their `OutputScaling`
-        size = np.abs(self.y).max() or 1.0  # squares of the raw values could overflow
-        variance = np.cov(self.y / size, aweights=self.weights, ddof=0) if np.ptp(self.y) else 0
-        return float(size * np.sqrt(variance)) or 1.0
+        if not np.ptp(self.y):
+            return 1.0
+        size = np.abs(self.y).max()  # squares of the raw values could overflow
+        deviation = float(size * np.sqrt(np.cov(self.y / size, aweights=self.weights, ddof=0)))
+        return deviation if deviation > 0 else 1.0
 
     def take(self, rows: Array) -> Self:
-        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        del fields["classes"], fields["target_scaling"], fields["reach"]
-        return replace(self, **{k: part[rows] for k, part in fields.items() if part is not None})
+        """The record of some of the rows."""
+        return replace(
+            self,
+            X=self.X[rows],
+            y=self.y[rows],
+            sample_weight=self.sample_weight[rows],
+            weights=self.weights[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            strata=self.strata[rows],
+            positions=self.positions[rows],
+            order=None if self.order is None else self.order[rows],
+        )
 
     def with_rows(self, X: Array) -> Self:
-        """With other columns for the same rows."""
+        """The same rows, with other columns."""
         return replace(self, X=X)
 
     def sorted(self) -> Self:
-        """By content, so that no sample, fold or sum depends on the order that the rows came in."""
+        """The rows sorted by content, so that no sample, fold or sum depends on how they came."""
         ties = [part for part in (self.groups, self.order) if part is not None]
         data = self.take(row_order(self.X, self.y, self.weights, *ties))
         return data if data.classifies else replace(data, strata=quantile_strata(data.y))
 
     def subsample(self, most: int, rng: np.random.Generator) -> Array:
-        """The numbers of at most so many rows, in order."""
+        """The sorted numbers of at most so many rows, with the strata in proportion."""
         return subsample(self.strata, most, rng)
 
     def folds(self, rng: np.random.Generator, count: int | None = None) -> list[Fold]:
-        """By default more for fewer rows, where each held-out row is a loss and fits are cheap."""
-        count = count or (10 if len(self) <= 60 else 5 if len(self) <= 600 else 3)
-        return self.block_folds(count) or list(
-            GroupedFolds(count, rng).split(self.X, self.strata, self.groups)
-        )
+        """Folds for tuning, which hold out each row once. By default fewer rows get more."""
+        if count is None:
+            count = next(n_folds for most_rows, n_folds in _TUNING_FOLDS if len(self) <= most_rows)
+        if folds := self.block_folds(count):
+            return folds
+        return list(GroupedFolds(count, rng).split(self.X, self.strata, self.groups))
 
     def block_folds(self, count: int) -> list[Fold]:
-        """Stretches of the order, with a gap. None without one, or if the groups span it."""
+        """Folds that hold out stretches of the order, with a gap on either side.
+
+        There are none without an order, or if the groups span it.
+        """
         if self.order is None:
             return []
-        return ordering.block_folds(self.order, self.reach, linked_rows(self.X, self.groups), count)
+        return ordering.block_folds(self.order, self.gap, linked_rows(self.X, self.groups), count)
 
     def outer_folds(self, rng: np.random.Generator, count: int) -> list[Fold]:
-        """For a score that is reported. Rows in order are only tested after those trained on.
+        """Folds for a reported score. Rows in order are only tested after those trained on.
 
         There may be fewer, or none, as each needs earlier rows whose targets differ.
         """
         if self.order is None:
             return self.folds(rng, count)
         sets = linked_rows(self.X, self.groups)
-        return list(ordering.forward_folds(self.order, self.reach, sets, self.y, count, rng))
+        return list(ordering.forward_folds(self.order, self.gap, sets, self.y, count, rng))
 
     def clusters(self) -> Array:
-        """Numbers from 0. Rows that share one count as a single observation in a standard error."""
+        """Each row's cluster, from 0. A cluster counts as one observation in a standard error."""
         sets = linked_rows(self.X, self.groups, most=1)
         if self.order is None:
             return sets
-        return ordering.independent_blocks(self.order, self.reach, sets)
+        return ordering.independent_blocks(self.order, self.gap, sets)
 
-    def fit(self, model: Any) -> Any:
+    def fit(self, model: BaseEstimator) -> BaseEstimator:
         """Fit any estimator on these rows, with their groups and order if it takes them."""
         return model.fit(self.X, self.labels, **self.fit_params(model))
 
-    def fit_params(self, model: Any) -> dict[str, Any]:
-        """An estimator that takes groups but no order gets stretches of the order as groups."""
+    def fit_params(self, model: BaseEstimator) -> dict[str, Any]:
+        """The groups and the order, as far as an estimator's `fit` takes them.
+
+        One that takes groups but no order gets stretches of the order as its groups.
+        """
         params: dict[str, Any] = {}
         groups = self.groups
         if has_fit_parameter(model, "order"):
@@ -228,15 +283,43 @@ class TrainingData:
             )
 
 
-def _for_each_row(name: str, values: Any, X: Array) -> Array:
-    if np.shape(values) not in ((len(X),), (len(X), 1)):
+def _class_weight_of_rows(
+    class_weight: str | Mapping[Any, float], y: Array, classes: Array | None, sample_weight: Array
+) -> Array:
+    """The weight of each row's class. A class whose rows all have weight 0 gets 0."""
+    labels = np.unique(y) if classes is None else classes
+    by_class = compute_class_weight(class_weight, classes=labels, y=y, sample_weight=sample_weight)
+    return np.nan_to_num(by_class, posinf=0.0)[labels.searchsorted(y)]
+
+
+def _time_ranks_and_gap(
+    order: ArrayLike | None, X: Array, y: Array, classifies: bool, groups: Array | None
+) -> tuple[Array | None, float]:
+    """The fields `order` and `gap`, from the `order` that `TrainingData.of` was given."""
+    outputs = y.reshape(len(y), -1).T[:SERIAL_OUTPUTS]
+    if order is None:
+        found = (ordering.detected_order(X, output, classifies, groups) for output in outputs)
+        time_ranks = next((ranks for ranks in found if ranks is not None), None)
+    elif isinstance(order, np.ndarray):
+        time_ranks = ordering.time_ranks_of(order)
+    else:
+        time_ranks = np.arange(len(X), dtype=float) if order else None
+    if time_ranks is None:
+        return None, 0.0
+    return time_ranks, max(ordering.gap_of(X, each, classifies, time_ranks) for each in outputs)
+
+
+def _for_each_row(name: str, values: ArrayLike, n_rows: int) -> Array:
+    """The values as a vector. They are refused unless there is one for each row."""
+    if np.shape(values) not in ((n_rows,), (n_rows, 1)):
         raise ValueError(
-            f"There are {len(X)} rows and {name} of shape {np.shape(values)}; they must be as many."
+            f"There are {n_rows} rows and {name} of shape {np.shape(values)}; they must be as many."
         )
     return column_or_1d(values)
 
 
 def _group_numbers(groups: Array) -> Array:
+    """Groups of any type as numbers from 0. There must be two or more, and none missing."""
     sortable = groups.astype(str) if groups.dtype == object else groups
     names, numbers = np.unique(sortable, return_inverse=True)
     if missing := {"nan", "None", "NaT", "<NA>"}.intersection(map(str, names)):

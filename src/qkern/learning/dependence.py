@@ -78,7 +78,7 @@ def in_class_blocks(y: Array) -> bool:
     return n_changes <= max(1, 3 * n_classes - 5)
 
 
-def measure_reach(X: Array, y: Array, classifies: bool, time_ranks: Array, rows: Array) -> float:
+def measure_gap(X: Array, y: Array, classifies: bool, time_ranks: Array, rows: Array) -> float:
     """The distance in `time_ranks` at which the columns or the targets are no longer correlated.
 
     `rows` are the indices that sort the rows by time.

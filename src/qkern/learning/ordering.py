@@ -11,7 +11,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from qkern._utils.rows import Array, row_order
-from qkern.learning.dependence import in_class_blocks, is_series, measure_reach
+from qkern.learning.dependence import in_class_blocks, is_series, measure_gap
 from qkern.learning.splitting import Fold
 
 _FIRST_TRAINING_SHARE = 0.3
@@ -23,7 +23,7 @@ _FEWEST_CLUSTERS = 8
 """For a standard error. With 8, Student's 95% interval is a fifth wider than the normal one."""
 
 
-def places_of(times: Array) -> Array:
+def time_ranks_of(times: Array) -> Array:
     """The rows' time ranks: for each row, how many are earlier.
 
     So a gap is a number of the table's rows, even in a sample of them.
@@ -49,7 +49,7 @@ def detected_order(
     The order that is tried is that of `times`, or else the one in which the rows stand. Where the
     classes come one after another, each class is a series of its own over the same span of time.
     """
-    rows = np.arange(len(y)) if times is None else by_place(X, y, times)
+    rows = np.arange(len(y)) if times is None else argsort_by_time(X, y, times)
     examined = rows
     if groups is not None:
         # What neighbours within a group share never straddles a split.
@@ -58,7 +58,7 @@ def detected_order(
     if not is_series(X, y, classifies, examined):
         return None
 
-    time_ranks = rows.astype(float) if times is None else places_of(times)
+    time_ranks = rows.astype(float) if times is None else time_ranks_of(times)
     if classifies and in_class_blocks(y[rows]):
         for label in np.unique(y):
             in_class = y == label
@@ -67,12 +67,12 @@ def detected_order(
     return time_ranks
 
 
-def reach_of(X: Array, y: Array, classifies: bool, time_ranks: Array) -> float:
+def gap_of(X: Array, y: Array, classifies: bool, time_ranks: Array) -> float:
     """The gap to leave between training and test rows, as the autocorrelations show it."""
-    return measure_reach(X, y, classifies, time_ranks, by_place(X, y, time_ranks))
+    return measure_gap(X, y, classifies, time_ranks, argsort_by_time(X, y, time_ranks))
 
 
-def by_place(X: Array, y: Array, times: Array) -> Array:
+def argsort_by_time(X: Array, y: Array, times: Array) -> Array:
     """The indices that sort the rows by time.
 
     Rows of one time are shuffled, in a way that does not depend on the order that they came in.
@@ -87,7 +87,7 @@ def _time_blocks(time_ranks: Array, n_blocks: int) -> Array:
 
     The blocks are numbered from 0 in order of time. Rows of one time are in one block.
     """
-    n_earlier = places_of(time_ranks)  # the ranks may be those of a larger table
+    n_earlier = time_ranks_of(time_ranks)  # the ranks may be those of a larger table
     return _renumbered(n_earlier * n_blocks // len(time_ranks))
 
 

@@ -1,17 +1,24 @@
 """How well a candidate did on held-out rows: by a model's own criterion, or by a user's scorer."""
 
+import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
+from qkern._utils.remarks import setting
 from qkern._utils.rows import Array
 from qkern.learning.calibration import class_scores, fit_temperature, probabilities
 from qkern.learning.data import TrainingData
 
+Scoring = str | Callable[..., float]
+"""One of scikit-learn's scorers, or its name."""
+
 _JACKKNIFE_BLOCKS = 20
-_BINARY = [
+"""A round choice. It leaves a standard error 19 degrees of freedom, for 40 calls of a scorer."""
+_SCORERS_WITH_POSITIVE_CLASS = (
     "f1",
     "precision",
     "recall",
@@ -19,8 +26,12 @@ _BINARY = [
     "average_precision",
     "neg_brier_score",
     "d2_brier_score",
-]
-"""These take 1 as positive. If no label is 1, they are given the classes' numbers."""
+)
+"""These take the label 1 as the positive class."""
+_LOGARITHMIC_ERRORS = re.compile("poisson_deviance|gamma_deviance|squared_log_error")
+LEAST_POSITIVE_SHARE = 1e-6
+"""For an error of logarithms, a prediction counts as at least this share of the mean target. A
+round choice: a prediction of 0 or less is then punished hard, but not infinitely."""
 
 
 class Trial(NamedTuple):
@@ -39,98 +50,120 @@ class Trial(NamedTuple):
     """Filled in by `select`."""
 
     def temperature(self) -> float:
+        """The temperature that turns these decisions into the best calibrated probabilities."""
         return fit_temperature(self.outputs, self.data.y, self.data.weights)
 
 
 def row_scores(outputs: Array, data: TrainingData) -> Array:
     """Each row's share of R², or 1 for a right class and 0 for a wrong one."""
     if data.classifies:
-        return 1.0 * ((outputs > 0 if outputs.ndim == 1 else outputs.argmax(axis=1)) == data.y)
+        predicted = outputs > 0 if outputs.ndim == 1 else outputs.argmax(axis=1)
+        return (predicted == data.y).astype(float)
     scores = 1 - np.square((outputs - data.y) / data.spread)
     return scores.mean(axis=-1) if data.y.ndim > 1 else scores
 
 
-def score(trial: Trial, scoring: Any) -> float:
+def score(trial: Trial, scoring: Scoring | None) -> float:
+    """A trial's score, by a scorer or else by the model's own criterion."""
     if scoring is None:
         return float(trial.row_scores @ trial.data.weights / trial.data.weights.sum())
     return apply_scorer(scoring, trial.data, trial.outputs)
 
 
-def standard_error(trial: Trial, rival: Trial, scoring: Any) -> float:
-    """Of the difference between two scores on the same rows."""
+def standard_error(trial: Trial, rival: Trial, scoring: Scoring | None) -> float:
+    """The standard error of the difference between two trials' scores on the same rows."""
     data = trial.data
     if scoring is None:
-        shares, gains = data.weights / data.weights.sum(), trial.row_scores - rival.row_scores
+        shares = data.weights / data.weights.sum()
+        gains = trial.row_scores - rival.row_scores
         return float(np.linalg.norm(shares * (gains - gains @ shares)))
     # A scorer need not be a mean over rows, so this is the jackknife. No class is left out whole.
-    folds = data.folds(np.random.default_rng(0), _JACKKNIFE_BLOCKS)
-    parts = [rows for rows, _ in folds if not data.classifies or set(data.y[rows]) == set(data.y)]
-    if len(parts) < 2:
+    differences = []
+    for rows, _ in data.folds(np.random.default_rng(0), _JACKKNIFE_BLOCKS):
+        if not data.classifies or set(data.y[rows]) == set(data.y):
+            part = data.take(rows)
+            own_score = apply_scorer(scoring, part, trial.outputs[rows])
+            differences.append(own_score - apply_scorer(scoring, part, rival.outputs[rows]))
+    if len(differences) < 2:
         return 0.0
-    own, other = (
-        [apply_scorer(scoring, data.take(rows), each.outputs[rows]) for rows in parts]
-        for each in (trial, rival)
-    )
-    return float(np.std(np.subtract(own, other)) * np.sqrt(len(parts) - 1))
+    return float(np.std(differences) * np.sqrt(len(differences) - 1))
 
 
 def apply_scorer(
-    scoring: Any,
+    scoring: Scoring,
     data: TrainingData,
     outputs: Array,
     temperature: float | None = None,
-    asked: set[str] | None = None,
+    called_methods: set[str] | None = None,
 ) -> float:
-    """`asked` gets the names of the methods that the scorer calls."""
-    asked = set() if asked is None else asked
-    model: Any = _HeldOutRegressor(data, data.unscaled(outputs), temperature, asked)
-    y = data.unscaled(data.y)
-    if data.classes is not None:
-        keeps_labels = not has_positive(scoring) or takes_1(scoring, data.classes)
-        model = _HeldOutClassifier(data, outputs, temperature, asked)
-        model.classes_ = data.classes if keeps_labels else np.arange(data.n_classes)
-        y = model.classes_[y]
+    """What a scorer gives a model whose predictions or decisions for `data` are `outputs`.
+
+    Probabilities take the `temperature`, or else the one that fits these rows best. The names of
+    the model's methods that the scorer calls are added to `called_methods`.
+    """
+    if called_methods is None:
+        called_methods = set()
+    model: _KnownOutputs
+    if data.classes is None:
+        y, predictions = data.unscaled(data.y), data.unscaled(outputs)
+        if needs_positive_predictions(scoring):
+            predictions = np.maximum(predictions, LEAST_POSITIVE_SHARE * np.abs(y).mean())
+        model = _KnownPredictions(data, predictions, temperature, called_methods)
+    else:
+        model = _KnownDecisions(data, outputs, temperature, called_methods)
+        model.classes_ = data.classes
+        if scoring in _SCORERS_WITH_POSITIVE_CLASS and 1 not in data.classes.tolist():
+            model.classes_ = np.arange(data.n_classes)  # so the later of two classes is positive
+        y = model.classes_[data.y]
     weights = {"sample_weight": data.sample_weight} if np.ptp(data.sample_weight) else {}
     scorer = get_scorer(scoring)
     try:
         return float(scorer(model, data.X, y, **weights))
     except (ValueError, AttributeError, TypeError, IndexError) as error:
         raise ValueError(
-            f"scoring={scoring!r} cannot score this {data.task}: {error} Give one of scikit-"
-            "learn's get_scorer_names(), or a function of (model, X, y, sample_weight=None)."
+            f"{setting('scoring', scoring)} cannot score this {data.task}: {error} Give one of "
+            "scikit-learn's get_scorer_names(), or a function of (model, X, y, sample_weight=None)."
         ) from error
 
 
-def has_positive(scoring: Any) -> bool:
-    return scoring in _BINARY
+def needs_positive_predictions(scoring: Scoring) -> bool:
+    """Whether a scorer takes the logarithm of predictions, which a regressor may make negative."""
+    return bool(_LOGARITHMIC_ERRORS.search(str(scoring)))
 
 
-def takes_1(scoring: Any, classes: Array) -> bool:
-    """Whether the positive class is the label 1, as in scikit-learn, and not the later of two."""
-    return has_positive(scoring) and 1 in classes.tolist()
-
-
-class _HeldOut(BaseEstimator):
+class _KnownOutputs(BaseEstimator):
     """Stands in for a fitted model before a scorer, with outputs that are known already."""
 
     def __init__(
-        self, data: TrainingData, outputs: Array, temperature: float | None, asked: set[str]
+        self,
+        data: TrainingData,
+        outputs: Array,
+        temperature: float | None,
+        called_methods: set[str],
     ) -> None:
-        self.data, self.outputs, self.temperature, self.asked = data, outputs, temperature, asked
+        self.data = data
+        self.outputs = outputs
+        self.temperature = temperature
+        self.called_methods = called_methods
 
     def outputs_for(self, X: Array, method: str) -> Array:
+        """The outputs, for a scorer that has called `method` on the rows that they belong to."""
         if X is not self.data.X:
             raise ValueError("A scoring function can only ask about the rows that it is given.")
-        self.asked.add(method)
+        self.called_methods.add(method)
         return self.outputs
 
 
-class _HeldOutRegressor(RegressorMixin, _HeldOut):
+class _KnownPredictions(RegressorMixin, _KnownOutputs):
+    """The stand-in for a regressor."""
+
     def predict(self, X: Array) -> Array:
         return self.outputs_for(X, "predict")
 
 
-class _HeldOutClassifier(ClassifierMixin, _HeldOut):
+class _KnownDecisions(ClassifierMixin, _KnownOutputs):
+    """The stand-in for a classifier, whose labels and probabilities follow from its decisions."""
+
     classes_: Array
 
     def decision_function(self, X: Array) -> Array:
@@ -140,7 +173,8 @@ class _HeldOutClassifier(ClassifierMixin, _HeldOut):
         return self.classes_[class_scores(self.outputs_for(X, "predict")).argmax(axis=1)]
 
     def predict_proba(self, X: Array) -> Array:
-        decisions, data = self.outputs_for(X, "predict_proba"), self.data
-        return probabilities(
-            decisions, self.temperature or fit_temperature(decisions, data.y, data.weights)
-        )
+        decisions = self.outputs_for(X, "predict_proba")
+        temperature = self.temperature
+        if temperature is None:
+            temperature = fit_temperature(decisions, self.data.y, self.data.weights)
+        return probabilities(decisions, temperature)

@@ -9,6 +9,7 @@ from qkern._utils.rows import Array
 from qkern.backends.matrix import MatrixJob
 from qkern.kernels.base import FormulaJob, Kernel
 from qkern.kernels.measured.checks import first_twins, require_kernel
+from qkern.learning.columns import principal_components
 from qkern.learning.data import TrainingData
 from qkern.learning.splitting import linked_rows
 
@@ -71,7 +72,7 @@ def numbered(data: TrainingData) -> tuple[MatrixKernel, TrainingData]:
     order = np.lexsort((data.targets[:, 0], row_means.round(_MEAN_DECIMALS)))
     numbers = np.argsort(order)
     landmarks = order[:: 1 + len(K) // _MOST_LANDMARKS]
-    rows = np.column_stack([numbers, _principal_components(K[:, landmarks])])
+    rows = np.column_stack([numbers, _leading_coordinates(K[:, landmarks])])
     twins = first_twins(K)
     if 1 < len(np.unique(twins)) < len(twins):
         # Two equal columns, since the values of a lone one would all pass for levels.
@@ -91,11 +92,10 @@ def _kept_local(job: MatrixJob) -> MatrixJob:
     return job
 
 
-def _principal_components(values: Array) -> Array:
+def _leading_coordinates(values: Array) -> Array:
     """The rows' coordinates along the few directions that hold nearly all of their variance."""
     centred = (values - values.mean(axis=0)) / (np.abs(values).max() or 1)
-    variances, directions = np.linalg.eigh(centred.T @ centred)
-    variances, directions = variances[::-1], directions[:, ::-1]  # the largest first
-    explained = np.cumsum(variances.clip(0))
+    variances, directions = principal_components(centred)
+    explained = np.cumsum(variances)
     n_needed = int(np.searchsorted(explained, _EXPLAINED_VARIANCE * variances.sum())) + 1
     return centred @ directions[:, : min(n_needed, _MOST_COMPONENTS)]

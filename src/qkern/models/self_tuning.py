@@ -26,7 +26,6 @@ from qkern.models.precomputed import PRECOMPUTED, columns_job, numbered
 from qkern.models.resolving import FittedKernel, ResolvedKernel, resolve_kernel
 from qkern.models.solver import GivenKernel, Solution, Solver, as_list
 from qkern.models.targets import TreatedTarget
-from qkern.models.tuning import learns_weights as learns_weights
 from qkern.models.tuning import tune
 
 
@@ -116,7 +115,7 @@ class SelfTuningMachine(KernelMachine):
         """Whether one kernel or matrix was given, and so is not chosen."""
         return isinstance(self.kernel, Kernel | str)
 
-    def _prepared(self, data: TrainingData) -> TrainingData:
+    def learning_data(self, data: TrainingData) -> TrainingData:
         """The rows and the target that a fit on this data would learn from."""
         return self._treat_target(self._sample(data)).data
 

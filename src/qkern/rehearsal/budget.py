@@ -18,8 +18,8 @@ from qkern.kernels.projected import ProjectedKernel
 from qkern.learning.data import TrainingData
 from qkern.models.ridge.estimators import QuantumRidge, QuantumRidgeClassifier
 from qkern.models.self_tuning import SelfTuningMachine
-from qkern.rehearsal.designs import Design
-from qkern.rehearsal.device import NO_CAPS, Allowance, Device, timed
+from qkern.rehearsal.designs import DeviceDesign
+from qkern.rehearsal.device import NO_CAPS, Allowance, Device, with_device_time
 from qkern.rehearsal.spending import Spending, kernel_of
 
 _USABLE_SHARE = 0.98
@@ -36,7 +36,7 @@ _BISECTIONS = 6
 
 
 @dataclass(frozen=True)
-class Budget:
+class BudgetPlanner:
     """Finds how many shots a design can have on a device, and what its models would cost.
 
     It plans for made-up rows that all differ. Repeated rows cost less, so a plan holds for any
@@ -47,7 +47,7 @@ class Budget:
     data: TrainingData
     n_predict: int
 
-    def spending(self, design: Design, minutes: float, caps: Allowance) -> Spending | None:
+    def spending(self, design: DeviceDesign, minutes: float, caps: Allowance) -> Spending | None:
         """The design with as many shots as fit, or None if too few do to be of use.
 
         They fit in `minutes`, and in the shots and the money of `caps`.
@@ -71,7 +71,7 @@ class Budget:
                 shrinking = min(shrinking, caps.money / cost)
             total_shots = min(total_shots, plan.shots) * shrinking
 
-    def too_small(self, designs: Sequence[Design], minutes: float) -> ValueError:
+    def too_small_error(self, designs: Sequence[DeviceDesign], minutes: float) -> ValueError:
         """The error to raise when no design fits. It names the limit, and what would do."""
         left = self.device.left
         work = f"a fit and {self.n_predict:,} predictions"
@@ -103,7 +103,7 @@ class Budget:
             f"is {least:g} minutes, for {work}: {remedy}, or predict fewer rows."
         )
 
-    def fitting(self, model: SelfTuningMachine) -> Plan:
+    def fit_plan(self, model: SelfTuningMachine) -> Plan:
         """The plan of a fit on as many rows as the model's `max_rows`."""
         n_rows = cast(int, model.max_rows)  # every design sets it
         if isinstance(model.kernel, ProjectedKernel):
@@ -113,9 +113,9 @@ class Budget:
         y[:2] = self.data.labels[[self.data.y.argmin(), self.data.y.argmax()]]  # so that y varies
         if is_regressor(model):  # every row counts, whatever its target
             model = model.but(robust_target=False)
-        return timed(model.plan(X, y))
+        return with_device_time(model.plan(X, y))
 
-    def predicting(self, model: SelfTuningMachine) -> Plan:
+    def predict_plan(self, model: SelfTuningMachine) -> Plan:
         """The plan of `n_predict` predictions.
 
         Many rows are planned as several calls, which cost no less than the one call that is made.
@@ -130,16 +130,16 @@ class Budget:
 
     def _whole_plan(self, spending: Spending) -> Plan:
         """The plan of the fit and the predictions on the device, as if nothing were stored."""
-        model = self.device.unstored(spending.model)
-        return self.fitting(model) + self.predicting(model)
+        model = self.device.model_without_store(spending.model)
+        return self.fit_plan(model) + self.predict_plan(model)
 
     def _any_fits(
-        self, designs: Sequence[Design], minutes: float, caps: Allowance = NO_CAPS
+        self, designs: Sequence[DeviceDesign], minutes: float, caps: Allowance = NO_CAPS
     ) -> bool:
         """Whether some design fits in these minutes and caps."""
         return any(self.spending(design, minutes, caps) is not None for design in designs)
 
-    def _least_minutes(self, designs: Sequence[Design], start: float) -> float:
+    def _least_minutes(self, designs: Sequence[DeviceDesign], start: float) -> float:
         """The shortest time that some design fits in, to two digits, by doubling and bisection."""
         enough = max(start, _SMALLEST_MINUTES)
         while not self._any_fits(designs, enough):
@@ -157,7 +157,7 @@ class Budget:
             enough = _rounded_up_to_two_digits(1.01 * enough)
         return enough
 
-    def _least_cost(self, designs: Sequence[Design], minutes: float) -> float:
+    def _least_cost(self, designs: Sequence[DeviceDesign], minutes: float) -> float:
         """The price of the cheapest design that fits in these minutes."""
         spendings = [self.spending(design, minutes, NO_CAPS) for design in designs]
         plans = [self._whole_plan(spending) for spending in spendings if spending is not None]
@@ -174,9 +174,9 @@ class Budget:
         else:
             rows = self._made_up_rows(n_rows, seed=1)
         if isinstance(kernel, ProjectedKernel):
-            return timed(kernel.features_job(rows).plan())
+            return with_device_time(kernel.features_job(rows).plan())
         centres = self._made_up_rows(_n_centres(model), seed=2)
-        return timed(kernel.plan(rows, centres))
+        return with_device_time(kernel.plan(rows, centres))
 
     def _made_up_rows(self, n_rows: int, seed: int) -> Array:
         """Distinct rows to plan with, each a random mixture of the mean row and three real ones.

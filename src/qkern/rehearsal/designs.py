@@ -56,7 +56,7 @@ _CHAIN_BASES = 2
 
 
 @dataclass(frozen=True)
-class Design(ABC):
+class DeviceDesign(ABC):
     """A kind of model for a device, whose rows and shots are yet to be sized to a budget."""
 
     model: SelfTuningMachine
@@ -91,7 +91,7 @@ class Design(ABC):
 
 
 @dataclass(frozen=True)
-class ProjectedDesign(Design):
+class ProjectedDesign(DeviceDesign):
     """A model on a projected kernel, which measures each row once in each basis."""
 
     n_bases: int
@@ -147,7 +147,7 @@ class ChainDesign(ProjectedDesign):
 
 
 @dataclass(frozen=True)
-class FidelityDesign(Design):
+class FidelityDesign(DeviceDesign):
     """A model on a fidelity kernel, which runs a circuit for each pair of a row and a centre."""
 
     n_landmarks: int | None
@@ -174,7 +174,7 @@ class FidelityDesign(Design):
 
 def own_designs(
     model: SelfTuningMachine, X: Array, n_predict: int, simulator: Simulator, qubits: int
-) -> list[Design]:
+) -> list[DeviceDesign]:
     """The designs for a model that has no kernel. A later one must beat the first clearly."""
     n_rows, n_columns = X.shape
 
@@ -184,7 +184,7 @@ def own_designs(
             model.but(kernel=kernel), n_rows, n_predict, n_bases=_CHAIN_BASES, n_columns=n_columns
         )
 
-    designs: list[Design] = [chain(principal_components=False)]
+    designs: list[DeviceDesign] = [chain(principal_components=False)]
     if qubits < n_columns and qubits < _SMALL_DEVICE_QUBITS:
         designs.append(chain(principal_components=True))
     if 2 <= n_columns <= min(_MOST_ANGLE_COLUMNS, qubits) and look_like_angles(X):
@@ -201,7 +201,7 @@ def own_designs(
     return designs
 
 
-def given_designs(model: SelfTuningMachine, X: Array, n_predict: int) -> list[Design]:
+def given_designs(model: SelfTuningMachine, X: Array, n_predict: int) -> list[DeviceDesign]:
     """The designs that keep a model's own kernel. Its penalty is tuned again, under the shots."""
     model = model.but(C="auto") if is_svm(model) else model.but(alpha="auto")
     kernel = kernel_of(model)

@@ -156,7 +156,7 @@ class Device:
             zne_scales=source.zne_scales,
         )
 
-    def running(self, model: SelfTuningMachine, minutes: float) -> SelfTuningMachine:
+    def model_on_device(self, model: SelfTuningMachine, minutes: float) -> SelfTuningMachine:
         """A copy of a simulated model that runs on this device, for at most so many minutes."""
         backend = _with_shots_of(model, self.backend)
         if isinstance(backend, QiskitBackend) and not self.lacks_time_cap:
@@ -166,7 +166,7 @@ class Device:
             backend.max_minutes = cap
         return model.but(kernel=kernel_of(model).but(backend=backend))
 
-    def unstored(self, model: SelfTuningMachine) -> SelfTuningMachine:
+    def model_without_store(self, model: SelfTuningMachine) -> SelfTuningMachine:
         """A copy of a simulated model on this device with no store, for planning its full cost.
 
         If what a store holds made room for more shots, the design would change and be paid again.
@@ -181,7 +181,7 @@ class Device:
         return self.backend
 
 
-def timed(plan: Plan) -> Plan:
+def with_device_time(plan: Plan) -> Plan:
     """The plan with a device time. A simulator's has none, and gets what IBM's would take."""
     if plan.device_seconds is not None or not plan.shots:
         return plan

@@ -1,53 +1,59 @@
 """What a rehearsal found: a model for the budget, its score, and what other budgets give."""
 
 import html
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import pandas as pd
 
 from qkern._utils.progress import track
-from qkern._utils.threads import parallel_map
-from qkern._utils.wording import printable, wrapped
+from qkern._utils.rows import Array
+from qkern._utils.wording import text_of_sections, wrapped_lines
 from qkern.backends.plan import Plan
 from qkern.evaluation.entanglement import unentangled
-from qkern.evaluation.metrics import metric_label
-from qkern.evaluation.scoring import Interval
-from qkern.rehearsal.budget import Budget
-from qkern.rehearsal.designs import Design
-from qkern.rehearsal.device import NO_CAPS, TYPICAL_NOISE, Allowance, Device, timed
-from qkern.rehearsal.held_out import HeldOut
+from qkern.evaluation.intervals import Interval
+from qkern.evaluation.metric_names import metric_label
+from qkern.learning.data import TrainingData
+from qkern.learning.scoring import Scoring
+from qkern.models.self_tuning import SelfTuningMachine
+from qkern.rehearsal.budget import BudgetPlanner
+from qkern.rehearsal.designs import DeviceDesign
+from qkern.rehearsal.device import NO_CAPS, TYPICAL_NOISE, Allowance, Device, with_device_time
+from qkern.rehearsal.scoring import DesignScorer, rows_key
 from qkern.rehearsal.spending import Spending
+from qkern.tables.model import TableModel
+from qkern.tables.problem import Problem
 
-_CURVE = (0.03, 0.1, 0.3, 1, 3, 10)
-"""Multiples of the budget."""
+_CURVE_MULTIPLES = (0.03, 0.1, 0.3, 1, 3, 10)
+"""The multiples of the budget at which the curve has points, two to each factor of ten."""
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class Rehearsal:
-    """Print it for the summary. Each score is computed when it is first read."""
+    """The result of `rehearse`. Print it for the summary. Scores are computed when first read."""
 
     minutes: float
     """The budget: what was asked for, or less if the backend's own cap leaves less."""
     device: Device
-    _budget: Budget
-    _designs: list[Design]
-    _held_out: HeldOut
-    _sample: Any
-    _for_raw_rows: Callable[[Any], Any]
-    _scores: dict[float, Interval | None] = field(default_factory=dict)
+    _problem: Problem
+    _planner: BudgetPlanner
+    _designs: list[DeviceDesign]
+    _scorer: DesignScorer
+    _interval_by_minutes: dict[float, Interval | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        spendings = self._spendings_at(self.minutes, self.device.left)
+        """Size each design to the budget, and choose one on all the sampled rows."""
+        spendings = self._spendings_at(self.minutes, self.device.left, range(len(self._designs)))
         if not spendings:
-            raise self._budget.too_small(self._designs, self.minutes)
-        self._spendings = spendings
-        self.design, self._simulated = spendings[self._choose(self._sample)]
-        self.estimator = self.device.running(self._simulated, self.minutes)
-        self.model = self._for_raw_rows(self.estimator)
-        self.simulated = self._for_raw_rows(self._simulated)
+            raise self._planner.too_small_error(self._designs, self.minutes)
+        self._models = {number: spending.model for number, spending in spendings.items()}
+        """By the number of its design, each model that fits the budget."""
+        sample = self._scorer.splits[0].data
+        self.design, self._simulated = spendings[self._scorer.choose(self._models, sample)]
+        self.estimator = self.device.model_on_device(self._simulated, self.minutes)
+        self.model = TableModel.for_problem(self.estimator, self._problem)
+        self.simulated = TableModel.for_problem(self._simulated, self._problem)
 
     @property
     def score(self) -> float:
@@ -64,57 +70,68 @@ class Rehearsal:
         return self._interval.high
 
     @property
-    def metric(self) -> Any:
-        return self._held_out.scoring
+    def metric(self) -> Scoring:
+        return self._scorer.metric.scoring
 
     @property
     def metric_name(self) -> str:
-        return metric_label(str(getattr(self.metric, "__name__", self.metric)))
+        return metric_label(self._scorer.metric.name)
 
     @cached_property
     def exact_score(self) -> float:
-        """Of the same kernel with no budget, shots or noise."""
-        return self._score_of(lambda k, _: self._designs[k].exact(self._spendings[k].model)).value
+        """The score of the same kernel with no budget, shots or noise."""
+        return self._score(
+            lambda number, _: self._designs[number].exact(self._models[number])
+        ).value
 
     @cached_property
     def unentangled_score(self) -> float:
-        """Of the same design on the same device, with its entangling gates left out."""
-        return self._score_of(lambda k, X: unentangled(self._spendings[k].model, X)).value
+        """The score of the same design on the same device, with its entangling gates left out."""
+        return self._score(lambda number, X: unentangled(self._models[number], X)).value
 
     @cached_property
     def curve(self) -> pd.DataFrame:
         """`minutes`, `score`, `low` and `high`, for budgets around this one that are of use."""
-        budgets = [self.minutes * share for share in _CURVE]
-        budgets = [each if each == self.minutes else float(f"{each:.3g}") for each in budgets]
-        points = [(each, *found) for each in track(budgets, "Budgets") if (found := self.at(each))]
+        points = []
+        for multiple in track(_CURVE_MULTIPLES, "Budgets"):
+            minutes = self.minutes if multiple == 1 else float(f"{self.minutes * multiple:.3g}")
+            if interval := self.at(minutes):
+                points.append((minutes, *interval))
         return pd.DataFrame(points, columns=["minutes", "score", "low", "high"], dtype=float)
 
     @cached_property
     def plan(self) -> Plan:
         """The fit and `n_predict` predictions together, less what the device's store holds."""
-        data, model = self._budget.data, self.estimator
-        return timed(model.plan(data.X, data.labels)) + self._budget.predicting(model)
+        data = self._problem.data
+        fit_plan = with_device_time(self.estimator.plan(data.X, data.labels))
+        return fit_plan + self._planner.predict_plan(self.estimator)
 
     @property
     def minutes_after_fit(self) -> float:
         """What the fit leaves of the budget, at least."""
-        plan = self._budget.fitting(self.device.unstored(self._simulated))
+        plan = self._planner.fit_plan(self.device.model_without_store(self._simulated))
         return self.minutes - (plan.device_seconds or 0) / 60
 
     def at(self, minutes: float) -> Interval | None:
-        """The score and its interval for another budget, or None if that is too small."""
+        """The score and its interval for another budget, or None if that is too small.
+
+        Each split keeps the design that it chose for the rehearsal's own budget.
+        """
         if minutes == self.minutes:
             return self._interval
-        if minutes not in self._scores:
-            found = self._spendings_at(minutes, NO_CAPS, set(self._choices))
-            self._scores[minutes] = None
-            if found.keys() >= set(self._choices):
-                self._scores[minutes] = self._score_of(lambda k, _: found[k].model)
-        return self._scores[minutes]
+        if minutes not in self._interval_by_minutes:
+            chosen = set(self._choices.values())
+            spendings = self._spendings_at(minutes, NO_CAPS, chosen)
+            interval = None
+            if spendings.keys() == chosen:
+                interval = self._score(lambda number, _: spendings[number].model)
+            self._interval_by_minutes[minutes] = interval
+        return self._interval_by_minutes[minutes]
 
     def expectation(self) -> str:
-        count = self._held_out.n_predict
-        covered = f" for {count:,} new rows" if count else ""
+        """The score and its interval in a sentence."""
+        n_predict = self._scorer.n_predict
+        covered = f" for {n_predict:,} new rows" if n_predict else ""
         return (
             f"In {self.minutes:g} minutes on {self.device.name}, expect {self.metric_name} "
             f"{self.score:.3f} (95% interval{covered}: {self.low:.3f} to {self.high:.3f})."
@@ -126,46 +143,44 @@ class Rehearsal:
             f"With no shots or noise it scores {self.exact_score:.3f}. On the device with no "
             f"entangling gates it scores {self.unentangled_score:.3f}.",
             f"The design is {self.design}.",
-            *[TYPICAL_NOISE] * self.device.is_typical,
         ]
-        curve = ["minutes   score (95% interval)"] + [
-            f"{minutes:>7g}   {score:.3f} ({low:.3f} to {high:.3f})"
-            for minutes, score, low, high in self.curve.to_numpy()
-        ]
-        plan = [f"The fit and {self._held_out.n_predict:,} predictions:", str(self.plan)]
-        paragraphs = [[*map(wrapped, summary)], curve, plan]
-        return printable("\n\n".join("\n".join(lines) for lines in paragraphs))
+        if self.device.is_typical:
+            summary.append(TYPICAL_NOISE)
+        curve = ["minutes   score (95% interval)"]
+        for minutes, score, low, high in self.curve.to_numpy():
+            curve.append(f"{minutes:>7g}   {score:.3f} ({low:.3f} to {high:.3f})")
+        plan = [f"The fit and {self._scorer.n_predict:,} predictions:", str(self.plan)]
+        return text_of_sections(wrapped_lines(summary), curve, plan)
 
     def __repr__(self) -> str:
         return f"<Rehearsal: {self.expectation()}>"
 
     def _repr_html_(self) -> str:
-        """Without the curve, which takes long."""
+        """A notebook's summary. It has no curve, which takes long."""
         text = html.escape(f"{self.expectation()} The design is {self.design}.")
         return f'<p class="tex2jax_ignore mathjax_ignore">{text}</p>'
 
     @cached_property
     def _interval(self) -> Interval:
-        return self._score_of(lambda k, _: self._spendings[k].model)
+        return self._score(lambda number, _: self._models[number])
 
     @cached_property
-    def _choices(self) -> list[int]:
-        """Each split chooses its design from its own training rows."""
-        return parallel_map(lambda split: self._choose(split.train), self._held_out.splits)
-
-    def _choose(self, data: Any) -> int:
-        models = [spending.model for spending in self._spendings.values()]
-        return list(self._spendings)[self._held_out.choose(models, data)]
+    def _choices(self) -> dict[bytes, int]:
+        """The number of each split's design, by the `rows_key` of its training rows."""
+        return self._scorer.choose_in_each_split(self._models)
 
     def _spendings_at(
-        self, minutes: float, caps: Allowance, among: set[int] | None = None
+        self, minutes: float, caps: Allowance, numbers: Iterable[int]
     ) -> dict[int, Spending]:
-        """By the number of the design, for those that fit."""
-        numbers = range(len(self._designs)) if among is None else among
-        found = {k: self._budget.spending(self._designs[k], minutes, caps) for k in numbers}
-        return {k: spending for k, spending in found.items() if spending}
+        """Of the designs with these numbers, each that fits so many minutes, sized to them."""
+        spendings = {k: self._planner.spending(self._designs[k], minutes, caps) for k in numbers}
+        return {number: each for number, each in spendings.items() if each is not None}
 
-    def _score_of(self, model: Callable[[int, Any], Any]) -> Interval:
-        """`model` is given the number of a split's design, and its test rows."""
-        choices, splits = self._choices, self._held_out.splits
-        return self._held_out.interval(lambda k: model(choices[k], splits[k].X_test))
+    def _score(self, model_of: Callable[[int, Array], SelfTuningMachine]) -> Interval:
+        """Cross-validate. `model_of` is given the number of a split's design, and its rows."""
+        choices = self._choices
+
+        def model_for(train: TrainingData) -> SelfTuningMachine:
+            return model_of(choices[rows_key(train)], train.X)
+
+        return self._scorer.interval(model_for)

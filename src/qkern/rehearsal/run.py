@@ -1,70 +1,74 @@
 """`rehearse`: from a table, a device and a budget to a model and the score to expect."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
-import numpy as np
-import pandas as pd
-from sklearn.base import clone, is_classifier
+from numpy.typing import ArrayLike
+from sklearn.base import clone
 
-from qkern._utils.columns import column_names
 from qkern._utils.remarks import notify
 from qkern._utils.rows import as_rows
 from qkern.backends.device.budget import DEFAULT_MINUTES
-from qkern.evaluation.inputs import problem_of
-from qkern.evaluation.metrics import BALANCED_ACCURACY, checked_scoring, metric_for
-from qkern.feature_maps.binding import bound_by_name
+from qkern.evaluation.arguments import study_problem
+from qkern.evaluation.inputs import EncodedInputs
+from qkern.evaluation.metric_names import BALANCED_ACCURACY, default_scoring, implied_task
+from qkern.evaluation.metrics import PREDICT, Metric
+from qkern.evaluation.splits import N_FOLDS, own_splits
 from qkern.feature_maps.from_qiskit import is_feature_map
 from qkern.kernels.fidelity import FidelityKernel
 from qkern.kernels.projected import ProjectedKernel
-from qkern.learning.data import CLASSIFICATION, REGRESSION
+from qkern.learning.scoring import Scoring
 from qkern.learning.splitting import generator
 from qkern.models.ridge.estimators import QuantumRidge, QuantumRidgeClassifier
 from qkern.models.self_tuning import SelfTuningMachine
-from qkern.rehearsal.budget import Budget
+from qkern.rehearsal.budget import BudgetPlanner
 from qkern.rehearsal.designs import MOST_ROWS, given_designs, own_designs
 from qkern.rehearsal.device import Device
-from qkern.rehearsal.held_out import HeldOut
 from qkern.rehearsal.result import Rehearsal
-from qkern.tables.encoder import TableEncoder
-from qkern.tables.index import index_of
-from qkern.tables.inference.holding_out import names_column
-from qkern.tables.inference.problem import Problem
-from qkern.tables.model import TableModel
+from qkern.rehearsal.scoring import QUICK_ROWS, TESTED_ROWS, DesignScorer
+from qkern.rehearsal.spending import kernel_of
+from qkern.tables.encoder import TableEncoder, TableLike
+from qkern.tables.model import TableModel, task_of
+from qkern.tables.problem import Problem, RowRole
 from qkern.tables.table import Table
 
+DEFAULT_PREDICTIONS = 200
+"""The new rows that a budget leaves time for. A round choice, which the manual states."""
 BALANCING = (BALANCED_ACCURACY, "recall_macro")
 """The scorers that ask for the classes to be weighed equally."""
-_FEWEST_ROWS = 10
-_ROLES = ("drop", "keep", "numeric", "categorical")
 
 
 def rehearse(
-    X: Any,
-    y: Any,
+    X: TableLike,
+    y: ArrayLike,
     device: Any = None,
     minutes: float | None = None,
-    n_predict: int = 200,
+    n_predict: int = DEFAULT_PREDICTIONS,
     *,
     model: Any = None,
-    scoring: Any = None,
-    groups: Any = None,
-    order: Any = None,
+    scoring: Scoring | None = None,
+    groups: RowRole = None,
+    order: RowRole = None,
     task: str | None = None,
+    drop: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    numeric: Sequence[str] = (),
+    categorical: Sequence[str] = (),
     random_state: Any = None,
 ) -> Rehearsal:
     """What a device will score within a budget, and the model that does it. Nothing is sent.
 
     The result has `score`, its 95% interval `low` and `high`, `exact_score`, `unentangled_score`,
-    `curve`, `design` and `plan`. Its `model` is unfitted, takes rows like X, runs on the device and
-    cannot pass the budget. `simulated` is the same on the simulator, with the device's noise.
+    `curve`, `design` and `plan`. Its `model` is an unfitted `TableModel` that reads rows as the
+    rehearsal did, runs on the device and cannot pass the budget.
+    `simulated` is the same on the simulator, with the device's noise.
 
     Parameters
     ----------
-    X, y, groups, order, task : as in `compare`.
+    X, y, groups, order, task, drop, keep, numeric, categorical : as in `compare`.
     device : a Qiskit device or its name; a `QiskitBackend`, whose sampler, store, mitigation,
         prices and lower caps are kept; a `Noise`; or None for `Noise.typical()`.
     minutes : the device time for the fit and the predictions together. None plans for 10, but is
@@ -75,33 +79,32 @@ def rehearse(
     scoring : a scorer of scikit-learn's, or its name. None is accuracy, or R².
     random_state : seeds the folds and the simulated shots. None is a fixed seed.
     """
-    inner = model.model if isinstance(model, TableModel) else model
-    if isinstance(inner, SelfTuningMachine):
-        task = CLASSIFICATION if is_classifier(inner) else REGRESSION
-    has_map = inner is not None and getattr(inner, "kernel", inner) is not None
-    encoder = getattr(model, "encoder", None) or TableEncoder()
-    is_column = names_column(order) or names_column(groups)
-    if has_map and inner is model and not is_column and (rows := _as_numbers(X)) is not None:
-        # Each column stays where the given map and scaling expect it.
-        problem = problem_of(rows, y, groups, task, False, order, numeric=Table.of(rows).names)
-        for_raw_rows: Any = clone
-        inner = bound_by_name(inner, column_names(X))
-    else:
-        encoder = encoder.but(by_name=encoder.by_name or not has_map)
-        roles = {role: getattr(encoder, role) for role in _ROLES}
-        if encoder.target in (names := Table.of(X).names):
-            roles["drop"] = [*np.atleast_1d(roles["drop"]).tolist(), encoder.target]
-        problem = problem_of(X, y, groups, task, encoder.by_name, order, **roles)
-        dropped = [name for name in problem.encoder.drop if name in names]
-        encoder = encoder.but(drop=dropped) if is_column else encoder
-        for_raw_rows, inner = partial(_in_table_model, encoder), problem.encoder.bound(inner)
-    if order is None and problem.order is not None:
-        notify(problem.on_folds)
-    options = {"model": inner, "scoring": scoring, "random_state": random_state}
-    rehearsal = rehearse_problem(
-        problem, device, minutes, n_predict, for_raw_rows=for_raw_rows, **options
+    reader = model if isinstance(model, TableModel) else TableModel(model)
+    roles = {"drop": drop, "keep": keep, "numeric": numeric, "categorical": categorical}
+    problem = study_problem(
+        reader.but(
+            model=None,
+            encoder=_encoder(model, X, roles),
+            task=task_of(reader.model) or task or reader.task or implied_task(scoring),
+            groups=reader.groups if groups is None else groups,
+            order=reader.order if order is None else order,
+        ),
+        X,
+        y,
     )
-    rehearsal.expectation()  # so that a scorer which does not suit the target fails here
+    if problem.time_order.ranks is not None and not problem.time_order.is_asked:
+        notify(problem.fold_remarks)
+    rehearsal = rehearse_problem(
+        problem,
+        device,
+        minutes,
+        n_predict,
+        model=reader.model,
+        scoring=scoring,
+        random_state=random_state,
+        keep_outliers=True,
+    )
+    rehearsal.expectation()  # so that a model which cannot be scored fails here
     return rehearsal
 
 
@@ -109,57 +112,95 @@ def rehearse_problem(
     problem: Problem,
     device: Any,
     minutes: float | None,
-    n_predict: int,
+    n_predict: int = DEFAULT_PREDICTIONS,
     *,
     model: Any = None,
-    scoring: Any = None,
+    scoring: Scoring | None = None,
     random_state: Any = None,
     quick: bool = False,
-    robust: bool = False,
-    for_raw_rows: Any = clone,
+    keep_outliers: bool = False,
 ) -> Rehearsal:
-    """With `robust`, rows whose target is wild are not scored. `quick` takes no `model`."""
-    are_given = minutes is not None
-    minutes = DEFAULT_MINUTES if minutes is None else minutes
-    _check(len(problem.y), minutes, n_predict)
-    classifies = problem.data.classifies
-    scoring = checked_scoring(scoring or metric_for(classifies, False), classifies)
-    rng, model = generator(random_state), _estimator(model, problem, scoring)
+    """`rehearse`, on a table that has been read already.
+
+    A `quick` one holds out fewer rows and tries one penalty, and takes no `model`. Rows whose
+    target is wild are scored only with `keep_outliers`.
+    """
+    _check_budget(minutes, n_predict)
+    rng = generator(random_state)
     seed = int(rng.integers(2**31))
-    model.random_state = seed if model.random_state is None else model.random_state
-    device, X = Device.of(device, seed), problem.data.X
-    if are_given:  # the user's own minutes are a cap on time
-        device = replace(device, lacks_time_cap=False)
-    if model.kernel is None:
-        designs = own_designs(model, X, n_predict, device.simulator(seed), device.qubits)
-        device = device.narrowed(max(X.shape[1], 2))
+    metric = Metric.of(scoring or default_scoring(problem.data.classifies, False), problem.data)
+
+    # The device, and the designs that could run on it.
+    target = Device.of(device, seed)
+    if minutes is None:
+        minutes = DEFAULT_MINUTES
+    else:  # the user's own minutes are a cap on time
+        target = replace(target, lacks_time_cap=False)
+    estimator = _estimator(problem.encoder.bound(model), metric, seed)
+    X = problem.data.X
+    if estimator.kernel is None:
+        designs = own_designs(estimator, X, n_predict, target.simulator(seed), target.qubits)
+        target = target.narrowed(max(X.shape[1], 2))  # a lone column goes on two qubits
     else:
-        model.kernel.backend = device.simulator(seed, model.kernel.backend)
-        designs = given_designs(model, X, n_predict)
-    table, sample, _ = problem.sample(MOST_ROWS * 5 // 4, rng, robust)
-    held_out = HeldOut.of(table, problem.encoder, sample, rng, scoring, n_predict, quick)
-    budget, minutes = Budget(device, problem.data, n_predict), min(minutes, device.left.minutes)
-    return Rehearsal(minutes, device, budget, designs, held_out, sample, for_raw_rows)
+        kernel = kernel_of(estimator)
+        kernel.backend = target.simulator(seed, kernel.backend)
+        designs = given_designs(estimator, X, n_predict)
+
+    # The splits. A fold of the sample trains on as many rows as any design measures.
+    most_rows = MOST_ROWS * N_FOLDS // (N_FOLDS - 1)
+    sample, _ = problem.sample(most_rows, rng, keep_outliers=keep_outliers)
+    splits = own_splits(sample, rng, n_tested=QUICK_ROWS if quick else TESTED_ROWS)
+    return Rehearsal(
+        minutes=min(minutes, target.left.minutes),
+        device=target,
+        _problem=problem,
+        _planner=BudgetPlanner(target, problem.data, n_predict),
+        _designs=designs,
+        _scorer=DesignScorer(splits, EncodedInputs.of(problem), metric, n_predict, quick),
+    )
 
 
-def _check(n_rows: int, minutes: Any, n_predict: Any) -> None:
-    if not (isinstance(minutes, Real) and 0 <= float(minutes) < math.inf):
+def _encoder(model: Any, X: TableLike, roles: dict[str, Sequence[str]]) -> TableEncoder:
+    """The encoder for the user's model, with any `roles` that were given beside it."""
+    is_wrapped = isinstance(model, TableModel)
+    encoder, estimator = TableEncoder(), model
+    if is_wrapped:
+        encoder, estimator = model.encoder or encoder, model.model
+    has_own_map = estimator is not None and getattr(estimator, "kernel", estimator) is not None
+    if not has_own_map:
+        encoder = encoder.but(by_name=True)
+    elif not is_wrapped and _holds_only_numbers(X):
+        # No column is left out unasked, so each stays where the map and its scaling expect it.
+        encoder = encoder.but(numeric=Table.of(X).names)
+    return encoder.but(**{role: keys for role, keys in roles.items() if len(keys)})
+
+
+def _holds_only_numbers(X: TableLike) -> bool:
+    """Whether a table has no text and no gaps, so that a bare estimator would take it."""
+    try:
+        as_rows(X)
+    except (ValueError, TypeError):
+        return False
+    return True
+
+
+def _check_budget(minutes: object, n_predict: object) -> None:
+    if minutes is not None and not (isinstance(minutes, Real) and 0 <= float(minutes) < math.inf):
         raise ValueError(f"minutes is a positive number, such as 10; got {minutes!r}.")
     if not (isinstance(n_predict, Integral) and int(n_predict) >= 0):
         raise ValueError(f"n_predict is a number of rows, such as 200; got {n_predict!r}.")
-    if n_rows < _FEWEST_ROWS:
-        raise ValueError(f"A rehearsal needs at least {_FEWEST_ROWS} rows; got {n_rows}.")
 
 
-def _estimator(given: Any, problem: Problem, scoring: Any) -> Any:
-    """A copy of the user's, or a ridge model around what they gave."""
+def _estimator(given: Any, metric: Metric, seed: int) -> SelfTuningMachine:
+    """A seeded copy of the user's model, or a ridge model around their kernel or map, if any."""
     model = FidelityKernel(given) if is_feature_map(given) else given
     if model is None or isinstance(model, FidelityKernel | ProjectedKernel):
-        class_weight: Any = "balanced" if scoring in BALANCING else None
-        if problem.data.classifies:
-            model = QuantumRidgeClassifier(model, class_weight=class_weight, probability=True)
-        else:
+        if not metric.data.classifies:
             model = QuantumRidge(model)
+        elif metric.scoring in BALANCING:
+            model = QuantumRidgeClassifier(model, class_weight="balanced", probability=True)
+        else:
+            model = QuantumRidgeClassifier(model, probability=True)
     kernel = model.kernel if isinstance(model, SelfTuningMachine) else model
     if not isinstance(kernel, FidelityKernel | ProjectedKernel | None):
         raise ValueError(
@@ -167,16 +208,9 @@ def _estimator(given: Any, problem: Problem, scoring: Any) -> Any:
             "with one FidelityKernel or ProjectedKernel, or with none; such a kernel; or a feature "
             f"map. It got a {type(kernel).__name__}. For a trained kernel, give its kernel_."
         )
-    return clone(model)
-
-
-def _as_numbers(X: Any) -> Any:
-    """None for a table with text or gaps."""
-    try:
-        return pd.DataFrame(as_rows(X), index_of(X))
-    except (ValueError, TypeError):
-        return None
-
-
-def _in_table_model(encoder: TableEncoder, estimator: Any) -> TableModel:
-    return TableModel(clone(estimator), encoder=clone(encoder))
+    model = clone(model)
+    if model.random_state is None:
+        model.random_state = seed
+    if metric.response != PREDICT:  # it is scored by its probabilities, so it must have them
+        model.probability = True
+    return model

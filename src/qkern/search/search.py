@@ -34,7 +34,7 @@ from qkern.models.svm.estimators import QuantumSVC, QuantumSVR
 from qkern.models.svm.grid import SVMGrid
 from qkern.models.svm.validation import TUNING_CLASSES, CrossValidation
 from qkern.models.targets import robust_targets
-from qkern.search.space import Design, Space
+from qkern.search.space import KernelDesign, SearchSpace
 from qkern.simulation.mps import UnderflowWarning
 
 # These are round choices. On five small tables, half or twice the steps changed no winner's score,
@@ -46,7 +46,7 @@ _TRAINED_STEPS = 25
 _SOFT_MARGIN = 0.15
 """A row whose margin is under about this share of the mean counts as half right."""
 
-_RAW_ZZ = Design(graph="full", reps=2, on_raw_angles=True)
+_RAW_ZZ = KernelDesign(graph="full", reps=2, on_raw_angles=True)
 _TRAINED = "fidelity, IQP, linear, trained bandwidths"
 _WEIGHTED = "projected, IQP, linear, learned weights"
 
@@ -59,7 +59,7 @@ LearnKernel = Callable[[TrainingData], Kernel]
 """Makes a kernel that has learned from these rows' targets."""
 
 
-class Candidate(NamedTuple):
+class TriedKernel(NamedTuple):
     """A kernel that the search tried, with the SVM's best C for it."""
 
     description: str
@@ -80,7 +80,7 @@ class SearchResult:
     kernel: Kernel
     C: float
     score: float
-    candidates: list[Candidate]
+    candidates: list[TriedKernel]
     model: QuantumSVC | QuantumSVR
     """An unfitted SVM with the winning kernel and C."""
 
@@ -139,9 +139,9 @@ def search_kernel(
     )
 
 
-def _as_candidate(trial: Trial, scoring: Scoring) -> Candidate:
+def _as_candidate(trial: Trial, scoring: Scoring) -> TriedKernel:
     """A trial as the user sees it. Without a scorer, its `fitted` holds the accuracy or R²."""
-    return Candidate(**trial.params, score=trial.fitted if scoring is None else trial.score)
+    return TriedKernel(**trial.params, score=trial.fitted if scoring is None else trial.score)
 
 
 class _BestWidth(NamedTuple):
@@ -160,7 +160,7 @@ class _KernelSearch:
     def __init__(
         self, data: TrainingData, max_rows: int, budget: int, rng: np.random.Generator
     ) -> None:
-        self.space = Space(data.X, data.weights)
+        self.space = SearchSpace(data.X, data.weights)
         self.defaults = default_kernels(data)
         self.grid = SVMGrid.of(data)
         _, data = near_classes(data, TUNING_CLASSES, rng)
@@ -168,8 +168,8 @@ class _KernelSearch:
         self.folds = self.data.folds(rng)
         self.validation = CrossValidation(self.grid, self.data, self.folds)
         self.budget_left = budget
-        self.tried: set[Design] = set()
-        self.frontier: dict[Design, _BestWidth] = {}
+        self.tried: set[KernelDesign] = set()
+        self.frontier: dict[KernelDesign, _BestWidth] = {}
         """The designs that have been scored, but whose neighbours have not."""
 
     def propose(self) -> Proposer:
@@ -180,9 +180,9 @@ class _KernelSearch:
         yield from self._default_kernels()
         yield from self._learned_weights()
         for turn in _PROJECTED_TURNS:
-            yield from self._design(Design(turn=turn), _PROJECTED_WIDTHS, min_gain=0)
+            yield from self._design(KernelDesign(turn=turn), _PROJECTED_WIDTHS, min_gain=0)
         yield from self._trained_bandwidths()
-        yield from self._design(Design(), _FIDELITY_WIDTHS, min_gain=1)
+        yield from self._design(KernelDesign(), _FIDELITY_WIDTHS, min_gain=1)
         while self.frontier and self.budget_left:
             parent = self._next_parent()
             width = self.frontier.pop(parent).width
@@ -226,7 +226,7 @@ class _KernelSearch:
             candidate = _TRAINED, partial(_with_bandwidths, start)
             yield Family([candidate], min_gain=1, validate=self._validate_learned)
 
-    def _design(self, design: Design, widths: Sequence[float], min_gain: float) -> Proposer:
+    def _design(self, design: KernelDesign, widths: Sequence[float], min_gain: float) -> Proposer:
         """Propose a design at these widths, if it is new and affordable, and note its best."""
         if not self.budget_left or not self.space.is_affordable(design):
             return
@@ -244,7 +244,7 @@ class _KernelSearch:
         best_width = widths[best // len(self.grid.Cs)]  # each kernel has a trial for each C
         self.frontier[design] = _BestWidth(width=best_width, score=trials[best].score)
 
-    def _next_parent(self) -> Design:
+    def _next_parent(self) -> KernelDesign:
         """The design whose neighbours are tried next: as a rule, the best of the frontier."""
         # On raw angles a near miss scores no better than chance, so that start has its turn.
         if _RAW_ZZ in self.frontier and look_like_angles(self.data.X):

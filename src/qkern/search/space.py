@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from qkern._utils.rows import Array
-from qkern.feature_maps.base import qubit_groups
+from qkern.feature_maps.entanglement import qubit_groups
 from qkern.feature_maps.pauli import PauliFeatureMap
 from qkern.kernels.base import Kernel
 from qkern.kernels.fidelity import FidelityKernel
@@ -38,7 +38,7 @@ _RAW_TURN = 2.0
 """On raw angles there is no choice: the Pauli maps turn a qubit by twice the value."""
 
 
-class Design(NamedTuple):
+class KernelDesign(NamedTuple):
     """A kernel of the Pauli family, with everything chosen but its width."""
 
     singles: tuple[str, ...] = ("Z",)
@@ -72,7 +72,7 @@ class Design(NamedTuple):
         return ", ".join(parts)
 
 
-class Space:
+class SearchSpace:
     """The designs that suit one table, and the kernel that each stands for on it."""
 
     def __init__(self, X: Array, weights: Array) -> None:
@@ -85,7 +85,7 @@ class Space:
             self.standard.projection = varying_columns(self.standard)
         self.tree = _correlation_tree(self.standard(X))
 
-    def kernel(self, design: Design, width: float) -> Kernel:
+    def kernel(self, design: KernelDesign, width: float) -> Kernel:
         """The kernel of a design, which takes raw rows.
 
         At width 1, near rows are about as alike as under the default kernel of bandwidth 1.
@@ -101,7 +101,7 @@ class Space:
         gamma = float((fidelity_turn / turn / 2) ** 2)
         return ProjectedKernel(design.feature_map, gamma=gamma, scaling=scaling)
 
-    def neighbours(self, design: Design) -> Iterator[Design]:
+    def neighbours(self, design: KernelDesign) -> Iterator[KernelDesign]:
         """The designs that differ in one choice. The kinds of change take turns."""
         options: dict[str, list[Any]] = {
             "reps": [r for r in (design.reps + 1, design.reps - 1) if 1 <= r <= _MOST_REPS],
@@ -117,11 +117,11 @@ class Space:
         for one_of_each_kind in zip_longest(*by_kind):
             yield from (neighbour for neighbour in one_of_each_kind if neighbour is not None)
 
-    def canonical(self, design: Design) -> Design:
+    def canonical(self, design: KernelDesign) -> KernelDesign:
         """The design with its graph as sorted links, so that equal circuits compare equal."""
         return design._replace(graph=self._links(design.graph) if design.pairs else ())
 
-    def is_affordable(self, design: Design) -> bool:
+    def is_affordable(self, design: KernelDesign) -> bool:
         """Whether the kernel is cheap to simulate exactly: on few qubits, or of small bond."""
         if self.n_qubits <= _MOST_DENSE_QUBITS:
             return True
@@ -132,7 +132,7 @@ class Space:
         network = best_network(self.n_qubits, steps)
         return bool(network.live_bits.max() <= _MOST_LIVE_BITS)
 
-    def _graphs(self, design: Design) -> list[Graph]:
+    def _graphs(self, design: KernelDesign) -> list[Graph]:
         """The graphs to try: the usual ones, and on few qubits the design's with a link toggled."""
         graphs: list[Graph] = ["full", "linear", "circular", self.tree]
         if self.n_qubits <= _MOST_EDITED_QUBITS:

@@ -1,157 +1,295 @@
-"""A model together with the preparation of its columns."""
+"""A model together with all that is known about its table."""
 
-from contextlib import suppress
-from dataclasses import KW_ONLY
-from typing import Any, Self
+from dataclasses import KW_ONLY, field
+from typing import Annotated, Any, Self
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import check_is_fitted
 
-from qkern._utils.params import Configurable, checked_weights, parametrized
+from qkern._utils.params import Configurable, parametrized
 from qkern._utils.remarks import collecting, notify
 from qkern._utils.rows import Array
-from qkern.learning.data import CLASSIFICATION, REGRESSION, TrainingData
+from qkern.backends.plan import Plan
+from qkern.learning.data import CLASSIFICATION, REGRESSION
 from qkern.models.base import Estimator
-from qkern.tables.encoder import TableEncoder
-from qkern.tables.index import index_of, require_same_order
-from qkern.tables.inference.holding_out import (
-    asked_order,
-    choose_order,
-    columns_named,
-    found_group,
-    names_column,
-)
-from qkern.tables.inference.ids import group_codes
-from qkern.tables.inference.leaks import restating_columns
-from qkern.tables.inference.roles import repeating_id
-from qkern.tables.inference.times import read_times
+from qkern.tables import notes
+from qkern.tables.definition import define_problem
+from qkern.tables.encoder import TableEncoder, TableLike
+from qkern.tables.estimator_schema import EstimatorSchema
+from qkern.tables.inference.test_labels import class_positions, true_numbers
+from qkern.tables.numbers import MISSING
+from qkern.tables.problem import Problem, RowRole
 from qkern.tables.table import Column, Table
 
-
-def _given(**params: Any) -> dict[str, Any]:
-    return {name: value for name, value in params.items() if value is not None}
-
-
-def _chooses_its_map(model: Any) -> bool:
-    """If so, the order of the columns says nothing, and must change no prediction."""
-    parts = (getattr(model, name, None) for name in ("kernel", "feature_map"))
-    return isinstance(model, Estimator) and all(part is None for part in parts)
-
-
-def _as_data(model: Any, X: Array, y: Any, groups: Any) -> TrainingData | None:
-    """None where it is for the model to take the target, or to say what is wrong with it."""
-    task = CLASSIFICATION if is_classifier(model) else REGRESSION
-    with suppress(ValueError, TypeError):
-        return TrainingData.of(X, y, task, groups=groups)
-    return None
+_RowRoleParameter = Annotated[RowRole, object]
+"""It is checked against the table, where the error can say more."""
 
 
 def _if_model_has(method: str) -> Any:
+    """A decorator that hides a method of `TableModel` unless the model inside has it."""
     return available_if(lambda self: hasattr(getattr(self, "model_", self.model), method))
 
 
 @parametrized
 class TableModel(Configurable):
-    """What `qkern fit` saves: `model`, fitted on the numbers that `encoder` makes of a table.
+    """A model that takes a table as it is: with text, gaps, ids, dates and slips in its labels.
 
-    It takes DataFrames with text and gaps, and gives a `DataWarning` for what it leaves out or
-    fills in. The fitted parts are `model_` and `encoder_`.
+    It is what `qkern fit` saves, and what `compare` and `rehearse` return. It gives a `DataWarning`
+    for what it leaves out or fills in. The fitted parts are `model_` and `encoder_`, and the fitted
+    attributes of `model_`, such as `kernel_`, can be read from the `TableModel` too.
+
+    Parameters
+    ----------
+    model : any estimator. It is fitted on the numbers that the encoder makes of the table.
+    encoder : a `TableEncoder`, to set the roles of columns.
+    target : the column to predict: its name, or its position from 1. `fit` then needs no y.
+    task : "classification" or "regression", for a model that does not say which it does.
+    groups : a column or a level of the index, which is then no feature, or a value for each row.
+        Rows that share a value never straddle a split. None takes an id that repeats, and False
+        none.
+    order : likewise, dates or numbers that the splits follow. True is the rows' own order, False
+        is none, and None follows any that rows depend on.
     """
 
     model: Any
     _: KW_ONLY
     encoder: TableEncoder | None = None
+    target: str | int | None = None
+    task: str | None = None
+    groups: _RowRoleParameter = None
+    order: _RowRoleParameter = None
+
+    test_groups_: str | bool | None = field(init=False, default=None)
+    """The `groups` for scoring new rows: the training table's column, False, or None to find it."""
+    test_order_: str | bool = field(init=False, default=False)
+    """The `order` for scoring new rows: the training table's column, or a flag."""
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, order: Any = None
+        self,
+        X: TableLike,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        groups: RowRole = None,
+        order: RowRole = None,
     ) -> Self:
-        """`sample_weight`, `groups` and `order` go to the model's `fit`.
+        """Learn from a table. `groups` and `order` overrule the parameters of those names.
 
-        By default an id that repeats is the group, and the order is that of the dates or the rows
-        if they are a series. False has none. Either may name a level of the index, or a column,
-        which is then no feature.
+        Rows with no target are left out. The weights, groups and order go on to the model's `fit`.
         """
+        problem = self.problem(X, y, sample_weight, groups, order)
+        notify([*problem.warnings, *problem.leaks])
+        if groups is None or problem.group is None:
+            return self.fit_problem(problem)
+        return self.fit_problem(problem, groups=_groups_as_given(problem.group, problem))
+
+    def predict(self, X: TableLike) -> Array:
+        return self._call("predict", X)
+
+    @_if_model_has("predict_proba")
+    def predict_proba(self, X: TableLike) -> Array:
+        return self._call("predict_proba", X)
+
+    @_if_model_has("decision_function")
+    def decision_function(self, X: TableLike) -> Array:
+        return self._call("decision_function", X)
+
+    @_if_model_has("decision_std")
+    def decision_std(self, X: TableLike) -> Array:
+        return self._call("decision_std", X)
+
+    def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The model's own score, on the rows that have a target. y is read as in training."""
+        check_is_fitted(self, "model_")
         table = Table.of(X)
-        for name, values in {"target": y, "group": groups, "weight": sample_weight}.items():
-            table.require_aligned(name, values)
-        weighted = checked_weights(sample_weight, table.source.lines) > 0
-        encoder = clone(self.encoder or TableEncoder())
-        encoder.by_name |= _chooses_its_map(self.model)
-        if named := columns_named(table, groups, order):
-            encoder.drop = [*np.atleast_1d(encoder.drop).tolist(), *named]
-        if names_column(groups):
-            groups = group_codes(table.column_or_level(groups))
-        if weighted.all():
-            encoder.fit(table, y)
-        else:
-            encoder.fit(table.take(weighted), np.asarray(y)[weighted])
-        rows, notes = encoder.encode(table, fitted_on=True)
-        notify(notes)
-        may_group = groups is None and has_fit_parameter(self.model, "groups")
-        if may_group and (found := repeating_id(table, encoder.left_out_)):
-            groups = group_codes(found)
-            notify([found_group(found)])
-        groups, order = None if groups is False else groups, asked_order(order, table)
-        if data := _as_data(self.model, rows, y, groups):
-            notify(restating_columns(table, encoder.schema_, data))
-        if isinstance(order, Column):
-            order = read_times(order)
-        elif not has_fit_parameter(self.model, "order"):
-            order = order or None
-        elif order is None and data:
-            places = choose_order(None, table, encoder.left_out_, data).places
-            order = False if places is None and weighted.all() else places
-        params = _given(sample_weight=sample_weight, groups=groups, order=order)
-        self.model_ = clone(encoder.bound(self.model)).fit(rows, y, **params)
-        self.encoder_ = encoder
+        table.require_aligned("target", y)
+        table.require_aligned("weight", sample_weight)
+        has_target = np.ones(len(table), bool)
+        if np.ndim(y) == 1:
+            y, has_target = self._true_values(table, y)
+        params = {}
+        if sample_weight is not None:
+            params["sample_weight"] = np.asarray(sample_weight)[has_target]
+        return self._call(
+            "score", table if has_target.all() else table.take(has_target), y, **params
+        )
+
+    @_if_model_has("plan")
+    def plan(self, X: TableLike, y: ArrayLike | None = None, **fit_params: Any) -> Plan:
+        """What it takes to predict X or, with y, to fit. No circuit runs."""
+        with collecting():
+            if y is None:
+                return self._call("plan", X)
+            return self.plan_problem(self.problem(X, y, **fit_params))
+
+    def problem(
+        self,
+        X: TableLike,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        groups: RowRole = None,
+        order: RowRole = None,
+    ) -> Problem:
+        """What `fit` makes of its arguments. `model` may be None, for a study that chooses one."""
+        encoder = self.encoder or TableEncoder()
+        if _chooses_its_own_map(self.model):
+            encoder = encoder.but(by_name=True)
+        target = self.target
+        if target is None and y is None:
+            target = encoder.target
+        return define_problem(
+            X,
+            y,
+            encoder=encoder,
+            target=target,
+            task=task_of(self.model) or self.task,
+            groups=self._own_setting("groups", X) if groups is None else groups,
+            order=self._own_setting("order", X) if order is None else order,
+            sample_weight=sample_weight,
+            must_be_learnable=self.model is None,  # a model is its own judge of that
+        )
+
+    @classmethod
+    def for_problem(cls, model: BaseEstimator, problem: Problem) -> Self:
+        """An unfitted model that would read the problem's table just as it was read."""
+        return cls(
+            clone(model),
+            encoder=clone(problem.encoder),
+            groups=problem.groups_setting,
+            order=problem.order_setting,
+        )
+
+    def fit_problem(self, problem: Problem, **fit_params: Any) -> Self:
+        """`fit`, on a table that has been read already.
+
+        The problem's groups and order go to a model whose `fit` names them. `fit_params` go to any.
+        """
+        model = clone(problem.encoder.bound(self.model))
+        model.fit(problem.X, problem.y, **_fit_params(model, problem) | fit_params)
+        if problem.user_labels is not None and isinstance(model, Estimator):
+            model.classes_ = problem.user_labels
+        self.model_, self.encoder_ = model, problem.encoder
+        self.test_groups_, self.test_order_ = problem.test_groups, problem.test_order
         return self
 
-    @property
-    def classes_(self) -> Array:
-        return self.model_.classes_
+    def plan_problem(self, problem: Problem) -> Plan:
+        """The cost of `fit_problem`."""
+        model = problem.encoder.bound(self.model)
+        return model.plan(problem.X, problem.y, **_fit_params(model, problem))
+
+    @classmethod
+    def around(cls, fitted: BaseEstimator) -> "TableModel":
+        """Any fitted model, as one that reads a table's columns by what it knows of them."""
+        best = fitted if isinstance(fitted, cls) else getattr(fitted, "best_estimator_", fitted)
+        if isinstance(best, cls):
+            return best
+        whole = cls(fitted)
+        if isinstance(best, Pipeline) and isinstance(best[0], TableEncoder):
+            whole.encoder_, whole.model_ = best[0], best[1:]
+        else:
+            whole.encoder_, whole.model_ = EstimatorSchema(fitted), fitted  # type: ignore[assignment]
+        return whole
 
     @property
     def feature_names_in_(self) -> Array:
         """The table's columns, in its own order."""
-        return np.array([n for n in self.encoder_.names_ if n != self.encoder_.target], object)
+        names = [name for name in self.encoder_.names_ if name != self.encoder_.target]
+        return np.array(names, object)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.feature_names_in_)
 
     @property
     def feature_importances_(self) -> Array:
         """The model's, for each of `feature_names_in_`. A column that was left out has 0."""
-        check_is_fitted(self)
-        places = self.encoder_.places()
-        if hasattr(self.model_, "importances_of"):
-            shares = self.model_.importances_of(list(places.values()))
+        check_is_fitted(self, "model_")
+        positions = self.encoder_.feature_positions()
+        if hasattr(self.model_, "importances_of"):  # it can shuffle a column's features as one
+            shares = self.model_.importances_of(list(positions.values()))
         else:
-            each = self.model_.feature_importances_
-            shares = [each[columns].sum() for columns in places.values()]
-        by_name = dict(zip(places, shares, strict=True))
-        return np.array([by_name.get(name, 0.0) for name in self.feature_names_in_])
+            of_features = self.model_.feature_importances_
+            shares = [of_features[features].sum() for features in positions.values()]
+        share_by_name = dict(zip(positions, shares, strict=True))
+        return np.array([share_by_name.get(name, 0.0) for name in self.feature_names_in_])
 
-    def _call(self, method: str, X: Any, *args: Any, **params: Any) -> Any:
-        check_is_fitted(self)
-        rows = self.encoder_.transform(X)
-        with collecting():  # the encoder has counted far rows, by the user's own columns
-            return getattr(self.model_, method)(rows, *args, **params)
-
-    def predict(self, X: Any) -> Array:
-        return self._call("predict", X)
-
-    @_if_model_has("predict_proba")
-    def predict_proba(self, X: Any) -> Array:
-        return self._call("predict_proba", X)
-
-    @_if_model_has("decision_function")
-    def decision_function(self, X: Any) -> Array:
-        return self._call("decision_function", X)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        for name, values in {"target": y, "weight": sample_weight}.items():
-            require_same_order(index_of(X), index_of(values), name)
-        return self._call("score", X, y, **_given(sample_weight=sample_weight))
+    def __getattr__(self, name: str) -> Any:
+        """The fitted attributes of `model_`, such as `classes_` and `kernel_`."""
+        is_fitted_attribute = name.endswith("_") and not name.startswith("_")
+        if is_fitted_attribute and "model_" in vars(self):
+            return getattr(self.model_, name)
+        raise AttributeError(f"This TableModel has no attribute {name!r}.")
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.model)
+
+    def _own_setting(self, name: str, X: TableLike) -> RowRole:
+        """The parameter `groups` or `order`, unless it has values for another number of rows."""
+        setting = getattr(self, name)
+        if not np.ndim(setting):
+            return setting
+        n_rows = len(Table.of(X))
+        if len(setting) != n_rows:
+            notify([notes.ValuesForOtherRows(name, len(setting), n_rows)])
+            return None
+        return setting
+
+    def _call(self, method: str, X: TableLike, *args: Any, **params: Any) -> Any:
+        """Call a method of the fitted model on the encoded rows."""
+        check_is_fitted(self, "model_")
+        rows, remarks = self.encoder_.encode(Table.of(X))
+        notify(remarks)
+        call = getattr(self.model_, method)
+        if isinstance(self.encoder_, EstimatorSchema):
+            return call(rows, *args, **params)
+        with collecting():  # the encoder has counted the far rows, by the user's own columns
+            return call(rows, *args, **params)
+
+    def _true_values(self, table: Table, y: ArrayLike) -> tuple[Array, Array]:
+        """The targets that are present, spelled as the model does; and which rows have one."""
+        values, task = np.asarray(y), task_of(self.model_)
+        if task == CLASSIFICATION:
+            classes = self.classes_
+            positions, has_target = class_positions(table.added_column("target", y), classes)
+            is_known = positions < len(classes)
+            labels = values.astype(object)
+            labels[is_known] = classes[positions[is_known]]
+            return np.array(labels[has_target].tolist()), has_target
+        if task == REGRESSION and values.dtype != bool:
+            numbers = true_numbers(table.added_column("target", y), self.encoder_.target_)
+            return numbers[~np.isnan(numbers)], ~np.isnan(numbers)
+        return values, np.ones(len(values), bool)
+
+
+def task_of(model: BaseEstimator | None) -> str | None:
+    """The task that an estimator does, or None if it does not say."""
+    if not hasattr(model, "__sklearn_tags__"):
+        return None
+    if is_classifier(model):
+        return CLASSIFICATION
+    return REGRESSION if is_regressor(model) else None
+
+
+def _chooses_its_own_map(model: object) -> bool:
+    """If a model does, the order of the columns says nothing, and must change no prediction."""
+    given_parts = (getattr(model, name, None) for name in ("kernel", "feature_map"))
+    return isinstance(model, Estimator) and all(part is None for part in given_parts)
+
+
+def _groups_as_given(group: Column, problem: Problem) -> Array | None:
+    """The user's own labels for the groups, or their numbers if some row lacks a label."""
+    labels = np.asarray(group.cells)[problem.rows]
+    has_gaps = group.where(MISSING.__contains__)[problem.rows].any()
+    return problem.groups if has_gaps else labels
+
+
+def _fit_params(model: BaseEstimator, problem: Problem) -> dict[str, Any]:
+    """The weights, and the groups and order as far as the model takes them."""
+    params = problem.unsorted.fit_params(model)
+    if problem.sample_weight is not None:
+        params["sample_weight"] = problem.sample_weight
+    return params

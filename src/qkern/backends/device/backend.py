@@ -4,25 +4,17 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
-from dataclasses import KW_ONLY
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from qkern._utils.extras import import_extra
 from qkern._utils.params import (
-    Count,
-    CountOrZero,
-    NonNegative,
-    Positive,
-    Runnable,
-    between,
     parametrized,
 )
 from qkern._utils.remarks import setting
-from qkern.backends.base import Backend
 from qkern.backends.device.clone_state import CloneState
-from qkern.backends.device.errors import MOST_EXECUTIONS
 from qkern.backends.device.redaction import RedactedDict, redacted
+from qkern.backends.device.settings import DeviceSettings
 from qkern.backends.plan import Plan
 from qkern.backends.requests import Request
 
@@ -41,7 +33,7 @@ def require_qiskit() -> None:
 
 
 @parametrized
-class QiskitBackend(Backend):
+class QiskitBackend(DeviceSettings):
     """Runs circuits on a Qiskit device within a budget, and keeps their results.
 
     Parameters
@@ -70,26 +62,6 @@ class QiskitBackend(Backend):
         is billed by the clock.
     random_state : a seed for the default sampler on Aer and on the runtime's fake devices.
     """
-
-    backend: Any
-    _: KW_ONLY
-    sampler: Runnable = None
-    shots: Annotated[int, between(1, MOST_EXECUTIONS)] = 4096
-    initial_layout: Annotated[Any, "array-like", None] = None
-    max_executions: NonNegative | None = None
-    max_minutes: Annotated[float, between(0.0, None)] | None = None
-    max_cost: NonNegative | None = None
-    price_per_minute: NonNegative | None = None
-    price_per_shot: NonNegative | None = None
-    price_per_job: NonNegative | None = None
-    store: str | os.PathLike[str] | None = None
-    run: str | None = None
-    options: dict[str, Any] | None = None
-    max_circuits: Count | None = None
-    retries: CountOrZero = 2
-    group_jobs: bool = True
-    session_minutes: Positive | None = None
-    random_state: CountOrZero | None = None
 
     def __post_init__(self) -> None:
         self._clone_state = CloneState()

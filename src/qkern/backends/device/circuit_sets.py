@@ -9,7 +9,7 @@ from qkern._utils.rows import Array
 from qkern.backends.device.compiler import Compiled
 from qkern.backends.device.store import DIGEST_BYTES, Store, StoredCounts, digest
 from qkern.backends.requests import Request, overlap
-from qkern.backends.sampling import rounded
+from qkern.backends.row_keys import rounded
 from qkern.circuits.circuit import Circuit
 from qkern.circuits.lowering import to_device_gates
 

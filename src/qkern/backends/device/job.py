@@ -7,7 +7,6 @@ from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING
 
 from qkern._utils.progress import progress
 from qkern.backends.device.billing import Prices, Tariff
@@ -23,6 +22,7 @@ from qkern.backends.device.modes import ExecutionMode
 from qkern.backends.device.old_stores import OldStore
 from qkern.backends.device.reading import StoredRows, read_scores
 from qkern.backends.device.refusals import Caps
+from qkern.backends.device.settings import DeviceSettings
 from qkern.backends.device.sizing import MOST_CIRCUITS, CircuitCounts, JobSizing, size_jobs
 from qkern.backends.device.store import PENDING, JobRecord, digest
 from qkern.backends.device.tracking import TOO_LONG, Tracker, live_jobs
@@ -30,9 +30,6 @@ from qkern.backends.jobs import Estimate
 from qkern.backends.plan import Plan, format_seconds
 from qkern.backends.requests import Request, SamplingJob
 from qkern.backends.scores import Score
-
-if TYPE_CHECKING:
-    from qkern.backends.device.backend import QiskitBackend
 
 # Rough sizes, by which a matrix is cut into tiles. They change no result and no bill.
 _ANGLE_COPIES = 3
@@ -59,7 +56,7 @@ class DeviceJob(SamplingJob):
 
     def __init__(
         self,
-        backend: "QiskitBackend",
+        backend: DeviceSettings,
         clone_state: CloneState,
         requests: Sequence[Request],
         enclosing_mode: ExecutionMode | None,

@@ -14,7 +14,7 @@ from qkern.backends.matrix import MatrixJob
 from qkern.backends.mitigation import Mitigation
 from qkern.backends.noise import Noise
 from qkern.backends.requests import Request, SamplingJob
-from qkern.backends.sampling import row_keys
+from qkern.backends.row_keys import row_keys
 from qkern.backends.scores import Readout
 from qkern.backends.simulator.engines import ADJOINT_COPIES, choose_engine
 from qkern.backends.simulator.noiseless import (

@@ -21,7 +21,7 @@ from qkern.backends.matrix import SAMPLED_BLOCK_SIDE, MatrixJob, PreparedRows
 from qkern.backends.measurement import Measurement, measurement_of
 from qkern.backends.plan import Plan
 from qkern.backends.requests import overlap
-from qkern.backends.sampling import row_keys
+from qkern.backends.row_keys import row_keys
 from qkern.backends.scores import Readout, check_readout
 from qkern.backends.simulator.engines import choose_engine, explain
 from qkern.backends.simulator.settings import SimulatorSettings

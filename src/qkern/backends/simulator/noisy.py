@@ -16,7 +16,7 @@ from qkern.backends.matrix import PreparedRows
 from qkern.backends.noise import Noise
 from qkern.backends.plan import Plan
 from qkern.backends.requests import Request, SamplingJob
-from qkern.backends.sampling import row_keys
+from qkern.backends.row_keys import row_keys
 from qkern.backends.scores import Score, each_z, within_flips
 from qkern.backends.simulator.draws import Draw, ShotRecipe, recipe_for
 from qkern.backends.simulator.engines import choose_engine, explain

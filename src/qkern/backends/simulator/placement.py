@@ -185,7 +185,7 @@ def _layout(noise: Noise, shape: _CircuitShape) -> tuple[int, ...] | None:
 def _best_layout(device: str, shape: _CircuitShape) -> tuple[int, ...] | None:
     """The layout that `QiskitBackend` would choose on the described device."""
     import_extra("qiskit", "qiskit")
-    from qkern.backends.device.replay import layout_on
+    from qkern.backends.device.offline_transpile import layout_on
 
     layout = layout_on(device, shape.whole_circuit())
     return None if layout is None else tuple(layout)
@@ -198,7 +198,7 @@ def _route(device: str, shape: _CircuitShape, layout: tuple[int, ...] | None) ->
         circuit = blank(shape.n_qubits, shape.operations)
         return route_on_line(circuit, shape.measured, shape.mirrored)
     import_extra("qiskit", "qiskit")
-    from qkern.backends.device.replay import route_on
+    from qkern.backends.device.offline_transpile import route_on
 
     return route_on(device, shape.whole_circuit(), shape.measured, layout)
 

@@ -15,7 +15,7 @@ import numpy as np
 from qkern._utils.jit import compiled, inlined
 from qkern._utils.rows import Array, writable
 from qkern.backends.jobs import Estimate
-from qkern.backends.sampling import SPLITMIX_STEP, mix
+from qkern.backends.row_keys import SPLITMIX_STEP, mix
 from qkern.circuits.circuit import Operations
 
 HIT_OR_MISS = np.array([1.0, 0.0])

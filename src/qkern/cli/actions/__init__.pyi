@@ -1,11 +1,10 @@
 from .backends import choose_backend as choose_backend
 from .backends import with_simulation as with_simulation
-from .descriptions import describe_backend as describe_backend
-from .descriptions import describe_fit as describe_fit
-from .descriptions import describe_kernel as describe_kernel
 from .estimators import build_kernel as build_kernel
-from .estimators import implied_task as implied_task
+from .estimators import task_of_name as task_of_name
 from .fitting import BudgetedFit as BudgetedFit
 from .fitting import TableFit as TableFit
-from .fitting import plan_of as plan_of
+from .kernel_rows import rows_for_kernel as rows_for_kernel
+from .notes import describe_fit as describe_fit
 from .predicting import SavedModel as SavedModel
+from .scoring import score_lines as score_lines

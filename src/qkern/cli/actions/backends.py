@@ -1,10 +1,12 @@
 """Choosing a backend, and moving a model to it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
+from qkern._utils.parts import is_estimator, named_parts, walk
+from qkern._utils.remarks import setting
 from qkern.backends.base import Backend
 from qkern.backends.device.backend import QiskitBackend, require_qiskit
 from qkern.backends.simulator.backend import Simulator
@@ -14,39 +16,60 @@ from qkern.kernels.fidelity import FidelityKernel
 from qkern.models.defaults import measured_kernel
 from qkern.rehearsal.device import Device
 
-_FITTED_PARTS = """best_estimator_ model_ kernel_ calibrated_classifiers_ estimators_ estimator_
-    regressor_ transformers_"""
-_PARTS_FITTED_IN_PLACE = "steps transformer_list estimator kernel"
+Options = dict[str, Any]
+"""The options of one group that the user has set, by their names in Python."""
+
+_FITTED_PARTS = (
+    "best_estimator_",
+    "calibrated_classifiers_",
+    "estimator_",
+    "estimators_",
+    "kernel_",
+    "model_",
+    "regressor_",
+    "transformers_",
+)
+"""The attributes in which an estimator keeps fitted copies of its parameters."""
+_PARTS_FITTED_IN_PLACE = ("steps", "transformer_list", "estimator", "kernel")
+"""The parameters that predict, in an estimator that has none of those attributes."""
+_FOR_THE_SIMULATOR_TOO = {"shots", "mitigation"}
 _FOR_ANY_DEVICE = ("shots", "mitigation", "zne_scales", "store", "run")
 _CAPS = ("max_executions", "max_minutes")
 
 
-def choose_backend(options: dict[str, Any], seed: int, saved: Any = None) -> Any:
+def choose_backend(options: Options, seed: int, saved: Backend | None = None) -> Backend | None:
     """The backend that the options ask for, or None if there are none.
 
-    If `saved` is the backend that they name, its settings fill in for absent options. Another
-    device takes over only those that belong to no one device, and the caps only if it is free:
-    what was allowed on one device is no leave to spend money on another.
+    If `saved` is the backend that they name, its settings fill in for absent options.
     """
     if not options:
         return None
     settings = dict(options)
     name = settings.pop("backend", None)
-    if name in (None, "simulator"):
-        if for_devices := sorted(settings.keys() - {"shots", "mitigation"}):
-            options_named = ", ".join(f"--{option.replace('_', '-')}" for option in for_devices)
-            raise ValueError(
-                f"The simulator costs nothing, so leave out what is for devices ({options_named}), "
-                'or name a backend such as "aer" or "fake_manila".'
-            )
-        if name is None and saved is not None:
-            return saved.set_params(**settings)
-        return Simulator(random_state=seed, **settings)
+    if name not in (None, "simulator"):
+        return _device_backend(name, settings, seed, saved)
+    if for_devices := sorted(settings.keys() - _FOR_THE_SIMULATOR_TOO):
+        named = ", ".join(map(setting, for_devices))
+        raise ValueError(
+            f"The simulator costs nothing, so leave out what is for devices ({named}), "
+            'or name a backend such as "aer" or "fake_manila".'
+        )
+    if name is None and saved is not None:
+        return saved.set_params(**settings)
+    return Simulator(random_state=seed, **settings)
+
+
+def _device_backend(name: str, settings: Options, seed: int, saved: Backend | None) -> Backend:
+    """The backend for a named device.
+
+    Another device than the `saved` one takes over only the settings that belong to no one device,
+    and the caps only if it is free: what was allowed on one is no leave to spend money on another.
+    """
     require_qiskit()
     from qkern.backends.device.catalogue import device_named
 
     device = device_named(name)
-    if device.name == getattr(saved, "backend", None):
+    if isinstance(saved, QiskitBackend) and saved.backend == device.name:
         return saved.set_params(backend=device, **settings)
     backend = QiskitBackend(device, random_state=seed, **settings)
     if saved is None:
@@ -60,7 +83,8 @@ def choose_backend(options: dict[str, Any], seed: int, saved: Any = None) -> Any
 
 def with_simulation(backend: Backend | None, method: str, precision: str) -> Backend:
     """The backend, or else the exact simulator, set to simulate in this way."""
-    backend = backend or Simulator()
+    if backend is None:
+        backend = Simulator()
     if isinstance(backend, Simulator):
         return backend.set_params(method=method, precision=precision)
     if (method, precision) != ("auto", "double"):
@@ -77,24 +101,36 @@ def on_backend(model: Any, backend: Backend, fit: Callable[[Any], Any]) -> Any:
     if model.kernel is not None:
         return model.but(kernel=model.kernel.but(backend=backend))
     tuned = fit(model)
-    if isinstance(kernel := tuned.kernel_, FidelityKernel) and not repeats_columns(kernel):
-        # A given epsilon is in the target's own units.
-        keeps_tube = hasattr(tuned, "epsilon_") and tuned.target_scaling_ is None
-        tube = {"epsilon": tuned.epsilon_} if keeps_tube else {}
-        return model.but(kernel=clone(kernel).set_params(backend=backend), **tube)
+    if isinstance(tuned.kernel_, FidelityKernel) and not repeats_columns(tuned.kernel_):
+        model = model.but(kernel=clone(tuned.kernel_).set_params(backend=backend))
+        # An SVR keeps its tube, unless that was for a scaled target: a given one is in raw units.
+        if hasattr(tuned, "epsilon_") and tuned.target_scaling_ is None:
+            return model.but(epsilon=tuned.epsilon_)
+        return model
     qubits = Device.of(backend, 0).qubits if isinstance(backend, QiskitBackend) else None
     return model.but(kernel=measured_kernel(backend, qubits))
 
 
-def backend_owners(model: Any) -> list[Any]:
+def backend_owners(model: BaseEstimator) -> list[Any]:
     """The parts of a fitted model, at any depth, whose `backend` runs circuits when it predicts."""
-    if isinstance(model, QuantumKernel):
-        return [model]
-    if isinstance(model, list | tuple):
-        return [owner for part in model for owner in backend_owners(part)]
-    state = getattr(model, "__dict__", {})
-    fitted, in_place = (
-        [state[name] for name in names.split() if name in state]
-        for names in (_FITTED_PARTS, _PARTS_FITTED_IN_PLACE)
-    )
-    return backend_owners(fitted or in_place) or [model] * ("backend" in state)
+    with_backend = [
+        (part, holders)
+        for part, holders in walk(model, _predicting_parts)
+        if is_estimator(part) and "backend" in named_parts(part)
+    ]
+    # A model that has handed its backend on to a kernel no longer uses its own.
+    outer = {id(holder) for _, holders in with_backend for holder in holders}
+    return [part for part, _ in with_backend if id(part) not in outer]
+
+
+def _predicting_parts(holder: object) -> Iterable[object]:
+    """For `walk`: the parts that a fitted model calls when it predicts."""
+    if isinstance(holder, QuantumKernel):
+        return ()
+    if isinstance(holder, list | tuple):
+        return holder
+    parts = getattr(holder, "__dict__", {})
+    fitted = [parts[name] for name in _FITTED_PARTS if name in parts]
+    if fitted:
+        return fitted
+    return [parts[name] for name in _PARTS_FITTED_IN_PLACE if name in parts]

@@ -1,141 +1,148 @@
-"""Predicting and scoring a table's rows with a saved model."""
+"""A saved model, with a table to run it on."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from qkern._utils.remarks import collecting
-from qkern._utils.wording import counted, quoted
-from qkern.cli.actions.backends import backend_owners, choose_backend
-from qkern.cli.actions.descriptions import describe_backend
-from qkern.learning.data import CLASSIFICATION, REGRESSION, TrainingData
+from qkern._utils.remarks import Remark, collecting
+from qkern._utils.wording import counted
+from qkern.backends.device.backend import QiskitBackend
+from qkern.backends.plan import Plan
+from qkern.cli.actions.backends import Options, backend_owners, choose_backend
+from qkern.cli.actions.notes import CircuitsRunOn, EqualPriors, describe_backend
 from qkern.persistence import load
-from qkern.tables.encoder import TableEncoder
-from qkern.tables.inference.plain import PlainInputs
-from qkern.tables.inference.target import absent_rows
-from qkern.tables.inference.truth import stray_labels, true_classes, true_numbers
 from qkern.tables.model import TableModel
 from qkern.tables.reading.layout import Expected
 from qkern.tables.table import Column, Table, unique_names
-
-_EQUAL_PRIORS = (
-    "The model weighs its classes equally, so the probabilities are as if all were equally common, "
-    "and overstate a rare one. For the table's own rates, fit with --no-balanced."
-)
 
 
 class SavedModel:
     """A model file on the backend that is asked for, with a table to run on.
 
-    `read` gives the table, once it is told what to expect. `notes` grow as the work goes on.
+    `read` gives the table, once it is told what to expect. `remarks` grow as the work goes on.
     """
 
     def __init__(
-        self, path: Path, read: Callable[[Expected], Table], backend: dict[str, Any], seed: int
+        self, path: Path, read: Callable[[Expected], Table], backend: Options, seed: int
     ) -> None:
-        model = load(path)
-        if not hasattr(model, "predict"):
-            raise ValueError(f"{path} holds a {type(model).__name__}, which does not predict.")
-        self.inputs, self.estimator = _parts(model)
-        on_backend = _move(self.estimator, path, backend, seed)
-        self.table = read(self.inputs.column_set().expected())
-        self.notes = self.table.notes + on_backend
+        loaded = load(path)
+        if not hasattr(loaded, "predict"):
+            raise ValueError(f"{path} holds a {type(loaded).__name__}, which does not predict.")
+        self.model = TableModel.around(loaded)
+        on_backend = _move_to_backend(self.model.model_, path, backend, seed)
+        self.columns = self.model.encoder_.column_set()
+        self.table = read(self.columns.expected())
+        self.remarks: list[Remark] = [*self.table.notes, *on_backend]
 
-    def rows(self, aside: Sequence[Column] = ()) -> Any:
-        """As the estimator takes them. `aside` are columns that were named for other uses."""
-        table = self.inputs.column_set().without(self.table, aside)
-        rows, notes = self.inputs.encode(table)
-        self.notes += notes
-        return rows
+    def feature_table(self, set_aside: Sequence[Column]) -> Table:
+        """The table as the model is to see it, where some columns were named for other uses."""
+        return self.columns.without(self.table, set_aside)
+
+    def target_columns(self, table: Table, named: Sequence[Column]) -> list[Column]:
+        """The column of true values for each of the model's outputs: those `named`, if any."""
+        n_outputs = self.n_outputs
+        if not named:
+            return self.columns.target_columns(table, n_outputs)
+        if len(named) != n_outputs:
+            raise ValueError(
+                f"The model gives {counted(n_outputs, 'output')}, so --target takes as many "
+                f"columns; got {len(named)}."
+            )
+        return list(named)
+
+    @property
+    def n_outputs(self) -> int:
+        """How many targets the model predicts for a row."""
+        return _count_outputs(self.model.model_)
 
     def predictions(self, proba: bool, keep: Sequence[str]) -> dict[str, list[Any]]:
-        """The columns to keep, one of predictions, and if asked one for each class."""
-        model, kept = self.estimator, [self.table.column(key) for key in keep]
-        if proba and not hasattr(model, "predict_proba"):
+        """The columns to write: those to keep, the predictions, and if asked the probabilities."""
+        if proba and not hasattr(self.model, "predict_proba"):
             raise ValueError(
-                f"A {type(model).__name__} like this one gives no probabilities. Leave out "
-                "--proba, or fit a classifier that has them, such as --model svm."
+                f"A {type(self.model.model_).__name__} like this one gives no probabilities. Leave "
+                "out --proba, or fit a classifier that has them, such as --model svm."
             )
-        rows = self.rows(kept)
-        with self._noting():
-            outputs = model.predict_proba(rows) if proba else model.predict(rows)
-        results = {"prediction": outputs.tolist()}
-        if proba:  # one pass, so shots cannot make the label disagree
-            results = {"prediction": model.classes_[outputs.argmax(axis=1)].tolist()}
-            self.notes += [_EQUAL_PRIORS] * (getattr(model, "class_weight", None) == "balanced")
-            names = [f"probability_{label}" for label in model.classes_]
-            results |= dict(zip(names, outputs.T.tolist(), strict=True))
-        names = unique_names([*results, *(column.name for column in kept)])[len(results) :]
-        return dict(zip(names, (column.text.tolist() for column in kept), strict=True)) | results
+        kept = [self.table.column(key) for key in keep]
+        table = self.feature_table(kept)
+        with collecting() as remarks:
+            results = self._probability_columns(table) if proba else self._prediction_columns(table)
+        self.remarks += remarks
+        if proba and getattr(self.model.model_, "class_weight", None) == "balanced":
+            self.remarks.append(EqualPriors())
+        # A kept column that is called "prediction" gives way to the real one.
+        kept_names = unique_names([*results, *(column.name for column in kept)])[len(results) :]
+        texts = [column.text.tolist() for column in kept]
+        return dict(zip(kept_names, texts, strict=True)) | results
 
-    def scores(self, target: str | None) -> list[str]:
-        """Sentences on how the predictions compare with a column of the table."""
-        from qkern.cli.actions.validation import Scored
-        from qkern.evaluation.metrics import ACCURACY, BALANCED_ACCURACY, R2
+    def plan(self) -> Plan:
+        """The cost of predicting the table. Nothing is sent."""
+        require_plan(self.model.model_)
+        self.remarks += self.model.encoder_.encode(self.table)[1]
+        return self.model.plan(self.table)
 
-        columns, classifies = self.inputs.column_set(), is_classifier(self.estimator)
-        column = columns.target_column(self.table) if target is None else self.table.column(target)
-        if classifies:
-            y, present, is_new = true_classes(column, self.estimator.classes_)
-            self.notes += stray_labels(column, self.estimator.classes_)
-            if is_new.any():
-                self.notes.append(f"Wrong, being no class of the model: {column.describe(is_new)}.")
-        else:
-            y, present = true_numbers(column, columns.target_field)
-        self.notes += [f"True values: {quoted(column.name)}.", *absent_rows(column, present)]
-        rows = self.rows([] if target is None else [column])
-        with self._noting():
-            predicted = self.estimator.predict(rows[present])
-        task, classes = REGRESSION, None
-        if classifies:
-            predicted = np.searchsorted(self.estimator.classes_, predicted)
-            task, classes = CLASSIFICATION, np.arange(y.max() + 1)
-        data = TrainingData.of(np.arange(len(y))[:, None], y, task, classes=classes)
-        metrics = [ACCURACY, BALANCED_ACCURACY] if classifies else [R2] * bool(np.ptp(y))
-        lines = [str(Scored.of(name, data, predicted, counted(len(y), "row"))) for name in metrics]
-        if not classifies:
-            lines.append(f"The mean absolute error is {np.abs(predicted - y).mean():.6g}.")
-        return lines
+    def _prediction_columns(self, table: Table) -> dict[str, list[Any]]:
+        """One column of predictions, or one for each of several outputs."""
+        outputs = np.reshape(self.model.predict(table), (len(table), -1)).T
+        if len(outputs) == 1:
+            return {"prediction": outputs[0].tolist()}
+        names: Sequence[object] = self.columns.target_names
+        if len(names) != len(outputs):
+            names = range(1, len(outputs) + 1)
+        return {f"prediction_{n}": each.tolist() for n, each in zip(names, outputs, strict=True)}
 
-    @contextmanager
-    def _noting(self) -> Iterator[None]:
-        with collecting() as notes:
-            yield
-        # An encoder has counted the far rows already, by the user's own columns.
-        self.notes += notes if isinstance(self.inputs, PlainInputs) else []
+    def _probability_columns(self, table: Table) -> dict[str, list[Any]]:
+        """The likeliest class, and each class's probability."""
+        # One pass gives both, so that shots cannot make them disagree.
+        probabilities, classes = self.model.predict_proba(table), self.model.classes_
+        columns = {"prediction": classes[probabilities.argmax(axis=1)].tolist()}
+        for label, of_class in zip(classes, probabilities.T, strict=True):
+            columns[f"probability_{label}"] = of_class.tolist()
+        return columns
 
 
-def _parts(model: Any) -> tuple[TableEncoder | PlainInputs, Any]:
-    """What reads a table's columns, and the estimator that takes those numbers."""
-    best = getattr(model, "best_estimator_", model)
-    if isinstance(best, TableModel):
-        return best.encoder_, best.model_
-    if isinstance(best, Pipeline) and isinstance(best[0], TableEncoder):
-        return best[0], best[1:]
-    return PlainInputs(model), model
+def require_plan(model: BaseEstimator) -> None:
+    """Refuse a model that cannot say what its circuits cost."""
+    if not hasattr(model, "plan"):
+        raise ValueError(f"A {type(model).__name__} has no circuits of its own to plan.")
 
 
-def _move(model: Any, path: Path, backend_options: dict[str, Any], seed: int) -> list[str]:
-    """Give the model the backend that is asked for, and say where it runs."""
-    owners, is_named = backend_owners(model), "backend" in backend_options
-    devices = [owner.backend for owner in owners if hasattr(owner.backend, "detached")]
-    if devices and not is_named:
+def _count_outputs(model: BaseEstimator) -> int:
+    """Count a fitted model's outputs. Its last step has an intercept or an estimator for each."""
+    for wrapped in ("best_estimator_", "regressor_"):
+        if hasattr(model, wrapped):
+            return _count_outputs(getattr(model, wrapped))
+    if isinstance(model, Pipeline):
+        return _count_outputs(model[-1])
+    if hasattr(model, "classes_"):
+        return 1
+    if type(model).__name__ == "MultiOutputRegressor":
+        return len(model.estimators_)
+    return int(np.size(getattr(model, "intercept_", 0)))
+
+
+def _move_to_backend(model: BaseEstimator, path: Path, options: Options, seed: int) -> list[Remark]:
+    """Give a loaded model the backend that the options ask for, and say where it runs."""
+    owners = backend_owners(model)
+    devices = [owner.backend for owner in owners if isinstance(owner.backend, QiskitBackend)]
+    if devices and "backend" not in options:
         raise ValueError(
             f"{path} was fitted for {describe_backend(devices[0])}, and a model file holds no "
             f"connection. Say where to predict: --backend {devices[0].backend} or --backend "
             "simulator."
         )
-    if backend_options and not owners:
+    if options and not owners:
         raise ValueError(f"The model in {path} runs no circuits, so it takes no backend.")
-    saved = [*devices, *(owner.backend for owner in owners), None][0]
-    # All parts share a backend that is named, so that its caps cover them together.
-    shared = choose_backend(backend_options, seed, saved) if is_named else None
-    for owner in owners if backend_options else ():
-        owner.set_params(backend=shared or choose_backend(backend_options, seed, owner.backend))
-    places = (describe_backend(owner.backend) for owner in owners if owner.backend is not None)
-    return [f"Circuits run on {place}." for place in dict.fromkeys(places)]
+    if "backend" in options:
+        # All parts share a backend that is named, so that its caps cover them together.
+        shared = choose_backend(options, seed, devices[0] if devices else owners[0].backend)
+        for owner in owners:
+            owner.set_params(backend=shared)
+    elif options:
+        for owner in owners:
+            owner.set_params(backend=choose_backend(options, seed, owner.backend))
+    places = [describe_backend(owner.backend) for owner in owners if owner.backend is not None]
+    return [CircuitsRunOn(place) for place in dict.fromkeys(places)]

@@ -11,7 +11,7 @@ from qkern.comparison.report.protocols import (
     ResultWithVerdict,
     SeveralTablesResult,
 )
-from qkern.evaluation.scoring import CLASSICAL, QUANTUM
+from qkern.comparison.verdict import CLASSICAL, QUANTUM
 
 _ADVICE_ON_SETTINGS = re.compile(r" \((--[a-z]|[a-z_]+=)[^()]*\)")
 """An aside such as "(order=False makes them random)", which has no place in a paper."""

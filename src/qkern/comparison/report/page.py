@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from qkern._utils.rows import Array
-from qkern.comparison.models import FLOOR
+from qkern.comparison.contestants import FLOOR
 from qkern.comparison.report import figures
 from qkern.comparison.report.protocols import OneTableResult, SeveralTablesResult
 from qkern.comparison.report.templates import filled

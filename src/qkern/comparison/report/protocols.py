@@ -11,7 +11,7 @@ from sklearn.utils import Bunch
 
 from qkern._utils.remarks import Remark
 from qkern._utils.rows import Array
-from qkern.evaluation.scoring import Interval
+from qkern.evaluation.intervals import Interval
 from qkern.models.kernel_machine import KernelMachine
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from qkern._utils.wording import counted
 from qkern.comparison.report.protocols import OneTableResult, SeveralTablesResult
-from qkern.evaluation.scoring import CLASSICAL, QUANTUM
+from qkern.comparison.verdict import CLASSICAL, QUANTUM
 
 
 class TableRow(NamedTuple):

@@ -39,7 +39,7 @@ _LEAST_PRECISION = 1e-6
 """A row's noise is at most a million times the usual, at which it has no say anyway."""
 _LARGEST_EXPONENT = 40
 """exp(−40/2) is 2e-9, which single precision loses beside a diagonal of 1."""
-_LEAST_REACH = 1e-3
+_LEAST_GAP = 1e-3
 """In place of a reach of 0. Rows at different times then share no error, and nothing is 0/0."""
 
 
@@ -212,7 +212,7 @@ def _error_correlations(data: TrainingData) -> Array | None:
         correlations.append(data.groups[:, None] == data.groups)
     if data.order is not None:
         lags = np.abs(data.order[:, None] - data.order)
-        correlations.append(decay(2 * lags / max(data.reach, _LEAST_REACH), 1.0))
+        correlations.append(decay(2 * lags / max(data.gap, _LEAST_GAP), 1.0))
     if not correlations:
         return None
     return np.asarray(np.mean(correlations, axis=0), np.float32)

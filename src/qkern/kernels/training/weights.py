@@ -277,7 +277,7 @@ def _related_rows(data: TrainingData) -> float:
     if data.groups is not None:
         count += len(data) / len(np.unique(data.groups))
     if data.order is not None:
-        count += len(data) * data.reach / max(np.ptp(data.order), 1)
+        count += len(data) * data.gap / max(np.ptp(data.order), 1)
     return count
 
 

@@ -24,7 +24,7 @@ from qkern.models.rbf.circuits.estimator import AmplitudeEstimator
 from qkern.models.rbf.circuits.hybrid import MeasuredLoss
 from qkern.models.rbf.circuits.overlaps import KINDS, HadamardTests, Overlaps
 from qkern.models.rbf.circuits.steps import build
-from qkern.models.rbf.pairs import Outputs
+from qkern.models.rbf.pairs import PairOutputs
 from qkern.models.rbf.product import ArrangedPair, ProductClassifier
 from qkern.models.rbf.tensor import shifted
 from qkern.models.rbf.training import LOSSES, OPTIMIZERS, DampedOptimizer, Loss
@@ -42,7 +42,7 @@ class _BlockToMeasure(NamedTuple):
     """A block of new rows, and the circuits that measure it."""
 
     rows: slice
-    exact_outputs: Outputs
+    exact_outputs: PairOutputs
     is_in_reach: Array
     """Which rows are measured. The others take the class of their nearest centre."""
     jobs: Iterator[Job[Estimate]]
@@ -124,7 +124,7 @@ class QuantumRBFClassifier(ProductClassifier):
         if not self._has_circuits():
             return super().predict_job(X)
 
-        def measure() -> Iterator[tuple[slice, Outputs]]:
+        def measure() -> Iterator[tuple[slice, PairOutputs]]:
             for block in self._blocks_to_measure(X):
                 yield block.rows, self._measured_outputs(block)
 
@@ -283,7 +283,7 @@ class QuantumRBFClassifier(ProductClassifier):
             jobs = jobs_for(X[rows][is_in_reach], basis[is_in_reach])
             yield _BlockToMeasure(rows, outputs, is_in_reach, jobs)
 
-    def _measured_outputs(self, block: _BlockToMeasure) -> Outputs:
+    def _measured_outputs(self, block: _BlockToMeasure) -> PairOutputs:
         """Run a block's jobs, and give its outputs with the measured sums for the exact ones."""
         sums, variances = np.zeros((2, *block.exact_outputs.sums.shape))
         for pair, job in enumerate(block.jobs):
@@ -292,7 +292,7 @@ class QuantumRBFClassifier(ProductClassifier):
             sums=self.scale_ * sums, variances=self.scale_**2 * variances
         )
 
-    def _pair_outputs(self, X: Array) -> Iterator[tuple[slice, Outputs]]:
+    def _pair_outputs(self, X: Array) -> Iterator[tuple[slice, PairOutputs]]:
         if self.backend is None:
             yield from super()._pair_outputs(X)
             return

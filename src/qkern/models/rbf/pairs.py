@@ -37,7 +37,7 @@ def pair_problems(gram: Array, data: TrainingData) -> Iterator[PairProblem]:
         yield PairProblem(gram=pair_gram, split=layout.counts[first], weights=data.weights[rows])
 
 
-class Outputs(NamedTuple):
+class PairOutputs(NamedTuple):
     """A decision for each row and pair, in parts: gains·sums + biases."""
 
     sums: Array
@@ -72,7 +72,7 @@ class OutputLayer(OneVsOne):
         biases = np.array([network.bias for network in networks])
         return cls(coef=layout.coef, counts=layout.counts, bias=biases, normalized=normalized)
 
-    def __call__(self, basis: Array) -> Outputs:
+    def __call__(self, basis: Array) -> PairOutputs:
         """The outputs for basis values of shape (rows, centres)."""
         sums = self.sums(basis)
         by_class = [basis[:, centers] for centers in self.spans]
@@ -84,7 +84,7 @@ class OutputLayer(OneVsOne):
         else:
             gains = np.ones(sums.shape)
             biases = attenuated(self.bias, class_totals[:, self.pairs].sum(axis=2))
-        return Outputs(sums=sums, gains=gains, biases=biases, totals=class_totals.sum(axis=1))
+        return PairOutputs(sums=sums, gains=gains, biases=biases, totals=class_totals.sum(axis=1))
 
 
 def squared_norms(basis: Array) -> Array:

@@ -26,8 +26,8 @@ from qkern.models.mixins import Classifier
 from qkern.models.rbf.arrangement import PENALTIES, Arrangement, PairNetwork
 from qkern.models.rbf.basis import RBFModel
 from qkern.models.rbf.exchange import MOST_CENTERS
-from qkern.models.rbf.pairs import OutputLayer, Outputs, pair_problems
-from qkern.models.rbf.validation import FoldNetworks, Validation, validation_folds
+from qkern.models.rbf.pairs import OutputLayer, PairOutputs, pair_problems
+from qkern.models.rbf.validation import FoldNetworks, ProductValidation, validation_folds
 
 _ARRANGING_ROUNDS = 10
 """The rounds that order the final centres. Half or twice changed no score on six public tables."""
@@ -155,13 +155,13 @@ class ProductClassifier(Classifier, RBFModel):
         else:
             penalties = [self.C]
 
-        def validation_for(stage: _TuningStage) -> Validation:
+        def validation_for(stage: _TuningStage) -> ProductValidation:
             if given is None:
                 sample = _CentersByClass(data.take(data.subsample(stage.n_rows, rng)))
             else:  # a given kernel is tuned among the centres, whose matrix the fit needs anyway
                 sample = centers
             folds = validation_folds(sample.data, stage.most_trained, rng)
-            return Validation(self, sample.data, sample, folds)
+            return ProductValidation(self, sample.data, sample, folds)
 
         first = validation_for(_FIRST_STAGE)
 
@@ -226,7 +226,7 @@ class ProductClassifier(Classifier, RBFModel):
         counts = np.bincount(self.center_classes_)
         return OutputLayer(self.dual_coef_, counts, self.intercept_, self.normalized_)
 
-    def _exact_outputs(self, X: Array) -> Iterator[tuple[slice, Array, Outputs]]:
+    def _exact_outputs(self, X: Array) -> Iterator[tuple[slice, Array, PairOutputs]]:
         """For one slice of the rows after another: its basis, and the pairs' outputs by formula."""
         layer = self._output_layer()
         for rows, basis in layer.short_blocks(self._basis(X).blocks()):
@@ -234,13 +234,13 @@ class ProductClassifier(Classifier, RBFModel):
                 outputs = layer(basis)
             yield rows, basis, outputs
 
-    def _pair_outputs(self, X: Array) -> Iterator[tuple[slice, Outputs]]:
+    def _pair_outputs(self, X: Array) -> Iterator[tuple[slice, PairOutputs]]:
         """For one slice of the rows after another, the pairs' outputs that predictions use."""
         for rows, _, outputs in self._exact_outputs(X):
             yield rows, outputs
 
 
-def _propose_finer(validation: Validation, best: Trial, penalties: list[float]) -> Proposer:
+def _propose_finer(validation: ProductValidation, best: Trial, penalties: list[float]) -> Proposer:
     """Try the best width and half of it on more rows, which may show a finer pattern.
 
     That may want a greater C too, but hardly one that is over a step of the grid smaller.

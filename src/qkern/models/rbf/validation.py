@@ -54,10 +54,10 @@ class FoldNetworks(NamedTuple):
     kernel: Kernel
     networks: Sequence[Sequence[PairNetwork]]
     """A network for each fold and pair."""
-    validation: "Validation"
+    validation: "ProductValidation"
 
 
-class Validation:
+class ProductValidation:
     """Trials of a `ProductClassifier`, on rows that are sorted by class.
 
     Scores allow for the model's shots, which steers one for a device towards strong signals.

@@ -18,9 +18,6 @@ from qkern.models.svm.libsvm import fit_svc, fit_svr
 from qkern.models.svm.validation import TUNING_CLASSES, SVMValidation, epsilon_for
 from qkern.models.validation import Setting
 
-SVMSolver = SVMGrid
-"""The name under which the kernel search imports the grid."""
-
 # Round choices: enough held-out rows to fit one number, and most of the rows left to train on.
 _CALIBRATION_FOLDS = 5
 _MOST_CALIBRATION_ROWS = 400

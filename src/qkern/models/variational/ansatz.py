@@ -14,7 +14,7 @@ from qkern.backends.scores import Readout
 from qkern.circuits.circuit import ROTATION, Circuit, Operation
 from qkern.circuits.importing.qiskit import from_qiskit
 from qkern.circuits.importing.template import Template
-from qkern.feature_maps.base import Entanglement, qubit_groups
+from qkern.feature_maps.entanglement import Entanglement, qubit_groups
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit

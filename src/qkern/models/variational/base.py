@@ -14,7 +14,8 @@ from qkern._utils.rows import Array
 from qkern.backends.base import Backend
 from qkern.backends.jobs import CompositeJob, Estimate, Job
 from qkern.backends.simulator.backend import Simulator
-from qkern.feature_maps.base import Entanglement, FeatureMap
+from qkern.feature_maps.base import FeatureMap
+from qkern.feature_maps.entanglement import Entanglement
 from qkern.feature_maps.from_qiskit import TakesBareCircuit
 from qkern.feature_maps.pauli import ZZFeatureMap
 from qkern.kernels.scaling import Scaling

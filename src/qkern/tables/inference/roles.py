@@ -115,7 +115,7 @@ def field_or_reason(column: Column, table: Table, target: Column | None) -> Fiel
     return NumericField(notation) if reason is None else reason
 
 
-def left_out_as(reason: str, table: Table, left_out: dict[str, str]) -> list[Column]:
+def columns_left_out_as(reason: str, table: Table, left_out: dict[str, str]) -> list[Column]:
     """The columns that are left out for this reason, and the levels of the index that would be."""
     found = [column for column in table.columns if left_out.get(column.name) == reason]
     for level in table.levels:
@@ -128,7 +128,7 @@ def left_out_as(reason: str, table: Table, left_out: dict[str, str]) -> list[Col
 def repeating_id(table: Table, left_out: dict[str, str]) -> Column | None:
     """The id, such as a patient's, that groups the rows. Of several, that with fewest values."""
     n_values = {}
-    for column in left_out_as(IDENTIFIER, table, left_out):
+    for column in columns_left_out_as(IDENTIFIER, table, left_out):
         count = count_values(column)
         if not repeats(count, len(table)):
             continue

@@ -147,7 +147,7 @@ class CategoricalField:
 Field = NumericField | CategoricalField
 
 
-def unread(column: Column, encoded: Encoded) -> Array:
+def text_taken_as_missing(column: Column, encoded: Encoded) -> Array:
     """Whether each cell of a numeric column holds text that was taken as missing."""
     if column.is_typed or not encoded.is_absent.any():
         return np.zeros(len(encoded.is_absent), bool)

@@ -46,15 +46,19 @@ class Target(NamedTuple):
     """The description of the target, and then any warnings."""
 
 
-def read_target(column: Column, task: str | None) -> Target:
-    """Read a column as labels or as numbers. With no `task`, its cells decide which."""
+def read_target(column: Column, task: str | None, *, must_be_learnable: bool = True) -> Target:
+    """Read a column as labels or as numbers. With no `task`, its cells decide which.
+
+    With `must_be_learnable`, a target that never varies, or whose labels hardly recur, is refused
+    as the wrong column.
+    """
     check_task(task)
     is_guessed = task is None
     if task is None:
         task = _guess_task(column)
     if task == CLASSIFICATION:
-        return _classification_target(column, is_guessed)
-    return _regression_target(column, is_guessed)
+        return _classification_target(column, is_guessed, must_be_learnable)
+    return _regression_target(column, is_guessed, must_be_learnable)
 
 
 def absent_rows(column: Column, is_present: Array) -> list[Remark]:
@@ -108,12 +112,12 @@ def numbers_of(column: Column, notation: Notation | None = None) -> tuple[Array,
     return notation.read(column), notation
 
 
-def _regression_target(column: Column, is_guessed: bool) -> Target:
+def _regression_target(column: Column, is_guessed: bool, must_be_learnable: bool) -> Target:
     """The target as numbers, with its notes. `is_guessed` if the user named no task."""
     values, notation = numbers_of(column)
     is_present = ~np.isnan(values)
     y = values[is_present]
-    if not len(y) or y.min() == y.max():
+    if not len(y) or (must_be_learnable and y.min() == y.max()):
         raise ValueError(
             f"The target {quoted(column.name)} never varies, so nothing can be learnt."
         )
@@ -130,7 +134,7 @@ def _regression_target(column: Column, is_guessed: bool) -> Target:
     return Target(REGRESSION, y, is_present, NumericField(notation), notes)
 
 
-def _classification_target(column: Column, is_guessed: bool) -> Target:
+def _classification_target(column: Column, is_guessed: bool, must_be_learnable: bool) -> Target:
     """The target as labels. They keep their spelling, so predictions match the file."""
     is_present = has_label(column)
     is_numeric = holds_numbers(column)
@@ -141,7 +145,8 @@ def _classification_target(column: Column, is_guessed: bool) -> Target:
     if strays:
         labels = np.array([strays.get(label, label) for label in labels], object)
     classes = sorted(pd.unique(labels))
-    _check_class_count(column.name, classes, len(labels), is_numeric)
+    if must_be_learnable or not classes:
+        _check_class_count(column.name, classes, len(labels), is_numeric)
     if all(_INTEGER_LABEL.fullmatch(label) for label in classes):
         labels = labels.astype(np.int64)
 

@@ -21,7 +21,7 @@ _MOST_YEARS = 40
 """Numbers whose last two digits have so many different values do not end in a year."""
 
 
-def readings(column: Column) -> list[Array]:
+def time_readings(column: Column) -> list[Array]:
     """The ways to read a column as times: several if it is unclear which part is the day.
 
     Each has a number for each row that sorts as its time does, or NaN for a cell that is no time.
@@ -128,7 +128,7 @@ def rises_with(times: Array, places: Array) -> bool:
 
 def read_times(column: Column) -> Array:
     """The one reading of a column that the user names as the order. Any doubt is refused."""
-    times, *others = readings(column)
+    times, *others = time_readings(column)
     if np.isnan(times).any():
         raise ValueError(
             f"The order needs a date, a time or a number in each row, and not "

@@ -52,7 +52,7 @@ def test_forward_folds_keep_their_gap_in_a_sample_and_cut_no_place():
     folds = data.outer_folds(generator(0), 5)
     assert len(folds) == 5
     for train, test in folds:
-        assert data.positions[test].min() - data.positions[train].max() > whole.reach > 10
+        assert data.positions[test].min() - data.positions[train].max() > whole.gap > 10
     tested = np.concatenate([test for _, test in folds])
     assert len(set(tested)) == len(tested) == pytest.approx(105, abs=3)
     assert sum(len(set(data.order[test])) for _, test in folds) == len(set(data.order[tested]))

@@ -15,6 +15,7 @@ from qkern._utils.rows import outside_range, row_order
 from qkern.models.classical.baselines import Boosting, Linear
 
 NAMES = [name for name in qkern.__all__ if hasattr(getattr(qkern, name), "predict")]
+NAMES.remove("TableModel")  # it holds one of the others
 MODELS = {name: getattr(qkern, name)() for name in NAMES}
 MODELS["VariationalClassifier"].set_params(max_iter=40, n_restarts=1)
 MODELS["VariationalRegressor"].set_params(max_iter=10, n_restarts=1)

@@ -13,6 +13,7 @@ from qkern.models.classical.baselines import Boosting, Linear
 from qkern.models.targets import robust_targets
 
 KINDS = [getattr(qkern, name) for name in qkern.__all__ if hasattr(getattr(qkern, name), "predict")]
+KINDS.remove(qkern.TableModel)  # it holds one of the others
 KINDS.remove(qkern.VariationalRegressor)  # it is slow, and its own tests have these cases in one
 each_regressor = pytest.mark.parametrize("make", [kind for kind in KINDS if is_regressor(kind())])
 pytestmark = pytest.mark.filterwarnings("ignore::qkern._utils.remarks.DataWarning")

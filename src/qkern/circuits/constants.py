@@ -196,7 +196,8 @@ def constant_means(n_qubits: int, operations: Operations, paulis: Paulis) -> lis
             tableau.prepare(qubits)
         elif name != BARRIER:
             tableau.apply_gate(name, qubits)
-    observables = [tableau.pulled_back(letters, qubits) for letters, qubits in paulis]
+    # One at a time, as each holds a bit for every qubit and rotation.
+    observables = (tableau.pulled_back(letters, qubits) for letters, qubits in paulis)
     return [tableau.constant_mean(observable) for observable in observables]
 
 

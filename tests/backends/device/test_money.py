@@ -251,7 +251,7 @@ def test_a_budgeted_fit_and_its_predictions_share_max_cost(cloud, tmp_path, monk
     main(["fit", "rows.csv", "--out", "model", *budget, *on_device])
     with pytest.raises(SystemExit):
         main(["predict", "model", "many.csv", *on_device])
-    assert "max_cost is" in capsys.readouterr().err
+    assert "--max-cost is" in capsys.readouterr().err
     main(["predict", "model", "new.csv", *on_device])
     assert 10 < cloud.billed_money <= 20
 

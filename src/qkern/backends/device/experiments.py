@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable, Hashable
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from qkern.backends.coupling import require_width
 from qkern.backends.device import compiler
@@ -13,13 +13,11 @@ from qkern.backends.device.circuit_sets import Experiment
 from qkern.backends.device.clone_state import CloneState
 from qkern.backends.device.compiler import Compiled, Toolchain
 from qkern.backends.device.connection import Connection
+from qkern.backends.device.settings import DeviceSettings
 from qkern.backends.device.store import Store, digest
 from qkern.backends.requests import Request
 from qkern.circuits.circuit import Circuit
 from qkern.circuits.ops import BARRIER
-
-if TYPE_CHECKING:
-    from qkern.backends.device.backend import QiskitBackend
 
 Value = TypeVar("Value")
 QubitLayout = tuple[int, ...] | None
@@ -34,7 +32,7 @@ class ExperimentBuilder:
 
     def __init__(
         self,
-        backend: "QiskitBackend",
+        backend: DeviceSettings,
         clone_state: CloneState,
         connection: Connection,
         store: Store,

@@ -3,7 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from inspect import currentframe
 from itertools import takewhile
@@ -73,6 +73,11 @@ def collecting() -> Iterator[list[Remark]]:
         yield remarks
     finally:
         _collected.reset(token)
+
+
+def ignoring_remarks() -> AbstractContextManager[object]:
+    """A block whose remarks are thrown away, as they would repeat others or come too early."""
+    return collecting()
 
 
 @contextmanager

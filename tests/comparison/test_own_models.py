@@ -377,3 +377,27 @@ def test_the_best_of_many_classical_models_does_not_win_across_tables_by_luck():
 
     assert [verdict(0) for _ in range(30)].count("no difference") >= 29
     assert (verdict(0.1), verdict(-0.05)) == ("quantum", "classical")
+
+
+_ZZ_KERNEL = qkern.FidelityKernel()
+
+
+def _inner_kernel(a, b):
+    return _ZZ_KERNEL(a, b)
+
+
+def _outer_kernel(a, b):
+    return _inner_kernel(a, b)
+
+
+def _kernel_made_in_the_call(a, b):
+    return qkern.FidelityKernel()(a, b)
+
+
+def test_a_circuit_behind_functions_is_quantum_or_its_side_is_asked_for():
+    rows, y = qkern.datasets.make_havlicek(40, random_state=0)
+    models = {"nested": SVC(kernel=_outer_kernel), "made": SVC(kernel=_kernel_made_in_the_call)}
+    with pytest.raises(ValueError, match=r"families=\{'made': 'quantum'\}"):
+        verdict_alone(rows, y, models=models, cv=2)
+    found = by_name(verdict_alone(rows, y, models=models, families={"made": "quantum"}, cv=2))
+    assert found["nested"].family == found["made"].family == "quantum"

@@ -70,3 +70,16 @@ def test_the_monitor_stops_when_the_loss_falls_by_under_tol_of_itself(unit):
         return len(monitor.losses)
 
     assert (steps(0.01, 1), steps(0.01, 3), steps(0, 1)) == (8, 11, 50)
+
+
+def test_a_group_counts_as_one_observation_in_a_standard_error():
+    """Ten copies of each row are no more evidence than one, once they are known to be a group."""
+    rng = np.random.default_rng(0)
+    X, y, outputs = rng.normal(size=(40, 1)), np.arange(40) % 2, rng.normal(size=(2, 40))
+
+    def error(copies, groups):
+        data = TrainingData.of(X.repeat(copies, 0), y.repeat(copies), None, groups=groups)
+        repeated = outputs.repeat(copies, 1)
+        return standard_error(*(Trial({}, data, o, row_scores(o, data)) for o in repeated), None)
+
+    assert error(10, np.arange(40).repeat(10)) == pytest.approx(error(1, None))

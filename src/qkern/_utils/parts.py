@@ -8,7 +8,7 @@ import inspect
 import sys
 import sysconfig
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import partial
@@ -19,6 +19,19 @@ import numpy as np
 
 Model = TypeVar("Model")
 _INSTALLED = tuple(sysconfig.get_path(place) for place in ("stdlib", "purelib", "platlib"))
+_FITTED_PARTS = (
+    "best_estimator_",
+    "calibrated_classifiers_",
+    "estimator_",
+    "estimators_",
+    "kernel_",
+    "model_",
+    "regressor_",
+    "transformers_",
+)
+"""The attributes in which an estimator keeps fitted copies of its parameters."""
+_PARTS_FITTED_IN_PLACE = ("steps", "transformer_list", "estimator", "kernel")
+"""The parameters that predict, in an estimator that has none of those attributes."""
 
 
 def is_estimator(part: object) -> bool:
@@ -86,6 +99,17 @@ def walk(
         yield part, holders
         path = (*holders, part)
         pending += [(inner, path) for inner in reversed(list(inside(part)))]
+
+
+def predicting_parts(holder: object) -> Sequence[object]:
+    """For `walk`: the parts that a fitted model calls when it predicts."""
+    if isinstance(holder, list | tuple):
+        return holder
+    parts = getattr(holder, "__dict__", {})
+    fitted = [parts[name] for name in _FITTED_PARTS if name in parts]
+    if fitted:
+        return fitted
+    return [parts[name] for name in _PARTS_FITTED_IN_PLACE if name in parts]
 
 
 def reachable_from(part: Any) -> Iterable[object]:

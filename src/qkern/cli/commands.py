@@ -46,7 +46,7 @@ def rehearse(
     budget: BudgetOptions = BudgetOptions(),
     running: options.RunOptions = options.RunOptions(),
 ) -> None:
-    """Say what a device will score in so many --minutes, 10 by default. Nothing is sent.
+    """Say what a device will score in a budget of --minutes, 10 by default. Nothing is sent.
 
     Args:
         metric: One of scikit-learn's scorers, such as roc_auc. By default that of `fit`.

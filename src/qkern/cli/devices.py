@@ -19,8 +19,10 @@ class BackendOptions:
     """The options that say where circuits run, and what may be spent there."""
 
     backend: str | None = None
-    """Where circuits run: simulator, aer, a fake device such as fake_manila, or a real one:
-    ibm_NAME, ionq_qpu.NAME, aqt:WORKSPACE/NAME or a Braket ARN."""
+    (
+        "Where circuits run: simulator, aer, a fake device such as fake_manila, or a real one: "
+        "ibm_NAME, ionq_qpu.NAME, aqt:WORKSPACE/NAME or a Braket ARN."
+    )
     shots: Annotated[int | None, POSITIVE] = None
     """Measurements of each circuit. Without them, the simulator is exact."""
     mitigation: tuple[Literal["readout", "zne", "depolarizing", "bit_flip"], ...] = ()
@@ -32,11 +34,15 @@ class BackendOptions:
     max_minutes: Annotated[float | None, POSITIVE] = None
     """Refuse a run of more device time than this. On IBM's free plan it is 10 by default."""
     max_cost: Annotated[float | None, POSITIVE] = None
-    """Refuse a run that costs more than this. A paid device is sent nothing without it, or a cap
-    in the unit that it bills in."""
+    (
+        "Refuse a run that costs more than this. A paid device is sent nothing without it, or a "
+        "cap in the unit that it bills in."
+    )
     price_per_minute: Annotated[float | None, POSITIVE] = None
-    """The price of device time in any currency, for a plan and --max-cost. By default the
-    provider's, if it reports one."""
+    (
+        "The price of device time in any currency, for a plan and --max-cost. By default the "
+        "provider's, if it reports one."
+    )
     price_per_shot: Annotated[float | None, POSITIVE] = None
     """The price of one shot, likewise."""
     price_per_job: Annotated[float | None, Parameter(validator=validators.Number(gte=0))] = None
@@ -53,11 +59,13 @@ class BackendOptions:
 @Parameter(name="*", group=BACKEND)
 @dataclass(frozen=True)
 class BudgetOptions:
-    """The options that have a rehearsal design a model for so many minutes of a device."""
+    """The options that have a rehearsal design a model for a budget of device time."""
 
     minutes: Annotated[float | None, POSITIVE] = None
-    """The device time for the fit and the predictions together. A rehearsal then chooses the
-    kernel, the rows and the shots."""
+    (
+        "The device time for the fit and the predictions together. A rehearsal then chooses the "
+        "kernel, the rows and the shots."
+    )
     n_predict: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 200
     """How many new rows those minutes must leave time for. Default: 200."""
 

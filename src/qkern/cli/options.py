@@ -1,4 +1,8 @@
-"""The arguments and groups of options that commands share."""
+"""The arguments and groups of options that commands share.
+
+The string after a field is its help. A long one is in brackets, as cyclopts would print a
+docstring's line breaks and indentation.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -130,11 +134,16 @@ class ColumnOptions:
     categorical: tuple[str, ...] = ()
     """Columns, such as codes, in which each value is a category."""
     group: str | None = None
-    """A column, such as a patient's id, whose rows belong together. It is no feature.
-    By default an id that repeats; `none` for no groups."""
+    (
+        "A column, such as a patient's id, whose rows belong together. It is no feature. By "
+        "default an id that repeats; `none` for no groups."
+    )
     order: str | None = None
-    """A column of dates or numbers that the folds follow. It is no feature. Or `file` for the
-    order of the rows, or `none`. By default, rows that depend on their neighbours are detected."""
+    (
+        "A column of dates or numbers that the folds follow. It is no feature. Or `file` for the "
+        "order of the rows, or `none`. By default, rows that depend on their neighbours are "
+        "detected."
+    )
 
     def reader(self, table: "Table", *, by_name: bool = True) -> "TableModel":
         """A `TableModel` with these roles, and as yet no model.
@@ -168,8 +177,10 @@ class ColumnOptions:
 @dataclass(frozen=True)
 class ModelOptions:
     model: str | None = None
-    """svm, ridge, variational, quantum-rbf, rbf-network, tensor-svc, or a class. Default: svm;
-    or ridge in a rehearsal and with --minutes."""
+    (
+        "svm, ridge, variational, quantum-rbf, rbf-network, tensor-svc, or a class. Default: svm, "
+        "or ridge in a rehearsal and with --minutes."
+    )
     balanced: Annotated[bool | None, Parameter(negative="--no-balanced")] = None
     """Whether to weigh the classes equally. By default, if one has twice the rows of another."""
     keep_outliers: bool = False

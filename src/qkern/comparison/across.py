@@ -19,7 +19,7 @@ from qkern.comparison.notes import LinkedRowsKeptTogether
 from qkern.comparison.result import Comparison, p_text, records, write_json, write_text
 from qkern.comparison.run import compare_problem, given_test_set, read_arguments
 from qkern.comparison.signed_rank import SignedRank, fewest_pairs
-from qkern.comparison.verdict import CLASSICAL, LEVEL, NO_DIFFERENCE, QUANTUM, Rule
+from qkern.comparison.verdict import CLASSICAL, LEVEL, NO_DIFFERENCE, QUANTUM, TOO_CLOSE, Rule
 from qkern.evaluation.intervals import Interval
 from qkern.evaluation.metrics import Metric
 from qkern.tables.encoder import ROLES
@@ -246,7 +246,7 @@ def _summary_row(name: str, result: Comparison) -> dict[str, object]:
     """One table's row in `Comparisons.table`."""
     call = result.verdict
     if call == NO_DIFFERENCE:
-        call = "equivalent" if result.equivalent else "too close to call"
+        call = "equivalent" if result.equivalent else TOO_CLOSE
     return {
         "table": name,
         "n_rows": result.n_rows,

@@ -33,18 +33,18 @@ from qkern.models.tuning import likeliest
 from qkern.search.space import PAIR_TERMS, SINGLE_TERMS, KernelDesign, SearchSpace
 
 _PAULI_SCREENING_ROWS = 100
-"""The rows on which up to 89 Pauli kernels are screened. A round choice, which bounds the time."""
+"""The rows on which up to 89 Pauli kernels are screened, which bounds the time. Not tuned."""
 _MOST_ANGLE_COLUMNS = 6
-"""The widest table for that screening. A round choice, since each column doubles a state's size."""
+"""The widest table for that screening, since each column doubles a state's size. Not tuned."""
 _MOST_DISCRETE_LEVELS = 12
-"""A column with no more distinct values is a count or a code, and no angle. A round choice."""
+"""A column with no more distinct values is a count or a code, and no angle. Not tuned."""
 _PAULI_REPS = (2, 1, 3)
 """The depths that are screened. The first is that of Havlíček et al."""
 
 _FEW_WIDTHS = 10
-"""Fewer Gaussian widths than this span only the default bandwidths. A round choice."""
+"""Fewer Gaussian widths than this span only the default bandwidths. Not tuned."""
 _LARGEST_GAUSSIAN_BANDWIDTH = 4 * BANDWIDTHS[-1]
-"""Where more widths end. A round choice, which spends them on range as well as on finer steps."""
+"""The end of a longer list of widths, which gains range as well as finer steps. Not tuned."""
 
 _MOST_PERIODIC_COLUMNS = 16
 """The widest table for `PeriodicKernel`. The default kernels have product states up to this."""
@@ -53,14 +53,15 @@ _PERIODS_IN_RANGE = (0.5, 1, 2, 3, 4)
 _RADIANS_PER_UNIT = (1, 2, np.pi, 4, 2 * np.pi)
 """The frequencies in a column's own unit that are tried: those usual in a formula or a circuit."""
 _FEWEST_RADIANS = 2
-"""A frequency must turn the widest column by more, or it shows no period. A round choice."""
+"""A frequency must turn the widest column by more, or it shows no period. Not tuned."""
 _MOST_RADIANS = 200
-"""It must turn it by less, as so many periods are too fine to learn. A round choice."""
+"""The most by which a frequency may turn that column. More periods are too fine to learn. Not
+tuned."""
 
 _MAP_BANDWIDTHS = (0.1, 0.25, 0.5, 1.0)
 """The factors on standardised columns that a user's map is tried at, in steps of about 2."""
 _MAP_TRAINING_ROWS = 200
-"""The rows on which a user's map is trained. A round choice, as the time grows as their square."""
+"""The rows on which a user's map is trained, as the time grows with their square. Not tuned."""
 
 
 def entangling_kernels(data: TrainingData, seed: int) -> list[Kernel]:

@@ -20,11 +20,11 @@ from qkern.rehearsal.spending import kernel_of
 from qkern.tables.problem import Problem
 
 _MOST_CHEAP_QUBITS = 28
-"""A state of so many qubits takes 4 GB, which a laptop has."""
+"""A state of 28 qubits takes 4 GB, which a laptop has."""
 _MOST_CHEAP_BOND = 64
 """A chain's tensors then take 130 kB a qubit. The manual states both limits."""
 _BOND_ROWS = 8
-"""The rows whose states give the bond dimension. A round choice, as it hardly varies by row."""
+"""The rows whose states give the bond dimension. Not tuned, as it hardly varies by row."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def device_answer(problem: Problem, backend: Any, metric: Metric, seed: int) -> 
     )
 
     def is_close(minutes: float) -> bool:
-        """Whether so many minutes come within a point of the exact score."""
+        """Whether this budget comes within a point of the exact score."""
         found = rehearsal.at(minutes)
         return found is not None and found.value >= rehearsal.exact_score - MARGIN * metric.unit
 

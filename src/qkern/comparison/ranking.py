@@ -15,7 +15,7 @@ from qkern.evaluation.metrics import Metric
 from qkern.evaluation.splits import Split
 
 _TIE_DECIMALS = 12
-"""Scores that agree to so many decimals differ only by rounding, and are a tie."""
+"""Scores that agree to 12 decimals differ only by rounding, and are a tie."""
 
 
 class Ranking:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from qkern._utils.remarks import collecting
+from qkern._utils.remarks import ignoring_remarks
 from qkern._utils.rows import Array
 from qkern.comparison.contestants import FLOOR, MATRIX, Contestant
 from qkern.comparison.ranking import Ranking
@@ -45,7 +45,7 @@ def final_models(ranking: Ranking, problem: Problem, data: TrainingData) -> Fina
 
     @cache
     def fitted(contestant: Contestant) -> BaseEstimator:
-        with collecting():
+        with ignoring_remarks():
             return _refit(contestant, problem, data)
 
     usable = [each for each in ranking.ranked() if each.kind not in (FLOOR, MATRIX)]

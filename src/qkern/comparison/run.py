@@ -19,7 +19,12 @@ from qkern.comparison.cost import KernelCost, device_answer
 from qkern.comparison.ranking import Ranking
 from qkern.comparison.refit import final_models
 from qkern.comparison.result import Comparison, ComparisonRemarks
-from qkern.comparison.splits import choose_splits, fold_remarks, leaks_of_users_folds
+from qkern.comparison.splits import (
+    choose_splits,
+    fold_remarks,
+    leaks_of_users_folds,
+    redrawn_splits,
+)
 from qkern.comparison.test_set import comparison_test_set
 from qkern.comparison.user_models import user_contestants
 from qkern.comparison.verdict import MARGIN, Rule
@@ -28,7 +33,6 @@ from qkern.evaluation.arguments import study_problem
 from qkern.evaluation.inputs import EncodedInputs
 from qkern.evaluation.metric_names import default_scoring, implied_task
 from qkern.evaluation.metrics import Metric
-from qkern.evaluation.splits import own_splits
 from qkern.learning.scoring import Scoring
 from qkern.learning.splitting import generator
 from qkern.tables.definition import role_column
@@ -180,9 +184,8 @@ def compare_problem(
         ranking = Ranking(contestants, splits, metric, label)
         can_redraw = cv is None and test is None and data.order is None
         if can_redraw and allocation.spare_rounds and rule.is_close_call(ranking.gap()):
-            rounds = range(1, 1 + allocation.spare_rounds)
-            ranking.add_splits([each for k in rounds for each in own_splits(data, rng, round=k)])
-            on_sample.append(notes.FoldsRedrawn(1 + len(rounds)))
+            ranking.add_splits(redrawn_splits(data, allocation, rng))
+            on_sample.append(notes.FoldsRedrawn(1 + allocation.spare_rounds))
         curve = details.learning_curve(ranking, rng)
         used = data.take(data.subsample(allocation.n_rows, rng))
         final = final_models(ranking, problem, used)

@@ -15,7 +15,6 @@ from qkern.evaluation.splits import (
     FEWEST_ROWS,
     Scheme,
     Split,
-    default_fold_count,
     own_splits,
     users_splits,
 )
@@ -38,15 +37,22 @@ def choose_splits(
             raise ValueError("Give cv or test, and not both: each says which rows are tested.")
         return [Split.of_test_set(data, test.unsorted)]
     _require_enough_rows(data)
-    if cv is None:
-        splits = own_splits(data, rng, n_folds=default_fold_count(data, allocation.n_fold_rows))
-    elif isinstance(cv, Integral):
-        if int(cv) < 2:
-            raise ValueError(f"cv is a number of folds from 2, or a splitter; got {cv!r}.")
-        splits = own_splits(data, rng, n_folds=int(cv))
-    else:
+    if _are_users_folds(cv):
         splits = users_splits(cv, problem, data)
-    return [split.sampled(allocation.n_fold_rows, rng) for split in splits]
+        return [split.sampled(allocation.n_fold_rows, rng) for split in splits]
+    if cv is not None and cv < 2:
+        raise ValueError(f"cv is a number of folds from 2, or a splitter; got {cv!r}.")
+    return own_splits(data, rng, n_folds=cv, most_training_rows=allocation.n_fold_rows)
+
+
+def redrawn_splits(
+    data: TrainingData, allocation: Allocation, rng: np.random.Generator
+) -> list[Split]:
+    """The further rounds of qkern's own folds that the work budget has room for."""
+    splits = []
+    for round in range(1, 1 + allocation.spare_rounds):
+        splits += own_splits(data, rng, most_training_rows=allocation.n_fold_rows, round=round)
+    return splits
 
 
 def fold_remarks(

@@ -21,7 +21,7 @@ from qkern.tables.table import Column, Source, Table
 from qkern.tables.test_set import define_test_set
 
 FEWEST_CLUSTERS = 4
-"""A verdict needs so many independent rows. A round choice: with fewer, Student's t passes 9."""
+"""The fewest independent rows for a verdict. With fewer, Student's t passes 9."""
 _MOST_WILD_SHARE = 0.1
 """More wild targets are a part of the distribution. A fit leaves out no more either."""
 

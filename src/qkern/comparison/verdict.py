@@ -15,6 +15,8 @@ from qkern.evaluation.intervals import Interval, Score
 QUANTUM = "quantum"
 CLASSICAL = "classical"
 NO_DIFFERENCE = "no difference"
+TOO_CLOSE = "too close to call"
+"""What tables call a verdict of no difference where the sides are not known to be equivalent."""
 
 LEVEL = 0.01
 """The chance of a false verdict, for both sides together. The manual states it."""
@@ -23,7 +25,7 @@ MARGIN = 0.01
 _NEGLIGIBLE_GAP = MARGIN / 2
 """A smaller gap is no verdict, however sure. Near-perfect fits differ by solver tolerances."""
 _CLOSE_CALL_GROWTH = 3
-"""A call is close if so many times the rows would settle it. Up to three rounds are drawn."""
+"""A call is close if this multiple of the rows would settle it. Up to three rounds are drawn."""
 _GROWTHS = np.geomspace(1.02, 1e12, 1400).tolist()
 """The multiples of a table's rows among which `rows_needed` searches, in steps of 2%."""
 

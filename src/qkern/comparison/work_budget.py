@@ -1,6 +1,6 @@
 """How many rows and columns a comparison takes: a budget of work, never of the clock.
 
-The limits are those of docs/compare.md, for a budget of 1. They are round choices that keep a
+The limits are those of docs/compare.md, for a budget of 1. They are not tuned, and keep a
 comparison of any table to some tens of seconds, as docs/benchmarks.md measures.
 """
 
@@ -31,7 +31,7 @@ _TESTED_PER_TRAINING_ROW = 50
 _MOST_CLASSES = 100
 _CLASSES_WITH_FULL_BOOSTING = 8
 _BOOSTING_STEPS = 10
-"""Boosting tries so many numbers of trees, a `tree_step` apart."""
+"""How many numbers of trees boosting tries, a `tree_step` apart."""
 _CLASSES_WITH_SPARE_ROUNDS = 12
 _MOST_SPARE_ROUNDS = 2
 

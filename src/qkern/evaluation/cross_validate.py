@@ -12,7 +12,7 @@ from threadpoolctl import ThreadpoolController
 
 from qkern._utils.config import config_context
 from qkern._utils.progress import progress
-from qkern._utils.remarks import collecting
+from qkern._utils.remarks import ignoring_remarks
 from qkern._utils.rows import Array, is_float_matrix
 from qkern._utils.threads import parallel_map
 from qkern.evaluation.inputs import Inputs, SplitInputs
@@ -26,7 +26,7 @@ _SPLITS_AT_ONCE = 10
 """The most splits whose prepared rows are in memory together. qkern's own rounds have no more."""
 _LEAST_THREADED_VALUES = 3000
 """With fewer training rows × columns the fits are mostly Python, and threads would only queue for
-the GIL. A round choice."""
+the GIL. Not tuned."""
 
 
 @dataclass(eq=False)
@@ -72,7 +72,7 @@ def held_out_outputs(
     def run(task: tuple[Candidate, SplitInputs]) -> Array:
         candidate, inputs = task
         # The tasks already fill the cores. A fold's remarks would repeat those on the whole table.
-        with openmp.limit(limits=1), collecting():
+        with openmp.limit(limits=1), ignoring_remarks():
             outputs = candidate.held_out_outputs(inputs, metric)
         advance()
         return outputs

@@ -141,7 +141,7 @@ def _encoding_entangles(
 
 
 def _random_rows(part: object, width: int, rng: np.random.Generator) -> Array:
-    """Rows for a part that gets so many columns, as its map would see them after any scaling."""
+    """Rows for a part that gets `width` columns, as its map would see them after any scaling."""
     projection = getattr(getattr(part, "scaling", None), "projection", None)
     return rng.random((_PROBE_ROWS, width if projection is None else np.shape(projection)[1]))
 

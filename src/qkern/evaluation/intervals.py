@@ -24,14 +24,14 @@ from qkern.learning.data import TrainingData
 _UPPER_QUANTILE = 0.975
 """Of a two-sided 95% interval."""
 _LEAST_FREEDOM = 4
-"""However few rows hold all the error, a bound has so many degrees of freedom. A round choice, with
-which the simulations of docs/benchmarks.md cover."""
+"""The fewest degrees of freedom of a bound, however few rows hold all the error. Not tuned; the
+intervals cover in the simulations of docs/benchmarks.md."""
 _UNSEEN_DISAGREEMENTS = 5
 """The rows on which two classifiers may disagree although a sample shows none. A Poisson count of 0
 allows a mean of 5.3 at the verdict's level of 0.5%."""
 _ROWS_PER_OBSERVATION = 5
-"""In counting what a sample could have missed, a large cluster is one observation for every so many
-of its rows. A round choice."""
+"""The rows of a large cluster that make one observation, in counting what a sample could have
+missed. Not tuned."""
 _UNSTABLE_FIT_LEVEL = 0.1
 """The level at which the folds' scores count as differing by more than chance. It is lenient, as
 five folds give the test little power."""
@@ -80,7 +80,7 @@ class Score:
     def interval(self, n_new_rows: int = 0) -> Interval:
         """The 95% interval of the score to expect.
 
-        With `n_new_rows`, it is that of the score which a new fit will get on so many new rows.
+        With `n_new_rows`, it is that of the score which a new fit will get on that many new rows.
         The ends are NaN if all the tested rows are one cluster.
         """
         scorer, metric = self.scorer, self.scorer.metric
@@ -95,7 +95,7 @@ class Score:
 
         lowest = metric.lowest
         if lowest is None and metric.data.classifies and self.value == metric.best == 1:
-            lowest = 0.0  # no error shows no spread, but only proves so much
+            lowest = 0.0  # a perfect score has no spread, so it is bounded as a share would be
         if lowest is None:
             return _skewed_interval(self.value, metric.best, t * variance**0.5)
         span = 1 - lowest
@@ -297,7 +297,7 @@ class Scorer:
 
 
 def wilson_interval(share: float, size: float, t: float) -> Interval:
-    """Wilson's interval for a share of so many independent rows, which reaches t standard errors.
+    """Wilson's interval for a share of `size` independent rows, which reaches t standard errors.
 
     Unlike share ± t·error it stays within 0 and 1, and a perfect score still has one.
     """

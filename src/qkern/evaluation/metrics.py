@@ -24,11 +24,13 @@ from qkern.evaluation.weighted_metrics import OF_ANY_TARGET, OF_TWO_CLASSES
 from qkern.evaluation.within_folds import is_named_ranking, mean_within_folds
 from qkern.learning.calibration import among_classes
 from qkern.learning.data import TrainingData
+from qkern.learning.influences import jackknife_influences, summed_influences
 from qkern.learning.scoring import (
     LEAST_POSITIVE_SHARE,
     Scoring,
     apply_scorer,
     needs_positive_predictions,
+    row_scores,
 )
 
 # The methods of a model that a scorer may call.
@@ -49,9 +51,9 @@ _SHARE_PREFIXES = (
 )
 """How the names begin of the metrics that lie between 0 and 1."""
 _JACKKNIFE_BLOCKS = 40
-"""A round choice. With 39 degrees of freedom, Student's t is 3% above its limit."""
+"""Not tuned. With 39 degrees of freedom, Student's t is 3% above its limit."""
 _MANY_ROWS = 20_000
-"""Beyond so many rows the jackknife takes half the blocks, to save time. A round choice."""
+"""With more rows the jackknife takes half the blocks, to save time. Not tuned."""
 _MEDIAN_BLOCKS = 8
 """A median moves in steps, and only leaving out a large block takes enough of them."""
 
@@ -231,21 +233,14 @@ class Metric:
         return float(self._values_of_subsets(outputs, all_rows)[0])
 
     def influences(self, outputs: Array, clusters: Array) -> Array:
-        """Terms for independent sets of rows, whose squares add up to the score's variance.
-
-        They are the delta method's where there is a formula, and else the jackknife's, over blocks
-        of clusters. Those of two models subtract to give the terms of their difference.
-        """
-        n_clusters = clusters.max() + 1
+        """The influences of the clusters if there is a formula, and else of blocks of them."""
         if self.has_formula:
-            sums = np.bincount(clusters, self.residuals(outputs)) / len(outputs)
-            return (sums - sums.mean()) * (n_clusters / max(1, n_clusters - 1)) ** 0.5
+            return summed_influences(self.residuals(outputs) / len(outputs), clusters)
+        n_clusters = clusters.max() + 1
         n_blocks = min(self._jackknife_blocks(), n_clusters)
         blocks = np.random.default_rng(0).permutation(n_clusters)[clusters] % n_blocks
-        scores = self._values_of_subsets(outputs, blocks != np.arange(n_blocks)[:, None])
-        is_defined = np.isfinite(scores)
-        centre = scores[is_defined].mean() if is_defined.any() else 0.0
-        return np.where(is_defined, centre - scores, 0) * ((n_blocks - 1) / n_blocks) ** 0.5
+        without_each_block = blocks != np.arange(n_blocks)[:, None]
+        return jackknife_influences(self._values_of_subsets(outputs, without_each_block))
 
     def residuals(self, outputs: Array) -> Array:
         """Each row's term in the delta method, for a metric that `has_formula`. Their mean is 0."""
@@ -276,7 +271,7 @@ class Metric:
     def _row_scores(self, outputs: Array) -> Array:
         """The terms whose mean is the score, for a metric that `has_formula`."""
         if self.scoring == R2:
-            return 1 - np.square((outputs - self.data.y) / self.data.spread)
+            return row_scores(outputs, self.data)
         return (outputs == self.data.y) * self.row_weights()
 
     def _values_of_subsets(self, outputs: Array, subsets: Array) -> Array:

@@ -10,9 +10,9 @@ from qkern.circuits.paulis import Pauli
 from qkern.simulation import mps
 
 _SIMULATED_ROWS = 16
-"""A round choice. One generic row would do, but a row of special angles may entangle nothing."""
+"""Not tuned. One generic row would do, but a row of special angles may entangle nothing."""
 _PURITY_TOLERANCE = 1e-9
-"""How far below 1 a squared Bloch length may be. A round choice, well above double rounding."""
+"""How far below 1 a squared Bloch length may be. Not tuned, and well above double rounding."""
 
 
 def makes_products(circuit: Circuit, for_overlaps: bool = False) -> bool:

@@ -19,10 +19,10 @@ N_FOLDS = 5
 FEWEST_ROWS = 2 * N_FOLDS
 """Each fold then tests two rows."""
 _MANY_SAMPLES = 5
-"""In a table with so many times the rows of a training sample, two samples share few rows."""
+"""The ratio of a table's rows to a training sample's, from which two samples share few rows."""
 _FEWEST_GROUPS = 8
-"""Folds are added until they test so many groups, which a standard error counts. With 8, Student's
-t is a fifth above its limit."""
+"""The fewest groups to test, as a standard error counts groups. With 8, Student's t is a fifth
+above its limit."""
 
 
 class NoFoldsError(ValueError):
@@ -88,7 +88,7 @@ class Split:
         return self.test_data.positions[self.test_rows]
 
     def sampled(self, most_rows: int, rng: np.random.Generator) -> Self:
-        """The same split, training on a stratified sample of at most so many of its rows."""
+        """The same split, training on a stratified sample of at most `most_rows` of its rows."""
         return replace(self, train_rows=self.train_rows[self.train.subsample(most_rows, rng)])
 
 
@@ -96,31 +96,25 @@ def mean_training_rows(splits: Sequence[Split]) -> float:
     return float(np.mean([len(split.train_rows) for split in splits]))
 
 
-def default_fold_count(data: TrainingData, most_training_rows: float = np.inf) -> int:
-    """Five folds; or ten, where each trains on a small sample of a table with uneven classes.
-
-    Such a sample has few rows of some class, and so much luck that five scores say little of it.
-    """
-    trains_on_samples = len(data) >= _MANY_SAMPLES * most_training_rows
-    return 2 * N_FOLDS if trains_on_samples and data.has_uneven_classes else N_FOLDS
-
-
 def own_splits(
     data: TrainingData,
     rng: np.random.Generator,
     *,
-    n_folds: int = N_FOLDS,
+    n_folds: int | None = None,
+    most_training_rows: int | None = None,
     n_tested: float = np.inf,
     round: int = 0,
 ) -> list[Split]:
     """One round of qkern's folds, which follow the rows' groups and order.
 
-    With `n_tested`, there are only as many of the folds as test so many rows, since one fold of a
-    long table tells as much as all those of a short one.
+    Each trains on a sample of at most `most_training_rows`. Only the first folds are kept, once
+    they test `n_tested` rows, since one fold of a long table tells as much as all of a short one.
     """
     if len(data) < FEWEST_ROWS:
         raise NoFoldsError(f"Holding rows out needs at least {FEWEST_ROWS} rows; got {len(data)}.")
-    folds = data.outer_folds(rng, n_folds)
+    if most_training_rows is None:
+        most_training_rows = len(data)
+    folds = data.outer_folds(rng, n_folds or _fold_count(data, most_training_rows))
     if not folds and data.order is None:
         raise NoFoldsError("No rows can be held out, as all share their values or a group.")
     if not folds:
@@ -131,7 +125,8 @@ def own_splits(
     if data.order is None:  # one stretch of time would say little of the others
         folds = _first_folds(folds, data, n_tested)
     scheme = Scheme.RANDOM if data.order is None and data.groups is None else Scheme.BLOCKED
-    return [Split.of_fold(data, fold, scheme, round) for fold in folds]
+    splits = [Split.of_fold(data, fold, scheme, round) for fold in folds]
+    return [split.sampled(most_training_rows, rng) for split in splits]
 
 
 def users_splits(cv: Any, problem: Problem, data: TrainingData) -> list[Split]:
@@ -154,6 +149,15 @@ def users_splits(cv: Any, problem: Problem, data: TrainingData) -> list[Split]:
     if not splits:
         raise ValueError("cv gave no folds. If it is a generator, it may have been used already.")
     return splits
+
+
+def _fold_count(data: TrainingData, most_training_rows: int) -> int:
+    """Five folds; or ten, where each trains on a small sample of a table with uneven classes.
+
+    Such a sample has few rows of some class, and its luck is too large for five scores to measure.
+    """
+    trains_on_samples = len(data) >= _MANY_SAMPLES * most_training_rows
+    return 2 * N_FOLDS if trains_on_samples and data.has_uneven_classes else N_FOLDS
 
 
 def _first_folds(folds: list[Fold], data: TrainingData, n_tested: float) -> list[Fold]:

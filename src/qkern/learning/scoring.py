@@ -12,12 +12,13 @@ from qkern._utils.remarks import setting
 from qkern._utils.rows import Array
 from qkern.learning.calibration import class_scores, fit_temperature, probabilities
 from qkern.learning.data import TrainingData
+from qkern.learning.influences import jackknife_influences, summed_influences
 
 Scoring = str | Callable[..., float]
 """One of scikit-learn's scorers, or its name."""
 
 _JACKKNIFE_BLOCKS = 20
-"""A round choice. It leaves a standard error 19 degrees of freedom, for 40 calls of a scorer."""
+"""Not tuned. It leaves a standard error 19 degrees of freedom, for 40 calls of a scorer."""
 _SCORERS_WITH_POSITIVE_CLASS = (
     "f1",
     "precision",
@@ -30,8 +31,8 @@ _SCORERS_WITH_POSITIVE_CLASS = (
 """These take the label 1 as the positive class."""
 _LOGARITHMIC_ERRORS = re.compile("poisson_deviance|gamma_deviance|squared_log_error")
 LEAST_POSITIVE_SHARE = 1e-6
-"""For an error of logarithms, a prediction counts as at least this share of the mean target. A
-round choice: a prediction of 0 or less is then punished hard, but not infinitely."""
+"""For an error of logarithms, a prediction counts as at least this share of the mean target. One of
+0 or less is then punished hard, but not infinitely. Not tuned."""
 
 
 class Trial(NamedTuple):
@@ -76,7 +77,10 @@ def standard_error(trial: Trial, rival: Trial, scoring: Scoring | None) -> float
     if scoring is None:
         shares = data.weights / data.weights.sum()
         gains = trial.row_scores - rival.row_scores
-        return float(np.linalg.norm(shares * (gains - gains @ shares)))
+        # Only a group or an order makes clusters here, as a search for copies would slow each fit.
+        are_related = data.groups is not None or data.order is not None
+        clusters = data.clusters() if are_related else np.arange(len(data))
+        return float(np.linalg.norm(summed_influences(shares * (gains - gains @ shares), clusters)))
     # A scorer need not be a mean over rows, so this is the jackknife. No class is left out whole.
     differences = []
     for rows, _ in data.folds(np.random.default_rng(0), _JACKKNIFE_BLOCKS):
@@ -84,9 +88,7 @@ def standard_error(trial: Trial, rival: Trial, scoring: Scoring | None) -> float
             part = data.take(rows)
             own_score = apply_scorer(scoring, part, trial.outputs[rows])
             differences.append(own_score - apply_scorer(scoring, part, rival.outputs[rows]))
-    if len(differences) < 2:
-        return 0.0
-    return float(np.std(differences) * np.sqrt(len(differences) - 1))
+    return float(np.linalg.norm(jackknife_influences(np.array(differences))))
 
 
 def apply_scorer(

@@ -13,10 +13,8 @@ from qkern._utils.config import config_context
 from qkern._utils.progress import progress
 from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map
-from qkern.learning.scoring import Trial, score, standard_error
+from qkern.learning.scoring import Scoring, Trial, score, standard_error
 
-Scoring: TypeAlias = str | Callable[..., float] | None
-"""A scorer's name, a scorer, or None for the model's own criterion."""
 Validate: TypeAlias = Callable[[Any], Iterable[Trial]]
 """From a candidate to its trials: several if a path, such as that of C, comes at once."""
 ALWAYS_WINS = -np.inf
@@ -54,7 +52,7 @@ class Selection:
     def best(self) -> Trial:
         return self.trials[self.best_index]
 
-    def admit(self, trials: list[Trial], min_gain: float, scoring: Scoring) -> None:
+    def admit(self, trials: list[Trial], min_gain: float, scoring: Scoring | None) -> None:
         """Add one family's trials. Its best becomes the choice if it gains enough on the last."""
         if not trials:
             return
@@ -92,7 +90,7 @@ def best_of(trials: Sequence[Trial]) -> Trial:
 
 
 def select(
-    families: Sequence[Family] | Proposer, validate: Validate, scoring: Scoring = None
+    families: Sequence[Family] | Proposer, validate: Validate, scoring: Scoring | None = None
 ) -> Selection:
     """Try the candidates on threads, and choose by `scoring`, or else by the trials' row scores.
 
@@ -133,7 +131,7 @@ def select(
     return selection
 
 
-def _scored(trial: Trial, scoring: Scoring) -> Trial:
+def _scored(trial: Trial, scoring: Scoring | None) -> Trial:
     """The trial with its score. One that is undefined counts as the worst."""
     value = score(trial, scoring)
     return trial._replace(score=-np.inf if np.isnan(value) else value)
@@ -153,7 +151,7 @@ def _without_losers_outputs(trials: list[Trial]) -> list[Trial]:
     return kept
 
 
-def _beats(challenger: Trial, best: Trial, min_gain: float, scoring: Scoring) -> bool:
+def _beats(challenger: Trial, best: Trial, min_gain: float, scoring: Scoring | None) -> bool:
     """Whether a trial gains on the best so far by over `min_gain` standard errors."""
     if min_gain == ALWAYS_WINS:
         return True

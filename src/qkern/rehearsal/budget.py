@@ -23,12 +23,12 @@ from qkern.rehearsal.device import NO_CAPS, Allowance, Device, with_device_time
 from qkern.rehearsal.spending import Spending, kernel_of
 
 _USABLE_SHARE = 0.98
-"""The share of the minutes that a design may fill. A round choice, so that a device which proves a
-little slow still has time for the predictions."""
+"""The share of the minutes that a design may fill, so that a device which proves a little slow
+still has time for the predictions. Not tuned."""
 _LEAST_SHRINKING = 0.99
 """A design that does not fit is tried with at most this share of its shots, so the search ends."""
 _ROWS_PER_PLAN = 5000
-"""The most new rows that are planned at once. A round choice, which bounds the time to plan."""
+"""The most new rows that are planned at once, which bounds the time to plan. Not tuned."""
 _SMALLEST_MINUTES = 0.01
 """Where the search for the least budget starts: under a second, which no job fits in."""
 _BISECTIONS = 6
@@ -164,7 +164,7 @@ class BudgetPlanner:
         return min(plan.cost or 0 for plan in plans)
 
     def _measuring(self, model: SelfTuningMachine, n_rows: int) -> Plan:
-        """The plan for so many rows: their features, or their overlaps with the model's centres."""
+        """The plan to measure `n_rows`: their features, or their overlaps with the centres."""
         kernel = kernel_of(model)
         if isinstance(kernel.scaling, AutoScaling):
             # The scaling has yet to be learned, so these stand for rows that it has scaled.

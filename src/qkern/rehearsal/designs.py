@@ -29,26 +29,26 @@ from qkern.rehearsal.spending import (
 )
 
 MOST_ROWS = 20_000
-"""The most training rows of a ridge model. A round choice, which bounds a rehearsal's own time."""
+"""The most training rows of a ridge model, which bounds a rehearsal's own time. Not tuned."""
 _MOST_SVM_ROWS = 4000
-"""The most training rows of an SVM. A round choice, lower since an SVM holds a matrix of pairs."""
+"""The most training rows of an SVM, fewer since it holds a matrix of pairs. Not tuned."""
 _FEWEST_ROWS = 50
-"""A design gives up shots, and no more rows, below this. A round choice of the least of use."""
+"""The fewest rows that are of use. To keep them, a design takes fewer shots. Not tuned."""
 _FEWEST_SHOTS = 16
 """Fewer shots for a projected kernel are of no use: these leave an error of 1/√16, or a quarter of
 a feature's spread."""
 _SHOTS_PER_PAIR = 30
-"""On all pairs, a design takes as many rows as leave so many shots for each pair. A round choice
-between noise and rows: on Friedman's first problem, half or twice this moves R² by under 0.02."""
+"""The shots for each pair, which set the rows of a design that measures all pairs. On Friedman's
+first problem, half or twice this moves R² by under 0.02."""
 _SHOTS_PER_ROW = 100
-"""On landmarks, a design takes as many rows as leave so many shots for each row. A round choice
-between noise and rows: on Friedman's first problem, half or twice this moves R² by about 0.02."""
+"""The shots for each row, which set the rows of a design with landmarks. On Friedman's first
+problem, half or twice this moves R² by about 0.02."""
 _MOST_ANGLE_COLUMNS = 5
-"""The widest table for the ZZ kernel of raw angles. A round choice: its circuits link all pairs of
-qubits, so their noise grows as the square of the width."""
+"""The widest table for the ZZ kernel of raw angles. Its circuits link all pairs of qubits, so their
+noise grows as the square of the width. Not tuned."""
 _SMALL_DEVICE_QUBITS = 20
-"""With fewer qubits, principal components are tried beside the strongest columns. A round choice:
-the more columns a device holds, the less is lost with the rest, and a second design takes time."""
+"""With fewer qubits, principal components are tried beside the strongest columns. The more columns
+a device holds, the less is lost with the rest, and a second design takes time. Not tuned."""
 _RAW_ANGLE_BOUNDS = (-4 * np.pi, 4 * np.pi)
 """Where raw angles are clipped: twice the range that `look_like_angles` accepts."""
 _CHAIN_BASES = 2
@@ -82,7 +82,7 @@ class DeviceDesign(ABC):
         return int(min(max(affordable_rows, _FEWEST_ROWS), most_rows, self.n_rows))
 
     def _limited_to(self, n_measured: int, model: SelfTuningMachine, description: str) -> Spending:
-        """The spending of a model that measures only so many rows, however many it is fitted on."""
+        """The spending of a model that measures `n_measured` rows, however many it is given."""
         if n_measured == self.n_rows:
             rows = f"all {n_measured:,} rows"
         else:

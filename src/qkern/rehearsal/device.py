@@ -19,8 +19,8 @@ from qkern.rehearsal.spending import kernel_of
 
 TYPICAL_NOISE = "The noise is that of `Noise.typical()`, which has the medians of IBM's Fez."
 _MOST_QUBITS = 100
-"""The longest chain on any device, and the size of a simulated one. A round choice, of the order
-of IBM's largest devices."""
+"""The longest chain on any device, and the size of a simulated one. It is of the order of IBM's
+largest devices."""
 
 
 class Allowance(NamedTuple):
@@ -157,7 +157,7 @@ class Device:
         )
 
     def model_on_device(self, model: SelfTuningMachine, minutes: float) -> SelfTuningMachine:
-        """A copy of a simulated model that runs on this device, for at most so many minutes."""
+        """A copy of a simulated model that runs on this device, with a cap of `minutes`."""
         backend = _with_shots_of(model, self.backend)
         if isinstance(backend, QiskitBackend) and not self.lacks_time_cap:
             cap = self.spent_minutes + minutes

@@ -12,7 +12,7 @@ from qkern._utils.rows import Array
 from qkern._utils.wording import text_of_sections, wrapped_lines
 from qkern.backends.plan import Plan
 from qkern.evaluation.entanglement import unentangled
-from qkern.evaluation.intervals import Interval
+from qkern.evaluation.intervals import Interval, Score
 from qkern.evaluation.metric_names import metric_label
 from qkern.learning.data import TrainingData
 from qkern.learning.scoring import Scoring
@@ -36,6 +36,7 @@ class Rehearsal:
     minutes: float
     """The budget: what was asked for, or less if the backend's own cap leaves less."""
     device: Device
+    n_predict: int
     _problem: Problem
     _planner: BudgetPlanner
     _designs: list[DeviceDesign]
@@ -76,6 +77,11 @@ class Rehearsal:
     @property
     def metric_name(self) -> str:
         return metric_label(self._scorer.metric.name)
+
+    @cached_property
+    def held_out_score(self) -> Score:
+        """The cross-validation from which `score`, `low` and `high` come."""
+        return self._score(lambda number, _: self._models[number])
 
     @cached_property
     def exact_score(self) -> float:
@@ -124,14 +130,14 @@ class Rehearsal:
             spendings = self._spendings_at(minutes, NO_CAPS, chosen)
             interval = None
             if spendings.keys() == chosen:
-                interval = self._score(lambda number, _: spendings[number].model)
+                score = self._score(lambda number, _: spendings[number].model)
+                interval = score.interval(self.n_predict)
             self._interval_by_minutes[minutes] = interval
         return self._interval_by_minutes[minutes]
 
     def expectation(self) -> str:
         """The score and its interval in a sentence."""
-        n_predict = self._scorer.n_predict
-        covered = f" for {n_predict:,} new rows" if n_predict else ""
+        covered = f" for {self.n_predict:,} new rows" if self.n_predict else ""
         return (
             f"In {self.minutes:g} minutes on {self.device.name}, expect {self.metric_name} "
             f"{self.score:.3f} (95% interval{covered}: {self.low:.3f} to {self.high:.3f})."
@@ -149,7 +155,7 @@ class Rehearsal:
         curve = ["minutes   score (95% interval)"]
         for minutes, score, low, high in self.curve.to_numpy():
             curve.append(f"{minutes:>7g}   {score:.3f} ({low:.3f} to {high:.3f})")
-        plan = [f"The fit and {self._scorer.n_predict:,} predictions:", str(self.plan)]
+        plan = [f"The fit and {self.n_predict:,} predictions:", str(self.plan)]
         return text_of_sections(wrapped_lines(summary), curve, plan)
 
     def __repr__(self) -> str:
@@ -162,7 +168,7 @@ class Rehearsal:
 
     @cached_property
     def _interval(self) -> Interval:
-        return self._score(lambda number, _: self._models[number])
+        return self.held_out_score.interval(self.n_predict)
 
     @cached_property
     def _choices(self) -> dict[bytes, int]:
@@ -172,15 +178,15 @@ class Rehearsal:
     def _spendings_at(
         self, minutes: float, caps: Allowance, numbers: Iterable[int]
     ) -> dict[int, Spending]:
-        """Of the designs with these numbers, each that fits so many minutes, sized to them."""
+        """The designs with these `numbers`, each sized to the `minutes`, if it can be."""
         spendings = {k: self._planner.spending(self._designs[k], minutes, caps) for k in numbers}
         return {number: each for number, each in spendings.items() if each is not None}
 
-    def _score(self, model_of: Callable[[int, Array], SelfTuningMachine]) -> Interval:
+    def _score(self, model_of: Callable[[int, Array], SelfTuningMachine]) -> Score:
         """Cross-validate. `model_of` is given the number of a split's design, and its rows."""
         choices = self._choices
 
         def model_for(train: TrainingData) -> SelfTuningMachine:
             return model_of(choices[rows_key(train)], train.X)
 
-        return self._scorer.interval(model_for)
+        return self._scorer.score(model_for)

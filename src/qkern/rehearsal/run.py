@@ -36,7 +36,7 @@ from qkern.tables.problem import Problem, RowRole
 from qkern.tables.table import Table
 
 DEFAULT_PREDICTIONS = 200
-"""The new rows that a budget leaves time for. A round choice, which the manual states."""
+"""The new rows that a budget leaves time for, as the manual states."""
 BALANCING = (BALANCED_ACCURACY, "recall_macro")
 """The scorers that ask for the classes to be weighed equally."""
 
@@ -153,10 +153,11 @@ def rehearse_problem(
     return Rehearsal(
         minutes=min(minutes, target.left.minutes),
         device=target,
+        n_predict=n_predict,
         _problem=problem,
         _planner=BudgetPlanner(target, problem.data, n_predict),
         _designs=designs,
-        _scorer=DesignScorer(splits, EncodedInputs.of(problem), metric, n_predict, quick),
+        _scorer=DesignScorer(splits, EncodedInputs.of(problem), metric, quick),
     )
 
 

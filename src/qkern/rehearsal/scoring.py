@@ -8,7 +8,7 @@ import numpy as np
 from qkern._utils.threads import parallel_map
 from qkern.evaluation.cross_validate import Candidate, cross_validate
 from qkern.evaluation.inputs import EncodedInputs
-from qkern.evaluation.intervals import Interval
+from qkern.evaluation.intervals import Score
 from qkern.evaluation.metrics import PREDICT, Metric
 from qkern.evaluation.splits import NoFoldsError, Split, own_splits
 from qkern.kernels.auto_scaling import AutoScaling
@@ -21,13 +21,13 @@ from qkern.models.tuning import learns_weights
 from qkern.rehearsal.spending import kernel_of
 
 TESTED_ROWS = 3000
-"""So many held-out rows know an accuracy to a point, far better than 200 new rows will show it."""
+"""3,000 held-out rows give an accuracy to a point, far better than 200 new rows will show it."""
 QUICK_ROWS = 800
-"""The rows that a quick rehearsal tests on, and learns weights from. A round choice, for speed."""
+"""The rows that a quick rehearsal tests on, and learns weights from. Not tuned."""
 _QUICK_GRADIENTS = 9
-"""The steps in which a quick rehearsal learns weights. A round choice, for speed."""
+"""The steps in which a quick rehearsal learns weights. Not tuned."""
 _CHOOSING_ROWS = 600
-"""The rows on which a fold chooses its design. A round choice: it takes only a clear gain."""
+"""The rows on which a fold chooses its design. Not tuned, as only a clear gain is taken."""
 _CHOOSING_FOLDS = 3
 
 
@@ -38,7 +38,6 @@ class DesignScorer:
     splits: list[Split]
     inputs: EncodedInputs
     metric: Metric
-    n_predict: int
     quick: bool
     """Whether to fit without trying other penalties."""
 
@@ -71,12 +70,12 @@ class DesignScorer:
         choices = parallel_map(lambda train: self.choose(models, train), trains)
         return dict(zip(map(rows_key, trains), choices, strict=True))
 
-    def interval(self, model_for: Callable[[TrainingData], SelfTuningMachine]) -> Interval:
-        """The score of the splits' models, with the interval of a score on `n_predict` rows."""
+    def score(self, model_for: Callable[[TrainingData], SelfTuningMachine]) -> Score:
+        """The held-out score of the models that `model_for` gives for the splits' training rows."""
         (score,) = cross_validate([self._candidate(model_for)], self.splits, self.metric, "Folds")
         if not np.isfinite(score.value):
             raise ValueError(f"{self.metric.name} is undefined on the held-out rows.")
-        return score.interval(self.n_predict)
+        return score
 
     def _candidate(self, model_for: Callable[..., SelfTuningMachine]) -> Candidate:
         """A design's model as it is fitted in a fold: with no more work than the metric needs."""

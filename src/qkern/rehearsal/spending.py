@@ -20,11 +20,11 @@ fewer. Many classes need many, and few shots go further on few."""
 _FEWEST_SHOTS = 2
 """The fewest shots for a circuit. One shot would not show its own variance."""
 _PREDICTION_SHOT_RATIO = 3
-"""A prediction's shots over a training circuit's, for as many new rows as training rows. A round
-choice: on Friedman's first problem, half or twice this moves R² by under 0.02."""
+"""A prediction's shots over a training circuit's, for as many new rows as training rows. On
+Friedman's first problem, half or twice this moves R² by under 0.02."""
 _MOST_PREDICTION_SHOT_RATIO = 10
-"""The bound on that ratio where new rows are few, so that the fit keeps most of the shots. A round
-choice: on the same problem, half or twice this moves R² by under 0.02."""
+"""The bound on that ratio where new rows are few, so that the fit keeps most of the shots. On the
+same problem, half or twice this moves R² by under 0.02."""
 
 
 class Spending(NamedTuple):

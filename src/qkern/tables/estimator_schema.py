@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.utils.validation import check_is_fitted
 
+from qkern._utils.parts import predicting_parts
 from qkern._utils.remarks import Remark
 from qkern._utils.rows import Array
 from qkern.tables import notes
@@ -99,9 +100,9 @@ def _plain_numbers(column: Column) -> Array:
     """The numbers of a column of numeric categories. 5 kg and 5k must not pass for category 5."""
     is_dressed = np.array([cell is not None and not cell.is_bare for cell in column.parsed])
     if is_dressed.any():
+        cells = column.describe(is_dressed[column.distinct.codes])
         raise ValueError(
-            f"The model knows plain numbers, and not "
-            f"{column.describe(is_dressed[column.distinct[0]])}. Write those cells as in training."
+            f"The model knows plain numbers, and not {cells}. Write those cells as in training."
         )
     return column.numbers
 
@@ -126,7 +127,6 @@ def _fitted_categories(step: Any, names: list[str]) -> dict[str, Array]:
 
     `names` are the columns that `step` gets. They are followed from step to step.
     """
-    step = getattr(step, "best_estimator_", step)
     if len(getattr(step, "categories_", ())) == len(names):
         return dict(zip(names, step.categories_, strict=True))
     found: dict[str, Array] = {}
@@ -136,8 +136,14 @@ def _fitted_categories(step: Any, names: list[str]) -> dict[str, Array]:
             is_by_label = np.asarray(getattr(selector, "stop", selector)).dtype.kind in "OU"
             chosen = names_by_label.loc[selector] if is_by_label else names_by_label.iloc[selector]
             found |= _fitted_categories(transformer, list(np.atleast_1d(chosen)))
-    for _, inner in getattr(step, "steps", getattr(step, "transformer_list", ())):
+        return found
+    for inner in predicting_parts(step):
         found |= _fitted_categories(inner, names)
-        if isinstance(inner, ColumnTransformer) or found:  # later steps see other columns
+        if found or _is_column_step(inner):  # later steps see other columns
             break
     return found
+
+
+def _is_column_step(step: object) -> bool:
+    """Whether this is the name and the ColumnTransformer of a step of a Pipeline."""
+    return isinstance(step, tuple) and isinstance(step[-1], ColumnTransformer)

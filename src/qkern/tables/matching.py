@@ -22,7 +22,7 @@ _INDEX_NAMES = ("column 1", "Unnamed: 0")
 _FEWEST_IDS = 3
 """Fewer whole numbers that all differ are no evidence of an id."""
 _MOST_ID_SPACING = 10
-"""Ids lie about as close as row numbers. A round choice, which allows for a sample of a tenth."""
+"""Ids lie about as close as row numbers. This allows for a sample of a tenth. Not tuned."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,8 +60,11 @@ class ColumnSet:
 
     def find(self, table: Table, name: str) -> Column | None:
         """The counterpart of a training column or index level that the model need not use."""
-        if self._goes_by_name(table) or name not in self.names:
+        if name not in self.names:
             return table.named_column(name)
+        if self._goes_by_name(table):
+            index_levels = replace(table, columns=[])
+            return self._by_name(table).get(name) or index_levels.named_column(name)
         if len(table.columns) == len(self.names):
             return table.columns[self.names.index(name)]
         return None
@@ -73,7 +76,7 @@ class ColumnSet:
             return table
         if len(table.columns) == len(self.names) and self.target is not None:
             found = dict(zip(self.names, table.columns, strict=True))
-            if found[self.target] not in set_aside and not self._doubt_about_target(found):
+            if found[self.target] not in set_aside and self._extra_column_is_target(found):
                 return table  # a feature was set aside, and the extra column is the target
         return replace(table, columns=others)
 
@@ -173,7 +176,10 @@ class ColumnSet:
                 f"{len(columns)}. The model needs {needed}."
             )
         found = dict(zip(self.names, columns, strict=True))
-        if doubt := self._doubt_about_target(found):
+        if not self._extra_column_is_target(found):
+            doubt = f"the first, {quoted(columns[0].name)}, looks like an id"
+            if not self._holds_classes(found):
+                doubt = f"{quoted(found[str(self.target)].name)} does not hold the model's classes"
             raise ValueError(
                 "Columns go by position, and the table has one more than the model's "
                 f"{len(features)} features. That could be the target, but {doubt}. Remove the "
@@ -203,16 +209,19 @@ class ColumnSet:
                 count += int(np.count_nonzero((values < span.low) | (values > span.high)))
         return count
 
-    def _doubt_about_target(self, found: dict[str, Column]) -> str:
-        """Why the one extra column may be an id in front and not the target, or else ""."""
-        target = found[str(self.target)]
-        labels = self.target_field
-        if isinstance(labels, CategoricalField) and not _holds_labels(target, labels.levels):
-            return f"{quoted(target.name)} does not hold the model's classes"
+    def _extra_column_is_target(self, found: dict[str, Column]) -> bool:
+        """Whether the column beyond the features is the target, and not an id in front of them."""
         first_field, first = self.schema.get(self.names[0]), found[self.names[0]]
-        if isinstance(first_field, NumericField) and _looks_like_ids(first, first_field):
-            return f"the first, {quoted(first.name)}, looks like an id"
-        return ""
+        starts_with_ids = isinstance(first_field, NumericField) and _looks_like_ids(
+            first, first_field
+        )
+        return self._holds_classes(found) and not starts_with_ids
+
+    def _holds_classes(self, found: dict[str, Column]) -> bool:
+        """Whether the column in the target's place holds the model's classes, if it has any."""
+        if not isinstance(self.target_field, CategoricalField):
+            return True
+        return _holds_labels(found[str(self.target)], self.target_field.levels)
 
 
 def _holds_labels(column: Column, labels: Sequence[str]) -> bool:

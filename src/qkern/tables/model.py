@@ -12,11 +12,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from qkern._utils.params import Configurable, parametrized
-from qkern._utils.remarks import collecting, notify
+from qkern._utils.remarks import collecting, ignoring_remarks, notify
 from qkern._utils.rows import Array
 from qkern.backends.plan import Plan
 from qkern.learning.data import CLASSIFICATION, REGRESSION
-from qkern.models.base import Estimator
+from qkern.models.base import BeyondTrainingRange, Estimator
 from qkern.tables import notes
 from qkern.tables.definition import define_problem
 from qkern.tables.encoder import TableEncoder, TableLike
@@ -121,7 +121,7 @@ class TableModel(Configurable):
     @_if_model_has("plan")
     def plan(self, X: TableLike, y: ArrayLike | None = None, **fit_params: Any) -> Plan:
         """What it takes to predict X or, with y, to fit. No circuit runs."""
-        with collecting():
+        with ignoring_remarks():
             if y is None:
                 return self._call("plan", X)
             return self.plan_problem(self.problem(X, y, **fit_params))
@@ -243,11 +243,13 @@ class TableModel(Configurable):
         check_is_fitted(self, "model_")
         rows, remarks = self.encoder_.encode(Table.of(X))
         notify(remarks)
-        call = getattr(self.model_, method)
-        if isinstance(self.encoder_, EstimatorSchema):
-            return call(rows, *args, **params)
-        with collecting():  # the encoder has counted the far rows, by the user's own columns
-            return call(rows, *args, **params)
+        with collecting() as remarks:
+            result = getattr(self.model_, method)(rows, *args, **params)
+        if isinstance(self.encoder_, TableEncoder):
+            # It has told of rows outside the training range already, by the user's own columns.
+            remarks = [each for each in remarks if not isinstance(each, BeyondTrainingRange)]
+        notify(remarks)
+        return result
 
     def _true_values(self, table: Table, y: ArrayLike) -> tuple[Array, Array]:
         """The targets that are present, spelled as the model does; and which rows have one."""

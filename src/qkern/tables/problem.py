@@ -150,6 +150,7 @@ class Problem:
             rows=self.rows[is_kept],
             X=self.X[is_kept],
             y=self.y[is_kept],
+            sample_weight=None if self.sample_weight is None else self.sample_weight[is_kept],
             groups=None if self.groups is None else self.groups[is_kept],
             time_order=replace(self.time_order, ranks=None if ranks is None else ranks[is_kept]),
         )
@@ -159,12 +160,16 @@ class Problem:
         user_labels = self.user_labels
         if user_labels is not None:
             user_labels = user_labels[np.unique(data.y)]
+        sample_weight = self.sample_weight
+        if sample_weight is not None:
+            sample_weight = sample_weight[self.rows.searchsorted(data.positions)]
         return replace(
             self,
             rows=data.positions,
             X=data.X,
             y=data.labels,
             encoder=encoder,
+            sample_weight=sample_weight,
             groups=data.groups,
             time_order=replace(self.time_order, ranks=data.order),
             user_labels=user_labels,

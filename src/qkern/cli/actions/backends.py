@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn.base import BaseEstimator, clone
 
-from qkern._utils.parts import is_estimator, named_parts, walk
+from qkern._utils.parts import is_estimator, named_parts, predicting_parts, walk
 from qkern._utils.remarks import setting
 from qkern.backends.base import Backend
 from qkern.backends.device.backend import QiskitBackend, require_qiskit
@@ -19,19 +19,6 @@ from qkern.rehearsal.device import Device
 Options = dict[str, Any]
 """The options of one group that the user has set, by their names in Python."""
 
-_FITTED_PARTS = (
-    "best_estimator_",
-    "calibrated_classifiers_",
-    "estimator_",
-    "estimators_",
-    "kernel_",
-    "model_",
-    "regressor_",
-    "transformers_",
-)
-"""The attributes in which an estimator keeps fitted copies of its parameters."""
-_PARTS_FITTED_IN_PLACE = ("steps", "transformer_list", "estimator", "kernel")
-"""The parameters that predict, in an estimator that has none of those attributes."""
 _FOR_THE_SIMULATOR_TOO = {"shots", "mitigation"}
 _FOR_ANY_DEVICE = ("shots", "mitigation", "zne_scales", "store", "run")
 _CAPS = ("max_executions", "max_minutes")
@@ -115,7 +102,7 @@ def backend_owners(model: BaseEstimator) -> list[Any]:
     """The parts of a fitted model, at any depth, whose `backend` runs circuits when it predicts."""
     with_backend = [
         (part, holders)
-        for part, holders in walk(model, _predicting_parts)
+        for part, holders in walk(model, _down_to_kernels)
         if is_estimator(part) and "backend" in named_parts(part)
     ]
     # A model that has handed its backend on to a kernel no longer uses its own.
@@ -123,14 +110,6 @@ def backend_owners(model: BaseEstimator) -> list[Any]:
     return [part for part, _ in with_backend if id(part) not in outer]
 
 
-def _predicting_parts(holder: object) -> Iterable[object]:
-    """For `walk`: the parts that a fitted model calls when it predicts."""
-    if isinstance(holder, QuantumKernel):
-        return ()
-    if isinstance(holder, list | tuple):
-        return holder
-    parts = getattr(holder, "__dict__", {})
-    fitted = [parts[name] for name in _FITTED_PARTS if name in parts]
-    if fitted:
-        return fitted
-    return [parts[name] for name in _PARTS_FITTED_IN_PLACE if name in parts]
+def _down_to_kernels(holder: object) -> Iterable[object]:
+    """For `walk`: the parts that predict, but not those inside a quantum kernel."""
+    return () if isinstance(holder, QuantumKernel) else predicting_parts(holder)

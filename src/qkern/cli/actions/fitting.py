@@ -14,9 +14,7 @@ from qkern.cli.actions.estimators import build_kernel, choose_estimator
 from qkern.cli.actions.predicting import require_plan
 from qkern.cli.actions.scoring import ReportedScore, held_out_score
 from qkern.cli.options import ModelOptions
-from qkern.evaluation.intervals import Interval
 from qkern.evaluation.metric_names import checked_scoring, default_scoring
-from qkern.evaluation.metrics import Metric
 from qkern.rehearsal.device import Allowance
 from qkern.rehearsal.run import BALANCING, rehearse_problem
 from qkern.tables.model import TableModel
@@ -43,6 +41,7 @@ class TableFit:
             *on_choice,
         ]
         self.scores_by_class = problem.data.has_uneven_classes and choice.balanced is not False
+        self._set_seed()
         self._set_learning(choice)
         self._set_kernel(kernel)
         self.training_backend: Backend | None = None
@@ -75,10 +74,12 @@ class TableFit:
     def _takes(self, parameter: str) -> bool:
         return parameter in self.estimator.get_params(deep=False)
 
-    def _set_learning(self, choice: ModelOptions) -> None:
-        """Give the estimator its seed, its class weights and its treatment of far targets."""
+    def _set_seed(self) -> None:
         if self._takes("random_state"):
             self.estimator.set_params(random_state=self.seed)
+
+    def _set_learning(self, choice: ModelOptions) -> None:
+        """Give the estimator its class weights and its treatment of outlying targets."""
         if choice.keep_outliers and self._takes("robust_target"):
             self.estimator.set_params(robust_target=False)
         if not self._takes("class_weight"):
@@ -132,7 +133,7 @@ class TableFit:
 
 
 class BudgetedFit(TableFit):
-    """The model that a rehearsal finds for so many minutes of a device."""
+    """The model that a rehearsal finds for a budget of device time."""
 
     def __init__(
         self,
@@ -182,18 +183,15 @@ class BudgetedFit(TableFit):
     def validate(self) -> ReportedScore:
         """The score that the rehearsal expects on the device."""
         rehearsal = self.rehearsal
-        metric = Metric.of(rehearsal.metric, self.problem.data)
-        return ReportedScore(
-            metric=metric.name,
-            interval=Interval(rehearsal.score, rehearsal.low, rehearsal.high),
-            floor=metric.baseline,
-            beats_floor=rehearsal.low > metric.baseline,
-            rows=f"{counted(self.n_predict, 'new row')}, as rehearsed for {rehearsal.device.name}",
-        )
+        rows = f"{counted(self.n_predict, 'new row')}, as rehearsed for {rehearsal.device.name}"
+        return ReportedScore.of(rehearsal.held_out_score, rows, self.n_predict)
 
     def plan(self) -> tuple[str, Plan]:
         what = f"{counted(self.n_predict, 'prediction')}, after fitting {self.name} on"
         return what, self.rehearsal.plan
+
+    def _set_seed(self) -> None:
+        """The rehearsal seeds the model, as it does in Python."""
 
     def _estimator_to_train(self) -> Configurable:
         return self.rehearsal.estimator

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
 
+from qkern._utils.parts import predicting_parts, walk
 from qkern._utils.remarks import Remark, collecting
 from qkern._utils.wording import counted
 from qkern.backends.device.backend import QiskitBackend
@@ -44,20 +44,12 @@ class SavedModel:
 
     def target_columns(self, table: Table, named: Sequence[Column]) -> list[Column]:
         """The column of true values for each of the model's outputs: those `named`, if any."""
-        n_outputs = self.n_outputs
+        n_outputs = _count_outputs(self.model.model_)
         if not named:
-            return self.columns.target_columns(table, n_outputs)
-        if len(named) != n_outputs:
-            raise ValueError(
-                f"The model gives {counted(n_outputs, 'output')}, so --target takes as many "
-                f"columns; got {len(named)}."
-            )
+            return self.columns.target_columns(table, n_outputs or 1)
+        if n_outputs is not None:  # a device should not be paid for rows that cannot be scored
+            require_target_for_each(n_outputs, named)
         return list(named)
-
-    @property
-    def n_outputs(self) -> int:
-        """How many targets the model predicts for a row."""
-        return _count_outputs(self.model.model_)
 
     def predictions(self, proba: bool, keep: Sequence[str]) -> dict[str, list[Any]]:
         """The columns to write: those to keep, the predictions, and if asked the probabilities."""
@@ -104,24 +96,31 @@ class SavedModel:
         return columns
 
 
+def require_target_for_each(n_outputs: int, targets: Sequence[Column]) -> None:
+    """Refuse true values in more or fewer columns than the model has outputs."""
+    if len(targets) != n_outputs:
+        raise ValueError(
+            f"The model gives {counted(n_outputs, 'output')}, so --target takes as many "
+            f"columns; got {len(targets)}."
+        )
+
+
 def require_plan(model: BaseEstimator) -> None:
     """Refuse a model that cannot say what its circuits cost."""
     if not hasattr(model, "plan"):
         raise ValueError(f"A {type(model).__name__} has no circuits of its own to plan.")
 
 
-def _count_outputs(model: BaseEstimator) -> int:
-    """Count a fitted model's outputs. Its last step has an intercept or an estimator for each."""
-    for wrapped in ("best_estimator_", "regressor_"):
-        if hasattr(model, wrapped):
-            return _count_outputs(getattr(model, wrapped))
-    if isinstance(model, Pipeline):
-        return _count_outputs(model[-1])
+def _count_outputs(model: BaseEstimator) -> int | None:
+    """A fitted model's number of outputs, if its attributes show it."""
     if hasattr(model, "classes_"):
         return 1
-    if type(model).__name__ == "MultiOutputRegressor":
-        return len(model.estimators_)
-    return int(np.size(getattr(model, "intercept_", 0)))
+    for part, _ in walk(model, predicting_parts):
+        if type(part).__name__ == "MultiOutputRegressor":
+            return len(part.estimators_)
+        if hasattr(part, "predict") and hasattr(part, "intercept_"):
+            return int(np.size(part.intercept_))
+    return None
 
 
 def _move_to_backend(model: BaseEstimator, path: Path, options: Options, seed: int) -> list[Remark]:

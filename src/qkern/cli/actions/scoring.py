@@ -12,7 +12,7 @@ from qkern._utils.remarks import Remark, collecting
 from qkern._utils.rows import Array
 from qkern._utils.wording import counted
 from qkern.cli.actions.notes import RelatedRows
-from qkern.cli.actions.predicting import SavedModel
+from qkern.cli.actions.predicting import SavedModel, require_target_for_each
 from qkern.evaluation.cross_validate import Candidate, cross_validate
 from qkern.evaluation.inputs import EncodedInputs
 from qkern.evaluation.intervals import Interval, Score, Scorer
@@ -34,11 +34,11 @@ from qkern.tables.test_set import define_test_set
 _MOST_ROWS = 5000
 """A longer table is sampled for its score, so that scoring takes about as long as the fit."""
 _TESTED_ROWS = 300
-"""So many held-out rows know an accuracy to 6 points or better."""
+"""300 held-out rows give an accuracy to 6 points or better."""
 _TESTED_OF_A_CLASS = 50
-"""A balanced accuracy takes so many held-out rows of the second largest class. A round choice."""
+"""The held-out rows of the second largest class that a balanced accuracy needs. Not tuned."""
 _WEAK_R2 = 0.1
-"""Up to this R², only the interval can show that a model beats the mean. A round choice."""
+"""Up to this R², only the interval can show that a model beats the mean. Not tuned."""
 _CLEAR_CORRELATION = 3
 """In standard errors of a rank correlation."""
 
@@ -57,8 +57,9 @@ class ReportedScore:
     remarks: Sequence[Remark] = ()
 
     @classmethod
-    def of(cls, score: Score, rows: str) -> Self:
-        metric, interval = score.scorer.metric, score.interval()
+    def of(cls, score: Score, rows: str, n_new_rows: int = 0) -> Self:
+        """`n_new_rows` is as for `Score.interval`."""
+        metric, interval = score.scorer.metric, score.interval(n_new_rows)
         return cls(
             metric=metric.name,
             interval=interval,
@@ -133,6 +134,7 @@ def score_lines(
     with collecting() as on_predicting:
         predictions = model.predict(table if len(rows) == len(table) else table.take(rows))
     predictions = np.reshape(predictions, (len(rows), -1))
+    require_target_for_each(predictions.shape[1], targets)
 
     remarks = list(saved.remarks)
     scores: list[object] = []

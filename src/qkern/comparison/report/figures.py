@@ -28,7 +28,7 @@ from qkern.kernels.scaling import Scaling
 from qkern.learning.data import CLASSIFICATION, REGRESSION, TrainingData
 from qkern.learning.splitting import generator
 
-# These are round choices, between a figure's detail and the size of the page's file.
+# These are not tuned. They weigh a figure's detail against the size of the page's file.
 _MATRIX_ROWS = 120
 _MATRIX_SHADES = 24
 _MOST_DOTS = 300
@@ -42,10 +42,10 @@ _PHONE_WIDTH_INCHES = 3.3
 _GAP_HEIGHT_INCHES = 1.05
 _INCHES_PER_TABLE = 0.24
 _PIXELS_PER_INCH = 96
-"""CSS defines an inch as so many pixels."""
+"""As CSS defines an inch."""
 
 _REGULARIZATION = 0.01
-"""The λ of the geometric difference. A round choice, which the caption states."""
+"""The λ of the geometric difference, which the caption states. Not tuned."""
 _RELATIVE_WIDTHS = np.geomspace(1 / 16, 16, 25)
 """The Gaussian widths to try, as multiples of the median distance: three to each doubling."""
 _STYLE = {

@@ -11,12 +11,12 @@ from qkern.comparison.report.protocols import (
     ResultWithVerdict,
     SeveralTablesResult,
 )
-from qkern.comparison.verdict import CLASSICAL, QUANTUM
+from qkern.comparison.verdict import CLASSICAL, QUANTUM, TOO_CLOSE
 
 _ADVICE_ON_SETTINGS = re.compile(r" \((--[a-z]|[a-z_]+=)[^()]*\)")
 """An aside such as "(order=False makes them random)", which has no place in a paper."""
 
-# These are round choices, meant to keep a table within the width and the height of a page.
+# These are not tuned. They are meant to keep a table within the width and the height of a page.
 _CHARACTERS_PER_LINE = 70
 _ROWS_PER_PAGE = 20
 _LONGEST_NAME = 120
@@ -93,7 +93,7 @@ def _cells_of_data_set(line: wording.TableRow, shows_metric: bool) -> list[str]:
     else:
         names = [_text_cell(line.name, _NAME_WIDTH)]
     gap = f"{_number(line.gap)} {_interval(line.low, line.high)}"
-    call = line.call.removesuffix(" to call")
+    call = "too close" if line.call == TOO_CLOSE else line.call  # to fit the page
     return [*names, _number(line.quantum), _number(line.classical), gap, call]
 
 

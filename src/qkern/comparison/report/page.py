@@ -10,7 +10,7 @@ from qkern.comparison.report.protocols import OneTableResult, SeveralTablesResul
 from qkern.comparison.report.templates import filled
 from qkern.plot.axes import number_text
 
-# The axis of the chart of scores, in the metric's unit. Both are round choices of layout.
+# The axis of the chart of scores, in the metric's unit. Both are choices of layout.
 _WIDEST_AXIS = 1.5
 """How far below the best score the axis may reach. An R² can be any distance below."""
 _NARROWEST_AXIS = 0.01

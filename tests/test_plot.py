@@ -12,6 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from qkern import ZZFeatureMap, plot
+from qkern.plot.axes import truncated_label
 
 
 @pytest.fixture
@@ -122,3 +123,9 @@ def test_long_names_are_neither_clipped_nor_overlapping_nor_alike(figure_name):
     assert len({label.get_text() for label in labels}) == len(labels) >= 3
     assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
     assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+
+
+@pytest.mark.parametrize("ems", [-1, 0, 0.7, 0.75, 1])
+def test_a_label_with_no_room_keeps_only_its_ends(ems):
+    assert truncated_label("a long name", ems) == "a…e"
+    assert truncated_label("ab", ems) == "ab"

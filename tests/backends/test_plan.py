@@ -52,3 +52,11 @@ def test_counts_under_shots_and_mitigation():
         noisy.expectations(ZZFeatureMap().checked_encode, X, Readout((0,))).plan().circuits
         == 3 * 2 * 10
     )
+
+
+def test_a_sum_keeps_each_reason_whole_and_gives_it_once():
+    narrow = Plan("statevector", "a state takes 1 kB; it runs on the GPU")
+    wide = Plan("statevector", "a state takes 1 MB; it runs on the GPU")
+    total = (narrow + wide) * 2 + Plan("") + (wide + Plan("mps", narrow.reason))
+    assert total.reason == f"{narrow.reason}; {wide.reason}"
+    assert total.method == "statevector + mps"

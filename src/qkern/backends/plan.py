@@ -1,7 +1,8 @@
 """What a job will cost, worked out before it starts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 from qkern._utils.memory import format_bytes
 from qkern.circuits.circuit import Circuit, blank
@@ -23,6 +24,13 @@ UNKNOWN = "unknown"
 _LONGEST_WHOLE_LAYOUT = 12
 """A longer layout is printed by its ends, so that it stays on one line."""
 _SECONDS_IN = {"days": 86_400, "hours": 3_600, "minutes": 60}
+
+
+class _Choice(NamedTuple):
+    """The method chosen for one job, and the reason for it."""
+
+    method: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -56,6 +64,8 @@ class Plan:
     """The physical qubits of the widest circuit: those on which ours start, then any others."""
     uncapped: tuple[str, ...] = ()
     """The units that the device bills in and that have no cap. With any, the job is refused."""
+    _summed_choices: tuple[_Choice, ...] = field(default=(), repr=False, compare=False)
+    """In a sum of plans, the distinct choices of its jobs, which `method` and `reason` display."""
 
     @classmethod
     def of(
@@ -78,9 +88,10 @@ class Plan:
         """The plan of this job and then the other."""
         if not isinstance(other, Plan):
             return NotImplemented
+        choices = tuple(dict.fromkeys([*self._choices(), *other._choices()]))
         return Plan(
-            method=_join_distinct(" + ", self.method, other.method),
-            reason=_join_distinct("; ", self.reason, other.reason),
+            method=_join_distinct(" + ", [choice.method for choice in choices]),
+            reason=_join_distinct("; ", [choice.reason for choice in choices]),
             qubits=max(self.qubits, other.qubits),
             depth=max(self.depth, other.depth),
             two_qubit_gates=max(self.two_qubit_gates, other.two_qubit_gates),
@@ -95,7 +106,12 @@ class Plan:
             max_minutes=min(_known(self.max_minutes, other.max_minutes), default=None),
             layout=max(self.layout, other.layout, key=len),
             uncapped=tuple(sorted({*self.uncapped, *other.uncapped})),
+            _summed_choices=choices,
         )
+
+    def _choices(self) -> tuple[_Choice, ...]:
+        """The method and the reason of each job that this plan covers."""
+        return self._summed_choices or (_Choice(self.method, self.reason),)
 
     def __radd__(self, other: int) -> "Plan":
         return self if other == 0 else NotImplemented  # `sum` starts from 0
@@ -153,10 +169,9 @@ def _sum_of_known(*amounts: float | None) -> float | None:
     return sum(known) if known else None
 
 
-def _join_distinct(separator: str, *texts: str) -> str:
-    """Join texts that may be joined lists themselves, with each item only once."""
-    parts = (part for text in texts if text for part in text.split(separator))
-    return separator.join(dict.fromkeys(parts))
+def _join_distinct(separator: str, texts: list[str]) -> str:
+    """Join the texts that are not empty, each only once."""
+    return separator.join(dict.fromkeys(text for text in texts if text))
 
 
 def _format_layout(layout: tuple[int, ...]) -> str:

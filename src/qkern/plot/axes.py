@@ -15,6 +15,8 @@ COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a
 
 _CHARACTERS_PER_EM = 4
 """More characters than fit in one font size, even of the narrowest."""
+_FEWEST_KEPT = 2
+"""The characters that a truncated label always keeps: its first and its last."""
 _EMS_OF_A_NUMBER = 2.5
 """The room for a suffix such as " (12)"."""
 _POINTS_PER_INCH = 72
@@ -30,15 +32,16 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] | None = None) -> Axe
     return new
 
 
-def fitted_label(text: object, ems: float = 30) -> str:
-    """One line that matplotlib will not read as a formula, at most so many font sizes wide.
+def truncated_label(text: object, ems: float = 30) -> str:
+    """The text as one line that matplotlib will not read as a formula, at most `ems` wide.
 
-    The middle is left out, since long names tend to differ at an end.
+    An em is the font's size. The middle is left out, since long names tend to differ at an end.
+    The first and the last character always stay, even if they do not fit.
     """
     whole = printable(" ".join(str(text).split()))
     line = whole
-    n_kept = min(len(whole), int(_CHARACTERS_PER_EM * ems))
-    while n_kept > 2 and (len(line) > n_kept + 1 or _width_in_ems(line) > ems):
+    n_kept = min(len(whole), max(int(_CHARACTERS_PER_EM * ems), _FEWEST_KEPT + 1))
+    while n_kept > _FEWEST_KEPT and (len(line) > n_kept + 1 or _width_in_ems(line) > ems):
         n_kept -= 1 + n_kept // 20  # in steps of 5%, as measuring text is slow
         n_at_end = n_kept // 2
         line = f"{whole[: n_kept - n_at_end]}…{whole[-n_at_end:]}"
@@ -52,23 +55,24 @@ def _width_in_ems(line: str) -> float:
 
 
 def distinct_labels(names: Iterable[object], ems: float) -> list[str]:
-    """A `fitted_label` for each name. Labels that come out alike get their places, from 1."""
+    """A `truncated_label` for each name. Labels that come out alike get their places, from 1."""
     names = list(names)
-    labels = [fitted_label(name, ems) for name in names]
+    labels = [truncated_label(name, ems) for name in names]
     return [
         label
         if labels.count(label) == 1
-        else f"{fitted_label(name, ems - _EMS_OF_A_NUMBER)} ({place})"
+        else f"{truncated_label(name, ems - _EMS_OF_A_NUMBER)} ({place})"
         for place, (name, label) in enumerate(zip(names, labels, strict=True), 1)
     ]
 
 
-def label_axes(ax: Axes, across: object, up: object) -> None:
+def label_axes(ax: Axes, x_label: object, y_label: object) -> None:
     """Label the x and y axes, each with text that is cut to fit its side."""
-    for axis, text, pixels in ((ax.xaxis, across, ax.bbox.width), (ax.yaxis, up, ax.bbox.height)):
+    sides = (ax.xaxis, x_label, ax.bbox.width), (ax.yaxis, y_label, ax.bbox.height)
+    for axis, text, pixels in sides:
         points = _POINTS_PER_INCH * pixels / ax.figure.dpi
         ems = 0.95 * points / float(axis.label.get_fontsize())
-        axis.set_label_text(fitted_label(text, ems))
+        axis.set_label_text(truncated_label(text, ems))
 
 
 def set_legend_labels(legend: Legend, labels: Sequence[str]) -> None:
@@ -82,11 +86,11 @@ def number_text(value: float, _place: float | None = None) -> str:
     return f"{value + 0.0:,.6g}".replace("-", "−")  # adding 0 turns −0 into 0
 
 
-def finish_curve(ax: Axes, across: str, up: str, label: str | None) -> Axes:
+def finish_curve(ax: Axes, x_label: str, y_label: str, label: str | None) -> Axes:
     """Label the axes of a curve over whole numbers, and name the last curve in a legend."""
-    ax.set(xlabel=across, ylabel=up)
+    ax.set(xlabel=x_label, ylabel=y_label)
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     if label is not None:
-        ax.lines[-1].set_label(fitted_label(label))
+        ax.lines[-1].set_label(truncated_label(label))
         ax.legend(fontsize="small")
     return ax

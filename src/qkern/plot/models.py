@@ -82,7 +82,7 @@ def decision_regions(
         _scatter_classes(ax, rows, y, classes, colors)
     ax.set(xlim=box[0], ylim=box[1])
     if names:
-        label_axes(ax, across=names[0], up=names[1])
+        label_axes(ax, x_label=names[0], y_label=names[1])
     else:
         ax.set(xlabel="$x_1$", ylabel="$x_2$")
     ax.locator_params(nbins=5)

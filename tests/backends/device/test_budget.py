@@ -216,7 +216,7 @@ def test_only_known_simulators_are_free():
     free = (AerSimulator(), FakeManilaV2(), GenericBackendV2(2), Sampler(mode=FakeManilaV2()))
     assert not any(map(is_paid, free))
     assert is_paid(Elsewhere(2))
-    with pytest.raises(BudgetError, match=r"max_minutes is 0\.5"):
+    with pytest.raises(BudgetError, match=r"the cap \(max_minutes=\) is 0\.5"):
         FidelityKernel(backend=QiskitBackend(AerSimulator(), max_minutes=0.5))(X)
 
 

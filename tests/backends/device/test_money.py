@@ -117,7 +117,7 @@ def test_the_refusal_gives_the_price_that_braket_reports(cloud, device, capsys):
 def test_max_cost_holds_at_the_providers_own_prices(cloud, device, shots):
     rows, params = X[:2], {"feature_map": qkern.ZZFeatureMap()}
     cost = kernel(device, shots=shots).set_params(**params).plan(rows).cost
-    with pytest.raises(BudgetError, match=r"and max_cost is"):
+    with pytest.raises(BudgetError, match=r"and the cap \(max_cost=\) is"):
         kernel(device, shots=shots, max_cost=cost - 0.01).set_params(**params)(rows)
     assert not cloud.jobs
     (allowed := kernel(device, shots=shots, max_cost=cost).set_params(**params))(rows)
@@ -144,7 +144,7 @@ def test_max_cost_needs_the_price_of_the_unit_that_is_billed(cloud, device):
     model = qkern.VariationalClassifier(AngleFeatureMap(), max_iter=1)
     for settings in ({}, {"max_executions": 10**9, "max_minutes": 10**4}, {"price_per_job": 1}):
         measured = kernel(device, max_cost=10**6, **settings)
-        with pytest.raises(BudgetError, match=f"max_cost cannot be kept.*Give {price}"):
+        with pytest.raises(BudgetError, match=rf"max_cost=\) cannot be kept.*Give {price}="):
             measured(X[:2])
         with pytest.raises(BudgetError, match=f"Give {price}"):
             model.set_params(backend=measured.backend).fit(X, y)
@@ -251,7 +251,7 @@ def test_a_budgeted_fit_and_its_predictions_share_max_cost(cloud, tmp_path, monk
     main(["fit", "rows.csv", "--out", "model", *budget, *on_device])
     with pytest.raises(SystemExit):
         main(["predict", "model", "many.csv", *on_device])
-    assert "--max-cost is" in capsys.readouterr().err
+    assert "the cap (--max-cost) is" in capsys.readouterr().err
     main(["predict", "model", "new.csv", *on_device])
     assert 10 < cloud.billed_money <= 20
 

@@ -275,3 +275,21 @@ class TestAuto:
             finally:
                 os._exit(2)
         assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_layer_with_no_one_qubit_gate_multiplies_no_factors(monkeypatch):
+    start = gates("h", range(3))
+    phases = rotations("ZZ", [(0, 1), (1, 2)], [0.3, 0.7])
+    initial = CudaStatevectorEngine(start).prepare(start)
+    launched = []
+    launch = runtime.launch
+
+    def record_and_launch(name, *arguments):
+        launched.append(name)
+        launch(name, *arguments)
+
+    monkeypatch.setattr(runtime, "launch", record_and_launch)
+    engine = CudaStatevectorEngine(phases)
+    states = engine.prepare(phases, initial)
+    assert launched == ["apply_phases"]
+    assert_close(engine.to_complex(states), reference.states(start.then(phases)))

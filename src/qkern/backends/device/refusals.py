@@ -101,8 +101,8 @@ class NoCap(Remark):
         demand = self.demand
         caps_in_units = " and ".join(demand.least_cap(unit) for unit in self.units)
         if demand.needed.money is None:
-            prices = " and ".join(_argument(_PRICE_ARGUMENTS[unit]) for unit in self.units)
-            cap_on_money = f"{_argument('max_cost')} with {prices}"
+            prices = " and ".join(setting(_PRICE_ARGUMENTS[unit]) for unit in self.units)
+            cap_on_money = f"{setting('max_cost')} with {prices}"
         else:
             cap_on_money = demand.least_cap_on_money()
         plurals = " and ".join(f"{unit}s" for unit in self.units)
@@ -122,11 +122,11 @@ class NoPrice(Remark):
     unit: str
 
     def __str__(self) -> str:
-        max_cost = _argument("max_cost")
         return (
-            f"{max_cost} cannot be kept, as {self.demand.device} reports no price for a "
-            f"{self.unit}. {self.demand.summary()} Give {_argument(_PRICE_ARGUMENTS[self.unit])}, "
-            f"or replace {max_cost} by {self.demand.least_cap(self.unit)}."
+            f"The cap on money ({setting('max_cost')}) cannot be kept, as {self.demand.device} "
+            f"reports no price for a {self.unit}. {self.demand.summary()} Give "
+            f"{setting(_PRICE_ARGUMENTS[self.unit])}, or replace that cap by "
+            f"{self.demand.least_cap(self.unit)}."
         )
 
 
@@ -135,7 +135,7 @@ class PlanWithoutCost(Remark):
     """Money has a cap, and a plan has no cost: its device is free, or a price is not known."""
 
     def __str__(self) -> str:
-        return f"No price is known. On a paid device, {_argument('max_cost')} needs one."
+        return f"No price is known. On a paid device, the cap ({setting('max_cost')}) needs one."
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ class OverExecutions(Remark):
         return self.demand.over_cap(
             needed=f"{self.demand.needed.executions:,} executions (circuits × shots)",
             spent=f"{self.demand.spent.executions:,} are spent",
-            cap=f"{_argument('max_executions')} is {self.cap:,.0f}",
+            cap=f"the cap ({setting('max_executions')}) is {self.cap:,.0f}",
             remedy=self.demand.least_cap(SHOT),
         )
 
@@ -166,7 +166,7 @@ class OverMinutes(Remark):
         if self.is_default:
             cap = f"the default cap is {self.cap:g} minutes"
         else:
-            cap = f"{_argument('max_minutes')} is {self.cap:g}"
+            cap = f"the cap ({setting('max_minutes')}) is {self.cap:g}"
         spent = self.demand.spent.seconds
         return self.demand.over_cap(
             needed=f"about {format_seconds(self.demand.needed.seconds)} of device time",
@@ -188,7 +188,7 @@ class OverCost(Remark):
         return self.demand.over_cap(
             needed=f"{self.demand.needed.executions:,} shots",
             spent=f"{spent:,.2f} is spent" if spent else None,
-            cap=f"{_argument('max_cost')} is {self.cap:,.2f}",
+            cap=f"the cap ({setting('max_cost')}) is {self.cap:,.2f}",
             remedy=self.demand.least_cap_on_money(),
         )
 
@@ -244,8 +244,3 @@ def refusals_of_plan(plan: Plan, caps: Caps) -> list[Remark]:
 def _exceeds(cap: float, spent: float, needed: float) -> bool:
     """Whether more work would pass a cap. Work that needs nothing in its unit never does."""
     return needed > 0 and spent + needed > cap + ROUNDING
-
-
-def _argument(name: str) -> str:
-    """An argument's bare name in a sentence: `max_cost` in Python, or the command's option."""
-    return setting(name).removesuffix("=")

@@ -1,6 +1,12 @@
 """The layers of a fused program, run forwards or backwards on states that lie on the GPU.
 
-States have shape (rows, 2, 2**width), and each of their two planes is contiguous.
+A layer is one-qubit gates, then phase terms, then a permutation, as `LayerProgram` holds it.
+
+- States have shape (rows, 2, 2**width). The second axis is the *plane*: real parts, then imaginary
+  parts. Each plane is contiguous over all rows.
+- A *factor* is one of the one-qubit gates whose product is a qubit's 2×2 matrix in a layer.
+- A complex 2×2 matrix is held as real numbers of shape (2, 4): each row is (re, im, re, im).
+- The comment above each launch gives the parameters of that kernel in `kernels.cu`.
 """
 
 import numpy as np
@@ -37,10 +43,11 @@ def with_stride(values: DeviceArray) -> tuple[DeviceArray, int]:
     return values, values.size // len(values)
 
 
-def reduced_matrices(kets: DeviceArray, bras: DeviceArray) -> DeviceArray:
-    """|ket><bra| on each qubit alone, as real and imaginary parts: shape (rows, width, 2, 4)."""
+def reduce_to_qubits(kets: DeviceArray, bras: DeviceArray) -> DeviceArray:
+    """Launch the partial trace of |ket><bra| to each qubit. It has shape (rows, width, 2, 4)."""
     width = int(kets.shape[2]).bit_length() - 1
     out = runtime.cupy().empty((len(kets), width, 2, 4), np.float64)
+    # reduce_to_qubits(ket_re, ket_im, bra_re, bra_im, width, out)
     runtime.launch(
         "reduce_to_qubits", kets.dtype, len(kets) * width, *planes(kets, bras), width, out
     )
@@ -62,9 +69,9 @@ class CudaLayers(Fused):
 
     def evolve(self, states: DeviceArray, angles: Array, load: Load) -> DeviceArray:
         load(slice(0, len(states)))
-        for layer in self._layers(angles):
+        for layer in self._upload_layers(angles):
             if layer.index == 0 and self.from_zero:
-                layer.start(states)
+                layer.write_product_state(states)
             else:
                 layer.apply_gates(states)
             states = layer.apply_phases(states)
@@ -72,7 +79,7 @@ class CudaLayers(Fused):
 
     def backpropagate(self, kets: DeviceArray, bras: DeviceArray, angles: Array) -> Array:
         gradient = runtime.cupy().zeros((len(kets), angles.shape[1]), np.float64)
-        for layer in reversed(self._layers(angles)):
+        for layer in reversed(self._upload_layers(angles)):
             kets = layer.apply_phases(kets, inverse=True)
             bras = layer.apply_phases(bras, inverse=True)
             layer.write_gradient(kets, bras, gradient)
@@ -83,14 +90,14 @@ class CudaLayers(Fused):
             return gradient.get().sum(axis=0, keepdims=True)
         return gradient.get()
 
-    def _layers(self, angles: Array) -> list["_CardLayer"]:
+    def _upload_layers(self, angles: Array) -> list["_CardLayer"]:
         """Each layer, with its arrays and these angles on the card."""
         on_card = runtime.upload(angles)
         n_layers = len(self.program.permutes)
-        return [_CardLayer(self.program, k, on_card, self.dtype) for k in range(n_layers)]
+        return [_GpuLayer(self.program, k, on_card, self.dtype) for k in range(n_layers)]
 
 
-class _CardLayer:
+class _GpuLayer:
     """One layer at angles that lie on the GPU, with a row for each state or one row for all."""
 
     def __init__(
@@ -98,7 +105,7 @@ class _CardLayer:
     ) -> None:
         self.program = program
         self.index = index
-        self.angles = angles
+        self.angles, self.angle_stride = with_stride(angles)
         self.dtype = dtype
         starts = program.factor_starts[index]
         self.width = len(starts) - 1
@@ -107,13 +114,9 @@ class _CardLayer:
         """The qubits that have a one-qubit gate, as bits."""
         factors = slice(starts[0], starts[-1])
         self.has_rotations = (program.factor_columns[factors] != FIXED).any()
-        self.factor_arguments = (
-            *with_stride(angles),
-            runtime.upload(starts - starts[0]),
-            runtime.upload(program.factor_columns[factors]),
-            runtime.upload(program.factor_matrices[factors].view(float), dtype),
-            self.width,
-        )
+        self.factor_starts = runtime.upload(starts - starts[0])
+        self.factor_columns = runtime.upload(program.factor_columns[factors])
+        self.factor_matrices = runtime.upload(program.factor_matrices[factors].view(float), dtype)
         # The kernel adds up the terms whose masks agree within a tile, so those must be neighbours.
         terms = np.arange(program.term_starts[index], program.term_starts[index + 1])
         terms = terms[np.argsort(program.term_masks[terms] % 2**self.tile_bits, kind="stable")]
@@ -121,15 +124,27 @@ class _CardLayer:
         self.term_columns = runtime.upload(program.term_columns[terms])
         self.term_angles = runtime.upload(program.term_angles[terms])
 
-    def start(self, states: DeviceArray) -> None:
-        """Write the gates' image of |0…0>."""
-        total = states.size // 2
-        arguments = *planes(states), total, self.width, *self._matrices(inverse=False)
-        runtime.launch("start_as_product", self.dtype, runtime.blocks_for(total), *arguments)
+    def write_product_state(self, states: DeviceArray) -> None:
+        """Overwrite the states with what the one-qubit gates make of |0…0>."""
+        n_amplitudes = states.size // 2
+        matrices, stride = with_stride(self._multiply_factors(inverse=False))
+        # start_as_product(re, im, total, width, matrices, stride)
+        runtime.launch(
+            "start_as_product",
+            self.dtype,
+            runtime.blocks_for(n_amplitudes),
+            *planes(states),
+            n_amplitudes,
+            self.width,
+            matrices,
+            stride,
+        )
 
     def apply_gates(self, states: DeviceArray, inverse: bool = False) -> None:
         """Apply the one-qubit gates in place, with one pass for as many qubits as a tile holds."""
-        arguments = *planes(states), self.width, *self._matrices(inverse), self.gate_mask
+        if self.gate_mask == 0:
+            return
+        matrices, stride = with_stride(self._multiply_factors(inverse))
         n_tiles = len(states) << (self.width - self.tile_bits)
         first = 0
         while first < self.width:
@@ -139,7 +154,20 @@ class _CardLayer:
                 count = min(self.width - first, self.tile_bits - _CONTIGUOUS_BITS)
             if (self.gate_mask >> first) & ((1 << count) - 1):
                 n_low = self.tile_bits - count
-                runtime.launch("apply_gates", self.dtype, n_tiles, *arguments, n_low, first, count)
+                # apply_gates(re, im, width, matrices, stride, active, low, first, count)
+                runtime.launch(
+                    "apply_gates",
+                    self.dtype,
+                    n_tiles,
+                    *planes(states),
+                    self.width,
+                    matrices,
+                    stride,
+                    self.gate_mask,
+                    n_low,
+                    first,
+                    count,
+                )
             first += count
 
     def apply_phases(self, states: DeviceArray, inverse: bool = False) -> DeviceArray:
@@ -150,6 +178,8 @@ class _CardLayer:
             return states
         result = empty_states(len(states), states.shape[2], self.dtype) if permutes else states
         n_tiles = len(states) << (self.width - self.tile_bits)
+        # apply_phases(re, im, new_re, new_im, width, bits, angles, stride, masks, columns, fixed,
+        #              n_terms, destinations, inverse)
         runtime.launch(
             "apply_phases",
             self.dtype,
@@ -157,7 +187,8 @@ class _CardLayer:
             *planes(states, result),
             self.width,
             self.tile_bits,
-            *with_stride(self.angles),
+            self.angles,
+            self.angle_stride,
             self.term_masks,
             self.term_columns,
             self.term_angles,
@@ -169,21 +200,61 @@ class _CardLayer:
 
     def write_gradient(self, kets: DeviceArray, bras: DeviceArray, gradient: DeviceArray) -> None:
         """Write Im<bra|P|ket> for each rotation, from both states just after the layer's gates."""
-        out = gradient, gradient.shape[1]
+        n_columns = gradient.shape[1]
         n_terms = len(self.term_masks)
         if n_terms:
-            terms = self.term_masks, self.term_columns, n_terms
-            arguments = *planes(kets, bras), self.width, *terms, *out
-            runtime.launch("phase_gradient", self.dtype, len(kets) * n_terms, *arguments)
+            # phase_gradient(ket_re, ket_im, bra_re, bra_im, width, masks, columns, n_terms,
+            #                gradient, n_columns)
+            runtime.launch(
+                "phase_gradient",
+                self.dtype,
+                len(kets) * n_terms,
+                *planes(kets, bras),
+                self.width,
+                self.term_masks,
+                self.term_columns,
+                n_terms,
+                gradient,
+                n_columns,
+            )
         if self.has_rotations:
-            total = len(kets) * self.width
-            arguments = *self.factor_arguments, total, reduced_matrices(kets, bras), *out
-            runtime.launch("factor_gradient", self.dtype, runtime.blocks_for(total), *arguments)
+            n_matrices = len(kets) * self.width
+            reduced = reduce_to_qubits(kets, bras)
+            # factor_gradient(angles, stride, starts, columns, factors, width, total, reduced,
+            #                 gradient, n_columns)
+            runtime.launch(
+                "factor_gradient",
+                self.dtype,
+                runtime.blocks_for(n_matrices),
+                self.angles,
+                self.angle_stride,
+                self.factor_starts,
+                self.factor_columns,
+                self.factor_matrices,
+                self.width,
+                n_matrices,
+                reduced,
+                gradient,
+                n_columns,
+            )
 
-    def _matrices(self, inverse: bool) -> tuple[DeviceArray, int]:
-        """Each row's 2×2 matrix for each qubit, multiplied out on the card, and their stride."""
-        total = len(self.angles) * self.width
+    def _multiply_factors(self, inverse: bool) -> DeviceArray:
+        """Launch the product of each qubit's factors. It has shape (rows, qubits, 2, 4)."""
+        n_matrices = len(self.angles) * self.width
         out = runtime.cupy().empty((len(self.angles), self.width, 2, 4), self.dtype)
-        arguments = *self.factor_arguments, total, int(inverse), out
-        runtime.launch("multiply_factors", self.dtype, runtime.blocks_for(total), *arguments)
-        return with_stride(out)
+        # multiply_factors(angles, stride, starts, columns, factors, width, total, inverse, out)
+        runtime.launch(
+            "multiply_factors",
+            self.dtype,
+            runtime.blocks_for(n_matrices),
+            self.angles,
+            self.angle_stride,
+            self.factor_starts,
+            self.factor_columns,
+            self.factor_matrices,
+            self.width,
+            n_matrices,
+            int(inverse),
+            out,
+        )
+        return out

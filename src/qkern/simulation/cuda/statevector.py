@@ -15,7 +15,7 @@ from qkern.circuits.circuit import Circuit, Operations
 from qkern.circuits.paulis import Paulis
 from qkern.simulation.cuda import choice, runtime
 from qkern.simulation.cuda.blocks import CudaBlocks
-from qkern.simulation.cuda.layers import CudaLayers, empty_states, reduced_matrices
+from qkern.simulation.cuda.layers import CudaLayers, empty_states, reduce_to_qubits
 from qkern.simulation.cuda.runtime import DeviceArray
 from qkern.simulation.engine import Workload
 from qkern.simulation.statevector.engine import StatevectorEngine
@@ -121,7 +121,7 @@ class CudaStatevectorEngine(StatevectorEngine):
         runtime.fill_from_card(out, right is left, compute)
 
     def bloch_vectors(self, states: DeviceArray) -> Array:
-        reduced = reduced_matrices(states, states).get().view(complex)[:, : self.n_qubits]
+        reduced = reduce_to_qubits(states, states).get().view(complex)[:, : self.n_qubits]
         coherence = reduced[..., 1, 0]
         height = reduced[..., 0, 0] - reduced[..., 1, 1]
         return np.stack([2 * coherence.real, 2 * coherence.imag, height.real], axis=-1)

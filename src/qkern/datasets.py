@@ -15,11 +15,12 @@ from qkern.simulation.statevector.engine import StatevectorEngine
 NAMES = ("havlicek", "iris", "wine", "breast_cancer", "digits", "diabetes")
 
 _MOST_QUBITS = 10
-"""A round choice. The random unitary has 4ⁿ entries, and margins shrink as 2^(−n/2)."""
+"""The widest data set. Not tuned: the random unitary has 4ⁿ entries, and margins shrink as
+2^(−n/2)."""
 _BATCH_ROWS = 1024
 """The candidate rows that are drawn at once. Seeded data sets depend on it."""
 _LEAST_YIELD = 1e-4
-"""The search gives up where a smaller share of candidates has a label. A round choice."""
+"""The search gives up where a smaller share of candidates has a label. Not tuned."""
 _LUCK_ROWS = 5
 """Rows credited to the scarcer label, so that the search tries 50,000 before it gives up."""
 

@@ -39,7 +39,7 @@ __all__ = [
 _IMPORTED_MAPS = (QiskitFeatureMap, PennyLaneFeatureMap)
 """Maps whose circuit has a fixed number of columns."""
 _MOST_DEFAULT_WIDTHS = 12
-"""The points of a concentration curve. A round choice: each costs a kernel matrix."""
+"""The points of a concentration curve. Not tuned: each costs a kernel matrix."""
 _SYMMETRY_TOLERANCE = 1e-6
 """The asymmetry that a Gram matrix may have, as a share of its largest entry.
 

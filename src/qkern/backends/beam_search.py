@@ -15,7 +15,7 @@ The time is proportional to it. On IBM's Fez, a quarter or twice as much finds a
 107 qubits. Another value may choose other qubits, and so miss results that a store holds.
 """
 _LEAST_WIDTH = 8
-"""The width of the beam on a graph of very many edges. A round choice."""
+"""The width of the beam on a graph of very many edges. Not tuned."""
 
 
 class _Beam(NamedTuple):

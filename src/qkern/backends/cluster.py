@@ -13,11 +13,12 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 _TILES_PER_THREAD = 16
-"""A round choice. More tiles even out the workers, but each tile prepares its own states."""
+"""The tiles for each of the cluster's threads. Not tuned: more even out the workers, but each tile
+prepares its own states."""
 _LONGEST_SIDE = 2048
-"""A round choice, which keeps a tile that is sent back to 34 MB."""
+"""The longest side of a tile. Not tuned: it keeps a tile that is sent back to 34 MB."""
 _TASKS_PER_THREAD = 4
-"""The tasks in flight for each thread. A round choice: more hide delays, and hold more results."""
+"""The tasks in flight for each thread. Not tuned: more hide delays, and hold more results."""
 
 
 def tile_side(client: "Client", n_entries: int) -> int:

@@ -18,7 +18,7 @@ Qubits = tuple[int, ...]
 _BROKEN_ERROR = 0.5
 """A qubit or coupler with this error is no better than a coin. IBM reports dead ones as 1."""
 _BAD_TIMES_MEDIAN = 10
-"""An error is bad at over so many times the device's median. A round choice, as is the next.
+"""An error is bad above this multiple of the device's median. Not tuned, nor is the next.
 
 Lower values avoid more qubits and couplers, and so leave shorter chains.
 """
@@ -56,7 +56,7 @@ def coupling_of(description: str) -> "Coupling":
     return Coupling(description)
 
 
-class GateFigures(NamedTuple):
+class GateCalibration(NamedTuple):
     """A gate's calibration. What the device does not report is 0."""
 
     error: float
@@ -74,33 +74,41 @@ class Coupling:
         facts = json.loads(description)
         self.n_qubits: int = facts["n_qubits"]
         self.gates: dict[str, dict[Any, Any]] = {
-            name: {None if qubits is None else tuple(qubits): figures for qubits, figures in rows}
+            name: {
+                None if qubits is None else tuple(qubits): calibration
+                for qubits, calibration in rows
+            }
             for name, rows in facts["gates"].items()
         }
         self._chains: dict[bool, list[list[int]]] = {}
 
     @cached_property
-    def driven(self) -> dict[Qubits, GateFigures]:
-        """The best gate that takes a pulse, on each qubit and on each coupled pair, either way."""
-        best: dict[Qubits, GateFigures] = {}
+    def physical_gates(self) -> dict[Qubits, GateCalibration]:
+        """The calibration of the best gate on each qubit, and on each coupled pair in both orders.
+
+        Only gates that take a pulse count, so virtual gates such as RZ are left out.
+        """
+        best: dict[Qubits, GateCalibration] = {}
         for name, rows in self.gates.items():
             if name in ("id", "delay") or name.startswith(("measure", "reset")):
                 continue
             for qubits, reported in rows.items():
                 if not qubits or len(qubits) > 2:
                     continue
-                figures = _figures(reported)
-                is_virtual = len(qubits) == 1 and figures == (0, 0)  # as RZ is
+                calibration = _calibration_of(reported)
+                is_virtual = len(qubits) == 1 and calibration == (0, 0)  # as RZ is
                 if not is_virtual:
-                    best[qubits] = min(figures, best.get(qubits, figures))
-        reversed_pairs = {qubits[::-1]: figures for qubits, figures in best.items()}
+                    best[qubits] = min(calibration, best.get(qubits, calibration))
+        reversed_pairs = {qubits[::-1]: calibration for qubits, calibration in best.items()}
         return reversed_pairs | best
 
     @cached_property
     def readout(self) -> Array:
         """Each qubit's readout error."""
         measure = self.gates.get("measure", {})
-        return np.array([_figures(measure.get((qubit,))).error for qubit in range(self.n_qubits)])
+        return np.array(
+            [_calibration_of(measure.get((qubit,))).error for qubit in range(self.n_qubits)]
+        )
 
     def allows(self, layout: Sequence[int], pairs: Collection[Qubits], strict: bool = True) -> bool:
         """Whether a circuit's pairs are coupled in this layout, and it has nothing broken.
@@ -121,27 +129,27 @@ class Coupling:
     def _costs(self, strict: bool) -> tuple[Array, Array]:
         """What each qubit and each coupler adds to a chain's error. Those to avoid add infinity."""
         gate_errors = np.zeros(self.n_qubits)
-        names_couplers = any(len(qubits) == 2 for qubits in self.driven)
+        names_couplers = any(len(qubits) == 2 for qubits in self.physical_gates)
         # A device that names no coupler lets any two qubits interact.
         coupler_errors = np.full((self.n_qubits, self.n_qubits), np.inf if names_couplers else 0.0)
         np.fill_diagonal(coupler_errors, np.inf)
-        for qubits, figures in self.driven.items():
+        for qubits, calibration in self.physical_gates.items():
             if len(qubits) == 1:
-                gate_errors[qubits] = figures.error
+                gate_errors[qubits] = calibration.error
             else:
-                coupler_errors[qubits] = figures.error
+                coupler_errors[qubits] = calibration.error
         readout_costs = _infinite_if_unusable(self.readout, strict)
         gate_costs = _GATES_PER_QUBIT * _infinite_if_unusable(gate_errors, strict)
         coupler_costs = _GATES_PER_COUPLER * _infinite_if_unusable(coupler_errors, strict)
         return readout_costs + gate_costs, coupler_costs
 
 
-def _figures(reported: Sequence[float | None] | None) -> GateFigures:
+def _calibration_of(reported: Sequence[float | None] | None) -> GateCalibration:
     """A row's [error, duration], with 0 for whatever is null."""
     if reported is None:
-        return GateFigures(error=0.0, duration=0.0)
-    error, duration = (0.0 if figure is None else figure for figure in reported)
-    return GateFigures(error=error, duration=duration)
+        return GateCalibration(error=0.0, duration=0.0)
+    error, duration = (0.0 if value is None else value for value in reported)
+    return GateCalibration(error=error, duration=duration)
 
 
 def _infinite_if_unusable(errors: Array, strict: bool) -> Array:

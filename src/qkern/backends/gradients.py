@@ -162,7 +162,7 @@ def _differences_in_light_cones(
     """Differences in which an angle moves only the observables that have it in their light cone."""
     steps, wire_of = to_steps(n_qubits, operations)
     cones = LightCones(n_qubits, steps)
-    n_angles = extent(operations)[1]
+    n_angles = extent(operations).n_columns
     reaches_qubit = np.zeros((n_angles, n_qubits), bool)
     for qubit, wire in enumerate(wire_of):
         angles_in_cone = [step.column for step in cones[wire] if step.operation.n_columns]

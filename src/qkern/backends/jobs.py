@@ -14,7 +14,7 @@ Finished = TypeVar("Finished")
 Encode: TypeAlias = Callable[[Array], Circuit]
 """Gives the circuit of any rows, always with the same operations. It can be pickled."""
 ANGLE_COPIES = 3
-"""A round allowance for the copies of a row's angles that an `Encode` makes as it builds them."""
+"""The copies of a row's angles that an `Encode` is assumed to make as it builds them. Not tuned."""
 
 
 class Estimate(NamedTuple):
@@ -48,7 +48,7 @@ class Job(ABC, Generic[Result]):
 class CompositeJob(Job[Result]):
     """A function that runs other jobs, and whose plan is the sum of theirs.
 
-    `work` runs each of the `parts` at most so many `times`, and all else that it does is free.
+    `work` runs each of the `parts` at most `times` times, and runs no other circuit.
     The parts are looked at only for a plan, so a function may make them then.
     """
 
@@ -66,6 +66,6 @@ class CompositeJob(Job[Result]):
 
 
 def in_turn(jobs: Iterable[Job[Result]], times: int = 1) -> Job[list[Result]]:
-    """One job that runs these one after another, so many times over, and lists their results."""
+    """One job that runs `jobs` in order, repeats that `times` times, and lists the results."""
     jobs = list(jobs)
     return CompositeJob(lambda: [job.run() for job in jobs * times], parts=jobs, times=times)

@@ -33,23 +33,25 @@ SAMPLED_BLOCK_SIDE = 192
 Sides from 128 to 256 take the same time to within 7%. Larger blocks are slower.
 """
 _TILE_SECONDS = 1.0
-"""About the longest that a tile should take, so that progress shows. A round choice."""
+"""About the longest that a tile should take, so that progress shows. Not tuned."""
 _AMPLE_ROWS = 768
 """The side of a tile that keeps one thread's matrix product efficient.
 
 On 10 qubits, half or twice this side is within 6% of its time, and an eighth is 25% slower.
 """
 _AMPLE_BYTES = 2**26
-"""Prepared rows that take less than this are not worth cutting further. A round choice."""
+"""Prepared rows that take less than this are not worth cutting further. Not tuned."""
 _STRIP_ENTRIES = 2**21
 """The entries of a strip of a streamed matrix, 17 MB.
 
 Half or twice as many take the same time to within 15%.
 """
 _TALL_STRIP_ENTRIES = 2**25
-"""The same where each strip prepares all of Y again, which makes more memory worth its cost."""
+"""The entries of a strip if each strip must prepare all of Y again, which makes more memory worth
+its cost."""
 _LEAST_STRIP_ROWS = 64
-"""A round choice, which keeps a strip a matrix product however many columns there are."""
+"""The fewest rows in a strip. Not tuned: it keeps a strip a matrix product, however many columns
+there are."""
 
 
 class MatrixJob(Job[Array]):
@@ -68,7 +70,7 @@ class MatrixJob(Job[Array]):
     longest_side: float = math.inf
     """The job's own limit on the side of a tile."""
     device: str = "cpu"
-    """With "cuda", tiles are as large as memory allows, since a card mirrors them faster."""
+    """With "cuda", tiles are as large as memory allows, since a GPU mirrors them faster."""
     distributable: bool = True
     """Whether other processes may work on its tiles."""
     streams: bool = False

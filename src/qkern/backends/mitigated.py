@@ -41,9 +41,10 @@ MakeJob = Callable[[Sequence[Request]], SamplingJob]
 _SCORES_PER_ENTRY = 16
 """The means that a simulated entry may need at each scale: one for each score of a shot."""
 _TILE_SHARE_OF_BUDGET = 0.25
-"""The memory budget that those means may take. A round choice: states need the rest."""
+"""The share of the memory budget that those means may take. Not tuned: states need the rest."""
 _FIRST_FLIPS_TRIED = 16
-"""A round choice, which only affects speed: the number is doubled until it is enough."""
+"""The bit-flip tolerance that is tried first. Not tuned: it only affects speed, as it is doubled
+until it is enough."""
 _PROBE_VALUE = 0.5
 """Every column of the row on which flips and decay are judged. Stored results depend on it."""
 _PARITY_OF_PURE_NOISE = np.zeros(1)
@@ -120,8 +121,8 @@ class MitigatedExpectations(Job[Estimate]):
         if self.folded.mitigation.depolarizing:
             mirrored = self.folded.extrapolated(self.mirror, scores.parity)  # 1 without noise
             survival = survival_of(mirrored, _PARITY_OF_PURE_NOISE)
-            floor = scores.under_pure_noise(score, len(self.mirror.qubits))
-            result = rescale(result, floor, survival)
+            noise_floor = scores.under_pure_noise(score, len(self.mirror.qubits))
+            result = rescale(result, noise_floor, survival)
         return result.at(np.s_[:, 0])
 
 
@@ -220,7 +221,7 @@ class _EntryRule(NamedTuple):
 
     score: scores.Score
     """1 for a shot that is near enough to all zeros."""
-    floor: Array
+    noise_floor: Array
     """The mean score of pure noise."""
     scale_weights: Array
     """The weight of each noise scale in the extrapolation."""
@@ -253,7 +254,7 @@ class MitigatedOverlaps(MatrixJob):
         survival = None
         if self.folded.mitigation.depolarizing:
             diagonal = extrapolate(rule.scale_weights, self.folded.at_scales(request, rule.score))
-            survival = survival_of(diagonal, rule.floor)
+            survival = survival_of(diagonal, rule.noise_floor)
         copies = self.folded.scaled_copies(request)
         return _FoldedRows(
             at_scales=[self.folded.job.prepare(copy, rule.score) for copy in copies],
@@ -275,12 +276,14 @@ class MitigatedOverlaps(MatrixJob):
         probe = self._unpaired(self.request.X[-1:])
         flips = self._tolerated_flips(probe) if mitigation.bit_flip else 0
         score = partial(scores.within_flips, flips)
-        floor = scores.under_pure_noise(score, len(probe.qubits))
+        noise_floor = scores.under_pure_noise(score, len(probe.qubits))
         if self._fits_decay:
-            weights = decay_weights(mitigation.scales, self.folded.at_scales(probe, score), floor)
+            weights = decay_weights(
+                mitigation.scales, self.folded.at_scales(probe, score), noise_floor
+            )
         else:
             weights = polynomial_weights(mitigation.scales)
-        return _EntryRule(score=score, floor=floor, scale_weights=weights)
+        return _EntryRule(score=score, noise_floor=noise_floor, scale_weights=weights)
 
     def _tolerated_flips(self, probe: Request) -> int:
         """How many bits may be set in a shot that counts as all zeros: up to half of them.
@@ -311,11 +314,11 @@ class MitigatedOverlaps(MatrixJob):
             at_scales = [read(rows, columns) for read in readers]
             estimate = extrapolate(rule.scale_weights, at_scales)
             if left.survival is not None and right.survival is not None:
-                down = left.survival.at(rows)
-                across = Estimate(
+                left_survival = left.survival.at(rows)
+                right_survival = Estimate(
                     right.survival.mean[columns].T, right.survival.variance[columns].T
                 )
-                estimate = rescale(estimate, rule.floor, down, across)
+                estimate = rescale(estimate, rule.noise_floor, left_survival, right_survival)
                 # A row's own entry is what measured its survival, so it is rescaled to 1.
                 is_same_row = left.keys[rows, None] == right.keys[columns]
                 estimate.mean[is_same_row] = 1

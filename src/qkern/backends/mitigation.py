@@ -14,13 +14,13 @@ from qkern.backends.jobs import Estimate
 METHODS = ("readout", "zne", "depolarizing", "bit_flip")
 
 TOLERATED_DIAGONAL = 0.9
-"""The K(x, x) at which no more flips are tolerated. A round choice: more flatten the kernel."""
+"""The K(x, x) at which no more flips are tolerated. Not tuned: more flatten the kernel."""
 _MOST_ACCEPTED_NOISE = 0.5
 """The share of all outcomes that "bit_flip" may accept with no warning: more is most of them."""
 _LEAST_CONTRAST = 0.1
 """The least |P(1 | 1) − P(1 | 0)| of a qubit whose readout errors are undone.
 
-Undoing them divides the error of the shots by it, so this round choice allows ten times the error.
+Undoing them divides the error of the shots by it, so this allows ten times the error. Not tuned.
 """
 _LEAST_RATE = 0.1
 """The fastest decay that extrapolation assumes.
@@ -30,7 +30,7 @@ Extrapolating divides the error of the shots by about the rate, so this allows t
 _MOST_RATE = 1 - 1e-6
 """The slowest decay. It is a straight line in effect, whose formula is 0/0 at a rate of 1."""
 _SIGNAL_SIGMAS = 4
-"""The standard errors by which a signal must exceed 0, for its decay to count. A round choice."""
+"""The standard errors by which a signal must exceed 0, for its decay to count. Not tuned."""
 _BOUND_SIGMAS = 2
 """The standard errors that are taken off a folded signal, for a lower bound at about 98%."""
 _ROUNDING_OF_SIGNAL = 1e-9
@@ -105,30 +105,32 @@ def polynomial_weights(scales: Sequence[int]) -> Array:
     return np.array([math.prod(t / (t - s) for t in scales if t != s) for s in scales])
 
 
-def decay_weights(scales: Sequence[int], mirrored: Sequence[Estimate], floor: Array) -> Array:
+def decay_weights(scales: Sequence[int], mirrored: Sequence[Estimate], noise_floor: Array) -> Array:
     """The weights of values at these scales in their least-squares fit a + b·r^scale, at scale 0.
 
     `mirrored` are the scores of one circuit and its inverse at each scale, which give the rate r.
     """
-    rate = _decay_rate(scales, mirrored, floor)
+    rate = _decay_rate(scales, mirrored, noise_floor)
     # The fit is a straight line in this variable, which is 0 at scale 0.
     lost = (1 - rate ** np.array(scales)) / (1 - rate)
     _slope_weights, intercept_weights = np.linalg.pinv(np.vander(lost, 2))
     return intercept_weights
 
 
-def _decay_rate(scales: Sequence[int], mirrored: Sequence[Estimate], floor: Array) -> float:
+def _decay_rate(scales: Sequence[int], mirrored: Sequence[Estimate], noise_floor: Array) -> float:
     """The share of its signal that a circuit and its inverse keep for each unit of noise scale.
 
-    They should score 1. Their signal is their score above `floor`, which is that of pure noise.
+    They should score 1. Their signal is their score above `noise_floor`, the score of pure noise.
     """
     unfolded, folded = mirrored[:2]
-    signal = (unfolded.mean - floor).item()
+    signal = (unfolded.mean - noise_floor).item()
     if signal <= _ROUNDING_OF_SIGNAL + _SIGNAL_SIGMAS * math.sqrt(unfolded.variance.item()):
         return _MOST_RATE  # with no signal to go by, a straight line amplifies the shots least
-    folded_signal = (folded.mean - floor).item() - _BOUND_SIGMAS * math.sqrt(folded.variance.item())
+    folded_signal = (folded.mean - noise_floor).item() - _BOUND_SIGMAS * math.sqrt(
+        folded.variance.item()
+    )
     # Both are lower bounds. The first counts readout errors too, which folding leaves alone.
-    by_level = signal / (1 - floor.item())
+    by_level = signal / (1 - noise_floor.item())
     by_folding = max(folded_signal / signal, 0) ** (1 / (scales[1] - 1))
     return min(max(by_level, by_folding, _LEAST_RATE), _MOST_RATE)
 
@@ -145,13 +147,14 @@ def extrapolate(weights: Array, estimates: Sequence[Estimate]) -> Estimate:
     )
 
 
-def survival_of(mirrored: Estimate, floor: Array) -> Estimate:
+def survival_of(mirrored: Estimate, noise_floor: Array) -> Estimate:
     """The share s of a state that its circuit's noise spares.
 
-    The circuit and its inverse should score 1, and score floor + s²·(1 − floor).
+    Without noise the circuit and its inverse score 1. With it they score f + s²·(1 − f), where f is
+    `noise_floor`, the score of pure noise.
     """
-    square = (mirrored.mean - floor) / (1 - floor)
-    variance_of_square = mirrored.variance / (1 - floor) ** 2
+    square = (mirrored.mean - noise_floor) / (1 - noise_floor)
+    variance_of_square = mirrored.variance / (1 - noise_floor) ** 2
     if (square <= _ROUNDING_OF_SURVIVAL + np.sqrt(variance_of_square)).any():
         raise ValueError(
             'mitigation="depolarizing" has no signal to rescale: a circuit followed by its inverse '
@@ -160,26 +163,30 @@ def survival_of(mirrored: Estimate, floor: Array) -> Estimate:
     return Estimate(mean=np.sqrt(square), variance=variance_of_square / (4 * square))
 
 
-def rescale(raw: Estimate, floor: Array, *survivals: Estimate) -> Estimate:
-    """Undo global depolarising noise: floor + (raw − floor)/Πs, with its first-order variance."""
+def rescale(raw: Estimate, noise_floor: Array, *survivals: Estimate) -> Estimate:
+    """Undo global depolarising noise, and propagate the variance to first order.
+
+    The result is f + (raw − f)/Πs, for the `noise_floor` f and the `survivals` s.
+    """
     survival = math.prod(share.mean for share in survivals)
-    signal = (raw.mean - floor) / survival
+    signal = (raw.mean - noise_floor) / survival
     relative_variance = sum(share.variance / share.mean**2 for share in survivals)
     variance = raw.variance / survival**2 + signal**2 * relative_variance
-    return Estimate(mean=floor + signal, variance=variance)
+    return Estimate(mean=noise_floor + signal, variance=variance)
 
 
-def flip_tolerance(diagonal: Array, floors: Array) -> int:
+def flip_tolerance(diagonal: Array, noise_floors: Array) -> int:
     """The fewest tolerated flips that lift the diagonal to 0.9, or else the most on offer.
 
     Entry d of each argument is the chance of at most d flips: in K(x, x), and in pure noise.
     """
     needed = int((diagonal < TOLERATED_DIAGONAL).sum())  # the diagonal rises with d
     flips = min(needed, len(diagonal) - 1)
-    if floors[flips] > _MOST_ACCEPTED_NOISE:
+    if noise_floors[flips] > _MOST_ACCEPTED_NOISE:
         warnings.warn(
-            f'mitigation="bit_flip" accepts up to {flips} flipped bits, and so {floors[flips]:.0%} '
-            'of all outcomes, which flattens the kernel. It suits wide circuits; prefer "readout".',
+            f'mitigation="bit_flip" accepts up to {flips} flipped bits, and so '
+            f"{noise_floors[flips]:.0%} of all outcomes, which flattens the kernel. It suits wide "
+            'circuits; prefer "readout".',
             stacklevel=2,
         )
     return flips

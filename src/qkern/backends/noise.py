@@ -9,7 +9,7 @@ import numpy as np
 
 from qkern._utils.params import NON_NEGATIVE, POSITIVE, PROBABILITY, Configurable, parametrized
 from qkern._utils.rows import Array
-from qkern.backends.coupling import Coupling, GateFigures, coupling_of, describe
+from qkern.backends.coupling import Coupling, GateCalibration, coupling_of, describe
 from qkern.simulation.density.channels import GateNoise, relaxation
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class Noise(Configurable):
         # Those of one-qubit gates go on the diagonals.
         errors = np.zeros((target.num_qubits, target.num_qubits))
         times = np.zeros_like(errors)
-        for group, gate in coupling.driven.items():
+        for group, gate in coupling.physical_gates.items():
             place = group[0], group[-1]
             errors[place] = _depolarizing_part(gate, t1[list(group)], t2[list(group)])
             times[place] = gate.duration
@@ -230,7 +230,7 @@ def _lifetimes(target: "Target") -> tuple[Array, Array]:
     return t1, np.minimum(t2, 2 * t1)
 
 
-def _depolarizing_part(gate: GateFigures, t1: Array, t2: Array) -> float:
+def _depolarizing_part(gate: GateCalibration, t1: Array, t2: Array) -> float:
     """The depolarising probability that, with its qubits' relaxation, gives a gate its error."""
     # A channel's average error is (d² − the trace of its transfer matrix)/(d² + d). Depolarising
     # multiplies all of that trace but its first entry, which is 1, by 1 − p.

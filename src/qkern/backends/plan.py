@@ -71,7 +71,7 @@ class Plan:
     def of(
         cls, circuit: Circuit, method: str, reason: str, count: int = 1, shots: int | None = None
     ) -> "Plan":
-        """For `count` circuits like this one, scheduled in a device's gates, with so many shots."""
+        """The plan of `count` circuits like this one, in a device's gates, with `shots` each."""
         circuit = expand_preparations(circuit[:1])
         depth, two_qubit_gates = _scheduled_size(circuit.n_qubits, circuit.operations)
         return cls(
@@ -117,7 +117,7 @@ class Plan:
         return self if other == 0 else NotImplemented  # `sum` starts from 0
 
     def __mul__(self, count: int) -> "Plan":
-        """The plan of running this job so many times."""
+        """The plan of running this job `count` times."""
         count = int(count)
         return replace(
             self,

@@ -27,11 +27,12 @@ On 600 rows the matrix is 3 times as fast at 6 qubits, about level at 7, and hal
 _ROWS_PER_BASIS_STATE = 2
 """The least rows for which the matrix pays, as making it runs the ansatz on each basis state."""
 _CACHED_STATES = 4096
-"""The states of a block that goes through matrices. A round choice, for the processor's cache."""
+"""The states in one job that applies the ansatz as a matrix. Not tuned: they should fit the
+processor's cache."""
 _LEAST_CACHED_ROWS = 512
-"""The same block's least rows, over which the matrices' cost is spread. A round choice."""
+"""The fewest rows in such a job, over which the cost of the matrices is spread. Not tuned."""
 _MOST_SAMPLED_ROWS = 2**14
-"""The rows of one job by parameter shift. A round choice, which bounds its array of means."""
+"""The rows of one job by parameter shift. Not tuned: it bounds its array of means."""
 
 
 @dataclass

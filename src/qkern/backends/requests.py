@@ -13,7 +13,10 @@ NO_ROWS = slice(0, 0)
 
 
 def overlap(left: Circuit, right: Circuit) -> Circuit:
-    """Compute, then uncompute. The barrier keeps a compiler from cancelling one with the other."""
+    """The compute-uncompute circuits: each of `left`, then the inverse of that row of `right`.
+
+    The barrier between them keeps a compiler from cancelling one with the other.
+    """
     return left.then(barrier(left.n_qubits), right.inverse())
 
 
@@ -48,6 +51,17 @@ class Request(NamedTuple):
         return overlap(circuit, circuit) if self.mirrored else circuit
 
 
+class Footprint(NamedTuple):
+    """What a sampling job's overlaps take, by which a matrix is cut into tiles."""
+
+    row_bytes: int
+    """The memory that one prepared row holds."""
+    scratch_bytes: int
+    """Working memory beyond the prepared rows, whatever their number."""
+    pair_seconds: float
+    """A rough time for one entry."""
+
+
 class SamplingJob(Job[None]):
     """Some requests on a noisy simulator or a device, whose shots can be scored in any way.
 
@@ -58,8 +72,8 @@ class SamplingJob(Job[None]):
     """Whether other processes may read it."""
 
     @abstractmethod
-    def footprint(self) -> tuple[int, int, float]:
-        """For overlaps: the bytes of a prepared row, the working bytes, and a pair's seconds."""
+    def footprint(self) -> Footprint:
+        """The memory and the time that its overlaps take."""
 
     @abstractmethod
     def averages(self, request: Request, score: Score) -> Estimate:

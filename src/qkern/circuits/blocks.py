@@ -38,7 +38,7 @@ _MOST_PREFIXES = 6
 """How many of the shortest starts of a tail are tried, besides the whole of it. The search grows
 with the square of this. On the same maps, 3 and 12 gave the same costs, and 1 added up to 2%."""
 _ZERO_ENTRY = 1e-9
-"""An entry below this costs nothing. It is a round value between rounding and a real entry."""
+"""An entry below this costs nothing. Not tuned: it lies between rounding and a real entry."""
 
 _IDENTITY = np.eye(4, dtype=complex)
 _LINEAR_MAPS = np.array([(0, *images) for images in permutations((1, 2, 3))])

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -57,7 +57,7 @@ class Circuit(CircuitData):
         return Circuit(n_qubits, operations, np.concatenate(angles, axis=1))
 
     def repeat(self, times: int) -> "Circuit":
-        """This circuit so many times in a row, with the same angles each time."""
+        """This circuit repeated `times` times, with the same angles each time."""
         if times < 1:
             return Circuit(self.n_qubits, (), self.angles[:, :0])
         angles = np.concatenate([self.angles] * times, axis=1)
@@ -90,15 +90,22 @@ class Circuit(CircuitData):
         return f"<Circuit: {size}>"
 
 
+class Extent(NamedTuple):
+    """The number of qubits, and of columns of angles, that some operations take."""
+
+    n_qubits: int
+    n_columns: int
+
+
 @lru_cache(maxsize=32)
-def extent(operations: Operations) -> tuple[int, int]:
+def extent(operations: Operations) -> Extent:
     """The number of qubits and the number of columns of angles that these operations take."""
     qubits = [qubit for operation in operations for qubit in operation.qubits]
     if min(qubits, default=0) < 0:
         raise ValueError("Qubits are numbered from 0.")
     n_qubits = 1 + max(qubits, default=0)
     n_columns = sum(operation.n_columns for operation in operations)
-    return n_qubits, n_columns
+    return Extent(n_qubits, n_columns)
 
 
 def require_operations(circuit: Circuit, n_qubits: int, operations: Operations) -> None:
@@ -151,7 +158,7 @@ def barrier(n_qubits: int) -> Circuit:
 
 def blank(n_qubits: int, operations: Operations) -> Circuit:
     """These operations with one row of zero angles, for work that depends on the gates alone."""
-    _, n_columns = extent(operations)
+    n_columns = extent(operations).n_columns
     return Circuit(n_qubits, operations, np.zeros((1, n_columns)))
 
 

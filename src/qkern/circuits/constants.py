@@ -26,14 +26,15 @@ from qkern.circuits.gates import DIAGONAL, GATES, PAULIS
 from qkern.circuits.ops import BARRIER, PREPARE, ROTATION, Operations
 from qkern.circuits.paulis import Paulis
 
-# The work and the memory grow with the square of the rotations. These three round limits bound
-# them. Past one, fewer constants are found, and no answer is wrong.
+# The work and the memory grow with the square of the rotations. These three limits bound them, and
+# are not tuned. Past a limit, fewer constants are found, and no answer is wrong.
 _MOST_OPERATIONS = 2**16
 """A longer circuit is not searched at all."""
 _MOST_TRACED = 2**14
-"""So many rotations keep the set of earlier ones that they anticommute with: n²/16 = 17 MB."""
+"""The number of rotations that record which earlier ones they anticommute with. For n of them that
+takes n²/16 bytes, which is 17 MB."""
 _MOST_IN_CONE = 64
-"""So many rotations of an observable's light cone are tried for a local symmetry."""
+"""The most rotations of an observable's light cone that are searched for a local symmetry."""
 
 _ALL_ROTATIONS = -1
 """The integer in which every bit is set."""

@@ -5,7 +5,7 @@ from qkern.circuits.ops import BARRIER, PREPARE, ROTATION, CircuitData, Operatio
 _GATE_SYMBOLS = {"cx": ("●", "⊕"), "cz": ("●", "●"), "swap": ("×", "×")}
 _LABELS = {PREPARE: "Prepare", BARRIER: "░"}
 _LINE_WIDTH = 100
-"""A text diagram is folded at so many characters, a round width that most terminals hold."""
+"""The characters in a line of a text diagram. Not tuned: most terminals hold this many."""
 
 Placed = tuple[int, dict[int, str]]
 """The moment at which an operation is drawn, and its label on each of its qubits."""

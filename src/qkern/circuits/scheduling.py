@@ -150,7 +150,10 @@ def _simplified_steps(operations: Operations) -> list[_OperationAndColumn]:
     wires: dict[int, list[int]] = defaultdict(list)  # each qubit's keys of `kept`, in order
 
     def last_on(qubit: int) -> Operation | None:
-        return kept[wires[qubit][-1]][0] if wires[qubit] else None
+        if not wires[qubit]:
+            return None
+        operation, _column = kept[wires[qubit][-1]]
+        return operation
 
     def closes_zz(cx: Operation) -> bool:
         """Whether only an RZ of the target lies between this CX and an equal one."""

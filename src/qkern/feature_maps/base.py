@@ -11,8 +11,8 @@ from qkern._utils.rows import Array, as_rows
 from qkern.circuits.circuit import Circuit, extent
 
 _SAME_ANGLE = 1e-4
-"""A row's angles may differ by this much between two calls of a user's `encode`. It is a round
-value: far above rounding in single precision, and far below the effect of a batch's statistics."""
+"""A row's angles may differ by this much between two calls of a user's `encode`. Not tuned: it is
+far above rounding in single precision, and far below the effect of a batch's statistics."""
 
 
 class FeatureMap(Configurable, ABC):

@@ -16,10 +16,10 @@ from qkern.feature_maps.base import FeatureMap, scalar_or_shape
 
 _WIDEST_REGISTER = 14
 """Qubits for one column. Preparing them takes about 2¹⁴ gates, and they hold |α| up to about 125.
-It is a round bound on the size of the circuit."""
+Not tuned: it only bounds the size of the circuit."""
 _MOST_LOST = 1e-4
-"""The probability that a register may cut off, before the centre is held to change overlaps. They
-change by about as much, so this is a round bound on their error."""
+"""The probability that a register may cut off, before overlaps count as depending on the centre.
+Not tuned: the overlaps' error is about this large."""
 _CANDIDATE_WIDTHS = np.arange(1, 64)
 """The registers that sizing tries: all whose number of levels fits a 64-bit integer."""
 _MOST_PHOTONS = 1e18

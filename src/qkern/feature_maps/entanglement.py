@@ -17,8 +17,8 @@ Entanglement = Annotated[str | Sequence[Sequence[int]], _PATTERNS, "array-like"]
 """The name of a pattern, or the groups of qubits themselves."""
 
 _MOST_GROUPS = 50_000
-"""Gates in one layer of full entanglement, which is all pairs of 316 qubits. It is a round bound,
-far past what can be simulated or run, so that a wide table is refused before any gate is built."""
+"""Gates in one layer of full entanglement, which is all pairs of 316 qubits. Not tuned: it is far
+past what can be simulated or run, so that a wide table is refused before any gate is built."""
 
 
 def qubit_groups(entanglement: Entanglement, n_qubits: int, size: int = 2, rep: int = 0) -> Array:

@@ -25,11 +25,11 @@ from qkern.feature_maps.base import FeatureMap, times_bandwidth
 from qkern.feature_maps.trainable import TrainableFeatureMap
 
 _N_CHECKED_ROWS = 3
-"""At most so many of a table's rows are simulated in PennyLane, as for a template."""
+"""The most rows of a table that are simulated in PennyLane, the same as for a template."""
 _PROBE_SCALES = (0.01, 1, 1000, -0.01, -1, -1000)
 """Rows of these sizes and signs are tried too, to find a branch that only later rows would take."""
 _SAME_ANGLE = 1e-9
-"""A function whose angles move by more has changed. It is a round value above rounding."""
+"""A function whose angles move by more has changed. Not tuned: it only exceeds rounding errors."""
 
 
 class _InputShape(NamedTuple):
@@ -169,7 +169,7 @@ class PennyLaneFeatureMap(TrainableFeatureMap):
         return circuit
 
     def _template(self, n_columns: int) -> Template:
-        """The template for so many columns: the one kept from a fit, or else a new trace."""
+        """The template for `n_columns` columns: the one kept from a fit, or else a new trace."""
         pinned = self._pinned_circuit(n_columns)
         if isinstance(pinned, Template):
             return pinned

@@ -13,7 +13,7 @@ from qkern.feature_maps.base import FeatureMap, times_bandwidth
 from qkern.feature_maps.entanglement import Entanglement, qubit_groups
 
 _SCALER_ROUNDING = 1e-9
-"""How far a scaler's rounding may take a value past ±1. It is a round value above that rounding."""
+"""How far a scaler's rounding may take a value past ±1. Not tuned."""
 
 
 @parametrized

@@ -24,7 +24,7 @@ class TrainableFeatureMap(FeatureMap):
 
     @abstractmethod
     def theta_shape(self, n_columns: int) -> tuple[int, ...]:
-        """The shape of the array of trainable angles, for rows of so many columns."""
+        """The shape of the array of trainable angles, for rows of `n_columns` columns."""
 
     @property
     def has_theta(self) -> bool:

@@ -11,7 +11,7 @@ from qkern.learning.columns import principal_components, ranked_columns
 from qkern.learning.data import TrainingData
 
 _SAMPLE_ROWS = 3000
-"""Columns are chosen on at most so many rows. It is a round number, at which a correlation has a
+"""The most rows on which columns are chosen. Not tuned: at this size a correlation has a
 standard error of 1/√3000, under 0.02."""
 _LEAST_COMPONENT_SIZE = 1e-3
 """No component is magnified over 1,000 times more than the largest, as it may be only rounding."""

@@ -1,6 +1,6 @@
 """The rules by which `Scaling.robust` and `Scaling.ranked` reshape one column.
 
-Every rule is a rising function, so values keep their order. The limits are round choices. Tighter
+Every rule is a rising function, so values keep their order. The limits are not tuned. Tighter
 ones tame more outliers, and bend more of the columns that have none.
 """
 
@@ -14,12 +14,12 @@ _BULK_QUANTILES = np.array([0.01, 0.1, 0.9, 0.99])
 _BULK_SPANS = 3
 """How near, in spans of the middle 80%. For normal values that is 9 standard deviations out."""
 _LINEAR_DEVIATIONS = 3.0
-"""So many standard deviations of the bulk are never drawn in: 99.7% of normal values."""
+"""The standard deviations of the bulk within which nothing is shrunk: 99.7% of normal values."""
 _TAIL_DEVIATIONS = 4.0
 """The room that a tail gets beyond those. A normal value passes 3 + 4 once in 4e11 draws."""
 _ROUNDING = 1e-12
 """Two values that differ by a smaller share of their size are the same but for rounding."""
-# A value is a level, as of a rating, if it has both so many rows and this percentage of all rows.
+# A value is a level, as of a rating, if it has at least this many rows and this percentage of all.
 _LEVEL_ROWS = 3
 _LEVEL_PERCENT = 1
 _RANK_QUANTILES = (np.arange(23) + 0.4999) / 23
@@ -28,28 +28,29 @@ with a row's own rank, where rounding would choose between two values."""
 
 
 def _narrow_gaps(values: Array, counts: Array) -> Curve:
-    """The curve that narrows a column's very wide gaps, from its distinct values and their counts.
+    """The curve that narrows a column's very wide gaps between neighbouring `values`.
 
-    A code such as −999 can hold too many rows to be a tail, and would still flatten the rest. No
-    gap is left over four times the span that typical gaps would fill.
+    The values are distinct and sorted, and `counts` has the rows of each. A code such as −999 can
+    hold too many rows to be a tail, and would still flatten the rest. No gap is left over four
+    times the span that typical gaps would fill.
     """
     gaps = np.diff(values)
     widest = _widest_plain_gap(values, gaps, counts)
     if widest is None:
         return Curve(values, values)
-    # Values count as far from this distance outside the quartiles on.
+    # A value is an outlier if it lies more than this margin outside the quartiles.
     margin = 2 * widest
     quarter = len(values) // 4
     past_margin = np.maximum(values[quarter] - values, values - values[-1 - quarter]) - margin
-    has_far_values = max(past_margin[0], past_margin[-1]) > 0
-    if gaps.max() <= widest and not has_far_values:
+    has_outliers = max(past_margin[0], past_margin[-1]) > 0
+    if gaps.max() <= widest and not has_outliers:
         return Curve(values, values)
 
-    # The far part of a gap counts by its logarithm, so that far clusters stay tight.
+    # The part of a gap past the margin counts by its logarithm, so outlying clusters stay tight.
     inner_ends = np.minimum(past_margin[1:], past_margin[:-1])
-    near_parts = np.minimum(gaps, np.maximum(-inner_ends, 0))
-    far_parts = gaps - near_parts
-    gaps = near_parts + margin * np.log1p(far_parts / (margin + np.maximum(inner_ends, 0)))
+    inner_parts = np.minimum(gaps, np.maximum(-inner_ends, 0))
+    outlying_parts = gaps - inner_parts
+    gaps = inner_parts + margin * np.log1p(outlying_parts / (margin + np.maximum(inner_ends, 0)))
     # A wide gap then levels off smoothly, towards twice the widest plain one.
     is_wide = gaps > widest
     gaps[is_wide] = widest * (2 - widest / gaps[is_wide])
@@ -79,7 +80,7 @@ def _widest_plain_gap(values: Array, gaps: Array, counts: Array) -> float | None
     return n_gaps * min(2 * median_gap, max(1, 4 / n_gaps) * closest_levels)
 
 
-def tame_column(column: Array) -> Curve:
+def clip_to_bulk(column: Array) -> Curve:
     """Narrow a column's gaps and clip it to its bulk, in place. Returns the narrowing curve."""
     ordered = np.sort(column)
     first_of_value = np.flatnonzero(np.append(True, ordered[1:] > ordered[:-1]))
@@ -100,7 +101,7 @@ def tame_column(column: Array) -> Curve:
     return curve
 
 
-def draw_in_tails(curve: Curve, center: float, scale: float) -> Curve:
+def shrink_tails(curve: Curve, center: float, scale: float) -> Curve:
     """The curve with each tail that is too long shrunk linearly, to end 7 deviations out.
 
     `center` and `scale` standardise the bulk of the curve's images.

@@ -8,7 +8,8 @@ from qkern.kernels.base import Kernel
 from qkern.kernels.radial import FeatureKernel
 
 _LONGEST_VALUE = 60
-"""A parameter whose repr has so many characters is left out, as it would fill most of a line."""
+"""A parameter whose repr has this many characters or more is left out, as it would fill most of a
+line."""
 
 
 def describe_kernel(kernel: Kernel) -> str:

@@ -58,7 +58,8 @@ class FrozenKernel(WrappingKernel):
         return self.kernel.dot_variance(*self._rows(X, Y), weights)
 
     def diag(self, X: ArrayLike) -> Array:
-        return self.kernel.diag(self._rows(X, None)[0])
+        rows, _ = self._rows(X, None)
+        return self.kernel.diag(rows)
 
     def __sklearn_clone__(self) -> Self:
         return self._sharing_matrices(self.but())

@@ -22,7 +22,7 @@ _CPU_SECONDS_A_COLUMN = 3e-11
 _GPU_SECONDS_A_COLUMN = 2e-13
 
 _MEDIAN_ROWS = 500
-"""The median distance is taken among so many rows. It is a round choice, of 124,750 pairs."""
+"""The most rows among which the median distance is taken. Not tuned: they give 124,750 pairs."""
 
 
 @parametrized

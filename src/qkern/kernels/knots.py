@@ -10,11 +10,11 @@ from qkern._utils.jit import compiled
 from qkern._utils.rows import Array, writable
 
 _MOST_KNOTS = 128
-"""The knots that a column may have. It is a round choice: more follow a curve more closely, but
+"""The knots that a column may have. Not tuned: more follow a curve more closely, but
 finding a value's piece compares it with every knot."""
 _WIDEST_PIECES = 16
-"""When knots are thinned, so many of the widest pieces are kept, on each axis. Their ends take up
-to half of the knots."""
+"""The number of widest pieces, on each axis, that are kept when knots are thinned. Their ends take
+up to half of the knots."""
 _SLOPE_ROUNDING = 1e-6
 """A piece whose slope is within this of 1 has not been bent."""
 

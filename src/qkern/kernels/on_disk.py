@@ -15,7 +15,7 @@ from qkern._utils.rows import Array
 from qkern.backends.matrix import MatrixJob, Tile, Tiler
 
 _LONGEST_TILE_SIDE = 4096
-"""Such a tile takes 128 MB. It is a round choice between the work that a kill loses, and the cost
+"""Such a tile takes 128 MB. Not tuned: it trades the work that a kill loses against the cost
 of flushing the file after each tile."""
 
 

@@ -20,7 +20,7 @@ from qkern.simulation.mps import UnderflowWarning
 _LARGEST_EXPONENT = 700
 """exp(−x) leaves the normal range of double precision at x = 708."""
 _SAMPLE_ROWS = 100
-"""A typical distance is judged from at most so many rows, since only its magnitude matters."""
+"""The most rows from which a typical distance is judged, since only its magnitude matters."""
 _SAME_ROW_DISTANCE = 1e-12
 """Features of about size 1 that are this near differ only by rounding."""
 

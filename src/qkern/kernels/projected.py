@@ -25,7 +25,7 @@ from qkern.kernels.radial import Device, FeatureKernel
 from qkern.simulation.engine import Differentiated
 
 _BLOCK_ENTRIES = 2**21
-"""`dot_variance` holds the slopes of so many pairs at once, which take 16 MB."""
+"""The number of pairs whose slopes `dot_variance` holds at once. They take 16 MB."""
 
 
 @parametrized

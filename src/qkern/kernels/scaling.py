@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 
 from qkern._utils.params import Configurable, parametrized
 from qkern._utils.rows import Array, as_rows
-from qkern.kernels.column_curves import draw_in_tails, flag_factors, rank_knots, tame_column
+from qkern.kernels.column_curves import clip_to_bulk, flag_factors, rank_knots, shrink_tails
 from qkern.kernels.knots import interpolate, knots_through, stack_knots
 
 _CONSTANT_SPREAD = 1e-14
 """A column whose standard deviation is a smaller share of its size varies only by rounding."""
 _LONGEST_ARC = 1.75 * np.pi
 """The most that a column's range may turn a qubit. It leaves an eighth of a turn between the two
-ends: a round choice between keeping them apart and using the whole circle."""
+ends. Not tuned: it trades keeping them apart against using the whole circle."""
 _LIMIT_SHARPNESS = 16
 """The p of the smooth limit (1 + x^p)^(−1/p). An arc of 3/4 of the longest loses under 0.1%."""
 _CHANCE_GAP = 7 * 2 * np.pi
@@ -23,9 +23,10 @@ _CHANCE_GAP = 7 * 2 * np.pi
 _LARGEST_ANGLE = 1e100
 """Maps multiply two angles, and the product must stay far below the largest float, 1e308."""
 _RANKED_ROWS = 20_000
-"""Ranks are taken among at most so many rows, where a rank's standard error is under 0.004."""
+"""The most rows among which ranks are taken. At this size a rank's standard error is under
+0.004."""
 _SPREAD_ROWS = 5000
-"""`spread` looks at no more rows, which give a normal column's deviation to about 1%."""
+"""The most rows that `spread` looks at. They give a normal column's deviation to about 1%."""
 
 
 @parametrized
@@ -67,19 +68,20 @@ class Scaling(Configurable):
     def robust(cls, X: Array, weights: Array | None = None) -> Self:
         """`standard` on the bulk of each column, strictly rising, and bounded by the rows X.
 
-        Wide and far gaps between values are narrowed. A tail that still reaches past 7 standard
-        deviations of the bulk is drawn in, from 3 on, to end there. So outliers neither flatten a
-        column nor merge. The bulk is the middle 98%, within three spans of the middle 80%.
+        Wide gaps between values, and gaps among outliers, are narrowed. A tail that still reaches
+        past 7 standard deviations of the bulk is shrunk, from 3 on, to end there. So outliers
+        neither flatten a column nor merge. The bulk is the middle 98%, within three spans of the
+        middle 80%.
 
         Rare flags, such as those of many categories, get less than variance 1 each.
         """
         X = as_rows(X)
         bulk = X.copy()
-        curves = [tame_column(column) for column in bulk.T]
+        curves = [clip_to_bulk(column) for column in bulk.T]
         standard = cls.standard(bulk, weights)
         scales = standard.scale * flag_factors(curves, standard.scale)
         curves = [
-            draw_in_tails(curve, center, scale)
+            shrink_tails(curve, center, scale)
             for curve, center, scale in zip(curves, standard.center, scales, strict=True)
         ]
         bounds = X.min(axis=0), X.max(axis=0)

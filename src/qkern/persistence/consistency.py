@@ -77,11 +77,11 @@ def _check_libsvm(model: BaseEstimator) -> None:
     _require(n_classes >= 2, "it needs two classes")
     _require(type(model.shape_fit_) is tuple and type(n_rows) is int, "shape_fit_ is no shape")
 
-    counts = _secure_array(model, "_n_support", (n_classes,))
+    counts = _check_and_copy_array(model, "_n_support", (n_classes,))
     if classifies:
         adds_up = counts.min() >= 0 and sum(counts.tolist()) == n_vectors
         _require(adds_up, f"_n_support must add up to the {n_vectors} support vectors")
-    rows = _secure_array(model, "support_", (n_vectors,))
+    rows = _check_and_copy_array(model, "support_", (n_vectors,))
     _require(((rows >= 0) & (rows < n_rows)).all(), f"support_ must be among the {n_rows} rows")
     _check_libsvm_coefficients(model, n_classes, n_vectors)
     _check_libsvm_kernel(model, n_vectors)
@@ -90,25 +90,27 @@ def _check_libsvm(model: BaseEstimator) -> None:
 def _check_libsvm_coefficients(model: BaseEstimator, n_classes: int, n_vectors: int) -> None:
     """Check the dual coefficients, and each pair of classes' intercept and Platt sigmoid."""
     n_pairs = n_classes * (n_classes - 1) // 2
-    _secure_array(model, "_intercept_", (n_pairs,))
-    _secure_array(model, "_dual_coef_", (n_classes - 1, n_vectors), model._sparse)
+    _check_and_copy_array(model, "_intercept_", (n_pairs,))
+    _check_and_copy_array(model, "_dual_coef_", (n_classes - 1, n_vectors), model._sparse)
     if model._sparse:  # libsvm reads its data as that of a dense matrix
         _require(model._dual_coef_.nnz == (n_classes - 1) * n_vectors, "_dual_coef_ has gaps")
     claims_probabilities = vars(model).get("_effective_probability", model.probability)
     n_sigmoids = n_pairs if claims_probabilities or len(model._probA) else 0
-    _secure_array(model, "_probA", (n_sigmoids,))
-    _secure_array(model, "_probB", (n_sigmoids,))
+    _check_and_copy_array(model, "_probA", (n_sigmoids,))
+    _check_and_copy_array(model, "_probB", (n_sigmoids,))
 
 
 def _check_libsvm_kernel(model: BaseEstimator, n_vectors: int) -> None:
     """Check that the kernel is a known one, and has the rows that it will be compared with."""
     name = model.kernel if type(model.kernel) is str else None
     if name in _LIBSVM_KERNELS:
-        _secure_array(model, "support_vectors_", (n_vectors, model.n_features_in_), model._sparse)
+        _check_and_copy_array(
+            model, "support_vectors_", (n_vectors, model.n_features_in_), model._sparse
+        )
         return
     _require(not model._sparse, "a sparse model needs one of libsvm's own kernels")
     if isinstance(model.kernel, Kernel):  # its matrix has a column for each of these rows
-        _secure_array(model, SVM_ROWS, (model.shape_fit_[0], model.shape_fit_[1]))
+        _check_and_copy_array(model, SVM_ROWS, (model.shape_fit_[0], model.shape_fit_[1]))
     else:
         _require(name == "precomputed", "its kernel must be a name, or a qkern kernel")
 
@@ -163,7 +165,7 @@ _CHECKS: dict[str, Callable[[Any], None]] = {
 """By the name of a class or of any of its bases, so that no library is imported for nothing."""
 
 
-def _secure_array(
+def _check_and_copy_array(
     model: BaseEstimator, name: str, shape: tuple[int, ...], is_sparse: bool = False
 ) -> Array:
     """Check the type and shape of an attribute, put a copy in its place, and return that.

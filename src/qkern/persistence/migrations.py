@@ -75,19 +75,20 @@ def _migrate_trained_kernel(model: Attributes) -> None:
 def _migrate_table_encoder(encoder: Attributes) -> None:
     """Build the schema from the medians and levels that format 1 kept.
 
-    It kept no units or ranges, took any text for a gap, and a new value for the first of two.
+    It kept no units or ranges, took any text for a missing value, and read an unseen value of a
+    two-valued column as the first.
     """
     if "names_" not in encoder:
         return
     fields = {}
     for name, levels in encoder.pop("categories_").items():
         fields[name] = trusted.CategoricalField(tuple(levels), neither=0.0)
-    has_marked_gaps = encoder.pop("marked_")
+    with_missing_indicator = encoder.pop("marked_")
     for name, median in encoder.pop("medians_").items():
         fields[name] = trusted.NumericField(
             trusted.Notation(unit=None, lenient=True),
             median=median,
-            marked=("",) if name in has_marked_gaps else (),
+            marked=("",) if name in with_missing_indicator else (),
         )
     encoder["schema_"] = {name: fields[name] for name in encoder["names_"] if name in fields}
     encoder["units_"] = {}

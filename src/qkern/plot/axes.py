@@ -76,7 +76,7 @@ def label_axes(ax: Axes, x_label: object, y_label: object) -> None:
 
 
 def set_legend_labels(legend: Legend, labels: Sequence[str]) -> None:
-    """Label a legend's last entries. Given at its making, a label that starts with _ is hidden."""
+    """Label a legend's last entries. `Axes.legend` itself would hide a label that starts with _."""
     for entry, label in zip(legend.get_texts()[-len(labels) :], labels, strict=True):
         entry.set_text(label)
 

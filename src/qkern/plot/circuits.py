@@ -11,16 +11,17 @@ from qkern.circuits.drawing import Placed, lay_out
 from qkern.plot.axes import COLORS, axes_or_new
 
 _MOST_DRAWN_OPERATIONS = 2000
-"""A round choice: more take long to draw, and are too small to read."""
+"""The most operations in a diagram. Not tuned: more take long to draw, and are too small to
+read."""
 
-# Lengths are in units of the gap between two wires. They only affect the look.
+# Lengths are in units of the spacing of the wires. They only affect the look.
 _WIRE_OVERHANG = 0.2
 _MOMENT_PADDING = 0.45
 _CHARACTER_WIDTH = 0.14
 _INCHES_PER_UNIT = 0.5
 _MOST_INCHES = 60
 _LARGEST_FONT_POINTS = 8.0
-_FONT_POINTS_PER_INCH_OF_GAP = 19
+_FONT_POINTS_PER_INCH_OF_SPACING = 19
 _SYMBOLS = "●⊕×░"
 """The labels that are drawn with no box: a control, a target, a swap and a barrier."""
 
@@ -50,8 +51,8 @@ def circuit(circuit: Circuit, *, ax: Axes | None = None) -> Axes:
         range(circuit.n_qubits), -_WIRE_OVERHANG, length, color="0.55", linewidth=0.8, zorder=0
     )
     # Labels are sized in points, so they shrink with a diagram that must fit given axes.
-    gap_inches = min(ax.bbox.width / length, ax.bbox.height / circuit.n_qubits) / ax.figure.dpi
-    font_size = min(_LARGEST_FONT_POINTS, _FONT_POINTS_PER_INCH_OF_GAP * gap_inches)
+    spacing_inches = min(ax.bbox.width / length, ax.bbox.height / circuit.n_qubits) / ax.figure.dpi
+    font_size = min(_LARGEST_FONT_POINTS, _FONT_POINTS_PER_INCH_OF_SPACING * spacing_inches)
     for moment, labels in placed:
         ax.vlines(centers[moment], min(labels), max(labels), color=COLORS[0], lw=1, zorder=1)
         for qubit, label in labels.items():

@@ -8,7 +8,7 @@ from qkern import diagnostics
 from qkern._utils.rows import Array, as_rows
 from qkern.plot.axes import axes_or_new, distinct_labels, finish_curve
 
-# These three are round choices, for a matrix a few inches wide.
+# These three are not tuned. They suit a matrix a few inches wide.
 _MOST_MARKED_CLASSES = 12
 _LINES_PER_SIDE = 13
 """The lines of small text that fit down the side of the matrix."""

@@ -30,7 +30,7 @@ from qkern.plot.axes import (
 
 _MARKERS = "os^vDP<>"
 _MOST_NAMED_CLASSES = 12
-"""The entries of a legend. A round choice, which fits beside a small picture."""
+"""The entries of a legend. Not tuned: it fits beside a small picture."""
 _MARGIN_SHARE = 0.05
 """How far the plane reaches past the rows, as a share of their range, as in matplotlib."""
 _MARGIN_OF_CONSTANT = 0.5
@@ -58,8 +58,8 @@ def decision_regions(
             "Fit the model on two columns, or on two principal components."
         )
     box = _box_around(rows) if limits is None else np.asarray(limits, float)
-    across, up = np.meshgrid(*(np.linspace(low, high, resolution) for low, high in box))
-    grid = np.column_stack([across.ravel(), up.ravel()])
+    grid_x, grid_y = np.meshgrid(*(np.linspace(low, high, resolution) for low, high in box))
+    grid = np.column_stack([grid_x.ravel(), grid_y.ravel()])
     if hasattr(model, "feature_names_in_"):  # such a model needs names, and refuses any others
         if not names:
             names = list(model.feature_names_in_)
@@ -71,12 +71,12 @@ def decision_regions(
     placing: dict[str, Any] = {"extent": tuple(box.ravel()), "origin": "lower", "aspect": "auto"}
     classes = getattr(model, "classes_", None)
     if classes is None:
-        image = ax.imshow(predicted.reshape(across.shape), **placing)
+        image = ax.imshow(predicted.reshape(grid_x.shape), **placing)
         _scatter_targets(ax, rows, y, image)
         ax.figure.colorbar(image, ax=ax, label="prediction")
     else:
         colors = _class_colors(len(classes))
-        codes = pd.Index(classes).get_indexer(predicted).reshape(across.shape)
+        codes = pd.Index(classes).get_indexer(predicted).reshape(grid_x.shape)
         shades = ListedColormap(colors)
         ax.imshow(codes, cmap=shades, vmin=-0.5, vmax=len(colors) - 0.5, alpha=0.25, **placing)
         _scatter_classes(ax, rows, y, classes, colors)

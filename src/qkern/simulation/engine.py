@@ -95,7 +95,7 @@ class Engine(ABC):
 
     @abstractmethod
     def seconds(self, n_states: int, n_pairs: int) -> float:
-        """A rough time to prepare and pair so many states, good enough to choose a method."""
+        """A rough time for `n_states` states and `n_pairs` overlaps, to choose a method by."""
 
     def refusal(self, n_bytes: int) -> str:
         """What to tell a user whose job needs more than the memory budget."""

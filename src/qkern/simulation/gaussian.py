@@ -10,8 +10,8 @@ from qkern.simulation.simd import LANES, Floats, aligned_empty, load, splat, sto
 from qkern.simulation.tiles import fill_tiles
 
 _TILE_SIDE = 256
-"""A tile of doubles takes 512 kB, and is still cached when it is exponentiated. It is a round
-choice: half or twice the side took about 7% longer."""
+"""A tile of doubles takes 512 kB, and is still cached when it is exponentiated. Not tuned: half or
+twice the side took about 7% longer."""
 _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
 """The Taylor coefficients of exp, highest first. For |x| ≤ ½·log 2 the next term is 2e-16."""
 # log 2 in two parts. The head has so few bits that its whole multiples are exact.
@@ -35,7 +35,7 @@ def gaussians(
 
     def fill(rows: slice, columns: slice, tile: Array) -> None:
         panel = aligned_empty((left.shape[1], LANES), np.float64)
-        _exponents(left[rows], right[columns], 1 / sigma, panel, tile)
+        _fill_exponents(left[rows], right[columns], 1 / sigma, panel, tile)
         if laplace_share:
             mixture = _mix_with_laplace(tile.ravel(), 0.5 / sigma**2, laplace_share)
             tile[:] = mixture.reshape(tile.shape)
@@ -79,7 +79,9 @@ def _add_square(sums: Floats, left: Array, row: int, k: int, values: Floats) -> 
 
 
 @compiled
-def _exponents(left: Array, right: Array, inverse_sigma: float, panel: Array, out: Array) -> None:
+def _fill_exponents(
+    left: Array, right: Array, inverse_sigma: float, panel: Array, out: Array
+) -> None:
     """Fill `out[i, j]` with −‖left_i − right_j‖²/2σ².
 
     LANES rows of `right` at a time are transposed into `panel`, of shape (columns, LANES), so that

@@ -65,7 +65,7 @@ class Floats(Protocol):
 
 
 def n_vectors(length: int) -> int:
-    """How many vectors it takes to hold so many numbers."""
+    """How many vectors it takes to hold `length` numbers."""
     return -(-length // LANES)
 
 
@@ -211,7 +211,7 @@ def lane(_: _Context, vector: _NumbaType, index: _NumbaType) -> _Intrinsic:
 
 @inlined
 def store_in_row(out: Array, row: int, column: int, vector: Floats) -> None:
-    """Write as many lanes as fit into `out[row, column:]`. The rows of `out` may have gaps."""
+    """Write as many lanes as fit into `out[row, column:]`. The rows of `out` may be strided."""
     if column + LANES <= out.shape[1]:
         store(out, row * (out.strides[0] // out.itemsize) + column, vector)
     else:

@@ -12,7 +12,7 @@ from qkern._utils.threads import parallel_map, spans
 Tile = tuple[slice, slice]
 """The rows and the columns of a part of a matrix."""
 
-# Round choices: smaller tasks spread the work more evenly, but each must be handed to a thread.
+# Not tuned: smaller tasks spread the work more evenly, but each must be handed to a thread.
 _MOST_UNTHREADED_ROWS = 16
 _LEAST_SIDE = 64
 
@@ -54,8 +54,10 @@ def fill_tiles(
 
 
 def _upper_tiles(n_rows: int, side: int) -> list[Tile]:
-    """The tiles of an upper triangle. The diagonal ones are half the work, so they come last and
-    even out the threads."""
+    """The tiles of an upper triangle.
+
+    The diagonal ones are half the work, so they come last and even out the threads.
+    """
     parts = spans(n_rows, side)
     return [*combinations(parts, 2), *((part, part) for part in parts)]
 

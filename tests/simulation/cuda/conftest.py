@@ -131,9 +131,9 @@ def gpu():
 
 @pytest.fixture
 def free_start(monkeypatch):
-    """device="auto" weighs small jobs as it would large ones, and looks for the card afresh."""
+    """device="auto" weighs small jobs as it would large ones, and looks for the GPU afresh."""
     monkeypatch.setattr(choice, "_START_SECONDS", 0.0)
-    choice._starts.cache_clear()
+    choice._can_start.cache_clear()
     with config_context(n_threads=2):
         yield
-    choice._starts.cache_clear()
+    choice._can_start.cache_clear()

@@ -24,7 +24,7 @@ pytestmark = pytest.mark.usefixtures("gpu")
 ROWS = np.random.default_rng(0).normal(size=(21, 6)) / 2
 WIDE_ROWS = np.random.default_rng(3).normal(size=(2, 13)) / 20
 SINGLE = FidelityKernel(backend=Simulator(precision="single"))
-"""Every card is fast in single precision."""
+"""Every GPU is fast in single precision."""
 MAPS = [
     qkern.ZZFeatureMap(),
     qkern.AngleFeatureMap(),
@@ -85,10 +85,10 @@ def test_blocks_equal_the_reference(monkeypatch, n_qubits, n_operations, dtype, 
     rng = np.random.default_rng(n_qubits)
     circuit = reference.random_circuit(rng, n_qubits, n_operations)
     diagonal, weights = rng.normal(size=2**n_qubits), rng.normal(size=(3, 3))
-    card, cpu = CudaStatevectorEngine(circuit, dtype), StatevectorEngine(circuit)
-    assert_close(card.to_complex(card.prepare(circuit)), reference.states(circuit), tolerance)
+    cuda, cpu = CudaStatevectorEngine(circuit, dtype), StatevectorEngine(circuit)
+    assert_close(cuda.to_complex(cuda.prepare(circuit)), reference.states(circuit), tolerance)
     results = []
-    for engine in (card, cpu):
+    for engine in (cuda, cpu):
         again = engine.prepare(circuit[:1], engine.prepare(circuit))
         shared = engine.expectation_gradient(circuit[:1], again, diagonal, weights[0])
         results.append([shared, engine.overlap_gradient(circuit, circuit, weights)])
@@ -126,11 +126,11 @@ def test_pauli_strings_equal_the_reference():
 
 def test_thirteen_qubits():
     X = WIDE_ROWS
-    on_card, on_cpu = (Simulator("statevector", device=device) for device in ("cuda", "cpu"))
-    assert_close(FidelityKernel(backend=on_card)(X), FidelityKernel(backend=on_cpu)(X))
+    on_gpu, on_cpu = (Simulator("statevector", device=device) for device in ("cuda", "cpu"))
+    assert_close(FidelityKernel(backend=on_gpu)(X), FidelityKernel(backend=on_cpu)(X))
 
 
-def test_a_wide_chain_that_asks_for_the_card_runs_on_the_cpu():
+def test_a_wide_chain_that_asks_for_the_gpu_runs_on_the_cpu():
     X = np.random.default_rng(4).normal(size=(9, 200)) / 100
     feature_map = qkern.ZZFeatureMap(entanglement="linear")
     kernel = FidelityKernel(feature_map, backend=Simulator(device="cuda"))
@@ -146,7 +146,7 @@ def test_a_method_without_a_kernel_says_so():
     assert "CPU only" in kernel.plan(np.ones((2, 100))).reason
 
 
-def test_states_that_exceed_the_card_are_tiled(monkeypatch):
+def test_states_that_exceed_the_gpu_are_tiled(monkeypatch):
     monkeypatch.setattr(runtime, "usable_bytes", lambda: 20_000)
     empty, upload, sizes = runtime.cupy().empty, runtime.upload, []
     monkeypatch.setattr(
@@ -174,7 +174,7 @@ def test_strips_and_panels_make_the_whole_matrix(monkeypatch, feature_map, free)
     assert_close(crossed, expected[:, 4:])
 
 
-def test_a_state_that_exceeds_the_card_is_refused():
+def test_a_state_that_exceeds_the_gpu_is_refused():
     with pytest.raises(TooLargeError, match=r"45 qubits takes 563 TB.*the GPU has"):
         FidelityKernel(backend=Simulator("statevector", device="cuda"))(np.ones((2, 45)))
 
@@ -229,7 +229,7 @@ def on_gpu(kernel):
 
 @pytest.mark.usefixtures("free_start")
 class TestAuto:
-    def test_the_card_gives_the_values_of_the_cpu(self):
+    def test_the_gpu_gives_the_values_of_the_cpu(self):
         on_cpu = FidelityKernel(backend=Simulator(precision="single", device="cpu"))
         assert on_gpu(SINGLE)
         assert not on_gpu(on_cpu)
@@ -237,14 +237,14 @@ class TestAuto:
 
     @pytest.mark.parametrize(("slowdown", "expected"), [(2, True), (64, False)])
     def test_slow_double_precision_is_avoided(self, monkeypatch, slowdown, expected):
-        card = SimpleNamespace(attributes={"SingleToDoublePrecisionPerfRatio": slowdown})
-        monkeypatch.setattr(runtime.cupy().cuda, "Device", lambda: card)
+        device = SimpleNamespace(attributes={"SingleToDoublePrecisionPerfRatio": slowdown})
+        monkeypatch.setattr(runtime.cupy().cuda, "Device", lambda: device)
         assert on_gpu(FidelityKernel()) == expected
 
     def test_gradients_stay_on_the_cpu(self):
         assert SINGLE.backend.adjoint_engine(MAPS[0](WIDE_ROWS), 2, n_pairs=3).device == "cpu"
 
-    def test_a_full_card_is_left_alone(self, monkeypatch):
+    def test_a_full_gpu_is_left_alone(self, monkeypatch):
         monkeypatch.setattr(runtime, "usable_bytes", lambda: 10**8)
         assert not on_gpu(SINGLE)
 

@@ -72,7 +72,7 @@ class Tariff:
         return self.connection.provider.job_price()
 
     def per_circuit(self, compiled: "Compiled", shots: int) -> float | None:
-        """The price of so many shots of one circuit."""
+        """The price of `shots` shots of one circuit."""
         provider = self.connection.provider
         if self.given.per_shot is None:
             if SHOT not in self.units:

@@ -18,12 +18,12 @@ DEFAULT_MINUTES = 10
 JOB_SECONDS = 2.0
 """What a service takes to load a job. Public bills of IBM's Heron devices show 2 to 3 seconds."""
 _LOADING_SLACK_SECONDS = 3.0
-"""How far a job may overrun its estimate before the device counts as slow. A round choice, the size
-of a job's loading time: with less, the loading of small jobs would pass for a slow device."""
+"""How far a job may overrun its estimate before the device counts as slow. Not tuned: it is about a
+job's loading time. With less, the loading of small jobs would pass for a slow device."""
 _LONGEST_LIMIT_SECONDS = 3 * 3600
 """The most that IBM lets a job be given."""
 
-# A job's time limit is its expected seconds times a factor, plus a margin. These are round choices.
+# A job's time limit is its expected seconds times a factor, plus a margin. These are not tuned.
 # A tight limit loses a job that is only a little slow, and its bill. A loose one holds more of the
 # cap, so that fewer jobs can wait in the queue together.
 _TIGHT_LIMIT_FACTOR = 2

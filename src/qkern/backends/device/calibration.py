@@ -18,20 +18,23 @@ from qkern.backends.scores import as_seen
 from qkern.circuits.circuit import identity
 
 _LIFETIME = timedelta(hours=12)
-"""The age at which a calibration is too old for new circuits. A round choice: a shorter one follows
+"""The age at which a calibration is too old for new circuits. Not tuned: a shorter one follows
 drift more closely, and pays more often for the two circuits of a calibration."""
 _ONE_ROW_WITHOUT_ANGLES = Request(identity(0).with_angles, X=np.empty((1, 0)), qubits=())
 """The request behind a calibration circuit, which has no parameters."""
 
 
 class CalibrationPair(NamedTuple):
-    """The experiments of one calibration: the pieces of all qubits prepared in 0, and in 1."""
+    """The two circuits of a readout calibration: all qubits prepared in 0, and all in 1.
+
+    Each has an experiment for each batch of its shots.
+    """
 
     zeros: list[Experiment]
     ones: list[Experiment]
 
     @property
-    def pieces(self) -> list[Experiment]:
+    def shot_batches(self) -> list[Experiment]:
         return self.zeros + self.ones
 
 
@@ -63,8 +66,8 @@ class ReadoutCalibrations:
             number = len(self._stored)
         else:
             number = len(self._stored) - 1
-        pieces = self._experiments(number).pieces
-        return [CircuitSet(piece, _ONE_ROW_WITHOUT_ANGLES) for piece in pieces]
+        shot_batches = self._experiments(number).shot_batches
+        return [CircuitSet(shot_batch, _ONE_ROW_WITHOUT_ANGLES) for shot_batch in shot_batches]
 
     def in_force(self, date: str) -> int:
         """The number of the last calibration that was sent by this date, or else of the first."""
@@ -88,7 +91,9 @@ class ReadoutCalibrations:
         stored: list[_StoredCalibration] = []
         while True:
             pair = self._experiments(len(stored))
-            if not all(list(self._store.keys(piece.digest)) for piece in pair.pieces):
+            if not all(
+                list(self._store.keys(shot_batch.digest)) for shot_batch in pair.shot_batches
+            ):
                 return stored
             [(zeros, date_of_zeros)] = pooled_counts(self._store, pair.zeros, [(row, row)])
             [(ones, date_of_ones)] = pooled_counts(self._store, pair.ones, [(row, row)])

@@ -21,8 +21,8 @@ RowPair = tuple[int, int]
 class Experiment:
     """Everything about a measurement but its angles.
 
-    A measurement of more shots than a device takes at once is made of several experiments, its
-    pieces.
+    A measurement of more shots than a device takes at once is split into *shot batches*, each of
+    which is an experiment of its own.
     """
 
     compiled: Compiled
@@ -47,13 +47,13 @@ def row_digests(circuit: Circuit) -> list[bytes]:
 
 
 def pooled_counts(
-    store: Store, pieces: list[Experiment], pairs: list[tuple[bytes, bytes]]
+    store: Store, shot_batches: list[Experiment], pairs: list[tuple[bytes, bytes]]
 ) -> list[StoredCounts]:
-    """For each pair of row digests, the counts of all pieces together, with the earliest date."""
-    pooled, *other_pieces = (
-        store.results([piece.key(*pair) for pair in pairs]) for piece in pieces
+    """For each pair of row digests, the counts of all shot batches, with the earliest date."""
+    pooled, *other_batches = (
+        store.results([shot_batch.key(*pair) for pair in pairs]) for shot_batch in shot_batches
     )
-    for results in other_pieces:
+    for results in other_batches:
         pooled = [
             (packed + more_packed, min(date, other_date))
             for (packed, date), (more_packed, other_date) in zip(pooled, results, strict=True)

@@ -13,7 +13,7 @@ from qkern.backends.device.store import Store
 
 Value = TypeVar("Value")
 _MOST_REMEMBERED = 256
-"""The compiled circuits, layouts and prices that are kept. A round choice: more take memory, and
+"""The compiled circuits, layouts and prices that are kept. Not tuned: more take memory, and
 fewer mean that a wide search compiles its circuits again."""
 _living: WeakValueDictionary[str, "CloneState"] = WeakValueDictionary()
 """The states in this process, by name."""

@@ -26,11 +26,11 @@ from qkern.circuits.scheduling import gate_orders
 _OPTIMIZATION_LEVEL = 1
 """Higher levels rewrite gates by the day's error rates, and the store would not know them."""
 _LAYOUT_SEARCH_STEPS = 10**6
-"""VF2Layout's `call_limit`. A round choice between the 50,000 and the 5 million of Qiskit's levels
-1 and 2. More steps take longer, and may find better qubits."""
+"""VF2Layout's `call_limit`. Not tuned: it lies between the 50,000 and the 5 million of Qiskit's
+levels 1 and 2. More steps take longer, and may find better qubits."""
 _LAYOUT_SEARCH_TRIALS = 25_000
-"""The layouts that VF2Layout scores. A round choice between the 2,500 and the 250,000 of Qiskit's
-`get_vf2_limits`, with the same trade."""
+"""The layouts that VF2Layout scores. Not tuned: it lies between the 2,500 and the 250,000 of
+Qiskit's `get_vf2_limits`, with the same trade."""
 _FINGERPRINT_OFFSET = 2.5
 """A fingerprint gives column k of the angles the value √(k + 2.5), which is never a whole number.
 The offset is arbitrary, and is part of every key in a store."""

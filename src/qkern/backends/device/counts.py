@@ -26,7 +26,7 @@ _COUNT_BYTES = 4
 _CIRCUIT_NAME = re.compile(r"qkern_[0-9a-f]{8}_(?P<index>\d+)")
 _LEAST_SHOT_SHARE = 0.5
 """A result needs more than this share of its shots. Some providers give counts that are rounded
-from shares, or leave out the shots that went wrong. A round choice, far below what those lose."""
+from shares, or leave out the shots that went wrong. Not tuned: those lose far less than half."""
 
 
 def name_by_index(circuits: list[QuantumCircuit]) -> list[QuantumCircuit]:

@@ -25,7 +25,7 @@ from qkern.backends.device.store import PENDING, JobRecord, new_tag, now
 from qkern.backends.device.tracking import CANCELLED, REFUSED, TOO_LONG, Tracker, run_stopped
 
 _MOST_QUEUED_JOBS = 20
-"""The jobs that wait at a service together. A round choice: more keep the device busy, and fewer
+"""The jobs that wait at a service together. Not tuned: more keep the device busy, and fewer
 leave less to be billed if this process is killed."""
 
 _Circuit = tuple[CircuitSet, RowPair]

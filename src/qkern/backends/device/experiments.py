@@ -27,7 +27,7 @@ QubitLayout = tuple[int, ...] | None
 class ExperimentBuilder:
     """Compiles requests for one device, and names their experiments under its `identity`.
 
-    The backend's shots are split into `n_pieces` pieces of `shots` each, within the device's limit.
+    The backend's shots are split into `n_shot_batches` of `shots` each, within the device's limit.
     """
 
     def __init__(
@@ -44,7 +44,7 @@ class ExperimentBuilder:
         self.store = store
         self.identity = identity
         most_shots = connection.provider.most_shots()
-        self.n_pieces, self.shots = split_shots(int(backend.shots), most_shots)
+        self.n_shot_batches, self.shots = split_shots(int(backend.shots), most_shots)
         self._layouts: dict[str, QubitLayout] = {}
 
     def toolchain(self) -> Toolchain:
@@ -53,7 +53,7 @@ class ExperimentBuilder:
         return Toolchain(self.connection.target, translation=translation, reorders=True)
 
     def build(self, request: Request) -> list[Experiment]:
-        """The experiments of a request: one for each piece of its shots."""
+        """The experiments of a request: one for each batch of its shots."""
         sample = request.circuit(slice(1))
         layout, layout_notes = self._layout(sample)
 
@@ -63,7 +63,7 @@ class ExperimentBuilder:
 
         key = (sample.n_qubits, sample.operations, request.qubits, request.scale, layout)
         compiled = self._compile_once(key, compile_sample)
-        return self._pieces(compiled, request.draw, layout_notes)
+        return self._shot_batches(compiled, request.draw, layout_notes)
 
     def calibrations(self, request: Request, compiled: Compiled) -> ReadoutCalibrations:
         """The readout calibrations of the physical qubits that a compiled request measures."""
@@ -78,16 +78,16 @@ class ExperimentBuilder:
 
         def experiments(number: int) -> CalibrationPair:
             return CalibrationPair(
-                zeros=self._pieces(all_zeros, request.draw, notes={}, repeat=number),
-                ones=self._pieces(all_ones, request.draw, notes={}, repeat=number),
+                zeros=self._shot_batches(all_zeros, request.draw, notes={}, repeat=number),
+                ones=self._shot_batches(all_ones, request.draw, notes={}, repeat=number),
             )
 
         return ReadoutCalibrations(self.store, experiments)
 
     def measured_on(self, request: Request) -> str | None:
         """The name of the device on which the store has begun this request, or None."""
-        first_piece = self.build(request)[0]
-        note = self.store.note(first_piece.digest.hex())
+        first_batch = self.build(request)[0]
+        note = self.store.note(first_batch.digest.hex())
         return None if note is None else json.loads(note)["device_name"]
 
     def _compile_once(self, key: Hashable, make: Callable[[], Value]) -> Value:
@@ -95,12 +95,12 @@ class ExperimentBuilder:
         whole_key = (self.connection.device, self.identity, type(self).__name__, key)
         return self.clone_state.remember(whole_key, make)
 
-    def _pieces(
+    def _shot_batches(
         self, compiled: Compiled, draw: int, notes: dict[str, str], repeat: int = 0
     ) -> list[Experiment]:
-        """An experiment for each piece of the shots, named by the digest of all that defines it."""
-        pieces = []
-        for piece in range(self.n_pieces):
+        """An experiment for each batch of shots, named by the digest of all that defines it."""
+        shot_batches = []
+        for shot_batch in range(self.n_shot_batches):
             # The order and the spelling of these facts are part of every key in a store.
             facts: dict[str, object] = {
                 "circuit": compiled.fingerprint.hex(),
@@ -112,12 +112,12 @@ class ExperimentBuilder:
             }
             if repeat:
                 facts["repeat"] = repeat
-            if piece:
-                facts["piece"] = piece
+            if shot_batch:
+                facts["piece"] = shot_batch  # "piece" is the stores' word for a shot batch
             name = digest(json.dumps(facts).encode())
             note = json.dumps(facts | {"device_name": self.connection.name})
-            pieces.append(Experiment(compiled, digest=name, notes=notes | {name.hex(): note}))
-        return pieces
+            shot_batches.append(Experiment(compiled, digest=name, notes=notes | {name.hex(): note}))
+        return shot_batches
 
     def _layout(self, sample: Circuit) -> tuple[QubitLayout, dict[str, str]]:
         """The physical qubits for a circuit, and the note in which the store should keep them.
@@ -169,12 +169,12 @@ class ExperimentBuilder:
 
 
 def split_shots(shots: int, most: int | None) -> tuple[int, int]:
-    """Split shots into equal pieces of at most `most`. Return their number, and the shots of each.
+    """Split shots into equal batches of at most `most`. Return their number, and their size.
 
-    The pieces add up exactly, unless that takes twice as many. Then their shots are rounded up.
+    The batches add up exactly, unless that takes twice as many. Then their size is rounded up.
     """
     fewest = math.ceil(shots / most) if most else 1
-    for n_pieces in range(fewest, 2 * fewest):
-        if shots % n_pieces == 0:
-            return n_pieces, shots // n_pieces
+    for n_shot_batches in range(fewest, 2 * fewest):
+        if shots % n_shot_batches == 0:
+            return n_shot_batches, shots // n_shot_batches
     return fewest, math.ceil(shots / fewest)

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 Answer = TypeVar("Answer")
 
-# The waits are round choices. Longer ones ride out more trouble, and report a dead service later.
+# The waits are not tuned. Longer ones ride out more trouble, and report a dead service later.
 PAUSE_SECONDS = 1.0
 """The first wait before asking a service again. It doubles each time, up to the longest."""
 _LONGEST_PAUSE_FACTOR = 60
@@ -21,9 +21,9 @@ _MOST_FAULTS = 5
 MOST_WAITS = 20
 """The waits for a service that limits the rate of requests: a quarter of an hour."""
 _RECOVERED_SECONDS = 60.0
-"""A request that lasts so long before it fails is taken to have reached the service."""
+"""A request that lasts this many seconds before it fails is taken to have reached the service."""
 _MOST_CAUSES = 8
-"""How far a chain of causes is followed. A round choice, which only has to end a cycle."""
+"""How far a chain of causes is followed. Not tuned: it only has to end a cycle."""
 
 _RATE_LIMIT = re.compile(
     r"too.?many.?(requests|jobs)|rate.?limit|throttl|quota.?exceeded|per minute|\b429 ",

@@ -28,16 +28,16 @@ from qkern.backends.device.store import PENDING, JobRecord, digest
 from qkern.backends.device.tracking import TOO_LONG, Tracker, live_jobs
 from qkern.backends.jobs import Estimate
 from qkern.backends.plan import Plan, format_seconds
-from qkern.backends.requests import Request, SamplingJob
+from qkern.backends.requests import Footprint, Request, SamplingJob
 from qkern.backends.scores import Score
 
 # Rough sizes, by which a matrix is cut into tiles. They change no result and no bill.
 _ANGLE_COPIES = 3
-"""The copies of a row's angles that are allowed for. A round choice: more make smaller tiles."""
+"""The copies of a row's angles that are allowed for. Not tuned: more make smaller tiles."""
 _ROW_DIGEST_BYTES = 64
 """A row's digest as a Python object in a list, rounded up."""
 _PAIR_READ_SECONDS = 2e-5
-"""The time to read one entry of a matrix from the store. A round choice on the high side: with
+"""The time to read one entry of a matrix from the store. Not tuned, and on the high side: with
 3 qubits and 200 shots an entry takes about 4 µs, and with more outcomes it takes longer."""
 _ANGLE_BYTES = 8
 """An angle is a 64-bit float."""
@@ -236,20 +236,20 @@ class DeviceJob(SamplingJob):
             template=self._record_template(),
             missing=missing,
             retries=self.backend.retries,
-            mode=mode if self._groups_jobs(sizing.n_jobs(missing)) else None,
+            mode=mode if self._should_group_jobs(sizing.n_jobs(missing)) else None,
             too_long=self._jobs_that_ran_too_long(),
         )
         with progress(f"Circuits on {self.connection.name}", sum(missing.values())) as advance:
             dispatcher.send(advance)
 
-    def _groups_jobs(self, n_jobs: int) -> bool:
-        """Whether so many jobs go in a batch or a session, and not singly."""
+    def _should_group_jobs(self, n_jobs: int) -> bool:
+        """Whether `n_jobs` jobs go in a batch or a session, and not singly."""
         if not self.provider.has_sessions:
             return False
         if self.session_seconds:
             return True
-        has_company = n_jobs > 1 or self.enclosing_mode is not None
-        return self.backend.group_jobs and has_company
+        has_other_jobs = n_jobs > 1 or self.enclosing_mode is not None
+        return self.backend.group_jobs and has_other_jobs
 
     def _warn_without_store(self) -> None:
         """Warn if results that are paid for will not outlast this process."""
@@ -321,11 +321,11 @@ class DeviceJob(SamplingJob):
 
     def prepare(self, request: Request, score: Score) -> StoredRows:
         builder = self._old_store.builder_for(request)
-        pieces = builder.build(request)
+        shot_batches = builder.build(request)
         calibrations = None
         if request.calibrated:
-            calibrations = builder.calibrations(request, pieces[0].compiled)
-        return StoredRows(pieces, row_digests(request.encode(request.X)), score, calibrations)
+            calibrations = builder.calibrations(request, shot_batches[0].compiled)
+        return StoredRows(shot_batches, row_digests(request.encode(request.X)), score, calibrations)
 
     def averages(self, request: Request, score: Score) -> Estimate:
         rows = self.prepare(request, score)
@@ -334,16 +334,16 @@ class DeviceJob(SamplingJob):
 
     def overlaps(self, left: StoredRows, right: StoredRows) -> Callable[[slice, slice], Estimate]:
         def tile(rows: slice, columns: slice) -> Estimate:
-            down = left.digests[rows]
-            across = right.digests[columns]
-            pairs = [(row, column) for row in down for column in across]
+            left_digests = left.digests[rows]
+            right_digests = right.digests[columns]
+            pairs = [(row, column) for row in left_digests for column in right_digests]
             mean, variance = read_scores(self.store, left, pairs, self._shots_run)
-            shape = (len(down), len(across))
+            shape = (len(left_digests), len(right_digests))
             return Estimate(mean.reshape(shape), variance.reshape(shape))
 
         return tile
 
-    def footprint(self) -> tuple[int, int, float]:
+    def footprint(self) -> Footprint:
         n_requests = len(self.requests)
         first = self.requests[0]
         row_bytes = _ANGLE_COPIES * first.encode(first.X[:1]).angles.nbytes + _ROW_DIGEST_BYTES
@@ -354,21 +354,25 @@ class DeviceJob(SamplingJob):
         )
         # The runtime holds a job's results with a byte for each bit.
         job_bytes = circuits_in_a_job * self._shots_run * len(first.qubits)
-        return n_requests * row_bytes, job_bytes, n_requests * _PAIR_READ_SECONDS
+        return Footprint(
+            row_bytes=n_requests * row_bytes,
+            scratch_bytes=job_bytes,
+            pair_seconds=n_requests * _PAIR_READ_SECONDS,
+        )
 
     # What the store has, awaits and lacks
 
-    def _pieces(self, request: Request) -> list[Experiment]:
-        """The experiments of a request: one for each piece of its shots."""
+    def _shot_batches(self, request: Request) -> list[Experiment]:
+        """The experiments of a request: one for each batch of its shots."""
         return self._old_store.builder_for(request).build(request)
 
     @cached_property
     def _circuit_sets(self) -> list[CircuitSet]:
         """The circuits of all the requests, without those of calibrations."""
         return [
-            CircuitSet(piece, request)
+            CircuitSet(shot_batch, request)
             for request in self.requests
-            for piece in self._pieces(request)
+            for shot_batch in self._shot_batches(request)
         ]
 
     @cached_property
@@ -383,11 +387,11 @@ class DeviceJob(SamplingJob):
 
         A circuit is missing unless it is in the store, or in one of the `awaited` jobs.
         """
-        missing = {each: self._count_missing(each, awaited) for each in self._circuit_sets}
+        missing = {each: self._mark_known_and_count(each, awaited) for each in self._circuit_sets}
         calibrations = self._calibration_sets(measuring=any(missing.values()))
-        return {each: self._count_missing(each, awaited) for each in calibrations} | missing
+        return {each: self._mark_known_and_count(each, awaited) for each in calibrations} | missing
 
-    def _count_missing(self, circuit_set: CircuitSet, awaited: Sequence[JobRecord]) -> int:
+    def _mark_known_and_count(self, circuit_set: CircuitSet, awaited: Sequence[JobRecord]) -> int:
         """Tell a set which of its circuits are stored or awaited, and count the others."""
         experiment = circuit_set.experiment.digest
         sent = (key for job in awaited for key in job.each_key() if key.startswith(experiment))

@@ -20,7 +20,7 @@ class _SessionCharge(NamedTuple):
 
 
 class ExecutionMode:
-    """A batch or, with `session_seconds`, a session of at most so long.
+    """A batch or, with `session_seconds`, a session that lasts at most that long.
 
     It opens with its first job, so stored results never open one. A session is billed by the clock,
     so it counts in the budget as one job of its whole length, until the service says less.

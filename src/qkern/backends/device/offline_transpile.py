@@ -58,11 +58,11 @@ _PULSES: dict[str, Callable[..., list[_Pulse]]] = {
 }
 """Qiskit's instructions as the pulses and changes of frame that a device makes for them."""
 _QUARTER_TURNS = {1: "s", 2: "z", 3: "sdg"}
-"""The fixed gate for so many quarter turns about Z."""
+"""The fixed gate for each number of quarter turns about Z."""
 _TURN_TOLERANCE = 1e-12
 """How far from a whole number of quarter turns still counts as one: rounding errors, no more."""
 _MOST_TARGETS = 8
-"""The devices whose targets are kept. A round choice, as a process seldom uses more than a few."""
+"""The devices whose targets are kept. Not tuned: a process seldom uses more than a few."""
 
 
 def layout_on(description: str, sample: Circuit) -> list[int] | None:
@@ -172,12 +172,17 @@ def _add_stand_in_gates(target: Target, coupling: Coupling) -> None:
     standard = get_standard_gate_name_mapping()
     names = set(target.operation_names)
     if names.isdisjoint({"cx", "cz", ECR}) and coupling.n_qubits > 1:
-        pairs = {qubits: figures for qubits, figures in coupling.driven.items() if len(qubits) > 1}
+        pairs = {
+            qubits: reported
+            for qubits, reported in coupling.physical_gates.items()
+            if len(qubits) > 1
+        }
         _add_gate(target, standard["cz"], pairs)
     if names.isdisjoint({"sx", "rx", "r", "u", "u3"}):
         perfect = (0.0, 0.0)
         singles: _Calibration = {
-            (qubit,): coupling.driven.get((qubit,), perfect) for qubit in range(coupling.n_qubits)
+            (qubit,): coupling.physical_gates.get((qubit,), perfect)
+            for qubit in range(coupling.n_qubits)
         }
         for name in sorted({"rz", "sx", "x"} - names):
             # RZ is a change of frame, with no error and no duration.
@@ -190,8 +195,8 @@ def _add_gate(target: Target, gate: Instruction, calibration: _Calibration) -> N
         target.add_instruction(gate)
         return
     properties = dict.fromkeys(calibration)
-    for qubits, figures in calibration.items():
-        if figures is not None:
-            error, duration = figures
+    for qubits, reported in calibration.items():
+        if reported is not None:
+            error, duration = reported
             properties[qubits] = InstructionProperties(error=error, duration=duration)
     target.add_instruction(gate, properties)

@@ -84,9 +84,9 @@ class OldStore:
         if _was_taken_for_inner_sampler(self._connection):
             return False
         for request in requests:
-            for piece in self._old.build(request):
-                circuits = CircuitSet(piece, request)
-                circuits.mark_known(self._store.keys(piece.digest))
+            for shot_batch in self._old.build(request):
+                circuits = CircuitSet(shot_batch, request)
+                circuits.mark_known(self._store.keys(shot_batch.digest))
                 if circuits.n_missing():
                     return False
         warnings.warn(

@@ -55,7 +55,7 @@ def options_of_sampler(sampler: BaseSamplerV2) -> dict[str, Any]:
 
 
 def twirled_shots(shots: int, sampler_options: object) -> int:
-    """The shots that run when so many are asked for: twirling runs only whole randomisations."""
+    """The shots that run when `shots` are asked for: twirling runs only whole randomisations."""
     twirling: Any = getattr(sampler_options, "twirling", None)
     switches = [getattr(twirling, name, None) for name in ("enable_gates", "enable_measure")]
     if True not in switches:  # one that is unset is neither True nor False

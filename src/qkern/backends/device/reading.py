@@ -14,15 +14,15 @@ from qkern.backends.jobs import Estimate
 from qkern.backends.scores import Score, as_seen
 
 _MOST_CIRCUITS_READ = 4096
-"""The circuits in one query. A round choice under SQLite's limit of 32,766 values in a query."""
+"""The circuits in one query. Not tuned: it is under SQLite's limit of 32,766 values in a query."""
 _MOST_BITS_SCORED = 2**21
-"""The bits of outcomes that are scored at once. A round choice: as floats they take 16 MB."""
+"""The bits of outcomes that are scored at once. Not tuned: as floats they take 16 MB."""
 
 
 class StoredRows(NamedTuple):
     """The rows of a request, with all that is needed to read their results from a store."""
 
-    pieces: list[Experiment]
+    shot_batches: list[Experiment]
     digests: list[bytes]
     """The digest of each row's angles."""
     score: Score
@@ -31,7 +31,7 @@ class StoredRows(NamedTuple):
 
     @property
     def n_bits(self) -> int:
-        return len(self.pieces[0].compiled.measured)
+        return len(self.shot_batches[0].compiled.measured)
 
     def calibration_numbers(self, dates: list[str]) -> Array:
         """The number of the calibration in force at each date, or 0 if there are none."""
@@ -51,14 +51,14 @@ def read_scores(
 ) -> Estimate:
     """The mean scores of the circuit of each pair of row digests: shape (pairs, values).
 
-    `shots` are those of one piece, which bound the number of its outcomes.
+    `shots` are those of one shot batch, which bound the number of its outcomes.
     """
-    most_outcomes = len(rows.pieces) * min(shots, 2**rows.n_bits)
+    most_outcomes = len(rows.shot_batches) * min(shots, 2**rows.n_bits)
     chunk_size = min(_MOST_CIRCUITS_READ, _MOST_BITS_SCORED // (most_outcomes * rows.n_bits))
     estimates = []
     positions = []
     for chunk in spans(len(pairs), chunk_size):
-        results = pooled_counts(store, rows.pieces, pairs[chunk])
+        results = pooled_counts(store, rows.shot_batches, pairs[chunk])
         packed = [circuit_counts for circuit_counts, _ in results]
         numbers = rows.calibration_numbers([date for _, date in results])
         # The circuits that share a calibration are scored together, and put in order below.

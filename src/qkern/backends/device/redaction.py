@@ -16,7 +16,7 @@ _FIELD = re.compile(r"(?:^|(?<=[?&;\n]))([\w-]+)(?:=|: )[^&;\n]+[&;]?")
 _TOKEN = re.compile(r"\bBearer \S+|\beyJ[\w-]+\.[\w-]+\.[\w-]*")
 """A bearer token, or a JSON Web Token."""
 _MOST_DEPTH = 3
-"""How many objects down a credential is looked for. A round choice that reaches
+"""How many objects down a credential is looked for. Not tuned: it reaches
 `client.session.auth` and ends any cycle."""
 
 

@@ -53,7 +53,7 @@ _TRANSIENT_TEXT = re.compile(
 """A UUID or a time, unless it is part of an address; or a file to write to."""
 _NUMBERED_KEY = re.compile(r"\d\d|^\d|\d$")
 _MOST_DEPTH = 4
-"""How many objects down the search goes. A round choice that reaches `client.config.url` and ends
+"""How many objects down the search goes. Not tuned: it reaches `client.config.url` and ends
 any cycle. Another value would change some identities, and so hide their stored results."""
 
 

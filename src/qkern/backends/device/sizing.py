@@ -11,16 +11,16 @@ from qkern.backends.device.providers.base import Provider, lowest_limit
 from qkern.backends.device.store import JobRecord
 
 CircuitCounts = dict[CircuitSet, int]
-"""So many circuits of each set."""
+"""A number of circuits for each set."""
 
 MOST_CIRCUITS = 5_000
-"""The circuits of one job, where nothing else limits them. A round choice: larger jobs take more
+"""The circuits of one job, where nothing else limits them. Not tuned: larger jobs take more
 memory and lose more if they fail, and smaller ones pay more often for loading."""
 _PAID_JOB_SECONDS = 120
 """The work in a job on a paid device. One that fails or is stopped is paid for and lost whole, so
-none is long. A round choice, at which loading a job adds under 2% to its time."""
+none is long. Not tuned: at this length, loading a job adds under 2% to its time."""
 _SAFE_SHARE = 0.7
-"""The share of the user's time limit for a job that its planned work may fill. A round choice that
+"""The share of the user's time limit for a job that its planned work may fill. Not tuned: it
 leaves room for a device that is 40% slower than planned."""
 
 

@@ -34,10 +34,10 @@ SESSION = "session"
 """The outcome of a record that stands for a session's time, and is no job."""
 _APPLICATION = int.from_bytes(b"qkrn")
 _BUSY_TIMEOUT_SECONDS = 600
-"""How long to wait for another process's transaction. A round choice that is far longer than any
+"""How long to wait for another process's transaction. Not tuned: it is far longer than any
 should take, as giving up stops a run that is being paid for."""
 _MOST_CACHED_JOBS = 8192
-"""The ended jobs that are kept decoded. A round choice that trades memory for decoding again."""
+"""The ended jobs that are kept decoded. Not tuned: it trades memory for decoding again."""
 _PRIMARY_ERROR_CODE = 0xFF
 """The bits of SQLite's extended error code that hold the primary code."""
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
@@ -419,7 +419,7 @@ def _insert(
 
 
 def _placeholders(count: int) -> str:
-    """SQL's "?,?,?" for so many values."""
+    """SQL's "?,?,?" for `count` values."""
     return ",".join(["?"] * count)
 
 

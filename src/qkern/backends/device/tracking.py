@@ -26,7 +26,7 @@ _NO_STATUS = "NONE"
 """In place of a status, for a job that has no method to give one."""
 
 _CANCELLATION_CHECKS = 3
-"""How often to ask whether jobs are cancelled. A round choice, which keeps a user who has pressed
+"""How often to ask whether jobs are cancelled. Not tuned: it keeps a user who has pressed
 Ctrl-C waiting for 3 seconds at most. A job that is not confirmed by then stays pending."""
 
 live_jobs: dict[str, ProviderJob] = {}

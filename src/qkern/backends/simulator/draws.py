@@ -19,16 +19,16 @@ from qkern.simulation.density.observables import Observable, Polynomial
 
 # Seeded shots depend on these three, so a change to any changes seeded results.
 _MOST_LEVELS = 16
-"""The most scores that a shot may take. A round choice: each costs the engine one more mean."""
+"""The most scores that a shot may take. Not tuned: each costs the engine one more mean."""
 _FEW_BITS = 3
-"""The outcomes of so few bits are always listed. A round choice: there are only 8."""
+"""Up to this number of bits, the outcomes are always listed. Not tuned: there are only 8."""
 _MOST_LISTED_BITS = 11
-"""The outcomes of so many bits are listed, where that gives the shots their own distribution.
+"""Up to this number of bits, outcomes are listed where that gives the shots their own distribution.
 
 It is about the width that density matrices reach at the default memory budget.
 """
 _LEVEL_DECIMALS = 13
-"""Scores that agree to so many decimals differ only by rounding, and are one level."""
+"""The decimals to which scores must agree to be one *level*: one value of a shot's score."""
 _TINY = 1e-300
 """A floor under a mean square, which keeps 0/0 away."""
 

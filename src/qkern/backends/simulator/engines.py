@@ -47,7 +47,7 @@ def choose_engine(workload: Workload) -> Any:
     It is a `NoisyEngine` for noise, an `OverlapEngine` for pairs, and else an `ExpectationEngine`.
     """
     if workload.device == "cuda":
-        runtime.cupy()  # a missing card is an error even where this job would not use it
+        runtime.cupy()  # a missing GPU is an error even where this job would not use it
     offers = _collect_offers(workload)
     if not offers:
         raise ValueError(

@@ -33,7 +33,8 @@ from qkern.simulation.tiles import fill_tiles
 
 _PLUS_OR_MINUS = np.array([1.0, -1.0])
 _SAMPLE_ROWS = 4
-"""The rows that an engine is shown. A round choice: more tell it more, and slow a small call."""
+"""The rows from which an engine estimates its cost. Not tuned: more give a better estimate, and
+slow a small call."""
 _BYTES_PER_MEAN = 32
 """Four doubles for each observable of a row: its exact mean, its chance, a mean and a variance."""
 _SECONDS_PER_DRAW = 5e-8

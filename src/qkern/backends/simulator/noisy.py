@@ -15,7 +15,7 @@ from qkern.backends.jobs import Estimate
 from qkern.backends.matrix import PreparedRows
 from qkern.backends.noise import Noise
 from qkern.backends.plan import Plan
-from qkern.backends.requests import Request, SamplingJob
+from qkern.backends.requests import Footprint, Request, SamplingJob
 from qkern.backends.row_keys import row_keys
 from qkern.backends.scores import Score, each_z, within_flips
 from qkern.backends.simulator.draws import Draw, ShotRecipe, recipe_for
@@ -28,7 +28,7 @@ from qkern.simulation.engine import NoisyEngine, Workload
 _ALL_ZEROS = partial(within_flips, 0)
 """The score of a plain fidelity."""
 _BYTES_PER_COLUMN = 32
-"""A round allowance of four doubles for the angles that each column of a row becomes."""
+"""Four doubles for the angles that each column of a row becomes. Not tuned."""
 
 
 class NoisyStates(NamedTuple):
@@ -80,12 +80,12 @@ class NoisyJob(SamplingJob):
     def run(self) -> None:
         """Do nothing, since each part is simulated when it is read."""
 
-    def footprint(self) -> tuple[int, int, float]:
+    def footprint(self) -> Footprint:
         n_copies = self._copies_per_row(self._recipe(self.requests[0], _ALL_ZEROS))
         row_bytes = n_copies * max(engine.row_bytes for engine in self.engines)
         scratch_bytes = max(engine.scratch_bytes for engine in self.engines)
         pair_seconds = sum(engine.seconds(0, 1) for engine in self.engines)
-        return row_bytes, scratch_bytes, pair_seconds
+        return Footprint(row_bytes, scratch_bytes, pair_seconds)
 
     def averages(self, request: Request, score: Score) -> Estimate:
         recipe = self._recipe(request, score)

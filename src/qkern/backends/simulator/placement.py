@@ -13,7 +13,7 @@ from qkern.backends.coupling import require_width
 from qkern.backends.jobs import Encode, Estimate
 from qkern.backends.noise import LINE, Noise
 from qkern.backends.plan import Plan
-from qkern.backends.requests import Request, SamplingJob, overlap
+from qkern.backends.requests import Footprint, Request, SamplingJob, overlap
 from qkern.backends.scores import Score
 from qkern.backends.simulator.noisy import NoisyJob, NoisyStates
 from qkern.backends.simulator.settings import SimulatorSettings
@@ -27,7 +27,7 @@ from qkern.simulation.density.channels import GateNoise
 _DENSE_GROUPS_PER_QUBIT = 8
 """A circuit is dense if its gates act on more different groups of qubits than this, per qubit.
 
-No device's lattice has so many: a square one has 3, the qubit itself and two couplers.
+No device's lattice has this many: a square one has 3, the qubit itself and two couplers.
 """
 _STAND_IN_NOISE = Noise(two_qubit=0.01)
 """Any noise on gates, for asking whether some engine could take a circuit at all."""
@@ -89,19 +89,22 @@ class _PlacedCircuit(NamedTuple):
     uncompute: Operations | None
     """What follows the barrier, if the circuit is mirrored."""
 
-    def encode(self, encode: Encode, X: Array) -> Circuit:
-        """The placed circuits of some rows, given the `encode` that makes their logical ones."""
-        logical = expand_preparations(encode(X))
+    def for_rows(self, encode_logical: Encode, X: Array) -> Circuit:
+        """The placed circuits of the rows X. `encode_logical` gives them before any routing."""
+        logical = expand_preparations(encode_logical(X))
         if self.uncompute is not None:
+            # The routed angles are linear in those of the whole compute-uncompute circuit.
+            # Following each row by its own inverse gives it the angles for both halves. `NoisyJob`
+            # later joins one row's first half to another's second.
             logical = overlap(logical, logical)
         angles = self.routed.offsets + logical.angles @ self.routed.weights
-        n_early = extent(self.compute)[1]
-        early = np.ascontiguousarray(angles[:, :n_early])
+        n_compute_angles = extent(self.compute).n_columns
+        compute_angles = np.ascontiguousarray(angles[:, :n_compute_angles])
         if self.uncompute is None:
-            return Circuit(self.n_qubits, self.compute, early)
-        late = np.ascontiguousarray(angles[:, n_early:])
-        uncompute = Circuit(self.n_qubits, self.uncompute, late)
-        return _ComputeHalf(self.n_qubits, self.compute, early, uncompute)
+            return Circuit(self.n_qubits, self.compute, compute_angles)
+        uncompute_angles = np.ascontiguousarray(angles[:, n_compute_angles:])
+        uncompute = Circuit(self.n_qubits, self.uncompute, uncompute_angles)
+        return _ComputeHalf(self.n_qubits, self.compute, compute_angles, uncompute)
 
 
 class PlacedJob(SamplingJob):
@@ -131,7 +134,9 @@ class PlacedJob(SamplingJob):
             shape: _place(routed, qubits, gate_noise, shape.mirrored, requests[0].has_pairs)
             for shape, routed in routes.items()
         }
-        self.job = NoisyJob(settings, local_noise, [self._placed(each) for each in requests])
+        self.job = NoisyJob(
+            settings, local_noise, [self._placed_request(each) for each in requests]
+        )
 
     def plan(self) -> Plan:
         runs = self.routes_and_scales
@@ -147,22 +152,22 @@ class PlacedJob(SamplingJob):
     def run(self) -> None:
         self.job.run()
 
-    def footprint(self) -> tuple[int, int, float]:
+    def footprint(self) -> Footprint:
         return self.job.footprint()
 
     def averages(self, request: Request, score: Score) -> Estimate:
-        return self.job.averages(self._placed(request), score)
+        return self.job.averages(self._placed_request(request), score)
 
     def prepare(self, request: Request, score: Score) -> NoisyStates:
-        return self.job.prepare(self._placed(request), score)
+        return self.job.prepare(self._placed_request(request), score)
 
     def overlaps(self, left: NoisyStates, right: NoisyStates) -> Callable[[slice, slice], Estimate]:
         return self.job.overlaps(left, right)
 
-    def _placed(self, request: Request) -> Request:
+    def _placed_request(self, request: Request) -> Request:
         """The same request for the routed circuits, measured where their qubits end."""
         placed = self.placed[_CircuitShape.of(request)]
-        encode = partial(placed.encode, request.encode)
+        encode = partial(placed.for_rows, request.encode)
         return request._replace(encode=encode, qubits=placed.measured)
 
 
@@ -208,7 +213,8 @@ def _qubits_in_use(routes: tuple[Routed, ...]) -> tuple[int, ...]:
     """The physical qubits of any of the routes, in an order in which a chain stays a chain."""
     qubits = list(dict.fromkeys(qubit for routed in routes for qubit in routed.qubits))
     pairs = [pair for routed in routes for pair in coupled_pairs(routed.operations)]
-    return tuple(line_order(qubits, pairs)[0])
+    ordered, _is_chain = line_order(qubits, pairs)
+    return tuple(ordered)
 
 
 @lru_cache(maxsize=128)
@@ -227,8 +233,8 @@ def _place(
     if paired:
         # A kernel entry counts the bits that are set, so every qubit may be read, in any order,
         # once those that only helped with swaps are cleared.
-        helpers = [qubit for qubit in range(len(qubits)) if qubit not in measured]
-        operations += tuple(Operation(RESET, (qubit,)) for qubit in helpers)
+        ancillas = [qubit for qubit in range(len(qubits)) if qubit not in measured]
+        operations += tuple(Operation(RESET, (qubit,)) for qubit in ancillas)
         measured = tuple(range(len(qubits)))
     uncompute = None
     if mirrored:

@@ -24,7 +24,7 @@ HIT_OR_MISS = np.array([1.0, 0.0])
 _LEAST_REJECTION_MEAN = 10
 """The constants of the BTRS method hold for binomials of this mean or more."""
 _LONGEST_PRODUCT = 20
-"""The most factors that are multiplied out in place of four calls of lgamma. A round choice."""
+"""The most factors that are multiplied out in place of four calls of lgamma. Not tuned."""
 _STEPS_OF_CHANCE = 2.0**40
 """Chances are drawn in steps of about 1e-12: above their rounding, and below what shots can see."""
 

@@ -12,7 +12,7 @@ from qkern.circuits.importing.template import Template
 from qkern.circuits.ops import ROTATION, with_columns
 
 MOST_CHECKED_QUBITS = 8
-"""A wider circuit is checked gate by gate. It is a round choice: each qubit doubles the work of
+"""A wider circuit is checked gate by gate. Not tuned: each qubit doubles the work of
 checking the whole circuit."""
 _ROW_SCALES = (1, 2, 7)
 """The sizes of the rows that are tried first. The last passes 2π, where a rotation changes sign."""

@@ -9,19 +9,19 @@ from collections.abc import Sequence
 from qkern._utils.memory import TooLargeError
 
 MOST_GATES = 500_000
-"""Gates in one circuit. Each is a Python object while it is imported, so this is a round bound on
-the time and the memory of an import."""
+"""Gates in one circuit. Each is a Python object while it is imported, so this bounds the time and
+the memory of an import. Not tuned."""
 MOST_NESTING = 50
 """Levels of gates and loops inside each other. Qiskit copies a gate by recursion, and exhausts
 Python's stack at about 100 levels."""
 MOST_TERMS = 20_000
 """Numbers and parameters in one angle. A value that is used twice doubles the formula, so this
-round bound stops such growth after about 14 doublings."""
+bound stops such growth after about 14 doublings. Not tuned."""
 MOST_MATRIX_QUBITS = 6
 """Qubits of a gate that is given only as a matrix, which takes about 4ⁿ rotations."""
 GATES_PER_COPY = 25
 """What a defined gate counts besides its own gates, wherever Qiskit copies its definition. A copy
-took as much time and memory as so many standard gates, in Qiskit 2.6."""
+took as much time and memory as this many standard gates, in Qiskit 2.6."""
 
 TOO_DEEP = (
     f"Gates, loops or formulas are nested over {MOST_NESTING} levels deep, which is the limit. "
@@ -49,13 +49,13 @@ def require_small_estimate(n_gates: int) -> None:
 
 
 def require_shallow(depth: int) -> None:
-    """Refuse gates or loops that lie so many levels inside each other."""
+    """Refuse gates or loops whose nesting `depth` is over the limit."""
     if depth > MOST_NESTING:
         raise TooLargeError(TOO_DEEP)
 
 
 def require_short_angle(n_terms: int) -> None:
-    """Refuse an angle whose formula has so many terms."""
+    """Refuse an angle's formula if its `n_terms` are over the limit."""
     if n_terms > MOST_TERMS:
         raise TooLargeError(
             f"An angle's formula has over {MOST_TERMS:,} terms when written out, which is the "
@@ -64,7 +64,7 @@ def require_short_angle(n_terms: int) -> None:
 
 
 def require_small_matrix(n_qubits: int) -> None:
-    """Refuse to decompose a matrix on so many qubits."""
+    """Refuse to decompose a matrix if its `n_qubits` are over the limit."""
     if n_qubits > MOST_MATRIX_QUBITS:
         raise TooLargeError(
             f"A gate on {n_qubits} qubits is given only as a matrix, and the limit for that is "

@@ -33,7 +33,7 @@ _ONE_ROW_ADVICE = (
     "and the measurement."
 )
 _MOST_CACHED = 64
-"""Templates that are known to be checked. It is a round number, above those of one search."""
+"""The most templates that are remembered as checked. Not tuned: one search uses fewer."""
 _checked_templates: set[Template] = set()
 
 

@@ -58,7 +58,8 @@ _MOST_OWN_CONTROLS = 6
 gates of qkern's. With 6 controls an X takes 128 wide rotations, against 531 small gates of
 PennyLane 0.45. With 12 it takes 8,192, against 3,303."""
 _IMAGINARY_ROUNDING = 1e-12
-"""A coefficient with a smaller imaginary part is real. It is a round value above rounding."""
+"""A coefficient with a smaller imaginary part is real. Not tuned: it only exceeds rounding
+errors."""
 
 
 class NotAGateError(ValueError):

@@ -59,7 +59,7 @@ def _read_text(path: Path) -> str:
             f"It is over {format_bytes(_LONGEST_PROGRAM)} long, which is the limit. Remove blank "
             "lines and comments, or give the circuit from Python."
         )
-    require_small_estimate(text.count(";"))  # parsing so many statements would take minutes
+    require_small_estimate(text.count(";"))  # parsing too many statements would take minutes
     return text
 
 

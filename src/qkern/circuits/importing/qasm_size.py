@@ -30,7 +30,7 @@ from qkern.circuits.importing.qasm_syntax import (
 _MOST_QUBITS = 100_000
 """The qubits of a program, and likewise its bits: about a hundred times the largest device's."""
 _PARTS_PER_GATE = 10
-"""So many operands, or terms of an angle, take about as long to import as one more gate."""
+"""The number of operands, or of terms in an angle, that take as long to import as one gate."""
 _X_GATES = ("x", "cx", "CX", "ccx")
 """Qiskit adds controls to these gates without decomposing the controls that they have."""
 
@@ -211,7 +211,7 @@ class _ProgramCounter:
         return n_gates * n_repeats
 
     def _count_gate(self, name: str, angle_terms: tuple[int, ...], depth: int) -> int:
-        """The gates that a name stands for, given angles of so many terms. A standard one is 1."""
+        """The gates that `name` stands for, if its angles have `angle_terms` terms each."""
         if name not in self.definitions:
             return 1
         if (name, angle_terms) not in self.call_sizes:

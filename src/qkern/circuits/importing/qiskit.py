@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     OperationOnQubits = tuple[QiskitOperation, list[int]]
 
 _MOST_CACHED = 16
-"""Conversions that are kept. It is a round number, above the circuits that one model holds."""
+"""The most conversions that are kept. Not tuned: one model holds fewer circuits."""
 _cached_templates: dict[tuple[bytes, bool], Template] = {}
 
 

@@ -37,7 +37,8 @@ class _GateCounter:
         """The gates of a circuit that lies `depth` levels deep. An empty one counts as one."""
         require_shallow(depth)
         if id(circuit) in self.counted:
-            return self.counted[id(circuit)][1]
+            _, n_gates = self.counted[id(circuit)]
+            return n_gates
         n_gates = 0
         for instruction in circuit.data:
             if instruction.is_standard_gate():

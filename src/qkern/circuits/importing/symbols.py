@@ -14,7 +14,7 @@ from qkern.circuits.importing.template import FUNCTIONS, Formula
 
 _MOST_DEPTH = 60
 """Levels of a formula. It is evaluated and saved by recursion, at several of Python's 1,000 frames
-for each level, so this is a round number well under that limit."""
+for each level, so this stays well under that limit. Not tuned."""
 
 
 class NeedsValueError(Exception):

@@ -79,7 +79,7 @@ def inverse(steps: Steps) -> Steps:
 
 
 def power(steps: Steps, exponent: int) -> Steps:
-    """The steps repeated so many times, or their inverse for a negative exponent."""
+    """The steps repeated `exponent` times, and inverted if `exponent` is negative."""
     require_few_gates(len(steps) * abs(exponent))
     if exponent < 0:
         steps = inverse(steps)

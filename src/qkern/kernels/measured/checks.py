@@ -7,7 +7,7 @@ from qkern._utils.rows import Array
 from qkern._utils.threads import spans
 
 _CHECKED_ROWS = 500
-"""A larger matrix is judged on so many evenly spaced rows: a round choice, of 124,750 pairs."""
+"""The most rows, evenly spaced, on which a matrix is judged. Not tuned: they give 124,750 pairs."""
 _STRIP_ENTRIES = 2**21
 """The distances that are held at once, which take 16 MB."""
 _MOST_ASYMMETRY = 0.7
@@ -103,15 +103,15 @@ def kernel_fault(K: Array) -> str:
 def first_twins(K: Array) -> Array:
     """For each row of a symmetric matrix, the first row that the kernel cannot tell from it.
 
-    A row with no earlier twin gets its own number.
+    A row with no earlier duplicate gets its own number.
     """
     typical_distance = np.abs(_squared_distances(_sample(K))).mean()
     limit = _NEGLIGIBLE * typical_distance + _ROUNDING * np.abs(K.diagonal()).max()
-    twins = []
+    first_duplicates = []
     for rows in spans(len(K), max(1, _STRIP_ENTRIES // len(K))):
-        is_twin = np.abs(_squared_distances(K, rows)) <= limit
-        twins.append(is_twin.argmax(axis=1))
-    return np.concatenate(twins)
+        is_duplicate = np.abs(_squared_distances(K, rows)) <= limit
+        first_duplicates.append(is_duplicate.argmax(axis=1))
+    return np.concatenate(first_duplicates)
 
 
 def _sample(K: Array) -> Array:

@@ -16,8 +16,9 @@ Pair = tuple[int, int]
 _MOST_MISSING = 0.01
 """Probabilities that miss a sum of 1 by more have lost outcomes, and were not merely rounded."""
 
-# Gaps are filled only in what looks like a training matrix. These round limits are shares of the
-# range of its entries. Noise stays well within them, and a matrix of new rows does not.
+# Missing pairs are filled only in what looks like a training matrix. These limits are not tuned,
+# and are shares of the range of its entries. Noise stays well within them, and a matrix of new rows
+# does not.
 _MOST_ASYMMETRY = 0.25
 """How far K_ij may typically differ from K_ji."""
 _DIAGONAL_SLACK = 0.1
@@ -47,7 +48,7 @@ class CountTable(NamedTuple):
     square table may be NaN, where it was not measured."""
     n_bits: int
     """The number of measured bits, as far as the counts show it."""
-    had_gaps: bool
+    had_missing_pairs: bool
     """Whether some pairs had no shots, as in a triangle."""
     partial_pairs: list[Pair]
     """The pairs that were given as probabilities, of which some were left out."""
@@ -67,7 +68,7 @@ class _CircuitShares(NamedTuple):
 
 
 def read_counts(counts: object) -> CountTable:
-    """Read `counts[i][j]` as `kernel_from_counts` takes it. A gap gets its mirror image's value."""
+    """Read `counts[i][j]` as `kernel_from_counts` takes it. A missing (i, j) takes (j, i)."""
     rows, is_ragged = _entries_by_row(counts)
     shares = {}
     for i, row in rows.items():
@@ -85,18 +86,23 @@ def read_counts(counts: object) -> CountTable:
 
     n_rows = 1 + max(rows)
     n_columns = 1 + max(j for row in rows.values() for j in row)
-    had_gaps = len(shares) < n_rows * n_columns
+    had_missing_pairs = len(shares) < n_rows * n_columns
     # A triangle with no diagonal has an empty first or last line, which is often left out.
-    if had_gaps and abs(n_rows - n_columns) == 1 and _is_strict_triangle(shares):
+    if had_missing_pairs and abs(n_rows - n_columns) == 1 and _is_strict_triangle(shares):
         n_rows = n_columns = max(n_rows, n_columns)
 
     within = _as_array(shares, n_rows, n_columns)
-    if had_gaps and n_rows == n_columns:
+    if had_missing_pairs and n_rows == n_columns:
         _require_training_matrix(within.mean(axis=2), is_ragged)
         within = np.where(np.isnan(within), within.swapaxes(0, 1), within)
     _require_every_pair(within)
     n_bits = max(found.n_bits for found in shares.values())
-    return CountTable(within=within, n_bits=n_bits, had_gaps=had_gaps, partial_pairs=partial_pairs)
+    return CountTable(
+        within=within,
+        n_bits=n_bits,
+        had_missing_pairs=had_missing_pairs,
+        partial_pairs=partial_pairs,
+    )
 
 
 def _entries_by_row(counts: object) -> tuple[dict[int, dict[int, object]], bool]:
@@ -121,7 +127,7 @@ def _entries_by_row(counts: object) -> tuple[dict[int, dict[int, object]], bool]
 
 
 def _as_array(shares: dict[Pair, _CircuitShares], n_rows: int, n_columns: int) -> Array:
-    """All pairs' shares in one array, of shape (rows, columns, numbers of ones). Gaps are NaN."""
+    """All pairs' shares, of shape (rows, columns, numbers of ones). Missing pairs are NaN."""
     depth = max(len(found.within) for found in shares.values())
     require_memory(
         8 * n_rows * n_columns * depth,
@@ -136,7 +142,7 @@ def _as_array(shares: dict[Pair, _CircuitShares], n_rows: int, n_columns: int) -
 
 
 def _require_every_pair(within: Array) -> None:
-    """Refuse a table with a gap anywhere but on the diagonal of a square one."""
+    """Refuse a table with a missing pair anywhere but on the diagonal of a square one."""
     is_absent = np.isnan(within[..., 0])
     is_square = within.shape[0] == within.shape[1]
     if is_square:
@@ -151,7 +157,7 @@ def _require_every_pair(within: Array) -> None:
 
 
 def _require_training_matrix(K: Array, is_ragged: bool) -> None:
-    """Refuse to fill the gaps of K, which are NaN, unless it looks like a training matrix."""
+    """Refuse to fill the NaN entries of K, unless it looks like a training matrix."""
     if np.isnan(K.diagonal()).all():
         return  # there is nothing to judge it by
     is_off_diagonal = ~np.eye(len(K), dtype=bool)
@@ -175,7 +181,7 @@ def _require_training_matrix(K: Array, is_ragged: bool) -> None:
 
 
 def _diagonal_stands_out(K: Array) -> bool:
-    """Whether most rows' largest entry is about that of the diagonal. Gaps are NaN."""
+    """Whether most rows' largest entry is about that of the diagonal. Missing pairs are NaN."""
     others = np.nan_to_num(np.fmax(K, K.T))
     np.fill_diagonal(others, 0)
     leads = K.diagonal() - others.max(axis=1)
@@ -257,7 +263,7 @@ def _mapping_shares(counts: Mapping[Any, float], name: str) -> _CircuitShares:
 
 
 def _cumulative_shares(shots_by_ones: Array, name: str) -> Array:
-    """From the shots with 0, 1, … ones, the share of the shots with at most so many."""
+    """From the shots with exactly d ones, the share of the shots with at most d, for each d."""
     total = shots_by_ones.sum()
     if not 0 < total < np.inf:
         raise ValueError(f"The shots of {name} must add up to more than 0; got {total}.")

@@ -15,7 +15,7 @@ from qkern.kernels.measured.count_table import CountTable, read_counts
 
 _MOST_BY_CHANCE = 0.01
 """The share of all outcomes that "auto" may accept, which is the kernel value that pure noise would
-then get. It is a round choice. Below 11 qubits, one flip accepts more."""
+then get. Not tuned. Below 11 qubits, one flip accepts more."""
 _FROM_TRAINING = "Give tolerance=tolerance_from_counts(training_counts), or another number."
 
 
@@ -123,8 +123,8 @@ def _is_training_matrix(table: CountTable) -> bool:
     """Whether these are the counts of some rows against themselves.
 
     A square matrix of new rows has a diagonal too, but one that does not stand out. A table with
-    gaps has been judged already, when they were filled.
+    missing pairs has been judged already, when they were filled.
     """
     if not table.is_square:
         return False
-    return table.had_gaps or not kernel_fault(table.within.mean(axis=2))
+    return table.had_missing_pairs or not kernel_fault(table.within.mean(axis=2))

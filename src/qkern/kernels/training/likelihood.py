@@ -26,7 +26,7 @@ from qkern._utils.rows import Array
 from qkern.learning.data import TrainingData
 
 _LOG_NOISE_BOUNDS = (-6.0, 5.0)
-"""The noise lies between 0.0025 and 150 times the kernel's variance. The ends are round choices: a
+"""The noise lies between 0.0025 and 150 times the kernel's variance. The ends are not tuned: a
 target is then all but exact, or all but pure noise."""
 _LOG_NOISE_TOLERANCE = 1e-7
 """The gradient takes the noise to be at its best, so it is found about as closely as double
@@ -40,7 +40,8 @@ _LEAST_PRECISION = 1e-6
 _LARGEST_EXPONENT = 40
 """exp(−40/2) is 2e-9, which single precision loses beside a diagonal of 1."""
 _LEAST_GAP = 1e-3
-"""In place of a reach of 0. Rows at different times then share no error, and nothing is 0/0."""
+"""Used where `TrainingData.gap` is 0. Rows at different times then share no error, and nothing is
+0/0."""
 
 
 def likelihood_loss(misfit: float, log_determinant: float, n_free: int) -> float:
@@ -203,7 +204,7 @@ def _precisions(data: TrainingData) -> Array:
 
 
 def _error_correlations(data: TrainingData) -> Array | None:
-    """How far each two rows share an error: within a group, and fading over an order's reach.
+    """The correlation of each two rows' errors: within a group, and fading over `data.gap`.
 
     It is None for rows that have neither groups nor an order.
     """

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import Bounds
@@ -37,7 +37,7 @@ _DIFFERENCE_STEP = 1e-5
 _DOMAIN_MARGIN = 1e-3
 """A log factor stays this far inside a map's domain, at whose edge arccos is infinitely steep."""
 _STEPS_BACK = 20
-"""A point outside the domain is moved towards the start in so many steps, until it is inside."""
+"""The number of steps in which a point outside the domain is moved back towards the start."""
 _SAME_PHASE = 1e-9
 """Angles that differ by whole turns give phases that agree far more closely than this."""
 
@@ -53,6 +53,13 @@ _LINEAR_ANGLE_MAPS = (AngleFeatureMap, IQPFeatureMap)
 """The maps that turn each qubit by the bandwidth times its column."""
 _REFUSALS = (ValueError, ArithmeticError, AssertionError)
 """The ways in which a map, which may be the user's, turns down a value."""
+
+
+class _PointAndInputs(NamedTuple):
+    """A point of the optimiser, and the `Differentiable.inputs` of the kernel there."""
+
+    point: Array
+    inputs: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +123,7 @@ class KernelObjective:
 
         # At the edge of a domain, the side of a difference that is outside adds nothing.
         shifted_inputs = (
-            self._first_inside(point, [_DIFFERENCE_STEP * shift])[1]
+            self._first_step_in_domain(point, [_DIFFERENCE_STEP * shift]).inputs
             for shift in self._differences.shifts
         )
         changes_by_row = self._differences.pullback(shifted_inputs, grad_inputs)
@@ -150,7 +157,7 @@ class KernelObjective:
         else:
             base, factors = own, _START_FACTORS
         scalings = [base.but(scale=np.multiply(base.scale, factor)) for factor in factors]
-        turn_rates = _turn_rates_of_far_columns(self.kernel, base)
+        turn_rates = _turn_rates_of_outlier_columns(self.kernel, base)
         if turn_rates is not None:
             scalings = [scaling.within_a_turn(turn_rates) for scaling in scalings]
         unscaled = raw if own is None else own
@@ -241,24 +248,27 @@ class KernelObjective:
         """
         nudge = _NUDGE * np.random.default_rng(0).uniform(0.5, 1, len(self.start))
         nudge[: self._n_factors] = 0
-        center, inputs = self._first_inside(self.start, nudge * _STEP_FRACTIONS)
+        center, inputs = self._first_step_in_domain(self.start, nudge * _STEP_FRACTIONS)
         moves = []
         for coordinate, unit_vector in enumerate(np.eye(len(center))):
             may_be_at_ceiling = self.ceilings is not None and coordinate < self._n_factors
             probe = -_PROBE if may_be_at_ceiling else _PROBE
-            _, probed_inputs = self._first_inside(center, probe * unit_vector * _STEP_FRACTIONS)
+            _, probed_inputs = self._first_step_in_domain(
+                center, probe * unit_vector * _STEP_FRACTIONS
+            )
             moves.append(np.abs(probed_inputs - inputs).max(axis=0) > _UNMOVED)
         return Differences(np.array(moves))
 
-    def _first_inside(self, point: Array, steps: Iterable[Array]) -> tuple[Array, Array]:
+    def _first_step_in_domain(self, point: Array, steps: Iterable[Array]) -> _PointAndInputs:
         """Where the first step that stays in the map's domain leads, and the kernel's inputs there.
 
         If every step leaves the domain, the result is for the point itself.
         """
         for step in steps:
             with suppress(*_REFUSALS):
-                return point + step, self._differentiable(self.kernel_at(point + step)).inputs
-        return point, self._differentiable(self.kernel_at(point)).inputs
+                inputs = self._differentiable(self.kernel_at(point + step)).inputs
+                return _PointAndInputs(point + step, inputs)
+        return _PointAndInputs(point, self._differentiable(self.kernel_at(point)).inputs)
 
     def _require_in_domain(self, kernel: Kernel) -> None:
         """Let the kernel's map raise its error, if it has no circuit for some training row."""
@@ -344,10 +354,10 @@ def _edge_along(axis: Array, is_accepted: Callable[[Array], bool]) -> float:
     return inside
 
 
-def _turn_rates_of_far_columns(kernel: Kernel, scaling: Scaling) -> Array | None:
-    """The angle for each unit of a column that has far values, and 0 for the other columns.
+def _turn_rates_of_outlier_columns(kernel: Kernel, scaling: Scaling) -> Array | None:
+    """The angle for each unit of a column that has outliers, and 0 for the other columns.
 
-    The loss sees it when a column's bulk wraps round, but hardly when its far values do. So these
+    The loss sees it when a column's bulk wraps round, but hardly when its outliers do. So these
     columns are held within a turn. It is None unless each column simply turns one qubit.
     """
     feature_map = given_map(kernel)
@@ -355,8 +365,8 @@ def _turn_rates_of_far_columns(kernel: Kernel, scaling: Scaling) -> Array | None
         return None
     if scaling.bounds is None or scaling.knots is None or scaling.projection is not None:
         return None
-    has_far_values = np.ptp(scaling.knots, axis=1).any(axis=1)  # some knot is off the identity
-    return np.multiply(feature_map.bandwidth, has_far_values)
+    has_outliers = np.ptp(scaling.knots, axis=1).any(axis=1)  # some knot is off the identity
+    return np.multiply(feature_map.bandwidth, has_outliers)
 
 
 def given_map(kernel: Kernel) -> FeatureMap | None:

@@ -107,7 +107,7 @@ class TrainedKernel(WrappingKernel):
             with self._part("kernel").session(job.plan), warnings.catch_warnings():
                 warnings.simplefilter("ignore", UnderflowWarning)  # trial bandwidths may be far off
                 kernel, losses = self._train(data)
-            self._record(kernel, losses, data.X)
+            self._set_fitted_attributes(kernel, losses, data.X)
             return self
 
         job: Job[Self] = CompositeJob(fit, partial(self._planned_jobs, data.X[: self.max_rows]))
@@ -177,7 +177,7 @@ class TrainedKernel(WrappingKernel):
             return objective.kernel_with_map(feature_map), monitor.losses
         return objective.kernel, monitor.losses
 
-    def _record(self, kernel: Kernel, losses: list[float], X: Array) -> None:
+    def _set_fitted_attributes(self, kernel: Kernel, losses: list[float], X: Array) -> None:
         """Set the fitted attributes, from the kernel that training on the rows X gave."""
         scaling = kernel.scaling or Scaling()
         self.kernel_ = clone(kernel)

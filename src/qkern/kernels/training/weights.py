@@ -27,9 +27,9 @@ from qkern.learning.monitor import Monitor
 from qkern.learning.optimizers import minimize
 from qkern.learning.splitting import linked_rows
 
-# These are round choices, mostly of time against accuracy. With the block, the gradients, the first
-# noise or either prior halved or doubled, a ridge model's mean score on five tables (up to 800 rows
-# of 12 columns) stayed within 0.003 of 0.853.
+# These are not tuned, and mostly trade time against accuracy. With the block, the gradients, the
+# first noise or either prior halved or doubled, a ridge model's mean score on five tables (up to
+# 800 rows of 12 columns) stayed within 0.003 of 0.853.
 MOST_ROWS = 2400
 """The rows that weights are learned from: six blocks."""
 _BLOCK_ROWS = 400
@@ -50,7 +50,7 @@ _RIDGES = np.geomspace(1e-5, 1.5, 6)
 _TARGETS_A_GROUP = 1.2
 """Groups with fewer distinct targets, on average, have one each but for some mislabelled rows."""
 _SURPLUS_ROWS = 4
-"""`distinct_rows` draws so many times the rows that it wants, as repeats will drop out."""
+"""`distinct_rows` draws this multiple of the rows that it wants, as repeats will drop out."""
 _CONSTANT_VARIANCE = 1e-24
 """A feature with a smaller share of the largest variance varies by 1e-12 as much: by rounding."""
 _SAME_ROW_DISTANCE = 1e-4
@@ -272,7 +272,7 @@ class WeightPosterior:
 
 
 def _related_rows(data: TrainingData) -> float:
-    """About how many rows share each error: those of a group, and those within an order's reach."""
+    """About how many rows share each error: those of a group, and those within `data.gap`."""
     count = 0.0
     if data.groups is not None:
         count += len(data) / len(np.unique(data.groups))

@@ -16,7 +16,7 @@ from qkern.papers.shao.patterns import FIGURE_5, PATTERNS
 _LOG_SIZES = range(4, 11)
 """The values of m = log₂ M in figure 6."""
 _SIGMA = 0.4
-"""The width of the Gaussians in figure 7. A round choice, for patterns about 2 wide."""
+"""The width of the Gaussians in figure 7. Not tuned: it suits patterns about 2 wide."""
 _HARD_MARGIN_C = 1e6
 """A penalty that no violation is worth, as scikit-learn's SVC needs a finite one."""
 
@@ -87,11 +87,11 @@ def _draw_both_svms(ax: Axes, X: Array, y: Array) -> None:
     free = SVC(C=_HARD_MARGIN_C, gamma=0.5 / _SIGMA**2).fit(X, y)
     tensor = TensorSVC(_SIGMA, C=np.inf, solver="dual").fit(X, y)
     steps = np.linspace(X.min(axis=0) - 0.2, X.max(axis=0) + 0.2, 150)
-    across, up = np.meshgrid(steps[:, 0], steps[:, 1])
-    grid = np.column_stack([across.ravel(), up.ravel()])
+    grid_x, grid_y = np.meshgrid(steps[:, 0], steps[:, 1])
+    grid = np.column_stack([grid_x.ravel(), grid_y.ravel()])
     for model, color in ((free, "black"), (tensor, "blue")):
-        decisions = model.decision_function(grid).reshape(across.shape)
-        ax.contour(across, up, decisions, [0], colors=color)
+        decisions = model.decision_function(grid).reshape(grid_x.shape)
+        ax.contour(grid_x, grid_y, decisions, [0], colors=color)
     ax.scatter(X[:, 0], X[:, 1], c=np.array(plot.COLORS[1:3])[y], s=14)
     support = free.support_vectors_
     ax.scatter(support[:, 0], support[:, 1], s=90, facecolors="none", edgecolors="black")

@@ -16,12 +16,12 @@ from qkern.simulation.statevector.blocks.sweeps import BlockScratch, block_gradi
 from qkern.simulation.statevector.fused import Fused, Load, angles_of
 
 _CONTIGUOUS_BITS = 3
-"""A tile is read in runs of 8 numbers, which fill the card's 32-byte reads in either precision."""
+"""A tile is read in runs of 8 numbers, which fill the GPU's 32-byte reads in either precision."""
 _MOST_MATRICES = 2**17
 """The matrices that are sent at once, for all rows together. They take 32 MB."""
 _TASK_MATRICES = 2**12
-"""A round number of matrices for one task of the CPU's threads."""
-# Both times are estimated from a card's bandwidths, and not measured.
+"""The matrices in one task of the CPU's threads. Not tuned."""
+# Both times are estimated from a GPU's bandwidths, and not measured.
 _COST_SECONDS = 1e-12
 """For one unit of a schedule's cost on one amplitude."""
 _MATRIX_SECONDS = 3e-8
@@ -40,7 +40,7 @@ class CudaBlocks(Fused):
             lane_bits=0, contiguous_bits=_CONTIGUOUS_BITS, tile_bits=runtime.TILE_BITS - 1
         )
         self.program, cost = schedule(operations, width, tiling, from_zero)
-        _, self.n_columns = extent(operations)
+        self.n_columns = extent(operations).n_columns
         self.n_blocks = len(self.program.steps)
         self.is_real = not self.program.factor_matrices.imag.any()
         self.seconds = 2**width * cost * _COST_SECONDS + self.n_blocks * _MATRIX_SECONDS
@@ -68,7 +68,7 @@ class CudaBlocks(Fused):
             return [slice(None)]
         return spans(n_rows, _MOST_MATRICES // (self.n_blocks + 1))
 
-    def _matrices(self, angles: Array) -> Array:
+    def _multiply_factors(self, angles: Array) -> Array:
         """Each row's matrices, of shape (rows, blocks, 4, 8), multiplied out on the CPU."""
         matrices = np.empty((len(angles), self.n_blocks, 4, 8), self.dtype)
 
@@ -84,7 +84,7 @@ class CudaBlocks(Fused):
         """Apply the passes. With `bras`, undo them on both, and give each block's |ket><bra|."""
         program = self.program
         undoes = bras is not None
-        matrices = runtime.upload(self._matrices(angles))
+        matrices = runtime.upload(self._multiply_factors(angles))
         # Going forwards, the kernel is given bras and `reduced` that it does not touch.
         n_reduced = len(angles) if undoes else 1
         reduced = runtime.cupy().zeros((n_reduced, self.n_blocks + 1, 4, 8), np.float64)
@@ -96,6 +96,9 @@ class CudaBlocks(Fused):
             first_step, stop_step = program.step_starts[index : index + 2].tolist()
             bits_before, bits_after = program.copied_bits[index].tolist()
             n_tiles = len(kets) << outer_mask.bit_count()
+            # apply_pass(ket_re, ket_im, bra_re, bra_im, width, undoes, matrices, stride, reduced,
+            #            reduced_stride, steps, step_size, first, stop, outer_mask, copies,
+            #            n_increments, bits_before, bits_after)
             runtime.launch(
                 "apply_pass",
                 self.dtype,

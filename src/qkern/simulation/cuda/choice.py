@@ -16,18 +16,20 @@ _START_SECONDS = 1.0
 """For importing CuPy, starting CUDA and compiling. In the benchmarks on an H100, the first process
 takes 1.1 s longer than one on the CPU."""
 _LEAST_SPEED_UP = 2
-"""The card must be expected to halve the time, as both times are rough."""
+"""The GPU must be expected to halve the time, as both times are rough."""
 _MODELLED_THREADS = 4
-"""As many threads of a server take about the time that the CPU's engines expect."""
+"""The number of a server's threads that take about the time that the CPU's engines estimate."""
 _LEAST_FREE_BYTES = 4e9
-"""A round choice: a card with less is small or busy, and would prepare each state many times."""
+"""The free memory that device="auto" requires. Not tuned: a GPU with less is small or busy, and
+would prepare each state many times."""
 _MOST_DOUBLE_SLOWDOWN = 4
-"""CUDA gives 2 or 3 for data-centre cards, and 32 or 64 for consumer cards."""
+"""The most that double precision may be slower than single, as a factor. CUDA reports 2 or 3 for
+data-centre GPUs, and 32 or 64 for consumer GPUs."""
 _FIRST_PROCESS = os.getpid()
 
 
 def may_win(workload: Workload, to_beat: float, seconds: float = 0.0) -> bool:
-    """Whether a card that takes so many seconds is wanted. CUDA is not started to answer."""
+    """Whether a GPU that takes `seconds` should get the job. It does not start CUDA."""
     if workload.device != "auto":
         return workload.device == "cuda"
     on_cpu = to_beat / max(1, get_config().n_threads / _MODELLED_THREADS)
@@ -38,9 +40,9 @@ def may_win(workload: Workload, to_beat: float, seconds: float = 0.0) -> bool:
 
 
 def _is_only_process() -> bool:
-    """Whether the card would serve this process alone.
+    """Whether the GPU would serve this process alone.
 
-    Workers would compete for the card's memory, or have no card. A fork cannot use CUDA.
+    Workers would compete for the GPU's memory, or have no GPU. A fork cannot use CUDA.
     """
     return (
         get_config().client is None
@@ -50,13 +52,13 @@ def _is_only_process() -> bool:
 
 
 def is_ready(dtype: np.dtype) -> bool:
-    """Whether device="auto" finds a card that starts, and has memory to spare."""
-    return _starts(dtype) and runtime.usable_bytes() >= _LEAST_FREE_BYTES
+    """Whether device="auto" finds a GPU that starts, and has memory to spare."""
+    return _can_start(dtype) and runtime.usable_bytes() >= _LEAST_FREE_BYTES
 
 
 @cache
-def _starts(dtype: np.dtype) -> bool:
-    """Whether there is a card that is fast at this precision, with its compiler and cuBLAS."""
+def _can_start(dtype: np.dtype) -> bool:
+    """Whether there is a GPU that is fast at this precision, with its compiler and cuBLAS."""
     try:
         with warnings.catch_warnings(action="ignore"):
             slowdown = runtime.cupy().cuda.Device().attributes["SingleToDoublePrecisionPerfRatio"]
@@ -64,7 +66,7 @@ def _starts(dtype: np.dtype) -> bool:
                 return False
             # A tiny job takes the path that real ones do, through cuBLAS and qkern's kernels.
             square = runtime.upload(np.eye(2), dtype)
-            runtime.fill_from_card(np.empty((2, 2)), False, lambda *_: square @ square + square)
-    except Exception:  # a missing library, an old driver and a busy card each raise their own
+            runtime.fill_from_gpu(np.empty((2, 2)), False, lambda *_: square @ square + square)
+    except Exception:  # a missing library, an old driver and a busy GPU each raise their own
         return False
     return True

@@ -5,7 +5,7 @@
 typedef REAL real;
 typedef long long number;  // what CuPy makes of a Python int
 
-// Cards before compute capability 6.0 have no atomicAdd of doubles. They swap the sum in, and try
+// GPUs before compute capability 6.0 have no atomicAdd of doubles. They swap the sum in, and try
 // again if another thread came between.
 __device__ inline void add_atomically(double* sum, double value) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 600

@@ -20,14 +20,14 @@ from qkern.simulation.statevector.fused import Fused, Load
 from qkern.simulation.statevector.program import LayerProgram, compile_program, is_real
 
 _CONTIGUOUS_BITS = 4
-"""A pass over high qubits reads runs of 16 numbers, which is a cache line of a card's doubles."""
+"""A pass over high qubits reads runs of 16 numbers, which is a cache line of a GPU's doubles."""
 # The time for one amplitude, measured on an H100.
 _LAYER_SECONDS = 2.5e-11
 _GATE_SECONDS = 2.5e-12
 
 
 def empty_states(n_rows: int, size: int, dtype: np.dtype) -> DeviceArray:
-    """Room for states on the card, with each plane contiguous over all rows."""
+    """Room for states on the GPU, with each plane contiguous over all rows."""
     return runtime.cupy().empty((2, n_rows, size), dtype).transpose(1, 0, 2)
 
 
@@ -90,11 +90,11 @@ class CudaLayers(Fused):
             return gradient.get().sum(axis=0, keepdims=True)
         return gradient.get()
 
-    def _upload_layers(self, angles: Array) -> list["_CardLayer"]:
-        """Each layer, with its arrays and these angles on the card."""
-        on_card = runtime.upload(angles)
+    def _upload_layers(self, angles: Array) -> list["_GpuLayer"]:
+        """Each layer, with its arrays and these angles on the GPU."""
+        on_gpu = runtime.upload(angles)
         n_layers = len(self.program.permutes)
-        return [_GpuLayer(self.program, k, on_card, self.dtype) for k in range(n_layers)]
+        return [_GpuLayer(self.program, k, on_gpu, self.dtype) for k in range(n_layers)]
 
 
 class _GpuLayer:

@@ -21,33 +21,35 @@ if TYPE_CHECKING:
     import cupy as cp
 
 DeviceArray: TypeAlias = "cp.ndarray"
-"""An array in the card's memory."""
+"""An array in the GPU's memory."""
 ComputeTile = Callable[[slice, slice], DeviceArray]
 """Queues the work for some rows and columns of a matrix, and gives the array that will hold it."""
 
 SIDE = 16
 """A block of threads covers SIDE × SIDE entries of a matrix."""
 THREADS = SIDE * SIDE
-"""The threads of every block. 256 is the customary size, which every card allows."""
+"""The threads of every thread block. 256 is the customary size, which every GPU allows."""
 TILE_BITS = 11
-"""2**11 complex doubles take 36 kB, within the shared memory that every card gives a block."""
+"""2**11 complex doubles take 36 kB, within the shared memory that every GPU gives a thread
+block."""
 _STATES_SHARE = 0.4
-"""The share of the card for prepared states: under half, as products and permutations copy them."""
+"""The share of the GPU for prepared states: under half, as products and permutations copy them."""
 _PANEL_SHARE = 0.08
-"""The share of the card for rows of the result. Twice that fits beside the states and copies."""
+"""The share of the GPU for rows of the result. Twice that fits beside the states and copies."""
 _STRIPS_PER_PANEL = 8
-"""At least so many, as a strip passes through several arrays of its size. A round choice."""
+"""The fewest strips in a panel, as a strip passes through several arrays of its size. Not tuned."""
 _STRIP_ROWS = 1024
 """cuBLAS is fastest on multiples of its own tiles."""
 _COPY_BYTES = 2**23
-"""A round choice: larger copies from the card are faster, but each thread pins so much memory."""
+"""The size of one copy from the GPU. Not tuned: larger copies are faster, but each thread pins
+memory of this size."""
 _COPY_BUDGET_PARTS = 4
 """The copies of all threads take at most a quarter of the memory budget."""
 
 
 @cache
 def cupy() -> ModuleType:
-    """CuPy, once it is known to have a card."""
+    """CuPy, once it is known to have a GPU."""
     module = import_extra("cupy", "gpu")
     try:
         module.cuda.runtime.getDeviceCount()
@@ -85,41 +87,41 @@ def launch(
 
 
 def blocks_for(n_threads: int) -> int:
-    """The number of blocks that hold so many threads."""
+    """The number of thread blocks that hold `n_threads` threads."""
     return math.ceil(n_threads / THREADS)
 
 
 def blocks_over(tile: DeviceArray) -> int:
-    """The number of blocks of SIDE × SIDE threads that cover a matrix."""
+    """The number of thread blocks of SIDE × SIDE threads that cover a matrix."""
     return math.prod(math.ceil(length / SIDE) for length in tile.shape)
 
 
 def upload(values: Array, dtype: DTypeLike | None = None) -> DeviceArray:
-    """A contiguous copy of an array on the card."""
+    """A contiguous copy of an array on the GPU."""
     return cupy().asarray(np.ascontiguousarray(values, dtype))
 
 
 def usable_bytes() -> int:
-    """The card's free memory, counting what CuPy already holds."""
+    """The GPU's free memory, counting what CuPy already holds."""
     free, _ = cupy().cuda.runtime.memGetInfo()
     return int(free + cupy().get_default_memory_pool().total_bytes())
 
 
-def as_budget_share(card_bytes: int) -> int:
-    """The bytes that take the same share of the memory budget as these do of the card's room.
+def as_budget_share(gpu_bytes: int) -> int:
+    """Convert GPU memory to bytes of the memory budget, so that both are the same share.
 
-    Prepared rows are counted so, and tiling then keeps them within the card's memory.
+    Prepared rows are counted in these bytes, and tiling then keeps them within the GPU's memory.
     """
     budget = math.ceil(get_config().memory_budget)
     room = int(_STATES_SHARE * usable_bytes())
-    return -(-card_bytes * budget // room)  # rounded up, in integers, as it may outgrow a float
+    return -(-gpu_bytes * budget // room)  # rounded up, in integers, as it may outgrow a float
 
 
-def fill_from_card(out: Array, symmetric: bool, compute: ComputeTile) -> None:
+def fill_from_gpu(out: Array, symmetric: bool, compute: ComputeTile) -> None:
     """Fill `out` with the tiles `compute(rows, columns)`: only the upper ones, if it is symmetric.
 
-    Strips of rows are queued on the card, and mirrored there into a panel of whole rows. So the
-    card never waits for the host, whose threads each write one stretch of memory.
+    Strips of rows are queued on the GPU, and mirrored there into a panel of whole rows. So the
+    GPU never waits for the host, whose threads each write one stretch of memory.
     """
     n_columns = out.shape[1]
     panel_height = int(_PANEL_SHARE * usable_bytes() / out[0].nbytes)
@@ -135,13 +137,34 @@ def fill_from_card(out: Array, symmetric: bool, compute: ComputeTile) -> None:
             edges = sorted({top, strip.stop, n_columns}) if symmetric else [0, n_columns]
             for first, stop in pairwise(edges):
                 tile = compute(strip, slice(first, stop))
-                place = top - rows.start, first - first_column, int(symmetric)
-                arguments = tile, *tile.shape, panel, *panel.shape, *place
-                launch("place_tile", tile.dtype, blocks_over(tile), *arguments)
+                _place_tile(tile, panel, top - rows.start, first - first_column, symmetric)
             done.append(cupy().cuda.get_current_stream().record())
         _download(panel, done, strip_height, target)
         if symmetric and rows.stop < n_columns:
             mirror(out, rows.start, rows.stop, rows.stop, n_columns)
+
+
+def _place_tile(
+    tile: DeviceArray, panel: DeviceArray, top: int, left: int, symmetric: bool
+) -> None:
+    """Launch the copy of a tile into the panel, with its corner at row `top` and column `left`."""
+    n_rows, n_columns = tile.shape
+    height, width = panel.shape
+    # place_tile(tile, n_rows, n_columns, panel, height, width, top, first, symmetric)
+    launch(
+        "place_tile",
+        tile.dtype,
+        blocks_over(tile),
+        tile,
+        n_rows,
+        n_columns,
+        panel,
+        height,
+        width,
+        top,
+        left,
+        int(symmetric),
+    )
 
 
 def _download(

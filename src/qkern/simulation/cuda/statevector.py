@@ -22,15 +22,15 @@ from qkern.simulation.statevector.engine import StatevectorEngine
 from qkern.simulation.statevector.fused import Fused, suits_blocks
 
 _PRODUCT_SPEED_UP = 300
-"""An H100 against the times that the CPU's engine expects."""
+"""How many times faster an H100 multiplies matrices than the CPU's engine estimates."""
 _HOST_OPERATION_SECONDS = 1e-8
 """The CPU's time to compute and send one operation's angle, for one row."""
 _HOST_PAIR_SECONDS = 5e-10
 """The CPU's time to write one entry of a kernel matrix."""
 _BLOCKS_MARGIN = 2
-"""Blocks must be expected to halve the time of layers, whose time alone has been measured."""
+"""Blocks are chosen only if they should halve the time, as only layers have been timed on a GPU."""
 _TRANSFER_AMPLITUDES = 2**22
-"""A round limit on the amplitudes that pass through the CPU's memory at once: 64 MB."""
+"""The most amplitudes that pass through the CPU's memory at once: 64 MB. Not tuned."""
 
 
 @lru_cache(maxsize=64)
@@ -44,14 +44,14 @@ def cheapest_fusion(operations: Operations, width: int, dtype: np.dtype, from_ze
 
 
 class CudaStatevectorEngine(StatevectorEngine):
-    """`StatevectorEngine` with its states on the card, where they take none of the CPU's memory."""
+    """`StatevectorEngine` with its states on the GPU, where they take none of the CPU's memory."""
 
     device = "cuda"
 
     def __init__(self, sample: Circuit, dtype: DTypeLike = np.float64) -> None:
         super().__init__(sample, dtype)
-        self.card_bytes = self.row_bytes
-        """The card's memory that one prepared row holds."""
+        self.gpu_bytes = self.row_bytes
+        """The GPU's memory that one prepared row holds."""
         self.row_bytes = 0
         self.scratch_bytes = 0
 
@@ -66,8 +66,8 @@ class CudaStatevectorEngine(StatevectorEngine):
             if not (choice.may_win(workload, to_beat, seconds) and choice.is_ready(engine.dtype)):
                 return None
         if workload.gradient and workload.measured is None:
-            engine.row_bytes = engine.card_bytes  # a kernel's cotangents are made on the CPU
-        engine.row_bytes = max(engine.row_bytes, runtime.as_budget_share(engine.card_bytes))
+            engine.row_bytes = engine.gpu_bytes  # a kernel's cotangents are made on the CPU
+        engine.row_bytes = max(engine.row_bytes, runtime.as_budget_share(engine.gpu_bytes))
         if is_auto and workload.rows_held * engine.row_bytes > get_config().memory_budget:
             return None  # the CPU can do it, so there is no need to refuse
         return engine
@@ -114,11 +114,15 @@ class CudaStatevectorEngine(StatevectorEngine):
                 im = ab - ab.T
                 return re * re + im * im
             ac = a @ c.T
-            arguments = ac, b @ d.T, sums[rows] @ differences[columns].T, ac.size
-            runtime.launch("square_overlaps", self.dtype, runtime.blocks_for(ac.size), *arguments)
+            bd = b @ d.T
+            mixed = sums[rows] @ differences[columns].T
+            # square_overlaps(ac, bd, mixed, total) leaves the fidelities in `ac`.
+            runtime.launch(
+                "square_overlaps", self.dtype, runtime.blocks_for(ac.size), ac, bd, mixed, ac.size
+            )
             return ac
 
-        runtime.fill_from_card(out, right is left, compute)
+        runtime.fill_from_gpu(out, right is left, compute)
 
     def bloch_vectors(self, states: DeviceArray) -> Array:
         reduced = reduce_to_qubits(states, states).get().view(complex)[:, : self.n_qubits]
@@ -127,13 +131,13 @@ class CudaStatevectorEngine(StatevectorEngine):
         return np.stack([2 * coherence.real, 2 * coherence.imag, height.real], axis=-1)
 
     def pauli_means(self, states: DeviceArray, paulis: Paulis) -> Array:
-        """The mean of each Pauli string. The card has no kernel for it, so the CPU takes it."""
+        """The mean of each Pauli string. The GPU has no kernel for it, so the CPU takes it."""
         parts = self._transfers(len(states))
         on_cpu = super().pauli_means
         return np.concatenate([on_cpu(states[rows].get(), paulis) for rows in parts])
 
     def probabilities(self, states: DeviceArray, qubits: Sequence[int]) -> Array:
-        """The distribution of outcomes on `qubits`, which the CPU sums from the card's states."""
+        """The distribution of outcomes on `qubits`, which the CPU sums from the GPU's states."""
         parts = self._transfers(len(states))
         on_cpu = super().probabilities
         return np.concatenate([on_cpu(states[rows].get(), qubits) for rows in parts])
@@ -167,7 +171,7 @@ class CudaStatevectorEngine(StatevectorEngine):
         return self._copy(runtime.upload(states[:, :, : self._size]))
 
     def _copy(self, states: DeviceArray) -> DeviceArray:
-        """A copy of states on the card, laid out as the kernels need."""
+        """A copy of states on the GPU, laid out as the kernels need."""
         copy = self._new_states(len(states))
         copy[:] = states
         return copy
@@ -177,5 +181,5 @@ class CudaStatevectorEngine(StatevectorEngine):
         return spans(n_rows, _TRANSFER_AMPLITUDES // self._size)
 
     def _padded(self, diagonal: Array) -> DeviceArray:
-        """A diagonal on the card, with zeros for the idle qubits that fill a vector."""
+        """A diagonal on the GPU, with zeros for the idle qubits that fill a vector."""
         return runtime.upload(np.pad(diagonal, (0, self._size - len(diagonal))), np.float64)

@@ -66,9 +66,9 @@ class GateNoise(NamedTuple):
 
 def relaxation(duration: float, t1: float, t2: float) -> Array:
     """The transfer matrix of one qubit's decay towards |0> over a duration."""
-    across, along = np.exp(-duration / t2), np.exp(-duration / t1)
-    matrix = np.diag([1, across, across, along])
-    matrix[3, 0] = 1 - along
+    transverse, longitudinal = np.exp(-duration / t2), np.exp(-duration / t1)
+    matrix = np.diag([1, transverse, transverse, longitudinal])
+    matrix[3, 0] = 1 - longitudinal
     return matrix
 
 

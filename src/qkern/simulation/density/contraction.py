@@ -255,7 +255,7 @@ def _with_transitions(
 
 
 @inlined
-def _close(
+def _store_dot_products(
     memory: Array, near: int, far: int, size: int, n_coefficients: int, out: Array, at: int
 ) -> None:
     """Write the dot product of each coefficient's boundary, from `near` on, with that at `far`.
@@ -318,7 +318,7 @@ def contract(
             if steps[step, 0] == _CLOSE:
                 _, near, first_output, n_coefficients, far, size, _, _ = steps[step]
                 at = first_output * out.shape[1] + top
-                _close(memory, near, far, size, n_coefficients, out, at)
+                _store_dot_products(memory, near, far, size, n_coefficients, out, at)
                 continue
             column, source, target, size, begin, end, first_axis, end_axis = steps[step]
             if column != NO_ANGLE:

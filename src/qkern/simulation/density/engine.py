@@ -27,14 +27,14 @@ _STEPS_PER_OPERATION = 50
 _STEP_SECONDS = 3e-8
 _NUMBER_SECONDS = 3e-11
 """A step takes a fixed time, and this for each number of a density matrix."""
-# Round limits on the density matrices that threads work on: a quarter of the budget, and 4 GB.
+# The threads' density matrices take at most a quarter of the budget, and 4 GB. Not tuned.
 _WORK_BUDGET_PARTS = 4
 _MOST_WORK_BYTES = 2**32
 _MOST_LANES = 32
-"""The rows that run side by side. They share each index, but crowd the cache. It is a round
-choice: on 6 qubits, half as many took 6% less time, and twice as many 15% more."""
+"""The rows that run side by side. They share each index, but crowd the cache. Not tuned: on 6
+qubits, half as many took 6% less time, and twice as many 15% more."""
 _TASK_NUMBERS = 2**10
-"""A round size up to which the small matrices of several groups of rows make one task."""
+"""The entries up to which the small matrices of several groups of rows make one task. Not tuned."""
 
 
 class DensityEngine(NoisyEngine):

@@ -29,9 +29,10 @@ _ALL_LETTERS = (0, 1, 2, 3)
 NO_LEG = -1
 """In place of a leg that is cut, or starts at |0>."""
 _SMALL_BOUNDARY = 64
-"""No other order is tried once one holds this few numbers: three legs. It is a round choice."""
+"""The search for an order of contraction stops at one whose boundaries have at most this many
+entries, which is three legs. Not tuned."""
 _GROWTH_DIGITS = 6
-"""Sums of logarithms are rounded so, in order that equal growths tie."""
+"""The decimals to which sums of logarithms are rounded, so that equal growths tie."""
 
 _Links = dict[int, list[tuple[int, float]]]
 """For each two-qubit tensor: its neighbours of that kind, each with log₂ of the leg's size."""
@@ -74,6 +75,13 @@ class _ReachedChannel(NamedTuple):
     pattern: bytes
     """Which entries of its matrix are nonzero, in a form that can key a cache."""
     letters_in: tuple[Letters, ...]
+
+
+class _Sweep(NamedTuple):
+    """An order of contraction, and the size of the boundary before each tensor and at the end."""
+
+    tensors: list[Tensor]
+    boundary_sizes: list[int]
 
 
 class NoisyGates:
@@ -121,12 +129,12 @@ class NoisyNetwork:
         self.sizes: list[int] = []
         """The number of letters on each leg."""
         measured = sorted({qubit for each in polynomials for qubit in each.qubits})
-        self.tensors, self.boundaries = self._best_sweep(self._cone(gates, measured))
+        self.tensors, self.boundaries = self._best_sweep(self._build_cone(gates, measured))
         self.spans = self._find_spans()
         """For each polynomial, the tensors from its first measurement to its last."""
         self.cost, self.peak = self._count_work()
 
-    def _cone(self, gates: NoisyGates, measured: Sequence[int]) -> list[Tensor]:
+    def _build_cone(self, gates: NoisyGates, measured: Sequence[int]) -> list[Tensor]:
         """The tensors that can change the measurements, in the order of time. It adds their legs.
 
         They are found backwards from the measurements, so each knows which letters are read later.
@@ -171,15 +179,15 @@ class NoisyNetwork:
             tensors[index] = tensors[index]._replace(legs=legs)
         return tensors[::-1]
 
-    def _best_sweep(self, tensors: list[Tensor]) -> tuple[list[Tensor], list[int]]:
+    def _best_sweep(self, tensors: list[Tensor]) -> _Sweep:
         """The order of the tensors whose boundaries are smallest in sum, and those boundaries."""
         sweeps = []
         for order in _orders(tensors, self.sizes):
             boundaries = self._boundary_sizes(order)
-            sweeps.append((order, boundaries))
+            sweeps.append(_Sweep(order, boundaries))
             if max(boundaries) <= _SMALL_BOUNDARY:
                 break
-        return min(sweeps, key=lambda sweep: sum(sweep[1]))
+        return min(sweeps, key=lambda sweep: sum(sweep.boundary_sizes))
 
     def _boundary_sizes(self, order: list[Tensor]) -> list[int]:
         """The size of a sweep's boundary before each tensor, and at the end."""

@@ -72,8 +72,8 @@ class Polynomial(NamedTuple):
         held = np.zeros(1, np.int64)  # the flat indices of the coefficients so far
         for qubit in order:
             terms = factor_of[qubit]
-            term_powers = np.array([term[0] for term in terms], np.int64)
-            term_weights = np.array([term[1:] for term in terms])
+            term_powers = np.array([powers for powers, _, _ in terms], np.int64)
+            term_weights = np.array([(at_zero, at_one) for _, at_zero, at_one in terms])
             # Shape (held, terms, variables): the powers of each product. Too high ones are dropped.
             powers = held[:, None, None] // strides % shape + term_powers
             source, which = np.nonzero((powers < shape).all(axis=2))

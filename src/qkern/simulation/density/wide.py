@@ -39,7 +39,8 @@ _OUTPUT_BYTES = 2 * 8 * WIDTH
 _FEWEST_QUBITS = 5
 """Density matrices are always as quick below this."""
 _SMALL_PEAK = 2**9
-"""A round size up to which one network for all is quick, and separate cones are not planned."""
+"""The peak size up to which one network for all observables is quick, so that separate light cones
+are not planned. Not tuned."""
 _HOPELESS_PEAK = 2**26
 """The working boundaries of a cone this large take 55 GB, so planning others would be wasted."""
 _PLANNING_SECONDS = 2e-4
@@ -49,7 +50,8 @@ _PRODUCT_SECONDS = 2e-10
 """For one row, a step takes a fixed time, and this for each of its products."""
 _WORK_BUDGET_PARTS = 4
 """Fewer threads run, if their memory would take more than a quarter of the budget."""
-# Round choices for one task: short enough to spread the work evenly, and small in memory.
+# The size of one task. Not tuned: it is short enough to spread the work evenly, and small in
+# memory.
 _TASKS_PER_CALL = 16
 _TASK_BYTES = 2**22
 _CALL_PRODUCTS = 2**22
@@ -254,7 +256,7 @@ class NoisyNetworkEngine(NoisyEngine):
 def _rough_legs(circuit: Circuit, measured: Sequence[int]) -> int:
     """A low estimate of the legs of a boundary: the couplings a qubit, or the widest light cone.
 
-    NoisyGates that follow one another on a pair count as one coupling.
+    Gates that follow one another on a pair count as one coupling.
     """
     cones = [1 << qubit for qubit in range(circuit.n_qubits)]  # each qubit's light cone, as bits
     last_group: dict[int, set[int]] = {}

@@ -36,7 +36,8 @@ _SECOND_CACHE_BITS = 11
 _GRADIENT_ENTRY_BYTES = 32 * tables.ENTRY
 """A gradient keeps each entry four times in doubles: a value and a slope, at two stages."""
 
-# Round choices for tiles: smaller ones spread the work more evenly, but each is a call from Python.
+# The size of a tile. Not tuned: smaller ones spread the work more evenly, but each is a call from
+# Python.
 _TILE_SECONDS = 2e-4
 _SHORTEST_SIDE = 64
 """A tile is no shorter, unless the matrix would then have too few for the threads."""
@@ -67,7 +68,7 @@ class Structure:
             steps = [step._replace(wires=(number[step.wires[0]],)) for step in gates]
             n_wires = max(1, len(number))
         elif self.expands:
-            _, n_columns = extent(operations)
+            n_columns = extent(operations).n_columns
             expanded = expand_preparations(Circuit(n_qubits, operations, np.zeros((1, n_columns))))
             steps = _overlap_steps(n_qubits, expanded.operations)
         self.steps = steps

@@ -36,21 +36,23 @@ _SITE_SECONDS = 5e-8
 _PRODUCT_SECONDS = 1.2e-11
 """The time for one real product of an overlap."""
 _TILE_SECONDS = 1e-3
-"""A round time for one task: far more than its overhead, and too short to leave threads idle."""
+"""The time of one task. Not tuned: it is far more than its overhead, and too short to leave threads
+idle."""
 _MOST_BOND_BITS = 30
 """No memory holds a larger bond. The limit keeps the arithmetic of sizes finite."""
 _WORK_BYTES = 1024
-"""Over the square of the bond: a generous bound on the matrices that one compression holds."""
+"""This times the bond squared is a generous bound on the memory of one compression."""
 # Growth is extrapolated once the bond is large enough to be slow, if much is still to come.
-# Both are round choices, which trade an earlier refusal against the risk of a false one.
+# Neither limit is tuned. They trade an earlier refusal against the risk of a false one.
 _RUNAWAY_BOND = 128
 _EARLY_SHARE = 0.5
 _TRIAL_SECONDS = 2.0
-"""A job this long by another method is worth a trial of compression. It is a round choice."""
+"""A job this long by another method is worth a trial of compression. Not tuned."""
 _TRIAL_MARGIN = 4
 """How much faster the trial must be, since other rows may be more entangled than the sample's."""
 _LEAST_STATES = 4
-"""A trial gets the time of one state among at least so many, so one that fails wastes little."""
+"""The fewest states among which the job's time is divided, to give the trial state its time limit.
+A trial that fails then wastes little."""
 
 
 class _TooSlowError(Exception):

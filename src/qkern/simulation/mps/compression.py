@@ -95,7 +95,7 @@ class MatrixProductState:
                 [(name, _, column)] = group.steps
                 matrix = np.diag([1, phases[column]]) if name == ROTATION else GATES[name].matrix
                 self.tensors[group.first] = matrix @ self.tensors[group.first]
-        return self._finish()
+        return self._compress_and_measure()
 
     def pauli_means(self, strings: Sequence[dict[int, str]]) -> Array:
         """The mean of each product of letters on sites. The centre moves along once."""
@@ -194,7 +194,7 @@ class MatrixProductState:
         self.error_angle += math.asin(math.sqrt(dropped / tails[0]))
         return rank, 1 / math.sqrt(tails[0] - dropped)
 
-    def _finish(self) -> Array:
+    def _compress_and_measure(self) -> Array:
         """Sweep to the left with an SVD at each cut, which leaves the least bonds.
 
         Each site is the centre once on the way, which gives the Bloch vectors: shape (sites, 3).

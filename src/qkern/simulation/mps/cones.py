@@ -24,7 +24,7 @@ from qkern.simulation.simd import LANES, aligned_empty
 from qkern.simulation.statevector.engine import StatevectorEngine
 
 _MOST_VECTOR_QUBITS = 22
-"""A round limit on a cone's statevector, of which each thread holds its own: 64 MB."""
+"""The most qubits of a cone's statevector, of which each thread holds its own: 64 MB. Not tuned."""
 _BLOCH_SECONDS = 2e-10
 """The time to read Bloch vectors from a statevector, for each amplitude and qubit."""
 # A preparation is written out as gates only if its statevector takes longer than both of these.
@@ -34,7 +34,8 @@ _GROUP_SECONDS = 3e-5
 """The fixed time of a group of cones, which is that of its calls from Python."""
 _LEAST_CONE_SECONDS = 1e-8
 """The time of a cone beyond its simulation, for gathering its angles."""
-# Round choices for one task: long enough to hide its overhead, and small enough to stay cached.
+# The size of one task. Not tuned: it is long enough to hide its overhead, and small enough to stay
+# cached.
 _TASK_SECONDS = 2e-3
 _TASK_BYTES = 2**22
 

@@ -10,7 +10,7 @@ from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map
 from qkern.simulation.complex_vectors import add_conjugate_product, add_product
 from qkern.simulation.mps import tables
-from qkern.simulation.mps.loops import entry, offset
+from qkern.simulation.mps.loops import load_row_entry, offset
 from qkern.simulation.mps.stages import (
     FACTOR,
     FIRST_TERM,
@@ -20,7 +20,7 @@ from qkern.simulation.mps.stages import (
     TABLE_START,
     Stages,
 )
-from qkern.simulation.mps.tables import ENTRY, read, write
+from qkern.simulation.mps.tables import ENTRY, load_complex, store_complex
 from qkern.simulation.simd import LANES, aligned_empty, load, splat
 
 
@@ -36,20 +36,20 @@ def overlap_gradient(
     padded_weights = np.zeros((len(others), len(states) * LANES))
     padded_weights[:, : len(angles)] = weights.T
 
-    def run(block: int) -> None:
+    def run(lane_group: int) -> None:
         values = aligned_empty((places[-1],), np.float64)
         slopes = aligned_empty((places[-1],), np.float64)
         _back_through_pairs(
             fixed,
             states,
-            block,
+            lane_group,
             padded_weights,
             program.stages,
             program.terms,
             places,
             values,
             slopes,
-            cotangents[block],
+            cotangents[lane_group],
         )
 
     parallel_map(run, range(len(states)))
@@ -58,9 +58,13 @@ def overlap_gradient(
     return _back_through_updates(updates, angles, kets, bras)
 
 
-def _by_rows(blocks: Array) -> Array:
-    """Tables in blocks of lanes, as a complex matrix of shape (padded rows, entries)."""
-    return (blocks[:, :, 0] + 1j * blocks[:, :, 1]).swapaxes(1, 2).reshape(-1, blocks.shape[1])
+def _by_rows(lane_groups: Array) -> Array:
+    """Tables in lane groups, as a complex matrix of shape (padded rows, entries)."""
+    return (
+        (lane_groups[:, :, 0] + 1j * lane_groups[:, :, 1])
+        .swapaxes(1, 2)
+        .reshape(-1, lane_groups.shape[1])
+    )
 
 
 def _back_through_updates(updates: Array, angles: Array, kets: Array, bras: Array) -> Array:
@@ -90,7 +94,7 @@ def _back_through_updates(updates: Array, angles: Array, kets: Array, bras: Arra
 def _back_through_pairs(
     fixed: Array,
     states: Array,
-    block: int,
+    lane_group: int,
     weights: Array,
     stages: Array,
     terms: Array,
@@ -99,54 +103,61 @@ def _back_through_pairs(
     slopes: Array,
     cotangents: Array,
 ) -> None:
-    """Add to the cotangents of one block of rows, on the right, from each fixed row on the left.
+    """Add to the cotangents of one lane group, on the right, from each fixed row on the left.
 
-    This is reverse-mode differentiation of the stages, with a row of the block in each lane.
+    This is reverse-mode differentiation of the stages, with a row of the lane group in each lane.
     `values` keeps the environment before each stage k, from `places[k]` on, and `slopes` holds its
     cotangent at the same place. `weights` has shape (fixed rows, padded rows), and `cotangents` is
-    laid out as one block of `states`.
+    laid out as one lane group of `states`.
     """
-    right = offset(states, block * LANES)
+    right = offset(states, lane_group * LANES)
     zero = splat(values, 0.0), splat(values, 0.0)
-    write(values, 0, (1.0, 0.0))
+    store_complex(values, 0, (1.0, 0.0))
     for row in range(len(weights)):
         left = offset(fixed, row)
-        # Forwards: the overlaps of this fixed row with the block.
+        # Forwards: the overlaps of this fixed row with the lane group.
         for k in range(len(stages)):
             term = stages[k, FIRST_TERM]
             table = stages[k, TABLE_START] * ENTRY
             for output in range(stages[k, N_OUTPUTS]):
                 sums = zero
                 for _ in range(stages[k, N_SUMMED]):
-                    value = read(values, places[k] + terms[term, SOURCE] * ENTRY)
+                    value = load_complex(values, places[k] + terms[term, SOURCE] * ENTRY)
                     at = table + terms[term, FACTOR] * ENTRY
                     term += 1
                     if k % 2:  # a stage of the left state
-                        sums = add_conjugate_product(sums, entry(fixed, left + at), value)
+                        sums = add_conjugate_product(sums, load_row_entry(fixed, left + at), value)
                     else:
-                        sums = add_product(sums, read(states, right + at), value)
-                write(values, places[k + 1] + output * ENTRY, sums)
+                        sums = add_product(sums, load_complex(states, right + at), value)
+                store_complex(values, places[k + 1] + output * ENTRY, sums)
 
         # Backwards, from the cotangent of weight·|overlap|², which is weight·overlap.
-        weight = load(weights, row * weights.shape[1] + block * LANES)
-        real, imaginary = read(values, places[-2])
-        write(slopes, places[-2], (weight * real, weight * imaginary))
+        weight = load(weights, row * weights.shape[1] + lane_group * LANES)
+        real, imaginary = load_complex(values, places[-2])
+        store_complex(slopes, places[-2], (weight * real, weight * imaginary))
         for k in range(len(stages) - 1, -1, -1):
             for at in range(places[k], places[k + 1], ENTRY):
-                write(slopes, at, zero)
+                store_complex(slopes, at, zero)
             term = stages[k, FIRST_TERM]
             table = stages[k, TABLE_START] * ENTRY
             for output in range(stages[k, N_OUTPUTS]):
-                slope = read(slopes, places[k + 1] + output * ENTRY)
+                slope = load_complex(slopes, places[k + 1] + output * ENTRY)
                 for _ in range(stages[k, N_SUMMED]):
                     source = places[k] + terms[term, SOURCE] * ENTRY
                     at = table + terms[term, FACTOR] * ENTRY
                     term += 1
-                    sums = read(slopes, source)
+                    sums = load_complex(slopes, source)
                     if k % 2:  # the left state is held, so its table needs no cotangent
-                        write(slopes, source, add_product(sums, entry(fixed, left + at), slope))
+                        store_complex(
+                            slopes,
+                            source,
+                            add_product(sums, load_row_entry(fixed, left + at), slope),
+                        )
                     else:
-                        factor, value = read(states, right + at), read(values, source)
-                        write(slopes, source, add_conjugate_product(sums, factor, slope))
-                        sums = read(cotangents, at)
-                        write(cotangents, at, add_conjugate_product(sums, value, slope))
+                        factor, value = (
+                            load_complex(states, right + at),
+                            load_complex(values, source),
+                        )
+                        store_complex(slopes, source, add_conjugate_product(sums, factor, slope))
+                        sums = load_complex(cotangents, at)
+                        store_complex(cotangents, at, add_conjugate_product(sums, value, slope))

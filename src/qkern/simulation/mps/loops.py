@@ -1,8 +1,8 @@
-"""The loops that pair states of small bond: four left rows against a block of right rows at a time.
+"""The loops that pair states of small bond: four left rows against LANES right rows at a time.
 
-Prepared rows come in blocks of LANES, with a row in each lane. So one load gives a number of all
-right rows of a block, and four left rows share it. Each loop fills the part of `out` within its
-`bounds`.
+Prepared rows come in lane groups: LANES rows, one in each lane of a SIMD vector. So one load gives
+a number of all right rows of a lane group, and four left rows share it. Each loop fills the part of
+`out` within its `bounds`.
 
 Running values are rounded now and then to a multiple of a tiny number, by adding and subtracting
 `floor`. So they fall to exactly 0 and never linger among the subnormal numbers, which are slow.
@@ -21,14 +21,14 @@ from qkern.simulation.complex_vectors import (
     add_product,
     square,
 )
-from qkern.simulation.mps.tables import ENTRY, read, write
+from qkern.simulation.mps.tables import ENTRY, load_complex, store_complex
 from qkern.simulation.simd import LANE_BITS, LANES, Floats, lane, load, splat, store, store_in_row
 from qkern.simulation.tiles import fill_tiles
 
 ROWS = 4
 """The left rows that are paired at once. The loops name a variable for each."""
 FLUSH_EVERY = 16
-"""The wires between two roundings. A round choice: more would leave values subnormal for longer."""
+"""The wires between two roundings. Not tuned: more would leave values subnormal for longer."""
 
 
 _PathSums = tuple[Complex, Complex]
@@ -57,22 +57,22 @@ def pair_tiles(out: Array, symmetric: bool, side: int, pair: Callable[[Bounds], 
 
 
 @inlined
-def block_starts(bounds: Bounds) -> range:
-    """The first column of each block of right rows that the tile touches."""
+def lane_group_starts(bounds: Bounds) -> range:
+    """The first column of each lane group of right rows that the tile touches."""
     return range(bounds.left & -LANES, bounds.right, LANES)
 
 
 @inlined
 def row_stop(bounds: Bounds, column: int) -> int:
-    """The end of the left rows that are needed with the block that starts at `column`."""
+    """The end of the left rows that are paired with the lane group that starts at `column`."""
     return min(bounds.bottom, column + LANES) if bounds.upper_only else bounds.bottom
 
 
 @inlined
 def offset(states: Array, row: int) -> int:
     """Where a row's first number lies. Its others follow at steps of LANES."""
-    block_size = states.strides[0] // states.itemsize
-    return (row >> LANE_BITS) * block_size + (row & (LANES - 1))
+    lane_group_size = states.strides[0] // states.itemsize
+    return (row >> LANE_BITS) * lane_group_size + (row & (LANES - 1))
 
 
 @inlined
@@ -88,15 +88,15 @@ def offsets(states: Array, row: int, bottom: int) -> tuple[int, int, int, int]:
 
 
 @inlined
-def number(states: Array, index: int) -> float:
+def load_scalar(states: Array, index: int) -> float:
     """One number by its flat index, which is unsigned to spare Numba's test for a negative one."""
     return states.flat[np.uint64(index)]
 
 
 @inlined
-def entry(states: Array, index: int) -> Complex:
-    """One row's complex entry, as two scalars."""
-    return number(states, index), number(states, index + LANES)
+def load_row_entry(states: Array, index: int) -> Complex:
+    """Load one row's complex entry, as two scalars."""
+    return load_scalar(states, index), load_scalar(states, index + LANES)
 
 
 @inlined
@@ -106,7 +106,9 @@ def flushed(value: Complex, scale: float, floor: float) -> Complex:
 
 
 @inlined
-def emit(out: Array, bounds: Bounds, row: int, column: int, values: tuple[Floats, ...]) -> None:
+def store_results(
+    out: Array, bounds: Bounds, row: int, column: int, values: tuple[Floats, ...]
+) -> None:
     """Write four rows of LANES results from (row, column) on, as far as they are in the tile."""
     for k in range(ROWS):
         if row + k >= bounds.bottom:
@@ -124,11 +126,11 @@ def pair_products(
 ) -> None:
     """The fidelities of product states: a product over the factors of a dot product of features.
 
-    Both sides have shape (blocks, features, LANES). A row of `factors` holds the end of a factor's
-    features, and whether its dot product is squared, as a register's is. If not, it gains ½, as a
-    qubit's does.
+    Both sides have shape (lane groups, features, LANES). A row of `factors` holds the end of a
+    factor's features, and whether its dot product is squared, as a register's is. If not, it gains
+    ½, as a qubit's does.
     """
-    for column in block_starts(bounds):
+    for column in lane_group_starts(bounds):
         bottom = row_stop(bounds, column)
         start = offset(right, column)
         for row in range(bounds.top, bottom, ROWS):
@@ -141,8 +143,14 @@ def pair_products(
                 s0 = s1 = s2 = s3 = splat(right, 0.0 if squared else 0.5)
                 while at < stop:
                     y = load(right, start + at)
-                    s0, s1 = s0 + number(left, r0 + at) * y, s1 + number(left, r1 + at) * y
-                    s2, s3 = s2 + number(left, r2 + at) * y, s3 + number(left, r3 + at) * y
+                    s0, s1 = (
+                        s0 + load_scalar(left, r0 + at) * y,
+                        s1 + load_scalar(left, r1 + at) * y,
+                    )
+                    s2, s3 = (
+                        s2 + load_scalar(left, r2 + at) * y,
+                        s3 + load_scalar(left, r3 + at) * y,
+                    )
                     at += LANES
                 p0, p1, p2, p3 = p0 * s0, p1 * s1, p2 * s2, p3 * s3
                 if squared:
@@ -150,13 +158,13 @@ def pair_products(
                 if squared or k % FLUSH_EVERY == FLUSH_EVERY - 1:
                     p0, p1 = flushed((p0, p1), 1.0, floor)
                     p2, p3 = flushed((p2, p3), 1.0, floor)
-            emit(out, bounds, row, column, (p0, p1, p2, p3))
+            store_results(out, bounds, row, column, (p0, p1, p2, p3))
 
 
 @inlined
 def _phase_between(left: Array, index: int, y: Complex) -> Complex:
     """conj(the left row's phase at `index`)·y."""
-    x = entry(left, index)
+    x = load_row_entry(left, index)
     return x[0] * y[0] + x[1] * y[1], x[0] * y[1] - x[1] * y[0]
 
 
@@ -186,20 +194,20 @@ def _ladder_total(sums: _PathSums, scale: float, floor: float) -> Floats:
 def pair_ladders(left: Array, right: Array, floor: float, bounds: Bounds, out: Array) -> None:
     """The fidelities of ladders: |Σ over bit strings of their phases' ratio|²/4ⁿ.
 
-    Both sides have shape (blocks, 2·wires, 2, LANES), as `tables.ladder_updates` fills them. The
-    sum is taken wire by wire. Its whole environment is two complex numbers a pair, and stays in
+    Both sides have shape (lane groups, 2·wires, 2, LANES), as `tables.ladder_updates` fills them.
+    The sum is taken wire by wire. Its whole environment is two complex numbers a pair, and stays in
     registers.
     """
     n_wires = left.shape[1] // 2
-    # Each wire owes a factor ½. `_rescaled` pays most, and this is for the wires since its last.
+    # Each wire adds a factor ½. `_rescaled` applies most, and `scale` those since its last call.
     scale = 1 / (2 << (n_wires - 1) % FLUSH_EVERY)
     unit = splat(right, 1.0), splat(right, 0.0)
-    for column in block_starts(bounds):
+    for column in lane_group_starts(bounds):
         bottom = row_stop(bounds, column)
         start = offset(right, column)
         for row in range(bounds.top, bottom, ROWS):
             r0, r1, r2, r3 = offsets(left, row, bottom)
-            y = read(right, start)
+            y = load_complex(right, start)
             s0, s1 = (unit, _phase_between(left, r0, y)), (unit, _phase_between(left, r1, y))
             s2, s3 = (unit, _phase_between(left, r2, y)), (unit, _phase_between(left, r3, y))
             for wire in range(1, n_wires):
@@ -207,27 +215,28 @@ def pair_ladders(left: Array, right: Array, floor: float, bounds: Bounds, out: A
                     s0, s1 = _rescaled(s0, floor), _rescaled(s1, floor)
                     s2, s3 = _rescaled(s2, floor), _rescaled(s3, floor)
                 at = 2 * wire * ENTRY
-                y0, y1 = read(right, start + at), read(right, start + at + ENTRY)
+                y0, y1 = load_complex(right, start + at), load_complex(right, start + at + ENTRY)
                 s0, s1 = _advance(s0, left, r0 + at, y0, y1), _advance(s1, left, r1 + at, y0, y1)
                 s2, s3 = _advance(s2, left, r2 + at, y0, y1), _advance(s3, left, r3 + at, y0, y1)
             k0, k1 = _ladder_total(s0, scale, floor), _ladder_total(s1, scale, floor)
             k2, k3 = _ladder_total(s2, scale, floor), _ladder_total(s3, scale, floor)
-            emit(out, bounds, row, column, (k0, k1, k2, k3))
+            store_results(out, bounds, row, column, (k0, k1, k2, k3))
 
 
 @compiled
 def bloch_features(amplitudes: Array, features: Array) -> None:
     """Write each qubit's Bloch vector over √2, so that (1 + r·r')/2 is ½ plus a dot product.
 
-    `amplitudes` has shape (blocks, 2·qubits, 2, LANES), and `features` (blocks, features, LANES).
+    `amplitudes` has shape (lane groups, 2·qubits, 2, LANES), and `features` (lane groups, features,
+    LANES).
     """
-    for block in range(len(features)):
+    for lane_group in range(len(features)):
         for wire in range(amplitudes.shape[1] // 2):
-            at = offset(amplitudes, block * LANES) + 2 * wire * ENTRY
-            a, b = read(amplitudes, at), read(amplitudes, at + ENTRY)
+            at = offset(amplitudes, lane_group * LANES) + 2 * wire * ENTRY
+            a, b = load_complex(amplitudes, at), load_complex(amplitudes, at + ENTRY)
             x, y = add_conjugate_product((0.0, 0.0), a, b)
-            at = offset(features, block * LANES) + 3 * wire * LANES
-            write(features, at, (x * 2**0.5, y * 2**0.5))
+            at = offset(features, lane_group * LANES) + 3 * wire * LANES
+            store_complex(features, at, (x * 2**0.5, y * 2**0.5))
             store(features, at + 2 * LANES, (square(a) - square(b)) * 0.5**0.5)
 
 
@@ -237,8 +246,8 @@ def copy_to_lanes(values: Array, columns: Array, start: int, features: Array) ->
 
     The last row fills the spare lanes.
     """
-    for block in range(len(features)):
+    for lane_group in range(len(features)):
         for k in range(len(columns)):
             for j in range(LANES):
-                row = min(block * LANES + j, len(values) - 1)
-                features[block, start + k, j] = values[row, columns[k]]
+                row = min(lane_group * LANES + j, len(values) - 1)
+                features[lane_group, start + k, j] = values[row, columns[k]]

@@ -11,8 +11,8 @@ import numpy as np
 
 from qkern._utils.jit import compiled, inlined, subroutine
 from qkern._utils.rows import Array
-from qkern.simulation.mps.loops import Bounds, entry
-from qkern.simulation.mps.tables import ENTRY, read, write
+from qkern.simulation.mps.loops import Bounds, load_row_entry
+from qkern.simulation.mps.tables import ENTRY, load_complex, store_complex
 from qkern.simulation.simd import LANES, Floats, n_vectors, splat
 
 _Parts = tuple[Floats, Floats, Floats]
@@ -50,14 +50,14 @@ def count_products(bonds: Sequence[int]) -> float:
 
 @inlined
 def _n_panels(n_columns: int) -> int:
-    """The number of panels that hold so many columns: `n_vectors`, for compiled loops."""
+    """The number of panels that hold `n_columns` columns: `n_vectors`, for compiled loops."""
     return -(-n_columns // LANES)
 
 
 @inlined
 def _add(sums: _Parts, x: Array, index: int, y: _Parts) -> _Parts:
     """Add the three real products of one entry of x with a row of a panel of y."""
-    re, im = entry(x, index)
+    re, im = load_row_entry(x, index)
     re, im = splat(x, re), splat(x, im)
     return sums[0] + re * y[0], sums[1] + im * y[1], sums[2] + (re + im) * y[2]
 
@@ -74,20 +74,20 @@ def _add_four(sums: tuple[_Parts, ...], x: Array, index: int, y: _Parts) -> tupl
 
 
 @inlined
-def _write_conjugate(work: Array, index: int, sums: _Parts, floor: float) -> None:
+def _store_conjugate(work: Array, index: int, sums: _Parts, floor: float) -> None:
     """Write the conjugate of the complex sum that three real sums stand for, flushed by `floor`."""
     re = sums[0] - sums[1]
     im = sums[0] + sums[1] - sums[2]
-    write(work, index, (re + floor - floor, im + floor - floor))
+    store_complex(work, index, (re + floor - floor, im + floor - floor))
 
 
 @inlined
-def _write_four(work: Array, index: int, sums: tuple[_Parts, ...], floor: float) -> None:
-    """`_write_conjugate` for four rows of a panel."""
-    _write_conjugate(work, index, sums[0], floor)
-    _write_conjugate(work, index + ENTRY, sums[1], floor)
-    _write_conjugate(work, index + 2 * ENTRY, sums[2], floor)
-    _write_conjugate(work, index + 3 * ENTRY, sums[3], floor)
+def _store_four(work: Array, index: int, sums: tuple[_Parts, ...], floor: float) -> None:
+    """`_store_conjugate` for four rows of a panel."""
+    _store_conjugate(work, index, sums[0], floor)
+    _store_conjugate(work, index + ENTRY, sums[1], floor)
+    _store_conjugate(work, index + 2 * ENTRY, sums[2], floor)
+    _store_conjugate(work, index + 3 * ENTRY, sums[3], floor)
 
 
 @subroutine
@@ -115,13 +115,13 @@ def _multiply(
             from_x = x_start + i * x_panel
             from_y = y_start + j * y_panel
             for k in range(0, depth * ENTRY, ENTRY):
-                re, im = read(tensors, from_y + k)
+                re, im = load_complex(tensors, from_y + k)
                 values = re, im, re + im
                 low = _add_four(low, work, from_x + k, values)
                 high = _add_four(high, work, from_x + k + 4, values)
             to = out_start + j * out_panel + i * LANES * ENTRY
-            _write_four(work, to, low, floor)
-            _write_four(work, to + 4 * ENTRY, high, floor)
+            _store_four(work, to, low, floor)
+            _store_four(work, to + 4 * ENTRY, high, floor)
 
 
 @compiled
@@ -140,7 +140,7 @@ def pair_dense(
     half = len(work) // 2
     for row in range(bounds.top, bounds.bottom):
         for column in range(row if bounds.upper_only else bounds.left, bounds.right):
-            write(work, 0, (1.0, 0.0))
+            store_complex(work, 0, (1.0, 0.0))
             bra, ket = bra_starts[row], ket_starts[column]
             panel = ENTRY
             for site in range(bra_bonds.shape[1] - 1):

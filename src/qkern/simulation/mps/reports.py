@@ -9,7 +9,7 @@ import numpy as np
 from qkern._utils.rows import Array
 
 _NARROWEST_TO_UNDERFLOW = 24
-"""On fewer qubits a 0 means orthogonal states, and nothing is lost. It is a round choice."""
+"""On fewer qubits a 0 means orthogonal states, and nothing is lost. Not tuned."""
 _SAMPLED_ROWS = 8
 """A few rows tell whether most of a tile is 0, and cost nothing beside the tile."""
 # Fidelities below these come out as 0. They leave a margin above the least normal numbers, which

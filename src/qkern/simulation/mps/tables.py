@@ -1,7 +1,8 @@
 """The numbers that stand for a state of small bond: one table for each variable of its network.
 
-Prepared rows are an array of shape (blocks, entries, 2, LANES). A block holds LANES rows, one in
-each lane, and an entry is a real part and an imaginary part.
+Prepared rows are an array of shape (lane groups, entries, 2, LANES). A *lane group* is LANES rows
+that are computed together, one in each lane of a SIMD vector. An entry is a vector of real parts
+and one of imaginary parts.
 """
 
 import math
@@ -21,17 +22,19 @@ from qkern.simulation.simd import LANES, aligned_empty, load, n_vectors, splat, 
 from qkern.simulation.statevector.phase import unit_circle
 
 ENTRY = 2 * LANES
-"""The numbers in one entry of a block: a vector of real parts, and one of imaginary parts."""
+"""The numbers in one entry of a lane group: a vector of real parts, and one of imaginary parts."""
 START, GATE, PHASE, SIGN = range(4)
 """The kinds of `Update`."""
 _TASK_UPDATES = 2**14
-"""A round number of updates for one task, which is far more work than its overhead."""
+"""The updates in one task. Not tuned: they are far more work than a task's overhead."""
 _ONE_QUBIT = [name for name, gate in GATES.items() if gate.n_qubits == 1]
 MATRICES = np.array([GATES[name].matrix for name in _ONE_QUBIT])
 
 
 class Update(NamedTuple):
-    """A change to the table of `size` entries from `start`. An entry's parity is under `mask`.
+    """A change to the table of `size` entries from `start`.
+
+    An entry is *even* or *odd* by the parity of the bits that its index shares with `mask`.
 
     - START sets the even entries to 1, and the odd ones to 0.
     - GATE applies one-qubit gate number `argument` to the lowest bit.
@@ -132,9 +135,11 @@ def build_tables(updates: Array, angles: Array, dtype: DTypeLike) -> Array:
     angles = writable(angles)
     tables = aligned_empty((n_vectors(len(angles)), n_entries(updates), 2, LANES), dtype)
 
-    def build(blocks: slice) -> None:
-        rows = angles[blocks.start * LANES : blocks.stop * LANES]
-        _build(updates, MATRICES, rows, np.empty((angles.shape[1], LANES)), tables[blocks])
+    def build(lane_groups: slice) -> None:
+        rows = angles[lane_groups.start * LANES : lane_groups.stop * LANES]
+        _apply_updates(
+            updates, MATRICES, rows, np.empty((angles.shape[1], LANES)), tables[lane_groups]
+        )
 
     tasks = spans(len(tables), _TASK_UPDATES // len(updates))
     if len(tasks) == 1:
@@ -145,20 +150,20 @@ def build_tables(updates: Array, angles: Array, dtype: DTypeLike) -> Array:
 
 
 @inlined
-def read(values: Array, index: int) -> Complex:
-    """The entry at a flat index, for all rows of its block."""
+def load_complex(values: Array, index: int) -> Complex:
+    """Load the complex entry at a flat index, for all rows of its lane group."""
     return load(values, index), load(values, index + LANES)
 
 
 @inlined
-def write(values: Array, index: int, value: Complex) -> None:
-    """Overwrite the entry at a flat index, for all rows of its block."""
+def store_complex(values: Array, index: int, value: Complex) -> None:
+    """Store the complex entry at a flat index, for all rows of its lane group."""
     store(values, index, value[0])
     store(values, index + LANES, value[1])
 
 
 @inlined
-def _is_odd(bits: int) -> bool:
+def _has_odd_parity(bits: int) -> bool:
     """Whether an odd number of the lowest 32 bits are set."""
     for shift in (16, 8, 4, 2, 1):
         bits ^= bits >> shift
@@ -172,15 +177,17 @@ def _mix(m: complex, a: Complex, n: complex, b: Complex) -> Complex:
 
 
 @compiled
-def _build(updates: Array, matrices: Array, angles: Array, turns: Array, tables: Array) -> None:
-    """Run the updates on each block of `tables`, with a row of `angles` in each lane.
+def _apply_updates(
+    updates: Array, matrices: Array, angles: Array, turns: Array, tables: Array
+) -> None:
+    """Run the updates on each lane group of `tables`, with a row of `angles` in each lane.
 
-    `turns`, of shape (columns, LANES), is working space for one block's angles over 2π. They are
-    transposed so that one load gives an angle of all its rows. The last row fills spare lanes.
+    `turns`, of shape (columns, LANES), is working space for one lane group's angles over 2π. They
+    are transposed so that one load gives an angle of all its rows. The last row fills spare lanes.
     """
-    for block in range(len(tables)):
+    for lane_group in range(len(tables)):
         for k in range(LANES):
-            row = min(block * LANES + k, len(angles) - 1)
+            row = min(lane_group * LANES + k, len(angles) - 1)
             for column in range(len(turns)):
                 turns[column, k] = angles[row, column] * (1 / (2 * math.pi))
         for i in range(len(updates)):
@@ -188,27 +195,29 @@ def _build(updates: Array, matrices: Array, angles: Array, turns: Array, tables:
             size = updates[i, _SIZE]
             mask = updates[i, _MASK]
             argument = updates[i, _ARGUMENT]
-            first = (block * tables.shape[1] + updates[i, _START]) * ENTRY
+            first = (lane_group * tables.shape[1] + updates[i, _START]) * ENTRY
             if kind == PHASE:
                 exact = unit_circle(load(turns, argument * LANES))
                 cosine, sine = splat(tables, exact[0]), splat(tables, exact[1])
                 for entry in range(size):
-                    power = updates[i, _ODD if _is_odd(entry & mask) else _EVEN]
+                    power = updates[i, _ODD if _has_odd_parity(entry & mask) else _EVEN]
                     if power:  # it is 1 or −1
                         at = first + entry * ENTRY
-                        write(tables, at, times(read(tables, at), (cosine, sine * power)))
+                        store_complex(
+                            tables, at, times(load_complex(tables, at), (cosine, sine * power))
+                        )
             elif kind == GATE:
                 for at in range(first, first + size * ENTRY, 2 * ENTRY):
-                    a, b = read(tables, at), read(tables, at + ENTRY)
+                    a, b = load_complex(tables, at), load_complex(tables, at + ENTRY)
                     for bit in range(2):
                         m, n = matrices[argument, bit, 0], matrices[argument, bit, 1]
-                        write(tables, at + bit * ENTRY, _mix(m, a, n, b))
+                        store_complex(tables, at + bit * ENTRY, _mix(m, a, n, b))
             elif kind == START:
                 for entry in range(size):
-                    value = 0.0 if _is_odd(entry & mask) else 1.0
-                    write(tables, first + entry * ENTRY, (value, 0.0))
+                    value = 0.0 if _has_odd_parity(entry & mask) else 1.0
+                    store_complex(tables, first + entry * ENTRY, (value, 0.0))
             else:  # SIGN
                 for entry in range(size):
                     if entry & mask == mask:
                         at = first + entry * ENTRY
-                        write(tables, at, times(read(tables, at), (-1.0, 0.0)))
+                        store_complex(tables, at, times(load_complex(tables, at), (-1.0, 0.0)))

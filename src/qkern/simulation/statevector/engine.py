@@ -70,7 +70,7 @@ class StatevectorEngine(OverlapEngine, ExpectationEngine):
             self._registers = []
         self._operations = sample.operations
         self._simulated = sample.operations  # `offer` drops the gates that change no overlap
-        # Idle qubits fill a vector. A gap after each plane spreads the planes over the cache.
+        # Idle qubits fill a vector. Padding after each plane spreads the planes over the cache.
         self._width = max(self.n_qubits, LANE_BITS)
         self._size = 2**self._width
         self._stride = self._size
@@ -329,8 +329,9 @@ class StatevectorEngine(OverlapEngine, ExpectationEngine):
         states: Array,
         fill_bras: Callable[[slice, Array], None],
     ) -> Array:
-        """The adjoint method, on copies of a few rows at a time. `fill_bras` writes their
-        cotangents.
+        """The adjoint method, on copies of a few rows at a time.
+
+        `fill_bras(rows, bras)` writes the cotangents of those rows.
         """
         angles = self._differentiable_angles(circuit)
 

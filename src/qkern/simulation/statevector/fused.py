@@ -28,18 +28,21 @@ Load = Callable[[slice], None]
 Result = TypeVar("Result")
 
 _TASK_AMPLITUDES = 2**16
-"""The work of one thread's task. A round choice: 1 MB of states, and far more than its overhead."""
+"""The amplitudes in one thread's task. Not tuned: they are 1 MB of states, and far more work than a
+task's overhead."""
 _ROW_OVERHEAD_AMPLITUDES = 64
-"""The fixed cost of a row, counted roughly as so many amplitudes."""
+"""The fixed cost of a row, as the number of amplitudes that take about as long."""
 _BLOCK_WIDTHS = range(7, 37)
-"""A narrower state gains less than planning costs, and a wider one takes 2 TB."""
+"""The numbers of qubits for which blocks are planned. A narrower state gains less than planning
+costs, and a wider one takes 2 TB."""
 _MOST_BLOCK_OPERATIONS = 2**17
-"""A round limit on the circuits for which blocks are planned, as planning is a loop in Python."""
+"""The most operations for which blocks are planned, as planning is a loop in Python. Not tuned."""
 _SHARED_AMPLITUDES = 2**18
-"""From this size threads may share one state. A round choice: it has 16 tiles in double precision,
+"""From this size threads may share one state. Not tuned: it has 16 tiles in double precision,
 which is four runs of them."""
 _CONTIGUOUS_BITS = 2
-"""A round choice: longer runs of vectors are read faster, but leave a tile fewer free qubits."""
+"""`Tiling.contiguous_bits` on the CPU. Not tuned: longer runs of vectors are read faster, but leave
+a tile fewer free qubits."""
 
 # The time of layers, in nanoseconds. These are for each amplitude in single precision:
 _START_NS = 0.3
@@ -197,7 +200,7 @@ class Blocks(_CpuFused):
             tile_bits=vectors_per_tile.bit_length() - 1,
         )
         self.program, cost = schedule(operations, width, tiling, from_zero)
-        _, self.n_columns = extent(operations)
+        self.n_columns = extent(operations).n_columns
         factors = self.program.factor_matrices
         self.is_real = not factors.imag.any()
         self.scratch_bytes = sum(part.nbytes for part in self._scratch())

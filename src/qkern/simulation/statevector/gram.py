@@ -12,13 +12,13 @@ from qkern._utils.rows import Array
 from qkern._utils.threads import parallel_map
 from qkern.simulation.complex_vectors import Complex, add_conjugate_product, square
 from qkern.simulation.simd import LANES, Floats, aligned_empty, load, splat, store_in_row, total
-from qkern.simulation.statevector.local import read
+from qkern.simulation.statevector.local import load_amplitudes
 from qkern.simulation.tiles import fill_tiles
 
 # With no more amplitudes or rows than these, BLAS spends longer copying than multiplying.
 MOST_SHORT_AMPLITUDES = 128
 _MOST_THIN_ROWS = 32
-# Round choices: larger tiles and chunks suit BLAS better, and smaller ones take less memory.
+# Not tuned: larger tiles and chunks suit BLAS better, and smaller ones take less memory.
 # Halving or doubling any of the three changed the time on one thread by 5% at most.
 _SHORT_TILE_SIDE = 256
 _TILE_SIDE = 512
@@ -26,7 +26,7 @@ _CHUNK_AMPLITUDES = 4096
 SCRATCH_BYTES = 8 * _TILE_SIDE * (2 * _CHUNK_AMPLITUDES + 6 * _TILE_SIDE)
 """The most that one thread holds: two sums of planes, three products, and their running sums."""
 _SHARE_PRODUCTS = 2**19
-"""A round number of products of amplitudes, for which it pays to wake one more thread."""
+"""The products of amplitudes for which it pays to use one more thread. Not tuned."""
 _CACHED_AMPLITUDES = 512
 """A stretch of 8 kB a row: four rows fit the first-level cache."""
 _STREAMED_AMPLITUDES = 8192
@@ -39,12 +39,12 @@ def fidelities(left: Array, right: Array, size: int, real: bool, out: Array) -> 
 
     def fill_short(rows: slice, columns: slice, tile: Array) -> None:
         panel = aligned_empty((size, 2, LANES), left.dtype)
-        _short_tile(left[rows], right[columns], panel, symmetric and rows == columns, tile)
+        _fill_short_tile(left[rows], right[columns], panel, symmetric and rows == columns, tile)
 
     def fill_long(rows: slice, columns: slice, tile: Array) -> None:
         a = left[rows]
         b = a if symmetric and rows == columns else right[columns]
-        _long_tile(a, b, size, real, tile)
+        _fill_long_tile(a, b, size, real, tile)
 
     # One or two rows do not repay transposing the other side, but the long way needs whole vectors.
     if size <= MOST_SHORT_AMPLITUDES and (size < LANES or len(left) > 2):
@@ -53,7 +53,7 @@ def fidelities(left: Array, right: Array, size: int, real: bool, out: Array) -> 
         fill_tiles(out, symmetric, _TILE_SIDE, fill_long)
 
 
-def _long_tile(a: Array, b: Array, size: int, real: bool, out: Array) -> None:
+def _fill_long_tile(a: Array, b: Array, size: int, real: bool, out: Array) -> None:
     """Fill one tile of fidelities: by BLAS, or by a compiled loop if one side has few rows."""
     is_thin = min(out.shape) <= _MOST_THIN_ROWS
     add_up = partial(_thin_overlaps, a, b, b is a) if is_thin else partial(_products, a, b, real)
@@ -134,7 +134,12 @@ def _thin_overlaps(a: Array, b: Array, upper_only: bool, start: int, stop: int) 
                 a0, a1 = a[i], a[min(i + 1, len(a) - 1)]
                 s00 = s01 = s10 = s11 = zero
                 for k in range(first, min(first + stretch, stop), LANES):
-                    x0, x1, y0, y1 = read(a0, k), read(a1, k), read(b0, k), read(b1, k)
+                    x0, x1, y0, y1 = (
+                        load_amplitudes(a0, k),
+                        load_amplitudes(a1, k),
+                        load_amplitudes(b0, k),
+                        load_amplitudes(b1, k),
+                    )
                     s00 = add_conjugate_product(s00, y0, x0)
                     s01 = add_conjugate_product(s01, y1, x0)
                     s10 = add_conjugate_product(s10, y0, x1)
@@ -175,7 +180,7 @@ def _accumulate(sums: Complex, left: Array, row: int, k: int, re: Floats, im: Fl
 
 
 @compiled
-def _short_tile(left: Array, right: Array, panel: Array, upper_only: bool, out: Array) -> None:
+def _fill_short_tile(left: Array, right: Array, panel: Array, upper_only: bool, out: Array) -> None:
     """Fill `out` with the fidelities of states that have few amplitudes.
 
     LANES right states at a time are transposed into `panel`, of shape (amplitudes, 2, LANES), so

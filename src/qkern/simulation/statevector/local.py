@@ -22,13 +22,13 @@ _MatrixInLanes = tuple[Complex, Complex, Complex, Complex]
 
 
 @inlined
-def read(state: Array, index: int) -> Complex:
+def load_amplitudes(state: Array, index: int) -> Complex:
     """The LANES amplitudes from `index` on."""
     return load(state, index), load(state, index + state.shape[1])
 
 
 @inlined
-def write(state: Array, index: int, value: Complex) -> None:
+def store_amplitudes(state: Array, index: int, value: Complex) -> None:
     """Overwrite the LANES amplitudes from `index` on."""
     store(state, index, value[0])
     store(state, index + state.shape[1], value[1])
@@ -116,7 +116,7 @@ def factor_matrix(program: LayerProgram, factor: int, angles: Array) -> Matrix:
 
 
 @subroutine
-def layer_matrices(
+def fill_layer_matrices(
     program: LayerProgram, layer: int, angles: Array, sign: float, out: Array
 ) -> None:
     """Multiply each qubit's factors together into `out[qubit]`; with sign −1, the inverses."""
@@ -140,8 +140,8 @@ def _apply_within_vectors(state: Array, start: int, stop: int, matrices: Array, 
     own = by_parity(bit, m[0][0], m[3][0]), by_parity(bit, m[0][1], m[3][1])
     other = by_parity(bit, m[1][0], m[2][0]), by_parity(bit, m[1][1], m[2][1])
     for i in range(start, stop, LANES):
-        value = read(state, i)
-        write(state, i, _mix(own, value, other, partner(value, qubit), real))
+        value = load_amplitudes(state, i)
+        store_amplitudes(state, i, _mix(own, value, other, partner(value, qubit), real))
 
 
 @subroutine
@@ -150,9 +150,11 @@ def _apply_one(state: Array, start: int, stop: int, matrices: Array, qubit: int)
     m, real = _matrix_in_lanes(state, matrices, qubit)
     for half in range(0, (stop - start) >> 1, LANES):
         i = start + _with_zero_bit(half, qubit)
-        a, b = _butterfly(m, read(state, i), read(state, i + (1 << qubit)), real)
-        write(state, i, a)
-        write(state, i + (1 << qubit), b)
+        a, b = _butterfly(
+            m, load_amplitudes(state, i), load_amplitudes(state, i + (1 << qubit)), real
+        )
+        store_amplitudes(state, i, a)
+        store_amplitudes(state, i + (1 << qubit), b)
 
 
 @subroutine
@@ -164,14 +166,16 @@ def _apply_two(state: Array, start: int, stop: int, matrices: Array, qubit: int)
     step = 1 << qubit
     for quarter in range(0, (stop - start) >> 2, LANES):
         i = start + _with_zero_bit(_with_zero_bit(quarter, qubit), qubit + 1)
-        a, b = _butterfly(m, read(state, i), read(state, i + step), real)
-        c, d = _butterfly(m, read(state, i + 2 * step), read(state, i + 3 * step), real)
+        a, b = _butterfly(m, load_amplitudes(state, i), load_amplitudes(state, i + step), real)
+        c, d = _butterfly(
+            m, load_amplitudes(state, i + 2 * step), load_amplitudes(state, i + 3 * step), real
+        )
         a, c = _butterfly(n, a, c, real)
         b, d = _butterfly(n, b, d, real)
-        write(state, i, a)
-        write(state, i + step, b)
-        write(state, i + 2 * step, c)
-        write(state, i + 3 * step, d)
+        store_amplitudes(state, i, a)
+        store_amplitudes(state, i + step, b)
+        store_amplitudes(state, i + 2 * step, c)
+        store_amplitudes(state, i + 3 * step, d)
 
 
 @inlined
@@ -222,9 +226,9 @@ def start_as_product(state: Array, matrices: Array) -> None:
     for qubit in range(LANE_BITS, len(matrices)):
         m, _ = _matrix_in_lanes(state, matrices, qubit)
         for i in range(0, 1 << qubit, LANES):
-            value = read(state, i)
-            write(state, i, times(m[0], value))
-            write(state, i + (1 << qubit), times(m[2], value))
+            value = load_amplitudes(state, i)
+            store_amplitudes(state, i, times(m[0], value))
+            store_amplitudes(state, i + (1 << qubit), times(m[2], value))
 
 
 @inlined
@@ -253,7 +257,7 @@ def reduced_matrix(ket: Array, bra: Array, size: int, qubit: int) -> Matrix:
         for start in range(0, size, STRETCH):
             same = crossed = zero
             for i in range(start, min(size, start + STRETCH), LANES):
-                a, b = read(ket, i), read(bra, i)
+                a, b = load_amplitudes(ket, i), load_amplitudes(bra, i)
                 same = add_conjugate_product(same, b, a)
                 crossed = add_conjugate_product(crossed, partner(b, qubit), a)
             m00 += _weighted_total(same, 1.0, 0.0, qubit)
@@ -265,8 +269,8 @@ def reduced_matrix(ket: Array, bra: Array, size: int, qubit: int) -> Matrix:
         s00 = s01 = s10 = s11 = zero
         for half in range(start, min(size >> 1, start + STRETCH), LANES):
             i = _with_zero_bit(half, qubit)
-            a0, a1 = read(ket, i), read(ket, i + (1 << qubit))
-            b0, b1 = read(bra, i), read(bra, i + (1 << qubit))
+            a0, a1 = load_amplitudes(ket, i), load_amplitudes(ket, i + (1 << qubit))
+            b0, b1 = load_amplitudes(bra, i), load_amplitudes(bra, i + (1 << qubit))
             s00, s01 = add_conjugate_product(s00, b0, a0), add_conjugate_product(s01, b1, a0)
             s10, s11 = add_conjugate_product(s10, b0, a1), add_conjugate_product(s11, b1, a1)
         m00, m01 = m00 + _complex_total(s00), m01 + _complex_total(s01)

@@ -4,7 +4,7 @@ from qkern._utils.jit import compiled, inlined
 from qkern._utils.rows import Array
 from qkern.simulation.complex_vectors import Complex, add_conjugate_product, add_product
 from qkern.simulation.simd import LANE_BITS, LANES, splat, total
-from qkern.simulation.statevector.local import STRETCH, partner, read, write
+from qkern.simulation.statevector.local import STRETCH, load_amplitudes, partner, store_amplitudes
 from qkern.simulation.statevector.phase import signs
 
 
@@ -12,7 +12,7 @@ from qkern.simulation.statevector.phase import signs
 def _image(state: Array, x: int, z: int, index: int) -> Complex:
     """The LANES amplitudes of X^x·Z^z·state from `index` on."""
     source = index ^ (x & -LANES)  # X on the higher qubits chooses another vector
-    value = read(state, source)
+    value = load_amplitudes(state, source)
     sign = signs(state, z, source, 1.0)
     value = value[0] * sign, value[1] * sign
     for qubit in range(LANE_BITS):  # X on the lowest qubits swaps lanes
@@ -36,7 +36,9 @@ def add_means(states: Array, size: int, masks: Array, out: Array) -> None:
                 x, z = masks[column, 0], masks[column, 1]
                 sums = zero
                 for i in range(start, min(size, start + STRETCH), LANES):
-                    sums = add_conjugate_product(sums, read(state, i), _image(state, x, z, i))
+                    sums = add_conjugate_product(
+                        sums, load_amplitudes(state, i), _image(state, x, z, i)
+                    )
                 out[row, column] += complex(total(sums[0]), total(sums[1]))
 
 
@@ -56,5 +58,5 @@ def apply_sum(states: Array, size: int, masks: Array, weights: Array, out: Array
                 weight = weights[row, column]
                 factor = splat(state, weight.real), splat(state, weight.imag)
                 for i in range(start, min(size, start + STRETCH), LANES):
-                    sums = read(image, i) if column else zero
-                    write(image, i, add_product(sums, factor, _image(state, x, z, i)))
+                    sums = load_amplitudes(image, i) if column else zero
+                    store_amplitudes(image, i, add_product(sums, factor, _image(state, x, z, i)))

@@ -14,7 +14,7 @@ from qkern._utils.rows import Array
 from qkern.circuits.fusion import FIXED
 from qkern.simulation.complex_vectors import Complex, times
 from qkern.simulation.simd import LANES, Floats, by_parity, load, rint, splat, store, total
-from qkern.simulation.statevector.local import STRETCH, read, write
+from qkern.simulation.statevector.local import STRETCH, load_amplitudes, store_amplitudes
 from qkern.simulation.statevector.program import LayerProgram
 
 
@@ -80,7 +80,7 @@ def _walsh(values: Array, length: int) -> None:
 
 
 @subroutine
-def _stretch_turns(
+def _fill_turns(
     program: LayerProgram,
     layer: int,
     angles: Array,
@@ -120,9 +120,13 @@ def apply_phases(
         return
     length = min(size, STRETCH)
     for start in range(0, size, length):
-        _stretch_turns(program, layer, angles, sign, start, length, work)
+        _fill_turns(program, layer, angles, sign, start, length, work)
         for i in range(0, length, LANES):
-            write(state, start + i, times(read(state, start + i), unit_circle(load(work, i))))
+            store_amplitudes(
+                state,
+                start + i,
+                times(load_amplitudes(state, start + i), unit_circle(load(work, i))),
+            )
 
 
 @subroutine
@@ -142,7 +146,7 @@ def add_phase_gradient(
     length = min(size, STRETCH)
     for start in range(0, size, length):
         for i in range(0, length, LANES):
-            a, b = read(ket, start + i), read(bra, start + i)
+            a, b = load_amplitudes(ket, start + i), load_amplitudes(bra, start + i)
             store(work, i, a[1] * b[0] - a[0] * b[1])
         _walsh(work, length)
         for term in range(program.term_starts[layer], program.term_starts[layer + 1]):

@@ -34,7 +34,7 @@ def evolve(
         state = states[row]
         row_angles = angles[min(row, len(angles) - 1)]
         for layer in range(len(program.permutes)):
-            local.layer_matrices(program, layer, row_angles, 1.0, work.matrices)
+            local.fill_layer_matrices(program, layer, row_angles, 1.0, work.matrices)
             if layer == 0 and from_zero:
                 local.start_as_product(state, work.matrices)
             else:
@@ -70,7 +70,7 @@ def backpropagate(
             for qubit in range(len(work.matrices)):
                 _add_local_gradient(ket, bra, size, program, layer, qubit, row_angles, sums)
             if layer > 0:  # nothing before the first gates needs a gradient
-                local.layer_matrices(program, layer, row_angles, -1.0, work.matrices)
+                local.fill_layer_matrices(program, layer, row_angles, -1.0, work.matrices)
                 for state in (ket, bra):
                     local.apply_layer(state, program, layer, work.matrices)
 

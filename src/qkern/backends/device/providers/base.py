@@ -100,11 +100,11 @@ class Provider:
         return lowest_limit(*(limit for limit in stated if isinstance(limit, int)))
 
     def most_circuits(self, shots: int, gates: int) -> int | None:
-        """The most circuits of one job, if each has so many shots and gates. None is no limit."""
+        """The most circuits in a job, each of `shots` shots and `gates` gates. None is no limit."""
         return getattr(self.device, "max_circuits", None)
 
     def shots_run(self, shots: int) -> int:
-        """How many shots are run, and billed, when so many are asked for."""
+        """How many shots are run, and billed, when `shots` are asked for."""
         return shots
 
     def shot_seconds(self, compiled: Compiled) -> float:
@@ -117,7 +117,7 @@ class Provider:
         return UNKNOWN
 
     def circuit_price(self, compiled: Compiled, shots: int) -> float | None:
-        """What the service says that so many shots of a circuit cost."""
+        """What the service says that `shots` shots of a circuit cost."""
         return None
 
     def circuit_minimum(self, compiled: Compiled, shots: int) -> float:

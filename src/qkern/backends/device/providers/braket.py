@@ -28,7 +28,7 @@ from qkern.backends.plan import MINUTE, SHOT
 _STATUSES = {"CREATED": "QUEUED", "COMPLETED": "DONE", "FAILED": "ERROR", "CANCELLING": "RUNNING"}
 """Qiskit's name for each state of a task that Braket names otherwise."""
 _CLOCK_ERROR = timedelta(hours=1)
-"""How far this machine's clock may be ahead of Braket's. A round choice: with more, the search for
+"""How far this machine's clock may be ahead of Braket's. Not tuned: with more, the search for
 a lost task only reads more pages."""
 _TASK_FEE = 0.30
 """Dollars for a task on any QPU, from Braket's price list. A device's `deviceCost` leaves it out,

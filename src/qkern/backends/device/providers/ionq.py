@@ -27,12 +27,13 @@ from qkern.backends.plan import SHOT
 
 _JOBS_PER_PAGE = 100
 _MOST_PAGES = 20
-"""The search for a lost job reads at most so many pages of so many jobs. Both are round choices: a
-job that is not among those 2,000 counts as spent."""
+"""The most pages that the search for a lost job reads. Not tuned: a job that is not among those
+2,000 counts as spent."""
 _MOST_GATES = 150_000
 """The limit on the gates of all circuits in one of IonQ's jobs."""
 _DEBIASED_SHOTS = 500
-"""From so many shots IonQ debiases a job unless told not to, and that raises its least price."""
+"""From this number of shots, IonQ debiases a job unless told not to, and that raises its least
+price."""
 
 
 def connect(

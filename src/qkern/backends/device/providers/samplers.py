@@ -354,7 +354,7 @@ class _HexadecimalJob:
 
 
 def _hexadecimal_memory(found: dict[int, int], n_shots: int) -> list[str]:
-    """Exactly so many shots, in the proportions of these counts.
+    """Exactly `n_shots` shots, in the proportions of these counts.
 
     Counts that were rounded from shares may be a few off, so shots are dropped or repeated evenly.
     """

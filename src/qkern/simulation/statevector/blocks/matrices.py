@@ -28,7 +28,7 @@ def _times_i(row: Floats) -> Floats:
 
 
 @inlined
-def _read(matrices: Array, block: int) -> _Rows:
+def _load_matrix(matrices: Array, block: int) -> _Rows:
     """Load one block's matrix from an array of shape (blocks, 4, 8)."""
     at = 4 * LANES * block
     return (
@@ -45,7 +45,7 @@ def _identity(spare: Array) -> _Rows:
     for row in range(4):
         store(spare, row * LANES, 0.0)
         spare[0, row, row] = 1.0
-    return _read(spare, 0)
+    return _load_matrix(spare, 0)
 
 
 @inlined
@@ -172,7 +172,7 @@ def add_gradient(
     n_blocks = len(program.factor_starts) - 1
     identity = _identity(reduced[n_blocks:])
     for block in range(n_blocks):
-        kets, bras = _read(reduced, block), identity
+        kets, bras = _load_matrix(reduced, block), identity
         for k in range(program.factor_starts[block + 1] - 1, program.factor_starts[block] - 1, -1):
             if program.factor_columns[k] != FIXED:
                 p = _product(program.factor_matrices, k, kets, False)

@@ -1,12 +1,20 @@
 """The order of a circuit's blocks, and where each qubit lies meanwhile. One plan serves all rows.
 
-A pass copies a state into the cache one tile at a time: the amplitudes that differ in some of the
-qubits. It applies every block that it can there, and copies the tile back.
+A state is too large for the cache, so it is worked on in passes. These are the terms.
 
-- A qubit is live once a block has touched it. Until then its half of the state is zero, and is
-  skipped, so blocks on live qubits go first.
-- The qubits that number the lanes of a vector take no gates. They change places with others first.
-- A tile is indexed by the XOR of an offset for each set qubit. CX and SWAP only change the offsets.
+- A *block* is some gates on one or two qubits, fused into a 4×4 matrix. A *cluster* is a few blocks
+  that are scheduled together. Both come from `circuits/blocks.py`.
+- A *bit* is a position in the index of an amplitude, and the *layout* says which qubit is at each
+  bit. Passes move qubits between bits, and in the end qubit q is back at bit q.
+- A *lane* is one number of a SIMD vector. The lowest `lane_bits` bits choose the lane, and the
+  qubits at those bits take no gates. An *exchange* first swaps such a qubit with another.
+- A *tile* is a part of the state that fits in the cache: the amplitudes that differ only in some
+  qubits, which the tile *holds*. The other qubits are *outer*, and choose the tile.
+- A *pass* copies each tile into the cache, applies all the blocks that it can, and copies it back.
+- A qubit is *live* once a block has touched, or *activated*, it. Until then it is |0>, so half of
+  the state is zero and is skipped. Blocks on live qubits therefore go first.
+- A held qubit outside the lanes has an *offset*. An amplitude's index in the tile is the XOR of the
+  offsets of its qubits that are 1. CX and SWAP only change the offsets, and move no data.
 """
 
 from collections import deque
@@ -23,7 +31,7 @@ from qkern.circuits.circuit import Operations
 
 # The fields of a row of `BlockProgram.steps`.
 ACTION = 0
-"""The number of the block to apply; or, for an exchange, −1 − the bit of the lanes."""
+"""The number of the block to apply. For an exchange it is −1 − b, where b is the lane bit."""
 FIRST_OFFSET = 1
 """The offset in the tile of the step's first qubit."""
 SECOND_OFFSET = 2
@@ -67,16 +75,15 @@ class BlockProgram(NamedTuple):
 
 
 class Tiling(NamedTuple):
-    """The shape of a tile. Each of its vectors is a register of real parts and one of imaginary
-    parts.
-    """
+    """The shape of a tile, whose vectors are a register of real parts and one of imaginary."""
 
     lane_bits: int
-    """The qubits within a register. A state must have two more."""
+    """The number of bits that choose a lane of a register. A state must have two more qubits."""
     contiguous_bits: int
-    """Every tile has so many of the next qubits, so that memory is read in runs."""
+    """The number of bits just above the lanes that every tile holds, so that memory is read in
+    runs."""
     tile_bits: int
-    """The most qubits that number a tile's vectors."""
+    """The most qubits that a tile holds outside the lanes."""
 
 
 class Schedule(NamedTuple):
@@ -90,10 +97,10 @@ class Schedule(NamedTuple):
 def schedule(operations: Operations, n_qubits: int, tiling: Tiling, from_zero: bool) -> Schedule:
     """Fuse a circuit into blocks, and arrange those in passes over tiles."""
     clusters = fuse_into_blocks(operations)
-    plans = [_PassPlanner(clusters, n_qubits, tiling, from_zero, grows_late=True)]
-    # Growing the state as late as possible takes more passes over smaller states. Either may win.
+    plans = [_PassPlanner(clusters, n_qubits, tiling, from_zero, activates_late=True)]
+    # Activating qubits as late as possible takes more passes over smaller states. Either may win.
     if from_zero and n_qubits > tiling.lane_bits + tiling.tile_bits:
-        plans.append(_PassPlanner(clusters, n_qubits, tiling, from_zero, grows_late=False))
+        plans.append(_PassPlanner(clusters, n_qubits, tiling, from_zero, activates_late=False))
     best = min(plans, key=lambda plan: plan.cost)
     return Schedule(best.program(), best.cost)
 
@@ -154,7 +161,8 @@ class _Pass(NamedTuple):
 class _PassPlanner:
     """Plans passes greedily, until all blocks are applied and each qubit is back at its own bit.
 
-    With `grows_late`, a pass ends sooner than make a qubit live while live ones have work left.
+    With `activates_late`, it ends a pass rather than activate a new qubit, as long as the live
+    qubits have work left.
     """
 
     def __init__(
@@ -163,11 +171,13 @@ class _PassPlanner:
         n_qubits: int,
         tiling: Tiling,
         from_zero: bool,
-        grows_late: bool,
+        activates_late: bool,
     ) -> None:
         self.n_qubits = n_qubits
-        self.lane_bits, self.contiguous_bits, self.tile_bits = tiling
-        self.grows_late = grows_late
+        self.lane_bits = tiling.lane_bits
+        self.contiguous_bits = tiling.contiguous_bits
+        self.tile_bits = tiling.tile_bits
+        self.activates_late = activates_late
         self.frontier = _Frontier(clusters, n_qubits)
         self.layout = list(range(n_qubits))
         """The qubit at each bit of a state's index."""
@@ -181,7 +191,7 @@ class _PassPlanner:
         self.passes: list[_Pass] = []
         self.cost = 0.0
         self._add_pass()
-        while self.frontier.ready or self._misplaced():
+        while self.frontier.ready or self._unfinished_qubits():
             self._add_pass()
 
     def program(self) -> BlockProgram:
@@ -214,7 +224,7 @@ class _PassPlanner:
                 self.layout[self.layout.index(qubit)] = self.layout[bit]
                 self.layout[bit] = qubit
         is_last = not self.frontier.ready
-        held = self._fill_tile(needed, is_last)
+        held = self._choose_tile_qubits(needed, is_last)
 
         bits = [bit for bit in range(self.lane_bits, self.n_qubits) if self.layout[bit] in held]
         outer_bits = [b for b, q in enumerate(self.layout) if q in self.live and q not in held]
@@ -222,7 +232,7 @@ class _PassPlanner:
         # A vector of the tile takes two registers, hence the 2.
         self.offsets = {self.layout[b]: 2 << (self.lane_bits + k) for k, b in enumerate(bits)}
         before = self._plan_copy(bits)
-        self._apply(clusters)
+        self._add_cluster_steps(clusters)
         if is_last:
             self._restore_lanes(held)
             self.live.update(held)
@@ -242,9 +252,10 @@ class _PassPlanner:
         )
 
     def _choose_clusters(self) -> tuple[list[int], list[Cluster]]:
-        """The qubits that a pass needs, and its clusters, for as long as the tile has room.
+        """Pop clusters while the tile has room. Return the qubits needed, and the clusters.
 
-        The next cluster is the one that makes the fewest qubits live, and then adds the fewest.
+        The next cluster is the one that activates the fewest qubits, and among those the one that
+        adds the fewest to the tile.
         """
         low = self.layout[: self.lane_bits + self.contiguous_bits] if self.live else []
         held = dict.fromkeys(low)  # a set that keeps its order
@@ -256,11 +267,13 @@ class _PassPlanner:
                 (len(qubits - live), len(qubits - held.keys()), index)
                 for index, qubits in self.frontier.ready.items()
             ]
-            fitting = [(n_woken, n_added, k) for n_woken, n_added, k in needs if n_added <= room]
+            fitting = [
+                (n_activated, n_added, k) for n_activated, n_added, k in needs if n_added <= room
+            ]
             if not fitting:
                 break
-            n_woken, _, index = min(fitting)
-            if self.grows_late and n_woken > 0 and any(woken == 0 for woken, _, _ in needs):
+            n_activated, _, index = min(fitting)
+            if self.activates_late and n_activated > 0 and any(n_new == 0 for n_new, _, _ in needs):
                 break
             cluster = self.frontier.pop(index)
             clusters.append(cluster)
@@ -268,18 +281,23 @@ class _PassPlanner:
             live.update(cluster[-1].qubits)
         return list(held), clusters
 
-    def _fill_tile(self, needed: list[int], is_last: bool) -> list[int]:
-        """The qubits of a tile: the needed ones, and in the room that is left, useful others."""
+    def _choose_tile_qubits(self, needed: list[int], is_last: bool) -> list[int]:
+        """The qubits that a tile holds: the `needed` ones and the lanes', then others that fit.
+
+        The last pass also takes the qubits that it must put back in place. Any room left goes to
+        live qubits. Each of those would otherwise be outer and double the number of tiles, so
+        holding it gives fewer and longer loops for the same work.
+        """
         wanted = [*needed, *self.layout[: self.lane_bits]]
         if is_last:
-            wanted += self._misplaced()
+            wanted += self._unfinished_qubits()
         wanted += [qubit for qubit in self.layout if qubit in self.live]
         held = list(dict.fromkeys(wanted))[: self.lane_bits + self.tile_bits]
         # A block on two qubits needs two beyond the lanes.
         size = max(len(held), self.lane_bits + 2)
         return list(dict.fromkeys([*held, *self.layout]))[:size]
 
-    def _misplaced(self) -> list[int]:
+    def _unfinished_qubits(self) -> list[int]:
         """The qubits that a pass must hold to make all live, and to put each at its own bit."""
         qubits = []
         for bit, qubit in enumerate(self.layout):
@@ -287,8 +305,8 @@ class _PassPlanner:
                 qubits += [bit, qubit]
         return qubits
 
-    def _apply(self, clusters: list[Cluster]) -> None:
-        """Add the steps of a pass, in an order that wakes qubits late and exchanges few."""
+    def _add_cluster_steps(self, clusters: list[Cluster]) -> None:
+        """Add the steps of a pass, in an order that activates qubits late and exchanges few."""
         frontier = _Frontier(clusters, self.n_qubits)
 
         def cost_of(index: int) -> tuple[int, int, int]:
@@ -296,7 +314,7 @@ class _PassPlanner:
             return len(qubits - self.live), len(qubits - self.offsets.keys()), index
 
         def fitness_for_lanes(qubit: int) -> int:
-            # Best is a live qubit that is needed last. Failing that, the next to become live.
+            # Prefer the live qubit that is needed last, or else the next qubit to be activated.
             wait = 1 + frontier.next_use(qubit)
             return wait if qubit in self.live else -wait
 
@@ -370,6 +388,9 @@ class _PassPlanner:
         return [*accumulate(offsets, xor), *padding]
 
     def _add_cost(self, cost: float, n_tile_bits: int) -> None:
-        """Count work on so many of each live tile's qubits, by its share of the whole state."""
+        """Add the cost of a step or a copy that walks `n_tile_bits` qubits of each live tile.
+
+        It is weighted by the share of the whole state that those amplitudes are.
+        """
         n_bits = self.n_outer + n_tile_bits + self.lane_bits
         self.cost += cost * 2.0 ** (n_bits - self.n_qubits)

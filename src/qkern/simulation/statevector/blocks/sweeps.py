@@ -70,13 +70,13 @@ def _copy_in(
     n_bits = program.copied_bits[pass_index, side]
     if n_bits < program.tile_bits[pass_index]:
         for place in range(0, 2 * lanes << program.tile_bits[pass_index], lanes):
-            store(out, place, tile.spread(out, 0.0))
-    factor = tile.spread(out, phase.real), tile.spread(out, phase.imag)
+            store(out, place, tile.splat_register(out, 0.0))
+    factor = tile.splat_register(out, phase.real), tile.splat_register(out, phase.imag)
     place = 0
     increments = program.copies[pass_index, side]
     for k in range(1, 1 + (1 << n_bits)):
         value = load_register(state, at), load_register(state, at + state.shape[1])
-        tile.write(out, place, times(factor, value))
+        tile.store_amplitudes(out, place, times(factor, value))
         at ^= increments[0, np.uint64(trailing_zeros(k))]
         place ^= increments[1, np.uint64(trailing_zeros(k))]
 
@@ -85,13 +85,11 @@ def _copy_in(
 def _copy_out(
     source: Array, program: BlockProgram, pass_index: int, side: int, state: Array, at: int
 ) -> None:
-    """Scatter the live amplitudes of the tile `source` back into a state: the reverse of
-    `_copy_in`.
-    """
+    """Scatter the live amplitudes of the tile `source` back into a state, undoing `_copy_in`."""
     place = 0
     increments = program.copies[pass_index, side]
     for k in range(1, 1 + (1 << program.copied_bits[pass_index, side])):
-        value = tile.read(source, place)
+        value = tile.load_amplitudes(source, place)
         store(state, at, value[0])
         store(state, at + state.shape[1], value[1])
         at ^= increments[0, np.uint64(trailing_zeros(k))]

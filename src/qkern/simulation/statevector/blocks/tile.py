@@ -31,20 +31,20 @@ from qkern.simulation.statevector.blocks.schedule import (
 
 
 @inlined
-def read(tile: Array, index: int) -> Complex:
+def load_amplitudes(tile: Array, index: int) -> Complex:
     """The vector of amplitudes at `index`."""
     return load_register(tile, index), load_register(tile, index + register_lanes(tile))
 
 
 @inlined
-def write(tile: Array, index: int, value: Complex) -> None:
+def store_amplitudes(tile: Array, index: int, value: Complex) -> None:
     """Overwrite the vector of amplitudes at `index`."""
     store(tile, index, value[0])
     store(tile, index + register_lanes(tile), value[1])
 
 
 @inlined
-def spread(tile: Array, value: float) -> Floats:
+def splat_register(tile: Array, value: float) -> Floats:
     """A number in every lane of a register, in the tile's precision."""
     return splat(load_register(tile, 0), value)
 
@@ -52,7 +52,7 @@ def spread(tile: Array, value: float) -> Floats:
 @inlined
 def _entry(tile: Array, matrix: Array, i: int, j: int) -> Complex:
     """Entry (i, j) of a matrix, in every lane."""
-    return spread(tile, matrix[i, j]), spread(tile, matrix[i, j + 4])
+    return splat_register(tile, matrix[i, j]), splat_register(tile, matrix[i, j + 4])
 
 
 @inlined
@@ -79,7 +79,7 @@ def _scale(tile: Array, step: Array, matrix: Array, i: int) -> None:
     factor = _entry(tile, matrix, i, i)
     at = _offset(step, i)
     for k in range(_n_groups(step)):
-        write(tile, at, times(factor, read(tile, at)))
+        store_amplitudes(tile, at, times(factor, load_amplitudes(tile, at)))
         at ^= _increment(step, k)
 
 
@@ -90,9 +90,9 @@ def _mix(tile: Array, step: Array, matrix: Array, i: int, j: int) -> None:
     r, s = _entry(tile, matrix, j, i), _entry(tile, matrix, j, j)
     at, other = _offset(step, i), _offset(step, i ^ j)
     for k in range(_n_groups(step)):
-        a, b = read(tile, at), read(tile, at ^ other)
-        write(tile, at, add_product(times(p, a), q, b))
-        write(tile, at ^ other, add_product(times(r, a), s, b))
+        a, b = load_amplitudes(tile, at), load_amplitudes(tile, at ^ other)
+        store_amplitudes(tile, at, add_product(times(p, a), q, b))
+        store_amplitudes(tile, at ^ other, add_product(times(r, a), s, b))
         at ^= _increment(step, k)
 
 
@@ -107,20 +107,20 @@ def _rotate(tile: Array, step: Array, matrix: Array, i: int, j: int, crossed: bo
     lanes = register_lanes(tile)
     at = _offset(step, i)
     other = _offset(step, i ^ j)
-    p, s = spread(tile, matrix[i, i]), spread(tile, matrix[j, j])
+    p, s = splat_register(tile, matrix[i, i]), splat_register(tile, matrix[j, j])
     if crossed:
         upper, lower = matrix[i, j + 4], matrix[j, i + 4]
-        q0, q1 = spread(tile, -upper), spread(tile, upper)
-        r0, r1 = spread(tile, lower), spread(tile, -lower)
+        q0, q1 = splat_register(tile, -upper), splat_register(tile, upper)
+        r0, r1 = splat_register(tile, lower), splat_register(tile, -lower)
         other ^= lanes
     else:
-        q0 = q1 = spread(tile, matrix[i, j])
-        r0 = r1 = spread(tile, matrix[j, i])
+        q0 = q1 = splat_register(tile, matrix[i, j])
+        r0 = r1 = splat_register(tile, matrix[j, i])
     for k in range(_n_groups(step)):
-        a = read(tile, at)
+        a = load_amplitudes(tile, at)
         first = at ^ other
         b0, b1 = load_register(tile, first), load_register(tile, first ^ lanes)
-        write(tile, at, (p * a[0] + q0 * b0, p * a[1] + q1 * b1))
+        store_amplitudes(tile, at, (p * a[0] + q0 * b0, p * a[1] + q1 * b1))
         store(tile, first, r0 * a[0] + s * b0)
         store(tile, first ^ lanes, r1 * a[1] + s * b1)
         at ^= _increment(step, k)
@@ -142,12 +142,12 @@ def _multiply(tile: Array, step: Array, matrix: Array) -> None:
     both = first ^ second
     at = 0
     for k in range(_n_groups(step)):
-        a, b = read(tile, at), read(tile, at ^ first)
-        values = a, b, read(tile, at ^ second), read(tile, at ^ both)
-        write(tile, at, _row_times(tile, matrix, 0, values))
-        write(tile, at ^ first, _row_times(tile, matrix, 1, values))
-        write(tile, at ^ second, _row_times(tile, matrix, 2, values))
-        write(tile, at ^ both, _row_times(tile, matrix, 3, values))
+        a, b = load_amplitudes(tile, at), load_amplitudes(tile, at ^ first)
+        values = a, b, load_amplitudes(tile, at ^ second), load_amplitudes(tile, at ^ both)
+        store_amplitudes(tile, at, _row_times(tile, matrix, 0, values))
+        store_amplitudes(tile, at ^ first, _row_times(tile, matrix, 1, values))
+        store_amplitudes(tile, at ^ second, _row_times(tile, matrix, 2, values))
+        store_amplitudes(tile, at ^ both, _row_times(tile, matrix, 3, values))
         at ^= _increment(step, k)
 
 
@@ -170,10 +170,10 @@ def _exchange(tile: Array, step: Array) -> None:
     other = step[FIRST_OFFSET]
     at = 0
     for k in range(_n_groups(step)):
-        a, b = read(tile, at), read(tile, at ^ other)
+        a, b = load_amplitudes(tile, at), load_amplitudes(tile, at ^ other)
         re, im = _transposed(a[0], b[0], bit), _transposed(a[1], b[1], bit)
-        write(tile, at, (re[0], im[0]))
-        write(tile, at ^ other, (re[1], im[1]))
+        store_amplitudes(tile, at, (re[0], im[0]))
+        store_amplitudes(tile, at ^ other, (re[1], im[1]))
         at ^= _increment(step, k)
 
 
@@ -210,15 +210,15 @@ def add_reduced_matrix(kets: Array, bras: Array, step: Array, out: Array) -> Non
 
     It takes a 2×2 quarter at a time, so that the running sums fit in registers.
     """
-    zero = spread(kets, 0.0), spread(kets, 0.0)
+    zero = splat_register(kets, 0.0), splat_register(kets, 0.0)
     first = step[FIRST_OFFSET]
     for quarter in range(4 if step[SECOND_OFFSET] else 1):
         i, j = quarter & 2, 2 * (quarter & 1)  # the quarter's top row and left column
         at, other = _offset(step, i), _offset(step, i ^ j)
         s00 = s01 = s10 = s11 = zero
         for k in range(_n_groups(step)):
-            a0, a1 = read(kets, at), read(kets, at ^ first)
-            b0, b1 = read(bras, at ^ other), read(bras, at ^ other ^ first)
+            a0, a1 = load_amplitudes(kets, at), load_amplitudes(kets, at ^ first)
+            b0, b1 = load_amplitudes(bras, at ^ other), load_amplitudes(bras, at ^ other ^ first)
             s00, s01 = add_conjugate_product(s00, b0, a0), add_conjugate_product(s01, b1, a0)
             s10, s11 = add_conjugate_product(s10, b0, a1), add_conjugate_product(s11, b1, a1)
             at ^= _increment(step, k)

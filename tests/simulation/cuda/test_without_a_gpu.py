@@ -22,7 +22,7 @@ X = np.ones((2, 3))
 
 
 @pytest.fixture(autouse=True)
-def forget_the_card():
+def forget_the_gpu():
     runtime.cupy.cache_clear()
 
 
@@ -39,7 +39,7 @@ def test_kernels_compile_without_warnings(dtype, tmp_path):
 
 @pytest.fixture
 def nvrtc():
-    """The compiler that CuPy calls, of CUDA 12. That of CUDA 13 has dropped the oldest cards."""
+    """The compiler that CuPy calls, of CUDA 12. That of CUDA 13 has dropped the oldest GPUs."""
     package = pytest.importorskip("nvidia.cuda_nvrtc", reason="needs nvidia-cuda-nvrtc-cu12")
     if sys.platform != "linux":
         pytest.skip("the library is looked for by its name on Linux")
@@ -47,11 +47,11 @@ def nvrtc():
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-@pytest.mark.parametrize("card", ["sm_50", "sm_52", "sm_60"])
-def test_kernels_compile_for_the_oldest_cards(nvrtc, card, dtype):
+@pytest.mark.parametrize("architecture", ["sm_50", "sm_52", "sm_60"])
+def test_kernels_compile_for_the_oldest_gpus(nvrtc, architecture, dtype):
     program, source = ctypes.c_void_p(), runtime.source().encode()
     assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, None, 0, None, None) == 0
-    words = [word.encode() for word in (f"-arch={card}", *runtime.definitions(dtype))]
+    words = [word.encode() for word in (f"-arch={architecture}", *runtime.definitions(dtype))]
     status = nvrtc.nvrtcCompileProgram(program, len(words), (ctypes.c_char_p * len(words))(*words))
     size = ctypes.c_size_t()
     nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
@@ -68,7 +68,7 @@ def test_missing_cupy_names_the_extra(monkeypatch, method):
         FidelityKernel(backend=Simulator(method, device="cuda"))(X)
 
 
-def test_a_missing_card_is_named(monkeypatch):
+def test_a_missing_gpu_is_named(monkeypatch):
     def count():
         raise RuntimeError("cudaErrorNoDevice")
 
@@ -81,7 +81,7 @@ def test_a_missing_card_is_named(monkeypatch):
 def test_auto_stays_on_the_cpu(monkeypatch, free_start):
     monkeypatch.setitem(sys.modules, "cupy", None)
     np.testing.assert_allclose(FidelityKernel()(np.ones((3, 13))), 1)
-    assert choice._starts.cache_info().misses == 1
+    assert choice._can_start.cache_info().misses == 1
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_auto_stays_on_the_cpu(monkeypatch, free_start):
 )
 def test_auto_starts_cuda_only_for_a_long_job_that_gains(monkeypatch, feature_map, shape, starts):
     asked = []
-    monkeypatch.setattr(choice, "_starts", asked.append)
+    monkeypatch.setattr(choice, "_can_start", asked.append)
     monkeypatch.setattr(runtime, "cupy", pytest.fail)
     with config_context(n_threads=2):
         FidelityKernel(feature_map).plan(np.zeros(shape))

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from qiskit_aer import AerSimulator
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris, load_wine, make_blobs, make_friedman1
@@ -314,3 +315,19 @@ def test_a_new_family_of_kernels_needs_only_its_place_in_the_list(monkeypatch):
     y = np.cos(X[:, 0] * np.pi / 50) > 0
     monkeypatch.setattr(defaults, "FAMILIES", [*defaults.FAMILIES, parity])
     assert QuantumSVC().fit(X[:75], y[:75]).score(X[75:], y[75:]) > 0.85
+
+
+def test_a_refit_replaces_only_the_fitted_attributes():
+    rows = np.random.default_rng(0).normal(size=(40, 2))
+    labels = rows[:, 0] > 0
+    kernel = FidelityKernel()
+    with config_context(enable_metadata_routing=True):
+        model = QuantumSVC(kernel, probability=True).set_fit_request(sample_weight=True)
+        model.fit(pd.DataFrame(rows, columns=["a", "b"]), labels)
+        model.note = "the user's own"
+        model.set_params(C=1.0, probability=False).fit(rows, labels)
+        assert model.get_metadata_routing().fit.requests["sample_weight"] is True
+    assert model.kernel is kernel
+    assert model.note == "the user's own"
+    for stale in ("cv_results_", "best_index_", "temperature_", "feature_names_in_"):
+        assert not hasattr(model, stale)

@@ -163,6 +163,22 @@ class Configurable(BaseEstimator):
         current = {name: getattr(self, name) for name in self._defaults()}
         return type(self)(**(current | changes))
 
+    def _take_fit_from(self, other: Self) -> None:
+        """Replace this object's fit with that of `other`, which it then shares.
+
+        Its own parameters stay, and so do scikit-learn's settings, such as metadata requests.
+        """
+        self._forget_fit()
+        for name, value in vars(other).items():
+            if name not in self._defaults():
+                setattr(self, name, value)
+
+    def _forget_fit(self) -> None:
+        """Delete the fitted attributes, whose names end in "_" as in scikit-learn."""
+        for name in list(vars(self)):
+            if name.endswith("_") and name not in self._defaults():
+                delattr(self, name)
+
     def _part(self, name: str) -> Any:
         """The parameter `name`, or the default that None stands for."""
         given = getattr(self, name)

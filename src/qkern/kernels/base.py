@@ -16,6 +16,7 @@ from sklearn.utils import Tags
 from qkern._utils.columns import column_names, require_same_columns
 from qkern._utils.memory import rows_at_once
 from qkern._utils.params import parametrized
+from qkern._utils.parts import named_parts
 from qkern._utils.rows import Array, as_rows
 from qkern._utils.threads import spans
 from qkern.backends.base import Backend
@@ -163,9 +164,10 @@ class Kernel(Covariance):
 
         An estimator calls this on its `kernel_`, which never goes through `fit` itself.
         """
-        self.__dict__.pop("feature_names_in_", None)
         if names is not None:
             self.feature_names_in_ = np.array(names, object)
+        elif "feature_names_in_" in vars(self):
+            del self.feature_names_in_
 
     def _require_columns(self, names: ColumnNames) -> None:
         """Refuse columns that differ from those of the fit, or that a circuit would mix up."""
@@ -186,9 +188,20 @@ class Kernel(Covariance):
         names = column_names(X)
         if not names or not all(isinstance(name, str) for name in names):
             names = None  # as in scikit-learn, only text names a column
-        self.__dict__.update(vars(for_fit(self, names)))
+        self._bind_circuits(names)
         yield rows
         self._keep(rows, names)
+
+    def _bind_circuits(self, names: ColumnNames) -> None:
+        """Replace each part that holds an imported circuit with a copy bound to these columns.
+
+        An estimator keeps its parameters, and has the bound circuits in `kernel_`. A kernel
+        computes with its parameters themselves, so they must change.
+        """
+        own_parts = named_parts(self)
+        for name, part in named_parts(for_fit(self, names)).items():
+            if part is not own_parts.get(name):
+                setattr(self, name, part)
 
     def _prepared(self, X: Array, Y: Array, cache: dict[str, object]) -> RowFunction | None:
         """A quick function for `self(rows, Y)`, for up to FEW_ROWS checked rows like X.
@@ -389,10 +402,6 @@ class WrappingKernel(Kernel):
     def _has_fitted_copy(self) -> bool:
         """Whether a fit has left a `kernel_`. A `FrozenKernel` never makes one of its own."""
         return "kernel_" in vars(self)
-
-    def _forget_fit(self) -> None:
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
 
 
 def backend_param(name: str) -> str:

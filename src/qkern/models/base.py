@@ -1,8 +1,7 @@
 """What every estimator shares: one `fit`, one `plan`, and the checks of what it is given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
-from copy import copy
+from collections.abc import Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar, Literal, Self
 
@@ -17,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from qkern._utils.columns import NamedRows, column_names, require_same_columns
 from qkern._utils.memory import require_memory
 from qkern._utils.params import Configurable, Seed, parametrized
-from qkern._utils.remarks import Remark, collecting, notify, setting
+from qkern._utils.remarks import Remark, ignoring_remarks, notify, setting
 from qkern._utils.rows import FLOAT_ROWS, Array, as_rows, dense, is_float_matrix, outside_range
 from qkern.backends.jobs import Job
 from qkern.backends.plan import Plan
@@ -25,14 +24,10 @@ from qkern.feature_maps.binding import for_fit
 from qkern.kernels.measured.checks import require_one_order, require_square
 from qkern.kernels.scaling import Scaling
 from qkern.learning.data import CLASSIFICATION, REGRESSION, TrainingData
-from qkern.learning.scoring import Trial
+from qkern.learning.scoring import Scoring, Trial
 from qkern.learning.select import Family, Proposer, Validate, select
 
 ClassWeight = Literal["balanced"] | dict[Any, float] | None
-Scoring = str | Callable[..., float] | None
-
-_OPTIONAL_ATTRIBUTES = ("cv_results_", "best_index_", "temperature_")
-"""A fit that neither tunes nor calibrates sets none of these, so an earlier fit's must go."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +53,7 @@ class Estimator(Configurable, ABC):
     """The base of all models. Each writes the job that fits it, and the job that predicts."""
 
     _: KW_ONLY
-    scoring: Scoring = None
+    scoring: Scoring | None = None
     random_state: Seed = None
     n_features_in_: int = field(init=False)
     classes_: Array = field(init=False)
@@ -91,9 +86,9 @@ class Estimator(Configurable, ABC):
         With an `order`, it holds out stretches of time. That is a time for each row, True for the
         rows' own order, or False for none. None takes their own order if they are a series.
         """
-        draft, job = self._draft(X, y, sample_weight, groups, order)
+        model, job = self._prepare_fit(X, y, sample_weight, groups, order)
         job.run()
-        self.__dict__ = draft.__dict__  # last, so a fit that fails leaves the model as it was
+        self._take_fit_from(model)  # last, so a fit that fails leaves the model as it was
         return self
 
     def plan(
@@ -105,10 +100,10 @@ class Estimator(Configurable, ABC):
         order: ArrayLike | None = None,
     ) -> Plan:
         """What it takes to predict X or, with y, to fit if every step is taken. No circuit runs."""
-        with collecting():  # remarks on the data can wait for the fit or the prediction itself
+        with ignoring_remarks():  # they can wait for the fit or the prediction itself
             if y is None:
                 return self.predict_job(self._new_rows(X)).plan()
-            _, job = self._draft(X, y, sample_weight, groups, order)
+            _, job = self._prepare_fit(X, y, sample_weight, groups, order)
             return job.plan()
 
     def __sklearn_tags__(self) -> Tags:
@@ -120,6 +115,10 @@ class Estimator(Configurable, ABC):
         """Whether `fit` goes on from the last fit."""
         return False
 
+    def _class_weight(self) -> ClassWeight:
+        """The weights of the classes, for a model that takes `class_weight`."""
+        return None
+
     def _input_scaling(self) -> Scaling | None:
         """The scaling that the fitted model applies to rows first, if any."""
         return None
@@ -130,7 +129,7 @@ class Estimator(Configurable, ABC):
     def _after_fit(self, X: Array) -> None:
         """A last step, once the job of `fit_job` has run on the training rows X."""
 
-    def _draft(
+    def _prepare_fit(
         self,
         X: ArrayLike,
         y: ArrayLike,
@@ -138,35 +137,37 @@ class Estimator(Configurable, ABC):
         groups: ArrayLike | None,
         order: ArrayLike | None,
     ) -> tuple[Self, Job[None]]:
-        """A copy of the model, and the job that fits that copy."""
-        draft = copy(self)
-        starts_anew = not self._is_warm_start()
-        data = draft._training_data(X, y, sample_weight, groups, reset=starts_anew, order=order)
+        """A new estimator like this one, and the job that fits it. This one does not change."""
+        model = self.but()
+        is_warm_start = self._is_warm_start()
+        if is_warm_start:
+            model._take_fit_from(self)
+        data = model._training_data(
+            X, y, sample_weight, groups, reset=not is_warm_start, order=order
+        )
         data.require_two_classes()
-        if starts_anew:
-            for name in _OPTIONAL_ATTRIBUTES:
-                draft.__dict__.pop(name, None)
-        job = draft._bound_fit_job(data, column_names(X))
+        model = model._with_bound_circuits(column_names(X))
+        job = model._whole_fit_job(data)
         if data.classes is not None:
-            draft.classes_ = data.classes  # only here, as a warm start checks the last fit's first
-        return draft, job
+            model.classes_ = data.classes  # only here, as a warm start checks the last fit's first
+        return model, job
 
-    def _bound_fit_job(self, data: TrainingData, columns: Sequence[Hashable] | None) -> Job[None]:
-        """`fit_job`, with the parameters of each circuit bound to the `columns` of their names.
+    def _with_bound_circuits(self, columns: Sequence[Hashable] | None) -> Self:
+        """A new estimator whose imported circuits take the `columns` by their parameters' names.
 
-        The bound circuits stand in for the model's own parameters only until the job has run.
+        It shares this one's fitted attributes, such as those that `_training_data` has recorded.
         """
         # scikit-learn records only a DataFrame's names, and `NamedRows` have some too.
         is_named = columns is not None and all(isinstance(name, str) for name in columns)
         names = columns if is_named else self._fitted_names()
-        given_params = self.get_params(deep=False)
-        self.__dict__.update(for_fit(given_params, names))
+        model = self.but(**for_fit(self.get_params(deep=False), names))
+        model._take_fit_from(self)
+        return model
 
-        def finish(_: object) -> None:
-            self.__dict__.update(given_params)
-            self._after_fit(data.X)
-
-        return self.fit_job(data.sorted() if self._wants_sorted_rows else data).then(finish)
+    def _whole_fit_job(self, data: TrainingData) -> Job[None]:
+        """`fit_job` on the rows in the order that it wants, and then `_after_fit`."""
+        job = self.fit_job(data.sorted() if self._wants_sorted_rows else data)
+        return job.then(lambda _: self._after_fit(data.X))
 
     def _select(self, families: Sequence[Family] | Proposer, validate: Validate) -> Trial:
         """The best trial by `scoring`. All trials are recorded in `cv_results_`."""
@@ -229,7 +230,7 @@ class Estimator(Configurable, ABC):
             CLASSIFICATION if classifies else REGRESSION,
             sample_weight=sample_weight,
             groups=groups,
-            class_weight=self.get_params(deep=False).get("class_weight"),  # if it takes one
+            class_weight=self._class_weight(),
             classes=classes,
             order=order,
             several_outputs=takes_several_outputs,

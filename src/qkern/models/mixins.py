@@ -13,7 +13,7 @@ from qkern._utils.rows import Array
 from qkern.learning.calibration import probabilities
 from qkern.learning.data import TrainingData
 from qkern.learning.target_scaling import OutputScaling, TargetScaling
-from qkern.models.base import Estimator
+from qkern.models.base import ClassWeight, Estimator
 from qkern.models.targets import TreatedTarget, treat_target
 
 
@@ -105,6 +105,8 @@ class Classifier(ClassifierMixin, DecisionModel):
     sets `temperature_`, unless the model has `probability=False`.
     """
 
+    class_weight: ClassWeight = None
+    """A subclass makes this a parameter by declaring it again."""
     temperature_: float
 
     def decision_function(self, X: ArrayLike) -> Array:
@@ -117,6 +119,9 @@ class Classifier(ClassifierMixin, DecisionModel):
         if decisions.ndim == 1:
             return self.classes_[(decisions > 0).astype(int)]
         return self.classes_[decisions.argmax(axis=1)]
+
+    def _class_weight(self) -> ClassWeight:
+        return self.class_weight
 
     def _calibrates(self) -> bool:
         return True

@@ -127,10 +127,7 @@ class SelfTuningMachine(KernelMachine):
         self.support_ = data.positions[fit.solution.support]
         self.support_vectors_ = fit.kernel.support_vectors
         self.support_features_ = fit.kernel.support_features
-        self.dual_coef_ = fit.solution.dual_coef
-        self.intercept_ = fit.solution.intercept
-        for name, value in fit.solution.attributes.items():
-            setattr(self, name, value)
+        self._store_solution(fit.solution)
         if fit.selection is not None:
             self.cv_results_ = fit.selection.cv_results()
             self.best_index_ = fit.selection.best_index
@@ -145,6 +142,11 @@ class SelfTuningMachine(KernelMachine):
             del self.training_range_
         else:
             self.sample_rows_ = rows_for_importances(data)
+
+    def _store_solution(self, solution: Solution) -> None:
+        """Set the coefficients. A subclass adds what its own solver found, such as `C_`."""
+        self.dual_coef_ = solution.dual_coef
+        self.intercept_ = solution.intercept
 
     @property
     def feature_importances_(self) -> Array:

@@ -1,7 +1,7 @@
 """What a learner must offer to the fit in `self_tuning.py`, and what it gives back."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -20,15 +20,13 @@ GivenKernel: TypeAlias = Kernel | list[Kernel] | None
 
 @dataclass(frozen=True)
 class Solution:
-    """f(x) = Σ_j dual_coef_j·k(x, centers_j) + intercept."""
+    """f(x) = Σ_j dual_coef_j·k(x, centers_j) + intercept. A subclass may add what else it found."""
 
     support: Array
     """The numbers of the solver's rows that are centres. It is empty if the centres are no rows."""
     centers: Array
     dual_coef: Array
     intercept: Array
-    attributes: Mapping[str, object] = field(default_factory=dict)
-    """Any further fitted attributes of the estimator, such as `C_`, by name."""
 
 
 class Solver(Protocol):

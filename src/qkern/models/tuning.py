@@ -22,9 +22,9 @@ from qkern.kernels.training.weights import (
     learn_weights,
 )
 from qkern.learning.data import TrainingData
+from qkern.learning.scoring import Scoring
 from qkern.learning.select import Family, Selection, select
 from qkern.learning.splitting import Fold, generator, merged
-from qkern.models.base import Scoring
 from qkern.models.defaults import own_kernels
 from qkern.models.solver import Solver
 from qkern.models.validation import KernelValidation, Setting
@@ -71,7 +71,7 @@ def tune(
     candidates: list[Kernel],
     solver: Solver,
     *,
-    scoring: Scoring,
+    scoring: Scoring | None,
     random_state: Seed,
     always_validate: bool,
 ) -> TuningChoice:

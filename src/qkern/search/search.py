@@ -19,8 +19,8 @@ from qkern.kernels.scaling import Scaling
 from qkern.kernels.training.trained import TrainedKernel
 from qkern.learning.calibration import margins
 from qkern.learning.data import TrainingData
-from qkern.learning.scoring import Trial, row_scores
-from qkern.learning.select import Family, Proposer, Scoring, best_index, best_of, select
+from qkern.learning.scoring import Scoring, Trial, row_scores
+from qkern.learning.select import Family, Proposer, best_index, best_of, select
 from qkern.learning.splitting import Fold, generator
 from qkern.models.defaults import (
     BANDWIDTHS,
@@ -99,7 +99,7 @@ def search_kernel(
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     order: ArrayLike | bool | None = None,
-    scoring: Scoring = None,
+    scoring: Scoring | None = None,
     budget: int = 80,
     max_rows: int = 1000,
     class_weight: dict[Any, float] | Literal["balanced"] | None = None,
@@ -139,7 +139,7 @@ def search_kernel(
     )
 
 
-def _as_candidate(trial: Trial, scoring: Scoring) -> TriedKernel:
+def _as_candidate(trial: Trial, scoring: Scoring | None) -> TriedKernel:
     """A trial as the user sees it. Without a scorer, its `fitted` holds the accuracy or R²."""
     return TriedKernel(**trial.params, score=trial.fitted if scoring is None else trial.score)
 

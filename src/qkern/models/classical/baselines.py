@@ -101,6 +101,9 @@ class _Baseline(Estimator):
         """The outputs for X of a model fitted to the data, at each of `values`."""
         return (self._fitted(data, shape, value)(X) for value in self.values)
 
+    def _class_weight(self) -> ClassWeight:
+        return self.class_weight
+
     def _scalings(self, X: Array) -> list[Scaling]:
         """The scalings of the columns that tuning chooses among."""
         return [Scaling.robust(X)]

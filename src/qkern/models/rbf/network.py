@@ -77,7 +77,7 @@ class FreeWeightNetwork(LeastSquaresNetwork):
         """
         rows: tuple[Array, ...] = (batch.X.copy(), batch.y, batch.weights.copy())
         if not self._is_fitted():
-            self._bound_fit_job(batch, columns).run()
+            self._choose_layer_and_fit(batch, columns)
             chooses_layer = isinstance(self.centers, str) or not self._is_fully_given()
             if chooses_layer:
                 self._keep_for_warm_up(rows)
@@ -86,12 +86,18 @@ class FreeWeightNetwork(LeastSquaresNetwork):
             n_earlier = len(self.warm_up_[0])
             rows = tuple(np.concatenate(pair) for pair in zip(self.warm_up_, rows, strict=True))
             if _is_worth_refitting(n_earlier, len(batch)):
-                self._bound_fit_job(_as_training_data(rows, like=batch), columns).run()
+                self._choose_layer_and_fit(_as_training_data(rows, like=batch), columns)
                 self._keep_for_warm_up(rows)
                 return self
             self.warm_up_ = rows
         self._add_batch(batch)
         return self
+
+    def _choose_layer_and_fit(self, data: TrainingData, columns: list[str] | None) -> None:
+        """A whole fit on checked rows. It keeps the columns, range and classes seen so far."""
+        model = self._with_bound_circuits(columns)
+        model._whole_fit_job(data).run()
+        self._take_fit_from(model)
 
     def _keep_for_warm_up(self, rows: tuple[Array, ...]) -> None:
         """Keep the rows so far, unless they are enough to fix the hidden layer."""

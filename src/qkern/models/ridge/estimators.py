@@ -1,7 +1,7 @@
 """Kernel ridge models: exact on few rows, and streamed past landmarks on many."""
 
-from dataclasses import KW_ONLY
-from typing import Annotated
+from dataclasses import KW_ONLY, field
+from typing import Annotated, cast
 
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin
@@ -11,9 +11,10 @@ from qkern.learning.data import TrainingData
 from qkern.learning.splitting import generator
 from qkern.models.base import ClassWeight
 from qkern.models.mixins import Classifier, Regressor
-from qkern.models.ridge.solver import LearnedLandmarkSolver, RidgeSolver
+from qkern.models.ridge.penalties import Ridge
+from qkern.models.ridge.solver import LearnedLandmarkSolver, RidgeSolution, RidgeSolver
 from qkern.models.self_tuning import SelfTuningMachine
-from qkern.models.solver import GivenKernel, Solver
+from qkern.models.solver import GivenKernel, Solution, Solver
 
 
 @parametrized
@@ -26,6 +27,11 @@ class _KernelRidge(SelfTuningMachine):
     learn_landmarks: bool = False
     fit_shots: Annotated[int, between(2, None, "left")] | None = None
     repair: bool = True
+    alpha_: Ridge = field(init=False)
+
+    def _store_solution(self, solution: Solution) -> None:
+        super()._store_solution(solution)
+        self.alpha_ = cast(RidgeSolution, solution).alpha
 
     def _is_fully_given(self) -> bool:
         return self._has_one_kernel() and not isinstance(self.alpha, str)

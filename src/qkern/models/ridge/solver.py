@@ -1,5 +1,7 @@
 """The solvers of the ridge models: on rows as landmarks, or on learned landmarks."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -10,7 +12,7 @@ from qkern.models.precomputed import amplitude_of
 from qkern.models.ridge.landmarks import LandmarkRidge
 from qkern.models.ridge.learned_landmarks import LEARNED_LANDMARKS, LearnedLandmarks
 from qkern.models.ridge.least_squares import squeeze_outputs
-from qkern.models.ridge.penalties import checked_ridge, usable_ridges
+from qkern.models.ridge.penalties import Ridge, checked_ridge, usable_ridges
 from qkern.models.ridge.validation import LearnedLandmarkValidation, RidgeValidation
 from qkern.models.solver import GivenKernel, Solution, Solver, as_list
 from qkern.models.tuning import learns_weights
@@ -22,6 +24,13 @@ _MOST_EXACT_ROWS = 4000
 """A round limit. An exact fit takes cubic time, and at this size 0.8 GB."""
 _LANDMARKS = 1000
 """The landmarks for more rows. A round choice: each row's cost grows with its square."""
+
+
+@dataclass(frozen=True)
+class RidgeSolution(Solution):
+    """A solution, with the penalty that it was found for."""
+
+    alpha: Ridge
 
 
 class RidgeSolver(Solver):
@@ -51,16 +60,16 @@ class RidgeSolver(Solver):
         data = self.data if self.learns_kernel else self.data.take(self.matrices.center_rows)
         return RidgeValidation(data, self.matrices, self.settings, rng)
 
-    def solve(self, kernel: Kernel, setting: Setting) -> Solution:
+    def solve(self, kernel: Kernel, setting: Setting) -> RidgeSolution:
         coef, intercept = self.matrices.solve(kernel, setting["alpha"])
         landmark_rows = self.matrices.center_rows
         users_order = np.argsort(self.data.positions[landmark_rows])
-        return Solution(
+        return RidgeSolution(
             support=landmark_rows[users_order],
             centers=self.matrices.centers[users_order],
             dual_coef=squeeze_outputs(coef[users_order]),
             intercept=intercept,
-            attributes={"alpha_": setting["alpha"]},
+            alpha=setting["alpha"],
         )
 
 
@@ -88,14 +97,14 @@ class LearnedLandmarkSolver(Solver):
     def validation(self, rng: np.random.Generator) -> LearnedLandmarkValidation:
         return LearnedLandmarkValidation(self.data, self.matrices, self.settings, rng)
 
-    def solve(self, kernel: Kernel, setting: Setting) -> Solution:
+    def solve(self, kernel: Kernel, setting: Setting) -> RidgeSolution:
         coef, intercept = self.matrices.solve(kernel, setting["alpha"])
-        return Solution(
+        return RidgeSolution(
             support=np.zeros(0, int),
             centers=self.matrices.landmarks,
             dual_coef=squeeze_outputs(coef),
             intercept=intercept,
-            attributes={"alpha_": setting["alpha"]},
+            alpha=setting["alpha"],
         )
 
 

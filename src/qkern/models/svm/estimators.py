@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, field
 from functools import partial
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,8 +19,8 @@ from qkern.models.base import ClassWeight
 from qkern.models.mixins import Classifier, Regressor
 from qkern.models.precomputed import amplitude_of
 from qkern.models.self_tuning import SelfTuningMachine
-from qkern.models.solver import GivenKernel
-from qkern.models.svm.solver import SVCSolver, SVRSolver
+from qkern.models.solver import GivenKernel, Solution
+from qkern.models.svm.solver import SVCSolver, SVMSolution, SVRSolution, SVRSolver
 
 
 @parametrized
@@ -29,7 +30,16 @@ class _SupportVectorMachine(SelfTuningMachine):
     _: KW_ONLY
     C: Positive | Auto = "auto"
     repair: bool = True
+    C_: float = field(init=False)
     n_support_: Array = field(init=False)
+    n_iter_: Array | int = field(init=False)
+
+    def _store_solution(self, solution: Solution) -> None:
+        super()._store_solution(solution)
+        solution = cast(SVMSolution, solution)
+        self.C_ = solution.C
+        self.n_support_ = solution.n_support
+        self.n_iter_ = solution.n_iter
 
     def _is_fully_given(self) -> bool:
         return self._has_one_kernel() and self.C != "auto"
@@ -114,11 +124,16 @@ class QuantumSVR(Regressor, _SupportVectorMachine):
 
     _: KW_ONLY
     epsilon: NonNegative | Auto = "auto"
+    epsilon_: float = field(init=False)
 
     def _solver(self, data: TrainingData, kernel: GivenKernel) -> SVRSolver:
         return SVRSolver(
             data, C=self.C, epsilon=self.epsilon, repair=self.repair, amplitude=amplitude_of(kernel)
         )
+
+    def _store_solution(self, solution: Solution) -> None:
+        super()._store_solution(solution)
+        self.epsilon_ = cast(SVRSolution, solution).epsilon
 
     def _needs_own_units(self) -> bool:
         return self.epsilon != "auto"

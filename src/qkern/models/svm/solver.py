@@ -1,9 +1,12 @@
 """The solvers of the support vector classifier and regressor."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from qkern._utils.memory import require_memory
 from qkern._utils.params import Auto, Seed
+from qkern._utils.rows import Array
 from qkern.kernels.base import Kernel
 from qkern.kernels.radial import FeatureKernel
 from qkern.learning.calibration import fit_temperature
@@ -23,6 +26,24 @@ _CALIBRATION_FOLDS = 5
 _MOST_CALIBRATION_ROWS = 400
 
 
+@dataclass(frozen=True)
+class SVMSolution(Solution):
+    """A solution by libsvm, with the C that it was found for."""
+
+    C: float
+    n_support: Array
+    """The number of support vectors in each class. A regression has one entry."""
+    n_iter: Array | int
+    """The solver's iterations: for each pair of classes, or one number for a regression."""
+
+
+@dataclass(frozen=True)
+class SVRSolution(SVMSolution):
+    """A regression's solution, in which errors within `epsilon` cost nothing."""
+
+    epsilon: float
+
+
 class SVCSolver(Solver):
     """A support vector classifier for each pair of classes."""
 
@@ -36,7 +57,7 @@ class SVCSolver(Solver):
     def validation(self, rng: np.random.Generator) -> SVMValidation:
         return SVMValidation(self.data, self.matrices, self.grid, rng, tunes_C=self.tunes_C)
 
-    def solve(self, kernel: Kernel, setting: Setting) -> Solution:
+    def solve(self, kernel: Kernel, setting: Setting) -> SVMSolution:
         gram = self.matrices.gram(kernel)
         svc = fit_svc(gram.matrix, self.data, setting["C"])
         # With more than two classes, scikit-learn's decisions favour the first class of a pair.
@@ -46,12 +67,14 @@ class SVCSolver(Solver):
             for coef_rows, centers in OneVsOne(dual_coef, svc.n_support_).entries:
                 of_pair = dual_coef[coef_rows, centers]
                 dual_coef[coef_rows, centers] = gram.weights(svc.support_[centers], of_pair)
-        return Solution(
+        return SVMSolution(
             support=svc.support_,
             centers=self.data.X[svc.support_],
             dual_coef=dual_coef,
             intercept=sign * svc.intercept_,
-            attributes={"C_": setting["C"], "n_support_": svc.n_support_, "n_iter_": svc.n_iter_},
+            C=setting["C"],
+            n_support=svc.n_support_,
+            n_iter=svc.n_iter_,
         )
 
     def calibrate(self, best: Trial, random_state: Seed) -> float:
@@ -115,7 +138,7 @@ class SVRSolver(Solver):
             tunes_epsilon=self.tunes_epsilon,
         )
 
-    def solve(self, kernel: Kernel, setting: Setting) -> Solution:
+    def solve(self, kernel: Kernel, setting: Setting) -> SVRSolution:
         gram = self.matrices.gram(kernel)
         epsilon = self.grid.epsilon
         # Weights may have been learned, and such a kernel was validated with its noise's epsilon.
@@ -128,15 +151,13 @@ class SVRSolver(Solver):
         else:  # every target is within epsilon of the intercept, but a kernel needs a centre
             support = np.zeros(1, int)
             dual_coef = np.zeros((1, 1))
-        return Solution(
+        return SVRSolution(
             support=support,
             centers=self.data.X[support],
             dual_coef=dual_coef,
             intercept=svr.intercept_,
-            attributes={
-                "C_": setting["C"],
-                "epsilon_": epsilon,
-                "n_support_": svr.n_support_,
-                "n_iter_": svr.n_iter_,
-            },
+            C=setting["C"],
+            n_support=svr.n_support_,
+            n_iter=svr.n_iter_,
+            epsilon=epsilon,
         )

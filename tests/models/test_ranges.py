@@ -92,9 +92,9 @@ def test_only_rows_clearly_outside_or_too_many_are_remarked():
     n_outside = ((new < seen[0]) | (new > seen[1])).any(axis=1).sum()
     assert n_outside > 10
     assert not any(outside_range(rows, *seen) for rows in (new, *new[:, None]))
-    assert "in columns 4, " in outside_range(new + 2 * np.eye(20)[4], *seen)
+    assert outside_range(new + 2 * np.eye(20)[4], *seen).columns[0] == 4
     far = np.vstack([new, np.full(20, np.nan), 30 * np.eye(20)[0]])
-    assert outside_range(far, *seen).startswith(f"{n_outside + 1} of 302 rows lie outside")
+    assert str(outside_range(far, *seen)).startswith(f"{n_outside + 1} of 302 rows lie outside")
 
 
 def test_later_batches_widen_the_range():

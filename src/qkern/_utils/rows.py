@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -97,6 +98,30 @@ def row_order(*parts: Array) -> Array:
     return order
 
 
+@dataclass(frozen=True)
+class RowsOutsideRange:
+    """Which of some new rows lie outside the range of the training rows."""
+
+    n_outside: int
+    n_rows: int
+    columns: tuple[int, ...]
+    """The positions of the columns in which any do, starting with the one that has the most."""
+    column_names: tuple[object, ...] | None
+    """The names of those columns, if they have any."""
+
+    def __str__(self) -> str:
+        """A clause such as "3 of 50 rows lie outside the training range, in 'age'"."""
+        if self.column_names is not None:
+            where = listed(self.column_names, _MOST_NAMED_COLUMNS)
+        elif len(self.columns) == 1:
+            where = f"column {self.columns[0]}"
+        else:
+            where = f"columns {joined(map(str, self.columns), _MOST_NAMED_COLUMNS)}"
+        verb = "lies" if self.n_outside == 1 else "lie"
+        all_rows = counted(self.n_rows, "row")
+        return f"{self.n_outside:,} of {all_rows} {verb} outside the training range, in {where}"
+
+
 def outside_range(
     X: Array,
     low: Array,
@@ -104,26 +129,33 @@ def outside_range(
     n_train: int,
     names: Sequence[object] | Array | None = None,
     always: bool = False,
-) -> str:
-    """A clause such as "3 of 50 rows lie outside the training range, in 'age'", or else "".
+) -> RowsOutsideRange | None:
+    """The rows of X that lie outside the training range, or None if that is not worth a remark.
 
     `low` and `high` are each column's least and greatest value among `n_train` training rows. A few
-    new rows always lie just past them. So unless `always`, there is something to say only if one is
-    far outside, or a column has more outside than chance explains. NaN is never outside.
+    new rows always lie just past them. So unless `always`, the result is None until a value is
+    clearly outside, or a column has more outside than chance explains. NaN is never outside.
     """
     outside = (low > X) | (high < X)
     if not outside.any():
-        return ""
-    if always or _any_far_outside(X, low, high) or _too_many_outside(outside, n_train):
-        return _outside_clause(outside, names)
-    return ""
+        return None
+    if not (always or _any_clearly_outside(X, low, high) or _too_many_outside(outside, n_train)):
+        return None
+    counts = outside.sum(axis=0)
+    columns = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
+    return RowsOutsideRange(
+        n_outside=int(outside.any(axis=1).sum()),
+        n_rows=len(X),
+        columns=tuple(columns),
+        column_names=None if names is None else tuple(names[column] for column in columns),
+    )
 
 
-def _any_far_outside(X: Array, low: Array, high: Array) -> bool:
+def _any_clearly_outside(X: Array, low: Array, high: Array) -> bool:
     """Whether a value is clearly beyond its column's range. Constant columns do not count."""
     slack = _CLEARLY_BEYOND * high - _CLEARLY_BEYOND * low  # high − low might overflow
-    is_far = (low - slack > X) | (high + slack < X)
-    return bool((is_far & (low < high)).any())
+    is_beyond = (low - slack > X) | (high + slack < X)
+    return bool((is_beyond & (low < high)).any())
 
 
 def _too_many_outside(outside: Array, n_train: int) -> bool:
@@ -138,19 +170,3 @@ def _too_many_outside(outside: Array, n_train: int) -> bool:
         return False
     p_value = betabinom.sf(worst_count - 1, n_rows, 2, max(n_train - 1, 1))
     return bool(p_value * n_columns <= _FALSE_ALARM_RATE)
-
-
-def _outside_clause(outside: Array, names: Sequence[object] | Array | None) -> str:
-    """The words for a mask of values outside the range. The worst columns are named first."""
-    counts = outside.sum(axis=0)
-    columns = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    if names is not None:
-        where = listed((names[column] for column in columns), _MOST_NAMED_COLUMNS)
-    elif len(columns) == 1:
-        where = f"column {columns[0]}"
-    else:
-        where = f"columns {joined(map(str, columns), _MOST_NAMED_COLUMNS)}"
-    n_outside = np.count_nonzero(outside.any(axis=1))
-    verb = "lies" if n_outside == 1 else "lie"
-    all_rows = counted(len(outside), "row")
-    return f"{n_outside:,} of {all_rows} {verb} outside the training range, in {where}"

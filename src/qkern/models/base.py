@@ -17,7 +17,15 @@ from qkern._utils.columns import NamedRows, column_names, require_same_columns
 from qkern._utils.memory import require_memory
 from qkern._utils.params import Configurable, Seed, parametrized
 from qkern._utils.remarks import Remark, ignoring_remarks, notify, setting
-from qkern._utils.rows import FLOAT_ROWS, Array, as_rows, dense, is_float_matrix, outside_range
+from qkern._utils.rows import (
+    FLOAT_ROWS,
+    Array,
+    RowsOutsideRange,
+    as_rows,
+    dense,
+    is_float_matrix,
+    outside_range,
+)
 from qkern.backends.jobs import Job
 from qkern.backends.plan import Plan
 from qkern.feature_maps.binding import for_fit
@@ -34,16 +42,15 @@ ClassWeight = Literal["balanced"] | dict[Any, float] | None
 class BeyondTrainingRange(Remark):
     """New rows lie outside the range of values that a model was trained on."""
 
-    which_rows: str
-    """How many do, and in which columns, as `outside_range` reports it."""
+    rows: RowsOutsideRange
     is_clipped: bool
     """Whether the model moves such a row to the edge of the range."""
 
     def __str__(self) -> str:
         if self.is_clipped:
-            return f"{self.which_rows}; such a row gets the answer at the edge of the range."
+            return f"{self.rows}; such a row gets the answer at the edge of the range."
         return (
-            f"{self.which_rows}; the kernel or map that was given sets no bounds, so the answer "
+            f"{self.rows}; the kernel or map that was given sets no bounds, so the answer "
             "there is unreliable."
         )
 
@@ -284,9 +291,9 @@ class Estimator(Configurable, ABC):
         if known_range is None:
             return rows
         low, high, n_trained = known_range
-        which_rows = outside_range(rows, low, high, n_trained, names)
-        if which_rows:
+        outside = outside_range(rows, low, high, n_trained, names)
+        if outside is not None:
             scaling = self._input_scaling()
             is_clipped = scaling is not None and scaling.bounds is not None
-            notify([BeyondTrainingRange(which_rows, is_clipped)])
+            notify([BeyondTrainingRange(outside, is_clipped)])
         return rows

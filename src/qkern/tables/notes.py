@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from qkern._utils.remarks import Remark, setting
+from qkern._utils.rows import RowsOutsideRange
 from qkern._utils.wording import counted, joined, listed, quoted
 from qkern.tables.table import ChosenCells
 
@@ -200,12 +201,11 @@ class OtherSizeThanTraining(Remark):
 class CellsOutsideRange(Remark):
     """Some new rows lie outside the training range of the table's own columns."""
 
-    finding: str
-    """From `outside_range`: how many rows, and in which columns."""
+    rows: RowsOutsideRange
 
     def __str__(self) -> str:
         return (
-            f"{self.finding}. A model that scales its own columns gives such a row the answer at "
+            f"{self.rows}. A model that scales its own columns gives such a row the answer at "
             "the edge."
         )
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qkern._utils.remarks import Remark
-from qkern._utils.rows import Array, outside_range
+from qkern._utils.rows import Array, RowsOutsideRange, outside_range
 from qkern.tables import notes
 from qkern.tables.inference.amounts import mixes_units
 from qkern.tables.inference.roles import is_running_number
@@ -76,9 +76,9 @@ def on_new_rows(columns: Sequence[EncodedColumn], n_training_rows: int | None) -
     if ratios := _odd_size_ratios(numeric):
         remarks.append(notes.OtherSizeThanTraining(ratios))
     if numeric and n_training_rows:
-        finding = _outside_training_range(numeric, n_training_rows, count_all=source.is_file)
-        if finding:
-            remarks.append(notes.CellsOutsideRange(finding))
+        outside = _outside_training_range(numeric, n_training_rows, count_all=source.is_file)
+        if outside is not None:
+            remarks.append(notes.CellsOutsideRange(outside))
     return remarks
 
 
@@ -110,8 +110,8 @@ def _odd_size_ratios(columns: Sequence[_NumericColumn]) -> tuple[tuple[str, floa
 
 def _outside_training_range(
     columns: Sequence[_NumericColumn], n_training_rows: int, count_all: bool
-) -> str:
-    """A clause that counts the rows outside the training range, or "" if they are too few."""
+) -> RowsOutsideRange | None:
+    """The rows outside the training range, or None if they are too few to remark on."""
     lows = np.array([each.field.notation.low for each in columns])
     highs = np.array([each.field.notation.high for each in columns])
     X = np.array([each.numbers for each in columns]).T

@@ -54,9 +54,13 @@ class PrincipalComponents(NamedTuple):
     """A column of length 1 for each component."""
 
 
-def principal_components(X: Array) -> PrincipalComponents:
-    """All the principal components of the rows X. `X @ directions` gives their coordinates."""
-    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(X.T)))
+def principal_components(X: Array, weights: Array | None = None) -> PrincipalComponents:
+    """All the principal components of the rows X. `X @ directions` gives their coordinates.
+
+    Without `weights` the variances are unbiased. With them, they are weighted mean squares.
+    """
+    covariance = np.cov(X.T, aweights=weights, ddof=1 if weights is None else 0)
+    variances, directions = np.linalg.eigh(np.atleast_2d(covariance))
     variances, directions = variances[::-1], directions[:, ::-1]
     # An eigenvector's sign is arbitrary, so its largest entry is made positive.
     largest_entries = directions[np.abs(directions).argmax(axis=0), np.arange(len(variances))]

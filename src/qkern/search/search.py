@@ -76,13 +76,26 @@ class SearchResult:
     `score` chose the winner, so it flatters it. Judge `model` on rows that the search never saw.
     """
 
-    description: str
-    kernel: Kernel
-    C: float
-    score: float
+    best: TriedKernel
     candidates: list[TriedKernel]
     model: QuantumSVC | QuantumSVR
     """An unfitted SVM with the winning kernel and C."""
+
+    @property
+    def description(self) -> str:
+        return self.best.description
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.best.kernel
+
+    @property
+    def C(self) -> float:
+        return self.best.C
+
+    @property
+    def score(self) -> float:
+        return self.best.score
 
     def __repr__(self) -> str:
         return (
@@ -130,10 +143,7 @@ def search_kernel(
     else:
         model = QuantumSVR(kernel=best.kernel, C=best.C, robust_target=True)
     return SearchResult(
-        description=best.description,
-        kernel=best.kernel,
-        C=best.C,
-        score=best.score,
+        best=best,
         candidates=[_as_candidate(t, scoring) for t in search.best_of_each(selection.trials)],
         model=model,
     )

@@ -10,6 +10,7 @@ from qkern._utils.rows import Array
 from qkern.backends.matrix import MatrixJob
 from qkern.kernels.base import Kernel
 from qkern.kernels.fidelity import FidelityKernel
+from qkern.learning.columns import principal_components
 from qkern.learning.data import TrainingData
 from qkern.models.matrices import TrainingMatrices
 from qkern.models.ridge.landmark_descent import LandmarkSpace, descend, fit_gaussian
@@ -134,7 +135,7 @@ def denoised(measured: Array, weights: Array, shots: int, more_shots: int) -> Ar
     mean = shares @ measured
     noise = np.sqrt(shares @ (measured * (1 - measured)) / (shots - 1) + _LEAST_VARIANCE)
     scaled = (measured - mean) / noise  # in these units, the noise has variance 1
-    variances, directions = np.linalg.eigh(shares * scaled.T @ scaled)
+    variances, directions = principal_components(scaled, weights)
     signal = np.maximum(variances - 1, 0)
     remaining_noise = shots / more_shots
     shrinkage = (signal + remaining_noise) / np.maximum(variances, remaining_noise)

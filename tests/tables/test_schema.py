@@ -88,6 +88,20 @@ def test_numeric_counts_other_text_as_missing():
     assert encoded([*measured("{} kg"), "500 g", "4..5"], numeric=["v"])[-2:].tolist() == [50, 50]
 
 
+@pytest.mark.parametrize("bad", ["heavy", "4..5", "500 g"])
+def test_a_bad_cell_of_a_numeric_column_is_missing_in_any_batch(bad):
+    trained = measured("{} kg")
+    for others in ([], ["12 kg"], [""] * 100):
+        assert encoded(trained, [bad, *others], numeric=["v"])[0] == 50
+    with pytest.raises(ValueError, match="20 values of 'v'"):
+        encoded(trained, [bad] * 20, numeric=["v"])
+
+
+def test_a_numeric_column_needs_a_number_in_training():
+    with pytest.raises(ValueError, match="needs numbers"):
+        encoded(["4..5", "5..6", "6..7"], numeric=["v"])
+
+
 @pytest.mark.parametrize(
     "levels",
     [["1", "1a", "1b", "2"], ["01", "1", "10"], ["2", "2B", "3", "3B"], ["5-9", "<5", "10"]],

@@ -34,6 +34,9 @@ from qkern.tables.units import (
 
 _INFINITE = re.compile(r"([+−-]?)(inf(inity)?|∞)", re.I)
 _LEAST_MULTIPLE = LETTER_MULTIPLES["k"]
+_FEWEST_IN_WRONG_COLUMN = 20
+"""The number of bad cells, with no good one among them, that shows a new column to be wrong as a
+whole. Not tuned: a few bad cells in a row may be chance."""
 
 
 def is_word(text: str) -> bool:
@@ -154,17 +157,35 @@ class NumberReader:
         codes, texts = self.column.distinct
         is_other = np.isnan(values)
         for index in np.flatnonzero(is_other).tolist():
-            if texts[index] in GAPS or normalize_name(texts[index]) in self.notation.words:
+            if self._is_known_as_missing(texts[index]):
                 is_other[index] = False
-        if is_other.any() and not self._may_be_missing(values):
+        if is_other.any() and self._refuses_bad_cells(values):
             raise ValueError(
                 f"The model needs numbers, and not {self.column.describe(is_other[codes])}. "
                 f"Correct those cells, or empty them. {self._remedies()}"
             )
 
-    def _may_be_missing(self, values: Array) -> bool:
-        """Whether bad cells count as missing: the user has allowed it, and some value is left."""
-        return self.notation.lenient and bool(np.isfinite(values).any())
+    def _is_known_as_missing(self, text: str) -> bool:
+        """Whether a text always stands for a missing value, or did so in training."""
+        return text in GAPS or normalize_name(text) in self.notation.words
+
+    def _refuses_bad_cells(self, values: Array) -> bool:
+        """Whether a cell that is no number, or is in another unit, is an error and not missing.
+
+        In a column that the user has declared numeric it is missing, unless the whole column is
+        wrong. `values` are those that could be read, with NaN for the others.
+        """
+        if not self.notation.lenient:
+            return True
+        return not np.isfinite(values).any() and self._has_enough_cells_to_refuse()
+
+    def _has_enough_cells_to_refuse(self) -> bool:
+        """Whether a column with no usable number has too many filled cells for that to be chance.
+
+        A row that is predicted alone must get the answer that it gets among others.
+        """
+        n_filled = np.count_nonzero(~self.column.where(self._is_known_as_missing))
+        return bool(n_filled >= _FEWEST_IN_WRONG_COLUMN)
 
     # The decimal mark.
 
@@ -233,7 +254,7 @@ class NumberReader:
                 misfits = self._of_another_size(form, misfits, values, other_values=values[~rows])
             if misfits.any():
                 values = np.where(misfits, np.nan, values)
-                if not self._may_be_missing(values):
+                if self._refuses_bad_cells(values):
                     raise self._other_unit_error(misfits, form.unit)
         return values
 
@@ -376,6 +397,10 @@ class TrainingReader(NumberReader):
                 f"Beside MM, M may be a thousand or a million, in {cells}. "
                 "Write those cells with k or MM."
             )
+
+    def _has_enough_cells_to_refuse(self) -> bool:
+        """Always, as nothing can be learnt from a column with no usable number."""
+        return True
 
     def _has_new_multiples(self, mark: str) -> bool:
         """Never, as `Notation.of` has already sought the multiples of this very column."""

@@ -97,6 +97,11 @@ def test_a_bad_cell_of_a_numeric_column_is_missing_in_any_batch(bad):
         encoded(trained, [bad] * 20, numeric=["v"])
 
 
+def test_the_missing_category_is_named_as_missing_numbers_are():
+    encoder = TableEncoder().fit(pd.DataFrame({"v": ["red", "blue", ""] * 10}))
+    assert encoder.get_feature_names_out().tolist() == ["v is missing", "v = blue", "v = red"]
+
+
 def test_a_numeric_column_needs_a_number_in_training():
     with pytest.raises(ValueError, match="needs numbers"):
         encoded(["4..5", "5..6", "6..7"], numeric=["v"])

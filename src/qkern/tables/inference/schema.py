@@ -141,7 +141,7 @@ class CategoricalField:
 
     def feature_names(self, name: str) -> list[str]:
         levels = self.levels[1:] if len(self.levels) == 2 else self.levels
-        return [f"{name} = {level}" for level in levels]
+        return [f"{name} = {level}" if level else f"{name} is missing" for level in levels]
 
 
 Field = NumericField | CategoricalField

@@ -362,7 +362,7 @@ def test_parquet(read, tmp_path):
     table = read((tmp_path / "t.parquet").read_bytes())
     assert [row[:4] for row in contents(table)] == ROWS
     assert table.column("fee").numbers[0] == 1.5
-    assert table.column("gap").distinct[1] == [""]
+    assert table.column("gap").distinct.texts == [""]
 
 
 PIECES = [*',;\t| "\n\r.-', "1", "25", "1,200", "0.5", "a", "NA", "Total", "é", "\0", "# ", "1e999"]

@@ -25,7 +25,7 @@ def _default_threads() -> int:
 class Config:
     """The settings in force. `config_context` describes each."""
 
-    memory_budget: float = 1.5e9  # a round choice, which leaves a laptop room for other work
+    memory_budget: float = 1.5e9  # not tuned; it leaves a laptop room for other work
     n_threads: int = field(default_factory=_default_threads)
     progress: bool = True
     client: "Client | None" = None

@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 _PAUSES_SECONDS = (0.01, 0.1, 0.3, 0.6)
-"""The waits for a file that is in use. They are round choices that add up to a second: a virus
-scanner or an indexer holds a new file for a moment, and seldom for so long."""
+"""The waits for a file that is in use. Not tuned: they add up to a second, and a virus scanner or
+an indexer seldom holds a new file for longer."""
 _DRAFT_STEM_CHARACTERS = 64
-"""How much of a file's name its draft repeats. A round choice that leaves room for the rest of the
+"""How much of a file's name its draft repeats. Not tuned: it leaves room for the rest of the
 draft's name, as file systems allow 255 bytes."""
 _LOCK_WAIT_SECONDS = 0.25
-"""How long SQLite waits for a lock at a time. A round choice: Ctrl-C gets through only between."""
+"""How long SQLite waits for a lock at a time. Not tuned: Ctrl-C gets through only between."""
 
 
 def move_into_place(draft: Path, target: Path) -> None:

@@ -10,11 +10,11 @@ from qkern._utils.config import get_config
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _ALWAYS_FITS_BYTES = 1e8
-"""Less than this is never refused, which spares small calls the system calls. A round choice."""
+"""Less than this is never refused, which spares small calls the system calls. Not tuned."""
 _USABLE_SHARE = 0.8
-"""The share of the free memory that one result may take. A round choice: the rest is headroom."""
+"""The share of the free memory that one result may take. Not tuned: the rest is headroom."""
 _MOST_BLOCK_BYTES = 2**26
-"""A round choice: larger blocks take more memory, and smaller ones more calls from Python."""
+"""Not tuned: larger blocks take more memory, and smaller ones more calls from Python."""
 
 
 class TooLargeError(MemoryError, ValueError):
@@ -44,7 +44,7 @@ def free_memory() -> int:
 
 
 def fits_in_memory(n_bytes: float) -> bool:
-    """Whether the machine's free memory holds so many more bytes, whatever the budget."""
+    """Whether the machine's free memory holds `n_bytes` more, whatever the budget."""
     return n_bytes < _ALWAYS_FITS_BYTES or n_bytes < _USABLE_SHARE * free_memory()
 
 

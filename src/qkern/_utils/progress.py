@@ -22,9 +22,9 @@ OpenBar: TypeAlias = Callable[[str, float | None], AbstractContextManager[Show]]
 """Opens a bar with this label and total."""
 
 _DELAY_SECONDS = 1.0
-"""Work that ends sooner shows no bar. A round choice: bars for shorter work only flicker."""
+"""Work that ends sooner shows no bar. Not tuned: bars for shorter work only flicker."""
 _REDRAW_SECONDS = 0.25
-"""The least time between redraws in a notebook. A round choice: each is a message to a browser."""
+"""The least time between redraws in a notebook. Not tuned: each is a message to a browser."""
 
 _one_bar_at_a_time = Lock()
 _outputs: dict[int, "DisplayHandle"] = {}

@@ -19,16 +19,16 @@ Array: TypeAlias = NDArray[Any]
 FLOAT_ROWS = {"accept_sparse": True, "dtype": np.float64, "ensure_all_finite": False}
 """For scikit-learn's checks, which leave the rest to `as_rows`."""
 _WORKING_COPIES = 4
-"""A round allowance for the copies of a table that scaling, sorting and splitting it make."""
+"""The number of copies of a table that scaling, sorting and splitting it may make. Not tuned."""
 _CLEARLY_BEYOND = 0.5
-"""A value this share of a column's range past its end is always remarked on. A round choice."""
+"""A value this share of a column's range past its end is always remarked on. Not tuned."""
 _FALSE_ALARM_RATE = 1e-3
 """How often new rows like the training rows may be remarked on for their number outside.
 
-A round choice: a lower rate needs more rows to notice a drift.
+Not tuned: a lower rate needs more rows to notice a drift.
 """
 _MOST_NAMED_COLUMNS = 8
-"""A round choice, which keeps a remark to about a line."""
+"""Not tuned: it keeps a remark to about a line."""
 
 
 def is_float_matrix(X: object) -> bool:

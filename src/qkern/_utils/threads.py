@@ -26,9 +26,9 @@ Result = TypeVar("Result")
 _WAKE_SECONDS = 0.1
 """The longest that Ctrl-C goes unanswered. It was chosen to feel immediate."""
 _LEAST_POOL_THREADS = 4
-"""A round choice, so that several callers get helpers even on a machine of few cores."""
+"""Not tuned: it lets several callers get helpers even on a machine of few cores."""
 _LEAST_PRODUCTS_PER_TASK = 2**20
-"""The fewest multiplications that are worth handing to a thread. A round choice."""
+"""The fewest multiplications that are worth handing to a thread. Not tuned."""
 _stop: ContextVar[threading.Event | None] = ContextVar("qkern_stop", default=None)
 """The signal to give up, of the `parallel_map` in which the calling thread works."""
 

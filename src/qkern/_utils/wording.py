@@ -8,7 +8,7 @@ _LINE_WIDTH = 100
 
 
 def shortened(text: str, most: int) -> str:
-    """At most so many characters, of which the last is "…" if any were cut."""
+    """At most `most` characters, of which the last is "…" if any were cut."""
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 

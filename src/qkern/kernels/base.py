@@ -38,11 +38,11 @@ from qkern.learning.data import REGRESSION, TrainingData
 from qkern.simulation.engine import Differentiated
 
 _DIAGONAL_BLOCK_ROWS = 32
-"""`diag` computes square blocks of this side. It is a round choice: smaller blocks take more jobs,
-and larger ones waste more entries off the diagonal."""
+"""`diag` computes square blocks of this side. Not tuned: smaller blocks take more jobs, and larger
+ones waste more entries off the diagonal."""
 FEW_ROWS = 16
-"""The most rows that a prepared kernel takes in one call. It is a round choice: a job's setup
-matters less as rows grow, and the memory for this many is always held in reserve."""
+"""The most rows that a prepared kernel takes in one call. Not tuned: a job's setup matters less as
+rows grow, and the memory for this many is always held in reserve."""
 
 RowFunction = Callable[[Array], Array]
 ColumnNames = Sequence[str] | Array | None

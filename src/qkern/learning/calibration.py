@@ -13,8 +13,8 @@ _LOG_TEMPERATURE_BOUNDS = (-8, 4)
 """In units of the scores' typical range. At e⁻⁸ every probability is 0 or 1, and at e⁴ all are
 within 2% of each other, so nothing lies beyond."""
 _DOUBTFUL_CLASSES = 3
-"""Labels are smoothed by one made-up row for each class, as in Laplace's rule, but by at most so
-many in all. Those of many classes would outweigh the real rows."""
+"""The most made-up rows that smooth the labels. Laplace's rule adds one for each class, but with
+many classes those would outweigh the real rows."""
 
 
 def class_scores(decisions: Array) -> Array:

@@ -13,7 +13,7 @@ _CONSTANT_NORM = 1e-12
 _LEAST_RELEVANCE = 1e-12
 """Among columns that tell nothing about the target, this leaves the choice to their novelty."""
 _MERIT_DECIMALS = 14
-"""Merits that agree to so many decimals are a tie, which the earlier column wins."""
+"""The number of decimals to which merits are compared. The earlier column wins a tie."""
 
 
 def ranked_columns(X: Array, data: TrainingData, count: int) -> Array:

@@ -22,17 +22,17 @@ CLASSIFICATION = "classification"
 REGRESSION = "regression"
 TASKS = CLASSIFICATION, REGRESSION
 MOST_NUMERIC_CLASSES = 20
-"""Up to so many different whole numbers may be classes. A round choice, which the manual states:
-it takes in ratings and digits, and leaves out ages and counts."""
+"""The most distinct whole numbers that may be classes, as the manual states. Not tuned: it takes in
+ratings and digits, and leaves out ages and counts."""
 SERIAL_OUTPUTS = 5
-"""Of several outputs, so many are searched for a series. A round choice that bounds the time."""
+"""The most outputs that are searched for a series. Not tuned: it bounds the time."""
 _UNEVEN_RATIO = 2
-"""Classes are uneven if one has so many times the rows of another. The manual states it."""
+"""The ratio of two classes' rows at which the classes count as uneven. The manual states it."""
 _MOST_STRAY_ROWS = 2
 """A class with no more rows may be a mistyped label, and does not make the classes uneven."""
 _TUNING_FOLDS = ((60, 10), (600, 5), (np.inf, 3))
-"""Up to so many rows, tuning takes so many folds. Round choices: on few rows each held-out row is
-a loss and fits are cheap, and on many the reverse holds."""
+"""Pairs of (most rows, number of folds) for tuning. Not tuned: on few rows each held-out row is a
+loss and fits are cheap, and on many the reverse holds."""
 
 
 def infer_task(y: Array) -> str:
@@ -219,7 +219,7 @@ class TrainingData:
         return data if data.classifies else replace(data, strata=quantile_strata(data.y))
 
     def subsample(self, most: int, rng: np.random.Generator) -> Array:
-        """The sorted numbers of at most so many rows, with the strata in proportion."""
+        """The sorted numbers of at most `most` rows, with the strata in proportion."""
         return subsample(self.strata, most, rng)
 
     def folds(self, rng: np.random.Generator, count: int | None = None) -> list[Fold]:
@@ -240,7 +240,8 @@ class TrainingData:
         return ordering.block_folds(self.order, self.gap, linked_rows(self.X, self.groups), count)
 
     def outer_folds(self, rng: np.random.Generator, count: int) -> list[Fold]:
-        """Folds for a reported score. Rows in order are only tested after those trained on.
+        """Folds for a reported score. Of ordered rows, each fold tests later ones than it trains
+        on.
 
         There may be fewer, or none, as each needs earlier rows whose targets differ.
         """

@@ -48,11 +48,11 @@ _LEAST_ROUGHNESS = 1.4
 _WANDERING_STANDARD_ERRORS = 4.5
 """The evidence that the columns together wander. One column alone needs a standard error more."""
 _FEW_LEVELS = 10
-"""A column with at most so many distinct values may be a category that the rows were sorted by."""
+"""The most distinct values in a column that may be a category by which the rows were sorted."""
 _ONE_WAY_SHARE = 0.75
 """A sweep's steps in one direction less those in the other, as a share of all its steps."""
 _FEWEST_SWEEP_STEPS = 10
-"""A column with fewer steps is judged as if it had so many, so that one jump is no sweep."""
+"""The least number of steps that a column is taken to have, so that one jump is no sweep."""
 _FEWEST_ROWS_PER_COLUMN = 10
 """With fewer, a linear fit of the target would explain anything."""
 _N_FIT_QUANTILES = 10
@@ -344,7 +344,7 @@ def _differences(columns: Array, rows: Array, lag: int) -> tuple[Array, Array]:
 
 
 def _is_clearly_positive(values: Array, standard_errors: float) -> Array:
-    """Whether the mean over the rows is so many standard errors above 0."""
+    """Whether the mean over the rows is above 0 by `standard_errors` times its standard error."""
     return values.mean(axis=0) * len(values) ** 0.5 > standard_errors * values.std(axis=0) + 1e-9
 
 

@@ -45,7 +45,7 @@ class OneVsOne:
 
     @classmethod
     def zeros(cls, counts: Array) -> Self:
-        """The layout for so many centres of each class, with every coefficient 0."""
+        """The layout for the `counts` of centres in each class, with every coefficient 0."""
         return cls(np.zeros((len(counts) - 1, counts.sum())), counts)
 
     @cached_property

@@ -16,8 +16,8 @@ OPTIMIZERS = ("lbfgs", "adam", "spsa", "cobyla")
 USE_GRADIENT = ("lbfgs", "adam")
 
 _PATIENCE = {"lbfgs": 5, "adam": 30, "spsa": 100}
-"""The steps without progress after which a run has stalled. They are round choices, which grow with
-the noise in a method's steps: more take longer, and fewer may stop on a plateau."""
+"""The steps without progress after which a run has stalled. Not tuned: they grow with the noise in
+a method's steps. More take longer, and fewer may stop on a plateau."""
 _LINE_SEARCH_TRIALS = 10
 """Half of SciPy's default. Under shots a line search often fails, and each trial is paid for."""
 
@@ -26,20 +26,20 @@ _ADAM_MEAN_RATE = 0.1
 _ADAM_SQUARE_RATE = 0.001
 _ADAM_EPSILON = 1e-8
 _ADAM_HALVING_STEPS = 100
-"""The learning rate halves in so many steps, which lets the noise of shots and batches settle."""
+"""The number of steps in which the learning rate halves, so that shot and batch noise settle."""
 
 # Spall's exponents, by which SPSA's gain and its perturbation fall.
 _SPSA_GAIN_EXPONENT = 0.602
 _SPSA_PERTURBATION_EXPONENT = 0.101
 
-# The next three are round choices. Halving or doubling one moved a three-qubit classifier's mean
+# The next three are not tuned. Halving or doubling one moved a three-qubit classifier's mean
 # accuracy on three small tables, at 1,000 shots, by between −0.03 and +0.02.
 _SPSA_PERTURBATION = 0.15
 """In radians. A larger one stands out more from shot noise, and sees more of the curvature."""
 _SPSA_GAIN = 2.5
 """The length of a first step, in learning rates."""
 _SPSA_STEADY_STEPS = 50
-"""Spall's stability constant: the gain falls little within so many steps."""
+"""Spall's stability constant: the number of steps within which the gain falls little."""
 _SPSA_EPSILON = 1e-12
 """This only keeps a flat loss from giving 0/0."""
 

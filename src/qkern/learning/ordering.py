@@ -15,10 +15,10 @@ from qkern.learning.dependence import in_class_blocks, is_series, measure_gap
 from qkern.learning.splitting import Fold
 
 _FIRST_TRAINING_SHARE = 0.3
-"""The earliest rows, which forward folds only train on. A round choice: a larger share gives the
-first fold a better model, and leaves fewer rows to test."""
+"""The earliest rows, which forward folds only train on. Not tuned: a larger share gives the first
+fold a better model, and leaves fewer rows to test."""
 _LEAST_TESTED_SHARE = _FIRST_TRAINING_SHARE / 3
-"""Forward folds drop the gap if it would leave less than this to test. A round choice."""
+"""Forward folds drop the gap if it would leave less than this to test. Not tuned."""
 _FEWEST_CLUSTERS = 8
 """For a standard error. With 8, Student's 95% interval is a fifth wider than the normal one."""
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from qkern._utils.rows import Array
 
-# These limits are round choices. Looser ones take more copies for chance, so that a copy may be
-# tested on after its twin was trained on. Tighter ones put more unrelated rows in one fold.
+# These limits are not tuned. Looser ones take more copies for chance, so that a copy may be tested
+# on after its twin was trained on. Tighter ones put more unrelated rows in one fold.
 _FEW_DISTINCT_ROWS = 8
 """A table with no more distinct rows is a design of a few levels, whatever its columns are."""
 _MANY_REPEATS = 8
@@ -16,9 +16,9 @@ _SLACK = 3
 """The factor by which equal rows may outnumber what chance gives, since related columns agree more
 often than their own frequencies say. It also bounds how sparse a lone column's grid may be."""
 _TRIED_COLUMNS = 12
-"""Near misses are counted in at most so many columns, as each takes a sort."""
+"""The most columns in which near misses are counted, as each takes a sort."""
 _TRUSTED_ESTIMATES = 3
-"""Only so many of the largest estimates count: a column that the others fix has no near misses."""
+"""How many of the largest estimates count. A column that the others fix has no near misses."""
 
 
 def repeat_by_chance(distinct: Array, counts: Array) -> bool:

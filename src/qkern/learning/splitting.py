@@ -16,8 +16,8 @@ Fold = tuple[Array, Array]
 """The numbers of the rows to train on, and of the rows that are held out."""
 
 _RESERVED_PART = 10
-"""One part in so many of a subsample is split equally among the strata. It is a round choice
-between giving a rare class enough rows and keeping the table's proportions."""
+"""A subsample's size over that of the part which is split equally among the strata. Not tuned: it
+trades giving a rare class enough rows against keeping the table's proportions."""
 
 
 def generator(random_state: int | np.random.RandomState | None) -> np.random.Generator:

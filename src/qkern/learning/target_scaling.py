@@ -9,7 +9,7 @@ from qkern._utils.rows import Array
 
 _OVERSHOOT = 0.2
 """How far the argument of sinh may pass its training range, which lets a prediction pass it by
-e^0.2, or 22%. It is a round choice between extrapolating a trend and magnifying an overshoot."""
+e^0.2, or 22%. Not tuned: it trades extrapolating a trend against magnifying an overshoot."""
 
 
 @dataclass(frozen=True)

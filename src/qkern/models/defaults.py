@@ -27,17 +27,17 @@ REPEATED = "RY angles, repeated columns"
 RAW = "ZZ, raw angles"
 
 BANDWIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)
-"""A round grid of factors on the bandwidth that suits the spread of the scaled rows."""
+"""Factors on the bandwidth that suits the spread of the scaled rows. The grid is not tuned."""
 _PROJECTED_BANDWIDTH = 0.35
 """On twelve public tables, the default SVMs gain .003 at half of it, and lose .019 at twice."""
 _MOST_REPEATED_COLUMNS = 16
-"""A round limit, which keeps a map with repeated columns under 50 qubits."""
+"""Not tuned: it keeps a map with repeated columns under 50 qubits."""
 _FEWEST_COPIES = 3
-"""The qubits of each repeated column. A round choice: more add frequencies, and time."""
+"""The qubits of each repeated column. Not tuned: more add frequencies, and time."""
 _FEWEST_REPEATED_QUBITS = 12
-"""Very few columns get further copies, up to this round number of qubits."""
+"""The number of qubits up to which very few columns get further copies. Not tuned."""
 _MOST_RAW_COLUMNS = 8
-"""A round limit, as the ZZ map entangles all pairs, and its states double with each column."""
+"""Not tuned: the ZZ map entangles all pairs, and its states double with each column."""
 
 
 def chain_kernel(bandwidth: float = 1.0, scaling: Scaling | None = None) -> FidelityKernel:

@@ -13,7 +13,7 @@ from qkern.kernels.base import Kernel
 from qkern.learning.data import TrainingData
 from qkern.learning.splitting import generator
 
-# Round choices. More rows give steadier importances, for a larger model file or a longer wait.
+# Not tuned. More rows give steadier importances, for a larger model file or a longer wait.
 _KEPT_VALUES = 100_000
 """The cells of training rows that a model keeps for its importances: 0.8 MB."""
 _FEWEST_KEPT_ROWS = 100

@@ -9,7 +9,7 @@ from qkern.kernels.scaling import Scaling
 from qkern.learning.data import TrainingData
 
 _N_NEIGHBOURHOODS = 3
-"""A round choice: one neighbourhood may be untypical, and many would each hold few classes."""
+"""Not tuned: one neighbourhood may be untypical, and many would each hold few classes."""
 _DISTANCE_DECIMALS = 9
 """Classes whose distances differ only by rounding errors tie."""
 

@@ -14,7 +14,7 @@ from qkern.learning.data import TrainingData
 from qkern.learning.splitting import linked_rows
 
 PRECOMPUTED: Final = "precomputed"
-# Round choices. The principal components only tell which rows are near, so rough ones do.
+# Not tuned. The principal components only tell which rows are near, so rough ones do.
 _MOST_LANDMARKS = 200
 """The matrix's columns from which the principal components are found."""
 _MOST_COMPONENTS = 20

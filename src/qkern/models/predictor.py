@@ -12,7 +12,7 @@ from qkern.kernels.base import RowFunction
 
 _IMMUTABLE_TYPES = {type(None), bool, int, float, str, np.float64, np.int64}
 _MOST_COMPARED_VALUES = 2**17
-"""A megabyte, as a round limit: comparing a larger array costs about the set-up that it spares."""
+"""A megabyte. Not tuned: comparing a larger array costs about the set-up that it spares."""
 
 
 class KnownValues:

@@ -68,7 +68,7 @@ class OutliersLeftOut(Remark):
 
 @dataclass(frozen=True)
 class OutliersKept(Remark):
-    """A fit keeps rows whose targets are far and unexplained, because they are so many."""
+    """A fit keeps rows whose targets are far and unexplained, because there are too many."""
 
     n_outliers: int
     n_rows: int

@@ -32,8 +32,8 @@ from qkern.models.validation import KernelValidation, Setting
 First = TypeVar("First")
 Second = TypeVar("Second")
 
-# These are round choices that trade time for accuracy. The figures are for the default SVMs, on
-# twelve public tables of up to 400 training rows, by their mean accuracy or R² on the other rows.
+# Not tuned: these trade time for accuracy. The figures are for the default SVMs, on twelve public
+# tables of up to 400 training rows, by their mean accuracy or R² on the other rows.
 _N_PARTS = 3
 """How often weights are learned for validation. Six take 40% longer, and gain .002.
 

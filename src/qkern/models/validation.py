@@ -23,7 +23,7 @@ class KernelValidation(ABC):
     """Trials of kernels on a sample of the training rows. A solver need only write `held_out`."""
 
     most_classes: ClassVar[int] = 150
-    """The classes to tune on. A round limit, as each adds a column to every trial's outputs."""
+    """The classes to tune on. Not tuned: each adds a column to every trial's outputs."""
     n_folds: ClassVar[int | None] = None
     """None leaves their number to `TrainingData.folds`."""
 
@@ -53,7 +53,7 @@ class KernelValidation(ABC):
         """
 
     def sample_size(self) -> int:
-        """The most rows to validate. A round limit, as the time grows with its cube."""
+        """The most rows to validate. Not tuned: the time grows with the cube of their number."""
         return 800
 
     def row_scores(self, outputs: Array) -> Array:

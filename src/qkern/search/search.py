@@ -37,8 +37,8 @@ from qkern.models.targets import robust_targets
 from qkern.search.space import KernelDesign, SearchSpace
 from qkern.simulation.mps import UnderflowWarning
 
-# These are round choices. On five small tables, half or twice the steps changed no winner's score,
-# and half or twice the soft margin moved their mean by at most 0.012.
+# These are not tuned. On five small tables, half or twice the steps changed no winner's score, and
+# half or twice the soft margin moved their mean by at most 0.012.
 _TRAINED_ROWS = 300
 """The rows that bandwidths are trained on, once for each fold."""
 _TRAINED_STEPS = 25

@@ -23,14 +23,14 @@ Graph = str | tuple[tuple[int, int], ...]
 SINGLE_TERMS = (("Z",), ("Y",), ("Z", "Y"))
 PAIR_TERMS = (("ZZ",), ("YY",), ("XX",), ("ZY",), ("ZX",), ())
 
-# These bound the search's time. Each is a round choice.
+# These bound the search's time. They are not tuned.
 _MOST_REPS = 3
 _MOST_DENSE_QUBITS = 10
-"""Any circuit is cheap on so few qubits, whose state has 1,024 amplitudes."""
+"""The most qubits on which any circuit is cheap. Their state has 1,024 amplitudes."""
 _MOST_LIVE_BITS = 6
-"""On more qubits, a circuit must be a tensor network with at most so many indices open at once."""
+"""The most indices that the tensor network of a wider circuit may have open at once."""
 _MOST_EDITED_QUBITS = 5
-"""Single links are added or dropped on so few qubits only, which have ten pairs."""
+"""The most qubits on which single links are added or dropped. They have ten pairs."""
 
 _TURNS = (0.3, 0.7, 1.5)
 """The `turn`s of projected designs: from nearly linear features to a qubit's full swing."""

@@ -40,7 +40,8 @@ TableLike = Table | ArrayLike
 
 @parametrized
 class TableEncoder(TransformerMixin, Configurable):
-    """Turns a table or DataFrame with text and gaps into finite numbers. Nothing is scaled.
+    """Turns a table or DataFrame with text and missing values into finite numbers. Nothing is
+    scaled.
 
     `fit` decides each column's role, and keeps its type, unit, decimal mark and levels in
     `schema_`. New rows are read by that, or refused. What is left out or filled in is a

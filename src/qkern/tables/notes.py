@@ -9,7 +9,7 @@ from qkern._utils.wording import counted, joined, listed, quoted
 from qkern.tables.table import ChosenCells
 
 _SHOWN_COLUMNS = 5
-"""A remark names so many columns and counts the rest, to stay within about two lines."""
+"""The most columns that a remark names. It counts the rest, to stay within about two lines."""
 
 
 def _by_column(parts: tuple[object, ...]) -> str:
@@ -155,7 +155,7 @@ class UnknownCategories(Remark):
 
 
 @dataclass(frozen=True)
-class GapsFilled(Remark):
+class MissingValuesFilled(Remark):
     """Missing numbers were replaced."""
 
     count: int
@@ -255,7 +255,7 @@ class GroupFound(Remark):
 
 @dataclass(frozen=True)
 class RowsWithoutGroup(Remark):
-    """The group's column has gaps."""
+    """The group's column has missing values."""
 
     count: int
 

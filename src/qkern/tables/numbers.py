@@ -1,4 +1,5 @@
-"""One cell as a number, the way people write it: either decimal mark, units, bounds and gaps."""
+"""One cell as a number, as people write it: either decimal mark, units, bounds and missing
+values."""
 
 import re
 import unicodedata
@@ -13,15 +14,16 @@ from typing import NamedTuple
 MISSING = frozenset(
     ["", "?", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "<NA>", "NaT", "\\N"]
 ) | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#NV", "#WERT!"}
-# Among numbers these are gaps too. Among words they may be real categories.
+# The texts that stand for a missing value among numbers. Among words, the further ones may be real
+# categories.
 GAPS = MISSING | {"-", "--", "–", "—", ".", "..", "na", "None", "none"}
 GAPS |= {"missing", "Missing", "MISSING", "unknown", "Unknown", "UNKNOWN"}
 MARK_NAMES = {".": "point", ",": "comma"}
 
 _LONGEST_NUMBER = 80
-"""In characters. A round choice, far above a number with its unit. It spares prose a search."""
+"""In characters. Not tuned: it is far above a number with its unit, and spares prose a search."""
 _EXACT_DIGITS = 15
-"""A float keeps every number of so many digits apart."""
+"""The most digits with which a float keeps all numbers apart."""
 
 # A bound is read as a value just beside it, by this share of its last digit.
 _BOUNDS = {"<": -0.5, "<=": -0.25, "≤": -0.25, ">=": 0.25, "≥": 0.25, "+": 0.25, ">": 0.5}

@@ -145,7 +145,9 @@ class Column:
             return cls(name, series.array, source, declared="dates")
         if dtype.kind == "b":
             return cls(name, series.values, source)
-        if series.dtype == object:  # as objects, a list has no hash, and True has that of 1
+        if (
+            series.dtype == object
+        ):  # as text, since `factorize` refuses lists and merges True with 1
             return cls(name, np.array([to_text(cell) for cell in series], object), source)
         return cls(name, series.array, source)
 

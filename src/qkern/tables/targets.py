@@ -105,7 +105,7 @@ def _own_labels(column: Column, values: pd.Series, target: Target) -> tuple[Arra
     """Each class as the user most often wrote it, and each labelled row's position among them."""
     positions, classes = pd.factorize(target.y, sort=True)
     rows = np.flatnonzero(target.is_present)
-    spellings = column.distinct[0][rows]
+    spellings = column.distinct.codes[rows]
     _, first_rows, counts = np.unique(spellings, return_index=True, return_counts=True)
     examples = np.empty(len(classes), int)
     for first in first_rows[np.argsort(counts, kind="stable")]:  # the commonest is written last

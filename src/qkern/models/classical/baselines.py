@@ -33,13 +33,13 @@ from qkern.models.base import ClassWeight, Estimator
 from qkern.models.classical.trees import GradientBoosting, Trees
 from qkern.models.targets import with_scaled_target, without_outliers
 
-# These are round choices of time against accuracy. On five small tables, halving or doubling the
-# path's steps or a leaf's rows moved the mean score by under 0.001. Half the learning rate lost
-# 0.004, and twice the rate 0.015.
+# Not tuned: these trade time against accuracy. On five small tables, halving or doubling the path's
+# steps or a leaf's rows moved the mean score by under 0.001. Half the learning rate lost 0.004, and
+# twice the rate 0.015.
 TREE_STEP = 8
 """The rounds of boosting between two of the ten lengths that tuning tries."""
 _TUNING_ROWS = 1000
-"""A larger table is tuned on a sample of so many rows."""
+"""The number of rows in the sample on which a larger table is tuned."""
 _FOLDS = 3
 _FOREST_TREES = 100
 """scikit-learn's default."""
@@ -292,7 +292,7 @@ class Boosting(_Baseline):
 
 
 def _binned(column: Array, count: int) -> Array:
-    """Each value as the nearest of so many quantiles. Trees split halfway between those too."""
+    """Each value as the nearest of `count` quantiles. Trees split halfway between those too."""
     if len(np.unique(column)) <= count:
         return column
     levels = np.unique(np.quantile(column, np.linspace(0, 1, count), method="nearest"))

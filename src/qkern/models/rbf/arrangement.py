@@ -88,7 +88,7 @@ class Arrangement:
         self.n_bits = n_bits(counts.max())
 
     def network(self, C: float, rounds: int) -> PairNetwork:
-        """The network for a C that is greater than the last, with about so many rounds a stage."""
+        """The network for a C that is greater than the last, with about `rounds` rounds a stage."""
         if C == 0:
             return self._parzen_network()
         for stop in self._stops_up_to(C):

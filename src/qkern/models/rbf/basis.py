@@ -25,11 +25,12 @@ from qkern.models.resolving import given_kernels_job
 
 REACH = 1e-4
 """A row whose Gaussians sum to less is out of reach: over 4.29σ from every centre."""
-# A width is the median distance between rows times a power of two, within these round limits.
+# A width is the median distance between rows times a power of two, within these limits. They are
+# not tuned.
 _WIDEST_POWER = 3
 _NARROWEST_POWER = -7
 _SPACING_ROWS = 100
-"""The rows whose nearest neighbours show the spacing: a round number, enough for a median."""
+"""The rows whose nearest neighbours show the spacing. Not tuned: they are enough for a median."""
 _SOFTNESS = 0.2
 """The margin over which `soft_accuracy` goes from wrong to right.
 
@@ -114,16 +115,16 @@ class RBFModel(KernelMachine):
         Its basis values have vanished, so the bias or a rounding error would decide otherwise.
         `totals` is each row's sum of basis values. The decisions are changed in place.
         """
-        far_rows = np.flatnonzero(self._out_of_reach(totals))
-        if len(far_rows) == 0:
+        out_of_reach = np.flatnonzero(self._out_of_reach(totals))
+        if len(out_of_reach) == 0:
             return decisions
-        rows = scaled(self.kernel_, X[far_rows])
+        rows = scaled(self.kernel_, X[out_of_reach])
         centers = scaled(self.kernel_, self.centers_)
         codes = class_of(nearest_centers(rows, centers))
         if decisions.ndim == 1:
-            decisions[far_rows] = REACH * (2 * codes - 1)
+            decisions[out_of_reach] = REACH * (2 * codes - 1)
         else:
-            decisions[far_rows] = REACH * np.eye(decisions.shape[1])[codes]
+            decisions[out_of_reach] = REACH * np.eye(decisions.shape[1])[codes]
         return decisions
 
 

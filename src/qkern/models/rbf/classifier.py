@@ -64,14 +64,14 @@ class QuantumRBFClassifier(ProductClassifier):
     loss : "plain" is the paper's equation 6. "normalized" is equation 26, where f has norm 1.
         "relaxed" is equation 6, but a row that starts beyond ±1 has its own output as its target.
     optimizer : "lm" (Levenberg–Marquardt), "newton" or "gd".
-    max_iter, tol : training ends after so many steps, or once one lowers the loss by under `tol`
+    max_iter, tol : training ends after `max_iter` steps, or once one lowers the loss by under `tol`
         of it (or of 0.01). Under shots or noise every step is taken.
     fit_scale, fit_intercept : whether the output has a scale and a bias. The paper's has neither.
     circuit : "direct" overlap, the "paper"'s block encoding, or its "sign" test on computed f(x).
     amplification : rounds of amplitude estimation, with 1, 2, 4, … Grover steps. 0 only samples.
     shots_from : on a noiseless `Simulator`, the "gates", or the "formula" for their outcomes.
         "auto" takes the formula where the gates would take over about a second.
-    max_centers : beyond so many rows, those nearest the boundary become the centres.
+    max_centers : if there are more rows, those nearest the boundary become the centres.
     class_weight : "balanced", or a weight for each label.
     callback : given a `Step` after each step, whose `start` numbers the pair of classes. It ends
         that pair's training by returning True.

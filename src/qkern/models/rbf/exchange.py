@@ -12,7 +12,7 @@ from qkern._utils.rows import Array
 MOST_CENTERS = 2**16
 """`_partner` keeps a centre's number in the low 16 bits of a float."""
 
-# These are round choices between time and the last digits of the gap, which training moves anyway.
+# Not tuned: these trade time against the last digits of the gap, which training moves anyway.
 _RELAX_TOLERANCE = 2e-3
 """`relax` stops once a round narrows the gap by less than this share."""
 _POLISH_TOLERANCE = 1e-2

@@ -28,11 +28,11 @@ from qkern.models.ridge.penalties import Ridge, checked_ridge, usable_ridges
 from qkern.models.solver import as_list
 
 RIDGES = np.geomspace(10, 1e-6, 15)
-"""A round grid in steps of √10, for rows of weight 1. The smoothest comes first, to win ties."""
+"""Steps of √10, for rows of weight 1. Not tuned. The smoothest comes first, to win ties."""
 _LEAST_VALIDATED_RIDGE = 1e-10
 """Stands in for a given ridge of 0, as leave-one-out needs one above about 1e-12."""
 
-# Round choices for the number of centres. More fit a finer pattern, in quadratic time a row.
+# The numbers of centres. Not tuned: more fit a finer pattern, in quadratic time a row.
 _MOST_SAMPLE_CENTERS = 2048
 _CENTERS_A_COLUMN = 128
 _CENTER_LIMITS = (512, 1024)
@@ -40,14 +40,14 @@ _CENTER_LIMITS = (512, 1024)
 _K_MEANS_ROWS_A_CENTER = 8
 _K_MEANS_STEPS = 8
 _MOST_ROWS_SORTED_BY_CLASS = 2**14
-"""Beyond this round limit, a sorted copy of the rows is not worth its time and memory."""
+"""Not tuned: a sorted copy of more rows is not worth its time and memory."""
 
-# Round choices for the size of the problem that tuning solves, which bound its time.
+# The size of the problem that tuning solves. Not tuned: these only bound its time.
 _TUNING_ROWS = 1500
 _TUNING_CENTERS = 600
 _TUNING_CLASSES = 300
 _UNEVEN_SLOPES = 2
-"""The round ratio between two columns' slopes, beyond which each is tried at its own scale."""
+"""The ratio of two columns' slopes beyond which each is tried at its own scale. Not tuned."""
 
 
 @parametrized

@@ -20,9 +20,9 @@ from qkern.models.ridge.landmarks import LandmarkRidge
 from qkern.models.ridge.least_squares import squeeze_outputs
 from qkern.models.targets import report_outliers, without_outliers
 
-# Round choices, which trade the time of `partial_fit` against how well its hidden layer suits.
+# Not tuned: these trade the time of `partial_fit` against how well its hidden layer suits.
 _WARM_UP_ROWS = 4096
-"""Until there are so many, the rows are kept, and the hidden layer may be chosen anew."""
+"""The number of rows up to which all are kept, so that the hidden layer may be chosen anew."""
 _FEWEST_REFIT_ROWS = 8
 """The smallest batch for which the hidden layer is chosen anew."""
 _LEAST_REFIT_SHARE = 1 / 32

@@ -32,16 +32,16 @@ from qkern.models.rbf.validation import FoldNetworks, ProductValidation, validat
 _ARRANGING_ROUNDS = 10
 """The rounds that order the final centres. Half or twice changed no score on six public tables."""
 _FEWEST_THREADED_ROWS = 500
-"""A round limit. Tuning on fewer is mostly Python's own work, for which threads only queue."""
+"""Not tuned. Tuning on fewer is mostly Python's own work, for which threads only queue."""
 
-# Round choices for the number of centres. More fit a finer pattern, in quadratic time and memory.
+# The numbers of centres. Not tuned: more fit a finer pattern, in quadratic time and memory.
 _CENTERS_A_COLUMN_AND_CLASS = 512
 _ROWS_A_CENTER = 32
 _CENTER_LIMITS = (2048, 6144)
 
-# Round choices for picking the centres from more rows.
+# How the centres are picked from more rows. Not tuned.
 _EVEN_SHARE = 4
-"""One centre in so many is drawn from all the rows, and the others from near the boundary."""
+"""The number of centres for each one drawn from all the rows. The others lie near the boundary."""
 _UNSURE_LEADS = (0.5, 1)
 """A row is near the boundary if its class leads by less than a draw from this range."""
 _SCANNED_ROWS = 1024
@@ -49,7 +49,7 @@ _SCANNED_ROWS = 1024
 
 
 class _TuningStage(NamedTuple):
-    """The size of one stage of tuning. They are round choices, which bound its time."""
+    """The size of one stage of tuning. Not tuned: the sizes only bound its time."""
 
     n_rows: int
     most_trained: int
@@ -91,7 +91,7 @@ class ProductClassifier(Classifier, RBFModel):
     max_centers: Annotated[int, between(2, MOST_CENTERS)] | Auto = "auto"
     class_weight: ClassWeight = None
 
-    _most_classes = 128  # a round limit, at which a fit takes minutes
+    _most_classes = 128  # not tuned; a fit then takes minutes
 
     @abstractmethod
     def _train(self, network: PairNetwork, gram: Array, weights: Array, C: float) -> PairNetwork:

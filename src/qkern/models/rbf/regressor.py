@@ -21,9 +21,10 @@ from qkern.models.ridge.least_squares import LeastSquares
 from qkern.models.ridge.penalties import Ridge
 
 _START_RIDGES = np.array([1e-4, 2e-3, 5e-2])
-"""A round grid of larger ridges, whose free weights are tried as starts, for rows of weight 1."""
+"""Larger ridges, whose free weights are tried as starts, for rows of weight 1. Not tuned."""
 _DISTINCT_RIDGE = 3
-"""A round factor. A ridge that exceeds the model's own by less would give nearly its start."""
+"""Not tuned. A ridge that exceeds the model's own by a smaller factor would give nearly its
+start."""
 # A singular value under this share of the largest is rounding error, and counts as 0.
 _SPAN_CUTOFF = 1e-10
 _CORE_CUTOFF = 1e-12
@@ -49,7 +50,7 @@ class QuantumRBFRegressor(Regressor, LeastSquaresNetwork):
     Parameters
     ----------
     bond_dimension : the largest bond. The state has at most 2·bond²·qubits parameters.
-    max_iter, tol : training ends after so many sweeps, or once one lowers the loss by under `tol`
+    max_iter, tol : training ends after `max_iter` sweeps, or if one lowers the loss by under `tol`
         of it (or of a hundredth of the target's variance).
 
     Attributes

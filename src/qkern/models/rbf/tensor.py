@@ -8,7 +8,7 @@ from qkern._utils.rows import Array
 
 
 def n_bits(count: int) -> int:
-    """The bits that it takes to number so many slots: ⌈log₂ count⌉."""
+    """The bits that it takes to number `count` slots: ⌈log₂ count⌉."""
     return (int(count) - 1).bit_length()
 
 

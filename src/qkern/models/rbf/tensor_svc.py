@@ -14,7 +14,7 @@ from qkern.models.rbf.arrangement import PairNetwork, from_shares
 from qkern.models.rbf.product import ProductClassifier
 
 _MOST_LOGARITHM = 30
-"""A round bound on each u_j and on log A, which keeps their exponentials far from overflow."""
+"""A bound on each u_j and on log A. Not tuned: it keeps their exponentials far from overflow."""
 
 
 @parametrized
@@ -29,7 +29,7 @@ class TensorSVC(ProductClassifier):
     C : the penalty on margins under 1, or "auto". With `solver="dual"`, infinity is a hard margin.
     solver : "primal" minimises ½vᵀKv + C·Σ max(0, 1 − r(Kv + b))². "dual" maximises
         Σ|v| − ½vᵀ(K + I/2C)v, which is the paper's equation 35 when C is infinite.
-    max_iter, tol : L-BFGS ends after so many steps, or once one gains under `tol` of the value.
+    max_iter, tol : L-BFGS ends after `max_iter` steps, or once one gains under `tol` of the value.
     sigma, kernel, max_centers, class_weight, scoring, random_state : as in `QuantumRBFClassifier`.
     """
 

@@ -28,7 +28,7 @@ Moments = Callable[[Array], Array]
 ONE, TARGET, OUTPUT = range(3)
 FIRST_DERIVATIVE = 3
 
-# The damping adapts, so these are round choices. Halving or doubling any of them moved the mean
+# The damping adapts, so these are not tuned. Halving or doubling any of them moved the mean
 # accuracy on three small tables by under 0.004.
 _FIRST_DAMPING = 1e-2
 """A share of the Hessian's diagonal. After a failed step the damping is at least this again."""

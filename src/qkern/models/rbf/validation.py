@@ -17,8 +17,8 @@ from qkern.models.rbf.arrangement import Arrangement, PairNetwork
 from qkern.models.rbf.basis import soft_accuracy, width
 from qkern.models.rbf.pairs import OutputLayer, PairProblem, pair_problems
 
-# These are round choices. Halving or doubling the rounds, the finalists or the penalty moved the
-# mean accuracy on three small tables by under 0.004.
+# These are not tuned. Halving or doubling the rounds, the finalists or the penalty moved the mean
+# accuracy on three small tables by under 0.004.
 _SCREENING_ROUNDS = 3
 """The rounds of an arrangement that is only made to be scored."""
 _FINALISTS = 3

@@ -79,7 +79,7 @@ class QuantumRidge(MultiOutputMixin, Regressor, _KernelRidge):
         no rows, but the points where shots tell most about the target. The penalty is α·‖c‖².
     fit_shots : with learned landmarks, the shots for each circuit of a fit. Predictions take the
         backend's.
-    max_rows : if there are more rows, only a stratified sample of so many is used, and measured.
+    max_rows : if there are more rows, only a stratified sample of `max_rows` is used, and measured.
     repair : whether a sampled, noisy or precomputed training matrix is made positive semidefinite.
     scoring : what tuning maximises: a scorer of scikit-learn's, or its name. None is R².
     random_state : seeds the landmarks and the subsample.

@@ -26,7 +26,7 @@ _TETHER = 0.15
 Half of it loses .006, and twice loses .008.
 """
 _K_MEANS_STEPS = 10
-"""A round choice, as the clusters are only a start."""
+"""Not tuned, as the clusters are only a start."""
 _GRID_STEP = 2.0**-8
 """In standard deviations: far above any rounding error, and far below a kernel's width."""
 _SEPARATION = 1e-4
@@ -89,7 +89,7 @@ def fit_gaussian(points: Array, gram: Array) -> GaussianStandIn:
 def descend(
     space: LandmarkSpace, data: TrainingData, count: int, gaussian: GaussianStandIn, shots: int
 ) -> Array:
-    """So many landmarks, as raw rows. `space` is that of the data, with as many distinct rows."""
+    """`count` landmarks, as raw rows. `space` is that of the data, with as many distinct rows."""
     shares = data.weights / data.weights.sum()
     targets = _standard_targets(data, shares)
     metric = np.sqrt(gaussian.gamma) * space.to_map  # after it, the Gaussian has γ = 1

@@ -19,13 +19,13 @@ from qkern.models.ridge.penalties import Ridge
 from qkern.models.solver import GivenKernel
 
 LEARNED_LANDMARKS = 12
-"""A round default, at which docs/benchmarks.md measures them. Each costs a circuit a row."""
+"""The default, at which docs/benchmarks.md measures them. Not tuned. Each costs a circuit a row."""
 _MOST_SAMPLE_ROWS = 2000
-"""The rows that place the landmarks and choose the penalty: a round limit on the time."""
+"""The rows that place the landmarks and choose the penalty. Not tuned: it limits the time."""
 _MOST_PILOT_ROWS = 64
-"""A round limit. Their 2,016 pairs are plenty for a Gaussian's two parameters."""
+"""Not tuned. Their 2,016 pairs are plenty for a Gaussian's two parameters."""
 _AMPLE_SHOTS = 10_000
-"""The round number of shots that landmarks are learned for, on a backend that has none."""
+"""The number of shots that landmarks are learned for, on a backend that has none. Not tuned."""
 _LEAST_VARIANCE = 1e-12
 """Keeps a landmark whose values are all 0 or 1 from having no noise to divide by."""
 
@@ -125,7 +125,7 @@ class LearnedLandmarks(TrainingMatrices):
 
 
 def denoised(measured: Array, weights: Array, shots: int, more_shots: int) -> Array:
-    """The best linear guess, from shares of so many shots, at what more shots would give.
+    """The best linear guess, from shares `measured` with `shots`, at what `more_shots` would give.
 
     Least squares on the shares themselves would shrink the coefficients for noise that new rows
     do not have. This is regression calibration: each principal direction keeps the part of its

@@ -12,7 +12,7 @@ from scipy.linalg.lapack import dgeqrt, dtpqrt
 from qkern._utils.rows import Array
 from qkern.models.ridge.penalties import Ridge, solve_by_ridge
 
-# These are round choices that affect only the speed, and the memory.
+# Not tuned: these affect only the speed, and the memory.
 _PANEL = 32
 """The columns that LAPACK's blocked QR takes at once, as in its own `dgeqrf`."""
 _TALL_PANEL = 128

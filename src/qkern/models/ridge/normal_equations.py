@@ -16,7 +16,7 @@ from qkern.models.ridge.least_squares import BasisBlock
 from qkern.models.ridge.penalties import Ridge, solve_by_ridge
 
 _MOST_ERROR_PER_RIDGE = 1e-4
-"""A round bound. Within it, the tests find predictions that agree with QR's to 1e-6."""
+"""Not tuned. Within this bound, the tests find predictions that agree with QR's to 1e-6."""
 
 
 def is_well_conditioned(gram: Array, whitening: Array, total_weight: float, ridge: Ridge) -> bool:

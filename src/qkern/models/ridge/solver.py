@@ -19,11 +19,11 @@ from qkern.models.tuning import learns_weights
 from qkern.models.validation import Setting
 
 ALPHA_GRID = (10.0, 1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5)
-"""A round grid, for rows of weight 1 and k(x, x) = 1. The smoothest comes first, to win ties."""
+"""For rows of weight 1 and k(x, x) = 1. Not tuned. The smoothest comes first, to win ties."""
 _MOST_EXACT_ROWS = 4000
-"""A round limit. An exact fit takes cubic time, and at this size 0.8 GB."""
+"""Not tuned. An exact fit takes cubic time, and at this size 0.8 GB."""
 _LANDMARKS = 1000
-"""The landmarks for more rows. A round choice: each row's cost grows with its square."""
+"""The landmarks for more rows. Not tuned: each row's cost grows with its square."""
 
 
 @dataclass(frozen=True)

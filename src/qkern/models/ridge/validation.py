@@ -17,7 +17,7 @@ from qkern.models.ridge.penalties import best_ridge_per_output
 from qkern.models.validation import KernelValidation, Setting
 
 _ALPHA_MULTIPLES = (20, 4, 1, 0.25, 0.04, 0.004)
-"""A round grid about the penalty that a learned kernel's noise suggests, smoothest first."""
+"""Multiples of the penalty that a learned kernel's noise suggests, smoothest first. Not tuned."""
 
 
 class RidgeValidation(KernelValidation):
@@ -57,7 +57,7 @@ class LearnedLandmarkValidation(RidgeValidation):
     matrices: LearnedLandmarks
 
     def validate_given(self, kernel: Kernel) -> Iterator[Trial]:
-        # So few landmarks make it cheap to tune on the large sample that they were learned from.
+        # The landmarks are few, so it is cheap to tune on the large sample that placed them.
         leave_one_out = LeaveOneOut(self.matrices.sample, _alphas(self.grid), _ridge_scores)
         features = self.matrices.features(kernel)[self.matrices.sample_rows]
         return leave_one_out.trials(leave_one_out.of_features(features), "alpha", kernel=kernel)

@@ -57,7 +57,7 @@ class QuantumSVC(Classifier, _SupportVectorMachine):
     C : used exactly as given, or "auto" to choose it by cross-validation.
     class_weight : "balanced", or a weight for each class.
     probability : whether to calibrate `predict_proba`, by temperature scaling on held-out rows.
-    max_rows : if there are more rows, only a stratified sample of so many is used, and measured.
+    max_rows : if there are more rows, only a stratified sample of `max_rows` is used, and measured.
     repair : whether a sampled, noisy or precomputed training matrix is made positive semidefinite.
     scoring : what tuning maximises: a scorer of scikit-learn's, or its name. None is accuracy.
     random_state : seeds the folds, and the subsample that tunes on many rows.
@@ -72,7 +72,7 @@ class QuantumSVC(Classifier, _SupportVectorMachine):
     class_weight: ClassWeight = None
     probability: bool = False
 
-    _most_classes = 1000  # a round limit, at which there are half a million pairs to train
+    _most_classes = 1000  # not tuned; there are then half a million pairs to train
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Positive for `classes_[1]`; for more classes, each one's least margin over a rival."""

@@ -10,7 +10,7 @@ from qkern.learning.data import TrainingData
 from qkern.models.svm.path import TOLERANCE
 
 _MOST_QUICK_ROWS = 1000
-"""A round limit, up to which a fit ends too soon to need a thread that listens for Ctrl-C."""
+"""Not tuned: up to this size a fit ends too soon to need a thread that listens for Ctrl-C."""
 
 
 def fit_svc(gram: Array, data: TrainingData, C: float) -> SVC:

@@ -16,7 +16,7 @@ TOLERANCE = 1e-3
 _LEAST_CURVATURE = 1e-12
 """What stands in for a curvature that is not positive, as libsvm's τ does."""
 _MOST_STEPS_PER_ROW = 300
-"""A round limit, so that a hopeless C cannot hold up tuning."""
+"""Not tuned: it only keeps a hopeless C from holding up the search."""
 _INDEX_MASK = (1 << 20) - 1
 """The low bits of a `_key`, which hold a row's number. A matrix of 2²⁰ rows would take 8 TB."""
 

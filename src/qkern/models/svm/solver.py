@@ -21,7 +21,7 @@ from qkern.models.svm.libsvm import fit_svc, fit_svr
 from qkern.models.svm.validation import TUNING_CLASSES, SVMValidation, epsilon_for
 from qkern.models.validation import Setting
 
-# Round choices: enough held-out rows to fit one number, and most of the rows left to train on.
+# Not tuned: these hold out enough rows to fit one number, and leave most of them to train on.
 _CALIBRATION_FOLDS = 5
 _MOST_CALIBRATION_ROWS = 400
 

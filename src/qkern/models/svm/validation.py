@@ -20,9 +20,9 @@ from qkern.models.svm.path import DualProblem, predict_path
 from qkern.models.validation import KernelValidation, Setting
 
 TUNING_CLASSES = 30
-"""A round limit. Each held-out row meets every pair of classes, so all would take cubic time."""
+"""Not tuned. Each held-out row meets every pair of classes, so all would take cubic time."""
 
-# Round choices for the size of the sample. Each pair of classes is a problem of its own, and too
+# The size of the sample, which is not tuned. Each pair of classes is a problem of its own, and too
 # few rows of it would favour too smooth a kernel.
 _ROWS_A_CLASS = 500
 _REGRESSION_ROWS = 1000
@@ -38,7 +38,7 @@ _HINGE_WEIGHT = 1e-6
 """The hinge loss only breaks ties, so it must count for less than one row of the sample."""
 
 _NOISE_ROWS = 400
-"""The rows from which the final epsilon's noise is estimated: a round choice, for speed."""
+"""The rows from which the final epsilon's noise is estimated. Not tuned: few are quick."""
 _NOISE_RIDGES = np.geomspace(1e-3, 3, 8)
 """The ratios of noise to signal that this estimate tries, about threefold apart."""
 

@@ -172,7 +172,7 @@ class VariationalModel(DecisionModel, TakesBareCircuit):
             self.feature_map.for_rows(X)
 
     def _ansatz(self, n_qubits: int | None = None) -> Ansatz:
-        """The ansatz to follow a map of so many qubits. None is for the linear layer: any width."""
+        """The ansatz to follow a map of `n_qubits`. None is for the linear layer: any width."""
         if self.ansatz is not None:
             return self._users_ansatz(n_qubits)
         if n_qubits is None:

@@ -65,9 +65,9 @@ class VariationalClassifier(Classifier, VariationalModel):
     sharpness: Positive = 10.0
     class_weight: ClassWeight = None
 
-    _most_classes = 128  # a round limit, at which a fit takes minutes
-    _decays = (30.0, 3.0, 0.3)  # a round grid; all are tried, as the score has several peaks
-    _tuning_tol = 4e-2  # a round choice, between tuning's time and how well it ranks
+    _most_classes = 128  # not tuned; a fit then takes minutes
+    _decays = (30.0, 3.0, 0.3)  # not tuned; all are tried, as the score has several peaks
+    _tuning_tol = 4e-2  # not tuned; it trades tuning's time against how well it ranks
 
     def decision_function(self, X: ArrayLike) -> Array:
         """<f> + b: shape (rows,) for two classes, positive for the later, else (rows, classes)."""

@@ -21,28 +21,28 @@ from qkern.models.variational.model import CircuitModel
 from qkern.models.variational.training import TrainingJob, TrainingSettings
 
 _MOST_LAYER_QUBITS = 8
-"""The layer's gradient takes the matrix of W†fW, which has 65,536 entries on so many qubits."""
+"""The layer's gradient takes the matrix of W†fW, which has 65,536 entries on 8 qubits."""
 _MOST_RAW_QUBITS = 5
-"""The ZZ map is tried on so few raw columns only, as each further one doubles its cost."""
+"""The most raw columns on which the ZZ map is tried, as each further one doubles its cost."""
 
-# These are round choices of time against accuracy. With the steps or the ranked rows halved or
-# doubled, the mean score on five small tables moved by under 0.002.
+# Not tuned: these trade time against accuracy. With the steps or the ranked rows halved or doubled,
+# the mean score on five small tables moved by under 0.002.
 N_QUBITS = 4
 """The qubits that the linear layer turns, unless the user's ansatz has another number."""
 _TUNING_STEPS = 100
 """The most steps of L-BFGS in each fold."""
 _TUNING_ROWS = 3000
-"""The rows to tune on are so many over the number of circuits, as each runs on every row."""
+"""The number of rows to tune on times the number of circuits, as each runs on every row."""
 _TUNING_ROWS_A_CIRCUIT = 40
-"""With many classes, the sample has at least so many rows for each."""
+"""The fewest rows in the sample for each circuit, which matters with many classes."""
 _TUNING_FOLDS = 3
 _LEAST_RESTARTS = 3
 """The starts from which the chosen encoding is trained exactly, before the user's training."""
 _FULLY_RANKED_ROWS = 200
-"""From so many rows on, ranks get their usual half share in a regression's scaling."""
+"""The number of rows from which ranks get their usual half share in a regression's scaling."""
 
 # Starts with wide angles are tried in a regression that has enough rows to tell a wave from noise,
-# few enough columns for a random start to find it, and no good fit yet. The limits are round.
+# few enough columns for a random start to find it, and no good fit yet. The limits are not tuned.
 _WIDE_SPREADS = (2.0, 5.0)
 _WAVE_LEAST_ROWS = 50
 _WAVE_MOST_COLUMNS = 3

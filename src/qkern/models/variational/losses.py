@@ -12,8 +12,8 @@ from scipy.special import expit
 from qkern._utils.rows import Array
 
 _LEAST_VARIANCE = 1e-3
-"""Sampled means reach ±1 and mitigated ones pass it, so 1 − <f>² has a floor. This one is a round
-choice, about what a single odd shot in 4,000 gives."""
+"""Sampled means reach ±1 and mitigated ones pass it, so 1 − <f>² has a floor. Not tuned: it is
+about what a single odd shot in 4,000 gives."""
 
 
 class RowLosses(NamedTuple):

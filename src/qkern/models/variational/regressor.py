@@ -17,7 +17,7 @@ from qkern.models.variational.base import VariationalModel
 from qkern.models.variational.losses import RowLosses, squared_error
 from qkern.models.variational.training import TrainingJob
 
-# These decide whether a warm start has met a target in a new unit. All but one are round choices.
+# These decide whether a warm start has met a target in a new unit. All but one are not tuned.
 _PROBED_ROWS = 200
 """The rows on which the last fit's circuit is run to tell."""
 _CLEARLY_BETTER = 0.1
@@ -27,7 +27,8 @@ _BY_CHANCE = 14
 _CLOSE = 0.2
 """A mean error that is small, as a share of the widest spread that the target has had."""
 _MOST_RANGE_RATIO = 10
-"""Outputs that range so much more widely than the target are in another unit, however close."""
+"""The ratio of the outputs' range to the target's that shows another unit, however close they
+are."""
 
 
 class _Line(NamedTuple):
@@ -62,7 +63,7 @@ class VariationalRegressor(Regressor, VariationalModel):
     n_iter_, loss_curve_ : of the best start. The loss is a share of the target's variance.
     """
 
-    _decays = (30.0, 3.0, 0.3, 0.03)  # a round grid
+    _decays = (30.0, 3.0, 0.3, 0.03)  # not tuned
     # Fits that stop sooner do not show which decay would overfit, or fit closely, in the end.
     _tuning_tol = 1e-2
 

@@ -25,8 +25,8 @@ from qkern.models.variational.model import CircuitModel
 _FIRST_GAIN = 2.0
 """A regression's gain at the start, at which <f> = ±1 is two standard deviations of the target."""
 _GAIN_DECAY = 0.1
-"""The penalty on the squared gain, as a share of the layer's. It is a round choice between fit and
-shot noise: half or twice as much moved the exact R² on two small tables by about ±0.01."""
+"""The penalty on the squared gain, as a share of the layer's. Not tuned: it trades fit against shot
+noise. Half or twice as much moved the exact R² on two small tables by about ±0.01."""
 _WARM_SPSA_SLOWDOWN = 4
 """SPSA's first steps are full size even at an optimum, so a warm start divides its rate by this."""
 _TARGET_DECIMALS = 6

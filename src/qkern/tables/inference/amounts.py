@@ -24,7 +24,7 @@ _LONGEST_AMOUNT = 20
 def amounts_in(column: Column) -> Array | None:
     """A mask of the rows that hold an amount, or None if the column is mostly other text.
 
-    Gaps and plain numbers count for neither side.
+    Missing values and plain numbers count for neither side.
     """
     codes, texts = column.distinct
     cells = list(zip(texts, column.parsed, strict=True))

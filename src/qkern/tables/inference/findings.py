@@ -42,7 +42,7 @@ class _NumericColumn(NamedTuple):
     column: Column
     encoded: Encoded
     numbers: Array
-    """As read, with NaN for a gap."""
+    """As read, with NaN for a missing value."""
 
 
 def on_training_rows(
@@ -73,7 +73,7 @@ def on_new_rows(columns: Sequence[EncodedColumn], n_training_rows: int | None) -
             notes.RowsWithoutValues(int(has_no_value.sum()), source.line_word, first_line)
         )
     numeric = _numeric(columns)
-    if ratios := _odd_size_ratios(numeric):
+    if ratios := _suspect_size_ratios(numeric):
         remarks.append(notes.OtherSizeThanTraining(ratios))
     if numeric and n_training_rows:
         outside = _outside_training_range(numeric, n_training_rows, count_all=source.is_file)
@@ -96,7 +96,7 @@ def _mixes_units(each: EncodedColumn) -> bool:
     return is_plain_text and not isinstance(each.field, NumericField) and mixes_units(each.column)
 
 
-def _odd_size_ratios(columns: Sequence[_NumericColumn]) -> tuple[tuple[str, float], ...]:
+def _suspect_size_ratios(columns: Sequence[_NumericColumn]) -> tuple[tuple[str, float], ...]:
     """The columns whose typical size suggests another unit, with that size over the trained one."""
     ratios = []
     for each in columns:
@@ -123,7 +123,7 @@ def _outside_training_range(
 def _on_changed_cells(columns: Sequence[EncodedColumn], are_training_rows: bool) -> list[Remark]:
     """Remarks on cells that were read with a unit, taken as missing, bounded or filled in."""
     readings, words, infinities = [], [], []
-    n_gaps: dict[str, int] = {}
+    n_missing: dict[str, int] = {}
     for each in _numeric(columns):
         is_absent = each.encoded.is_absent
         if reading := _number_reading(each):
@@ -135,7 +135,7 @@ def _on_changed_cells(columns: Sequence[EncodedColumn], are_training_rows: bool)
         if is_infinite.any():
             infinities.append(each.column.chosen_cells(is_infinite))
         if is_absent.any():
-            n_gaps[each.name] = int(is_absent.sum())
+            n_missing[each.name] = int(is_absent.sum())
     without_category = [
         each.column.chosen_cells(each.encoded.is_absent)
         for each in columns
@@ -151,8 +151,8 @@ def _on_changed_cells(columns: Sequence[EncodedColumn], are_training_rows: bool)
         remarks.append(notes.InfinitiesBounded(tuple(infinities)))
     if without_category:
         remarks.append(notes.CellsWithoutCategory(tuple(without_category), are_training_rows))
-    if n_gaps:
-        remarks.append(notes.GapsFilled(sum(n_gaps.values()), tuple(n_gaps)))
+    if n_missing:
+        remarks.append(notes.MissingValuesFilled(sum(n_missing.values()), tuple(n_missing)))
     return remarks
 
 
@@ -161,7 +161,7 @@ def _number_reading(each: _NumericColumn) -> notes.NumberReading | None:
     column = each.column
     if not column.is_typed:
         is_dressed = np.array([cell is not None and not cell.is_bare for cell in column.parsed])
-        rows = np.flatnonzero(is_dressed[column.distinct[0]] & np.isfinite(each.numbers))
+        rows = np.flatnonzero(is_dressed[column.distinct.codes] & np.isfinite(each.numbers))
         if len(rows):
             value = float(each.numbers[rows[0]])
             return notes.NumberReading(each.name, cell=column.cell(rows[0]), value=value)

@@ -24,7 +24,7 @@ _CATEGORY_NAME = re.compile(
 _ENTITY_PREFIX = re.compile(rf"([psu]|id|sub|{_ENTITY_NAME.pattern})[\W_]*", re.I)
 _CODE = re.compile(r"([^\W\d]+[-_ #]?)\d+")
 
-# These are rules of thumb. Their bounds are round choices, and were not measured.
+# These are rules of thumb. Their bounds are not tuned.
 _FEWEST_NAMED = 6
 """The different values that an id needs if its name says what it is."""
 _FEWEST_UNNAMED = 21
@@ -43,12 +43,12 @@ _LEAST_VARIANCE_BETWEEN = 0.6
 
 
 def repeats(count: int, n_rows: int) -> bool:
-    """Whether, with so many different values, a fifth of the rows share an earlier one's."""
+    """Whether, with `count` different values, a fifth of the rows share an earlier one's."""
     return count <= 0.8 * n_rows
 
 
 def count_values(column: Column) -> int:
-    """The number of different values, with each gap as a further one."""
+    """The number of different values, with each missing value as a further one."""
     if column.is_typed:
         return len(pd.unique(column.cells)) + int(pd.isna(column.cells).sum())
     return len(column.counts) + int(column.where(MISSING.__contains__).sum())

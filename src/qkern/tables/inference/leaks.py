@@ -1,6 +1,6 @@
 """Columns that restate the target, so that every model scores well and has learnt nothing.
 
-Finding one only gives a warning. The bounds are round choices, which trade a missed leak against a
+Finding one only gives a warning. The bounds are not tuned. They trade a missed leak against a
 warning about a feature that is merely strong.
 """
 
@@ -66,20 +66,20 @@ def restating_columns(
 
 
 def _numbers_or_codes(column: Column, field: Field) -> Array:
-    """A column's numbers, or a code for each of its categories, with NaN for a gap."""
+    """A column's numbers, or a code for each of its categories, with NaN for a missing value."""
     if isinstance(field, NumericField):
         return field.notation.read(column)
     return np.where(column.where(MISSING.__contains__), np.nan, column.distinct.codes)
 
 
 def _gives_classes(values: Array, y: Array, cluster_ids: Array | None, is_numeric: bool) -> bool:
-    """Whether a column is a code for the class. Its gaps may be slips, or may mark a class."""
+    """Whether a column is a code for the class. Missing values may be slips, or mark a class."""
     if _is_class_code(values, y, cluster_ids, is_numeric):
         return True
     if not np.isnan(values).any():
         return False
-    with_gaps_as_value = np.nan_to_num(values, nan=-1)
-    return _is_class_code(with_gaps_as_value, y, cluster_ids, is_numeric)
+    with_missing_as_value = np.nan_to_num(values, nan=-1)
+    return _is_class_code(with_missing_as_value, y, cluster_ids, is_numeric)
 
 
 def _is_class_code(values: Array, y: Array, cluster_ids: Array | None, is_numeric: bool) -> bool:

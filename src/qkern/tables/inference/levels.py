@@ -21,8 +21,8 @@ TRUTH = {
 UNKNOWN = -1
 """The code of a cell that is none of the levels."""
 
-# A spelling is a slip if it has at most this share of the rows of the usual one. Both are round
-# choices, which trade a class of typing errors against two real classes that are merged.
+# A spelling is a slip if it has at most this share of the rows of the usual one. Not tuned: both
+# trade a class of typing errors against two real classes that are merged.
 _STRAY_SHARE_OF_WORD = 0.2
 _STRAY_SHARE_OF_LETTER = 0.05
 """Lower, as a and A are often two classes."""
@@ -36,7 +36,7 @@ _MatchKey = Callable[[str], Hashable]
 
 
 def level_of(text: str) -> str:
-    """The category of a cell: its text, or "" for every kind of gap."""
+    """The category of a cell: its text, or "" for every kind of missing value."""
     return "" if text in MISSING else text
 
 
@@ -115,7 +115,7 @@ def level_codes(column: Column, levels: Sequence[str]) -> Array:
         code_of = _codes_by_key(levels, key)
         for index in np.flatnonzero(found == UNKNOWN).tolist():
             found[index] = code_of.get(key(texts[index]), UNKNOWN)
-    if "" in levels and "None" in texts:  # pandas may have read it as a gap in training
+    if "" in levels and "None" in texts:  # pandas may have read it as missing in training
         index = texts.index("None")
         if found[index] == UNKNOWN:
             found[index] = levels.index("")

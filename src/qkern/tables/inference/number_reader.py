@@ -40,7 +40,8 @@ whole. Not tuned: a few bad cells in a row may be chance."""
 
 
 def is_word(text: str) -> bool:
-    """Whether a cell is neither a gap nor any kind of number. Such a cell holds no measurement."""
+    """Whether a cell is neither missing nor any kind of number. Such a cell holds no
+    measurement."""
     has_digits = re.search(r"\d", text) or has_special_digits(text)
     return not (has_digits or text in GAPS or _INFINITE.fullmatch(text) or parse_number(text))
 
@@ -153,7 +154,7 @@ class NumberReader:
         return np.nan
 
     def _refuse_other_text(self, values: Array) -> None:
-        """Refuse a distinct text that has no value, and is neither a gap nor a known word."""
+        """Refuse a distinct text that has no value, and is neither missing nor a known word."""
         codes, texts = self.column.distinct
         is_other = np.isnan(values)
         for index in np.flatnonzero(is_other).tolist():

@@ -1,6 +1,6 @@
 """Whether a column holds numbers or categories, or says nothing that carries over to new rows.
 
-These are rules of thumb. Their bounds are round choices, and were not measured.
+These are rules of thumb. Their bounds are not tuned.
 """
 
 import re
@@ -31,22 +31,23 @@ _FREE_TEXT = "free text"
 _ALMOST_CONSTANT = "almost constant"
 
 _FEW_VALUES = 30
-"""Up to so many values that recur lose nothing as categories."""
+"""The most values that lose nothing as categories, if they recur."""
 _MOST_UNITS = 4
 """Numbers with more different suffixes than this are codes, such as seats."""
 _EXAMPLES = 200
-"""About so many of a column's different texts are matched against patterns."""
+"""The rough number of a column's different texts that are matched against patterns."""
 _ROWS_PER_SLIP = 20
-"""A few values are numbers only if under one row in so many is in another form."""
-_ROWS_PER_ODD_CODE = 10
-"""Whole numbers are codes if over one row in so many mixes digits with other text."""
+"""The fewest rows for each one in another form, if a column of few values is to be numbers."""
+_ROWS_PER_CODE_LIKE = 10
+"""The fewest rows for each one that mixes digits with text, if whole numbers are not to be
+codes."""
 _LEAST_DATE_SHARE = 0.8
 """A column holds dates if more than this share of its different texts look like one."""
 _MOST_RARE_LEVELS = 5
-"""So many values are categories even if most occur once, as they do in a tiny table."""
+"""The most values that are categories even if most occur once, as they do in a tiny table."""
 _FEWEST_WORDS_OF_PROSE = 4
 _FEWEST_REMARKS = 3
-"""A mostly empty column is free text if so many of its sentences occur only once."""
+"""The number of sentences that occur only once, from which a mostly empty column is free text."""
 _ALMOST_ALL_ROWS = 0.9
 """A column is almost constant if its one value that recurs has more than this share of the rows."""
 _FEWEST_COUNTED = 20
@@ -158,17 +159,17 @@ def holds_numbers(column: Column) -> bool:
     if len(units) > _MOST_UNITS:
         return False
 
-    # An odd cell has digits and is no number, as 5-9 and A/5 21171.
-    is_odd = is_other & [not is_word(text) and bool(re.search(r"\d", text)) for text in texts]
-    n_odd = column.counts[is_odd].sum()
+    # A code-like cell has digits and is no number, as 5-9 and A/5 21171.
+    is_code_like = is_other & [not is_word(text) and bool(re.search(r"\d", text)) for text in texts]
+    n_code_like = column.counts[is_code_like].sum()
     n_present = column.counts[is_present].sum()
     if _are_few(column.counts[is_present]):  # categories lose nothing of 01, 1a and 5-9
         n_in_other_units = units.total() - max(units.values())
-        has_one_form = _ROWS_PER_SLIP * (n_odd + n_in_other_units) < n_present
+        has_one_form = _ROWS_PER_SLIP * (n_code_like + n_in_other_units) < n_present
         has_padded_codes = any(re.fullmatch(r"0\d+", text) for text in texts)
         return has_one_form and not has_padded_codes
     are_codes = (
-        are_whole(column.numbers) and _ROWS_PER_ODD_CODE * n_odd > n_present
+        are_whole(column.numbers) and _ROWS_PER_CODE_LIKE * n_code_like > n_present
     )  # as on tickets
     return not are_codes
 
@@ -263,7 +264,7 @@ def _reason_against_numbers(
 
 
 def _is_numeric_id(values: Array, column: Column, table: Table, target: Column | None) -> bool:
-    """Whether whole numbers with no gaps only label their rows."""
+    """Whether whole numbers with none missing only label their rows."""
     is_unnamed_first = column is table.columns[0] and column.name == "column 1"
     if is_unnamed_first and table.named:  # as pandas and R write the rows' labels
         return _has_many_values(column)

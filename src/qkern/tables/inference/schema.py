@@ -15,15 +15,15 @@ from qkern.tables.numbers import GAPS
 from qkern.tables.table import Column
 
 MOST_CATEGORIES = 100
-"""The levels of a column that get a feature each. A round choice, which bounds a table's width."""
-_LEAST_MARKED_SHARE = 0.05
-"""Gaps in this share of the rows get a 0/1 feature. A round choice: rarer ones teach little, and
-each feature may cost a qubit."""
+"""The levels of a column that get a feature each. Not tuned: it bounds a table's width."""
+_LEAST_INDICATED_SHARE = 0.05
+"""The share of missing values from which they get a 0/1 indicator feature. Not tuned: rarer ones
+teach little, and each feature may cost a qubit."""
 _FEWEST_FOR_SIZE = 20
-"""The values whose median tells a column's size. A round choice: with fewer, a few unusual rows
-would be taken for another unit."""
-_OTHER_GAPS = ""
-"""Among the marked words, this stands for every missing value that has no word of its own."""
+"""The values whose median tells a column's size. Not tuned: with fewer, a few unusual rows would be
+taken for another unit."""
+_OTHER_MISSING = ""
+"""In `NumericField.marked`, this stands for every missing value that has no word of its own."""
 
 
 class Encoded(NamedTuple):
@@ -33,7 +33,7 @@ class Encoded(NamedTuple):
     is_absent: Array
     """Whether each row lacks a number, or has a value that is no category."""
     numbers: Array | None = None
-    """A numeric column's values before any gap was filled."""
+    """A numeric column's values before any missing one was filled in."""
 
 
 def typical_size(values: Array) -> float | None:
@@ -44,28 +44,34 @@ def typical_size(values: Array) -> float | None:
 
 @dataclass(frozen=True)
 class NumericField:
-    """A column of numbers, whose gaps get the median.
+    """A column of numbers, whose missing values get the median.
 
-    Each word that recurs among the numbers gets a 0/1 feature, and so do gaps if they are common.
+    A word that recurs in place of a number, such as "trace", gets a 0/1 indicator feature. All
+    other missing values share one more, if they are common.
     """
 
     notation: Notation
     median: float = 0.0
     marked: tuple[str, ...] = ()
-    """The words that have a 0/1 feature, and last `_OTHER_GAPS` if they have one."""
+    """What each indicator feature stands for: a word or, last, `_OTHER_MISSING`.
+
+    ("trace", "") gives a column "x" the further features "x is trace" and "x is missing".
+    """
     size: float | None = None
     """The column's `typical_size`, which another unit would change."""
 
     def learn(self, column: Column) -> Self:
-        """A copy with the range, the median and the marked words of these training rows."""
+        """A copy with the range, the median and the indicator features of these training rows."""
         values = self.notation.read(column)
         finite = values[np.isfinite(values)]
         is_absent = np.isnan(values)
-        word_counts = pd.Series(self._gap_words(column, is_absent)[is_absent]).value_counts()
+        word_counts = pd.Series(
+            self._words_for_missing(column, is_absent)[is_absent]
+        ).value_counts()
         marked = sorted(word for word, count in word_counts.items() if word and count > 1)
-        n_other_gaps = word_counts.drop(marked).sum()
-        if n_other_gaps >= _LEAST_MARKED_SHARE * len(values):
-            marked.append(_OTHER_GAPS)
+        n_other_missing = word_counts.drop(marked).sum()
+        if n_other_missing >= _LEAST_INDICATED_SHARE * len(values):
+            marked.append(_OTHER_MISSING)
         return replace(
             self,
             notation=self.notation.spanning(values),
@@ -75,14 +81,14 @@ class NumericField:
         )
 
     def encode(self, column: Column) -> Encoded:
-        """The column as finite numbers, and then a 0/1 feature for each marked word."""
+        """The column as finite numbers, and then an indicator for each entry of `marked`."""
         values = self.notation.read(column)
         has_range = np.isfinite(self.notation.low)  # without one, infinity has no place either
         is_absent = np.isnan(values) if has_range else ~np.isfinite(values)
         features = [self._made_finite(np.where(is_absent, self.median, values))]
         if self.marked:
-            words = self._gap_words(column, is_absent)
-            words[~np.isin(words, self.marked)] = _OTHER_GAPS
+            words = self._words_for_missing(column, is_absent)
+            words[~np.isin(words, self.marked)] = _OTHER_MISSING
             features += [is_absent & (words == word) for word in self.marked]
         return Encoded(features, is_absent, values)
 
@@ -99,15 +105,16 @@ class NumericField:
             step = 1.0
         return np.nan_to_num(values, posinf=high + step, neginf=low - step)
 
-    def _gap_words(self, column: Column, is_absent: Array) -> Array:
-        """For each row, the word that stands in place of its number, or else `_OTHER_GAPS`."""
+    def _words_for_missing(self, column: Column, is_absent: Array) -> Array:
+        """For each row, the word that stands in place of its number, or else `_OTHER_MISSING`."""
         if column.is_typed or not is_absent.any():
-            return np.full(len(is_absent), _OTHER_GAPS, object)
+            return np.full(len(is_absent), _OTHER_MISSING, object)
         codes, texts = column.distinct
-        words = np.full(len(texts), _OTHER_GAPS, object)
+        words = np.full(len(texts), _OTHER_MISSING, object)
         for code in np.unique(codes[is_absent]):
             word = normalize_name(texts[code])
-            # "None" may be a gap, or an answer. A saved model may have marked "$-".
+            # "None" may be a missing value, or an answer. A saved model may have a feature for
+            # "$-".
             if is_word(texts[code]) or word == "none" or word in self.marked:
                 words[code] = word
         return words[codes]

@@ -25,9 +25,9 @@ from qkern.tables.numbers import GAPS, MISSING, bare_value, is_number
 from qkern.tables.table import Column
 
 _MOST_NUMERIC_CLASSES = 20
-"""Up to so many different numbers may be classes. It is the bound that `infer_task` has."""
+"""The most different numbers that may be classes. It is the bound that `infer_task` has."""
 _ALWAYS_ALLOWED_CLASSES = 10
-"""So many classes are never refused for having few rows. A round choice, which lets a toy table
+"""The most classes that are never refused for having few rows. Not tuned: it lets a toy table
 through and stops a column of names."""
 _INTEGER_LABEL = re.compile(r"0|-?[1-9][0-9]{0,17}")  # 18 digits always fit an int64
 
@@ -94,7 +94,8 @@ def _are_few_and_recur(values: Array) -> bool:
 
 
 def numbers_of(column: Column, notation: Notation | None = None) -> tuple[Array, Notation]:
-    """A regression's targets, with NaN for a gap, and the notation by which they were read.
+    """A regression's targets, with NaN for a missing value, and the notation by which they were
+    read.
 
     Without a `notation` from training, it is learnt from this column.
     """

@@ -22,7 +22,7 @@ def class_positions(column: Column, classes: Array) -> tuple[Array, Array]:
     labels = tuple(map(to_text, classes))
     positions = level_codes(column, labels)
     is_unknown = positions == UNKNOWN
-    positions[is_unknown] = len(classes) + column.distinct[0][is_unknown]
+    positions[is_unknown] = len(classes) + column.distinct.codes[is_unknown]
     return positions, has_label(column, labels)
 
 
@@ -49,7 +49,8 @@ def true_classes(column: Column, classes: Array) -> tuple[Array, Array, list[Rem
 
 
 def true_numbers(column: Column, field: Field | None) -> Array:
-    """A regression's true values, with NaN for a gap. `field` is the training target's."""
+    """A regression's true values, with NaN for a missing value. `field` is the training
+    target's."""
     trained_notation = field.notation if isinstance(field, NumericField) else None
     values, notation = numbers_of(column, trained_notation)
     if trained_notation is None and may_change_value(notation.unit or ""):

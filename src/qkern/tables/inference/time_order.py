@@ -19,10 +19,10 @@ _TIME_NAME = re.compile(
     r"(?i:t|ts|epoch|(time)?step|frame|period|(.*[\W_])?((date|time)+(stamp)?|year|week|day)([\W_].*)?)"
 )
 _MOST_UNDATED_SHARE = 0.05
-"""A column with more gaps is not tried as the order. A round choice: a row with no date is never
-tested, so few may be lost."""
+"""A column with more missing values is not tried as the order. Not tuned: a row with no date is
+never tested, so few may be lost."""
 _MOST_TRIED_COLUMNS = 4
-"""Of the columns of dates, and of those of numbers. A round choice that bounds the time."""
+"""Of the columns of dates, and of those of numbers. Not tuned: it bounds the time."""
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ from qkern.tables.table import Cells, Column
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)(?!\d)(.*)")
 _CENTURY_PIVOT = 69
 """As `strptime` has it, 69 is 1969 and 68 is 2068."""
-# These are round choices, and were not measured.
+# These are not tuned.
 _LEAST_DATE_SHARE = 0.8
 """Of a column's numbers, more than this share must be valid dates."""
 _MOST_YEARS = 40
-"""Numbers whose last two digits have so many different values do not end in a year."""
+"""The number of different last two digits from which numbers are not taken to end in a year."""
 
 
 def time_readings(column: Column) -> list[Array]:
@@ -78,12 +78,12 @@ def _readings_of_numbers(values: Array) -> list[Array]:
     has_few_years = len(np.unique(year)) < min(len(np.unique(day_and_month)), _MOST_YEARS)
     if not has_few_years or (year % 1 > 0).any():
         return [values]
-    n_gaps = np.isnan(values).sum()
+    n_missing = np.isnan(values).sum()
     years_since_pivot = (year - _CENTURY_PIVOT) % 100
     year_last = [
         dates
         for dates in _day_or_month_first(day_and_month, years_since_pivot)
-        if np.isnan(dates).sum() == n_gaps
+        if np.isnan(dates).sum() == n_missing
     ]
     if not year_last:
         return [values]
@@ -102,11 +102,11 @@ def _day_or_month_first(day_and_month: Array, year: Array) -> list[Array]:
 
 def _likeliest(candidates: list[Array]) -> list[Array]:
     """The different readings, as ranks, that read the most cells. One that is sorted wins."""
-    fewest_gaps = min(np.isnan(ranks).sum() for ranks in candidates)
+    fewest_missing = min(np.isnan(ranks).sum() for ranks in candidates)
     different = {
         np.nan_to_num(ranks).tobytes(): ranks
         for ranks in candidates
-        if np.isnan(ranks).sum() == fewest_gaps
+        if np.isnan(ranks).sum() == fewest_missing
     }
     for ranks in different.values():
         if is_sorted(ranks):  # a file is hardly in the order of its dates by accident
@@ -115,7 +115,7 @@ def _likeliest(candidates: list[Array]) -> list[Array]:
 
 
 def is_sorted(times: Array) -> bool:
-    """Whether the times only rise or only fall, gaps aside."""
+    """Whether the times only rise or only fall, missing values aside."""
     steps = np.diff(times[~np.isnan(times)])
     return bool((steps >= 0).all() or (steps <= 0).all())
 
@@ -171,6 +171,6 @@ def _ranks_of_texts(texts: list[str]) -> Array:
 
 
 def _time_ranks(times: Cells | pd.Series) -> Array:
-    """Each time's rank among the different ones, from 1, with NaN for a gap."""
+    """Each time's rank among the different ones, from 1, with NaN for a missing value."""
     series = pd.Series(times)
     return series.rank(method="dense").where(series.notna()).to_numpy(float)

@@ -18,8 +18,8 @@ from qkern.tables.reading.layout import Expected, Layout
 from qkern.tables.reading.notes import DecimalComma, LinesSkipped
 from qkern.tables.table import Column, Source, Table, unique_names
 
-# The layout comes from a sample, which is parsed in Python. Its bounds are round choices, which
-# trade the time that this takes against the evidence.
+# The layout comes from a sample, which is parsed in Python. Its bounds are not tuned. They trade
+# the time that this takes against the evidence.
 _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 20_000
 _FEWEST_SAMPLE_ROWS = 24
@@ -107,12 +107,12 @@ def _rows_of_data(
     """A mask of the rows that are data, and the comments, headers and footers among the others."""
 
     def row_at(index: int) -> RawRow:
-        if index in body.odd_rows:
-            return body.odd_rows[index].cleaned()
+        if index in body.blank_or_ragged:
+            return body.blank_or_ragged[index].cleaned()
         return RawRow(int(body.lines[index]), [column.cell(index) for column in table.columns])
 
-    blank = [index for index, row in body.odd_rows.items() if row.is_blank]
-    comments = [index for index, row in body.odd_rows.items() if _is_comment(row)]
+    blank = [index for index, row in body.blank_or_ragged.items() if row.is_blank]
+    comments = [index for index, row in body.blank_or_ragged.items() if _is_comment(row)]
     # Files that were joined repeat their header.
     headers = [i for i in _rows_starting_as_header(table) if row_at(i).cells == table.names]
     is_data = np.ones(len(table), bool)
@@ -135,7 +135,9 @@ def _rows_of_data(
     last_data_row = last_rows[-1] if last_rows else 0
     for index in blank:
         holds_place = expected is not None and index < last_data_row
-        is_data[index] = _is_row_of_gaps(body.odd_rows[index], layout.shape, holds_place)
+        is_data[index] = _is_row_of_missing_values(
+            body.blank_or_ragged[index], layout.shape, holds_place
+        )
     return is_data, skipped
 
 
@@ -147,7 +149,8 @@ def _is_comment(row: RawRow) -> bool:
 def _rows_starting_as_header(table: Table) -> list[int]:
     """The rows whose first cell is its column's name.
 
-    None is sought if some column holds only numbers, as no header can be in that.
+    The search is skipped if any column holds only numbers, as a repeated header would put text
+    there.
     """
     if not table.named or len(table.columns) < 2:
         return []
@@ -159,7 +162,7 @@ def _rows_starting_as_header(table: Table) -> list[int]:
 
 def _refuse_ragged_rows(body: Body, is_data: Array, shape: RowShape) -> None:
     """Refuse the first row of data that has too few or too many cells."""
-    for index, row in body.odd_rows.items():
+    for index, row in body.blank_or_ragged.items():
         if is_data[index]:
             raise ValueError(
                 f"Line {row.line} has {counted(len(row.cells), 'value')} where the table has "
@@ -168,7 +171,7 @@ def _refuse_ragged_rows(body: Body, is_data: Array, shape: RowShape) -> None:
             )
 
 
-def _is_row_of_gaps(blank: RawRow, shape: RowShape, holds_place: bool) -> bool:
+def _is_row_of_missing_values(blank: RawRow, shape: RowShape, holds_place: bool) -> bool:
     """Whether a blank row is data, with every value missing.
 
     Among rows to predict, such a row `holds_place`, or the later predictions would shift.

@@ -53,7 +53,7 @@ _REFUSED = {
     "tar": _UNPACK_IT,
 }
 _HEAD_BYTES = 2**16
-"""What is searched for a signature. It is so long for the comments on top of an ARFF file."""
+"""What is searched for a signature. It leaves room for the comments at the top of an ARFF file."""
 _PIECE_BYTES = 2**22
 """What is unpacked between two checks, and so the most by which a limit is passed."""
 

@@ -1,4 +1,4 @@
-"""A text file as a grid. pandas reads the cells; `csv` samples rows, and examines the odd ones.
+"""A text file as a grid. pandas reads the cells; `csv` samples rows, and examines irregular ones.
 
 pandas turns columns of plain numbers into numbers as it reads, and the few whose text is wanted
 later, such as labels, are read again. Reading every cell as text once, and converting that, takes
@@ -37,17 +37,17 @@ from qkern.tables.reading.separators import (
 from qkern.tables.reading.text_size import require_mostly_rows
 from qkern.tables.table import Cells
 
-# The separator comes from a sample of lines. Its bounds are round choices, which trade time against
-# evidence: so many lines in any case, and then so many more as have no more than so many letters.
+# The separator comes from a sample of lines. It has `_FEWEST_SAMPLE_LINES` in any case, and up to
+# `_MORE_SAMPLE_LINES` more within `_SAMPLE_LETTERS`. Not tuned: these trade time against evidence.
 _FEWEST_SAMPLE_LINES = 12
 _MORE_SAMPLE_LINES = 200
 _SAMPLE_LETTERS = 10**5
 _MOST_REREADS = 20
-"""The passes in which the text of all columns can be fetched. A round choice, which trades the time
-of fetching one column against that of fetching them all."""
-_MOST_GAP_LISTS = 100
-"""Up to this width, only the columns of numbers get a list of gaps, which saves reading a column
-of text again. At 100 columns that costs nothing, and at 2,000 it doubles pandas' time."""
+"""The passes in which the text of all columns can be fetched. Not tuned: it trades the time of
+fetching one column against that of fetching them all."""
+_MOST_NA_LISTS = 100
+"""Up to this width, only the columns of numbers get a list of `na_values`, which saves reading a
+column of text again. At 100 columns that costs nothing, and at 2,000 it doubles pandas' time."""
 # Given more to choose from, the guess takes a Western table's few accents for another script.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
@@ -79,7 +79,7 @@ class _RowSurvey(NamedTuple):
     """What pandas does not tell of the rows that it reads. The fields are those of `Body`."""
 
     lines: Array
-    odd_rows: dict[int, RawRow]
+    blank_or_ragged: dict[int, RawRow]
 
 
 class TextFile(Grid):
@@ -149,7 +149,7 @@ class TextFile(Grid):
         if len(survey.lines) != len(frame):
             raise ValueError("Its quotation marks leave open where its rows end. Correct them.")
         fetch_spelling = self._spelling_fetcher(start, shape.width)
-        return Body(columns, survey.lines, survey.odd_rows, fetch_spelling)
+        return Body(columns, survey.lines, survey.blank_or_ragged, fetch_spelling)
 
     def _require_room(self, width: int) -> None:
         """Refuse a table past the limits. pandas pads a blank or short line to a whole row."""
@@ -230,7 +230,7 @@ class TextFile(Grid):
     def _survey_all_rows(self, start: int, shape: RowShape) -> _RowSurvey:
         """Split every row in Python, which is slow, but right also where a row spans lines."""
         lines = []
-        odd_rows = {}
+        blank_or_ragged = {}
         for index, row in enumerate(islice(self.rows(), start, None)):
             lines.append(row.line)
             if any(self._holds_rows(cell, shape) for cell in row.cells if "\n" in cell):
@@ -238,10 +238,10 @@ class TextFile(Grid):
                     f"Line {row.line} has a quotation mark that takes whole rows into one value, "
                     'as a ditto mark would. Remove it, or write a value that is one mark as """".'
                 )
-            if _is_odd(row, shape):
-                odd_rows[index] = row
-                require_mostly_rows(index + 1, len(odd_rows))
-        return _RowSurvey(np.array(lines, int), odd_rows)
+            if _is_blank_or_ragged(row, shape):
+                blank_or_ragged[index] = row
+                require_mostly_rows(index + 1, len(blank_or_ragged))
+        return _RowSurvey(np.array(lines, int), blank_or_ragged)
 
     def _holds_rows(self, cell: str, shape: RowShape) -> bool:
         """Whether a cell has a row's separators for each of its line breaks, and some number."""
@@ -254,7 +254,10 @@ class TextFile(Grid):
     def _survey_unfinished_rows(
         self, start: int, shape: RowShape, last_column: Cells
     ) -> _RowSurvey:
-        """Split only the rows that lack a last value, as any odd one does. Each row is one line."""
+        """Split only the rows that lack a last value, as any blank or ragged one does.
+
+        Each row must be one line.
+        """
         if last_column.dtype.kind == "O":
             is_unfinished = np.asarray(last_column == "")
         else:
@@ -264,18 +267,18 @@ class TextFile(Grid):
             return _RowSurvey(lines, {})
         indices = np.flatnonzero(is_unfinished).tolist()
         unfinished_lines = compress(islice(self._lines(), start, None), is_unfinished.tolist())
-        odd_rows = {}
+        blank_or_ragged = {}
         for index, row in zip(indices, split_lines(unfinished_lines, self.separator), strict=False):
-            if _is_odd(row, shape):
-                odd_rows[index] = RawRow(start + 1 + index, row.cells)
-                require_mostly_rows(index + 1, len(odd_rows))
-        return _RowSurvey(lines, odd_rows)
+            if _is_blank_or_ragged(row, shape):
+                blank_or_ragged[index] = RawRow(start + 1 + index, row.cells)
+                require_mostly_rows(index + 1, len(blank_or_ragged))
+        return _RowSurvey(lines, blank_or_ragged)
 
 
 class _ColumnTypes:
     """Which columns a sample shows to be plain numbers, and how to have pandas read them so.
 
-    Any other column is to stay text, with its gaps as they are written.
+    Any other column is to stay text, with its missing values as they are written.
     """
 
     def __init__(
@@ -292,15 +295,17 @@ class _ColumnTypes:
             if not is_plain and not any(map(_is_text_to_pandas, texts)):
                 declared_types[position] = str
 
-        gaps: object = GAPS  # with one list for all columns, text that holds a gap is read again
-        if width <= _MOST_GAP_LISTS:
-            gaps = dict.fromkeys(compress(range(width), self.is_plain), GAPS)
+        na_values: object = (
+            GAPS  # with one list for all columns, text with a missing value is read again
+        )
+        if width <= _MOST_NA_LISTS:
+            na_values = dict.fromkeys(compress(range(width), self.is_plain), GAPS)
         pandas_mark = "." if decimal in (None, separator) else decimal
         # Unless pandas has the file's own mark, only its whole numbers are sure to be right.
         self.number_kinds = "iuf" if pandas_mark == decimal else "iu"
         self.pandas_options = {
             "decimal": pandas_mark,
-            "na_values": gaps,
+            "na_values": na_values,
             "dtype": declared_types or None,
         }
 
@@ -316,8 +321,8 @@ def _is_text_to_pandas(cell: str) -> bool:
     return cell[:1].isalpha() and cell.lower() not in ("true", "false", "inf")
 
 
-def _is_odd(row: RawRow, shape: RowShape) -> bool:
-    """Whether a row is ragged or blank, and so may not be data."""
+def _is_blank_or_ragged(row: RawRow, shape: RowShape) -> bool:
+    """Whether a row is empty or has the wrong number of cells, and so may not be data."""
     return shape.is_ragged(row.cells) or row.is_blank
 
 

@@ -27,8 +27,8 @@ _STATISTICS: dict[str, Statistic] = {
 _ROUNDING_OF_VALUE = 0.005
 """The share by which a number changes, at most, when it is rounded to three digits."""
 _ROUNDING_OF_SPREAD = 0.02
-"""Further slack, in standard deviations of the column, for a statistic near 0. A round choice,
-which trades a missed footer against a lost row."""
+"""Further slack, in standard deviations of the column, for a statistic near 0. Not tuned: it trades
+a missed footer against a lost row."""
 
 
 @dataclass(frozen=True)

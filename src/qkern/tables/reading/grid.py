@@ -43,7 +43,7 @@ class Body(NamedTuple):
     """For each column, an array of numbers if it holds nothing else, or else one of text."""
     lines: Array
     """The line on which each row starts."""
-    odd_rows: dict[int, RawRow]
+    blank_or_ragged: dict[int, RawRow]
     """The rows that are blank or ragged, by their position."""
     fetch_spelling: Callable[[int], Cells]
     """Fetches the text of the column of numbers at a position."""

@@ -13,7 +13,7 @@ from qkern.tables.numbers import GAPS, is_number, parse_number
 from qkern.tables.reading.grid import RawRow
 from qkern.tables.reading.layout import PROSE, Expected, Layout
 
-# These are round choices, which trade a missed header against a row of data taken for one.
+# Not tuned: these trade a missed header against a row of data taken for one.
 _MOST_TOP_ROWS = 60
 """The rows in which a header is sought."""
 _MOST_UNIT_ROWS = 2
@@ -83,7 +83,8 @@ def _guess_header(layout: Layout, header: bool | None, expected: Expected | None
                 return _Guess(index, is_header=True)
 
     def merit(index: int) -> tuple[int, bool]:
-        # Group names repeat and units leave gaps. Between equals, a blank line sets one apart.
+        # Group names repeat and units leave empty cells. Between equals, a blank line sets one
+        # apart.
         n_names = len(set(rows[index].cells) - {""})
         follows_blank_line = index > 0 and rows[index].line > rows[index - 1].line + 1
         return n_names, follows_blank_line
@@ -105,7 +106,7 @@ def _may_be_above_data(layout: Layout, cells: list[str]) -> bool:
     """Whether a row may be a title, a header, or a detail such as "Rows:, 150"."""
     found = layout.count_cells(cells)
     has_empty_cells = not all(cells[: layout.shape.needed])
-    is_detail = cells[0].endswith(":") or (found.words > 0 and has_empty_cells)
+    is_detail = cells[0].endswith(":") or (found.non_numbers > 0 and has_empty_cells)
     return is_detail or found.like_header or layout.is_caption(cells)
 
 
@@ -143,7 +144,7 @@ def _has_row_names(layout: Layout, start: int) -> bool:
 
 
 def _is_unusual_header(layout: Layout, index: int) -> bool:
-    """Whether a first row is a header, although it is not plainly words on top of numbers."""
+    """Whether a first row is a header, although it is not plainly names over numeric columns."""
     cells = layout.sample[index].cells
     found = layout.count_cells(cells)
     if not any(layout.numeric):
@@ -170,7 +171,7 @@ def _are_numeric_names(layout: Layout, cells: list[str]) -> bool:
         counts[cell] == 1 and _ROWS_PER_CATEGORY * len(counts) < n_rows
         for cell, counts in zip(cells, layout.counts, strict=False)
     )
-    has_a_name = found.words > 0 or has_new_category
+    has_a_name = found.non_numbers > 0 or has_new_category
 
     numbers = [cell for cell in cells if is_number(cell)]
     counts_up = numbers in (_counting(0, len(numbers)), _counting(1, len(numbers)))
@@ -186,7 +187,7 @@ def _are_numeric_names(layout: Layout, cells: list[str]) -> bool:
 
 
 def _counting(first: int, length: int) -> list[str]:
-    """So many whole numbers as text, from `first` upwards."""
+    """`length` whole numbers as text, from `first` upwards."""
     return [str(first + step) for step in range(length)]
 
 
@@ -250,7 +251,8 @@ def _holds_names(cells: list[str], expected: Expected) -> bool:
 
 
 def _has_model_values(cells: list[str], expected: Expected) -> bool:
-    """Whether a row has one of the model's categories, or a gap anywhere but in the corner."""
+    """Whether a row has one of the model's categories, or a missing value anywhere but in the
+    corner."""
     has_level = any(cell in expected.levels for cell in cells)
     return has_level or any(cell in GAPS for cell in cells[1:])
 
@@ -291,12 +293,12 @@ def _unit_rows(
 
 
 def _looks_like_units(layout: Layout, cells: list[str]) -> bool:
-    """Whether a row has only words on top of the numbers, or only dashes."""
+    """Whether a row has only words in the numeric columns, or only dashes."""
     has_bounds = any(cell[:1] in "<>≤≥~" and parse_number(cell) for cell in cells)
     if has_bounds or layout.shape.is_ragged(cells):
         return False
     found = layout.count_cells(cells)
-    is_words = found.words > 0 and not found.numbers and not found.recurring
+    is_words = found.non_numbers > 0 and not found.numbers and not found.recurring
     return is_words or set(cells) - {""} == {"-"}
 
 

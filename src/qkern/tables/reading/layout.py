@@ -28,19 +28,19 @@ class Expected(NamedTuple):
 
 
 class CellCounts(NamedTuple):
-    """How many of a row's cells are of each kind, judged against their columns."""
+    """The evidence on whether a row is a header, from comparing each cell with its column."""
 
-    words: int
-    """Words on top of numbers."""
+    non_numbers: int
+    """Cells of text in numeric columns, which occur only once there. They suggest a header."""
     numbers: int
-    """Numbers on top of numbers."""
+    """Numbers in numeric columns. They suggest data."""
     recurring: int
-    """Words that come again in their column."""
+    """Other cells whose text occurs again in their column, as a category's does. Data, too."""
 
     @property
     def like_header(self) -> bool:
         """Whether more of the cells look like names than like data."""
-        return self.words > self.numbers + self.recurring
+        return self.non_numbers > self.numbers + self.recurring
 
 
 class Layout:
@@ -68,8 +68,12 @@ class Layout:
         self.counts = [Counter(column) for column in zip(*full_rows, strict=True)]
 
     def count_cells(self, cells: list[str]) -> CellCounts:
-        """Sort a row's cells into those that look like names and those that look like data."""
-        words = numbers = recurring = 0
+        """Count the cells of a row that look like column names, and those that look like data.
+
+        Two kinds of cell could be either, and are not counted: a missing value, and a text that
+        occurs only once in a column of text.
+        """
+        non_numbers = numbers = recurring = 0
         for cell, counts, is_numeric in zip(cells, self.counts, self.numeric, strict=False):
             if cell in GAPS:
                 continue
@@ -78,8 +82,8 @@ class Layout:
             elif counts[cell] > 1:
                 recurring += 1
             elif is_numeric:
-                words += 1
-        return CellCounts(words, numbers, recurring)
+                non_numbers += 1
+        return CellCounts(non_numbers=non_numbers, numbers=numbers, recurring=recurring)
 
     def is_caption(self, cells: list[str]) -> bool:
         """Whether a row starts with words, and is too short or too empty for the table."""

@@ -14,10 +14,10 @@ NO_SEPARATOR = "\x1f"
 
 _BADLY_SPLIT = re.compile(r"[,;|\t]|^[0-9]+ +-?[0-9]")
 """Finds in a cell what is left if the separator was wrong: another one, or two numbers."""
-# These bound the time of scoring. They are round choices.
+# These bound the time of scoring. They are not tuned.
 _SCORED_ROWS = 30
 _SCORED_COLUMNS = 100
-# The next two are round choices. Each decides under 1% of small, untidy test files.
+# The next two are not tuned. Each decides under 1% of small, untidy test files.
 _EVEN_ROWS_FLOOR = 0.5
 """Added to the share of rows with the usual length, so that a few titles cost little."""
 _DISCOUNT_OF_SPACES = 0.85

@@ -31,7 +31,7 @@ _ODS_SPACES = re.compile(rb":c\s*=\s*[\"']([0-9]+)")
 
 
 def require_sheet_cells(n_cells: int, allowance: FileAllowance) -> None:
-    """Refuse so many cells of a workbook, each of which becomes a Python object."""
+    """Refuse a workbook if its `n_cells` are too many, as each becomes a Python object."""
     remedy = "Delete stray cells far from the table, in any sheet, and unmerge cells."
     allowance.require_cells(n_cells, OBJECT_COST, remedy)
 

@@ -72,7 +72,7 @@ class Sheet(Grid):
         return Body(
             columns=[_numbers_or_text(values) for values in columns],
             lines=self.first_line + start + np.arange(len(rows)),
-            odd_rows=blank_rows,
+            blank_or_ragged=blank_rows,
             fetch_spelling=fetch_spelling,
         )
 

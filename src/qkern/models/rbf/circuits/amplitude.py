@@ -15,8 +15,8 @@ from qkern.circuits.circuit import gates
 from qkern.models.rbf.circuits.steps import Steps, controlled_not, inverse, size
 
 _GRID_STEPS = 32
-"""The first search takes so many steps in each half period of the fastest cosine, so it cannot
-miss the highest peak of the likelihood."""
+"""The number of steps that the first search takes in each half period of the fastest cosine, so
+that it cannot miss the highest peak of the likelihood."""
 _ZOOMS = 12
 """Each zoom makes the grid 4 times finer. After 12, the peak's flat top is lost in rounding."""
 _BLOCK_ENTRIES = 2**21

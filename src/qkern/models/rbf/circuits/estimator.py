@@ -21,7 +21,7 @@ _ANGLES_AT_ONCE = 2**23
 _MOST_SIMULATED = 2**31
 """Simulating more than this many gates times amplitudes takes over about a second."""
 _AMPLITUDES_A_BUILD = 2**15
-"""Building a gate costs about as much as applying it to so many amplitudes."""
+"""The number of amplitudes to which a gate can be applied in the time that building it takes."""
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from qkern._utils.rows import Array
 from qkern.circuits.circuit import Circuit, Operation, gates, identity, multiplexed_preparation
 
 _MOST_GATES = 300_000
-"""The largest circuit that is built. It is a round limit on time and memory, as each gate is a
-Python object, and is far beyond what a device can run."""
+"""The largest circuit that is built. Not tuned: it limits time and memory, as each gate is a Python
+object, and is far beyond what a device can run."""
 
 
 class Prepare(NamedTuple):

@@ -151,7 +151,7 @@ class Configurable(BaseEstimator):
         validate_parameter_constraints(self._parameter_constraints, given, type(self).__name__)
 
     def set_params(self, **params: Any) -> Self:
-        """As scikit-learn's, but a part left at None is first made if a nested name needs it."""
+        """scikit-learn's `set_params`. A nested name in a part that is None creates its default."""
         for name, make_default in self._default_parts.items():
             is_unset = params.get(name, getattr(self, name)) is None
             if is_unset and any(key.startswith(f"{name}__") for key in params):

@@ -17,7 +17,7 @@ from qkern._utils.wording import counted, joined, listed
 
 Array: TypeAlias = NDArray[Any]
 FLOAT_ROWS = {"accept_sparse": True, "dtype": np.float64, "ensure_all_finite": False}
-"""For scikit-learn's checks, which leave the rest to `as_rows`."""
+"""Options for scikit-learn's input checks. `as_rows` then makes the rows dense and refuses NaN."""
 _WORKING_COPIES = 4
 """The number of copies of a table that scaling, sorting and splitting it may make. Not tuned."""
 _CLEARLY_BEYOND = 0.5

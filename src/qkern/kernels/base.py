@@ -113,7 +113,7 @@ class Kernel(Covariance):
         scaled, _ = self._rows(X, None)
         if self._has_unit_diagonal():
             return np.ones(len(scaled))
-        # In small blocks, since a job for each row would be slow, and on a device dear.
+        # In small blocks, since a job for each row would be slow, and costly on a device.
         blocks = [scaled[rows] for rows in spans(len(scaled), _DIAGONAL_BLOCK_ROWS)]
         job = in_turn(self.make_job(block, None).then(np.diag) for block in blocks)
         with self.session(job.plan):

@@ -72,7 +72,7 @@ class TrainingData:
     order: Array | None
     """Each row's place in time, if rows depend on their neighbours. Rows may share one."""
     classes: Array | None
-    """None in a regression."""
+    """The class labels, or None in a regression."""
     target_scaling: TargetScaling | OutputScaling | None = None
     """What has been applied to a regression's targets, if anything."""
     gap: float = 0.0

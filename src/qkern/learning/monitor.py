@@ -16,7 +16,7 @@ class Step(NamedTuple):
     """What a callback is given. It ends the run by returning True or raising StopIteration."""
 
     iteration: int
-    """From 1, in each start."""
+    """The step's number, which counts from 1 again after each restart."""
     loss: float
     parameters: Array
     start: int = 0
@@ -84,5 +84,6 @@ def _is_told_to_stop(callback: Callback, step: Step) -> bool:
         answer = callback(step)
     except StopIteration:
         return True
-    # Only True counts: `file.write(...)` in a lambda returns a number, and means nothing by it.
+    # Only True stops the run: `file.write(...)` in a lambda returns a number, and means nothing by
+    # it.
     return isinstance(answer, bool | np.bool_) and bool(answer)

@@ -20,7 +20,8 @@ fold a better model, and leaves fewer rows to test."""
 _LEAST_TESTED_SHARE = _FIRST_TRAINING_SHARE / 3
 """Forward folds drop the gap if it would leave less than this to test. Not tuned."""
 _FEWEST_CLUSTERS = 8
-"""For a standard error. With 8, Student's 95% interval is a fifth wider than the normal one."""
+"""The fewest clusters for a standard error. With 8, Student's 95% interval is a fifth wider than
+the normal one."""
 
 
 def time_ranks_of(times: Array) -> Array:

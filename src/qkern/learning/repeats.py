@@ -6,8 +6,8 @@ import numpy as np
 
 from qkern._utils.rows import Array
 
-# These limits are not tuned. Looser ones take more copies for chance, so that a copy may be tested
-# on after its twin was trained on. Tighter ones put more unrelated rows in one fold.
+# These limits are not tuned. Looser ones take more copies for chance, so that a row may be tested
+# on after its duplicate was trained on. Tighter ones put more unrelated rows in one fold.
 _FEW_DISTINCT_ROWS = 8
 """A table with no more distinct rows is a design of a few levels, whatever its columns are."""
 _MANY_REPEATS = 8

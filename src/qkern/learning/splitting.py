@@ -16,8 +16,8 @@ Fold = tuple[Array, Array]
 """The numbers of the rows to train on, and of the rows that are held out."""
 
 _RESERVED_PART = 10
-"""A subsample's size over that of the part which is split equally among the strata. Not tuned: it
-trades giving a rare class enough rows against keeping the table's proportions."""
+"""With 10, a tenth of a subsample is split equally among the strata. Not tuned: it trades giving a
+rare class enough rows against keeping the table's proportions."""
 
 
 def generator(random_state: int | np.random.RandomState | None) -> np.random.Generator:
@@ -45,7 +45,7 @@ def subsample(strata: Array, most: int, rng: np.random.Generator) -> Array:
 
 
 def merged(folds: Sequence[Fold]) -> Fold:
-    """One fold that holds out every row that any of these does, and trains on what all train on."""
+    """One fold: the union of the folds' test rows, and the intersection of their training rows."""
     trains, tests = zip(*folds, strict=True)
     return reduce(np.intersect1d, trains), np.sort(np.concatenate(tests))
 

@@ -77,7 +77,7 @@ class Estimator(Configurable, ABC):
 
     @abstractmethod
     def predict_job(self, X: Array) -> Job[Any]:
-        """The job behind a prediction for the checked rows X. Its result is the model's affair."""
+        """The job that predicts the checked rows X. Each model has its own type of result."""
 
     def fit(
         self,

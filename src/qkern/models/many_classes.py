@@ -39,7 +39,7 @@ def near_classes(
 
 
 def _choose_neighbourhoods(data: TrainingData, most: int, rng: np.random.Generator) -> Array:
-    """For each class, whether its mean is among the nearest to that of a few random classes."""
+    """For each class, whether it is among the nearest to a few random classes, by their means."""
     sizes = np.bincount(data.y, minlength=data.n_classes)
     scaled = Scaling.robust(data.X)(data.X)
     means = np.zeros((data.n_classes, data.X.shape[1]))

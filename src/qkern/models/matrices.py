@@ -18,7 +18,7 @@ class TrainingMatrices:
     """
 
     copies = 1
-    """How many matrices as large as that of the centres a fit holds at once."""
+    """How many arrays of the size of the centres' Gram matrix a fit holds at once."""
     remedy = "Use QuantumRidgeClassifier or QuantumRidge, which stream the rows past landmarks."
     """The advice to a user who lacks the memory for them."""
 

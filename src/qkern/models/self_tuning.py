@@ -63,7 +63,7 @@ class SelfTuningMachine(KernelMachine):
         """The solver for these rows, under this kernel or any in this list."""
 
     def fit_job(self, data: TrainingData) -> Job[None]:
-        """With no kernel given, its plan is for the first that tuning would try."""
+        """The job that tunes and solves. With no kernel given, it plans for the first candidate."""
         kernel = self.kernel
         if isinstance(kernel, str):
             kernel, data = numbered(data)  # a precomputed matrix is a kernel over row numbers
@@ -105,7 +105,8 @@ class SelfTuningMachine(KernelMachine):
     def _keeps_row_order(self) -> bool:
         """Whether the rows must stay as they came, as they must under shots or noise.
 
-        A pair's circuit follows their order, and a store may hold those of `kernel(X)` already.
+        The circuit of a pair depends on which row comes first, and a device's store may already
+        hold the results of `kernel(X)` in the given order.
         """
         if isinstance(self.kernel, str):
             return False

@@ -39,7 +39,7 @@ class Solver(Protocol):
     """The values of its own parameters to try. There is only one if the user fixed them."""
 
     def validation(self, rng: np.random.Generator) -> KernelValidation:
-        """Its way to judge a kernel and a setting by held-out rows."""
+        """The solver's way to judge a kernel and a setting by held-out rows."""
 
     def solve(self, kernel: Kernel, setting: Setting) -> Solution:
         """The final fit, on all the rows."""

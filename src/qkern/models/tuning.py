@@ -44,7 +44,8 @@ _PART_ROWS = MOST_ROWS // 2
 _PART_GRADIENTS = 7
 """The optimiser's budget in each part. Three lose .005; 14 take a quarter longer, and gain .002."""
 _FINAL_GRADIENTS = 6
-"""Its budget for the final weights, which start from the parts'. Half or twice moves under .002."""
+"""The gradient evaluations for the final weights, which start from the parts' weights. Half or
+twice as many move the score by under 0.002."""
 _SCREENED_ROWS = 300
 """The rows on which rival kernels are screened. Half or twice as many changed no score."""
 _MOST_RIVALS = 2

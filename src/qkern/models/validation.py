@@ -25,7 +25,7 @@ class KernelValidation(ABC):
     most_classes: ClassVar[int] = 150
     """The classes to tune on. Not tuned: each adds a column to every trial's outputs."""
     n_folds: ClassVar[int | None] = None
-    """None leaves their number to `TrainingData.folds`."""
+    """The number of folds. None leaves it to `TrainingData.folds`."""
 
     def __init__(
         self,

@@ -1,5 +1,4 @@
-"""One cell as a number, as people write it: either decimal mark, units, bounds and missing
-values."""
+"""One cell as a number, as people write it: decimal marks, units, bounds, missing values."""
 
 import re
 import unicodedata

@@ -311,7 +311,7 @@ class Table:
         return None if position is None else columns[position]
 
     def column_or_level(self, key: str | int) -> Column:
-        """As `column`, but a name may also be that of a level of the index."""
+        """As `column`, but the key may also name a level of the index."""
         if isinstance(key, str) and (column := self.named_column(key)):
             return column
         return self.column(key)

@@ -23,12 +23,12 @@ class TargetColumn(NamedTuple):
 
     column: Column
     values: pd.Series | None = None
-    """As they came from Python, so that a model can give labels of the user's own type."""
+    """The values as given in Python, so that a model can give labels of the user's own type."""
     name: str | None = None
     """The user's own name for values that were given beside the table."""
 
     def take(self, rows: Array, table: Table) -> Self:
-        """For `table`, which holds only these rows."""
+        """The target of only these `rows`. `table` is already cut to them."""
         values = None if self.values is None else self.values.iloc[rows]
         return self._replace(column=self.column.take(rows, table.source), values=values)
 
@@ -39,7 +39,7 @@ class Targets:
 
     task: str
     y: Array
-    """For the rows that have a target, with a column for each output if there are several."""
+    """The targets of the rows that have one, with a column for each output if there are several."""
     is_present: Array
     """Whether each row of the table has all its targets."""
     field: Field | None

@@ -25,7 +25,7 @@ _NUMBER_WORDS = {
     "trillion": 1e12,
     "trn": 1e12,
 }
-# These do so beside a currency. "Cr" is not among them, as it is a crore or a credit.
+# These name a multiple beside a currency. "Cr" is not among them, as it is a crore or a credit.
 _MONEY_LETTERS = {"k": 1e3, "m": 1e6, "mm": 1e6, "mn": 1e6, "b": 1e9, "tn": 1e12}
 # With no currency, the column must show that these are no units, such as kelvin or molar.
 # "m" and "B" never count there: 400m stands beside 5k in races, and 512B beside 4K in file sizes.

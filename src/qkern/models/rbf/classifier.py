@@ -46,7 +46,7 @@ class _BlockToMeasure(NamedTuple):
     is_in_reach: Array
     """Which rows are measured. The others take the class of their nearest centre."""
     jobs: Iterator[Job[Estimate]]
-    """One for each pair of classes, made when it is asked for."""
+    """A job for each pair of classes, made when it is asked for."""
 
 
 @parametrized

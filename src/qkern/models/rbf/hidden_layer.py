@@ -28,11 +28,12 @@ from qkern.models.ridge.penalties import Ridge, checked_ridge, usable_ridges
 from qkern.models.solver import as_list
 
 RIDGES = np.geomspace(10, 1e-6, 15)
-"""Steps of √10, for rows of weight 1. Not tuned. The smoothest comes first, to win ties."""
+"""The ridges to try, in steps of √10, for rows of weight 1. The grid is not tuned. The smoothest
+comes first, to win ties."""
 _LEAST_VALIDATED_RIDGE = 1e-10
 """Stands in for a given ridge of 0, as leave-one-out needs one above about 1e-12."""
 
-# The numbers of centres. Not tuned: more fit a finer pattern, in quadratic time a row.
+# The number of centres. Not tuned: more fit a finer pattern, in quadratic time a row.
 _MOST_SAMPLE_CENTERS = 2048
 _CENTERS_A_COLUMN = 128
 _CENTER_LIMITS = (512, 1024)

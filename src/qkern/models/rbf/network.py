@@ -112,7 +112,7 @@ class FreeWeightNetwork(LeastSquaresNetwork):
         self._solve()
 
     def _treat_batch_target(self, batch: TrainingData) -> TrainingData:
-        """Further rows, with their target treated as that of the fit was."""
+        """Further rows, with their target scaled and rid of outliers as in the first fit."""
         return batch
 
 

@@ -32,9 +32,9 @@ from qkern.models.rbf.validation import FoldNetworks, ProductValidation, validat
 _ARRANGING_ROUNDS = 10
 """The rounds that order the final centres. Half or twice changed no score on six public tables."""
 _FEWEST_THREADED_ROWS = 500
-"""Not tuned. Tuning on fewer is mostly Python's own work, for which threads only queue."""
+"""Not tuned. With fewer rows, the search is mostly Python code, for which threads only queue."""
 
-# The numbers of centres. Not tuned: more fit a finer pattern, in quadratic time and memory.
+# The number of centres. Not tuned: more fit a finer pattern, in quadratic time and memory.
 _CENTERS_A_COLUMN_AND_CLASS = 512
 _ROWS_A_CENTER = 32
 _CENTER_LIMITS = (2048, 6144)

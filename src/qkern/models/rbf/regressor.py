@@ -23,8 +23,7 @@ from qkern.models.ridge.penalties import Ridge
 _START_RIDGES = np.array([1e-4, 2e-3, 5e-2])
 """Larger ridges, whose free weights are tried as starts, for rows of weight 1. Not tuned."""
 _DISTINCT_RIDGE = 3
-"""Not tuned. A ridge that exceeds the model's own by a smaller factor would give nearly its
-start."""
+"""Not tuned. A ridge within this factor of the model's own would give nearly the same start."""
 # A singular value under this share of the largest is rounding error, and counts as 0.
 _SPAN_CUTOFF = 1e-10
 _CORE_CUTOFF = 1e-12

@@ -13,8 +13,8 @@ from qkern.models.ridge.least_squares import squeeze_outputs
 from qkern.models.ridge.penalties import Ridge, best_ridge_per_output
 
 _N_STRETCHES = 8
-"""The number of stretches in which ordered rows are left out. Not tuned: longer ones leave less to
-fit."""
+"""The number of stretches in which ordered rows are left out. Not tuned: the fewer there are, the
+less is left to fit on."""
 _LEAST_SLACK = 1e-12
 """Keeps 1 − H from being singular where a fit interpolates. It is well above rounding error."""
 

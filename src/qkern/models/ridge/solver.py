@@ -19,7 +19,8 @@ from qkern.models.tuning import learns_weights
 from qkern.models.validation import Setting
 
 ALPHA_GRID = (10.0, 1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5)
-"""For rows of weight 1 and k(x, x) = 1. Not tuned. The smoothest comes first, to win ties."""
+"""The penalties to try, for rows of weight 1 and k(x, x) = 1. The grid is not tuned. The smoothest
+comes first, to win ties."""
 _MOST_EXACT_ROWS = 4000
 """Not tuned. An exact fit takes cubic time, and at this size 0.8 GB."""
 _LANDMARKS = 1000

@@ -10,12 +10,11 @@ from qkern.learning.target_scaling import TargetScaling
 from qkern.models.targets import bulk_spread
 
 C_GRID = (0.3, 3.0, 30.0, 300.0)
-"""For rows of weight 1, a kernel with k(x, x) = 1 and targets of size 1. Not tuned."""
+"""The values of C to try, for weights, k(x, x) and targets of size 1. The grid is not tuned."""
 _EPSILON = 0.1
-"""As a share of the targets' spread: scikit-learn's default, were they standardised."""
+"""Epsilon as a share of the targets' spread. It is scikit-learn's default for a spread of 1."""
 _MOST_LOGARITHMIC_EPSILON = 0.03
-"""An error of 3%. Not tuned. On a logarithmic scale, a tenth of the spread could be a quarter
-off."""
+"""An error of 3%. Not tuned: on a log scale, a tenth of the spread could be a quarter off."""
 
 
 @dataclass(frozen=True)

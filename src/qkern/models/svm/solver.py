@@ -78,7 +78,7 @@ class SVCSolver(Solver):
         )
 
     def calibrate(self, best: Trial, random_state: Seed) -> float:
-        """From tuning's held-out rows or, if tuning saw only some classes, from one more fit."""
+        """The temperature, from tuning's held-out rows, or a new fit if they lack classes."""
         data = self.data
         if data.n_classes <= TUNING_CLASSES:
             return best.temperature()

@@ -38,7 +38,7 @@ _HINGE_WEIGHT = 1e-6
 """The hinge loss only breaks ties, so it must count for less than one row of the sample."""
 
 _NOISE_ROWS = 400
-"""The rows from which the final epsilon's noise is estimated. Not tuned: few are quick."""
+"""The rows from which the final epsilon's noise is estimated. Not tuned: it limits the time."""
 _NOISE_RIDGES = np.geomspace(1e-3, 3, 8)
 """The ratios of noise to signal that this estimate tries, about threefold apart."""
 
@@ -47,9 +47,10 @@ class _Multiples(NamedTuple):
     """Values of C, as multiples of the natural C for a kernel's noise."""
 
     tried: tuple[float, ...]
-    """For a kernel with learned weights. Halving or doubling them moves the score under .004."""
+    """The values to try for a kernel with learned weights. Halving or doubling them moves the score
+    by under 0.004."""
     likeliest: float
-    """The one of those that is chosen, unless another clearly beats it."""
+    """The value among `tried` that is chosen, unless another clearly beats it."""
     most_for_rival: float
     """A larger C is slow, and seldom wins. Halving or doubling this moves the score under .002."""
 
@@ -133,7 +134,8 @@ class SVMValidation(KernelValidation):
     def _natural_C(self, noise: TargetNoise) -> float:
         """The C at which the SVM's coefficients may grow as large as a ridge model's would.
 
-        Those are its residuals over its penalty. A label's residual is about 1.
+        A ridge model's coefficients are its residuals over its penalty. A label's residual is about
+        1.
         """
         residual = 1.0 if self.sample.classifies else noise.deviation
         return residual / noise.ridge / float(self.pool.weights.mean())

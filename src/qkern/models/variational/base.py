@@ -72,7 +72,7 @@ class VariationalModel(DecisionModel, TakesBareCircuit):
         """Calibrate a classifier on the chosen encoding's held-out rows. A given map has none."""
 
     def fit_job(self, data: TrainingData) -> Job[None]:
-        """With no map given, its plan is for the linear layer, without the exact tuning."""
+        """The job that trains. With no map given, it plans for the linear layer, without tuning."""
         start = self._start_job(self._treat_target(data))
 
         def fit() -> None:
@@ -89,7 +89,7 @@ class VariationalModel(DecisionModel, TakesBareCircuit):
 
     def _first_training(self, data: TrainingData) -> TrainingJob:
         """The training of `_first_model`. Tuning may yet put another encoding in its place."""
-        # Shots are dear, so under them training goes on from the exact optimum that tuning finds.
+        # Shots are costly, so under them training goes on from the exact optimum that tuning finds.
         starts_from_tuning = self._chooses_encoding() and not self._part("backend").exact
         warm = self._is_warm_start() or starts_from_tuning
         return TrainingJob(self, self._first_model(data), data, warm)

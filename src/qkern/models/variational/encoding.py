@@ -129,7 +129,7 @@ def _exact_tuner(
     estimator: EncodingSettings, layered: TrainingJob, backend: Backend
 ) -> EncodingSettings:
     """The estimator's settings, changed to a quick run of L-BFGS on an exact backend."""
-    # A `max_iter` that was meant for a dear backend or for SPSA says nothing about these runs.
+    # A `max_iter` that was meant for a costly backend or for SPSA says nothing about these runs.
     n_steps = min(estimator.max_iter, _TUNING_STEPS) if layered.learns_layer else _TUNING_STEPS
     return estimator.but(
         backend=backend,

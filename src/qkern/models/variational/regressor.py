@@ -17,18 +17,19 @@ from qkern.models.variational.base import VariationalModel
 from qkern.models.variational.losses import RowLosses, squared_error
 from qkern.models.variational.training import TrainingJob
 
-# These decide whether a warm start has met a target in a new unit. All but one are not tuned.
+# These decide whether a warm start has met a target in a new unit. `_BY_CHANCE` is derived, and the
+# others are not tuned.
 _PROBED_ROWS = 200
 """The rows on which the last fit's circuit is run to tell."""
 _CLEARLY_BETTER = 0.1
 """The share of the target's variance that a new gain and bias must win, to be taken."""
 _BY_CHANCE = 14
-"""What fitting those two wins on noise once in 1,000 times: χ² of 2 degrees has 13.8 there."""
+"""The improvement, in units of the noise's variance, that refitting the gain and bias gives by
+chance once in 1,000 times. That quantile of χ² with 2 degrees of freedom is 13.8."""
 _CLOSE = 0.2
 """A mean error that is small, as a share of the widest spread that the target has had."""
 _MOST_RANGE_RATIO = 10
-"""The ratio of the outputs' range to the target's that shows another unit, however close they
-are."""
+"""The ratio of the outputs' range to the target's that shows another unit, whatever the error."""
 
 
 class _Line(NamedTuple):

@@ -67,7 +67,7 @@ class Weights(NamedTuple):
     layer: Array
     """The linear layer's matrix, or an empty array if no layer is trained."""
     gain: Array
-    """One value in a regression, and otherwise none."""
+    """The gain: one value in a regression, and empty for a classifier."""
     bias: Array
 
     @property

@@ -18,7 +18,7 @@ _UNREADABLE_AMOUNT = re.compile(
     rf"|{_SIGNS}+\d[\d.,]*[-+)]*"  # (-5) and <5+
 )
 _LONGEST_AMOUNT = 20
-"""In characters, chosen and not measured. Longer text with a power or a fraction is prose."""
+"""In characters. Not tuned. Longer text with a power or a fraction is prose."""
 
 
 def amounts_in(column: Column) -> Array | None:

@@ -28,7 +28,7 @@ class EncodedColumn(NamedTuple):
     """A column of a table, with the field that read it and the numbers that it gave."""
 
     name: str
-    """As the model knows it. The column's own name may be spelled otherwise."""
+    """The model's name for the column. The column's own name may be spelled otherwise."""
     field: Field
     column: Column
     encoded: Encoded
@@ -42,7 +42,7 @@ class _NumericColumn(NamedTuple):
     column: Column
     encoded: Encoded
     numbers: Array
-    """As read, with NaN for a missing value."""
+    """The numbers as they were read, with NaN for a missing value."""
 
 
 def on_training_rows(
@@ -160,8 +160,12 @@ def _number_reading(each: _NumericColumn) -> notes.NumberReading | None:
     """The first cell that had a unit, a bound or a suffix, or else the unit that was assumed."""
     column = each.column
     if not column.is_typed:
-        is_dressed = np.array([cell is not None and not cell.is_bare for cell in column.parsed])
-        rows = np.flatnonzero(is_dressed[column.distinct.codes] & np.isfinite(each.numbers))
+        is_more_than_digits = np.array(
+            [cell is not None and not cell.is_bare for cell in column.parsed]
+        )
+        rows = np.flatnonzero(
+            is_more_than_digits[column.distinct.codes] & np.isfinite(each.numbers)
+        )
         if len(rows):
             value = float(each.numbers[rows[0]])
             return notes.NumberReading(each.name, cell=column.cell(rows[0]), value=value)

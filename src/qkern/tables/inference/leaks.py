@@ -20,7 +20,7 @@ from qkern.tables.numbers import MISSING
 from qkern.tables.table import Column, Table
 
 _FEWEST_ROWS = 20
-"""With fewer, a column may match the target by chance."""
+"""With fewer rows, a column may match the target by chance."""
 _FEWEST_MINORITY_ROWS = 5
 """The same bound, for the rows outside the commonest class."""
 _SAMPLE_ROWS = 3000

@@ -25,7 +25,7 @@ UNKNOWN = -1
 # trade a class of typing errors against two real classes that are merged.
 _STRAY_SHARE_OF_WORD = 0.2
 _STRAY_SHARE_OF_LETTER = 0.05
-"""Lower, as a and A are often two classes."""
+"""The share is lower for a single letter, as a and A are often two classes."""
 _GENOTYPE = re.compile(r"(([a-z])/?\2)+", re.I)  # AA, Aa, a/a, AaBb
 _FEET_OR_INCHES = re.compile(r"""[0-9.]+ ?['"]""")
 # As in 1a and >50k, where the case says nothing. In 5m and 5M it does.

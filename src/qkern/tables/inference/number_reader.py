@@ -40,8 +40,7 @@ whole. Not tuned: a few bad cells in a row may be chance."""
 
 
 def is_word(text: str) -> bool:
-    """Whether a cell is neither missing nor any kind of number. Such a cell holds no
-    measurement."""
+    """Whether a cell is neither missing nor any kind of number. It holds no measurement."""
     has_digits = re.search(r"\d", text) or has_special_digits(text)
     return not (has_digits or text in GAPS or _INFINITE.fullmatch(text) or parse_number(text))
 

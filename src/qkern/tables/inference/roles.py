@@ -39,8 +39,7 @@ _EXAMPLES = 200
 _ROWS_PER_SLIP = 20
 """The fewest rows for each one in another form, if a column of few values is to be numbers."""
 _ROWS_PER_CODE_LIKE = 10
-"""The fewest rows for each one that mixes digits with text, if whole numbers are not to be
-codes."""
+"""The fewest rows for each code-like cell. With fewer, whole numbers are taken as codes."""
 _LEAST_DATE_SHARE = 0.8
 """A column holds dates if more than this share of its different texts look like one."""
 _MOST_RARE_LEVELS = 5

@@ -49,8 +49,7 @@ def true_classes(column: Column, classes: Array) -> tuple[Array, Array, list[Rem
 
 
 def true_numbers(column: Column, field: Field | None) -> Array:
-    """A regression's true values, with NaN for a missing value. `field` is the training
-    target's."""
+    """A regression's true values, with NaN if missing. `field` is the training target's."""
     trained_notation = field.notation if isinstance(field, NumericField) else None
     values, notation = numbers_of(column, trained_notation)
     if trained_notation is None and may_change_value(notation.unit or ""):

@@ -22,7 +22,8 @@ _MOST_UNDATED_SHARE = 0.05
 """A column with more missing values is not tried as the order. Not tuned: a row with no date is
 never tested, so few may be lost."""
 _MOST_TRIED_COLUMNS = 4
-"""Of the columns of dates, and of those of numbers. Not tuned: it bounds the time."""
+"""The most date columns, and the most numeric ones, that are tried. Not tuned: it bounds the
+time."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ _CENTURY_PIVOT = 69
 """As `strptime` has it, 69 is 1969 and 68 is 2068."""
 # These are not tuned.
 _LEAST_DATE_SHARE = 0.8
-"""Of a column's numbers, more than this share must be valid dates."""
+"""More than this share of a column's numbers must be valid dates."""
 _MOST_YEARS = 40
 """The number of different last two digits from which numbers are not taken to end in a year."""
 

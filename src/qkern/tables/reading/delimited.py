@@ -43,8 +43,8 @@ _FEWEST_SAMPLE_LINES = 12
 _MORE_SAMPLE_LINES = 200
 _SAMPLE_LETTERS = 10**5
 _MOST_REREADS = 20
-"""The passes in which the text of all columns can be fetched. Not tuned: it trades the time of
-fetching one column against that of fetching them all."""
+"""The most times that a file is read again to fetch the text of all its columns. Not tuned: it
+trades the time of fetching one column against that of fetching them all."""
 _MOST_NA_LISTS = 100
 """Up to this width, only the columns of numbers get a list of `na_values`, which saves reading a
 column of text again. At 100 columns that costs nothing, and at 2,000 it doubles pandas' time."""

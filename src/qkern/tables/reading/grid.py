@@ -63,7 +63,7 @@ class Grid(ABC):
 
     @abstractmethod
     def body(self, start: int, shape: RowShape, sample: list[RawRow], decimal: str | None) -> Body:
-        """All but the first `start` rows. `sample` is the first few of those."""
+        """The rows after the first `start`, as columns. `sample` holds the first few of them."""
 
 
 def usual_width(rows: list[list[str]]) -> int:

@@ -29,7 +29,7 @@ class Header(NamedTuple):
     """All that stands above the data."""
 
     names: list[str] | None
-    """None if there is no header."""
+    """The column names, or None if there is no header."""
     skipped: list[RawRow]
     """The titles and the rows of units."""
     last_line: int
@@ -41,7 +41,7 @@ class _Guess(NamedTuple):
     """Where the header is, if anywhere."""
 
     row: int
-    """Its index in the sample."""
+    """The header's index in the sample."""
     is_header: bool
     """Otherwise that row is the first of the data."""
 
@@ -251,8 +251,7 @@ def _holds_names(cells: list[str], expected: Expected) -> bool:
 
 
 def _has_model_values(cells: list[str], expected: Expected) -> bool:
-    """Whether a row has one of the model's categories, or a missing value anywhere but in the
-    corner."""
+    """Whether a row has one of the model's categories, or a missing value outside the corner."""
     has_level = any(cell in expected.levels for cell in cells)
     return has_level or any(cell in GAPS for cell in cells[1:])
 

@@ -11,7 +11,7 @@ from qkern.tables.reading.grid import RawRow, RowShape, usual_width
 PROSE = re.compile(r"\w\s+\S|:|^(#|```|\*|\(|\x1a)")
 """Finds the signs of a title or a footnote: several words, a colon, or a mark in front."""
 _FEWEST_FOR_MAJORITY = 4
-"""With fewer rows, those under a title and a header cannot outvote them."""
+"""With fewer rows, the rows of data cannot outnumber a title and a header."""
 
 
 class Expected(NamedTuple):

@@ -10,7 +10,7 @@ repeated by over 220, even under the weakest gzip or LZ4."""
 ALWAYS_ALLOWED_BYTES = 256_000_000
 """What a file of any size may unpack to: a million rows of 21 numbers with 11 characters each."""
 ALWAYS_ALLOWED_CELLS = ALWAYS_ALLOWED_BYTES // 8
-"""As many numbers as those bytes hold."""
+"""The number of cells that fit in the bytes that are always allowed."""
 OBJECT_COST = 10
 """A cell that is read as a Python object, as in a sheet, takes at least this many cells' time."""
 COLUMN_COST = 1_000

@@ -10,7 +10,7 @@ from qkern.tables.reading.grid import RawRow, usual_width
 
 SEPARATOR_NAMES = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 NO_SEPARATOR = "\x1f"
-"""For a single column. Readers must be given some separator, and no text holds this one."""
+"""The separator for a file of one column. Parsers need one, and no text holds this character."""
 
 _BADLY_SPLIT = re.compile(r"[,;|\t]|^[0-9]+ +-?[0-9]")
 """Finds in a cell what is left if the separator was wrong: another one, or two numbers."""

@@ -130,3 +130,12 @@ def test_a_rehearsals_model_tunes_on_a_given_group_as_on_one_that_it_finds(
     assert named.predict_proba(new) == pytest.approx(found.predict_proba(new))
     ungrouped = clone(rehearsal.simulated).fit(X, y, groups=False)
     assert ungrouped.predict_proba(new) != pytest.approx(found.predict_proba(new), abs=0.01)
+
+
+def test_a_comparisons_model_learns_its_scaling_anew_in_each_fit(visits, compared, tmp_path):
+    X, y = split(visits)
+    qkern.save(compared.model, tmp_path / "model.qkern")
+    in_other_units = X.assign(dose=X["dose"] / 1000, age=1000 + 10 * X["age"])
+    refitted = clone(qkern.load(tmp_path / "model.qkern")).fit(in_other_units, y)
+    expected = compared.model.predict_proba(X)
+    assert refitted.predict_proba(in_other_units) == pytest.approx(expected, abs=0.02)

@@ -12,6 +12,7 @@ from problems import problem_and_test_set
 from qiskit.circuit import Parameter, ParameterVector, QuantumCircuit
 from qiskit.circuit.library import zz_feature_map
 from sklearn import metrics
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import (
@@ -28,6 +29,7 @@ from sklearn.utils import Bunch
 
 import qkern
 from qkern.comparison.across import across
+from qkern.comparison.candidates import KernelsOfKind
 from qkern.comparison.user_models import user_contestants
 from qkern.evaluation.entanglement import entangles, unentangled
 from qkern.evaluation.intervals import Interval
@@ -401,3 +403,18 @@ def test_a_circuit_behind_functions_is_quantum_or_its_side_is_asked_for():
         verdict_alone(rows, y, models=models, cv=2)
     found = by_name(verdict_alone(rows, y, models=models, families={"made": "quantum"}, cv=2))
     assert found["nested"].family == found["made"].family == "quantum"
+
+
+def test_a_function_that_loads_its_kernel_has_its_side_asked_for(tmp_path):
+    file = str(tmp_path / "kernel.qkern")
+    qkern.save(qkern.FidelityKernel(), file)
+    models = {"loaded": SVC(kernel=lambda a, b: qkern.load(file)(a, b))}
+    with pytest.raises(ValueError, match="families="):
+        verdict_alone(*qkern.datasets.make_havlicek(40, random_state=0), models=models, cv=2)
+
+
+def test_an_ablation_that_wins_is_saved_and_refitted_with_no_entangling_gates(tmp_path):
+    machine = unentangled(qkern.QuantumSVC(KernelsOfKind("entangling")), X)
+    qkern.save(machine.fit(X, X[:, 0] > 0), tmp_path / "twin.qkern")
+    refitted = clone(qkern.load(tmp_path / "twin.qkern")).fit(X[:, :1] + X, X[:, 0] > 0)
+    assert not entangles(refitted, X)

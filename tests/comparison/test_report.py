@@ -25,6 +25,7 @@ from qkern._utils import progress
 from qkern.comparison.across import across
 from qkern.comparison.report.latex_text import escaped
 from qkern.evaluation.intervals import Interval
+from qkern.tables.notes import OrderedFolds
 
 MARKUP = "<img src=x onerror=alert(1)>"
 FORMULA = '=$\\bad$"{{ 7 * 7 }}'
@@ -158,11 +159,13 @@ def test_latex_tables(in_thousands, several, tmp_path):
     assert r"$-1{,}500$ $[-2{,}500,\ -500]$" in several.to_latex()
 
 
-@pytest.mark.parametrize("advice", ["--order none", "order=False"])
-def test_a_latex_caption_leaves_out_advice_on_settings(result, advice):
-    folds = [f"The folds follow time (in days) closely ({advice} makes them random)."]
+def test_a_latex_caption_leaves_out_advice_on_settings(result):
+    folds = [OrderedFolds("time (in days)", False, False, is_asked=False, gap=0)]
+    assert "makes them random" in str(folds[0])
     latex_table = replace(result, remarks=result.remarks._replace(folds=folds)).to_latex()
-    assert "The folds follow time (in days) closely. " in latex_table
+    assert "time (in days)" in latex_table
+    assert "than it trains on. " in latex_table
+    assert "makes them random" not in latex_table
 
 
 def test_a_notebook_gets_no_style_sheet_and_no_colours(result, several):

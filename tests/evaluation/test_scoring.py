@@ -229,3 +229,18 @@ def test_signed_ranks_are_those_of_scipy(count):
     assert test.p_below == pytest.approx(SignedRank(-differences).p_above)
     assert above(test.low(0.05) - 1e-9) <= 0.05 < above(test.low(0.05) + 1e-9)
     assert np.isinf(test.high(0.005)) == (count < 8)
+
+
+@pytest.mark.parametrize("scoring", ["recall", "precision", "f1", "average_precision", "roc_auc"])
+def test_three_positives_that_are_all_found_prove_little(scoring):
+    y = np.arange(100) < 3
+    data = TrainingData.of(np.arange(100.0)[:, None], y, None)
+    score = Scorer.of_test_set(data, Metric.of(scoring, data)).score(1 * y)
+    # Wilson's interval for 3 of 3 starts at 0.44.
+    assert score.interval() == pytest.approx((1, 0.44, 1), abs=0.03)
+
+
+def test_one_right_call_proves_no_precision():
+    data = TrainingData.of(np.arange(100.0)[:, None], np.arange(100) < 50, None)
+    scorer = Scorer.of_test_set(data, Metric.of("precision", data))
+    assert scorer.score(1 * (np.arange(100) < 1)).interval().low < 0.3

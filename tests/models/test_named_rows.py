@@ -36,10 +36,10 @@ def circuit():
     ids=["svm", "ridge", "variational", "partial_fit"],
 )
 def test_parameters_take_the_columns_of_their_names(model, method):
-    named, by_frame, by_position = (
-        getattr(clone(model), method)(rows, y)
-        for rows in (NamedRows.of(X, NAMES), pd.DataFrame(X, columns=NAMES), X)
-    )
+    named = getattr(clone(model), method)(NamedRows.of(X, NAMES), y)
+    by_frame = getattr(clone(model), method)(pd.DataFrame(X, columns=NAMES), y)
+    with pytest.warns(qkern.DataWarning, match="taken as 'age', 'width'"):
+        by_position = getattr(clone(model), method)(X, y)
     decisions = named.decision_function(NamedRows.of(X, NAMES))
     np.testing.assert_allclose(decisions, by_frame.decision_function(pd.DataFrame(X, None, NAMES)))
     assert not np.allclose(decisions, by_position.decision_function(X))

@@ -12,24 +12,31 @@ import numpy as np
 class NamedRows(np.ndarray):
     """An array that carries its columns' names to the next step of a Pipeline.
 
-    Anything that is computed or cut from it has no names, as its columns may have moved.
+    A function of each value, such as `np.log1p`, keeps the names. Anything else that is computed or
+    cut from it has none, as its columns may have moved.
     """
 
-    columns: list[str] | None = None
+    names: list[str] | None = None
+    """Not `columns`, by which other libraries would take it for a DataFrame."""
 
     @classmethod
     def of(cls, rows: np.ndarray, columns: Sequence[str]) -> Self:
         named = rows.view(cls)
-        named.columns = list(columns)
+        named.names = list(columns)
         return named
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return array[()] if return_scalar else np.asarray(array)
+        if return_scalar:
+            return array[()]
+        is_by_value = context is not None and context[0].signature is None
+        if is_by_value and self.names is not None and array.shape == self.shape:
+            return self.of(np.asarray(array), self.names)
+        return np.asarray(array)
 
 
 def column_names(X: object) -> list[Any] | None:
-    """The labels of a DataFrame's columns, or None for rows that have none."""
-    columns = getattr(X, "columns", None)
+    """The labels of the columns of a DataFrame or `NamedRows`, or None for rows that have none."""
+    columns = X.names if isinstance(X, NamedRows) else getattr(X, "columns", None)
     return None if columns is None else list(columns)
 
 

@@ -23,12 +23,18 @@ class Remark(ABC):
     def __str__(self) -> str:
         """Whole sentences. Any argument that they advise is written by `setting`."""
 
+    def without_advice(self) -> str:
+        """The words for a paper, which has no use for an aside on qkern's arguments."""
+        return str(self)
+
 
 class DataWarning(UserWarning):
     """Something in the data was left out, filled in, or lies beyond what the model has seen."""
 
 
 def _as_python(name: str, value: object) -> str:
+    if (name, value) == ("target", ...):
+        return "y or target="  # most callers have given y, and studies take nothing else
     return f"{name}=" if value is ... else f"{name}={value!r}"
 
 

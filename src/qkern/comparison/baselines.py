@@ -1,14 +1,12 @@
 """The models that every comparison has."""
 
-from collections.abc import Callable
 from functools import partial
 
-from qkern.comparison import candidates
-from qkern.comparison.contestants import FLOOR, Contestant, Kernels, SharedSettings
+from qkern.comparison.candidates import KernelKind, KernelsOfKind
+from qkern.comparison.contestants import FLOOR, Contestant, SharedSettings
 from qkern.comparison.verdict import CLASSICAL, QUANTUM
 from qkern.evaluation.cross_validate import baseline_model
 from qkern.evaluation.inputs import Inputs
-from qkern.learning.data import TrainingData
 from qkern.models.base import Estimator
 from qkern.models.classical.baselines import TREE_STEP, Boosting, Forest, Linear
 
@@ -23,11 +21,9 @@ def built_in(settings: SharedSettings, inputs: Inputs) -> list[Contestant]:
     if not allocation.is_exact:
         learner = "ridge"
 
-    def kernel_model(
-        kind: str, family: str, about: str, propose: Callable[[TrainingData, int], Kernels]
-    ) -> Contestant:
+    def kernel_model(kind: str, family: str, about: str, kernels: KernelKind) -> Contestant:
         return Contestant(
-            make=settings.choosing_among(propose),
+            make=lambda _: settings.kernel_machine(KernelsOfKind(kernels)),
             inputs=inputs,
             name=f"{kind} {learner}",
             family=family,
@@ -62,22 +58,22 @@ def built_in(settings: SharedSettings, inputs: Inputs) -> list[Contestant]:
             "Quantum",
             QUANTUM,
             "projected IQP states with learnt weights, or overlaps",
-            candidates.entangling_kernels,
+            "entangling",
         ),
         floor,
         classical_model(linear_name, "a weighted sum of the columns", Linear(data.task)),
-        kernel_model("RBF", CLASSICAL, "a Gaussian kernel", candidates.gaussian_kernels),
+        kernel_model("RBF", CLASSICAL, "a Gaussian kernel", "gaussian"),
         kernel_model(
             "Weighted Laplace",
             CLASSICAL,
             "learnt weights, with no circuit",
-            candidates.weighted_kernel,
+            "weighted",
         ),
         kernel_model(
             "Periodic",
             CLASSICAL,
             "products of cosines, as of product states",
-            candidates.periodic_kernels,
+            "periodic",
         ),
         classical_model("Gradient boosting", "a sum of decision trees", boosting),
         classical_model("Random forest", "a mean of decision trees", Forest(data.task)),

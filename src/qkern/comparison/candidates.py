@@ -1,12 +1,12 @@
-"""The kernels that each SVM of a comparison chooses among, given its training rows.
+"""The kernels that each SVM of a comparison chooses among, given its training rows."""
 
-The public functions all take the rows and a seed, so that a comparison can call them alike.
-"""
-
+from collections.abc import Callable
 from itertools import product
+from typing import Any, Literal
 
 import numpy as np
 
+from qkern._utils.params import parametrized
 from qkern._utils.rows import Array
 from qkern.feature_maps.base import FeatureMap
 from qkern.feature_maps.layered import AngleFeatureMap
@@ -28,6 +28,7 @@ from qkern.models.defaults import (
     own_kernels,
     without_flags,
 )
+from qkern.models.proposing import KernelProposer
 from qkern.models.targets import robust_targets
 from qkern.models.tuning import likeliest
 from qkern.search.space import PAIR_TERMS, SINGLE_TERMS, KernelDesign, SearchSpace
@@ -64,7 +65,52 @@ _MAP_TRAINING_ROWS = 200
 """The rows on which a user's map is trained, as the time grows with their square. Not tuned."""
 
 
-def entangling_kernels(data: TrainingData, seed: int) -> list[Kernel]:
+KernelKind = Literal["default", "entangling", "gaussian", "weighted", "periodic"]
+
+
+@parametrized
+class KernelsOfKind(KernelProposer):
+    """The candidates of one of qkern's own models."""
+
+    kind: KernelKind
+
+    def propose(self, data: TrainingData) -> Kernel | list[Kernel]:
+        by_kind: dict[KernelKind, Callable[[TrainingData], Any]] = {
+            "default": own_kernels,
+            "entangling": _entangling_kernels,
+            "gaussian": _gaussian_kernels,
+            "weighted": _weighted_kernel,
+            "periodic": _likeliest_periodic_kernels,
+        }
+        return by_kind[self.kind](data)
+
+
+@parametrized
+class KernelsOfMap(KernelProposer):
+    """The fidelity kernels of a user's map: on the raw columns, on scaled ones, and trained.
+
+    The raw columns come first, so they win a tie. Only a map with parameters is trained.
+    """
+
+    feature_map: FeatureMap
+    seed: int = 0
+
+    def propose(self, data: TrainingData) -> list[Kernel]:
+        feature_map = self.feature_map
+        standard = Scaling.robust(data.X)
+        scaled = [standard.but(scale=standard.scale * bandwidth) for bandwidth in _MAP_BANDWIDTHS]
+        scalings = [each for each in (None, *scaled) if _can_encode(feature_map, each, data.X)]
+        if not scalings:
+            scalings = [None]  # so that the fit raises the map's own error
+        kernels: list[Kernel] = [FidelityKernel(feature_map, scaling=each) for each in scalings]
+        if has_theta(feature_map):
+            trainer = TrainedKernel(kernels[0], max_rows=_MAP_TRAINING_ROWS, random_state=self.seed)
+            trained = trainer.fit_job(robust_targets(data.sorted())).run()
+            kernels.append(trained.kernel_)
+        return kernels
+
+
+def _entangling_kernels(data: TrainingData) -> list[Kernel]:
     """The quantum side's kernels: the default ones that entangle, and for angles Pauli kernels."""
     kernels = [kernel for kernel in own_kernels(data) if not _has_product_states(kernel)]
     if _are_few_continuous_angles(data.X):
@@ -72,7 +118,7 @@ def entangling_kernels(data: TrainingData, seed: int) -> list[Kernel]:
     return kernels
 
 
-def gaussian_kernels(data: TrainingData, seed: int) -> list[Kernel]:
+def _gaussian_kernels(data: TrainingData) -> list[Kernel]:
     """Gaussian kernels, as many as the default quantum ones, so that both sides tune as much.
 
     Their widths cover at least the range of the quantum kernels' bandwidths.
@@ -90,7 +136,7 @@ def gaussian_kernels(data: TrainingData, seed: int) -> list[Kernel]:
     return kernels
 
 
-def weighted_kernel(data: TrainingData, seed: int) -> Kernel:
+def _weighted_kernel(data: TrainingData) -> Kernel:
     """The default projected kernel with its circuit left out, and its learned weights kept.
 
     Without this rival, what the weights gain would look like a gain from the circuit.
@@ -98,7 +144,7 @@ def weighted_kernel(data: TrainingData, seed: int) -> Kernel:
     return RadialKernel(weights="auto", scaling=Scaling.ranked(data.X))
 
 
-def periodic_kernels(data: TrainingData, seed: int) -> list[Kernel]:
+def _likeliest_periodic_kernels(data: TrainingData) -> list[Kernel]:
     """The likeliest few of the kernels that are products of cosines, as those of product states.
 
     They are classical rivals, so that a periodic target does not pass for a gain from entanglement.
@@ -114,24 +160,6 @@ def periodic_kernels(data: TrainingData, seed: int) -> list[Kernel]:
         maps = [AngleFeatureMap(bandwidth=2 * bandwidth / spread) for bandwidth in BANDWIDTHS]
         kernels += [FidelityKernel(feature_map, scaling=standard) for feature_map in maps]
     return [kernel for kernel, _ in likeliest(kernels, robust_targets(data.sorted()))]
-
-
-def kernels_of_map(feature_map: FeatureMap, data: TrainingData, seed: int) -> list[Kernel]:
-    """The fidelity kernels of a user's map: on the raw columns, on scaled ones, and trained.
-
-    The raw columns come first, so they win a tie. Only a map with parameters is trained.
-    """
-    standard = Scaling.robust(data.X)
-    scaled = [standard.but(scale=standard.scale * bandwidth) for bandwidth in _MAP_BANDWIDTHS]
-    scalings = [each for each in (None, *scaled) if _can_encode(feature_map, each, data.X)]
-    if not scalings:
-        scalings = [None]  # so that the fit raises the map's own error
-    kernels: list[Kernel] = [FidelityKernel(feature_map, scaling=each) for each in scalings]
-    if has_theta(feature_map):
-        trainer = TrainedKernel(kernels[0], max_rows=_MAP_TRAINING_ROWS, random_state=seed)
-        trained = trainer.fit_job(robust_targets(data.sorted())).run()
-        kernels.append(trained.kernel_)
-    return kernels
 
 
 def _has_product_states(default_kernel: QuantumKernel) -> bool:

@@ -20,6 +20,7 @@ from qkern.evaluation.metrics import PROBABILITIES, Metric
 from qkern.kernels.base import Kernel
 from qkern.learning.data import TrainingData
 from qkern.models.base import Estimator
+from qkern.models.proposing import KernelProposer
 from qkern.models.ridge.estimators import QuantumRidge, QuantumRidgeClassifier
 from qkern.models.svm.estimators import QuantumSVC, QuantumSVR
 
@@ -29,7 +30,6 @@ MATRIX = "matrix"
 UNENTANGLED = "unentangled"
 
 ABLATION_SUFFIX = ", unentangled"
-Kernels = Kernel | list[Kernel]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -42,14 +42,19 @@ class Contestant(Candidate):
     about: str
     kind: str
     """The same for any task, where the name may differ."""
+    original: "Contestant | None" = None
+    """The contestant whose ablation this is, if it is one."""
     _has_entangled: bool = field(init=False, default=False)
     _made: dict[bytes, BaseEstimator] = field(init=False, default_factory=dict)
 
     def unfitted(self, train: TrainingData) -> BaseEstimator:
-        """`make` may search for kernels, so its model is kept for an ablation on the same rows."""
+        """The model with the kernels for these rows, which are kept for its ablation to share."""
+        if self.original is not None:
+            return unentangled(self.original.unfitted(train), train.X)
         key = train.positions.tobytes()
         if key not in self._made:
-            self._made[key] = self.make(train)
+            model = self.make(train)
+            self._made[key] = model.for_rows(train) if isinstance(model, Estimator) else model
         return clone(self._made[key])
 
     def fit(self, train: TrainingData, metric: Metric) -> BaseEstimator:
@@ -62,7 +67,7 @@ class Contestant(Candidate):
             if may_hide_circuit(model):
                 remedy = setting("families", {self.name: QUANTUM})
                 raise ValueError(
-                    "It seems to make a circuit as it runs, so qkern cannot see whether that "
+                    "It may make or load a circuit as it runs, so qkern cannot see whether that "
                     f"entangles. Say which side it is on: {remedy}, or {CLASSICAL!r}."
                 )
         return model
@@ -83,7 +88,8 @@ class Contestant(Candidate):
     def ablation(self) -> "Contestant":
         """The same model with no entangling gates, which shows what those add."""
         return Contestant(
-            make=lambda train: unentangled(self.unfitted(train), train.X),
+            make=lambda train: unentangled(self.make(train), train.X),
+            original=self,
             inputs=self.inputs,
             name=self.name + ABLATION_SUFFIX,
             family=CLASSICAL,
@@ -118,7 +124,7 @@ class SharedSettings:
         params = {name: value for name, value in for_classifiers.items() if hasattr(model, name)}
         return model.but(scoring=scoring, random_state=self.seed, **params)
 
-    def kernel_machine(self, kernel: Kernels | str) -> Estimator:
+    def kernel_machine(self, kernel: Kernel | KernelProposer | str) -> Estimator:
         """An SVM on this kernel, or a ridge model if there are too many rows for that."""
         kind: Callable[..., Estimator]
         if self.metric.data.classifies:
@@ -126,9 +132,3 @@ class SharedSettings:
         else:
             kind = QuantumSVR if self.allocation.is_exact else QuantumRidge
         return self.configured(kind(kernel))
-
-    def choosing_among(
-        self, propose: Callable[[TrainingData, int], Kernels]
-    ) -> Callable[[TrainingData], Estimator]:
-        """A contestant's `make`, for a machine that chooses among a fold's proposed kernels."""
-        return lambda train: self.kernel_machine(propose(train, self.seed))

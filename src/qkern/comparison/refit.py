@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
 from qkern._utils.remarks import ignoring_remarks
 from qkern._utils.rows import Array
@@ -74,8 +74,8 @@ def _refit(contestant: Contestant, problem: Problem, data: TrainingData) -> Base
     inputs = contestant.inputs
     if isinstance(inputs, RawInputs):
         train, _ = inputs.prepare(data, np.arange(0))
-        return inputs.taking_all_columns(train.fit(contestant.unfitted(train)))
+        return inputs.taking_all_columns(train.fit(clone(contestant.make(train))))
     assert isinstance(inputs, EncodedInputs)
     encoder, train = inputs.learn(data)
     used = problem.restricted_to(train, encoder)
-    return TableModel.for_problem(contestant.unfitted(train), used).fit_problem(used)
+    return TableModel.for_problem(contestant.make(train), used).fit_problem(used)

@@ -107,7 +107,7 @@ def _count_in_known_groups(test: Problem, problem: Problem) -> int:
     """How many test rows belong to a group that the training table has too."""
     if test.group is None or problem.group is None:
         return 0
-    known = set(problem.group.distinct[1]) - MISSING
+    known = set(problem.group.distinct.texts) - MISSING
     return int(test.group.where(known.__contains__)[test.rows].sum())
 
 

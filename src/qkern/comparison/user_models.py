@@ -14,7 +14,7 @@ from qkern._utils.parts import is_estimator, named_parts, walk
 from qkern._utils.remarks import setting
 from qkern._utils.wording import listed, quoted
 from qkern.backends.device.errors import BudgetError
-from qkern.comparison import candidates
+from qkern.comparison.candidates import KernelsOfKind, KernelsOfMap
 from qkern.comparison.contestants import MATRIX, Contestant, SharedSettings
 from qkern.comparison.matrix_inputs import MatrixInputs
 from qkern.comparison.paid_devices import device_in
@@ -24,9 +24,7 @@ from qkern.evaluation.inputs import EncodedInputs
 from qkern.evaluation.metrics import DECIDE, PREDICT, PROBABILITIES
 from qkern.feature_maps.from_qiskit import as_feature_map, is_feature_map
 from qkern.kernels.base import Kernel
-from qkern.learning.data import TrainingData
 from qkern.models.base import Estimator
-from qkern.models.defaults import own_kernels
 from qkern.models.self_tuning import SelfTuningMachine
 from qkern.tables.encoder import TableEncoder
 from qkern.tables.model import TableModel, task_of
@@ -101,8 +99,8 @@ def _contestant(
     )
     model = inputs.encoder.bound(given)
     if is_feature_map(model):
-        propose = partial(candidates.kernels_of_map, as_feature_map(model))
-        return named(settings.choosing_among(propose), inputs)
+        kernels = KernelsOfMap(as_feature_map(model), settings.seed)
+        return named(lambda _: settings.kernel_machine(kernels), inputs)
     if isinstance(model, Kernel):
         return named(lambda _: settings.kernel_machine(model), inputs)
     if not hasattr(model, "fit") and np.ndim(model) == 2:
@@ -115,24 +113,19 @@ def _contestant(
             kind=MATRIX,
         )
     estimator = _seeded_copy(name, model, settings)
-    make = partial(_with_its_kernels, estimator)
+    if isinstance(estimator, SelfTuningMachine) and estimator.kernel is None:
+        # As a parameter, its kernels are within reach of its ablation.
+        estimator = estimator.but(kernel=KernelsOfKind("default"))
     if problem.raw_X is None or not _prepares_its_own_columns(estimator):
-        return named(make, inputs)
+        return named(lambda _: estimator, inputs)
     raw_inputs = RawInputs.of(problem, test)
     raw_inputs.adapt(name, estimator)
-    return named(make, raw_inputs)
+    return named(lambda _: estimator, raw_inputs)
 
 
 def _prepares_its_own_columns(estimator: BaseEstimator) -> bool:
     parts = walk(estimator, lambda holder: named_parts(holder).values())
     return any(isinstance(part, _PREPARE_THEIR_OWN_COLUMNS) for part, _ in parts)
-
-
-def _with_its_kernels(estimator: BaseEstimator, train: TrainingData) -> BaseEstimator:
-    """A model that chooses its own kernels is given them, so that its ablation can change them."""
-    if isinstance(estimator, SelfTuningMachine) and estimator.kernel is None:
-        return estimator.but(kernel=own_kernels(train))
-    return estimator
 
 
 def _seeded_copy(name: str, model: Any, settings: SharedSettings) -> BaseEstimator:

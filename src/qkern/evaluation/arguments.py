@@ -26,8 +26,7 @@ def study_problem(reader: TableModel, X: TableLike, y: ArrayLike) -> Problem:
 def _refuse_ambiguous_keys(reader: TableModel, X: TableLike) -> None:
     """Positions count from 1, so in a DataFrame with numbered columns a number has two meanings."""
     keys = [setting for setting in (reader.groups, reader.order) if is_key(setting)]
-    if reader.encoder is not None:
-        keys += [key for role in ROLES for key in reader.encoder.keys_for(role)]
+    keys += [key for role in ROLES for key in reader.unfitted_encoder().keys_for(role)]
     for position, label in enumerate(column_names(X) or (), 1):
         if not isinstance(label, str) and label != position and label in keys:
             raise ValueError(

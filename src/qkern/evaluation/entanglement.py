@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
+from qkern._utils.params import parametrized
 from qkern._utils.parts import (
     is_estimator,
     is_users_own,
@@ -28,10 +29,12 @@ from qkern.feature_maps.from_qiskit import as_feature_map, is_feature_map
 from qkern.feature_maps.trainable import has_theta, theta_of, with_theta
 from qkern.feature_maps.unentangled import Unentangled
 from qkern.kernels.auto_scaling import AutoScaling
-from qkern.kernels.base import QuantumKernel, WrappingKernel
+from qkern.kernels.base import Kernel, QuantumKernel, WrappingKernel
 from qkern.kernels.fidelity import FidelityKernel
 from qkern.kernels.observables import resolve
 from qkern.kernels.projected import ProjectedKernel
+from qkern.learning.data import TrainingData
+from qkern.models.proposing import KernelProposer
 from qkern.models.variational.base import VariationalModel
 
 _PROBE_ROWS = 4
@@ -45,6 +48,18 @@ _QUANTUM_LIBRARIES = frozenset(
 )
 _CIRCUIT_SUFFIXES = ("FeatureMap", "FidelityKernel", "ProjectedKernel", "TrainedKernel", "Circuit")
 """How the names end by which a user's function can make one of qkern's circuits."""
+_LOADERS = ("load", "loads")
+"""The functions by which it can read a circuit, or a circuit's matrix, from a file."""
+
+
+@parametrized
+class UnentangledKernels(KernelProposer):
+    """Another proposer's kernels, with no entangling gates."""
+
+    proposer: KernelProposer
+
+    def propose(self, data: TrainingData) -> Kernel | list[Kernel]:
+        return unentangled(self.proposer.propose(data), data.X)
 
 
 def chosen_parts(part: object) -> Iterable[object]:
@@ -87,6 +102,8 @@ def unentangled(model: Any, X: Array) -> Any:
             return Unentangled(as_feature_map(part))
         if isinstance(part, QuantumKernel):
             return _unentangled_kernel(part, X)
+        if isinstance(part, KernelProposer):
+            return UnentangledKernels(part)
         if isinstance(part, WrappingKernel):
             return part.but(kernel=replace(part._part("kernel"), ablated))
         if isinstance(part, VariationalModel):
@@ -106,7 +123,11 @@ def _reaches_quantum_code(part: object) -> bool:
     if isinstance(part, FunctionType) and is_users_own(part):
         for name in names_in(part.__code__):
             library = getattr(part.__globals__.get(name), "__name__", name).partition(".")[0]
-            if library in _QUANTUM_LIBRARIES or name.endswith(_CIRCUIT_SUFFIXES):
+            if (
+                library in _QUANTUM_LIBRARIES
+                or name in _LOADERS
+                or name.endswith(_CIRCUIT_SUFFIXES)
+            ):
                 return True
     defined = part if isinstance(part, type | FunctionType) else type(part)
     return library_of(defined) in _QUANTUM_LIBRARIES

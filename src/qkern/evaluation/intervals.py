@@ -105,7 +105,7 @@ class Score:
         interval = wilson_interval(share, n_observations, t)
         if n_new_rows:
             interval = _to_whole_rows(interval, metric, n_new_rows)
-        return Interval(*(lowest + span * end for end in interval))
+        return self._allowing_for_few_rows(Interval(*(lowest + span * end for end in interval)), t)
 
     def baseline_interval(self) -> Interval:
         """The interval of a model that ignores the features.
@@ -155,6 +155,23 @@ class Score:
         sizes = np.bincount(self.scorer.rounds)
         of_rounds = np.array([terms @ terms for terms in self.influences])
         return float(np.average(of_rounds * sizes, weights=sizes))
+
+    def _allowing_for_few_rows(self, interval: Interval, t: float) -> Interval:
+        """Widen the interval of a score, such as recall, that rests on the rows of one class.
+
+        A few such rows may happen to be all easy or all hard, and then show no variance. Wilson's
+        bound gives the share of new rows that could be unlike every one of them.
+        """
+        scorer = self.scorer
+        is_deciding = scorer.metric.deciding_rows(self.outputs)
+        if is_deciding is None:
+            return interval
+        n_deciding = len(np.unique(scorer.clusters[is_deciding & (scorer.rounds == 0)]))
+        unseen_share = t**2 / (n_deciding + t**2)
+        value, low, high = interval
+        low = min(low, value * (1 - unseen_share))
+        high = max(high, value + (1 - value) * unseen_share)
+        return Interval(value, low, high)
 
     def _variance_between_fits(self) -> float:
         """What the folds' scores vary beyond chance, as when tuning flips between two penalties."""
@@ -283,6 +300,8 @@ class Scorer:
         if not self.metric.data.classifies:
             return 0.0
         rows = np.flatnonzero(self.rounds == 0)
+        if self.metric.is_share_of_one_class:
+            rows = rows[self.metric.data.y[rows] == self.metric.positive]
         # Where each class counts alike, the rarest one limits what can be seen.
         strata = self.metric.data.y[rows] if self.metric.is_by_class else np.zeros(len(rows), int)
         sizes = []
@@ -290,7 +309,7 @@ class Scorer:
             own = rows[strata == stratum]
             n_clusters = len(np.unique(self.clusters[own]))
             sizes.append(max(n_clusters, self.is_original[own].sum() / _ROWS_PER_OBSERVATION))
-        smallest = min(sizes) * self.n_tested / len(rows)
+        smallest = min(sizes) * self.n_tested / np.count_nonzero(self.rounds == 0)
         largest_variance_of_a_share = 0.25
         variance = min(_UNSEEN_DISAGREEMENTS / smallest**2, largest_variance_of_a_share)
         return float(variance / len(sizes) ** 2)

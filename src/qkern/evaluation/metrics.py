@@ -161,6 +161,25 @@ class Metric:
         return 0 if self.data.classes.tolist()[0] == self._positive_label else 1
 
     @property
+    def is_share_of_one_class(self) -> bool:
+        """Whether only the rows that are positive count, or only those that are called so."""
+        return self.name in ("recall", "precision")
+
+    def deciding_rows(self, outputs: Array) -> Array | None:
+        """A mask of the rows whose number limits what a score of two classes can prove.
+
+        It is None for a mean over all rows or over both classes, and for any other target.
+        """
+        is_mean_of_classes = self.has_formula or self.name.endswith("_macro")
+        if self.data.n_classes != 2 or not self.is_by_class or is_mean_of_classes:
+            return None
+        if self.name == "precision":
+            return outputs == self.positive
+        if self._positive_label is not None and self.name != "roc_auc":
+            return self.data.y == self.positive
+        return self.data.y == np.bincount(self.data.y, minlength=2).argmin()
+
+    @property
     def lowest(self) -> float | None:
         """The least value of a metric that lies between that and 1. None for any other metric."""
         if self.name == "matthews_corrcoef":

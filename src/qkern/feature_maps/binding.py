@@ -1,18 +1,47 @@
 """Making the imported circuits within a model ready for a table's columns."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
-from qkern._utils.parts import Model, replace, with_parts
+from qkern._utils.parts import Model, named_parts, replace, walk, with_parts
+from qkern._utils.remarks import Remark
 from qkern._utils.rows import Array
+from qkern._utils.wording import listed
 from qkern.feature_maps.from_pennylane import PennyLaneFeatureMap
 from qkern.feature_maps.from_qiskit import QiskitFeatureMap, as_feature_map, is_feature_map
 
 Names = Sequence[Any] | Array | None
+
+
+@dataclass(frozen=True)
+class BoundByPosition(Remark):
+    """A circuit's parameters are words, which may be meant as names, and the rows have none."""
+
+    parameters: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return (
+            f"The columns have no names here, so they are taken as {listed(self.parameters)}, in "
+            "that order. Give a DataFrame, and a Pipeline set_output(transform='pandas'); or state "
+            "the order, as in QiskitFeatureMap(circuit, columns=[...])."
+        )
+
+
+def on_binding_by_position(model: object) -> list[Remark]:
+    """A remark for each circuit that Qiskit's alphabetical order alone would bind to columns."""
+    remarks: list[Remark] = []
+    for part, _ in walk(model, lambda holder: named_parts(holder).values()):
+        if isinstance(part, QiskitFeatureMap) and part.columns is None:
+            names = part.column_names()
+            words = {name.rstrip("[]_0123456789") for name in names}  # x0 and x[1] are one word
+            if len(words) > 1 and max(map(len, words)) > 1:
+                remarks.append(BoundByPosition(tuple(names)))
+    return list(dict.fromkeys(remarks))
 
 
 def for_fit(model: Model, names: Names) -> Model:

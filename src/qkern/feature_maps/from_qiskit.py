@@ -96,9 +96,13 @@ class QiskitFeatureMap(TrainableFeatureMap):
         theta = np.array(list(values.values()))
         return self.but(circuit=template, trainable=list(values), theta=theta)
 
+    def column_names(self) -> list[str]:
+        """The names of the parameters that take the columns, in the order of the columns."""
+        return self._column_names(self._template())
+
     def for_columns(self, names: Sequence[object] | Array) -> Self:
         """The map that gives each parameter the column of its name, if the names all match."""
-        own = self._column_names(self._template())
+        own = self.column_names()
         positions = match_names([str(name) for name in names], own)
         columns = [own[position] for position in positions if position is not None]
         are_the_same_names = len(columns) == len(names) and sorted(columns) == sorted(own)

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.validation import has_fit_parameter
 
 from qkern._utils.params import checked_weights
 from qkern._utils.rows import Array, row_order
 from qkern.learning import ordering
+from qkern.learning.routing import fit_keyword
 from qkern.learning.splitting import Fold, GroupedFolds, linked_rows, quantile_strata, subsample
 from qkern.learning.target_scaling import OutputScaling, TargetScaling
 
@@ -268,12 +268,12 @@ class TrainingData:
         """
         params: dict[str, Any] = {}
         groups = self.groups
-        if has_fit_parameter(model, "order"):
-            params["order"] = False if self.order is None else self.order
+        if keyword := fit_keyword(model, "order"):
+            params[keyword] = False if self.order is None else self.order
         elif self.order is not None:
             groups = self.clusters()
-        if groups is not None and np.ptp(groups) and has_fit_parameter(model, "groups"):
-            params["groups"] = groups
+        if groups is not None and np.ptp(groups) and (keyword := fit_keyword(model, "groups")):
+            params[keyword] = groups
         return params
 
     def require_two_classes(self) -> None:

@@ -28,7 +28,7 @@ from qkern._utils.rows import (
 )
 from qkern.backends.jobs import Job
 from qkern.backends.plan import Plan
-from qkern.feature_maps.binding import for_fit
+from qkern.feature_maps.binding import for_fit, on_binding_by_position
 from qkern.kernels.measured.checks import require_one_order, require_square
 from qkern.kernels.scaling import Scaling
 from qkern.learning.data import CLASSIFICATION, REGRESSION, TrainingData
@@ -113,6 +113,10 @@ class Estimator(Configurable, ABC):
             _, job = self._prepare_fit(X, y, sample_weight, groups, order)
             return job.plan()
 
+    def for_rows(self, data: TrainingData) -> Self:
+        """The estimator to fit on these rows: this one, unless a parameter depends on them."""
+        return self
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -153,7 +157,7 @@ class Estimator(Configurable, ABC):
             X, y, sample_weight, groups, reset=not is_warm_start, order=order
         )
         data.require_two_classes()
-        model = model._with_bound_circuits(column_names(X))
+        model = model._with_bound_circuits(column_names(X)).for_rows(data)
         job = model._whole_fit_job(data)
         if data.classes is not None:
             model.classes_ = data.classes  # only here, as a warm start checks the last fit's first
@@ -168,6 +172,8 @@ class Estimator(Configurable, ABC):
         is_named = columns is not None and all(isinstance(name, str) for name in columns)
         names = columns if is_named else self._fitted_names()
         model = self.but(**for_fit(self.get_params(deep=False), names))
+        if names is None:
+            notify(on_binding_by_position(model))
         model._take_fit_from(self)
         return model
 

@@ -2,8 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field
-from typing import Literal
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Literal, Self
 
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
@@ -23,6 +23,7 @@ from qkern.models.defaults import chain_kernel
 from qkern.models.importances import rows_for_importances, shuffle_importances, without_noise
 from qkern.models.kernel_machine import KernelMachine
 from qkern.models.precomputed import PRECOMPUTED, columns_job, numbered
+from qkern.models.proposing import KernelProposer
 from qkern.models.resolving import FittedKernel, ResolvedKernel, resolve_kernel
 from qkern.models.solver import GivenKernel, Solution, Solver, as_list
 from qkern.models.targets import TreatedTarget
@@ -45,7 +46,7 @@ class MachineFit:
 class SelfTuningMachine(KernelMachine):
     """A kernel machine that chooses whatever it is not given. A subclass supplies its `Solver`."""
 
-    kernel: Kernel | list[Kernel] | Literal["precomputed"] | None = None
+    kernel: Kernel | list[Kernel] | KernelProposer | Literal["precomputed"] | None = None
     _: KW_ONLY
     max_rows: Count | None = None
     support_: Array = field(init=False)
@@ -62,9 +63,19 @@ class SelfTuningMachine(KernelMachine):
     def _solver(self, data: TrainingData, kernel: GivenKernel) -> Solver:
         """The solver for these rows, under this kernel or any in this list."""
 
+    def for_rows(self, data: TrainingData) -> Self:
+        """A new estimator with the kernels of a `KernelProposer`, if that is what it was given."""
+        if not isinstance(self.kernel, KernelProposer):
+            return self
+        without_class_weights = replace(data, weights=data.sample_weight)
+        model = self.but(kernel=self.kernel.propose(without_class_weights))
+        model._take_fit_from(self)
+        return model
+
     def fit_job(self, data: TrainingData) -> Job[None]:
         """The job that tunes and solves. With no kernel given, it plans for the first candidate."""
         kernel = self.kernel
+        assert not isinstance(kernel, KernelProposer)  # `for_rows` has replaced it
         if isinstance(kernel, str):
             kernel, data = numbered(data)  # a precomputed matrix is a kernel over row numbers
         target = self._treat_target(self._sample(data))
@@ -108,7 +119,7 @@ class SelfTuningMachine(KernelMachine):
         The circuit of a pair depends on which row comes first, and a device's store may already
         hold the results of `kernel(X)` in the given order.
         """
-        if isinstance(self.kernel, str):
+        if isinstance(self.kernel, str | KernelProposer):
             return False
         return any(isinstance(each, Kernel) and not each.exact for each in as_list(self.kernel))
 

@@ -27,6 +27,9 @@ _HOMES = {
     "Ansatz": "qkern.models.variational.ansatz",
     "CircuitModel": "qkern.models.variational.model",
     "Unentangled": "qkern.feature_maps.unentangled",
+    "KernelsOfKind": "qkern.comparison.candidates",
+    "KernelsOfMap": "qkern.comparison.candidates",
+    "UnentangledKernels": "qkern.evaluation.entanglement",
     "Trees": "qkern.models.classical.trees",
     **dict.fromkeys(
         ("Linear", "Hyperplanes", "Boosting", "Forest", "Votes"), "qkern.models.classical.baselines"
@@ -34,6 +37,7 @@ _HOMES = {
     "Notation": "qkern.tables.inference.notation",
     "NumericField": "qkern.tables.inference.schema",
     "CategoricalField": "qkern.tables.inference.schema",
+    "RowValues": "qkern.tables.row_values",
     "TableEncoder": "qkern.tables.encoder",
     "TableModel": "qkern.tables.model",
 }

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from qkern._utils.columns import column_names
-from qkern._utils.remarks import collecting
+from qkern._utils.remarks import ignoring_remarks
 from qkern._utils.rows import Array, as_rows
 from qkern.plot.axes import (
     COLORS,
@@ -64,7 +64,7 @@ def decision_regions(
         if not names:
             names = list(model.feature_names_in_)
         grid = pd.DataFrame(grid, columns=names)
-    with collecting():  # the plane reaches past the training rows
+    with ignoring_remarks():  # the plane reaches past the training rows
         predicted = model.predict(grid)
 
     ax = axes_or_new(ax)

@@ -80,12 +80,12 @@ class BudgetPlanner:
         ample_minutes = 2 * least
         if not self._any_fits(designs, ample_minutes, Allowance(shots=left.shots)):
             return BudgetError(
-                f"The backend's max_executions leaves {left.shots:,.0f} shots, too few for {work}. "
-                f"Raise it by {60 * least / SECONDS_PER_SHOT:,.0f}."
+                f"The backend's cap leaves {left.shots:,.0f} shots, too few for {work}. "
+                f"Raise {setting('max_executions')} by {60 * least / SECONDS_PER_SHOT:,.0f}."
             )
         if not self._any_fits(designs, ample_minutes, Allowance(money=left.money)):
             return BudgetError(
-                f"The backend's max_cost leaves {left.money:,.2f}, too little for {work}. The "
+                f"The backend's cap leaves {left.money:,.2f}, too little for {work}. The "
                 f"smallest design costs about {self._least_cost(designs, least):,.2f}: raise "
                 f"{setting('max_cost')} or predict fewer rows."
             )

@@ -84,10 +84,11 @@ def rehearse(
     problem = study_problem(
         reader.but(
             model=None,
-            encoder=_encoder(model, X, roles),
+            encoder=_encoder(model, X),
             task=task_of(reader.model) or task or reader.task or implied_task(scoring),
             groups=reader.groups if groups is None else groups,
             order=reader.order if order is None else order,
+            **roles,
         ),
         X,
         y,
@@ -161,19 +162,19 @@ def rehearse_problem(
     )
 
 
-def _encoder(model: Any, X: TableLike, roles: dict[str, Sequence[str]]) -> TableEncoder:
-    """The encoder for the user's model, with any `roles` that were given beside it."""
+def _encoder(model: Any, X: TableLike) -> TableEncoder:
+    """The encoder for the user's model, kernel or map."""
     is_wrapped = isinstance(model, TableModel)
     encoder, estimator = TableEncoder(), model
     if is_wrapped:
-        encoder, estimator = model.encoder or encoder, model.model
+        encoder, estimator = model.unfitted_encoder(), model.model
     has_own_map = estimator is not None and getattr(estimator, "kernel", estimator) is not None
     if not has_own_map:
         encoder = encoder.but(by_name=True)
     elif not is_wrapped and _holds_only_numbers(X):
         # No column is left out unasked, so each stays where the map and its scaling expect it.
         encoder = encoder.but(numeric=Table.of(X).names)
-    return encoder.but(**{role: keys for role, keys in roles.items() if len(keys)})
+    return encoder
 
 
 def _holds_only_numbers(X: TableLike) -> bool:

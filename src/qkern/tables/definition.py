@@ -108,7 +108,7 @@ def define_problem(
         raw_X=None if isinstance(X, Table) else X,
         user_labels=targets.user_labels,
         group=group,
-        group_name=_group_name(table, encoder, group),
+        group_name=_group_name(table, encoder, group) or _series_name(groups),
         time_name=time_column_name(time_order, labelled, unused),
         groups_setting=_as_setting(groups, group_ids, rows, len(table)),
         order_setting=_as_setting(order, time_order.ranks, rows, len(table)),
@@ -207,6 +207,11 @@ def _group_name(table: Table, encoder: TableEncoder, group: Column | None) -> st
     unused = [column for column in table.columns if column.name in encoder.left_out_]
     texts = group.text
     return next((each.name for each in unused + table.levels if (each.text == texts).all()), None)
+
+
+def _series_name(values: RowRole) -> str | None:
+    """The name of a Series, under which a test set may have the same column."""
+    return values.name if isinstance(values, pd.Series) and isinstance(values.name, str) else None
 
 
 def _find_order(

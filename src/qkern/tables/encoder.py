@@ -83,13 +83,13 @@ class TableEncoder(TransformerMixin, Configurable):
         table = Table.of(X)
         rows, remarks = self.fit(table, y).encode(table, fitted_on=True)
         notify(remarks)
-        return self._with_names(rows)
+        return self.with_names(rows)
 
     def transform(self, X: TableLike) -> Array:
         """A row of numbers for each row. Columns go by name where both sides have names."""
         rows, remarks = self.encode(Table.of(X))
         notify(remarks)
-        return self._with_names(rows)
+        return self.with_names(rows)
 
     def get_feature_names_out(self, input_features: object = None) -> Array:
         """A name for each column of `transform`."""
@@ -245,7 +245,7 @@ class TableEncoder(TransformerMixin, Configurable):
         self.schema_ = {name: each.learn(columns[name]) for name, each in self.schema_.items()}
         self.n_rows_ = len(table)
 
-    def _with_names(self, rows: Array) -> Array:
+    def with_names(self, rows: Array) -> Array:
         """Rows that carry their columns' names, so that a later step's circuit binds by them."""
         return NamedRows.of(rows, list(self.get_feature_names_out())) if self.named_ else rows
 

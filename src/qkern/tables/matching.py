@@ -84,6 +84,8 @@ class ColumnSet:
         """The columns with the true values of a model's `count` outputs."""
         if self._goes_by_name(table):
             found = self._targets_by_name(table)
+            if count > 1 and not self.target_names:
+                found = []  # nothing says which column belongs to which output
         elif count > 1:
             found = table.columns[len(self._feature_names) :]
         else:
@@ -94,7 +96,8 @@ class ColumnSet:
         what = "which column holds" if count == 1 else f"which {count} columns hold"
         raise ValueError(
             f"Cannot tell {what} the true values, among {listed(table.names, 20)}. "
-            f"Name {'it' if count == 1 else 'them'} with {setting('target')}."
+            f"Name {'it' if count == 1 else 'them, in the order of the outputs,'} with "
+            f"{setting('target')}."
         )
 
     @property

@@ -1,5 +1,6 @@
 """A model together with all that is known about its table."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, field
 from typing import Annotated, Any, Self
 
@@ -16,14 +17,16 @@ from qkern._utils.remarks import collecting, ignoring_remarks, notify
 from qkern._utils.rows import Array
 from qkern.backends.plan import Plan
 from qkern.learning.data import CLASSIFICATION, REGRESSION
+from qkern.learning.routing import fit_keyword, search_that_parts_groups
 from qkern.models.base import BeyondTrainingRange, Estimator
 from qkern.tables import notes
 from qkern.tables.definition import define_problem
-from qkern.tables.encoder import TableEncoder, TableLike
+from qkern.tables.encoder import ROLES, TableEncoder, TableLike
 from qkern.tables.estimator_schema import EstimatorSchema
 from qkern.tables.inference.test_labels import class_positions, true_numbers
 from qkern.tables.numbers import MISSING
 from qkern.tables.problem import Problem, RowRole
+from qkern.tables.row_values import RowValues
 from qkern.tables.table import Column, Table
 
 _RowRoleParameter = Annotated[RowRole, object]
@@ -46,7 +49,8 @@ class TableModel(Configurable):
     Parameters
     ----------
     model : any estimator. It is fitted on the numbers that the encoder makes of the table.
-    encoder : a `TableEncoder`, to set the roles of columns.
+    drop, keep, numeric, categorical : the roles of columns, as for a `TableEncoder`.
+    encoder : a `TableEncoder` with such roles, which those that are given here overrule.
     target : the column to predict: its name, or its position from 1. `fit` then needs no y.
     task : "classification" or "regression", for a model that does not say which it does.
     groups : a column or a level of the index, which is then no feature, or a value for each row.
@@ -58,6 +62,10 @@ class TableModel(Configurable):
 
     model: Any
     _: KW_ONLY
+    drop: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+    categorical: Sequence[str] = ()
     encoder: TableEncoder | None = None
     target: str | int | None = None
     task: str | None = None
@@ -79,13 +87,14 @@ class TableModel(Configurable):
     ) -> Self:
         """Learn from a table. `groups` and `order` overrule the parameters of those names.
 
-        Rows with no target are left out. The weights, groups and order go on to the model's `fit`.
+        Rows with no target are left out. The weights, groups and order go on to a model that takes
+        them, also at the end of a Pipeline.
         """
         problem = self.problem(X, y, sample_weight, groups, order)
         notify([*problem.warnings, *problem.leaks])
         if groups is None or problem.group is None:
             return self.fit_problem(problem)
-        return self.fit_problem(problem, groups=_groups_as_given(problem.group, problem))
+        return self.fit_problem(problem, _group_labels(problem.group, problem))
 
     def predict(self, X: TableLike) -> Array:
         return self._call("predict", X)
@@ -102,10 +111,18 @@ class TableModel(Configurable):
     def decision_std(self, X: TableLike) -> Array:
         return self._call("decision_std", X)
 
-    def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The model's own score, on the rows that have a target. y is read as in training."""
+    def score(
+        self, X: TableLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """The model's own score, on the rows that have a target.
+
+        y is read as in training. By default it is the target's column in X.
+        """
         check_is_fitted(self, "model_")
         table = Table.of(X)
+        if y is None:
+            (target,) = self.encoder_.column_set().target_columns(table)
+            y = np.asarray(target.cells)
         table.require_aligned("target", y)
         table.require_aligned("weight", sample_weight)
         has_target = np.ones(len(table), bool)
@@ -135,7 +152,13 @@ class TableModel(Configurable):
         order: RowRole = None,
     ) -> Problem:
         """What `fit` makes of its arguments. `model` may be None, for a study that chooses one."""
-        encoder = self.encoder or TableEncoder()
+        task = task_of(self.model) or self.task
+        if self.task not in (None, task):
+            raise ValueError(
+                f"{type(self.model).__name__} is for {task}, and the task is {self.task}. Give "
+                "another model."
+            )
+        encoder = self.unfitted_encoder()
         if _chooses_its_own_map(self.model):
             encoder = encoder.but(by_name=True)
         target = self.target
@@ -146,12 +169,17 @@ class TableModel(Configurable):
             y,
             encoder=encoder,
             target=target,
-            task=task_of(self.model) or self.task,
+            task=task,
             groups=self._own_setting("groups", X) if groups is None else groups,
             order=self._own_setting("order", X) if order is None else order,
             sample_weight=sample_weight,
             must_be_learnable=self.model is None,  # a model is its own judge of that
         )
+
+    def unfitted_encoder(self) -> TableEncoder:
+        """`encoder`, with the roles that this model was given itself."""
+        roles = {role: getattr(self, role) for role in ROLES if len(getattr(self, role))}
+        return (self.encoder or TableEncoder()).but(**roles)
 
     @classmethod
     def for_problem(cls, model: BaseEstimator, problem: Problem) -> Self:
@@ -159,17 +187,22 @@ class TableModel(Configurable):
         return cls(
             clone(model),
             encoder=clone(problem.encoder),
-            groups=problem.groups_setting,
-            order=problem.order_setting,
+            groups=_to_keep(problem.groups_setting, problem.table),
+            order=_to_keep(problem.order_setting, problem.table),
         )
 
-    def fit_problem(self, problem: Problem, **fit_params: Any) -> Self:
+    def fit_problem(self, problem: Problem, group_labels: Array | None = None) -> Self:
         """`fit`, on a table that has been read already.
 
-        The problem's groups and order go to a model whose `fit` names them. `fit_params` go to any.
+        The model gets the groups as numbers, or as `group_labels` if those are given.
         """
+        if problem.groups is not None and (search := search_that_parts_groups(self.model)):
+            notify([notes.SearchPartsGroups(search)])
         model = clone(problem.encoder.bound(self.model))
-        model.fit(problem.X, problem.y, **_fit_params(model, problem) | fit_params)
+        params = _fit_params(model, problem)
+        if group_labels is not None and (keyword := fit_keyword(model, "groups")):
+            params[keyword] = group_labels
+        model.fit(problem.encoder.with_names(problem.X), problem.y, **params)
         if problem.user_labels is not None and isinstance(model, Estimator):
             model.classes_ = problem.user_labels
         self.model_, self.encoder_ = model, problem.encoder
@@ -228,15 +261,17 @@ class TableModel(Configurable):
         return get_tags(self.model)
 
     def _own_setting(self, name: str, X: TableLike) -> RowRole:
-        """The parameter `groups` or `order`, unless it has values for another number of rows."""
+        """The parameter `groups` or `order`, unless it has values for other rows than these."""
         setting = getattr(self, name)
-        if not np.ndim(setting):
+        if isinstance(setting, RowValues):
+            values = setting.for_table(Table.of(X))
+        elif np.ndim(setting):
+            values = setting if len(setting) == len(Table.of(X)) else None
+        else:
             return setting
-        n_rows = len(Table.of(X))
-        if len(setting) != n_rows:
-            notify([notes.ValuesForOtherRows(name, len(setting), n_rows)])
-            return None
-        return setting
+        if values is None:
+            notify([notes.ValuesForOtherRows(name, len(setting))])
+        return values
 
     def _call(self, method: str, X: TableLike, *args: Any, **params: Any) -> Any:
         """Call a method of the fitted model on the encoded rows."""
@@ -282,16 +317,21 @@ def _chooses_its_own_map(model: object) -> bool:
     return isinstance(model, Estimator) and all(part is None for part in given_parts)
 
 
-def _groups_as_given(group: Column, problem: Problem) -> Array | None:
-    """The user's own labels for the groups, or their numbers if some row lacks a label."""
-    labels = np.asarray(group.cells)[problem.rows]
-    has_gaps = group.where(MISSING.__contains__)[problem.rows].any()
-    return problem.groups if has_gaps else labels
+def _group_labels(group: Column, problem: Problem) -> Array | None:
+    """The user's own labels for the groups, or None if some row lacks one."""
+    if group.where(MISSING.__contains__)[problem.rows].any():
+        return None
+    return np.asarray(group.cells)[problem.rows]
+
+
+def _to_keep(setting: RowRole, table: Table) -> Any:
+    """A group or an order as a parameter. Values for each row stay tied to the rows of `table`."""
+    return RowValues.of(table, setting) if isinstance(setting, np.ndarray) else setting
 
 
 def _fit_params(model: BaseEstimator, problem: Problem) -> dict[str, Any]:
     """The weights, and the groups and order as far as the model takes them."""
     params = problem.unsorted.fit_params(model)
     if problem.sample_weight is not None:
-        params["sample_weight"] = problem.sample_weight
+        params[fit_keyword(model, "sample_weight") or "sample_weight"] = problem.sample_weight
     return params

@@ -265,16 +265,41 @@ class RowsWithoutGroup(Remark):
 
 @dataclass(frozen=True)
 class ValuesForOtherRows(Remark):
-    """A `TableModel` holds a group or a time for each row of a table of another length."""
+    """A `TableModel` holds a group or a time for each row of another table."""
 
     parameter: str
     n_values: int
-    n_rows: int
 
     def __str__(self) -> str:
         return (
-            f"The model's {self.parameter} are for {self.n_values:,} rows, so they are not used "
-            f"for these {self.n_rows:,}. Give {setting(self.parameter)} to fit."
+            f"The model's {self.parameter} are for {self.n_values:,} other rows, so they are not "
+            f"used for these. Give {setting(self.parameter)} to fit."
+        )
+
+
+@dataclass(frozen=True)
+class SearchPartsGroups(Remark):
+    """The user's search has folds that take no groups, on a table that has some."""
+
+    search: str
+
+    def __str__(self) -> str:
+        return (
+            f"The rows come in groups, which the folds of the {self.search} part, so it may favour "
+            "settings that recall them. Give it cv=GroupKFold()."
+        )
+
+
+@dataclass(frozen=True)
+class GroupColumnAbsent(Remark):
+    """A test set lacks the column that held the training table's groups."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return (
+            f"The training rows were grouped by {quoted(self.name)}, which these rows lack. If "
+            "they come in groups too, their intervals are too narrow without it."
         )
 
 
@@ -286,11 +311,15 @@ class RandomFolds(Remark):
 
     def __str__(self) -> str:
         if self.is_asked:
-            return "The folds are random, as asked."
-        return (
-            "The folds are random, as no row was found to depend on its neighbours "
-            f"({setting('order')} makes them follow a column of time)."
-        )
+            return self.without_advice()
+        return f"{self._facts()} ({setting('order')} makes them follow a column of time)."
+
+    def without_advice(self) -> str:
+        return f"{self._facts()}."
+
+    def _facts(self) -> str:
+        why = "as asked" if self.is_asked else "as no row was found to depend on its neighbours"
+        return f"The folds are random, {why}"
 
 
 @dataclass(frozen=True)
@@ -306,6 +335,14 @@ class OrderedFolds(Remark):
     """The rows between training and testing that are used for neither."""
 
     def __str__(self) -> str:
+        if self.is_asked:
+            return self.without_advice()
+        return f"{self._facts()} ({setting('order', False)} makes them random)."
+
+    def without_advice(self) -> str:
+        return f"{self._facts()}."
+
+    def _facts(self) -> str:
         if self.column is not None:
             order = f"the order of {quoted(self.column)}"
         elif self.is_newest_first:
@@ -318,9 +355,7 @@ class OrderedFolds(Remark):
         words = f"The folds follow {order}, {why}: each tests later rows than it trains on"
         if self.gap:
             words += f", after a gap of {counted(self.gap, 'row')}"
-        if not self.is_asked:
-            words += f" ({setting('order', False)} makes them random)"
-        return f"{words}."
+        return words
 
 
 @dataclass(frozen=True)

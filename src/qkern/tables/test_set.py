@@ -13,6 +13,7 @@ from qkern.tables.inference.test_labels import true_classes, true_numbers
 from qkern.tables.inference.time_order import TimeOrder, asked_order
 from qkern.tables.inference.times import time_readings
 from qkern.tables.matching import ColumnSet
+from qkern.tables.notes import GroupColumnAbsent
 from qkern.tables.problem import Problem
 from qkern.tables.table import Column, Table
 
@@ -45,6 +46,8 @@ def define_test_set(
     encoded, on_cells = encoder.encode(table if has_target.all() else table.take(rows))
 
     group = _group_column(table, target, columns, groups)
+    if group is None and isinstance(groups, str):
+        remarks.append(GroupColumnAbsent(groups))
     group_ids = None if group is None else group_codes(group)[rows]
     if group_ids is not None and not np.ptp(group_ids):
         group_ids = None  # one group has no spread between groups, so its rows must serve

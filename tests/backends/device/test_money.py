@@ -236,7 +236,7 @@ def test_a_rehearsal_fits_its_design_into_max_cost(cloud, device):
     assert 10 < rehearsal.plan.cost <= 20
     rehearsal.model.fit(X[:30], y[:30]).predict(X[30:])
     assert 10 < (1.6 * cloud.billed_seconds if is_ibm else cloud.billed_money) <= 20
-    with pytest.raises(BudgetError, match=r"max_cost leaves .* too little"):
+    with pytest.raises(BudgetError, match=r"leaves .* too little.*raise max_cost"):
         qkern.rehearse(X[:30], y[:30], clone(backend).set_params(max_cost=0.5), n_predict=6)
 
 

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 
 from qkern._utils.parts import predicting_parts, walk
 from qkern._utils.remarks import Remark, collecting
+from qkern._utils.rows import Array
 from qkern._utils.wording import counted
 from qkern.backends.device.backend import QiskitBackend
 from qkern.backends.plan import Plan
@@ -105,6 +106,12 @@ def require_target_for_each(n_outputs: int, targets: Sequence[Column]) -> None:
         )
 
 
+def classes_by_output(classifier: BaseEstimator) -> list[Array]:
+    """The classes of each of a classifier's outputs."""
+    classes = classifier.classes_
+    return classes if isinstance(classes, list) else [classes]
+
+
 def require_plan(model: BaseEstimator) -> None:
     """Refuse a model that cannot say what its circuits cost."""
     if not hasattr(model, "plan"):
@@ -114,7 +121,7 @@ def require_plan(model: BaseEstimator) -> None:
 def _count_outputs(model: BaseEstimator) -> int | None:
     """A fitted model's number of outputs, if its attributes show it."""
     if hasattr(model, "classes_"):
-        return 1
+        return len(classes_by_output(model))
     for part, _ in walk(model, predicting_parts):
         if type(part).__name__ == "MultiOutputRegressor":
             return len(part.estimators_)

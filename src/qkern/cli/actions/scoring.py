@@ -8,11 +8,11 @@ import numpy as np
 from scipy.stats import spearmanr
 from sklearn.base import BaseEstimator, clone
 
-from qkern._utils.remarks import Remark, collecting
+from qkern._utils.remarks import Remark, collecting, ignoring_remarks
 from qkern._utils.rows import Array
 from qkern._utils.wording import counted
 from qkern.cli.actions.notes import RelatedRows
-from qkern.cli.actions.predicting import SavedModel, require_target_for_each
+from qkern.cli.actions.predicting import SavedModel, classes_by_output, require_target_for_each
 from qkern.evaluation.cross_validate import Candidate, cross_validate
 from qkern.evaluation.inputs import EncodedInputs
 from qkern.evaluation.intervals import Interval, Score, Scorer
@@ -25,7 +25,9 @@ from qkern.evaluation.metric_names import (
 )
 from qkern.evaluation.metrics import Metric
 from qkern.evaluation.splits import NoFoldsError, own_splits
+from qkern.learning.data import TrainingData
 from qkern.learning.splitting import generator
+from qkern.models.targets import without_outliers
 from qkern.tables.notes import TrueValuesColumn
 from qkern.tables.problem import Problem
 from qkern.tables.table import Column
@@ -118,16 +120,19 @@ def score_lines(
     named = [*targets, *(role for role in (groups, order) if isinstance(role, Column))]
     table = saved.feature_table(named)
     targets = saved.target_columns(table, targets)
+    all_classes: Sequence[Array | None] = [None] * len(targets)
+    if hasattr(model, "classes_"):
+        all_classes = classes_by_output(model)
     tests = [
         define_test_set(
             table,
             target,
             encoder=model.encoder_,
-            classes=getattr(model, "classes_", None),
+            classes=classes,
             groups=model.test_groups_ if groups is None else groups,
             order=model.test_order_ if order is None else order,
         )
-        for target in targets
+        for target, classes in zip(targets, all_classes, strict=True)
     ]
     # Each row is predicted once, and only if it has a true value, as a device bills by the row.
     rows = np.unique(np.concatenate([test.rows for test in tests]))
@@ -138,10 +143,10 @@ def score_lines(
 
     remarks = list(saved.remarks)
     scores: list[object] = []
-    for output, test in enumerate(tests):
+    for output, (test, classes) in enumerate(zip(tests, all_classes, strict=True)):
         predicted = predictions[rows.searchsorted(test.rows), output]
-        if test.classes is not None:
-            predicted = model.classes_.searchsorted(predicted)
+        if classes is not None:
+            predicted = classes.searchsorted(predicted)
         on_rows, lines = _test_set_scores(test, predicted, names_target=len(tests) > 1)
         remarks += [TrueValuesColumn(test.target.name), *test.remarks, *on_rows]
         scores += lines
@@ -165,12 +170,25 @@ def _test_set_scores(
             lines.append(ReportedScore.of(by_name.score(predicted), rows))
     if not data.classifies:
         lines.append(f"The mean absolute error is {np.abs(predicted - data.y).mean():.6g}.")
+        lines += _score_without_outliers(data, predicted)
 
     n_observations = int(scorer.clusters.max()) + 1
     if n_observations == len(data):
         return [], lines
     group = None if test.group is None or test.groups is None else test.group.name
     return [RelatedRows(n_observations, len(data), group)], lines
+
+
+def _score_without_outliers(data: TrainingData, predicted: Array) -> list[ReportedScore]:
+    """The R² of the rows that a comparison would score, if it would leave any out."""
+    with ignoring_remarks():
+        kept = without_outliers(data)
+    if len(kept) == len(data) or not np.ptp(kept.y):
+        return []
+    is_kept = np.isin(data.positions, kept.positions)
+    score = Scorer.of_test_set(kept, Metric.of(R2, kept)).score(predicted[is_kept])
+    outliers = counted(len(data) - len(kept), "outlying target")
+    return [ReportedScore.of(score, f"{counted(len(kept), 'row')}, without {outliers}")]
 
 
 def _ranks_targets_well(score: Score) -> bool:

@@ -1,6 +1,5 @@
 """A comparison as a booktabs table, in ASCII, which pdflatex compiles whatever the names are."""
 
-import re
 from collections.abc import Sequence
 
 from qkern._utils.wording import shortened
@@ -12,9 +11,6 @@ from qkern.comparison.report.protocols import (
     SeveralTablesResult,
 )
 from qkern.comparison.verdict import CLASSICAL, QUANTUM, TOO_CLOSE
-
-_ADVICE_ON_SETTINGS = re.compile(r" \((--[a-z]|[a-z_]+=)[^()]*\)")
-"""An aside such as "(order=False makes them random)", which has no place in a paper."""
 
 # These are not tuned. They are meant to keep a table within the width and the height of a page.
 _CHARACTERS_PER_LINE = 70
@@ -43,7 +39,7 @@ def of_one_table(result: OneTableResult) -> str:
     caption.append(f"The score is {result.metric_name} on {wording.scored_rows(result)}.")
     caption.append("Each side's best is in bold.")
     if not result.has_test_set:
-        caption += [_ADVICE_ON_SETTINGS.sub("", str(sentence)) for sentence in result.folds]
+        caption += [remark.without_advice() for remark in result.remarks.folds]
     caption.append(wording.method_for_one_table(result))
     caption.append(f"Made by qkern {result.versions['qkern']} with seed {result.seed}.")
     header = ["Model", "Side", "Score", r"95\% interval"]

@@ -80,7 +80,7 @@ def test_a_users_backend_is_used_and_keeps_its_caps(tmp_path):
     assert 8000 < rehearsal.plan.shots == rehearsal.plan.cost / 2 <= 9000
     rehearsal.model.fit(X, y)
     assert backend.sampler.totals[1] == 0.8 * rehearsal.plan.shots
-    with pytest.raises(ValueError, match="leaves 1,800 shots.*Raise max_executions"):
+    with pytest.raises(ValueError, match=r"leaves 1,800 shots.*Raise max_executions"):
         rehearse(X, y, backend, n_predict=20)
     # Another process would find the same design, and pay only for the predictions.
     again = rehearse(X, y, backend.but(), n_predict=10)

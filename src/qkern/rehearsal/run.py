@@ -31,7 +31,7 @@ from qkern.rehearsal.result import Rehearsal
 from qkern.rehearsal.scoring import QUICK_ROWS, TESTED_ROWS, DesignScorer
 from qkern.rehearsal.spending import kernel_of
 from qkern.tables.encoder import TableEncoder, TableLike
-from qkern.tables.model import TableModel, task_of
+from qkern.tables.model import TableModel, chooses_its_own_map, task_of
 from qkern.tables.problem import Problem, RowRole
 from qkern.tables.table import Table
 
@@ -168,8 +168,7 @@ def _encoder(model: Any, X: TableLike) -> TableEncoder:
     encoder, estimator = TableEncoder(), model
     if is_wrapped:
         encoder, estimator = model.unfitted_encoder(), model.model
-    has_own_map = estimator is not None and getattr(estimator, "kernel", estimator) is not None
-    if not has_own_map:
+    if estimator is None or chooses_its_own_map(estimator):
         encoder = encoder.but(by_name=True)
     elif not is_wrapped and _holds_only_numbers(X):
         # No column is left out unasked, so each stays where the map and its scaling expect it.

@@ -159,7 +159,7 @@ class TableModel(Configurable):
                 "another model."
             )
         encoder = self.unfitted_encoder()
-        if _chooses_its_own_map(self.model):
+        if chooses_its_own_map(self.model):
             encoder = encoder.but(by_name=True)
         target = self.target
         if target is None and y is None:
@@ -311,7 +311,7 @@ def task_of(model: BaseEstimator | None) -> str | None:
     return REGRESSION if is_regressor(model) else None
 
 
-def _chooses_its_own_map(model: object) -> bool:
+def chooses_its_own_map(model: object) -> bool:
     """If a model does, the order of the columns says nothing, and must change no prediction."""
     given_parts = (getattr(model, name, None) for name in ("kernel", "feature_map"))
     return isinstance(model, Estimator) and all(part is None for part in given_parts)

@@ -21,7 +21,8 @@ from qkern.tables.inference.times import packed_dates
 from qkern.tables.numbers import GAPS, MISSING
 from qkern.tables.table import Column, Table
 
-# The reasons to leave a column out, as a model keeps them and as the user reads them.
+# The reasons to leave a column out, as `left_out_` shows them. Model files hold these values, so
+# a change of one needs a migration.
 IDENTIFIER = "an identifier"
 CONSTANT = "constant"
 DATES = "dates or times"

@@ -139,3 +139,40 @@ def test_a_comparisons_model_learns_its_scaling_anew_in_each_fit(visits, compare
     refitted = clone(qkern.load(tmp_path / "model.qkern")).fit(in_other_units, y)
     expected = compared.model.predict_proba(X)
     assert refitted.predict_proba(in_other_units) == pytest.approx(expected, abs=0.02)
+
+
+def test_score_finds_the_group_that_training_would_find(visits, run):
+    visits.drop(columns="patient_id").to_csv("train.csv", index=False)
+    run("fit train.csv --out model.qkern --no-validate")
+    test = patients(20, 6, seed=1).sort_values("patient_id")
+    test.insert(0, "specimen", [f"S{row // 2:03d}" for row in range(len(test))])
+    test.to_csv("test.csv", index=False)
+
+    assert TableModel(None, target="ill").problem(test).group_name == "patient_id"
+    found = printed_interval(run("score model.qkern test.csv").out)
+    assert found == printed_interval(run("score model.qkern test.csv --group patient_id").out)
+    assert found != printed_interval(run("score model.qkern test.csv --group specimen").out)
+
+
+def test_pythons_score_names_unseen_classes_as_the_command_does(visits):
+    X, y = split(visits)
+    model = TableModel(QuantumSVC()).fit(X, y)
+    with pytest.warns(qkern.DataWarning, match="Wrong, being no class of the model"):
+        assert model.score(X, y.map({"yes": "cat", "no": "dog"})) == 0
+
+
+@pytest.mark.parametrize(
+    ("scoring", "class_weight"), [("f1", "balanced"), ("accuracy", None), ("log_loss", None)]
+)
+def test_a_rehearsal_weighs_uneven_classes_as_a_comparison_does(scoring, class_weight):
+    X = np.random.default_rng(0).normal(size=(80, 2))
+    rehearsal = qkern.rehearse(X, X[:, 0] > 0.8, scoring=scoring)
+    assert rehearsal.estimator.class_weight == class_weight
+
+
+def test_a_users_map_gets_a_constant_column_but_no_running_id(visits):
+    X, y = split(visits.drop(columns="patient_id").sort_values("ill"))
+    X = X.assign(id=np.arange(len(X)), batch=1)
+    rehearsal = qkern.rehearse(X, y, model=qkern.AngleFeatureMap())
+    encoder = clone(rehearsal.simulated).fit(X, y).encoder_
+    assert list(encoder.get_feature_names_out()) == ["dose", "age", "mass", "batch"]

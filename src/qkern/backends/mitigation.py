@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qkern._utils.remarks import setting
 from qkern._utils.rows import Array
 from qkern.backends.jobs import Estimate
 
@@ -184,9 +185,9 @@ def flip_tolerance(diagonal: Array, noise_floors: Array) -> int:
     flips = min(needed, len(diagonal) - 1)
     if noise_floors[flips] > _MOST_ACCEPTED_NOISE:
         warnings.warn(
-            f'mitigation="bit_flip" accepts up to {flips} flipped bits, and so '
+            f"{setting('mitigation', 'bit_flip')} accepts up to {flips} flipped bits, and so "
             f"{noise_floors[flips]:.0%} of all outcomes, which flattens the kernel. It suits wide "
-            'circuits; prefer "readout".',
+            f"circuits; prefer {setting('mitigation', 'readout')}.",
             stacklevel=2,
         )
     return flips

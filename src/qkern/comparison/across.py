@@ -16,6 +16,7 @@ from qkern._utils.rows import Array
 from qkern._utils.wording import counted, listed, quoted, text_of_sections, wrapped_lines
 from qkern.comparison.contestants import FLOOR
 from qkern.comparison.notes import LinkedRowsKeptTogether
+from qkern.comparison.report.wording import table_rows
 from qkern.comparison.result import Comparison, p_text, records, write_json, write_text
 from qkern.comparison.run import compare_problem, given_test_set, read_arguments
 from qkern.comparison.signed_rank import SignedRank, fewest_pairs
@@ -79,10 +80,9 @@ class Comparisons:
 
     def __str__(self) -> str:
         rows = [["table", "rows", "metric", "quantum", "classical", "gap (99% interval)", "call"]]
-        for (name, result), call in zip(self.results.items(), self.table["call"], strict=True):
-            scores = (result.number(result.leader(side).score) for side in (QUANTUM, CLASSICAL))
-            gap = "{} ({} to {})".format(*(result.number(each, "+") for each in result.gap))
-            rows.append([name, f"{result.n_rows:,}", result.metric_name, *scores, gap, call])
+        for row in table_rows(self):
+            gap = f"{row.gap} ({row.low} to {row.high})"
+            rows.append([row.name, row.rows, row.metric, row.quantum, row.classical, gap, row.call])
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         verdict = [f"Verdict: {self.verdict}. {self.headline}", *self.leaks, self.evidence()]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Self
 
 from sklearn.base import BaseEstimator, clone
 
@@ -15,8 +14,7 @@ from qkern.comparison.work_budget import Allocation
 from qkern.evaluation.cross_validate import Candidate
 from qkern.evaluation.entanglement import entangles, may_hide_circuit, unentangled
 from qkern.evaluation.inputs import SplitInputs
-from qkern.evaluation.metric_names import ACCURACY
-from qkern.evaluation.metrics import PROBABILITIES, Metric
+from qkern.evaluation.metrics import Metric
 from qkern.kernels.base import Kernel
 from qkern.learning.data import TrainingData
 from qkern.models.base import Estimator
@@ -106,15 +104,6 @@ class SharedSettings:
     class_weight: str | None
     seed: int
     allocation: Allocation
-
-    @classmethod
-    def of(
-        cls, metric: Metric, has_uneven_classes: bool, seed: int, allocation: Allocation
-    ) -> Self:
-        """Weigh uneven classes equally, unless that would spoil an accuracy or probabilities."""
-        needs_true_rates = metric.response == PROBABILITIES and not metric.is_by_class
-        balances = has_uneven_classes and metric.scoring != ACCURACY and not needs_true_rates
-        return cls(metric, "balanced" if balances else None, seed, allocation)
 
     def configured(self, model: Estimator) -> Estimator:
         """One of qkern's estimators with these settings, as far as it has them."""

@@ -1,7 +1,6 @@
 """What a comparison found, as fields, as sentences and as JSON."""
 
 import json
-import math
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
@@ -20,8 +19,9 @@ from qkern.comparison.cost import KernelCost
 from qkern.comparison.refit import BestModel
 from qkern.comparison.verdict import CLASSICAL, NO_DIFFERENCE, QUANTUM
 from qkern.evaluation.intervals import Interval
-from qkern.evaluation.metric_names import metric_label
+from qkern.evaluation.metric_names import metric_label, score_text
 from qkern.rehearsal.device import TYPICAL_NOISE
+from qkern.rehearsal.result import expected_score_text
 
 _HEADLINES = {
     QUANTUM: "A quantum kernel helps on this table.",
@@ -130,10 +130,8 @@ class Comparison:
         return metric_label(self.metric)
 
     def number(self, score: float, sign: str = "") -> str:
-        """A score in writing, to a thousandth of the metric's unit. A `sign` of "+" shows one."""
-        decimals = max(0, 3 - math.floor(math.log10(self.unit)))
-        rounded = round(score, decimals) + 0.0  # the sum turns −0.0 into 0.0
-        return f"{rounded:{sign},.{decimals}f}"
+        """A score of this comparison, as `score_text` writes it."""
+        return score_text(score, self.unit, sign)
 
     def with_interval(self, interval: Interval) -> str:
         """A difference of scores and its 99% interval, for a sentence."""
@@ -194,7 +192,6 @@ class Comparison:
     def on_device(self) -> list[str]:
         """Two paragraphs on what a device would score, and with which design."""
         run = Bunch(**self.device)
-        score, low, high, exact = map(self.number, (run.score, run.low, run.high, run.exact_score))
         if run.minutes_needed is None:
             needed = f"Not even {100 * run.minutes:,g} minutes come within a point of that."
         else:
@@ -202,11 +199,17 @@ class Comparison:
                 "To get within a point of the exact score takes about "
                 f"{run.minutes_needed:,g} min, in steps of ten times."
             )
+        expected = expected_score_text(
+            minutes=run.minutes,
+            device=run.backend,
+            metric_name=self.metric_name,
+            interval=Interval(run.score, run.low, run.high),
+            unit=self.unit,
+            n_predict=run.n_test,
+        )
         expectation = (
-            f"In {run.minutes:g} minutes on {run.backend}, to train on {run.n_train:,} rows and "
-            f"predict {run.n_test:,} new ones, expect {self.metric_name} {score} (95% interval "
-            f"{low} to {high}). With no shots or noise, the same design scores {exact} on the "
-            f"same held-out rows. {needed}"
+            f"{expected} It trains on {run.n_train:,} rows. With no shots or noise, the same "
+            f"design scores {self.number(run.exact_score)} on the same held-out rows. {needed}"
         )
         design = [f"The design is {run.design}."]
         if run.typical_noise:

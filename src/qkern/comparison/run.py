@@ -174,7 +174,12 @@ def compare_problem(
     is_uneven = problem.data.has_uneven_classes
     metric = Metric.of(scoring or default_scoring(data.classifies, is_uneven), data)
     rule = _rule(margin, metric)
-    settings = SharedSettings.of(metric, is_uneven, int(rng.integers(2**31)), allocation)
+    settings = SharedSettings(
+        metric=metric,
+        class_weight=metric.class_weight(is_uneven),
+        seed=int(rng.integers(2**31)),
+        allocation=allocation,
+    )
     contestants = _contestants(problem, test, models, families, settings)
     splits = choose_splits(problem, data, test, cv, allocation, rng)
     device = device_answer(problem, backend, metric, settings.seed)

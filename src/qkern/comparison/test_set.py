@@ -3,22 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from qkern._utils.remarks import Remark, collecting
-from qkern._utils.rows import Array
 from qkern._utils.wording import counted
 from qkern.comparison import notes
 from qkern.learning.data import REGRESSION, TrainingData
 from qkern.learning.splitting import linked_rows
 from qkern.models.targets import without_outliers
-from qkern.tables.inference.time_order import TimeOrder
-from qkern.tables.inference.times import rises_with, time_readings
 from qkern.tables.notes import UnseenClasses, WildTargetsNotScored
 from qkern.tables.numbers import MISSING
 from qkern.tables.problem import Problem
-from qkern.tables.table import Column, Source, Table
-from qkern.tables.test_set import define_test_set
+from qkern.tables.table import Column, Table
+from qkern.tables.test_set import define_test_set, times_on_one_scale
 
 FEWEST_CLUSTERS = 4
 """The fewest independent rows for a verdict. With fewer, Student's t passes 9."""
@@ -41,6 +37,7 @@ def comparison_test_set(
         classes=problem.data.classes,
         groups=problem.test_groups if groups is None else groups,
         order=problem.test_order,
+        training=problem,
     )
     test = _with_known_classes(test, problem) if test.classes is not None else _tamed(test, problem)
     n_values = len(np.unique(test.y))
@@ -61,16 +58,14 @@ def comparison_test_set(
         remarks.append(notes.CopiesCountOnce(n_distinct, len(copies)))
         if group_ids is None and n_distinct > 1:
             group_ids = copies
-    times, last_training_time = _times_beside_training(test, problem)
     shared = notes.TestRowsNotNew(
         in_known_groups=_count_in_known_groups(test, problem),
-        not_later=int(np.count_nonzero(times <= last_training_time)),
+        not_later=_count_not_later(test, problem),
         copies=int(np.isin(copies, training_copies).sum()),
     )
     return replace(
         test,
         groups=group_ids,
-        time_order=test.time_order if np.isnan(times).any() else TimeOrder(times),
         remarks=[notes.OnTestSet(remark) for remark in remarks],
         leaks=[] if shared == notes.TestRowsNotNew(0, 0, 0) else [shared],
     )
@@ -111,18 +106,11 @@ def _count_in_known_groups(test: Problem, problem: Problem) -> int:
     return int(test.group.where(known.__contains__)[test.rows].sum())
 
 
-def _times_beside_training(test: Problem, problem: Problem) -> tuple[Array, float]:
-    """The test rows' times and the last training row's, on one scale. NaN where they are unknown.
-
-    Both columns are read as one, so that a day and a month mean the same in each.
-    """
-    name, ranks = problem.time_name, problem.time_order.ranks
-    theirs = None if name is None else problem.encoder.column_set().find(test.table, name)
-    if name is None or ranks is None or theirs is None:
-        return np.full(len(test.y), np.nan), np.nan
-    ours = problem.table.column_or_level(name)
-    cells = pd.concat([pd.Series(ours.cells[problem.rows]), pd.Series(theirs.cells[test.rows])])
-    n_train = len(problem.rows)
-    candidates = time_readings(Column.of_series(name, cells, Source.of_rows(len(cells))))
-    times = next((each for each in candidates if rises_with(each[:n_train], ranks)), candidates[0])
-    return times[n_train:], np.fmax.reduce(times[:n_train])
+def _count_not_later(test: Problem, problem: Problem) -> int:
+    """How many test rows have a time that is not after the last training row's."""
+    name = problem.test_order
+    column = problem.encoder.column_set().find(test.table, name) if isinstance(name, str) else None
+    if column is None:
+        return 0
+    training_times, times = times_on_one_scale(problem, column, test.rows)
+    return int(np.count_nonzero(times <= np.fmax.reduce(training_times)))

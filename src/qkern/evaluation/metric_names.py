@@ -1,5 +1,7 @@
 """The names of metrics: those that a user may give, and those that are shown."""
 
+import math
+
 from sklearn.metrics import get_scorer_names
 
 from qkern._utils.remarks import setting
@@ -50,6 +52,13 @@ def metric_label(name: str) -> str:
     if name in _LABELS:
         return _LABELS[name]
     return name if "(" in name else name.replace("neg_", "negative ").replace("_", " ")
+
+
+def score_text(score: float, unit: float, sign: str = "") -> str:
+    """A score in writing, to a thousandth of the metric's unit. A `sign` of "+" shows one."""
+    decimals = max(0, 3 - math.floor(math.log10(unit)))
+    rounded = round(score, decimals) + 0.0  # the sum turns −0.0 into 0.0
+    return f"{rounded:{sign},.{decimals}f}"
 
 
 def implied_task(scoring: Scoring | None) -> str | None:

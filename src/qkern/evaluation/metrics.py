@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -139,6 +139,18 @@ class Metric:
         if not self.data.classifies or self.name.endswith(("_micro", "_weighted")):
             return False
         return not self.name.startswith((ACCURACY, "top_k", "neg_", "d2_"))
+
+    def class_weight(self, has_uneven_classes: bool) -> Literal["balanced"] | None:
+        """The `class_weight` of a model that is to score well by this metric.
+
+        Uneven classes are weighed equally, unless that would spoil an accuracy or probabilities.
+        """
+        if self.name in (BALANCED_ACCURACY, "recall_macro"):
+            return "balanced"
+        needs_true_rates = self.response == PROBABILITIES and not self.is_by_class
+        if has_uneven_classes and self.scoring != ACCURACY and not needs_true_rates:
+            return "balanced"
+        return None
 
     @cached_property
     def ranks(self) -> bool:

@@ -3,7 +3,7 @@
 import html
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import pandas as pd
 
@@ -13,7 +13,7 @@ from qkern._utils.wording import text_of_sections, wrapped_lines
 from qkern.backends.plan import Plan
 from qkern.evaluation.entanglement import unentangled
 from qkern.evaluation.intervals import Interval, Score
-from qkern.evaluation.metric_names import metric_label
+from qkern.evaluation.metric_names import metric_label, score_text
 from qkern.learning.data import TrainingData
 from qkern.learning.scoring import Scoring
 from qkern.models.self_tuning import SelfTuningMachine
@@ -27,6 +27,24 @@ from qkern.tables.problem import Problem
 
 _CURVE_MULTIPLES = (0.03, 0.1, 0.3, 1, 3, 10)
 """The multiples of the budget at which the curve has points, two to each factor of ten."""
+
+
+def expected_score_text(
+    *,
+    minutes: float,
+    device: str,
+    metric_name: str,
+    interval: Interval,
+    unit: float,
+    n_predict: int,
+) -> str:
+    """The sentence on what a budget will score. `unit` is the metric's."""
+    score, low, high = (score_text(each, unit) for each in interval)
+    covered = f" for {n_predict:,} new rows" if n_predict else ""
+    return (
+        f"In {minutes:g} minutes on {device}, expect {metric_name} {score} "
+        f"(95% interval{covered}: {low} to {high})."
+    )
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -137,24 +155,28 @@ class Rehearsal:
 
     def expectation(self) -> str:
         """The score and its interval in a sentence."""
-        covered = f" for {self.n_predict:,} new rows" if self.n_predict else ""
-        return (
-            f"In {self.minutes:g} minutes on {self.device.name}, expect {self.metric_name} "
-            f"{self.score:.3f} (95% interval{covered}: {self.low:.3f} to {self.high:.3f})."
+        return expected_score_text(
+            minutes=self.minutes,
+            device=self.device.name,
+            metric_name=self.metric_name,
+            interval=self._interval,
+            unit=self._scorer.metric.unit,
+            n_predict=self.n_predict,
         )
 
     def __str__(self) -> str:
+        number = partial(score_text, unit=self._scorer.metric.unit)
         summary = [
             self.expectation(),
-            f"With no shots or noise it scores {self.exact_score:.3f}. On the device with no "
-            f"entangling gates it scores {self.unentangled_score:.3f}.",
+            f"With no shots or noise it scores {number(self.exact_score)}. On the device with no "
+            f"entangling gates it scores {number(self.unentangled_score)}.",
             f"The design is {self.design}.",
         ]
         if self.device.is_typical:
             summary.append(TYPICAL_NOISE)
         curve = ["minutes   score (95% interval)"]
         for minutes, score, low, high in self.curve.to_numpy():
-            curve.append(f"{minutes:>7g}   {score:.3f} ({low:.3f} to {high:.3f})")
+            curve.append(f"{minutes:>7g}   {number(score)} ({number(low)} to {number(high)})")
         plan = [f"The fit and {self.n_predict:,} predictions:", str(self.plan)]
         return text_of_sections(wrapped_lines(summary), curve, plan)
 

@@ -10,11 +10,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from qkern._utils.remarks import notify
-from qkern._utils.rows import as_rows
 from qkern.backends.device.budget import DEFAULT_MINUTES
 from qkern.evaluation.arguments import study_problem
 from qkern.evaluation.inputs import EncodedInputs
-from qkern.evaluation.metric_names import BALANCED_ACCURACY, default_scoring, implied_task
+from qkern.evaluation.metric_names import default_scoring, implied_task
 from qkern.evaluation.metrics import PREDICT, Metric
 from qkern.evaluation.splits import N_FOLDS, own_splits
 from qkern.feature_maps.from_qiskit import is_feature_map
@@ -30,15 +29,14 @@ from qkern.rehearsal.device import Device
 from qkern.rehearsal.result import Rehearsal
 from qkern.rehearsal.scoring import QUICK_ROWS, TESTED_ROWS, DesignScorer
 from qkern.rehearsal.spending import kernel_of
-from qkern.tables.encoder import TableEncoder, TableLike
+from qkern.tables.encoder import TableLike
+from qkern.tables.inference.roles import constant_numbers
 from qkern.tables.model import TableModel, chooses_its_own_map, task_of
 from qkern.tables.problem import Problem, RowRole
 from qkern.tables.table import Table
 
 DEFAULT_PREDICTIONS = 200
 """The new rows that a budget leaves time for, as the manual states."""
-BALANCING = (BALANCED_ACCURACY, "recall_macro")
-"""The scorers that ask for the classes to be weighed equally."""
 
 
 def rehearse(
@@ -79,20 +77,23 @@ def rehearse(
     scoring : a scorer of scikit-learn's, or its name. None is accuracy, or R².
     random_state : seeds the folds and the simulated shots. None is a fixed seed.
     """
-    reader = model if isinstance(model, TableModel) else TableModel(model)
+    given = model if isinstance(model, TableModel) else TableModel(model)
     roles = {"drop": drop, "keep": keep, "numeric": numeric, "categorical": categorical}
-    problem = study_problem(
-        reader.but(
-            model=None,
-            encoder=_encoder(model, X),
-            task=task_of(reader.model) or task or reader.task or implied_task(scoring),
-            groups=reader.groups if groups is None else groups,
-            order=reader.order if order is None else order,
-            **roles,
-        ),
-        X,
-        y,
+    encoder = given.but(encoder=given.unfitted_encoder(), **roles).unfitted_encoder()
+    if given.model is None or chooses_its_own_map(given.model):
+        encoder = encoder.but(by_name=True)
+    elif given is not model:  # a bare map or model expects each column in its own place
+        constant = [column.name for column in constant_numbers(Table.of(X))]
+        encoder = encoder.but(keep=[*encoder.keys_for("keep"), *constant])
+    reader = TableModel(
+        None,
+        encoder=encoder,
+        task=task_of(given.model) or task or given.task or implied_task(scoring),
+        groups=given.groups if groups is None else groups,
+        order=given.order if order is None else order,
+        target=given.target,
     )
+    problem = study_problem(reader, X, y)
     if problem.time_order.ranks is not None and not problem.time_order.is_asked:
         notify(problem.fold_remarks)
     rehearsal = rehearse_problem(
@@ -100,7 +101,7 @@ def rehearse(
         device,
         minutes,
         n_predict,
-        model=reader.model,
+        model=given.model,
         scoring=scoring,
         random_state=random_state,
         keep_outliers=True,
@@ -162,29 +163,6 @@ def rehearse_problem(
     )
 
 
-def _encoder(model: Any, X: TableLike) -> TableEncoder:
-    """The encoder for the user's model, kernel or map."""
-    is_wrapped = isinstance(model, TableModel)
-    encoder, estimator = TableEncoder(), model
-    if is_wrapped:
-        encoder, estimator = model.unfitted_encoder(), model.model
-    if estimator is None or chooses_its_own_map(estimator):
-        encoder = encoder.but(by_name=True)
-    elif not is_wrapped and _holds_only_numbers(X):
-        # No column is left out unasked, so each stays where the map and its scaling expect it.
-        encoder = encoder.but(numeric=Table.of(X).names)
-    return encoder
-
-
-def _holds_only_numbers(X: TableLike) -> bool:
-    """Whether a table has no text and no gaps, so that a bare estimator would take it."""
-    try:
-        as_rows(X)
-    except (ValueError, TypeError):
-        return False
-    return True
-
-
 def _check_budget(minutes: object, n_predict: object) -> None:
     if minutes is not None and not (isinstance(minutes, Real) and 0 <= float(minutes) < math.inf):
         raise ValueError(f"minutes is a positive number, such as 10; got {minutes!r}.")
@@ -196,12 +174,11 @@ def _estimator(given: Any, metric: Metric, seed: int) -> SelfTuningMachine:
     """A seeded copy of the user's model, or a ridge model around their kernel or map, if any."""
     model = FidelityKernel(given) if is_feature_map(given) else given
     if model is None or isinstance(model, FidelityKernel | ProjectedKernel):
-        if not metric.data.classifies:
-            model = QuantumRidge(model)
-        elif metric.scoring in BALANCING:
-            model = QuantumRidgeClassifier(model, class_weight="balanced", probability=True)
+        if metric.data.classifies:
+            class_weight = metric.class_weight(metric.data.has_uneven_classes)
+            model = QuantumRidgeClassifier(model, class_weight=class_weight, probability=True)
         else:
-            model = QuantumRidgeClassifier(model, probability=True)
+            model = QuantumRidge(model)
     kernel = model.kernel if isinstance(model, SelfTuningMachine) else model
     if not isinstance(kernel, FidelityKernel | ProjectedKernel | None):
         raise ValueError(

@@ -16,7 +16,7 @@ from qkern.tables import notes
 from qkern.tables.encoder import ROLES, TableEncoder, TableLike
 from qkern.tables.inference.ids import group_codes
 from qkern.tables.inference.leaks import restating_columns
-from qkern.tables.inference.roles import ASKED, repeating_id
+from qkern.tables.inference.roles import ASKED, IDENTIFIER, columns_left_out_as, repeating_id
 from qkern.tables.inference.time_order import TimeOrder, asked_order, found_order, time_column_name
 from qkern.tables.problem import Problem, RowRole
 from qkern.tables.table import Column, Table
@@ -186,7 +186,7 @@ def _find_groups(
     remarks: list[Remark] = []
     column = asked if isinstance(asked, Column) else None
     if asked is None:
-        column = repeating_id(table, encoder.left_out_)
+        column = repeating_id(columns_left_out_as(IDENTIFIER, table, encoder.left_out_), table)
         if column is not None:
             remarks.append(notes.GroupFound(column.name))
     if column is None:

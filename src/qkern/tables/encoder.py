@@ -24,6 +24,7 @@ from qkern.tables.inference.roles import (
     ASKED,
     CONSTANT,
     IDENTIFIER,
+    constant_numbers,
     field_or_reason,
     holds_numbers,
     kept_field,
@@ -142,8 +143,8 @@ class TableEncoder(TransformerMixin, Configurable):
         """
         constant = {
             column.name: kept_field(column)
-            for column in table.columns
-            if self.left_out_.get(column.name) == CONSTANT and holds_numbers(column)
+            for column in constant_numbers(table)
+            if self.left_out_.get(column.name) == CONSTANT
         }
         fields = self.schema_ | constant
         encoder = copy(self)

@@ -23,7 +23,7 @@ from qkern.tables import notes
 from qkern.tables.definition import define_problem
 from qkern.tables.encoder import ROLES, TableEncoder, TableLike
 from qkern.tables.estimator_schema import EstimatorSchema
-from qkern.tables.inference.test_labels import class_positions, true_numbers
+from qkern.tables.inference.test_labels import true_values
 from qkern.tables.numbers import MISSING
 from qkern.tables.problem import Problem, RowRole
 from qkern.tables.row_values import RowValues
@@ -289,17 +289,18 @@ class TableModel(Configurable):
     def _true_values(self, table: Table, y: ArrayLike) -> tuple[Array, Array]:
         """The targets that are present, spelled as the model does; and which rows have one."""
         values, task = np.asarray(y), task_of(self.model_)
-        if task == CLASSIFICATION:
-            classes = self.classes_
-            positions, has_target = class_positions(table.added_column("target", y), classes)
-            is_known = positions < len(classes)
-            labels = values.astype(object)
-            labels[is_known] = classes[positions[is_known]]
-            return np.array(labels[has_target].tolist()), has_target
-        if task == REGRESSION and values.dtype != bool:
-            numbers = true_numbers(table.added_column("target", y), self.encoder_.target_)
-            return numbers[~np.isnan(numbers)], ~np.isnan(numbers)
-        return values, np.ones(len(values), bool)
+        if task is None or (task == REGRESSION and values.dtype == bool):
+            return values, np.ones(len(values), bool)
+        classes = self.classes_ if task == CLASSIFICATION else None
+        column = table.added_column("target", y)
+        read, has_target, remarks = true_values(column, classes, self.encoder_.target_)
+        notify(remarks)
+        if classes is None:
+            return read[has_target], has_target
+        is_known = read < len(classes)
+        labels = values.astype(object)
+        labels[is_known] = classes[read[is_known]]
+        return np.array(labels[has_target].tolist()), has_target
 
 
 def task_of(model: BaseEstimator | None) -> str | None:

@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import chain
 
 from qkern._utils.progress import progress
+from qkern._utils.remarks import setting
 from qkern.backends.device.billing import Prices, Tariff
 from qkern.backends.device.budget import Budget, Cost
 from qkern.backends.device.circuit_sets import CircuitSet, Experiment, row_digests
@@ -256,7 +257,7 @@ class DeviceJob(SamplingJob):
         if self.budget.paid and self.backend.store is None:
             warnings.warn(
                 f"Results from {self.connection.name} will be lost when this process ends. Give "
-                'QiskitBackend a folder to keep them in, such as store="runs/".',
+                f"the backend a folder to keep them in, such as {setting('store', 'runs/')}.",
                 stacklevel=2,
             )
 

@@ -14,9 +14,10 @@ from qkern.cli.actions.estimators import build_kernel, choose_estimator
 from qkern.cli.actions.predicting import require_plan
 from qkern.cli.actions.scoring import ReportedScore, held_out_score
 from qkern.cli.options import ModelOptions
-from qkern.evaluation.metric_names import checked_scoring, default_scoring
+from qkern.evaluation.metric_names import default_scoring
+from qkern.evaluation.metrics import Metric
 from qkern.rehearsal.device import Allowance
-from qkern.rehearsal.run import BALANCING, rehearse_problem
+from qkern.rehearsal.run import rehearse_problem
 from qkern.tables.model import TableModel
 from qkern.tables.problem import Problem
 
@@ -152,7 +153,9 @@ class BudgetedFit(TableFit):
         if choice.model is None:
             choice = replace(choice, model="ridge")
         if metric is not None and choice.balanced is None:
-            choice = replace(choice, balanced=checked_scoring(metric, problem.data) in BALANCING)
+            data = problem.data
+            class_weight = Metric.of(metric, data).class_weight(data.has_uneven_classes)
+            choice = replace(choice, balanced=class_weight == "balanced")
         super().__init__(problem, choice, kernel, {}, seed)
         is_balanced = getattr(self.estimator, "class_weight", None) == "balanced"
         self.n_predict = n_predict

@@ -119,23 +119,36 @@ def field_or_reason(column: Column, table: Table, target: Column | None) -> Fiel
 def columns_left_out_as(reason: str, table: Table, left_out: dict[str, str]) -> list[Column]:
     """The columns that are left out for this reason, and the levels of the index that would be."""
     found = [column for column in table.columns if left_out.get(column.name) == reason]
-    for level in table.levels:
+    return found + unused_columns_of_kind(reason, table.levels, table)
+
+
+def unused_columns_of_kind(reason: str, unused: list[Column], table: Table) -> list[Column]:
+    """Those of a table's `unused` columns that would be left out for this reason."""
+    found = []
+    for column in unused:
         with suppress(ValueError):  # it need not be readable, as it is no feature
-            if field_or_reason(level, table, None) == reason:
-                found.append(level)
+            if field_or_reason(column, table, None) == reason:
+                found.append(column)
     return found
 
 
-def repeating_id(table: Table, left_out: dict[str, str]) -> Column | None:
+def repeating_id(identifiers: list[Column], table: Table) -> Column | None:
     """The id, such as a patient's, that groups the rows. Of several, that with fewest values."""
     n_values = {}
-    for column in columns_left_out_as(IDENTIFIER, table, left_out):
+    for column in identifiers:
         count = count_values(column)
         if not repeats(count, len(table)):
             continue
         if _ID_NAME.fullmatch(column.name) or is_repeating_id(column, table):
             n_values[column] = count
     return min(n_values, key=lambda column: (n_values[column], column.name), default=None)
+
+
+def constant_numbers(table: Table) -> list[Column]:
+    """The columns that hold one number throughout. A user's circuit still has a place for them."""
+    return [
+        column for column in table.columns if holds_numbers(column) and _is_constant(column.numbers)
+    ]
 
 
 def kept_field(column: Column) -> Field:
@@ -178,6 +191,11 @@ def are_whole(values: Array) -> bool:
     """Whether all the finite values are whole numbers."""
     # The first few settle it for most long columns.
     return not _has_fraction(values[:100]) and not _has_fraction(values)
+
+
+def _is_constant(values: Array) -> bool:
+    """Whether all the values are one number, with none missing."""
+    return bool(values.min() == values.max())
 
 
 def _has_fraction(values: Array) -> bool:
@@ -249,10 +267,10 @@ def _reason_against_numbers(
     values: Array, column: Column, table: Table, target: Column | None
 ) -> str | None:
     """Why to leave out a column of numbers, or None if it is a measurement."""
-    low, high = np.nanmin(values), np.nanmax(values)
-    if low == high and not np.isnan(values).any():
+    if _is_constant(values):
         return CONSTANT
     if _DATE_NAME.search(column.name):
+        low, high = np.nanmin(values), np.nanmax(values)
         are_excel_days = 20_000 < low <= high < 80_000  # the years 1954 to 2119
         are_year_first = 1900_00_00 < low <= high < 2100_00_00  # as 20240131
         if are_excel_days or are_year_first or packed_dates(values):

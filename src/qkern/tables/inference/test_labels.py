@@ -4,7 +4,7 @@ import numpy as np
 
 from qkern._utils.remarks import Remark, setting
 from qkern._utils.rows import Array
-from qkern._utils.wording import listed, quoted
+from qkern._utils.wording import quoted
 from qkern.tables import notes
 from qkern.tables.inference.levels import UNKNOWN, level_codes, respelled
 from qkern.tables.inference.schema import Field, NumericField
@@ -14,35 +14,29 @@ from qkern.tables.table import Column, to_text
 from qkern.tables.units import may_change_value
 
 
-def class_positions(column: Column, classes: Array) -> tuple[Array, Array]:
-    """Each row's position among a model's classes, and whether the row has a label at all.
+def true_values(
+    column: Column, classes: Array | None, field: Field | None
+) -> tuple[Array, Array, list[Remark]]:
+    """Each row's true value, whether it has one, and remarks. `field` is the training target's.
 
-    Each label that is no class gets a position of its own, past the last class.
+    With `classes`, a value is a position among them. Each label that is no class gets a position of
+    its own, past the last class.
     """
+    if classes is None:
+        numbers = true_numbers(column, field)
+        return numbers, ~np.isnan(numbers), []
     labels = tuple(map(to_text, classes))
     positions = level_codes(column, labels)
     is_unknown = positions == UNKNOWN
     positions[is_unknown] = len(classes) + column.distinct.codes[is_unknown]
-    return positions, has_label(column, labels)
+    has_target = has_label(column, labels)
 
-
-def true_classes(column: Column, classes: Array) -> tuple[Array, Array, list[Remark]]:
-    """`class_positions`, with remarks on stray spellings and new labels. Some must be known."""
-    positions, has_target = class_positions(column, classes)
-    is_new = has_target & (positions >= len(classes))
-    if is_new.sum() == has_target.sum():
-        raise ValueError(
-            f"No value of {quoted(column.name)} is one of the model's classes, "
-            f"{listed(map(to_text, classes))}. Write the labels as in training, or give another "
-            f"{setting('target')}."
-        )
     class_by_spelling = {}
     for spelling, position in dict(zip(column.text, positions, strict=True)).items():
-        if position < len(classes) and not is_number(spelling):
-            label = to_text(classes[position])
-            if spelling != label:
-                class_by_spelling[spelling] = label
+        if position < len(classes) and not is_number(spelling) and spelling != labels[position]:
+            class_by_spelling[spelling] = labels[position]
     remarks = respelled(class_by_spelling)
+    is_new = has_target & is_unknown
     if is_new.any():
         remarks.append(notes.UnseenClasses(column.chosen_cells(is_new)))
     return positions, has_target, remarks

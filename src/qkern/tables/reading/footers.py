@@ -1,7 +1,7 @@
 """Whether a table's last row is a total or a footnote. A word alone makes it neither."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -107,17 +107,18 @@ class FooterTest:
 
     def _mostly_agrees(self, row: RawRow, is_data: Array, statistic: Statistic) -> bool:
         """Whether over half of the row's numbers are this statistic of their columns."""
-        agreements = self._agreements(row, is_data, statistic)
+        agreements = list(self._agreements(row, is_data, statistic))
         return 2 * sum(agreements) > len(agreements)
 
-    def _agreements(self, row: RawRow, is_data: Array, statistic: Statistic) -> list[bool]:
-        """For each number of the row, whether it is this statistic of its column."""
+    def _agreements(self, row: RawRow, is_data: Array, statistic: Statistic) -> Iterator[bool]:
+        """For each number of the row, whether it is this statistic of its column.
+
+        Each takes a pass over a column, so they are computed only as they are asked for.
+        """
         index = np.searchsorted(self.table.source.lines, row.line)
-        return [
-            _is_statistic(column.numbers[index], column.numbers[is_data], statistic)
-            for cell, column in zip(row.cells, self.table.columns, strict=False)
-            if is_number(cell)
-        ]
+        for cell, column in zip(row.cells, self.table.columns, strict=False):
+            if is_number(cell):
+                yield _is_statistic(column.numbers[index], column.numbers[is_data], statistic)
 
 
 def _statistic_named(label: str) -> Statistic | None:

@@ -30,13 +30,15 @@ OLDEST := .venv-oldest
 IN_OLDEST := $(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/python
 
 # Tests a built wheel, with the lowest versions that pyproject.toml allows. PYTHON must be 3.11.
-# The oldest matplotlib calls names that pyparsing 3.3 deprecates.
+# The oldest matplotlib calls names that pyparsing 3.3 deprecates, and the oldest SymPy one that
+# mpmath 1.4 does.
 test-oldest:
 	$(PYTHON) -m venv --clear $(OLDEST)
 	$(OLDEST)/bin/pip install --quiet uv
 	$(OLDEST)/bin/uv build --quiet --wheel --python $(OLDEST)/bin/python --out-dir $(OLDEST)/dist
 	$(IN_OLDEST) --resolution lowest-direct --requirement pyproject.toml --extra qiskit
-	$(IN_OLDEST) $(OLDEST)/dist/*.whl 'pyparsing<3.3' hypothesis openpyxl pytest pytest-xdist sybil
+	$(IN_OLDEST) $(OLDEST)/dist/*.whl 'pyparsing<3.3' 'mpmath<1.4' \
+		hypothesis openpyxl pytest pytest-xdist sybil
 	$(OLDEST)/bin/pytest -q -n 2 --dist loadfile $(SHORT_SUITE)
 
 # These two variables hold OpenBLAS to an older processor, which would slow the peers most.

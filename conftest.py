@@ -5,10 +5,10 @@ import gc
 import os
 import tempfile
 
-# The workers fill the cores, so a library's thread that spins as it waits only holds one up.
+# The workers fill the cores, so a library's further threads only hold them up.
 # qkern's own threads stay. These are read as the libraries load.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OMP_THREAD_LIMIT", "1")
 
 import matplotlib as mpl
 import pytest
@@ -27,6 +27,8 @@ FIRST = (
     "tests/backends/device/test_budget.py",
     "tests/comparison/test_comparison.py",
     "docs/tutorial.md",
+    "tests/test_readme.py",
+    "tests/test_two_doors.py",
 )
 
 

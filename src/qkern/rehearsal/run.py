@@ -83,7 +83,7 @@ def rehearse(
     if given.model is None or chooses_its_own_map(given.model):
         encoder = encoder.but(by_name=True)
     elif given is not model:  # a bare map or model expects each column in its own place
-        constant = [column.name for column in constant_numbers(Table.of(X))]
+        constant = [column.name for column in constant_numbers(Table.of(X).columns)]
         encoder = encoder.but(keep=[*encoder.keys_for("keep"), *constant])
     reader = TableModel(
         None,

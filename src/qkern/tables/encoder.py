@@ -141,11 +141,8 @@ class TableEncoder(TransformerMixin, Configurable):
 
         So it keeps the numeric columns of the training `table` that are constant, too.
         """
-        constant = {
-            column.name: kept_field(column)
-            for column in constant_numbers(table)
-            if self.left_out_.get(column.name) == CONSTANT
-        }
+        left_out = [each for each in table.columns if self.left_out_.get(each.name) == CONSTANT]
+        constant = {column.name: kept_field(column) for column in constant_numbers(left_out)}
         fields = self.schema_ | constant
         encoder = copy(self)
         encoder.by_name = False

@@ -144,11 +144,9 @@ def repeating_id(identifiers: list[Column], table: Table) -> Column | None:
     return min(n_values, key=lambda column: (n_values[column], column.name), default=None)
 
 
-def constant_numbers(table: Table) -> list[Column]:
+def constant_numbers(columns: list[Column]) -> list[Column]:
     """The columns that hold one number throughout. A user's circuit still has a place for them."""
-    return [
-        column for column in table.columns if holds_numbers(column) and _is_constant(column.numbers)
-    ]
+    return [column for column in columns if holds_numbers(column) and _is_constant(column.numbers)]
 
 
 def kept_field(column: Column) -> Field:
